@@ -1,0 +1,149 @@
+//! `hermes issues schedule`: what a queue's cron job should be. The shim stores it, since only Hermes can.
+
+use std::path::Path;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::edges::Question;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::names::{PLUGIN, digest, setting_path};
+use crate::settings::{Queue, WorkerKind};
+use crate::text;
+
+const WORK_PROMPT: &str = "Do what the script output above says. Work on that one issue only, in the working \
+    directory, and end with issue_handoff. Nobody is watching, so to ask a question use the action `block`. \
+    Then reply with one or two sentences on what happened.";
+const REVIEW_PROMPT: &str = "Do what the script output above says: review each pull request that it names, with \
+    issue_review, and pass on its news in one sentence each. If there is no news, reply [SILENT] when you are done.";
+
+#[derive(Deserialize)]
+pub struct Cron {
+    pub jobs: Vec<Job>,
+    /// Since the gateway last ran due jobs.
+    pub ticker_age_seconds: Option<f64>,
+}
+
+#[derive(Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub name: String,
+    pub enabled: bool,
+    pub schedule: String,
+    pub workdir: Option<String>,
+    pub deliver: Option<String>,
+    pub has_launcher: bool,
+}
+
+impl Cron {
+    pub fn ask(env: &Env<'_>) -> Result<Self> {
+        env.host.ask(&Question::CronJobs)
+    }
+
+    pub fn job_of(&self, queue: &Queue) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.name == queue.cron_job_name())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How often to tick, such as 3m or 1h [default: 3m]
+    #[arg(long, value_name = "INTERVAL")]
+    every: Option<String>,
+    /// The checkout that a Hermes worker works in
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<String>,
+    /// Where reports go, as for `hermes cron create` [default: local]
+    #[arg(long, value_name = "TARGET")]
+    deliver: Option<String>,
+    /// Let a queue with no queue_label work on every open issue
+    #[arg(long)]
+    all: bool,
+    /// Remove the job and its launcher
+    #[arg(long, conflicts_with_all = ["every", "workdir", "deliver", "all"])]
+    pub remove: bool,
+}
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub name: String,
+    queue: String,
+    pub schedule: String,
+    prompt: &'static str,
+    skills: [String; 1],
+    /// `None` leaves Hermes's choice for cron.
+    enabled_toolsets: Option<[&'static str; 2]>,
+    pub workdir: Option<String>,
+    deliver: String,
+    script: String,
+}
+
+/// What was not asked for stays as the job has it.
+pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> {
+    let cron = Cron::ask(env)?;
+    let existing = cron.job_of(queue);
+    let by_hermes = queue.worker == WorkerKind::Hermes;
+    if by_hermes && queue.filter.labels.is_empty() && !options.all && existing.is_none() {
+        return Err(Error::new(
+            Code::InvalidArgument,
+            format!("the queue has no label, so it would work on every open issue of {}", queue.repo),
+        )
+        .hint(format!("Run `hermes config set {} agent`, or add --all.", setting_path("queue_label"))));
+    }
+    let workdir = options
+        .workdir
+        .as_deref()
+        .map(checkout)
+        .transpose()?
+        .or_else(|| existing?.workdir.clone())
+        .filter(|_| by_hermes);
+    if by_hermes && workdir.is_none() {
+        return Err(Error::new(Code::InvalidArgument, "the agent needs a checkout to work in")
+            .hint(format!("Add --workdir with a clone of {}.", queue.repo)));
+    }
+    let schedule = options.every.as_deref().map(interval).transpose()?.or_else(|| Some(existing?.schedule.clone()));
+    let slug: String = queue.name.chars().filter(char::is_ascii_alphanumeric).take(30).collect();
+    let plan = Plan {
+        name: queue.cron_job_name(),
+        queue: queue.name.clone(),
+        schedule: schedule.unwrap_or_else(|| "every 3m".into()),
+        prompt: if by_hermes { WORK_PROMPT } else { REVIEW_PROMPT },
+        skills: [format!("{PLUGIN}:{}", if by_hermes { "issue-queue" } else { "issue-review" })],
+        // A reviewer reads untrusted diffs, so it gets no other tool; Hermes adds MCP servers unless told not to.
+        enabled_toolsets: (!by_hermes).then_some([PLUGIN, "no_mcp"]),
+        workdir,
+        deliver: options.deliver.or_else(|| existing?.deliver.clone()).unwrap_or_else(|| "local".into()),
+        script: format!("issues-{slug}-{}.py", &digest(&[&queue.name])[..8]),
+    };
+    env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
+    Ok(plan)
+}
+
+/// By name, since the queue may be gone from the settings. False if there was no such job.
+pub fn remove(env: &Env<'_>, job_name: &str) -> Result<bool> {
+    env.host.ask(&Question::RemoveCronJob { name: job_name })
+}
+
+fn checkout(typed: &str) -> Result<String> {
+    let folder = std::path::absolute(Path::new(typed)).ok().filter(|folder| folder.is_dir());
+    folder.map(|folder| folder.display().to_string()).ok_or_else(|| {
+        Error::new(Code::InvalidArgument, format!("--workdir {} is not a folder", text::quote(&typed.into())))
+            .hint("Clone the repository there first.")
+    })
+}
+
+/// Always with `every`: to Hermes 0.19 a bare `3m` means once.
+fn interval(typed: &str) -> Result<String> {
+    let parsed = typed.to_lowercase().trim().trim_start_matches("every").trim().parse::<SignedDuration>().ok();
+    let minutes =
+        parsed.filter(|every| every.as_secs() % 60 == 0).map(|every| every.as_mins()).filter(|&minutes| minutes > 0);
+    minutes.map(|minutes| format!("every {minutes}m")).ok_or_else(|| {
+        Error::new(
+            Code::InvalidArgument,
+            format!("--every {} is not a whole number of minutes or hours", text::quote(&typed.into())),
+        )
+        .hint("Write it with its unit, such as 3m or 1h.")
+    })
+}

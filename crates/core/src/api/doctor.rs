@@ -1,0 +1,228 @@
+//! `hermes issues doctor`: everything that can be checked before it goes wrong, each failure with its fix.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::cron::Cron;
+use super::render::{Style, Tone};
+use crate::edges::Question;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::github::Patience;
+use crate::names::{Login, setting_path};
+use crate::queue::Worker;
+use crate::settings::{self, AssigneeFilter, Queue, Settings};
+use crate::text;
+
+/// Hermes's gateway runs due jobs every minute.
+const TICKER_SILENT_SECONDS: f64 = 200.0;
+const LOW_QUOTA: u32 = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    detail: String,
+    fix: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    checks: Vec<Check>,
+}
+
+pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
+    let mut report = Report::default();
+    report.pass("library", format!("version {}", env!("CARGO_PKG_VERSION")));
+    if let Some(unsent) =
+        report.require("database", env.write(|tx| tx.check_integrity().and_then(|()| tx.open_writes())))
+    {
+        report.pass("database", env.store.file().display().to_string());
+        let unsent = unsent.iter().filter(|write| write.done_at.is_none()).count();
+        if unsent > 0 {
+            report.warn(
+                "database",
+                format!("{} to GitHub", text::count(unsent, "unsent write")),
+                "Run `hermes issues tick` to send them now.",
+            );
+        }
+    }
+    let Some(raw) = report.require("settings", env.host.ask::<Value>(&Question::Settings)) else { return report };
+    for (key, meant) in settings::unknown_keys(&raw) {
+        report.warn(
+            "settings",
+            format!("`{}` is not a setting", text::line(&key, 80)),
+            format!("Did you mean `{meant}`?"),
+        );
+    }
+    let Some(settings) = report.require("settings", Settings::parse(&raw)) else { return report };
+    let Some(only) = report.require("settings", only.map(|name| settings.queue(Some(name))).transpose()) else {
+        return report;
+    };
+    let queues: Vec<_> =
+        settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)).collect();
+    report.pass(
+        "settings",
+        queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect::<Vec<_>>().join(", "),
+    );
+    if let Some(worker) = report.require("credential", Worker::new(env, &settings, Patience::Tool)) {
+        report.github(&worker, &queues).await;
+    }
+    if let Some(cron) = report.require("cron", Cron::ask(env)) {
+        report.cron(&cron, &settings);
+    }
+    report
+}
+
+impl Report {
+    async fn github(&mut self, worker: &Worker<'_>, queues: &[&Queue]) {
+        let Some(me) = self.require("credential", worker.github.ask_who_i_am().await) else { return };
+        self.pass("credential", format!("signed in as {me}"));
+        for (place, queue) in queues.iter().enumerate() {
+            let is_new_repo = queues[..place].iter().all(|earlier| earlier.repo != queue.repo);
+            if is_new_repo && self.repository(worker, queue, &me).await.is_none() {
+                continue;
+            }
+            if matches!(&queue.filter.assignee, AssigneeFilter::Login(login) if *login != me) {
+                let detail =
+                    format!("queue {} takes only issues of another user, which auto-pick always skips", queue.name);
+                self.warn("settings", detail, format!("Set queue_assignee to {me}, to none, or to nothing."));
+            }
+        }
+        match self.require("rate limit", worker.github.quota().await).flatten() {
+            Some(quota) if quota.remaining < LOW_QUOTA => {
+                self.warn(
+                    "rate limit",
+                    format!("only {} requests left this hour", quota.remaining),
+                    "Wait: all of this user's tokens share it.",
+                );
+            }
+            Some(quota) => {
+                self.pass("rate limit", format!("{} of {} requests left this hour", quota.remaining, quota.limit))
+            }
+            None => {}
+        }
+    }
+
+    async fn repository(&mut self, worker: &Worker<'_>, queue: &Queue, me: &Login) -> Option<()> {
+        let (github, repo) = (&worker.github, &queue.repo);
+        let found =
+            github.repository(repo).await.and_then(|found| match found.archived || found.has_issues == Some(false) {
+                true => Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
+                    .hint("Change that in its settings on GitHub.")),
+                false => Ok(found),
+            });
+        let found = self.require("repository", found)?;
+        self.pass("repository", format!("{repo}, {}", if found.private { "private" } else { "public" }));
+        if !found.full_name.eq_ignore_ascii_case(repo.as_str()) {
+            let name = text::line(&found.full_name, 200);
+            self.warn(
+                "repository",
+                format!("it was renamed to {name}"),
+                format!("When no issue is claimed, run `hermes config set {} {name}`.", setting_path("repo")),
+            );
+        }
+        self.require("permissions", github.probe_issues_write(repo).await)?;
+        let has_access = github.can_write(repo, me).await.and_then(|can_write| match can_write {
+            true => Ok(()),
+            false => Err(Error::new(
+                Code::Forbidden,
+                format!("{me} has no write access to {repo}, so other workers ignore its claims"),
+            )
+            .hint("Give that user the Write role on the repository.")),
+        });
+        self.require("permissions", has_access)?;
+        self.pass("permissions", format!("{me} can write issues"));
+        let leaseless = self.require("claims", worker.leaseless(queue).await)?;
+        if !leaseless.is_empty() {
+            let numbers: Vec<_> = leaseless.iter().map(ToString::to_string).collect();
+            let detail = format!("labelled in progress with no lease, so never taken over: {}", numbers.join(", "));
+            self.warn("claims", detail, "If nobody is working on one, run `hermes issues release N --force`.");
+        }
+        Some(())
+    }
+
+    fn cron(&mut self, cron: &Cron, settings: &Settings) {
+        let ours: Vec<_> = cron.jobs.iter().filter(|job| job.name.starts_with("issues-")).collect();
+        if ours.is_empty() {
+            return self.pass("cron", "no job; `hermes issues schedule` makes one");
+        }
+        for job in ours {
+            let name = text::line(&job.name, 80);
+            let command =
+                format!("hermes issues schedule --queue {}", shell_word(&name["issues-".len().min(name.len())..]));
+            let has_workdir = job.workdir.as_ref().is_none_or(|folder| std::path::Path::new(folder).is_dir());
+            if settings.queues.iter().all(|queue| queue.cron_job_name() != job.name) {
+                self.warn("cron", format!("{name} has no queue in the settings"), format!("Run `{command} --remove`."));
+            } else if !job.has_launcher || !has_workdir {
+                let detail =
+                    format!("{name} has lost its {}", if has_workdir { "launcher" } else { "working directory" });
+                self.add(
+                    "cron",
+                    Status::Failed,
+                    detail,
+                    Some(format!("Run `{command}`{}.", if has_workdir { "" } else { " with --workdir" })),
+                );
+            } else if !job.enabled {
+                self.warn("cron", format!("{name} is paused"), format!("Run `hermes cron resume {}`.", job.id));
+            } else {
+                self.pass("cron", format!("{name}, {}", job.schedule));
+            }
+        }
+        match cron.ticker_age_seconds {
+            Some(age) if age < TICKER_SILENT_SECONDS => self.pass("gateway", "running"),
+            _ => self.warn(
+                "gateway",
+                "not running, so no cron job fires",
+                "Run `hermes gateway install`, or keep `hermes gateway run` open.",
+            ),
+        }
+    }
+
+    fn add(&mut self, name: &'static str, status: Status, detail: impl Into<String>, fix: Option<String>) {
+        self.checks.push(Check { name, status, detail: detail.into(), fix });
+    }
+
+    fn pass(&mut self, name: &'static str, detail: impl Into<String>) {
+        self.add(name, Status::Ok, detail, None);
+    }
+
+    fn warn(&mut self, name: &'static str, detail: impl Into<String>, fix: impl Into<String>) {
+        self.add(name, Status::Warning, detail, Some(fix.into()));
+    }
+
+    fn require<T>(&mut self, name: &'static str, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.add(name, Status::Failed, error.message, error.hint)).ok()
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.checks.iter().all(|check| check.status != Status::Failed)
+    }
+
+    pub fn render(&self, style: Style) -> String {
+        let line = |check: &Check| {
+            let mark = match check.status {
+                Status::Ok => Tone::Good.paint("ok  ", style),
+                Status::Warning => Tone::Warning.paint("warn", style),
+                Status::Failed => Tone::Bad.paint("FAIL", style),
+            };
+            let fix = check.fix.as_ref().map(|fix| format!("\n{:19}{fix}", "")).unwrap_or_default();
+            format!("{mark}  {:12} {}{fix}", check.name, check.detail)
+        };
+        self.checks.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// So that a suggested command can be pasted.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,159 @@
+//! Request in, response out. This is all that the C boundary knows; `docs/architecture.md` gives the JSON.
+
+mod arguments;
+mod command;
+mod cron;
+mod doctor;
+mod hooks;
+#[cfg(feature = "schema")]
+pub mod manifest;
+mod render;
+mod slash;
+mod tick;
+mod tools;
+mod views;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+
+use once_cell::sync::{Lazy, OnceCell};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::edges::{Clock, Host, Question, SystemClock, Transport};
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::github::HttpTransport;
+use crate::names::{Repo, SessionId};
+use crate::settings::Settings;
+pub use crate::store::Stores;
+
+/// Far above any real request, whose largest part is one comment or one reply's opening.
+pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
+
+#[derive(Deserialize)]
+struct Request {
+    data_dir: PathBuf,
+    #[serde(flatten)]
+    call: Call,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "call", rename_all = "snake_case")]
+enum Call {
+    Version,
+    Tool {
+        name: String,
+        args: Value,
+        session_id: Option<SessionId>,
+    },
+    Hook(hooks::Hook),
+    Slash {
+        text: String,
+    },
+    Command {
+        argv: Vec<String>,
+        terminal: Option<render::Terminal>,
+    },
+    Launch {
+        queue: String,
+    },
+    /// For `setup`: a typed repository as `owner/name`, or null.
+    ReadRepo {
+        text: String,
+    },
+}
+
+/// What outlives a call. Of all this, only an entry of `stores` belongs to a profile.
+pub struct Process<'a> {
+    pub clock: &'a dyn Clock,
+    pub transport: &'a dyn Transport,
+    pub stores: &'a Stores,
+}
+
+/// Answers a request on the calling thread, with the real clock and network.
+pub fn call(request: &[u8], host: &dyn Host) -> Vec<u8> {
+    static RUNTIME: OnceCell<Runtime> = OnceCell::new();
+    static TRANSPORT: Lazy<HttpTransport> = Lazy::new(HttpTransport::default);
+    static STORES: Lazy<Stores> = Lazy::new(Stores::default);
+    // One thread drives the sockets, so a caller that waits on Python or SQLite holds up no other caller's timeout.
+    let runtime = RUNTIME.get_or_try_init(|| {
+        Builder::new_multi_thread().worker_threads(1).thread_name("hermes-issues").enable_all().build()
+    });
+    let mut seed = [0; 8];
+    match runtime
+        .map_err(|cause| cause.to_string())
+        .and_then(|runtime| getrandom::getrandom(&mut seed).map(|()| runtime).map_err(|cause| cause.to_string()))
+    {
+        Ok(runtime) => {
+            let process = Process { clock: &SystemClock, transport: &*TRANSPORT, stores: &STORES };
+            runtime.block_on(process.respond(request, host, u64::from_le_bytes(seed)))
+        }
+        Err(cause) => failure(
+            Error::new(Code::Internal, format!("the system refused the library a resource: {cause}"))
+                .hint("Restart Hermes."),
+        ),
+    }
+}
+
+/// The response to a request that could not be served at all.
+pub fn failure(error: Error) -> Vec<u8> {
+    json!({"failure": error, "logs": []}).to_string().into_bytes()
+}
+
+pub fn bad_request(problem: &str) -> Vec<u8> {
+    failure(
+        Error::new(Code::BadRequest, format!("the request to the library {problem}"))
+            .hint("If it was not simply too large, run `hermes issues setup` and restart Hermes."),
+    )
+}
+
+impl Process<'_> {
+    /// `seed` makes this call's nonces, so it must differ from every other call's.
+    pub async fn respond(&self, request: &[u8], host: &dyn Host, seed: u64) -> Vec<u8> {
+        let Request { data_dir, call } = match serde_json::from_slice(request) {
+            Ok(request) => request,
+            Err(cause) => {
+                return bad_request(&format!("cannot be read: {}", crate::text::line(&cause.to_string(), 200)));
+            }
+        };
+        let (store, logs) = (self.stores.of(&data_dir), RefCell::default());
+        let rng = RefCell::new(fastrand::Rng::with_seed(seed));
+        let env = Env { host, clock: self.clock, transport: self.transport, store: &store, rng, logs: &logs };
+        // Boxed, so that a hook does not pay for the size of a command's state.
+        let result = match call {
+            // `setup` sets the variable, which also makes cargo rebuild when file times would not.
+            Call::Version => {
+                json!({"version": env!("CARGO_PKG_VERSION"), "sources": option_env!("HERMES_ISSUES_SOURCES")})
+            }
+            Call::ReadRepo { text } => json!(Repo::parse(&text)),
+            Call::Hook(hook) => hooks::run(&env, hook).await,
+            Call::Tool { name, args, session_id } => {
+                outcome(Box::pin(tools::run(&env, &name, args, &session_id.unwrap_or_default())).await)
+            }
+            Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
+            Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),
+            Call::Launch { queue } => json!(Box::pin(tick::launch(&env, &queue)).await),
+        };
+        json!({"result": result, "logs": logs.take()}).to_string().into_bytes()
+    }
+}
+
+fn settings(env: &Env<'_>) -> Result<Settings> {
+    Settings::parse(&env.host.ask(&Question::Settings)?)
+}
+
+/// `{"ok": true, …}` or `{"ok": false, "error", "code", …}`.
+fn outcome(result: Result<impl Serialize>) -> Value {
+    #[derive(Serialize)]
+    struct Outcome<T> {
+        ok: bool,
+        #[serde(flatten)]
+        rest: T,
+    }
+    match result {
+        Ok(rest) => json!(Outcome { ok: true, rest }),
+        Err(rest) => json!(Outcome { ok: false, rest }),
+    }
+}

@@ -1,0 +1,164 @@
+//! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
+
+mod table;
+
+use serde::Deserialize;
+
+pub use self::table::Tone;
+use self::table::{Cell, table};
+use crate::queue::{ClaimView, Entry, Overview};
+use crate::text::{self, duration};
+use crate::usage::{self, IssueUsage};
+
+const BAR_WIDTH: i64 = 20;
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Terminal {
+    pub columns: usize,
+    pub color: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Terminal(Terminal),
+    Piped,
+    /// Fonts are proportional there, so nothing is aligned.
+    Chat,
+}
+
+impl Style {
+    fn rows(self) -> usize {
+        if matches!(self, Self::Chat) { 5 } else { 10 }
+    }
+}
+
+pub fn claimed(claims: &[ClaimView], style: Style) -> String {
+    if claims.is_empty() {
+        return "This profile holds no issue.".into();
+    }
+    let several_repos = claims.iter().any(|claim| claim.repo != claims[0].repo);
+    let rows = claims.iter().map(|claim| {
+        let repo = if several_repos { claim.repo.as_str() } else { "" };
+        let session = claim.session.as_ref().map(|session| match session.as_str() {
+            "" => "command line".to_owned(),
+            _ if session.is_cron() => "cron".to_owned(),
+            id => format!("session {}", text::line(id, 30)),
+        });
+        let facts = [
+            Some(duration(claim.held_seconds)),
+            Some(claim.budget.map_or_else(
+                || format!("{} tokens", grouped(claim.tokens.total())),
+                |budget| format!("{} of {} tokens", grouped(claim.budget_used), grouped(budget)),
+            )),
+            session,
+            (claim.attempts > 0).then(|| format!("attempt {}", claim.attempts + 1)),
+            (claim.stage != "held").then(|| claim.stage.to_owned()),
+            claim.expired.then(|| "lease expired".to_owned()),
+            (claim.unsent_writes > 0).then(|| text::count(claim.unsent_writes, "unsent write")),
+        ];
+        let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        vec![
+            Cell::new(format!("{repo}{}", claim.issue_number), Tone::Good),
+            Cell::title(&claim.title),
+            Cell::new(facts, Tone::Quiet),
+        ]
+    });
+    let heading = if several_repos {
+        "Held by this profile".into()
+    } else {
+        format!("Held by this profile in {}", claims[0].repo)
+    };
+    section(&heading, rows, claims.len(), 2 * style.rows(), style)
+}
+
+pub fn list(claims: &[ClaimView], queues: &[Overview], style: Style) -> String {
+    let held = (!claims.is_empty()).then(|| claimed(claims, style));
+    held.into_iter().chain(queues.iter().map(|queue| overview(queue, style))).collect::<Vec<_>>().join("\n\n")
+}
+
+fn overview(queue: &Overview, style: Style) -> String {
+    let group_of = |entry: &Entry| match entry.state {
+        _ if entry.needs_person => "Waiting for a person",
+        "ready" | "queued" => "Next",
+        "in_progress" | "working" | "fixing" | "waiting_ci" | "needs_review" | "merging" | "merged" => "In progress",
+        _ => "Skipped",
+    };
+    let groups = [
+        ("Waiting for a person", Tone::Warning),
+        ("In progress", Tone::Plain),
+        ("Next", Tone::Good),
+        ("Skipped", Tone::Quiet),
+    ];
+    let mut parts =
+        vec![Tone::Heading.paint(&format!("Queue {} ({})", text::line(&queue.queue, 60), queue.repo), style)];
+    for (name, tone) in groups {
+        let entries: Vec<_> = queue.issues.iter().filter(|entry| group_of(entry) == name).collect();
+        let rows = entries.iter().map(|entry| {
+            let reason = Cell::new(entry.reason.clone().unwrap_or_default(), Tone::Quiet);
+            vec![Cell::new(entry.number.to_string(), tone), Cell::title(&entry.title), reason]
+        });
+        if !entries.is_empty() {
+            parts.push(section(name, rows, entries.len(), style.rows(), style));
+        } else if name == "Next" {
+            parts.push("Nothing is ready to be taken.".into());
+        }
+    }
+    parts.join("\n")
+}
+
+pub fn usage(issues: &[IssueUsage], style: Style) -> String {
+    let Some(dearest) = issues.first().map(|issue| issue.tokens.total().max(1)) else {
+        return "No issue has been claimed yet.".into();
+    };
+    let width = if matches!(style, Style::Chat) { BAR_WIDTH / 2 } else { BAR_WIDTH };
+    let bar = |tokens: i64, whole: i64| {
+        Cell::new("█".repeat(((tokens * width + whole - 1) / whole.max(1)) as usize), Tone::Good)
+    };
+    let several_repos = issues.iter().any(|issue| issue.repo != issues[0].repo);
+    let rows = issues.iter().map(|issue| {
+        let repo = if several_repos { issue.repo.as_str() } else { "" };
+        vec![
+            Cell::new(format!("{repo}{}", issue.issue_number), Tone::Plain),
+            Cell::title(&issue.title),
+            Cell::number(grouped(issue.tokens.total())),
+            bar(issue.tokens.total(), dearest),
+            Cell::new(format!("{}, held {}", issue.state.replace('_', " "), duration(issue.held_seconds)), Tone::Quiet),
+        ]
+    });
+    let models = usage::by_model(issues);
+    let busiest = models.first().map_or(1, |spend| spend.tokens.total());
+    let model_rows = models.iter().map(|spend| {
+        let (input, output, cached) =
+            (grouped(spend.tokens.input), grouped(spend.tokens.output), grouped(spend.cached));
+        let parts = Cell::new(format!("{input} in ({cached} cached), {output} out"), Tone::Quiet);
+        vec![
+            Cell::title(&spend.model),
+            Cell::number(grouped(spend.tokens.total())),
+            bar(spend.tokens.total(), busiest),
+            parts,
+        ]
+    });
+    let total = format!("{} tokens in all", grouped(issues.iter().map(|issue| issue.tokens.total()).sum()));
+    let by_issue = section("Tokens by issue", rows, issues.len(), 2 * style.rows(), style);
+    let by_model =
+        (!models.is_empty()).then(|| section("Tokens by model", model_rows, models.len(), style.rows(), style));
+    [Some(by_issue), by_model, Some(total)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn section(name: &str, rows: impl Iterator<Item = Vec<Cell>>, count: usize, limit: usize, style: Style) -> String {
+    let mut lines =
+        vec![Tone::Heading.paint(&format!("{name} ({count})"), style), table(rows.take(limit).collect(), style)];
+    if count > limit {
+        lines.push(format!("  … and {} more", grouped((count - limit) as i64)));
+    }
+    lines.join("\n")
+}
+
+/// `1234567` as `1,234,567`.
+fn grouped(number: i64) -> String {
+    if number.abs() < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number.abs() % 1000)
+    }
+}

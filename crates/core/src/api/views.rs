@@ -1,0 +1,77 @@
+//! The read-only views that `/issues` and the command line share.
+
+use serde::Serialize;
+
+use super::render::{self, Style};
+use super::settings;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::github::Patience;
+use crate::queue::{ClaimView, Overview, Worker, claim_views};
+use crate::usage::{self, IssueUsage};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    List,
+    Claimed,
+    Usage,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum View {
+    /// A queue that cannot be read does not hide the claims, nor the other queues.
+    List {
+        claims: Vec<ClaimView>,
+        queues: Vec<Overview>,
+        #[serde(flatten)]
+        failure: Option<Error>,
+    },
+    Claimed {
+        claims: Vec<ClaimView>,
+    },
+    Usage {
+        issues: Vec<IssueUsage>,
+    },
+}
+
+impl View {
+    /// With no queue named, all of them.
+    pub async fn gather(env: &Env<'_>, kind: Kind, queue: Option<&str>) -> Result<Self> {
+        let settings = settings(env)?;
+        let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
+        if kind == Kind::Usage {
+            let mut issues = env.write(|tx| usage::tidy(tx).and_then(|()| usage::report(tx)))?;
+            issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
+            return Ok(Self::Usage { issues });
+        }
+        let claims = env.read(|tx| claim_views(tx, &settings, only))?;
+        if kind == Kind::Claimed {
+            return Ok(Self::Claimed { claims });
+        }
+        let worker = Worker::new(env, &settings, Patience::Tool)?;
+        let (mut queues, mut failure) = (Vec::new(), None);
+        for queue in settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)) {
+            match worker.overview(queue).await {
+                Ok(overview) => queues.push(overview),
+                Err(error) if error.code.is_passing() => {
+                    return Ok(Self::List { claims, queues, failure: Some(error) });
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        Ok(Self::List { claims, queues, failure })
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        if let Self::List { failure, .. } = self { failure.as_ref() } else { None }
+    }
+
+    pub fn render(&self, style: Style) -> String {
+        match self {
+            Self::List { claims, queues, .. } => render::list(claims, queues, style),
+            Self::Claimed { claims } => render::claimed(claims, style),
+            Self::Usage { issues } => render::usage(issues, style),
+        }
+    }
+}

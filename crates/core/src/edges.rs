@@ -1,0 +1,101 @@
+//! Everything that the logic cannot compute: Hermes, the time and the network. Tests and simulations put their own
+//! behind these traits, and run the same code as users do.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::time::Duration;
+
+use http::{HeaderMap, Method, StatusCode};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use crate::error::{Code, Error, Result};
+
+/// Not `Send`: a call stays on the thread that made it, since Hermes tells profiles apart by thread.
+pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+pub trait Clock {
+    fn now(&self) -> Timestamp;
+    fn sleep(&self, duration: SignedDuration) -> LocalFuture<'_, ()>;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn sleep(&self, duration: SignedDuration) -> LocalFuture<'_, ()> {
+        Box::pin(tokio::time::sleep(duration.unsigned_abs()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpRequest {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Value>,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpResponse {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl HttpResponse {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// One HTTP exchange: no redirect, no retry. A failure is [`Error::uncertain`] unless nothing was sent.
+pub trait Transport {
+    fn send(&self, request: HttpRequest) -> LocalFuture<'_, Result<HttpResponse>>;
+}
+
+/// What only Hermes can answer. `docs/architecture.md` gives each answer's shape.
+#[derive(Debug, Serialize)]
+#[serde(tag = "ask", rename_all = "snake_case")]
+pub enum Question<'a> {
+    Settings,
+    Secret { name: &'a str },
+    OauthRequest { method: &'a str, url: &'a str, headers: Value, json: Option<&'a Value>, timeout: f64 },
+    CronJobs,
+    SaveCronJob { job: Value },
+    RemoveCronJob { name: &'a str },
+}
+
+pub trait Host {
+    /// Takes a [`Question`] and gives `{"value": …}` or `{"failure": {"code", "error", "hint"?}}`, both as JSON.
+    fn answer(&self, question: &[u8]) -> Option<Vec<u8>>;
+}
+
+impl dyn Host + '_ {
+    pub fn ask<T: DeserializeOwned>(&self, question: &Question<'_>) -> Result<T> {
+        #[derive(serde::Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        enum Answer<T> {
+            Value(T),
+            Failure(Error),
+        }
+        let broken = |cause: &str| {
+            Error::new(Code::HostError, format!("Hermes gave the library {cause}"))
+                .hint("Run `hermes issues setup`, then restart Hermes.")
+        };
+        let question = serde_json::to_vec(question).expect("a question is plain data");
+        let answer = self.answer(&question).ok_or_else(|| broken("no answer"))?;
+        // The parser's message can quote the answer, which may be the token.
+        match serde_json::from_slice(&answer).map_err(|_| broken("an answer that it cannot read"))? {
+            Answer::Value(value) => Ok(value),
+            Answer::Failure(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The two ways to sign a request: with a token that Hermes hands us, or by handing Hermes the request.
+
+use std::collections::HashMap;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use crate::edges::{HttpRequest, HttpResponse, Question};
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::names::{PLUGIN, TOKEN_VARIABLE, digest};
+use crate::settings::AuthMethod;
+
+pub enum Credential {
+    Token(SecretString),
+    Oauth,
+}
+
+impl Credential {
+    pub fn fetch(env: &Env<'_>, method: AuthMethod) -> Result<Self> {
+        if method == AuthMethod::Oauth {
+            return Ok(Self::Oauth);
+        }
+        let secret: Option<String> = env.host.ask(&Question::Secret { name: TOKEN_VARIABLE })?;
+        let token = secret.as_deref().unwrap_or_default().trim().trim_matches(['"', '\'']);
+        let token = token.strip_prefix("Bearer ").unwrap_or(token);
+        let problem = match token {
+            "" => "is not set",
+            _ if !token.chars().all(|c| c.is_ascii_graphic()) => "holds spaces or other characters that no token has",
+            _ => return Ok(Self::Token(token.into())),
+        };
+        Err(Error::new(Code::MissingToken, format!("the GitHub token ({TOKEN_VARIABLE}) {problem}"))
+            .hint(format!("Run `hermes issues setup` in a terminal, or `hermes config set {TOKEN_VARIABLE} TOKEN`.")))
+    }
+
+    pub fn token(&self) -> Option<&SecretString> {
+        match self {
+            Self::Token(token) => Some(token),
+            Self::Oauth => None,
+        }
+    }
+
+    /// Tells tokens apart without revealing one.
+    pub fn fingerprint(&self) -> Option<String> {
+        self.token().map(|token| digest(&[token.expose_secret()]))
+    }
+
+    pub fn how_to_renew(&self) -> String {
+        match self {
+            Self::Token(_) => "Make a new token, and store it with `hermes issues setup --new-token`.".into(),
+            Self::Oauth => format!("Sign in again: `hermes auth add {PLUGIN}:github`."),
+        }
+    }
+
+    pub async fn send(&self, env: &Env<'_>, mut request: HttpRequest) -> Result<HttpResponse> {
+        let Self::Token(token) = self else { return through_hermes(env, &request) };
+        let mut bearer =
+            HeaderValue::try_from(format!("Bearer {}", token.expose_secret())).expect("checked in `fetch`");
+        bearer.set_sensitive(true);
+        request.headers.insert(AUTHORIZATION, bearer);
+        env.transport.send(request).await
+    }
+}
+
+fn through_hermes(env: &Env<'_>, request: &HttpRequest) -> Result<HttpResponse> {
+    #[derive(Deserialize)]
+    struct Answer {
+        status: u16,
+        headers: HashMap<String, String>,
+        body: String,
+    }
+    let headers = request.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()));
+    let question = Question::OauthRequest {
+        method: request.method.as_str(),
+        url: request.url.as_str(),
+        headers: headers.collect(),
+        json: request.body.as_ref(),
+        timeout: request.timeout.as_secs_f64(),
+    };
+    let unanswered = |error: Error| if error.code == Code::Unavailable { error.uncertain() } else { error };
+    let answer: Answer = env.host.ask(&question).map_err(unanswered)?;
+    let headers = answer.headers.into_iter();
+    Ok(HttpResponse {
+        status: StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY),
+        headers: headers
+            .filter_map(|(name, value)| HeaderName::try_from(name).ok().zip(value.try_into().ok()))
+            .collect(),
+        body: answer.body.into_bytes(),
+    })
+}

@@ -1,0 +1,113 @@
+//! What GitHub's refusals mean, and what mends each.
+
+use http::Method;
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use url::Url;
+
+use super::credential::Credential;
+use crate::edges::HttpResponse;
+use crate::error::{Code, Error};
+use crate::text::{self, Scrubber};
+
+/// GitHub's quota resets every hour, so a longer wait is a mistake.
+const LONGEST_WAIT: i64 = 3700;
+
+pub struct RateLimit {
+    /// `None` where GitHub names no time.
+    pub wait: Option<SignedDuration>,
+}
+
+pub fn server_time(response: &HttpResponse) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(response.header("date")?).ok()
+}
+
+pub fn rate_limit(response: &HttpResponse, graphql: bool, now: Timestamp) -> Option<RateLimit> {
+    let spent = response.header("x-ratelimit-remaining") == Some("0");
+    let retry_after = response.header("retry-after");
+    let limited = match response.status.as_u16() {
+        429 => true,
+        403 => spent || retry_after.is_some() || complaint(response).to_lowercase().contains("rate limit"),
+        200 if graphql => {
+            let body: Value = serde_json::from_slice(&response.body).ok()?;
+            body["errors"]
+                .as_array()?
+                .iter()
+                .any(|error| error["type"].as_str().is_some_and(|t| t.starts_with("RATE_LIMIT")))
+        }
+        _ => false,
+    };
+    // The reset is a time on GitHub's clock; as a wait, it holds on ours too.
+    let until_reset = || {
+        let reset: i64 = response.header("x-ratelimit-reset").filter(|_| spent)?.parse().ok()?;
+        Some(reset.saturating_sub(server_time(response).unwrap_or(now).as_second()))
+    };
+    let seconds = retry_after.and_then(|seconds| seconds.trim().parse().ok()).or_else(until_reset);
+    limited
+        .then(|| RateLimit { wait: seconds.map(|seconds| SignedDuration::from_secs(seconds.clamp(1, LONGEST_WAIT))) })
+}
+
+pub fn rate_limited(until: Timestamp) -> Error {
+    let until = Timestamp::from_second(until.as_second() + i64::from(until.subsec_nanosecond() > 0)).unwrap_or(until);
+    let error = Error::new(Code::RateLimited, format!("GitHub's rate limit is reached until {until}"))
+        .hint("Do not call the issue tools again before then.");
+    Error { retry_at: Some(until), ..error }
+}
+
+pub fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: &Credential) -> Error {
+    let status = response.status.as_u16();
+    let said = text::line(&Scrubber(credential.token()).scrub(&complaint(response)), 300);
+    let says = |words: &str| said.to_lowercase().contains(words);
+    let (code, hint) = match status {
+        401 => (Code::Unauthorized, format!("The credential is wrong or has expired. {}", credential.how_to_renew())),
+        403 if says("is locked") || says("2500 comments") => {
+            (Code::Locked, "The issue takes no comments. Unlock it on GitHub, or work on another.".into())
+        }
+        403 if says("by integration") => {
+            (Code::Forbidden, format!("The plugin needs a user's token, not an app's. {}", credential.how_to_renew()))
+        }
+        403 => {
+            let needed = response.header("x-accepted-github-permissions").unwrap_or("Issues: read and write");
+            let needed = text::line(needed, 100);
+            (
+                Code::Forbidden,
+                format!("Give the token this permission on the repository: {needed}. Then run `hermes issues doctor`."),
+            )
+        }
+        404 => (
+            Code::NotFound,
+            "Check the number, the repository's spelling and that the token may see it. \
+             `hermes issues setup --repo OWNER/NAME` sets another repository."
+                .into(),
+        ),
+        410 => {
+            (Code::Gone, "The issue was deleted, or the repository has issues switched off. Work on another.".into())
+        }
+        408 | 500.. => (Code::Unavailable, "This is on GitHub's side. Try again in a few minutes.".into()),
+        _ => (Code::Rejected, "Correct what the message names; the same request would fail again.".into()),
+    };
+    let error = Error::new(code, format!("GitHub answered {status} to {method} {}: {said}", url.path())).hint(hint);
+    Error { status: Some(status), uncertain: code == Code::Unavailable, ..error }
+}
+
+pub fn unreadable(url: &Url) -> Error {
+    Error::new(Code::Unavailable, format!("the answer from {} is not what GitHub's API sends", url.path()))
+        .hint("A proxy or a sign-in page may be in the way. Try again, and check the setting `api_url`.")
+        .uncertain()
+}
+
+fn complaint(response: &HttpResponse) -> String {
+    let Ok(body) = serde_json::from_slice::<Value>(&response.body) else {
+        return "a page that is not JSON, such as a proxy's or an outage page".into();
+    };
+    let details = body["errors"].as_array().into_iter().flatten().map(|error| match error["message"].as_str() {
+        Some(message) => message.to_owned(),
+        None => [&error["field"], &error["code"], error]
+            .iter()
+            .filter_map(|part| part.as_str())
+            .collect::<Vec<_>>()
+            .join(" "),
+    });
+    body["message"].as_str().map(str::to_owned).into_iter().chain(details).collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,59 @@
+//! GraphQL, where a failure arrives as a 200. An answer with any error in it is no answer: its data may be partial.
+
+use http::Method;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::client::{GitHub, Repeat};
+use super::failure;
+use crate::error::{Code, Error, Result};
+use crate::names::IssueKey;
+use crate::text;
+
+impl GitHub<'_> {
+    /// Runs a document and reads what lies at `pointer` under `data`.
+    pub(super) async fn graphql<T: DeserializeOwned>(
+        &self,
+        document: &str,
+        variables: Value,
+        pointer: &str,
+    ) -> Result<T> {
+        // GitHub Enterprise Server has REST at /api/v3 and GraphQL at /api/graphql.
+        let url = self.url(if self.base.path().ends_with("/api/v3") { "../graphql" } else { "graphql" });
+        let body = json!({"query": document, "variables": variables});
+        let answer: Value = self.change(Method::POST, url.clone(), body, Repeat::Harmless).await?;
+        if let Some(error) = answer["errors"].get(0) {
+            let (code, hint) = match error["type"].as_str() {
+                Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") => {
+                    (Code::Forbidden, "`hermes issues doctor` names what the token lacks.")
+                }
+                Some("NOT_FOUND") => (Code::NotFound, "Check that it still exists and that the token may see it."),
+                _ => (Code::Unavailable, "Try again in a few minutes."),
+            };
+            let said = text::line(&self.scrubber().scrub(error["message"].as_str().unwrap_or_default()), 300);
+            return Err(Error::new(code, format!("GitHub's GraphQL API answered: {said}")).hint(hint));
+        }
+        answer["data"]
+            .pointer(pointer)
+            .and_then(|data| T::deserialize(data).ok())
+            .ok_or_else(|| failure::unreadable(&url))
+    }
+
+    /// REST does not say when an issue's body was last edited.
+    pub async fn body_edited_at(&self, issue: &IssueKey) -> Result<Option<Timestamp>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Edited {
+            last_edited_at: Option<Timestamp>,
+        }
+        let document = include_str!("graphql/edited.graphql");
+        Ok(self.graphql::<Edited>(document, variables(issue), "/repository/issue").await?.last_edited_at)
+    }
+}
+
+pub(super) fn variables(issue: &IssueKey) -> Value {
+    let (owner, name) = issue.repo.owner_and_name();
+    json!({"owner": owner, "name": name, "number": issue.number})
+}

@@ -1,0 +1,16 @@
+//! A typed client for the parts of GitHub that we use. [`client`] has what every request shares; the other modules
+//! are endpoints.
+
+mod client;
+mod credential;
+mod failure;
+mod graphql;
+mod http;
+mod issues;
+mod paging;
+mod wire;
+
+pub use self::client::{GitHub, Patience};
+pub use self::http::HttpTransport;
+pub use self::paging::Cursor;
+pub use self::wire::*;

@@ -1,0 +1,112 @@
+//! Reads. Each is conditional: GitHub is always asked, and an unchanged answer costs no quota.
+
+use http::Method;
+use jiff::SignedDuration;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::client::{Call, GitHub, Repeat};
+use super::failure;
+use crate::edges::HttpResponse;
+use crate::error::{Code, Error, Result};
+
+const PAGE_SIZE: usize = 100;
+const MOST_PAGES: usize = 1000;
+const KEEP_UNUSED: SignedDuration = SignedDuration::from_hours(24);
+
+/// Only the fields that we read are kept, not GitHub's whole answer.
+#[derive(Serialize, Deserialize)]
+struct Answer<T> {
+    etag: Option<String>,
+    next: Option<String>,
+    value: T,
+}
+
+/// A place in a paged list.
+pub struct Cursor {
+    next: Option<Url>,
+    pages: usize,
+}
+
+impl Cursor {
+    pub(super) fn new(mut url: Url) -> Self {
+        url.query_pairs_mut().append_pair("per_page", &PAGE_SIZE.to_string());
+        Self { next: Some(url), pages: 0 }
+    }
+}
+
+/// A page of a list, bare or in an envelope.
+pub(super) trait Page: Serialize + DeserializeOwned {
+    type Item;
+
+    fn items(&mut self) -> &mut Vec<Self::Item>;
+}
+
+impl<T: Serialize + DeserializeOwned> Page for Vec<T> {
+    type Item = T;
+
+    fn items(&mut self) -> &mut Vec<T> {
+        self
+    }
+}
+
+impl GitHub<'_> {
+    pub(super) async fn get<T: Serialize + DeserializeOwned>(&self, url: Url) -> Result<T> {
+        Ok(self.conditional(url, |_| true).await?.value)
+    }
+
+    pub(super) async fn next_page<P: Page>(&self, cursor: &mut Cursor) -> Result<Option<Vec<P::Item>>> {
+        let Some(url) = cursor.next.take() else { return Ok(None) };
+        cursor.pages += 1;
+        if cursor.pages > MOST_PAGES {
+            return Err(Error::new(
+                Code::TooLong,
+                format!("{} has over {} entries", url.path(), MOST_PAGES * PAGE_SIZE),
+            )
+            .hint("Narrow the queue with the setting `queue_label`."));
+        }
+        // A full last page can gain a successor and still be "not modified".
+        let keep = |page: &mut Answer<P>| page.next.is_some() || page.value.items().len() < PAGE_SIZE;
+        let mut page = self.conditional(url.clone(), keep).await?;
+        cursor.next = page.next.map(|next| self.given_url(&url, &next)).transpose()?;
+        Ok(Some(std::mem::take(page.value.items())))
+    }
+
+    pub(super) async fn all_pages<P: Page>(&self, url: Url) -> Result<Vec<P::Item>> {
+        let (mut cursor, mut items) = (Cursor::new(url), Vec::new());
+        while let Some(page) = self.next_page::<P>(&mut cursor).await? {
+            items.extend(page);
+        }
+        Ok(items)
+    }
+
+    async fn conditional<T>(&self, url: Url, keep: impl FnOnce(&mut Answer<T>) -> bool) -> Result<Answer<T>>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        // Two types may read one URL, and another version may keep other fields.
+        let key = crate::names::digest(&[env!("CARGO_PKG_VERSION"), std::any::type_name::<T>(), url.as_str()]);
+        let known: Option<Answer<T>> = self.env.read(|tx| tx.cached(&key))?;
+        let etag = known.as_ref().and_then(|known| known.etag.as_deref());
+        let call = Call { method: Method::GET, url, body: None, etag, repeat: Repeat::Harmless };
+        let response = self.send(&call).await?;
+        let Call { url, .. } = call;
+        if let Some(known) = known.filter(|_| response.status == 304) {
+            self.env.write(|tx| tx.keep_cached(&key, tx.now + KEEP_UNUSED, tx.now + KEEP_UNUSED / 2))?;
+            return Ok(known);
+        }
+        let value = serde_json::from_slice(&response.body).map_err(|_| failure::unreadable(&url))?;
+        let mut answer = Answer { etag: response.header("etag").map(str::to_owned), next: next_link(&response), value };
+        if answer.etag.is_some() && keep(&mut answer) {
+            self.env.write(|tx| tx.cache(&key, &answer, tx.now + KEEP_UNUSED))?;
+        }
+        Ok(answer)
+    }
+}
+
+fn next_link(response: &HttpResponse) -> Option<String> {
+    // Split at `<`, since a URL may hold commas.
+    let mut links = response.header("link")?.split('<').filter_map(|link| link.split_once('>'));
+    links.find(|(_, relation)| relation.contains("rel=\"next\"")).map(|(url, _)| url.to_owned())
+}

@@ -1,0 +1,161 @@
+//! Issues, comments and events as GitHub sends them, cut down to what we read. All text here is untrusted.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::names::{CommentId, IssueNumber, Label, Login};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub login: Login,
+    #[serde(default, rename = "type")]
+    pub kind: Option<String>,
+    #[serde(default)]
+    pub id: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NamedLabel {
+    pub name: Label,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dependencies {
+    /// Counts open blockers only.
+    pub blocked_by: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SubIssues {
+    pub total: u32,
+    pub completed: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Present {}
+
+/// Without its body, which a list of thousands has no use for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Issue {
+    pub number: IssueNumber,
+    pub title: String,
+    pub state: String,
+    pub user: Option<User>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: Vec<NamedLabel>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub assignees: Vec<User>,
+    pub comments: u32,
+    pub created_at: Timestamp,
+    pub closed_at: Option<Timestamp>,
+    pub pull_request: Option<Present>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub issue_dependencies_summary: Dependencies,
+    #[serde(default, deserialize_with = "or_default")]
+    pub sub_issues_summary: SubIssues,
+}
+
+impl Issue {
+    pub fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    pub fn has_label(&self, label: &Label) -> bool {
+        self.labels.iter().any(|own| own.name == *label)
+    }
+
+    pub fn assignees(&self) -> impl Iterator<Item = &Login> {
+        self.assignees.iter().map(|user| &user.login)
+    }
+
+    pub fn is_assigned_to(&self, login: &Login) -> bool {
+        self.assignees().any(|assignee| assignee == login)
+    }
+
+    pub fn author(&self) -> Option<&Login> {
+        self.user.as_ref().map(|user| &user.login)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FullIssue {
+    #[serde(flatten)]
+    pub summary: Issue,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    pub html_url: String,
+    pub repository_url: Option<String>,
+}
+
+impl std::ops::Deref for FullIssue {
+    type Target = Issue;
+
+    fn deref(&self) -> &Issue {
+        &self.summary
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Comment {
+    pub id: CommentId,
+    pub user: Option<User>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub html_url: String,
+}
+
+impl Comment {
+    pub fn author(&self) -> Option<&Login> {
+        self.user.as_ref().map(|user| &user.login)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct App {
+    pub slug: Option<String>,
+}
+
+/// An entry of a timeline. Kinds differ in shape and new ones appear, so nothing is required.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    pub event: Option<String>,
+    pub created_at: Option<Timestamp>,
+    pub actor: Option<User>,
+    pub label: Option<NamedLabel>,
+    pub assignee: Option<User>,
+    pub performed_via_github_app: Option<App>,
+}
+
+impl Event {
+    pub fn is(&self, kind: &str) -> bool {
+        self.event.as_deref() == Some(kind)
+    }
+
+    pub fn concerns(&self, label: &Label) -> bool {
+        self.label.as_ref().is_some_and(|own| own.name == *label)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repository {
+    pub full_name: String,
+    pub private: bool,
+    pub has_issues: Option<bool>,
+    #[serde(default)]
+    pub archived: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Quota {
+    pub limit: u32,
+    pub remaining: u32,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}

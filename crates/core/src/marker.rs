@@ -1,0 +1,144 @@
+//! The hidden last line of every comment that we post: `<!-- hermes-issue-orchestrator:v1 {…} -->`.
+//!
+//! This is stored data. Later releases may add kinds and optional fields, which this one ignores, but may not change
+//! what is here. Values are numbers, hex digits and fixed words, so nothing in a marker can end it early.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{IssueNumber, Nonce};
+use crate::tokens::Tokens;
+
+const OPEN: &str = "<!-- hermes-issue-orchestrator:";
+const VERSION: &str = "v1 ";
+const CLOSE: &str = " -->";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Marker {
+    Claim(ClaimMarker),
+    Note {
+        id: Nonce,
+    },
+    /// `upto` is the issue's total once this line is counted. A line that replaces a lost one keeps its `id`.
+    Progress {
+        id: Nonce,
+        upto: Tokens,
+    },
+    Handoff {
+        id: Nonce,
+        action: Action,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pr: Option<IssueNumber>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClaimMarker {
+    pub nonce: Nonce,
+    pub generation: u32,
+    /// In seconds from the comment's last edit.
+    pub lease: u32,
+    pub state: LeaseState,
+    /// Unattended tries that came to nothing before this one or, once released, with it.
+    pub attempts: u32,
+    /// Makes each renewal a real edit, so that GitHub moves `updated_at`.
+    pub renewals: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeaseState {
+    Held,
+    /// Handed off, with label and assignee put right.
+    Released,
+    /// Given up because a person paused the issue. The in-progress label that is left is ours, not theirs.
+    Stopped,
+    /// Given up because the label was removed, or a rival showed late.
+    Lost,
+}
+
+/// How work on an issue ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Close,
+    Release,
+    Reassign,
+    Review,
+    Block,
+}
+
+impl Action {
+    pub fn state(self) -> &'static str {
+        match self {
+            Self::Close => "closed",
+            Self::Release => "released",
+            Self::Reassign => "reassigned",
+            Self::Review => "in_review",
+            Self::Block => "blocked",
+        }
+    }
+}
+
+impl Marker {
+    /// The marker on a comment's last line. Whether its author counts is the caller's question.
+    pub fn of(body: &str) -> Option<Self> {
+        serde_json::from_str(last_line(body).strip_prefix(OPEN)?.strip_prefix(VERSION)?.strip_suffix(CLOSE)?).ok()
+    }
+
+    /// Comments that share this are one write, sent more than once.
+    pub fn write_id(&self) -> Option<&Nonce> {
+        match self {
+            Self::Note { id } | Self::Progress { id, .. } | Self::Handoff { id, .. } => Some(id),
+            Self::Claim(_) => None,
+        }
+    }
+}
+
+/// Also true of the Python plugin's markers, which have no version.
+pub fn is_marked(body: &str) -> bool {
+    last_line(body).starts_with(OPEN)
+}
+
+fn last_line(body: &str) -> &str {
+    body.trim_end().rsplit('\n').next().unwrap_or_default()
+}
+
+impl Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{OPEN}{VERSION}{}{CLOSE}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOTE: &str = r#"<!-- hermes-issue-orchestrator:v1 {"kind":"note","id":"ab"} -->"#;
+
+    #[test]
+    fn version_1_markers_read_and_write_the_same() {
+        for payload in [
+            r#"{"kind":"claim","nonce":"ab","generation":2,"lease":3600,"state":"held","attempts":1,"renewals":0}"#,
+            r#"{"kind":"note","id":"ab"}"#,
+            r#"{"kind":"progress","id":"ab","upto":{"in":10,"out":4}}"#,
+            r#"{"kind":"handoff","id":"ab","action":"review","pr":9}"#,
+        ] {
+            let line = format!("<!-- hermes-issue-orchestrator:v1 {payload} -->");
+            assert_eq!(Marker::of(&format!("text\r\n\r\n{line}\r\n")).unwrap().to_string(), line);
+        }
+    }
+
+    #[test]
+    fn a_marker_counts_only_as_the_whole_last_line() {
+        for body in
+            [format!("{NOTE}\nmore"), format!("> {NOTE}"), format!("```\n{NOTE}\n```"), NOTE.replace("v1", "v2")]
+        {
+            assert_eq!(Marker::of(&body), None, "{body}");
+        }
+        assert!(Marker::of(&NOTE.replace(r#""id""#, r#""later":true,"id""#)).is_some());
+    }
+}

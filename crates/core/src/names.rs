@@ -1,0 +1,249 @@
+//! The names of things on GitHub and in Hermes, read the way people type them.
+
+use std::fmt::{self, Display, Write};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub const PLUGIN: &str = "hermes-issue-orchestrator";
+pub const TOKEN_VARIABLE: &str = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN";
+
+/// The full path of a setting in Hermes's configuration.
+pub fn setting_path(key: &str) -> String {
+    format!("plugins.entries.{PLUGIN}.settings.{key}")
+}
+
+/// Sixteen hex digits that stand for the parts, in this order.
+pub fn digest(parts: &[&str]) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize()[..8].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+macro_rules! text_name {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Eq, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn new(text: impl Into<String>) -> Self {
+                Self(text.into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+text_name! {
+    /// `owner/name`, in lower case.
+    #[derive(PartialEq)]
+    Repo
+}
+text_name! {
+    /// Compared without case, as GitHub does.
+    Login
+}
+text_name! {
+    /// Compared without case, as GitHub does.
+    Label
+}
+text_name! {
+    /// Tells one claim or write from every other, even under a shared token.
+    #[derive(PartialEq)]
+    Nonce
+}
+text_name! {
+    #[derive(PartialEq)]
+    CommitSha
+}
+text_name! {
+    /// Empty for the command line, and for a host that names no session.
+    #[derive(Default, PartialEq)]
+    SessionId
+}
+
+impl Repo {
+    /// Takes `owner/name`, or a web, API or SSH URL, with or without `.git` and a trailing path.
+    pub fn parse(typed: &str) -> Option<Self> {
+        let typed = typed.trim().to_lowercase();
+        let (has_scheme, rest) = typed.split_once("://").map_or((false, typed.as_str()), |(_, rest)| (true, rest));
+        let rest = rest.split(['?', '#']).next()?;
+        let path = match rest.split_once(if has_scheme || !rest.contains(':') { '/' } else { ':' }) {
+            // An owner has no dot, so a first part with one is a host.
+            Some((host, path)) if has_scheme || host.contains(['.', '@']) && !host.starts_with('@') => {
+                let api = if host.starts_with("api.") { "repos/" } else { "api/v3/repos/" };
+                path.strip_prefix(api).unwrap_or(path)
+            }
+            _ => rest.trim_start_matches('@'),
+        };
+        let mut parts = path.trim_start_matches('/').split('/').map(str::trim);
+        let (owner, name) = (parts.next()?, parts.next()?);
+        let name = name.strip_suffix(".git").unwrap_or(name);
+        let fits = is_name(owner, "-_") && is_name(name, "-_.") && name != "." && name != "..";
+        fits.then(|| Self(format!("{owner}/{name}")))
+    }
+
+    pub fn owner_and_name(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or((&self.0, ""))
+    }
+
+    pub fn issue(&self, number: IssueNumber) -> IssueKey {
+        IssueKey { repo: self.clone(), number }
+    }
+}
+
+fn is_name(text: &str, punctuation: &str) -> bool {
+    (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}
+
+impl Login {
+    pub fn parse(typed: &str) -> Option<Self> {
+        let login = typed.trim().trim_start_matches('@');
+        is_name(login.strip_suffix("[bot]").unwrap_or(login), "-_").then(|| Self::new(login))
+    }
+}
+
+impl PartialEq for Login {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl PartialEq for Label {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.chars().flat_map(char::to_lowercase).eq(other.0.chars().flat_map(char::to_lowercase))
+    }
+}
+
+impl CommitSha {
+    pub fn short(&self) -> &str {
+        self.0.get(..7).unwrap_or(&self.0)
+    }
+}
+
+impl SessionId {
+    pub fn is_anonymous(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Hermes names each run of a cron job `cron_<job>_<date>_<time>`.
+    pub fn cron_job(&self) -> Option<&str> {
+        self.0.strip_prefix("cron_")?.split('_').next()
+    }
+
+    /// Stands for a run that has not begun.
+    pub fn next_run_of(job: &str) -> Self {
+        Self(format!("cron_{job}_next"))
+    }
+
+    pub fn is_cron(&self) -> bool {
+        self.cron_job().is_some()
+    }
+}
+
+/// The number of an issue or of a pull request: GitHub counts them together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct IssueNumber(pub u32);
+
+impl Display for IssueNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CommentId(pub i64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IssueKey {
+    pub repo: Repo,
+    pub number: IssueNumber,
+}
+
+impl Display for IssueKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.repo, self.number)
+    }
+}
+
+/// An issue as somebody named it, with or without its repository.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IssueRef {
+    pub repo: Option<Repo>,
+    pub number: IssueNumber,
+}
+
+impl IssueRef {
+    /// Takes `12`, `#12`, `owner/name#12`, or the URL of an issue or pull request.
+    pub fn parse(typed: &str) -> Option<Self> {
+        let typed = typed.trim();
+        let in_url = ["/issues/", "/pull/", "/pulls/"].iter().find_map(|section| typed.rsplit_once(section));
+        let (repo, digits) = match in_url {
+            Some((repo, rest)) => (repo, rest.split(['/', '?', '#']).next()?),
+            None => typed.split_once('#').unwrap_or(("", typed)),
+        };
+        let repo = if repo.is_empty() { None } else { Some(Repo::parse(repo)?) };
+        let number = digits.trim().parse().ok().filter(|&number| number > 0)?;
+        Some(Self { repo, number: IssueNumber(number) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_is_read_as_people_type_it() {
+        for typed in [
+            " Acme/Widgets ",
+            "acme/widgets.git",
+            "acme/widgets/",
+            "@acme/widgets",
+            "github.com/acme/widgets",
+            "https://github.com/acme/widgets/issues?q=is%3Aopen",
+            "https://github.com/acme/widgets#readme",
+            "https://api.github.com/repos/acme/widgets",
+            "https://ghe.example:8443/api/v3/repos/acme/widgets",
+            "git@github.com:Acme/widgets.git",
+            "ssh://git@github.com:22/acme/widgets.git",
+        ] {
+            assert_eq!(Repo::parse(typed), Some(Repo::new("acme/widgets")), "{typed}");
+        }
+        for typed in ["", "widgets", "https://github.com/acme", "github.com/acme", "acme/..", "a b/c", "acme/wid%20"] {
+            assert_eq!(Repo::parse(typed), None, "{typed}");
+        }
+    }
+
+    #[test]
+    fn an_issue_is_read_as_people_type_it() {
+        let named = |repo: Option<&str>| Some(IssueRef { repo: repo.map(Repo::new), number: IssueNumber(12) });
+        for typed in ["12", " #12 "] {
+            assert_eq!(IssueRef::parse(typed), named(None));
+        }
+        for typed in ["A/b#12", "https://github.com/a/b/issues/12#issuecomment-5", "github.com/a/b/pull/12/files"] {
+            assert_eq!(IssueRef::parse(typed), named(Some("a/b")), "{typed}");
+        }
+        for typed in ["", "0", "-1", "1.5", "twelve", "12, 13", "b#12", "99999999999"] {
+            assert_eq!(IssueRef::parse(typed), None, "{typed}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! An issue's comments, with the markers in them that count.
+
+use std::collections::HashSet;
+
+use super::Worker;
+use super::election::{Lease, Leases};
+use crate::error::Result;
+use crate::github::{Comment, FullIssue};
+use crate::marker::Marker;
+use crate::names::{IssueKey, Login};
+
+pub struct Discussion {
+    pub comments: Vec<Comment>,
+    pub(super) leases: Leases,
+    me: Login,
+}
+
+/// An issue and its comments. The comments were read first, so the issue shows all that they report as done.
+pub(super) struct Thread {
+    pub key: IssueKey,
+    pub issue: FullIssue,
+    pub discussion: Discussion,
+}
+
+impl Discussion {
+    /// Oldest first. Anybody can copy a marker, so only those of the token's user count.
+    pub fn own_markers(&self) -> impl DoubleEndedIterator<Item = (&Comment, Marker)> {
+        let own = self.comments.iter().filter(|comment| comment.author() == Some(&self.me));
+        own.filter_map(|comment| Marker::of(&comment.body).map(|marker| (comment, marker)))
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.leases.holder().is_some()
+    }
+}
+
+impl Worker<'_> {
+    pub async fn discussion(&self, issue: &IssueKey) -> Result<Discussion> {
+        let me = self.github.me().await?.clone();
+        let comments = self.github.comments(issue).await?;
+        let mut leases = Leases { all: Vec::new(), now: self.github.now() };
+        for comment in &comments {
+            if let (Some(Marker::Claim(marker)), Some(author)) = (Marker::of(&comment.body), comment.author())
+                && (*author == me || self.github.can_write(&issue.repo, author).await?)
+            {
+                let Comment { id, created_at, updated_at, .. } = *comment;
+                leases.all.push(Lease { comment: id, author: author.clone(), created_at, updated_at, marker });
+            }
+        }
+        Ok(Discussion { comments, leases, me })
+    }
+
+    pub(super) async fn thread(&self, key: &IssueKey) -> Result<Thread> {
+        let discussion = self.discussion(key).await?;
+        Ok(Thread { key: key.clone(), issue: self.github.issue(key).await?, discussion })
+    }
+
+    /// Deletes all but the newest copy of each write, which is the one that its sender knows of.
+    pub async fn delete_duplicates(&self, issue: &IssueKey, discussion: &Discussion) -> Result<()> {
+        let mut seen = HashSet::new();
+        for (comment, marker) in discussion.own_markers().rev() {
+            if marker.write_id().is_some_and(|id| !seen.insert(id.to_string())) {
+                self.github.delete_comment(&issue.repo, comment.id).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! Who holds an issue, as a function of its claim comments and GitHub's clock. Every reader applies these same rules,
+//! which is all that makes the comment a lock.
+
+use std::cmp::Reverse;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::marker::{ClaimMarker, LeaseState};
+use crate::names::{CommentId, Login, Nonce};
+
+/// Others wait this long past a lease's end, so that a write which its holder began in time lands in time.
+pub const GRACE: SignedDuration = SignedDuration::from_secs(60);
+
+/// A claim comment by somebody with write access.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub comment: CommentId,
+    pub author: Login,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub marker: ClaimMarker,
+}
+
+impl Lease {
+    pub fn ends_at(&self) -> Timestamp {
+        self.updated_at + SignedDuration::from_secs(self.marker.lease.into())
+    }
+
+    pub fn is(&self, nonce: &Nonce) -> bool {
+        self.marker.nonce == *nonce
+    }
+
+    /// As its holder must judge it.
+    pub fn is_current(&self, now: Timestamp) -> bool {
+        self.marker.state == LeaseState::Held && now <= self.ends_at()
+    }
+
+    /// As everybody else must judge it.
+    pub fn blocks(&self, now: Timestamp) -> bool {
+        self.is_current(now - GRACE)
+    }
+}
+
+/// An issue's claim comments at one moment of GitHub's clock.
+#[derive(Clone, Debug)]
+pub struct Leases {
+    pub all: Vec<Lease>,
+    pub now: Timestamp,
+}
+
+#[derive(Debug)]
+pub enum Ballot<'a> {
+    /// Our own comment does not show yet.
+    Unseen,
+    Won(&'a Lease),
+    /// `rivals_ahead` counts the bids that came before ours, the winner's too.
+    Lost {
+        rivals_ahead: usize,
+    },
+}
+
+/// The lowest comment id of the highest generation.
+fn leader<'a>(leases: impl Iterator<Item = &'a Lease>) -> Option<&'a Lease> {
+    leases.max_by_key(|lease| (lease.marker.generation, Reverse(lease.comment)))
+}
+
+impl Leases {
+    pub fn leader(&self) -> Option<&Lease> {
+        leader(self.all.iter())
+    }
+
+    pub fn holder(&self) -> Option<&Lease> {
+        self.leader().filter(|lease| lease.blocks(self.now))
+    }
+
+    /// The last claim ended without taking its label off.
+    pub fn is_abandoned(&self) -> bool {
+        let left_label = |lease: &Lease| matches!(lease.marker.state, LeaseState::Held | LeaseState::Stopped);
+        self.holder().is_none() && self.leader().is_some_and(left_label)
+    }
+
+    pub fn next_generation(&self) -> u32 {
+        self.leader().map_or(1, |lease| lease.marker.generation.saturating_add(1))
+    }
+
+    pub fn of<'a>(&'a self, nonce: &Nonce) -> impl Iterator<Item = &'a Lease> {
+        self.all.iter().filter(move |lease| lease.is(nonce))
+    }
+
+    /// Who may be assigned only because of a claim that was never handed off.
+    pub fn leftover_assignees(&self) -> Vec<Login> {
+        let released = self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released);
+        let tidy_up_to = released.map(|lease| lease.marker.generation).max().unwrap_or(0);
+        self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to).map(|lease| lease.author.clone()).collect()
+    }
+
+    /// Who bid against `lease` and has not withdrawn. One that saw it too late will have assigned itself.
+    pub fn rivals_of<'a>(&'a self, lease: &Lease) -> impl Iterator<Item = &'a Lease> {
+        self.all
+            .iter()
+            .filter(|other| other.marker.generation == lease.marker.generation && !other.is(&lease.marker.nonce))
+    }
+
+    /// Unattended tries that have come to nothing, counting one that was abandoned.
+    pub fn attempts(&self, ours: Option<&Nonce>) -> u32 {
+        self.leader().map_or(0, |last| {
+            let taken_over = last.marker.state == LeaseState::Held && !ours.is_some_and(|nonce| last.is(nonce));
+            last.marker.attempts.saturating_add(taken_over.into())
+        })
+    }
+
+    /// Counts the election that we entered with `generation`.
+    pub fn ballot(&self, nonce: &Nonce, generation: u32) -> Ballot<'_> {
+        let Some(bid) = leader(self.of(nonce).filter(|lease| lease.marker.generation >= generation)) else {
+            return Ballot::Unseen;
+        };
+        // We bid because the claim before looked dead. It may have been renewed, or won, while our bid was under way.
+        let before = leader(self.all.iter().filter(|lease| lease.marker.generation < bid.marker.generation));
+        let too_early = before.is_some_and(|before| !before.is(nonce) && before.blocks(bid.created_at));
+        match self.holder() {
+            Some(holder) if holder.is(nonce) && !too_early => Ballot::Won(holder),
+            _ => Ballot::Lost { rivals_ahead: self.rivals_of(bid).filter(|rival| rival.comment < bid.comment).count() },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// A lease of 100 s, under the nonce `who`.
+    fn lease(id: i64, who: &str, generation: u32, second: i64) -> Lease {
+        let marker = ClaimMarker {
+            nonce: Nonce::new(who),
+            generation,
+            lease: 100,
+            state: LeaseState::Held,
+            attempts: 0,
+            renewals: 0,
+        };
+        Lease {
+            comment: CommentId(id),
+            author: Login::new(who),
+            created_at: at(second),
+            updated_at: at(second),
+            marker,
+        }
+    }
+
+    fn holder(all: &[Lease], second: i64) -> Option<i64> {
+        Leases { all: all.to_vec(), now: at(second) }.holder().map(|lease| lease.comment.0)
+    }
+
+    #[test]
+    fn the_holder_is_the_lowest_id_of_the_highest_generation() {
+        assert_eq!(holder(&[lease(1, "a", 1, 0), lease(3, "c", 2, 0), lease(2, "b", 2, 0)], 10), Some(2));
+    }
+
+    #[test]
+    fn a_lease_blocks_others_for_a_minute_past_its_end() {
+        assert_eq!([160, 161].map(|second| holder(&[lease(1, "a", 1, 0)], second)), [Some(1), None]);
+    }
+
+    #[test]
+    fn a_loser_does_not_inherit_from_a_winner_that_released() {
+        let mut winner = lease(1, "a", 1, 0);
+        winner.marker.state = LeaseState::Released;
+        assert_eq!(holder(&[winner, lease(2, "b", 1, 0)], 10), None);
+    }
+
+    #[test]
+    fn a_takeover_yields_to_a_renewal_that_crossed_it() {
+        let count = |renewed_at| {
+            let old = Lease { updated_at: at(renewed_at), ..lease(1, "a", 1, 0) };
+            let leases = Leases { all: vec![old, lease(2, "b", 2, 200)], now: at(202) };
+            matches!(leases.ballot(&Nonce::new("b"), 2), Ballot::Won(_))
+        };
+        assert_eq!([0, 199].map(count), [true, false]);
+    }
+}

@@ -1,0 +1,253 @@
+//! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
+
+use serde::Serialize;
+
+use super::Worker;
+use super::discussion::Thread;
+use super::holding::{self, Target};
+use super::note::not_an_issue;
+use super::wording::{self, Ending};
+use crate::error::{Code, Error, Result};
+use crate::marker::{Action, Marker};
+use crate::names::{IssueKey, IssueNumber, IssueRef, Login, Nonce, Repo, SessionId, digest};
+use crate::settings::Queue;
+use crate::store::{Claim, Handoff, Purpose, Session, Stage, Tx, Write, WriteRecord};
+use crate::text::Scrubber;
+use crate::tokens::Tokens;
+
+#[derive(Debug)]
+pub struct HandoffRequest {
+    pub target: Target,
+    pub action: Action,
+    pub summary: String,
+    /// Set for `reassign` alone.
+    pub assignee: Option<Login>,
+    /// Set for `review` alone.
+    pub pull_request: Option<IssueRef>,
+}
+
+impl HandoffRequest {
+    fn ending(&self) -> Ending<'_> {
+        let pull_request = self.pull_request.as_ref().map(|pr| pr.number);
+        Ending { action: self.action, summary: &self.summary, assignee: self.assignee.as_ref(), pull_request }
+    }
+}
+
+impl<'a> Ending<'a> {
+    pub(super) fn new(action: Action, summary: &'a str) -> Self {
+        Self { action, summary, assignee: None, pull_request: None }
+    }
+
+    fn digest(&self) -> String {
+        let pr = self.pull_request.map(|pr| pr.to_string()).unwrap_or_default();
+        digest(&[self.action.state(), self.summary.trim(), self.assignee.map_or("", Login::as_str), &pr])
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct HandedOff {
+    pub repo: Repo,
+    pub issue_number: IssueNumber,
+    pub action: Action,
+    pub deduped: bool,
+    pub state: &'static str,
+    pub url: Option<String>,
+    pub tokens: Tokens,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+/// A handoff about to be recorded.
+pub(super) struct Draft<'a> {
+    pub issue: &'a IssueKey,
+    pub queue: &'a Queue,
+    pub session: &'a SessionId,
+    pub ending: Ending<'a>,
+    pub id: Nonce,
+    pub scrubber: Scrubber<'a>,
+}
+
+impl Draft<'_> {
+    /// From here on the claim is leaving: no session holds it, and the next call with a network finishes the job.
+    pub(super) fn record(self, tx: &Tx<'_>) -> Result<Write> {
+        let Self { issue, queue, session, ending, id, scrubber } = self;
+        let mut claim = tx.claim(issue)?;
+        if claim.as_ref().is_some_and(|claim| claim.stage == Stage::Leaving) {
+            return Err(
+                Error::new(Code::NoClaim, format!("{issue} is being handed off already")).hint("Stop working on it.")
+            );
+        }
+        let gives_up = ending.action == Action::Release && session.is_cron() && !tx.session(session)?.met_outage;
+        let attempts = claim.as_ref().map_or(0, |claim| claim.attempts) + u32::from(gives_up);
+        let last_summary = format!("{}\n\n{}", wording::out_of_attempts(attempts, &queue.paused_label), ending.summary);
+        let digest = ending.digest();
+        let ending =
+            if gives_up && attempts >= queue.max_attempts { Ending::new(Action::Block, &last_summary) } else { ending };
+        let (action, tokens) = (ending.action, tx.total(issue)?);
+        // A paused issue is claimed again only once a person has removed the label, which starts the count again.
+        let attempts = if action == Action::Block { 0 } else { attempts };
+        let record = WriteRecord {
+            purpose: Purpose::Handoff(Handoff { action, assignee: ending.assignee.cloned(), tokens, attempts }),
+            queue: queue.name.clone(),
+            claim: claim.as_ref().map(|claim| claim.nonce.clone()),
+            session: session.clone(),
+            digest,
+            text: Some(wording::handoff(&ending, Some(tokens), scrubber)?),
+            marker: Marker::Handoff { id, action, pr: ending.pull_request },
+            tried_at: None,
+            url: None,
+        };
+        if let Some(claim) = &mut claim {
+            if claim.session.as_ref() != Some(session) {
+                holding::tell_of_loss(tx, claim, "it was handed off from outside this session")?;
+            }
+            tx.update_claim(claim, |claim| claim.stage = Stage::Leaving)?;
+        }
+        tx.update_session(session, |session| {
+            (session.last_handoff, session.handed_off_this_turn, session.lost) = (Some(issue.clone()), true, None);
+        })?;
+        tx.add_write(issue, record)
+    }
+}
+
+impl Worker<'_> {
+    pub async fn hand_off(&self, caller: &SessionId, request: &HandoffRequest) -> Result<HandedOff> {
+        let ending = request.ending();
+        wording::handoff(&ending, None, self.github.scrubber())?;
+        let _lock = self.lock().await?;
+        let (session, issue) = self.env.write(|tx| {
+            let session = holding::check_in(tx, caller)?;
+            self.issue_to_hand_off(tx, &session, request).map(|issue| (session, issue))
+        })?;
+        if let Some(mut unsent) = self.env.read(|tx| last_handoff(tx, &issue))?.filter(|write| write.done_at.is_none())
+        {
+            if unsent.record.digest == ending.digest() {
+                let warning = self.submit(&mut unsent).await?;
+                return Ok(outcome(unsent, true, warning));
+            }
+            self.flush(None).await?;
+        }
+        let claim = self.env.read(|tx| tx.claim(&issue))?.filter(|claim| claim.stage != Stage::Claiming);
+        let queue = match &claim {
+            Some(claim) if self.env.read(|tx| holding::is_free_for(tx, claim, &session.id))? => self.queue_of(claim),
+            Some(_) => return Err(holding::held_elsewhere(&issue)),
+            None => {
+                let thread = self.thread(&issue).await?;
+                if let Some(earlier) =
+                    self.env.read(|tx| last_handoff(tx, &issue))?.filter(|write| repeats(write, &ending, &thread))
+                {
+                    return Ok(outcome(earlier, true, None));
+                }
+                self.allow_without_claim(&thread).await?;
+                self.queue_for(&request.target, &thread)?
+            }
+        };
+        self.check_recipient(&issue, request).await?;
+        let draft = Draft {
+            issue: &issue,
+            queue,
+            session: &session.id,
+            ending,
+            id: self.env.nonce(),
+            scrubber: self.github.scrubber(),
+        };
+        let mut write = self.env.write(|tx| draft.record(tx))?;
+        let warning = self.submit(&mut write).await?;
+        Ok(outcome(write, false, warning))
+    }
+
+    /// Ends a claim on the plugin's own decision.
+    pub(super) async fn end_claim(&self, claim: &Claim, action: Action, summary: &str) -> Result<HandedOff> {
+        let draft = Draft {
+            issue: &claim.issue,
+            queue: self.queue_of(claim),
+            session: &SessionId::default(),
+            ending: Ending::new(action, summary),
+            id: self.env.nonce(),
+            scrubber: self.github.scrubber(),
+        };
+        let mut write = self.env.write(|tx| draft.record(tx))?;
+        let warning = self.submit(&mut write).await?;
+        Ok(outcome(write, false, warning))
+    }
+
+    /// A repeated call means the issue just handed off, never some other claim that the session could reach.
+    fn issue_to_hand_off(&self, tx: &Tx<'_>, session: &Session, request: &HandoffRequest) -> Result<IssueKey> {
+        let is_idle =
+            request.target.issue.is_none() && session.lost.is_none() && tx.claims_held_by(&session.id)?.is_empty();
+        if let Some(issue) = session.last_handoff.as_ref().filter(|_| is_idle) {
+            let same = last_handoff(tx, issue)?.is_some_and(|write| write.record.digest == request.ending().digest());
+            if same || session.handed_off_this_turn && !session.id.is_anonymous() {
+                return Ok(issue.clone());
+            }
+        }
+        request.target.resolve(tx, self.settings, session)
+    }
+
+    async fn allow_without_claim(&self, thread: &Thread) -> Result<()> {
+        if thread.issue.pull_request.is_some() {
+            return Err(not_an_issue(&thread.key));
+        }
+        let (key, me) = (&thread.key, self.github.me().await?);
+        let refusal = match thread.discussion.leases.holder() {
+            Some(holder) => format!("another worker ({}) holds {key}", holder.author),
+            None if !thread.issue.is_assigned_to(me) => format!("{key} is not claimed here, nor assigned to {me}"),
+            None => return Ok(()),
+        };
+        Err(Error::new(Code::NoClaim, refusal).hint("Hand off only an issue that issue_claim gave you."))
+    }
+
+    /// Before any write, since GitHub drops a bad assignment without a word.
+    async fn check_recipient(&self, issue: &IssueKey, request: &HandoffRequest) -> Result<()> {
+        if let Some(login) = &request.assignee
+            && !self.github.is_assignable(issue, login).await?
+        {
+            return Err(Error::new(Code::NotAssignable, format!("{login} cannot be assigned to {issue}")).hint(
+                "Nothing was changed. Give the login of someone with access to the repository, or use `release`.",
+            ));
+        }
+        let Some(pr) = &request.pull_request else { return Ok(()) };
+        // A token with Issues alone may be refused a pull request; an outage must not lose the handoff.
+        let found = self.github.issue(&issue.repo.issue(pr.number)).await;
+        let is_wrong = found.map_or_else(|error| error.code.is_final(), |found| found.pull_request.is_none());
+        if is_wrong || pr.repo.as_ref().is_some_and(|repo| *repo != issue.repo) {
+            return Err(Error::new(
+                Code::InvalidArgument,
+                format!("`pull_request` is not a pull request in {}", issue.repo),
+            )
+            .hint("Nothing was changed. Open the pull request first, then give its number."));
+        }
+        Ok(())
+    }
+}
+
+fn last_handoff(tx: &Tx<'_>, issue: &IssueKey) -> Result<Option<Write>> {
+    Ok(tx.writes_on(issue)?.into_iter().rfind(|write| matches!(write.record.purpose, Purpose::Handoff(_))))
+}
+
+/// A model that repeats a `close` may well reword it; but an issue that was reopened needs a new one.
+fn repeats(earlier: &Write, ending: &Ending<'_>, thread: &Thread) -> bool {
+    let closed_it = matches!(earlier.record.marker, Marker::Handoff { action: Action::Close, .. });
+    if ending.action == Action::Close {
+        closed_it && !thread.issue.is_open()
+    } else {
+        earlier.record.digest == ending.digest()
+    }
+}
+
+fn outcome(write: Write, deduped: bool, warning: Option<String>) -> HandedOff {
+    let Purpose::Handoff(Handoff { action, tokens, .. }) = write.record.purpose else {
+        unreachable!("only handoffs come here")
+    };
+    let IssueKey { repo, number } = write.issue;
+    HandedOff {
+        repo,
+        issue_number: number,
+        action,
+        deduped,
+        state: action.state(),
+        url: write.record.url,
+        tokens,
+        warning,
+    }
+}

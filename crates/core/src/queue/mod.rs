@@ -1,0 +1,69 @@
+//! The queue: pick, claim, report, hand off. `docs/protocol.md` explains the rules that the code here follows.
+//!
+//! [`election`], [`eligibility`] and [`standing`] decide, from a snapshot and a time. The other modules read GitHub,
+//! ask them, and write.
+
+mod acquire;
+pub mod brief;
+pub mod budget;
+mod claim;
+mod discussion;
+mod election;
+mod eligibility;
+mod fence;
+mod handoff;
+mod holding;
+mod leave;
+mod note;
+mod outbox;
+mod overview;
+mod pick;
+mod progress;
+mod release;
+mod standing;
+mod trust;
+mod unattended;
+mod wording;
+
+use jiff::SignedDuration;
+
+pub use self::claim::ClaimRequest;
+pub use self::eligibility::{Skip, belongs_to, pick_order};
+pub use self::handoff::{HandedOff, HandoffRequest};
+pub use self::holding::Target;
+pub use self::overview::{ClaimView, Entry, Overview, claim_views};
+pub use self::progress::is_time_for_line;
+pub use self::release::Whose;
+pub use self::unattended::{Runner, Task};
+use crate::env::Env;
+use crate::error::Result;
+use crate::github::{GitHub, Patience};
+use crate::settings::{Queue, Settings};
+use crate::store::{Claim, Lock};
+
+/// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.
+const LOCK_PATIENCE: SignedDuration = SignedDuration::from_secs(120);
+
+/// One call's access to the profile's queues.
+pub struct Worker<'a> {
+    pub env: &'a Env<'a>,
+    pub settings: &'a Settings,
+    pub github: GitHub<'a>,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(env: &'a Env<'a>, settings: &'a Settings, patience: Patience) -> Result<Self> {
+        Ok(Self { env, settings, github: GitHub::new(env, settings, patience)? })
+    }
+
+    /// One call of a profile at a time works on claims and writes. Whatever its holder finds half done was left by a
+    /// call that is over.
+    async fn lock(&self) -> Result<Lock> {
+        let patience = if self.github.patience() == Patience::Tool { LOCK_PATIENCE } else { SignedDuration::ZERO };
+        self.env.lock("queue", patience).await
+    }
+
+    fn queue_of(&self, claim: &Claim) -> &'a Queue {
+        self.settings.queue_of_work(&claim.queue)
+    }
+}

@@ -1,0 +1,168 @@
+//! Auto-pick: walks the backlog in order, reading no more of it than it needs.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
+use super::discussion::{Discussion, Thread};
+use super::eligibility::Rules;
+use super::{Skip, Worker};
+use crate::error::{Code, Error, Result, Tolerate};
+use crate::github::{Cursor, Issue};
+use crate::marker::{Action, Marker};
+use crate::names::{IssueKey, IssueNumber, Label};
+use crate::settings::{Filter, Queue};
+use crate::store::{Claim, Stage};
+
+/// How many free issues a loser may pass over at random, at most.
+const WIDEST_SPREAD: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Writes {
+    Allowed,
+    Forbidden,
+}
+
+pub(super) struct Picker<'a> {
+    worker: &'a Worker<'a>,
+    rules: Rules<'a>,
+    writes: Writes,
+    local: Vec<Claim>,
+    /// One list for each priority, then one for the rest.
+    lists: VecDeque<(Option<&'a Label>, Cursor)>,
+    nominees: VecDeque<IssueNumber>,
+    passed_over: VecDeque<IssueNumber>,
+    seen: HashSet<IssueNumber>,
+    losses: u32,
+    skipped: BTreeMap<&'static str, usize>,
+}
+
+impl<'a> Picker<'a> {
+    pub async fn new(worker: &'a Worker<'a>, queue: &'a Queue, filter: &'a Filter, writes: Writes) -> Result<Self> {
+        let rules = Rules { me: worker.github.me().await?, settings: worker.settings, queue, filter: Some(filter) };
+        let priorities = queue.priority_labels.iter().map(Some).chain([None]);
+        let lists =
+            priorities.map(|first| (first, worker.github.open_issues(&queue.repo, filter.labels.iter().chain(first))));
+        let mut local = worker.env.read(|tx| tx.claims())?;
+        local.retain(|claim| claim.issue.repo == queue.repo);
+        let half_made = local.iter().filter(|claim| claim.stage == Stage::Claiming).map(|claim| claim.issue.number);
+        Ok(Self {
+            worker,
+            rules,
+            writes,
+            nominees: half_made.collect(),
+            local,
+            lists: lists.collect(),
+            passed_over: VecDeque::new(),
+            seen: HashSet::new(),
+            losses: 0,
+            skipped: BTreeMap::new(),
+        })
+    }
+
+    /// The next issue that may be claimed, as just read from GitHub.
+    pub async fn next(&mut self) -> Result<Option<Thread>> {
+        while let Some(number) = self.next_nominee().await?.or_else(|| self.passed_over.pop_front()) {
+            let key = self.rules.queue.repo.issue(number);
+            let half_made = self.local.iter().position(|claim| claim.issue == key && claim.stage == Stage::Claiming);
+            let half_made = half_made.map(|place| self.local.swap_remove(place));
+            match self.examine(&key, half_made.as_ref()).await.tolerate(&[Code::Gone, Code::NotFound])? {
+                Some(Ok(thread)) => return Ok(Some(thread)),
+                // It comes up again in the list, and is counted then.
+                Some(Err(_)) if half_made.is_some() => {}
+                Some(Err(skip)) => self.skip(&skip),
+                None if half_made.is_some() && self.writes == Writes::Allowed => {
+                    self.worker.env.write(|tx| tx.delete_claim(&key))?
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn skip(&mut self, why: &Skip) {
+        *self.skipped.entry(why.code()).or_default() += 1;
+    }
+
+    /// Losers that all took the very next issue would all meet again there. So each passes over one for every loser
+    /// ahead of it, and after a second loss some more at random. What is passed over is tried last.
+    pub async fn spread_out(&mut self, rivals_ahead: usize) -> Result<()> {
+        self.skip(&Skip::Contested);
+        let scatter = self.worker.env.rng.borrow_mut().usize(..WIDEST_SPREAD.min(1 << (2 * self.losses.min(2))));
+        self.losses += 1;
+        for _ in 0..rivals_ahead.saturating_sub(1) + scatter {
+            let Some(number) = self.next_nominee().await? else { break };
+            self.passed_over.push_back(number);
+        }
+        Ok(())
+    }
+
+    pub fn nothing_left(&self) -> Error {
+        let counts: Vec<_> =
+            self.skipped.iter().map(|(why, count)| format!("{count} {}", why.replace('_', " "))).collect();
+        let why =
+            if counts.is_empty() { "no open issue matches".into() } else { format!("skipped: {}", counts.join(", ")) };
+        Error::new(Code::QueueEmpty, format!("nothing to claim in {} ({why})", self.rules.queue.repo))
+            .hint("There is no work now. Say so, and stop. `hermes issues list` shows why each issue is skipped.")
+    }
+
+    async fn next_nominee(&mut self) -> Result<Option<IssueNumber>> {
+        while self.nominees.is_empty() {
+            let Some((priority, cursor)) = self.lists.front_mut() else { break };
+            let priority = *priority;
+            let Some(page) = self.worker.github.more_issues(cursor).await? else {
+                self.lists.pop_front();
+                continue;
+            };
+            for issue in page.iter().filter(|issue| priority.is_none_or(|label| issue.has_label(label))) {
+                if self.seen.insert(issue.number) {
+                    match self.rules.screen(issue).or_else(|| self.is_ours(issue).then_some(Skip::Contested)) {
+                        Some(skip) => self.skip(&skip),
+                        None => self.nominees.push_back(issue.number),
+                    }
+                }
+            }
+        }
+        Ok(self.nominees.pop_front())
+    }
+
+    fn is_ours(&self, issue: &Issue) -> bool {
+        let now = self.worker.env.now();
+        let is_live =
+            |claim: &Claim| claim.stage == Stage::Leaving || claim.stage == Stage::Held && now < claim.expires_at;
+        self.local.iter().any(|claim| claim.issue.number == issue.number && is_live(claim))
+    }
+
+    async fn examine(&self, key: &IssueKey, half_made: Option<&Claim>) -> Result<Result<Thread, Skip>> {
+        let worker = self.worker;
+        let discussion = worker.discussion(key).await?;
+        if half_made.is_none() && discussion.is_claimed() {
+            return Ok(Err(Skip::Contested));
+        }
+        let thread = Thread { key: key.clone(), issue: worker.github.issue(key).await?, discussion };
+        let ours = half_made.map(|claim| &claim.nonce);
+        let skip = match self.rules.judge(&thread.issue, &thread.discussion.leases, ours) {
+            Some(skip) => Some(skip),
+            None => worker.vet(self.rules.queue, &thread.issue, &thread.discussion).await?,
+        };
+        if let Some(claim) = half_made.filter(|_| skip.is_some() && self.writes == Writes::Allowed) {
+            worker.withdraw(claim, &thread).await?;
+        }
+        Ok(skip.map_or(Ok(thread), Err))
+    }
+}
+
+impl Worker<'_> {
+    /// The checks that cost requests, for an issue that has passed the others.
+    pub(super) async fn vet(&self, queue: &Queue, issue: &Issue, discussion: &Discussion) -> Result<Option<Skip>> {
+        let last_handoff = discussion.own_markers().rfind(|(_, marker)| matches!(marker, Marker::Handoff { .. }));
+        if let Some((_, Marker::Handoff { action: Action::Review, pr: Some(pr), .. })) = last_handoff {
+            let is_open = match self.github.issue(&queue.repo.issue(pr)).await.tolerate(&[Code::NotFound, Code::Gone]) {
+                Err(error) if error.code == Code::Forbidden => true,
+                found => found?.is_some_and(|found| found.is_open()),
+            };
+            if is_open {
+                return Ok(Some(Skip::InReview(pr)));
+            }
+        }
+        self.distrust(queue, issue).await
+    }
+}

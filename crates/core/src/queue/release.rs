@@ -1,0 +1,84 @@
+//! `hermes issues release`: freeing a claim by hand.
+
+use super::holding::Target;
+use super::wording::{self, Ending};
+use super::{HandedOff, Worker, holding};
+use crate::error::{Code, Error, Result, Tolerate};
+use crate::marker::{Action, ClaimMarker, LeaseState, Marker};
+use crate::names::IssueKey;
+use crate::store::{Session, Stage};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Whose {
+    Ours,
+    Anyones,
+}
+
+impl Worker<'_> {
+    pub async fn release(&self, target: &Target, whose: Whose) -> Result<HandedOff> {
+        let _lock = self.lock().await?;
+        self.flush(None).await?;
+        let issue = self.env.read(|tx| target.resolve(tx, self.settings, &Session::default()))?;
+        match self.env.read(|tx| tx.claim(&issue))? {
+            Some(claim) if claim.stage == Stage::Held => {
+                match self.end_claim(&claim, Action::Release, wording::RELEASED_BY_HAND).await {
+                    Err(error) if error.code == Code::ClaimLost && whose == Whose::Anyones => {}
+                    released => return released,
+                }
+            }
+            Some(half_made) if half_made.stage == Stage::Claiming => {
+                self.withdraw(&half_made, &self.thread(&issue).await?).await?;
+                return self.released(issue, false, None);
+            }
+            _ if whose == Whose::Ours => {
+                return Err(Error::new(Code::NoClaim, format!("this profile does not hold {issue}"))
+                    .hint(format!("`hermes issues release {} --force` frees it whoever has it.", issue.number.0)));
+            }
+            _ => {}
+        }
+        self.force_release(target, issue).await
+    }
+
+    /// Posts a released claim of the next generation, which outranks the holder's without editing anyone's comment.
+    async fn force_release(&self, target: &Target, key: IssueKey) -> Result<HandedOff> {
+        let thread = self.thread(&key).await?;
+        let (queue, leases) = (self.queue_for(target, &thread)?, &thread.discussion.leases);
+        if leases.holder().is_none() && !thread.issue.has_label(&queue.in_progress_label) {
+            return self.released(key, true, None);
+        }
+        let mut leaving = leases.leftover_assignees();
+        leaving.push(self.github.me().await?.clone());
+        let leaving: Vec<_> = thread.issue.assignees().filter(|&login| leaving.contains(login)).cloned().collect();
+        self.github.unassign(&key, &leaving).await?;
+        self.github.remove_label(&key, &queue.in_progress_label).await?;
+        let marker = Marker::Claim(ClaimMarker {
+            nonce: self.env.nonce(),
+            generation: leases.next_generation(),
+            lease: queue.lease_seconds,
+            state: LeaseState::Released,
+            attempts: 0,
+            renewals: 0,
+        });
+        let text =
+            wording::handoff(&Ending::new(Action::Release, wording::RELEASED_BY_HAND), None, self.github.scrubber())?;
+        let posted = self.github.post_comment(&key, &text, &marker).await.tolerate(&[Code::Locked])?;
+        self.env.write(|tx| {
+            tx.claim(&key)?.map(|stuck| holding::lose(tx, &stuck, "it was released by hand")).transpose()
+        })?;
+        self.released(key, false, posted.map(|comment| comment.html_url))
+    }
+
+    fn released(&self, issue: IssueKey, deduped: bool, url: Option<String>) -> Result<HandedOff> {
+        let (action, tokens) = (Action::Release, self.env.read(|tx| tx.total(&issue))?);
+        Ok(HandedOff {
+            repo: issue.repo,
+            issue_number: issue.number,
+            action,
+            deduped,
+            state: action.state(),
+            url,
+            tokens,
+            warning: None,
+        })
+    }
+}

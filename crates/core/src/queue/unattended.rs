@@ -1,0 +1,129 @@
+//! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
+
+use super::acquire::Acquired;
+use super::discussion::Thread;
+use super::pick::{Picker, Writes};
+use super::{Skip, Worker, holding, wording};
+use crate::error::{Code, Result, Tolerate};
+use crate::marker::Action;
+use crate::names::{IssueNumber, SessionId};
+use crate::settings::Queue;
+use crate::store::{Claim, Stage, Tx};
+use crate::usage;
+
+/// Who asks for a tick.
+pub enum Runner {
+    /// The launcher of this cron job, whose earlier runs are therefore over.
+    Job(String),
+    Person,
+    /// Writes nothing.
+    Onlooker,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Task {
+    Resume(IssueNumber),
+    Claim(IssueNumber),
+}
+
+/// The claims of a queue that earlier cron runs left for this one.
+pub(super) fn left_for(tx: &Tx<'_>, queue: &Queue, run: &SessionId) -> Result<Vec<Claim>> {
+    let mut left = Vec::new();
+    for claim in tx.claims()? {
+        let is_unattended = claim.session.as_ref().is_none_or(SessionId::is_cron);
+        if run.is_cron()
+            && is_unattended
+            && claim.stage == Stage::Held
+            && claim.queue == queue.name
+            && holding::is_free_for(tx, &claim, run)?
+        {
+            left.push(claim);
+        }
+    }
+    Ok(left)
+}
+
+impl Worker<'_> {
+    /// One step of a Hermes queue. `None` leaves the model asleep.
+    pub async fn next_task(&self, queue: &Queue, runner: &Runner) -> Result<Option<Task>> {
+        let writes = if matches!(runner, Runner::Onlooker) { Writes::Forbidden } else { Writes::Allowed };
+        let mut _lock = None;
+        if writes == Writes::Allowed {
+            _lock = Some(self.lock().await?);
+            self.env.write(usage::tidy)?;
+            self.flush(None).await?;
+        }
+        let next_run = SessionId::next_run_of(if let Runner::Job(job) = runner { job } else { "?" });
+        for mut claim in self.env.read(|tx| left_for(tx, queue, &next_run))? {
+            if writes == Writes::Forbidden
+                || self.prepare_next_run(&mut claim).await.tolerate(&[Code::ClaimLost])?.flatten().is_some()
+            {
+                return Ok(Some(Task::Resume(claim.issue.number)));
+            }
+        }
+        let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
+        Ok(self.next_worth_trying(queue, &mut picker, writes).await?.map(|(thread, _)| Task::Claim(thread.key.number)))
+    }
+
+    /// Counts the run that ended without a handoff, and gives the issue if another run should have it.
+    pub(super) async fn prepare_next_run(&self, claim: &mut Claim) -> Result<Option<Thread>> {
+        self.env.write(|tx| {
+            let Some(run) = claim.session.clone().filter(SessionId::is_cron) else { return Ok(()) };
+            let is_attempt = !tx.session(&run)?.met_outage;
+            holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
+            tx.update_claim(claim, |claim| {
+                (claim.session, claim.attempts) = (None, claim.attempts + u32::from(is_attempt))
+            })
+        })?;
+        let (queue, thread) = (self.queue_of(claim), self.keep(claim).await?);
+        let (action, why) = if !thread.issue.is_open() {
+            (Action::Close, wording::CLOSED_MEANWHILE.to_owned())
+        } else if claim.attempts >= queue.max_attempts {
+            (Action::Block, wording::out_of_attempts(claim.attempts, &queue.paused_label))
+        } else if queue.repo == claim.issue.repo && self.distrust(queue, &thread.issue).await?.is_some() {
+            (Action::Block, wording::edited_by_outsider(&queue.paused_label))
+        } else {
+            return Ok(Some(thread));
+        };
+        self.end_claim(claim, action, &why).await.map(|_| None)
+    }
+
+    /// The picker's next issue that has attempts left, with the number used. It pauses those that have none.
+    pub(super) async fn next_worth_trying(
+        &self,
+        queue: &Queue,
+        picker: &mut Picker<'_>,
+        writes: Writes,
+    ) -> Result<Option<(Thread, u32)>> {
+        while let Some(mut thread) = picker.next().await? {
+            let attempts = self.attempts(queue, &thread).await?;
+            if attempts < queue.max_attempts {
+                return Ok(Some((thread, attempts)));
+            }
+            if writes == Writes::Allowed {
+                self.pause_exhausted(queue, &mut thread, attempts).await.tolerate(&[Code::Locked])?;
+            }
+            picker.skip(&Skip::Paused);
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn attempts(&self, queue: &Queue, thread: &Thread) -> Result<u32> {
+        let leases = &thread.discussion.leases;
+        let ours = self.env.read(|tx| tx.claim(&thread.key))?.filter(|claim| claim.stage == Stage::Claiming);
+        let attempts = leases.attempts(ours.as_ref().map(|claim| &claim.nonce));
+        let Some(last) = leases.leader().filter(|_| attempts > 0) else { return Ok(0) };
+        let timeline = self.github.timeline(&thread.key).await?;
+        let mut unpausings =
+            timeline.iter().filter(|event| event.is("unlabeled") && event.concerns(&queue.paused_label));
+        Ok(if unpausings.any(|event| event.created_at > Some(last.created_at)) { 0 } else { attempts })
+    }
+
+    /// Claims the issue first, so that of many workers only one says why it is paused.
+    pub(super) async fn pause_exhausted(&self, queue: &Queue, thread: &mut Thread, attempts: u32) -> Result<()> {
+        if let Acquired::Won { claim, .. } = self.acquire(queue, thread, attempts).await? {
+            self.end_claim(&claim, Action::Block, &wording::out_of_attempts(attempts, &queue.paused_label)).await?;
+        }
+        Ok(())
+    }
+}

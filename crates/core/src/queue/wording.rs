@@ -1,0 +1,69 @@
+//! Every comment that the queue posts.
+
+use crate::error::Result;
+use crate::marker::Action;
+use crate::names::{IssueNumber, Label, Login};
+use crate::text::{self, Post, Scrubber, code_span};
+use crate::tokens::Tokens;
+
+pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
+pub const TURN_FINISHED: &str = "Turn finished on this issue.";
+pub const CLOSED_MEANWHILE: &str = "the issue was closed while it was claimed.";
+pub const RELEASED_BY_HAND: &str = "freed by hand.";
+
+pub fn claim(status: Option<&Post>) -> Post {
+    Post::fixed(status.map_or_else(|| CLAIMED.to_owned(), |status| format!("{CLAIMED}\n\n{}", status.as_str())))
+}
+
+pub fn note(note: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    Post::around("Hermes: ", note, "", scrubber)
+}
+
+pub fn progress(sentence: &str, tokens: Tokens, scrubber: Scrubber<'_>) -> Result<Post> {
+    Post::around("Hermes: ", sentence, &format!(" · tokens {tokens}"), scrubber)
+}
+
+pub struct Ending<'a> {
+    pub action: Action,
+    pub summary: &'a str,
+    pub assignee: Option<&'a Login>,
+    pub pull_request: Option<IssueNumber>,
+}
+
+/// With no `tokens`, for a claim that was not this profile's.
+pub fn handoff(ending: &Ending<'_>, tokens: Option<Tokens>, scrubber: Scrubber<'_>) -> Result<Post> {
+    let what = match (ending.action, ending.assignee, ending.pull_request) {
+        (Action::Close, ..) => "closed".to_owned(),
+        (Action::Reassign, Some(login), _) => format!("reassigned to {login}"),
+        (Action::Review, _, Some(pr)) => format!("ready for review in {pr}"),
+        (Action::Block, ..) => "needs a human".to_owned(),
+        (Action::Release | Action::Reassign | Action::Review, ..) => "released back to the queue".to_owned(),
+    };
+    let tail = tokens.map(|tokens| format!(" · tokens {tokens}")).unwrap_or_default();
+    Post::around(&format!("Hermes: {what} — "), ending.summary, &tail, scrubber)
+}
+
+/// What a `block` comment asks for, without the words around it.
+pub fn question_in(comment: &str) -> &str {
+    let summary = comment.split_once(" — ").map_or(comment, |(_, summary)| summary);
+    summary.rsplit_once(" · tokens ").map_or(summary, |(summary, _)| summary)
+}
+
+pub fn out_of_attempts(attempts: u32, paused_label: &Label) -> String {
+    format!("{} did not finish this issue. {}", text::count(attempts, "unattended attempt"), to_resume(paused_label))
+}
+
+pub fn out_of_budget(budget: i64, paused_label: &Label) -> String {
+    format!("the budget of {budget} tokens is used up. {}", to_resume(paused_label))
+}
+
+pub fn edited_by_outsider(paused_label: &Label) -> String {
+    format!(
+        "its author has no write access, and its text lacks a maintainer's approval: apply the queue's label again. {}",
+        to_resume(paused_label)
+    )
+}
+
+fn to_resume(paused_label: &Label) -> String {
+    format!("Remove the label {} to start afresh.", code_span(paused_label.as_str()))
+}

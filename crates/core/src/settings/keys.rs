@@ -1,0 +1,57 @@
+//! Every setting, once. Defaults, `plugin.yaml` and the table in `docs/settings.md` all come from here.
+
+pub struct Key {
+    pub name: &'static str,
+    /// As Hermes's `config_schema` calls it.
+    pub kind: &'static str,
+    /// As a person would type it.
+    pub default: &'static str,
+    pub meaning: &'static str,
+}
+
+/// These hold for the whole profile: a named queue cannot override them.
+pub const TOP_LEVEL_ONLY: [&str; 3] = ["auth_method", "api_url", "queues"];
+
+const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
+    Key { name, kind, default, meaning }
+}
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("repo", "string", "", "The repository, as owner/name or its URL"),
+    key("auth_method", "string", "pat", "pat or oauth"),
+    key("api_url", "string", "https://api.github.com", "For GitHub Enterprise. HTTPS only, but for loopback"),
+    key("queue_label", "string", "", "Auto-pick takes only issues with this label, or with all of several"),
+    key("queue_assignee", "string", "", "Auto-pick takes only issues of this login; none means unassigned"),
+    key("in_progress_label", "string", "in-progress", "Added on claim, removed on handoff"),
+    key("paused_label", "string", "status: pipeline-paused", "An issue that carries it is left alone"),
+    key("priority_labels", "list", "", "Labels to take first, in order"),
+    key("trusted_authors", "list", "", "Logins trusted besides people with write access; * trusts everyone"),
+    key("progress_enabled", "boolean", "true", "Post a progress line after a turn"),
+    key("progress_include_reply", "boolean", "false", "Use the first line of the reply, scrubbed, up to 180 characters"),
+    key("progress_min_interval_seconds", "integer", "90", "Least gap between progress lines on an issue; 0 removes it"),
+    key("progress_style", "string", "comment", "comment adds a line each time; edit keeps the claim comment current"),
+    key("lease_seconds", "integer", "3600", "How long a silent claim holds; at least 5"),
+    key("claim_settle_seconds", "number", "2", "How long a claim waits for rivals to show; 0 to 30"),
+    key("token_budget", "integer", "0", "Tokens, in plus out, that one issue may use; 0 is no limit"),
+    key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
+    key("worker", "string", "hermes", "Who writes the code: hermes or copilot"),
+    key("queues", "object", "", "Named queues; each may override any key but auth_method and api_url"),
+    key("max_in_flight", "integer", "1", "Copilot: issues of the queue with Copilot at once"),
+    key("copilot_model", "string", "", "Copilot: the model to ask for; empty is GitHub's default"),
+    key("copilot_instructions", "string", "", "Copilot: sent with each assignment"),
+    key("base_branch", "string", "", "Copilot: the branch to start from; empty is the default branch"),
+    key("timeout_minutes", "integer", "90", "Copilot: longest wait, from the event that began the state"),
+    key("review", "string", "agent", "Copilot: who approves the head commit: agent, human or none"),
+    key("resolve_threads", "string", "bots", "Copilot: whose open threads are resolved to merge: bots, all or none"),
+    key("require_ci", "boolean", "true", "Copilot: with false, a commit that has no checks at all may merge"),
+    key("max_fix_rounds", "integer", "2", "Copilot: times it is asked to mend one pull request"),
+    key("merge_method", "string", "squash", "Copilot: squash, merge or rebase"),
+    key("ruleset_label", "string", "status: ruleset-blocked", "Copilot: pauses an issue that repository rules stop"),
+];
+
+/// The known name that `typed` was probably meant to be.
+pub fn nearest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    known.map(|name| (strsim::jaro_winkler(&typed, name), name)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}

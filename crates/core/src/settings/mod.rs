@@ -1,0 +1,153 @@
+//! The profile's settings. They are read on each call, so a change needs no restart.
+
+pub mod keys;
+mod queue;
+pub mod typed;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+pub use self::queue::*;
+use crate::error::{Code, Error, Result};
+use crate::names::{Repo, setting_path};
+use crate::text;
+
+pub const DEFAULT_QUEUE: &str = "default";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuthMethod {
+    Pat,
+    Oauth,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub auth_method: AuthMethod,
+    pub api_url: Url,
+    /// Never empty. Named queues in the order written, then `default` if it has a repository.
+    pub queues: Vec<Queue>,
+}
+
+impl Settings {
+    pub fn parse(raw: &Value) -> Result<Self> {
+        let top = mapping(raw, "")?;
+        let reader = Reader { top: &top, queue: None };
+        let mut queues = Vec::new();
+        for (name, overrides) in named_queues(&top)? {
+            let invalid = |key: &str, problem: &str| invalid(&format!("queues.{name}{key}"), problem);
+            if name.eq_ignore_ascii_case(DEFAULT_QUEUE) || name.trim().is_empty() || name.contains(char::is_control) {
+                return Err(invalid("", "needs another name: `default` is the top level, and a name is one line"));
+            }
+            if let Some(key) = keys::TOP_LEVEL_ONLY.iter().find(|&&key| overrides.contains_key(key)) {
+                return Err(invalid(&format!(".{key}"), "can be set only at the top level"));
+            }
+            queues
+                .push(Queue::read(&Reader { top: &top, queue: Some((&name, &overrides)) })?.ok_or_else(repo_not_set)?);
+        }
+        queues.extend(Queue::read(&reader)?);
+        if queues.is_empty() {
+            return Err(repo_not_set());
+        }
+        let auth_method = reader.get("auth_method", typed::choice)?;
+        Ok(Self { auth_method, api_url: reader.get("api_url", typed::api_url)?, queues })
+    }
+
+    /// The queue of this name. With no name: `default`, or else the only queue that there is.
+    pub fn queue(&self, name: Option<&str>) -> Result<&Queue> {
+        let wanted = name.map_or(DEFAULT_QUEUE, str::trim);
+        let found = self.queues.iter().find(|queue| queue.name == wanted);
+        let found = found.or_else(|| self.queues.iter().find(|queue| queue.name.eq_ignore_ascii_case(wanted)));
+        let problem = match (found, name, self.queues.as_slice()) {
+            (Some(queue), ..) | (None, None, [queue]) => return Ok(queue),
+            (None, None, _) => "several queues are set up, and none was named".to_owned(),
+            (None, Some(_), _) => format!("there is no queue named `{}`", text::line(wanted, 60)),
+        };
+        let names: Vec<_> = self.queues.iter().map(|queue| queue.name.as_str()).collect();
+        Err(Error::new(Code::InvalidArgument, problem).hint(format!("Give `queue` as one of: {}.", names.join(", "))))
+    }
+
+    /// The settings for work that is already under way, which outlives a renamed or removed queue.
+    pub fn queue_of_work(&self, name: &str) -> &Queue {
+        let last = &self.queues[self.queues.len() - 1];
+        self.queues.iter().find(|queue| queue.name == name).unwrap_or(last)
+    }
+
+    pub fn queues_of<'a>(&'a self, repo: &Repo) -> impl DoubleEndedIterator<Item = &'a Queue> {
+        self.queues.iter().filter(move |queue| queue.repo == *repo)
+    }
+}
+
+/// Each key that no setting has, with its nearest known one.
+pub fn unknown_keys(raw: &Value) -> Vec<(String, &'static str)> {
+    let top = mapping(raw, "").unwrap_or_default();
+    let named = named_queues(&top).unwrap_or_default();
+    let tables = named.iter().map(|(name, table)| (format!("queues.{name}."), table));
+    let known = || keys::KEYS.iter().map(|key| key.name);
+    let mut unknown = Vec::new();
+    for (prefix, table) in [(String::new(), &top)].into_iter().chain(tables) {
+        for key in table.keys().filter(|&key| !known().any(|name| name == key)) {
+            unknown.extend(keys::nearest(key, known()).map(|meant| (format!("{prefix}{key}"), meant)));
+        }
+    }
+    unknown
+}
+
+fn named_queues(top: &Map<String, Value>) -> Result<Vec<(String, Map<String, Value>)>> {
+    let queues = mapping(top.get("queues").unwrap_or(&Value::Null), "queues")?;
+    queues.iter().map(|(name, table)| Ok((name.clone(), mapping(table, &format!("queues.{name}"))?))).collect()
+}
+
+fn mapping(value: &Value, key: &str) -> Result<Map<String, Value>> {
+    let table = match value {
+        Value::Null => Some(Map::new()),
+        Value::Object(table) => Some(table.clone()),
+        Value::String(typed) if typed.trim().is_empty() => Some(Map::new()),
+        Value::String(typed) => serde_json::from_str(typed).ok(),
+        _ => None,
+    };
+    table.ok_or_else(|| invalid(key, "must be a mapping of names to values"))
+}
+
+fn repo_not_set() -> Error {
+    Error::new(Code::RepoNotSet, format!("set {}", setting_path("repo")))
+        .hint("Run `hermes issues setup --repo OWNER/NAME`.")
+}
+
+fn invalid(key: &str, problem: &str) -> Error {
+    let path = text::line(setting_path(key).trim_end_matches('.'), 200);
+    Error::new(Code::InvalidSetting, format!("{path} {problem}"))
+        .hint(format!("Correct it in Hermes's config.yaml, or run `hermes config set {path} VALUE`."))
+}
+
+/// Looks a key up in a named queue, then at the top level, then in the defaults.
+struct Reader<'a> {
+    top: &'a Map<String, Value>,
+    queue: Option<(&'a str, &'a Map<String, Value>)>,
+}
+
+impl Reader<'_> {
+    fn get<T>(&self, key: &str, read: impl Fn(&Value) -> typed::Read<T>) -> Result<T> {
+        let default = keys::KEYS.iter().find(|known| known.name == key).expect("every key is in the table").default;
+        // Blank means "not set", except where blank is itself a value, such as no label.
+        let is_set = |value: &&Value| match value {
+            Value::String(typed) => default.is_empty() || !typed.trim().is_empty(),
+            other => !other.is_null(),
+        };
+        let own = self.queue.and_then(|(_, table)| table.get(key)).filter(is_set);
+        let default = Value::from(default);
+        let value = own.or_else(|| self.top.get(key).filter(is_set)).unwrap_or(&default);
+        read(value).map_err(|expected| {
+            let path = if own.is_some() { self.path(key) } else { key.to_owned() };
+            invalid(&path, &format!("must be {expected}, not {}", text::quote(value)))
+        })
+    }
+
+    fn path(&self, key: &str) -> String {
+        self.queue.map_or_else(|| key.to_owned(), |(name, _)| format!("queues.{name}.{key}"))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,170 @@
+//! The settings of one queue.
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{DEFAULT_QUEUE, Reader, invalid, typed};
+use crate::error::Result;
+use crate::names::{Label, Login, Repo};
+
+const YEAR_SECONDS: u32 = 365 * 24 * 3600;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queue {
+    pub name: String,
+    pub repo: Repo,
+    pub filter: Filter,
+    pub in_progress_label: Label,
+    pub paused_label: Label,
+    pub priority_labels: Vec<Label>,
+    pub trusted_authors: Authors,
+    pub progress: Progress,
+    pub lease_seconds: u32,
+    pub settle: SignedDuration,
+    pub token_budget: Option<i64>,
+    pub max_attempts: u32,
+    pub worker: WorkerKind,
+    pub pipeline: Pipeline,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Filter {
+    pub labels: Vec<Label>,
+    pub assignee: AssigneeFilter,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AssigneeFilter {
+    Anyone,
+    Nobody,
+    Login(Login),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Authors {
+    Everyone,
+    Listed(Vec<Login>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub enabled: bool,
+    pub include_reply: bool,
+    pub min_interval: SignedDuration,
+    pub style: ProgressStyle,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pipeline {
+    pub max_in_flight: u32,
+    pub model: String,
+    pub instructions: String,
+    pub base_branch: String,
+    pub timeout: SignedDuration,
+    pub review: Reviewer,
+    pub resolve_threads: ResolveThreads,
+    pub require_ci: bool,
+    pub max_fix_rounds: u32,
+    pub merge_method: MergeMethod,
+    pub ruleset_label: Label,
+}
+
+macro_rules! choices {
+    ($($name:ident { $($variant:ident),+ })+) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name { $($variant),+ }
+    )+};
+}
+
+choices! {
+    ProgressStyle { Comment, Edit }
+    WorkerKind { Hermes, Copilot }
+    Reviewer { Agent, Human, None }
+    ResolveThreads { Bots, All, None }
+    MergeMethod { Squash, Merge, Rebase }
+}
+
+impl Queue {
+    /// `None` while no repository is set.
+    pub(super) fn read(from: &Reader<'_>) -> Result<Option<Self>> {
+        let Some(repo) = from.get("repo", typed::repo)? else { return Ok(None) };
+        let whole =
+            |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::whole(value, range.clone()));
+        let queue = Self {
+            name: from.queue.map_or(DEFAULT_QUEUE, |(name, _)| name).to_owned(),
+            repo,
+            filter: Filter {
+                labels: from.get("queue_label", typed::labels)?,
+                assignee: from.get("queue_assignee", AssigneeFilter::read)?,
+            },
+            in_progress_label: from.get("in_progress_label", typed::label)?,
+            paused_label: from.get("paused_label", typed::label)?,
+            priority_labels: from.get("priority_labels", typed::labels)?,
+            trusted_authors: from.get("trusted_authors", Authors::read)?,
+            progress: Progress {
+                enabled: from.get("progress_enabled", typed::flag)?,
+                include_reply: from.get("progress_include_reply", typed::flag)?,
+                min_interval: SignedDuration::from_secs(
+                    whole("progress_min_interval_seconds", 0..=YEAR_SECONDS)?.into(),
+                ),
+                style: from.get("progress_style", typed::choice)?,
+            },
+            lease_seconds: whole("lease_seconds", 5..=YEAR_SECONDS)?,
+            settle: SignedDuration::from_secs_f64(from.get("claim_settle_seconds", |v| typed::number(v, 0.0..=30.0))?),
+            token_budget: Some(whole("token_budget", 0..=u32::MAX)?.into()).filter(|&budget| budget > 0),
+            max_attempts: whole("max_attempts", 1..=1000)?,
+            worker: from.get("worker", typed::choice)?,
+            pipeline: Pipeline {
+                max_in_flight: whole("max_in_flight", 1..=100)?,
+                model: from.get("copilot_model", typed::text)?,
+                instructions: from.get("copilot_instructions", typed::text)?,
+                base_branch: from.get("base_branch", typed::text)?,
+                timeout: SignedDuration::from_mins(whole("timeout_minutes", 1..=YEAR_SECONDS / 60)?.into()),
+                review: from.get("review", typed::choice)?,
+                resolve_threads: from.get("resolve_threads", typed::choice)?,
+                require_ci: from.get("require_ci", typed::flag)?,
+                max_fix_rounds: whole("max_fix_rounds", 0..=100)?,
+                merge_method: from.get("merge_method", typed::choice)?,
+                ruleset_label: from.get("ruleset_label", typed::label)?,
+            },
+        };
+        if queue.worker == WorkerKind::Copilot && queue.filter.labels.is_empty() {
+            return Err(invalid(&from.path("queue_label"), "must be set, or Copilot would be given every issue"));
+        }
+        if queue.in_progress_label == queue.paused_label || queue.filter.labels.contains(&queue.in_progress_label) {
+            return Err(invalid(&from.path("in_progress_label"), "must differ from paused_label and queue_label"));
+        }
+        Ok(Some(queue))
+    }
+
+    pub fn cron_job_name(&self) -> String {
+        cron_job_name(&self.name)
+    }
+}
+
+pub fn cron_job_name(queue: &str) -> String {
+    format!("issues-{queue}")
+}
+
+impl AssigneeFilter {
+    pub fn read(value: &Value) -> typed::Read<Self> {
+        match typed::text(value)?.to_lowercase().as_str() {
+            "" => Ok(Self::Anyone),
+            "none" => Ok(Self::Nobody),
+            _ => typed::login(value).map(Self::Login).map_err(|_| "a GitHub login, or none".into()),
+        }
+    }
+}
+
+impl Authors {
+    fn read(value: &Value) -> typed::Read<Self> {
+        let names = typed::list(value)?;
+        if names.iter().any(|name| name == "*") {
+            return Ok(Self::Everyone);
+        }
+        let logins = names.iter().flat_map(|name| name.split_whitespace()).map(Login::parse).collect::<Option<_>>();
+        logins.map(Self::Listed).ok_or_else(|| "GitHub logins, or *".into())
+    }
+}

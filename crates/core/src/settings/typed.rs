@@ -1,0 +1,112 @@
+//! Values as people and models really type them. Each reader fails with what it expected.
+
+use std::ops::RangeInclusive;
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde_json::Value;
+use url::{Host, Url};
+
+use crate::names::{Label, Login, Repo};
+
+pub type Read<T> = Result<T, String>;
+
+const LABEL_LIMIT: usize = 50;
+
+pub fn text(value: &Value) -> Read<String> {
+    match value {
+        Value::String(text) => Ok(text.trim().to_owned()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err("text".into()),
+    }
+}
+
+pub fn flag(value: &Value) -> Read<bool> {
+    match text(value).unwrap_or_default().to_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "no" | "n" | "off" | "0" => Ok(false),
+        _ => Err("true or false".into()),
+    }
+}
+
+pub fn number(value: &Value, range: RangeInclusive<f64>) -> Read<f64> {
+    let typed = text(value).unwrap_or_default();
+    // "10,000" is ten thousand, but "1,5" could be a fraction.
+    let grouped = !typed.starts_with("0,") && typed.split(',').skip(1).all(|group| group.len() == 3);
+    let number = typed.replace([',', '_'], "").parse().ok().filter(|number| grouped && range.contains(number));
+    number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+}
+
+pub fn whole(value: &Value, range: RangeInclusive<u32>) -> Read<u32> {
+    let (least, most) = range.into_inner();
+    // "10.000" is ten in one country and ten thousand in the next.
+    let ambiguous = value.as_str().and_then(|text| text.split_once('.')).is_some_and(|(_, rest)| rest.len() == 3);
+    let number = number(value, f64::from(least)..=f64::from(most)).ok().filter(|n| n.fract() == 0.0 && !ambiguous);
+    number.map(|number| number as u32).ok_or_else(|| format!("a whole number from {least} to {most}"))
+}
+
+/// A variant of `T`, in any letter case.
+pub fn choice<T: DeserializeOwned>(value: &Value) -> Read<T> {
+    let word = text(value)?.to_lowercase();
+    T::deserialize(word.into_deserializer()).map_err(|error: serde::de::value::Error| {
+        error.to_string().rsplit("expected ").next().unwrap_or_default().to_owned()
+    })
+}
+
+pub fn list(value: &Value) -> Read<Vec<String>> {
+    let items = match value {
+        Value::Array(items) => items.iter().map(text).collect::<Read<Vec<_>>>().map_err(|_| "a list of names")?,
+        single => {
+            let typed = text(single).map_err(|_| "a list, or names with commas between them")?;
+            // `hermes config set` stores a typed list as text.
+            match typed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|inner| !inner.contains(']')) {
+                Some(inner) => inner.split(',').map(|item| item.trim().trim_matches(['"', '\'']).into()).collect(),
+                None => typed.split(',').map(|item| item.trim().into()).collect(),
+            }
+        }
+    };
+    Ok(items.into_iter().filter(|item: &String| !item.is_empty()).collect())
+}
+
+pub fn label(value: &Value) -> Read<Label> {
+    let name = text(value)?;
+    let fits = (1..=LABEL_LIMIT).contains(&name.chars().count()) && !name.contains(char::is_control);
+    // As a path segment, a name of dots would climb out of the URL.
+    let named = fits && name != "." && name != "..";
+    named.then(|| Label::new(name)).ok_or_else(|| format!("a label of 1 to {LABEL_LIMIT} characters"))
+}
+
+pub fn labels(value: &Value) -> Read<Vec<Label>> {
+    list(value)?.into_iter().map(|name| label(&name.into())).collect()
+}
+
+pub fn login(value: &Value) -> Read<Login> {
+    Login::parse(&text(value)?).ok_or_else(|| "a GitHub login".into())
+}
+
+pub fn repo(value: &Value) -> Read<Option<Repo>> {
+    let typed = text(value)?;
+    if typed.is_empty() {
+        return Ok(None);
+    }
+    Repo::parse(&typed).map(Some).ok_or_else(|| "owner/name, or the repository's URL".into())
+}
+
+pub fn api_url(value: &Value) -> Read<Url> {
+    let typed = text(value)?;
+    let typed = if typed.contains("://") { typed } else { format!("https://{typed}") };
+    let url = Url::parse(typed.trim_end_matches('/')).map_err(|_| "a URL")?;
+    let loopback = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    let plain =
+        url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none();
+    let safe = url.scheme() == "https" || url.scheme() == "http" && loopback;
+    if safe && plain {
+        Ok(url)
+    } else {
+        Err("an https:// URL with no login or query (http:// only on loopback)".into())
+    }
+}

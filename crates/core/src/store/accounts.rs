@@ -1,0 +1,138 @@
+//! Tokens and time per issue. These outlive claims.
+
+use jiff::Timestamp;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::Tx;
+use super::columns::{self, Json};
+use crate::error::Result;
+use crate::names::{IssueKey, SessionId, digest};
+use crate::text;
+use crate::tokens::Tokens;
+
+/// Hermes repeats a request's id at once if at all, so the newest few thousand are memory enough.
+const REQUESTS_REMEMBERED: i64 = 5000;
+const FORGET_EVERY: i64 = 250;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    pub title: String,
+    pub queue: Option<String>,
+    /// How the last claim ended.
+    pub outcome: Option<String>,
+    /// Over all claims that have ended.
+    pub held_seconds: i64,
+    /// The part of the total that GitHub is known to show.
+    pub reported: Tokens,
+    pub last_line_at: Option<Timestamp>,
+    /// A digest, since the sentence may be the model's.
+    pub last_sentence: Option<String>,
+    /// The total at which the current budget began.
+    pub budget_base: i64,
+    pub budget_warned: bool,
+    /// The issue was paused, so whoever claims it next has had a person's go-ahead.
+    pub fresh_budget_due: bool,
+}
+
+impl Account {
+    /// Fit to show: the Python plugin stored titles as they came.
+    pub fn title(&self) -> String {
+        text::title(&self.title)
+    }
+
+    /// Never goes back: a lost line can be found after a handoff has reported more.
+    pub fn report_up_to(&mut self, total: Tokens) {
+        if total.total() > self.reported.total() {
+            self.reported = total;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Spend {
+    pub model: String,
+    #[serde(flatten)]
+    pub tokens: Tokens,
+    /// The part of the tokens in that the provider's cache served.
+    pub cached: i64,
+}
+
+/// One response of a model.
+#[derive(Clone, Debug)]
+pub struct ModelCall {
+    pub session: SessionId,
+    pub turn: Option<String>,
+    pub request: Option<String>,
+    pub spend: Spend,
+}
+
+pub struct UsageRow {
+    pub issue: IssueKey,
+    pub spend: Spend,
+}
+
+fn spend(row: &Row<'_>, first: usize) -> rusqlite::Result<Spend> {
+    let tokens = Tokens { input: row.get(first + 1)?, output: row.get(first + 2)? };
+    Ok(Spend { model: row.get(first)?, tokens, cached: row.get(first + 3)? })
+}
+
+impl Tx<'_> {
+    pub fn account(&self, issue: &IssueKey) -> Result<Account> {
+        let sql = "SELECT record FROM accounts WHERE repo = ?1 AND number = ?2";
+        Ok(self.one(sql, columns::issue_params(issue), |row| columns::json(row, 0))?.unwrap_or_default())
+    }
+
+    pub fn update_account(&self, issue: &IssueKey, change: impl FnOnce(&mut Account)) -> Result<()> {
+        let mut account = self.account(issue)?;
+        change(&mut account);
+        self.run("REPLACE INTO accounts VALUES (?1, ?2, ?3)", (issue.repo.as_str(), issue.number.0, Json(account)))
+            .map(drop)
+    }
+
+    pub fn accounts(&self) -> Result<Vec<(IssueKey, Account)>> {
+        self.all("SELECT * FROM accounts", [], |row| Ok((columns::issue(row)?, columns::json(row, 2)?)))
+    }
+
+    pub fn total(&self, issue: &IssueKey) -> Result<Tokens> {
+        let sql = "SELECT coalesce(sum(input), 0), coalesce(sum(output), 0) FROM usage WHERE repo = ?1 AND number = ?2";
+        let total =
+            self.one(sql, columns::issue_params(issue), |row| Ok(Tokens { input: row.get(0)?, output: row.get(1)? }));
+        Ok(total?.unwrap_or_default())
+    }
+
+    pub fn usage(&self) -> Result<Vec<UsageRow>> {
+        self.all("SELECT * FROM usage", [], |row| Ok(UsageRow { issue: columns::issue(row)?, spend: spend(row, 2)? }))
+    }
+
+    pub fn charge_issue(&self, issue: &IssueKey, spend: &Spend) -> Result<()> {
+        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT DO UPDATE SET input = input + ?4, output = output + ?5, cached = cached + ?6";
+        let Spend { model, tokens, cached } = spend;
+        self.run(sql, (issue.repo.as_str(), issue.number.0, model, tokens.input, tokens.output, cached)).map(drop)
+    }
+
+    /// Keeps tokens whose issue the rest of the turn will decide.
+    pub fn charge_turn(&self, session: &SessionId, spend: &Spend) -> Result<()> {
+        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5";
+        let Spend { model, tokens, cached } = spend;
+        self.run(sql, (session.as_str(), model, tokens.input, tokens.output, cached)).map(drop)
+    }
+
+    pub fn take_turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
+        let sql = "DELETE FROM turn_usage WHERE session = ?1 RETURNING model, input, output, cached";
+        self.all(sql, [session.as_str()], |row| spend(row, 0))
+    }
+
+    /// False if the request was counted before.
+    pub fn count_request(&self, id: &str) -> Result<bool> {
+        let is_new = self.run("INSERT OR IGNORE INTO counted_requests (digest) VALUES (?1)", [digest(&[id])])? == 1;
+        let newest = self.connection.last_insert_rowid();
+        if is_new && newest % FORGET_EVERY == 0 {
+            self.run("DELETE FROM counted_requests WHERE seq <= ?1", [newest - REQUESTS_REMEMBERED])?;
+        }
+        Ok(is_new)
+    }
+}

@@ -1,0 +1,142 @@
+//! The claims that this profile holds, or is getting or giving up.
+
+use jiff::Timestamp;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Row, params};
+
+use super::Tx;
+use super::columns::{self, Json, Time};
+use crate::error::Result;
+use crate::names::{CommentId, IssueKey, Label, Nonce, SessionId};
+use crate::text::Post;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The election or the labelling is unfinished, and no session has been told anything.
+    Claiming,
+    Held,
+    /// A handoff is recorded and not yet through.
+    Leaving,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Claiming => "claiming",
+            Self::Held => "held",
+            Self::Leaving => "leaving",
+        }
+    }
+}
+
+impl FromSql for Stage {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let stored = value.as_str()?;
+        let stages = [Self::Claiming, Self::Held, Self::Leaving];
+        stages.into_iter().find(|stage| stage.as_str() == stored).ok_or(FromSqlError::InvalidType)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub issue: IssueKey,
+    pub queue: String,
+    pub stage: Stage,
+    /// `None` while claiming, and between two runs of a cron job.
+    pub session: Option<SessionId>,
+    pub bound_at: Timestamp,
+    pub claimed_at: Timestamp,
+    pub nonce: Nonce,
+    /// The in-progress label that we added, whatever the setting says now. The Python plugin did not record it.
+    pub label: Option<Label>,
+    /// The comment that won the election.
+    pub comment: Option<CommentId>,
+    pub attempts: u32,
+    pub looked_at: Timestamp,
+    pub renew_at: Timestamp,
+    /// Our own early estimate; only GitHub's clock decides.
+    pub expires_at: Timestamp,
+    /// The line that `progress_style: edit` keeps in the claim comment.
+    pub status: Option<Post>,
+}
+
+impl Claim {
+    pub fn seconds_held(&self, now: Timestamp) -> i64 {
+        now.duration_since(self.claimed_at).as_secs().max(0)
+    }
+}
+
+fn read(row: &Row<'_>) -> rusqlite::Result<Claim> {
+    Ok(Claim {
+        issue: columns::issue(row)?,
+        queue: row.get(2)?,
+        stage: row.get(3)?,
+        session: row.get::<_, Option<String>>(4)?.map(SessionId::new),
+        bound_at: columns::time(row, 5)?,
+        claimed_at: columns::time(row, 6)?,
+        nonce: Nonce::new(row.get::<_, String>(7)?),
+        label: row.get::<_, Option<String>>(8)?.map(Label::new),
+        comment: row.get::<_, Option<i64>>(9)?.map(CommentId),
+        attempts: row.get(10)?,
+        looked_at: columns::time(row, 11)?,
+        renew_at: columns::time(row, 12)?,
+        expires_at: columns::time(row, 13)?,
+        status: row.get::<_, Option<Json<Post>>>(14)?.map(|json| json.0),
+    })
+}
+
+impl Tx<'_> {
+    pub fn claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
+        self.one("SELECT * FROM claims WHERE repo = ?1 AND number = ?2", columns::issue_params(issue), read)
+    }
+
+    /// Oldest first.
+    pub fn claims(&self) -> Result<Vec<Claim>> {
+        self.all("SELECT * FROM claims ORDER BY claimed_at", [], read)
+    }
+
+    /// What a session holds, its current claim first.
+    pub fn claims_held_by(&self, session: &SessionId) -> Result<Vec<Claim>> {
+        self.all(
+            "SELECT * FROM claims WHERE session = ?1 AND stage = 'held' ORDER BY bound_at DESC",
+            [session.as_str()],
+            read,
+        )
+    }
+
+    pub fn save_claim(&self, claim: &Claim) -> Result<()> {
+        let values = params![
+            claim.issue.repo.as_str(),
+            claim.issue.number.0,
+            claim.queue,
+            claim.stage.as_str(),
+            claim.session.as_ref().map(SessionId::as_str),
+            Time(claim.bound_at),
+            Time(claim.claimed_at),
+            claim.nonce.as_str(),
+            claim.label.as_ref().map(Label::as_str),
+            claim.comment.map(|comment| comment.0),
+            claim.attempts,
+            Time(claim.looked_at),
+            Time(claim.renew_at),
+            Time(claim.expires_at),
+            claim.status.as_ref().map(Json),
+        ];
+        self.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+    }
+
+    /// Changes the stored row, not a copy read before some request, and brings `claim` up to date with it.
+    pub fn update_claim(&self, claim: &mut Claim, change: impl FnOnce(&mut Claim)) -> Result<()> {
+        let stored = self.claim(&claim.issue)?.filter(|stored| stored.nonce == claim.nonce);
+        let is_stored = stored.is_some();
+        if let Some(stored) = stored {
+            *claim = stored;
+        }
+        change(claim);
+        if is_stored { self.save_claim(claim) } else { Ok(()) }
+    }
+
+    pub fn delete_claim(&self, issue: &IssueKey) -> Result<()> {
+        self.run("DELETE FROM claims WHERE repo = ?1 AND number = ?2", columns::issue_params(issue)).map(drop)
+    }
+}

@@ -1,0 +1,169 @@
+//! `data.db`: what only this profile knows. Who holds an issue is GitHub's to say; no credential and none of the
+//! conversation is kept here.
+//!
+//! A transaction is a plain closure, so none can stay open across a request to GitHub.
+
+mod accounts;
+mod cache;
+mod claims;
+mod columns;
+mod open;
+mod outbox;
+mod sessions;
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+
+pub use self::accounts::{Account, ModelCall, Spend};
+pub use self::claims::{Claim, Stage};
+pub use self::outbox::{Handoff, Purpose, Write, WriteRecord};
+pub use self::sessions::{Loss, Session};
+use crate::error::Result;
+
+/// How long finished writes and idle sessions are remembered.
+const MEMORY: SignedDuration = SignedDuration::from_hours(14 * 24);
+
+/// The open databases of a process, by data folder.
+#[derive(Default)]
+pub struct Stores(Mutex<HashMap<PathBuf, Arc<Store>>>);
+
+impl Stores {
+    /// The file is opened on first use, so a call that needs no database cannot fail on one.
+    pub fn of(&self, folder: &Path) -> Arc<Store> {
+        let new =
+            || Arc::new(Store { file: folder.join("data.db"), open: Mutex::default(), unsaved: Mutex::default() });
+        Arc::clone(unpoisoned(&self.0).entry(folder.to_owned()).or_insert_with(new))
+    }
+}
+
+pub struct Store {
+    file: PathBuf,
+    open: Mutex<Option<Opened>>,
+    /// Model calls that a busy or full database would not take; they go in with the next one.
+    unsaved: Mutex<Vec<ModelCall>>,
+}
+
+struct Opened {
+    connection: Connection,
+    created: Option<SystemTime>,
+}
+
+/// Held until dropped, or until the process dies.
+pub struct Lock(#[expect(dead_code, reason = "closing the file frees the lock")] File);
+
+impl Store {
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    pub fn read<T>(&self, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact("BEGIN", now, work)
+    }
+
+    pub fn write<T>(&self, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.transact("BEGIN IMMEDIATE", now, work)
+    }
+
+    pub fn unsaved(&self) -> MutexGuard<'_, Vec<ModelCall>> {
+        unpoisoned(&self.unsaved)
+    }
+
+    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let file = open::lock_file(&self.file, name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(open::unwritable(&self.file, &cause)),
+        }
+    }
+
+    fn transact<T>(&self, begin: &str, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        let mut slot = unpoisoned(&self.open);
+        // A file that was deleted or replaced under us would swallow every later write.
+        let created = || self.file.metadata().map(|file| file.created().ok());
+        // Taken out of its slot, the connection closes and rolls back if `work` panics.
+        let opened = match slot.take().filter(|opened| created().is_ok_and(|time| time == opened.created)) {
+            Some(opened) => opened,
+            None => Opened { connection: open::connect(&self.file)?, created: created().ok().flatten() },
+        };
+        let tx = Tx { connection: &opened.connection, file: &self.file, now };
+        let result = tx.run(begin, []).and_then(|_| work(&tx)).and_then(|value| tx.run("COMMIT", []).map(|_| value));
+        if opened.connection.is_autocommit() || tx.run("ROLLBACK", []).is_ok() {
+            *slot = Some(opened);
+        }
+        result
+    }
+}
+
+fn unpoisoned<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One transaction, at one moment.
+pub struct Tx<'a> {
+    connection: &'a Connection,
+    file: &'a Path,
+    pub now: Timestamp,
+}
+
+impl Tx<'_> {
+    /// Forgets old bookkeeping. Totals per issue stay.
+    pub fn prune(&self) -> Result<()> {
+        let (now, old) = (columns::Time(self.now), columns::Time(self.now - MEMORY));
+        self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
+        self.run(
+            "DELETE FROM writes WHERE done_at < ?1 AND (repo, number) NOT IN (SELECT repo, number FROM claims)",
+            [old],
+        )?;
+        self.run(
+            "DELETE FROM sessions WHERE active_at < ?1
+             AND id NOT IN (SELECT session FROM claims WHERE session IS NOT NULL UNION SELECT session FROM turn_usage)",
+            [old],
+        )?;
+        Ok(())
+    }
+
+    /// SQLite's own check of every page.
+    pub fn check_integrity(&self) -> Result<()> {
+        match self.one("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+            Some(report) if report != "ok" => Err(open::corrupt(self.file, &report)),
+            _ => Ok(()),
+        }
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        self.explained(self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(params)))
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        self.explained(
+            self.connection.prepare_cached(sql).and_then(|mut query| query.query_row(params, read).optional()),
+        )
+    }
+
+    fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.explained(
+            self.connection.prepare_cached(sql).and_then(|mut query| query.query_map(params, read)?.collect()),
+        )
+    }
+
+    fn explained<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        result.map_err(|cause| open::explain(self.file, &cause))
+    }
+}

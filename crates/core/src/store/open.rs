@@ -1,0 +1,71 @@
+//! Opening and migrating the file, and saying what is wrong when that fails. A file that cannot be understood is
+//! never written to.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+use rusqlite_migration::{M, Migrations};
+
+use crate::error::{Code, Error, Result};
+
+/// A released migration never changes: add one.
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql"))];
+/// Short, because a model call waits on it.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub fn connect(file: &Path) -> Result<Connection> {
+    // Two first calls at once would both find the migration undone.
+    let opening = lock_file(file, "open")?;
+    opening.lock().map_err(|cause| unwritable(file, &cause))?;
+    let sql = |cause: rusqlite::Error| explain(file, &cause);
+    let mut connection = Connection::open(file).map_err(sql)?;
+    connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(sql)?;
+    if version as usize > MIGRATIONS.len() {
+        let message = format!("{} has format {version}, from a newer version of this plugin", file.display());
+        return Err(Error::new(Code::DatabaseTooNew, message).hint(
+            "It was left untouched. Run `hermes plugins update hermes-issue-orchestrator`, then `hermes issues setup`.",
+        ));
+    }
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(|cause| match cause {
+        rusqlite_migration::Error::RusqliteError { err, .. } => sql(err),
+        other => corrupt(file, &other),
+    })?;
+    // A commit then survives the death of the process without waiting for the disk.
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;").map_err(sql)?;
+    Ok(connection)
+}
+
+/// Locks live in files of their own: closing any handle on the database would drop SQLite's locks.
+pub fn lock_file(database: &Path, name: &str) -> Result<File> {
+    let folder = database.with_file_name("locks");
+    fs::create_dir_all(&folder)
+        .and_then(|()| File::create(folder.join(name)))
+        .map_err(|cause| unwritable(database, &cause))
+}
+
+pub fn explain(file: &Path, cause: &rusqlite::Error) -> Error {
+    use ErrorCode::*;
+    match cause.sqlite_error_code() {
+        Some(DatabaseBusy | DatabaseLocked) => Error::new(Code::Busy, format!("{} is busy", file.display()))
+            .hint("Try again. If it lasts, close the other program that has the file open."),
+        Some(ReadOnly | CannotOpen | PermissionDenied | DiskFull | SystemIoFailure) => unwritable(file, cause),
+        _ => corrupt(file, cause),
+    }
+}
+
+pub fn unwritable(file: &Path, cause: &dyn Display) -> Error {
+    Error::new(Code::DatabaseUnwritable, format!("cannot write {}: {cause}", file.display()))
+        .hint("Give Hermes's user write access to the file and its folder, and check that the disk has room.")
+}
+
+pub fn corrupt(file: &Path, cause: &dyn Display) -> Error {
+    Error::new(Code::DatabaseCorrupt, format!("{} is corrupt: {cause}", file.display())).hint(
+        "It was left untouched. Stop Hermes, then restore it from a backup or move it aside. \
+         Without it, token totals start again and this profile's claims expire.",
+    )
+}

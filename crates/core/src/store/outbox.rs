@@ -1,0 +1,115 @@
+//! Writes to GitHub, recorded before they are sent.
+
+use jiff::Timestamp;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::Tx;
+use super::columns::{self, Json, Time};
+use crate::error::Result;
+use crate::marker::{Action, Marker};
+use crate::names::{IssueKey, Login, Nonce, SessionId};
+use crate::text::Post;
+use crate::tokens::Tokens;
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub id: i64,
+    pub issue: IssueKey,
+    pub record: WriteRecord,
+    pub done_at: Option<Timestamp>,
+    /// It was sent more than once, so the thread is read again at this time for a copy that showed late.
+    pub recheck_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteRecord {
+    pub purpose: Purpose,
+    pub queue: String,
+    /// The claim that it was made under, and that must still hold when it is sent.
+    pub claim: Option<Nonce>,
+    /// Who is told if it has to be dropped.
+    pub session: SessionId,
+    /// The same for a repeat of the same request.
+    pub digest: String,
+    /// Forgotten once it is on GitHub.
+    pub text: Option<Post>,
+    pub marker: Marker,
+    /// When it last went out without our learning what became of it.
+    pub tried_at: Option<Timestamp>,
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Purpose {
+    Note,
+    /// Never sent again as it is: its tokens join the next line. So it is stored as done from the start.
+    Progress {
+        sentence: String,
+    },
+    Handoff(Handoff),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handoff {
+    pub action: Action,
+    pub assignee: Option<Login>,
+    pub tokens: Tokens,
+    /// For the released claim marker.
+    pub attempts: u32,
+}
+
+fn read(row: &Row<'_>) -> rusqlite::Result<Write> {
+    let time = |column| row.get::<_, Option<Time>>(column).map(|time| time.map(|time| time.0));
+    Ok(Write {
+        issue: columns::issue(row)?,
+        id: row.get(2)?,
+        record: columns::json(row, 3)?,
+        done_at: time(4)?,
+        recheck_at: time(5)?,
+    })
+}
+
+impl Tx<'_> {
+    pub fn add_write(&self, issue: &IssueKey, record: WriteRecord) -> Result<Write> {
+        let sql = "INSERT INTO writes (repo, number, record) VALUES (?1, ?2, ?3)";
+        self.run(sql, (issue.repo.as_str(), issue.number.0, Json(&record)))?;
+        Ok(Write {
+            id: self.connection.last_insert_rowid(),
+            issue: issue.clone(),
+            record,
+            done_at: None,
+            recheck_at: None,
+        })
+    }
+
+    pub fn save_write(&self, write: &Write) -> Result<()> {
+        let sql = "UPDATE writes SET record = ?2, done_at = ?3, recheck_at = ?4 WHERE id = ?1";
+        self.run(sql, (write.id, Json(&write.record), write.done_at.map(Time), write.recheck_at.map(Time))).map(drop)
+    }
+
+    pub fn finish_write(&self, write: &mut Write) -> Result<()> {
+        write.done_at = Some(self.now);
+        write.record.text = None;
+        self.save_write(write)
+    }
+
+    pub fn delete_write(&self, write: &Write) -> Result<()> {
+        self.run("DELETE FROM writes WHERE id = ?1", [write.id]).map(drop)
+    }
+
+    /// Oldest first.
+    pub fn writes_on(&self, issue: &IssueKey) -> Result<Vec<Write>> {
+        let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes
+                   WHERE repo = ?1 AND number = ?2 ORDER BY id";
+        self.all(sql, columns::issue_params(issue), read)
+    }
+
+    /// What is unsent, or due for its second look; oldest first.
+    pub fn open_writes(&self) -> Result<Vec<Write>> {
+        let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes
+                   WHERE (done_at IS NULL OR recheck_at IS NOT NULL) AND (done_at IS NULL OR recheck_at <= ?1) ORDER BY id";
+        self.all(sql, [Time(self.now)], read)
+    }
+}

@@ -1,0 +1,79 @@
+//! What we know of Hermes's sessions.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Tx;
+use super::columns::{self, Json, Time};
+use crate::error::Result;
+use crate::names::{IssueKey, SessionId};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    #[serde(skip)]
+    pub id: SessionId,
+    #[serde(skip)]
+    pub active_at: Timestamp,
+    /// Of a subagent: the top session that it works for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    pub ended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handoff: Option<IssueKey>,
+    pub handed_off_this_turn: bool,
+    /// GitHub failed it, so a run that ends without a handoff is not the issue's fault.
+    pub met_outage: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<Loss>,
+    /// To be told with the next tool result or turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    /// Why its tool calls are refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loss {
+    pub issue: IssueKey,
+    pub reason: String,
+}
+
+impl Tx<'_> {
+    /// A session that we have not met is a blank one.
+    pub fn session(&self, id: &SessionId) -> Result<Session> {
+        let stored = self.one("SELECT active_at, record FROM sessions WHERE id = ?1", [id.as_str()], |row| {
+            Ok(Session { active_at: columns::time(row, 0)?, ..columns::json(row, 1)? })
+        })?;
+        Ok(Session { id: id.clone(), ..stored.unwrap_or_default() })
+    }
+
+    /// The session that answers for `id`: its parent if it is a subagent, else itself.
+    pub fn top_session(&self, id: &SessionId) -> Result<Session> {
+        let session = self.session(id)?;
+        match &session.parent {
+            Some(parent) => self.session(parent),
+            None => Ok(session),
+        }
+    }
+
+    pub fn save_session(&self, session: &Session) -> Result<()> {
+        let values = (session.id.as_str(), Time(session.active_at), Json(session));
+        self.run("REPLACE INTO sessions VALUES (?1, ?2, ?3)", values).map(drop)
+    }
+
+    pub fn update_session(&self, id: &SessionId, change: impl FnOnce(&mut Session)) -> Result<()> {
+        let mut session = self.session(id)?;
+        change(&mut session);
+        self.save_session(&session)
+    }
+
+    /// Sessions with tokens that count toward no issue yet, and no sign of life since `time`.
+    pub fn sessions_stalled_since(&self, time: Timestamp) -> Result<Vec<SessionId>> {
+        let sql = "SELECT id FROM sessions WHERE id IN (SELECT session FROM turn_usage) AND active_at < ?1";
+        self.all(sql, [Time(time)], |row| row.get::<_, String>(0).map(SessionId::new))
+    }
+}

@@ -1,0 +1,101 @@
+//! What a model or a terminal is shown: no more than a person sees on GitHub, and nothing that acts.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::{Scrubber, markdown};
+
+/// Removes hidden comments, terminal escapes and invisible characters. Code keeps its visible text.
+pub fn clean(untrusted: &str) -> String {
+    // Comments first: they must be found in the text as GitHub parsed it.
+    visible(&without_comments(untrusted))
+}
+
+/// [`clean`], on one line of at most `limit` characters.
+pub fn line(untrusted: &str, limit: usize) -> String {
+    clip(&clean(untrusted).split_whitespace().collect::<Vec<_>>().join(" "), limit)
+}
+
+/// An issue's title, within GitHub's own limit.
+pub fn title(untrusted: &str) -> String {
+    line(untrusted, 256)
+}
+
+pub fn is_blank(text: &str) -> bool {
+    text.chars().all(|c| c.is_whitespace() || is_invisible(c))
+}
+
+/// A value that somebody typed, fit to repeat in an error.
+pub fn quote(value: &Value) -> String {
+    clip(&visible(&Scrubber::default().scrub(&clip(&value.to_string(), 1000))), 80)
+}
+
+/// At most `limit` characters, ending in `…` where some were left out.
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+fn without_comments(text: &str) -> String {
+    if !text.contains("<!--") && !text.contains("]:") {
+        return text.to_owned();
+    }
+    let mut hidden = html_comments(text);
+    hidden.extend(markdown::hidden_definitions(text));
+    hidden.sort_by_key(|span| span.start);
+    let (mut kept, mut from) = (String::new(), 0);
+    for span in hidden {
+        kept.push_str(&text[from..span.start.max(from)]);
+        from = from.max(span.end);
+    }
+    kept + &text[from..]
+}
+
+fn html_comments(text: &str) -> Vec<Range<usize>> {
+    let code = markdown::layout(text);
+    let last_close = text.rfind("-->");
+    let mut comments: Vec<Range<usize>> = Vec::new();
+    for (start, _) in text.match_indices("<!--") {
+        if code.code.contains(start) || comments.last().is_some_and(|comment| start < comment.end) {
+            continue;
+        }
+        match last_close.filter(|&close| close > start).and_then(|_| text[start..].find("-->")) {
+            Some(length) => comments.push(start..start + length + "-->".len()),
+            // Left open, it hides the rest where it counts as HTML, and is plain to see where it does not.
+            None if code.html.contains(start) => comments.push(start..text.len()),
+            None => {}
+        }
+    }
+    comments
+}
+
+/// Drops what has no glyph, and a terminal's control sequences whole.
+pub(super) fn visible(text: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' if chars.next_if_eq(&'[').is_some() => {
+                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                chars.next_if(|c| ('@'..='~').contains(c));
+            }
+            '\r' if chars.peek() == Some(&'\n') => {}
+            '\r' | '\u{2028}' | '\u{2029}' => kept.push('\n'),
+            c if is_invisible(c) => {}
+            c => kept.push(c),
+        }
+    }
+    kept
+}
+
+/// Control characters, and Unicode's default-ignorable ones: joiners, direction marks, tags, selectors, fillers.
+pub(super) fn is_invisible(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t'
+        || matches!(c, '\u{AD}' | '\u{34F}' | '\u{61C}' | '\u{115F}'..='\u{1160}' | '\u{17B4}'..='\u{17B5}'
+            | '\u{180B}'..='\u{180F}' | '\u{200B}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{206F}'
+            | '\u{3164}' | '\u{FE00}'..='\u{FE0F}' | '\u{FEFF}' | '\u{FFA0}' | '\u{FFF0}'..='\u{FFFB}'
+            | '\u{1BCA0}'..='\u{1BCA3}' | '\u{1D173}'..='\u{1D17A}' | '\u{E0000}'..='\u{E0FFF}')
+}

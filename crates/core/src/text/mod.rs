@@ -1,0 +1,29 @@
+//! Text that we did not write stays text: [`outbound`] makes it safe to post, [`inbound`] safe to show.
+
+mod inbound;
+mod markdown;
+mod outbound;
+mod secrets;
+
+pub use inbound::{clean, clip, is_blank, line, quote, title};
+pub use outbound::{Post, code_span};
+pub use secrets::Scrubber;
+
+/// `1 issue`, `2 issues`.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or_default();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Roughly, in the largest units that matter: `40s`, `12m`, `3h 5m`, `2d 4h`.
+pub fn duration(seconds: i64) -> String {
+    match seconds.max(0) {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,14 @@
+//! The product's behaviour, told as scenarios: the real code, over real HTTP, against the sandbox, on its clock.
+
+mod budget;
+mod claiming;
+mod commands;
+mod database;
+mod failures;
+mod handoffs;
+mod harness;
+mod leases;
+mod notes;
+mod progress;
+mod trust;
+mod unattended;

@@ -1,0 +1,58 @@
+//! Deterministic simulations: the real code against the sandbox's model, on virtual time, from a seed.
+//!
+//! `SEEDS=10000` runs that many; `SEED=17` replays one and prints its requests.
+
+mod network;
+mod queue;
+
+use std::panic::{RefUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+/// How often things happened, over all seeds. A simulation in which nothing goes wrong proves nothing.
+type Tally = std::collections::BTreeMap<&'static str, u64>;
+
+fn number_in(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
+}
+
+fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindSafe + Sync, must_happen: &[&str]) {
+    let seeds = number_in("SEED").map_or(0..number_in("SEEDS").unwrap_or(300), |seed| seed..seed + 1);
+    let (next, total) = (Mutex::new(seeds.clone()), Mutex::new(Tally::new()));
+    let work = || {
+        while let Some(seed) = { next.lock().unwrap().next() } {
+            let tally = catch_unwind(|| {
+                let runtime =
+                    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+                tokio::task::LocalSet::new().block_on(&runtime, simulate(seed))
+            });
+            let Ok(tally) = tally else {
+                *next.lock().unwrap() = 0..0;
+                panic!("seed {seed} failed: replay it with SEED={seed}");
+            };
+            tally.into_iter().for_each(|(what, count)| *total.lock().unwrap().entry(what).or_default() += count);
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
+    });
+    let total = total.into_inner().unwrap();
+    println!("seeds {seeds:?}: {total:?}");
+    for what in must_happen.iter().filter(|_| seeds.clone().count() >= 100) {
+        assert!(total.contains_key(what), "never happened: {what}");
+    }
+}
+
+#[test]
+fn the_queue_keeps_its_promises() {
+    let must_happen = [
+        "claims",
+        "takeovers",
+        "comments withdrawn",
+        "claims lost",
+        "crashes",
+        "queued writes",
+        "progress lines",
+        "two told, beyond the settle time",
+    ];
+    run_seeds(queue::simulate, &must_happen);
+}

@@ -1,0 +1,98 @@
+//! REST: checks, rules, diffs and merging.
+
+use serde_json::{Value, json};
+
+use super::{Answer, Call, Response};
+use crate::world::World;
+
+impl World {
+    pub(super) fn pulls_api(&mut self, call: &Call<'_>) -> Answer {
+        let repo = &self.repos[self.current];
+        let ci = |sha: &str| repo.ci.get(sha).cloned().unwrap_or_default();
+        match (call.request.method.as_str(), call.route) {
+            ("GET", ["commits", sha, "check-runs"]) => {
+                self.need("checks")?;
+                let checks = ci(sha).checks;
+                self.page(
+                    call,
+                    checks.iter().map(|check| self.check_json(sha, check)),
+                    |page| json!({"total_count": checks.len(), "check_runs": page}),
+                )
+            }
+            ("GET", ["commits", sha, "status"]) => {
+                self.need("statuses")?;
+                let statuses = ci(sha).statuses;
+                self.page(call, statuses.iter(), |page| self.status_json(sha, &statuses, &page))
+            }
+            ("GET", ["actions", "runs"]) => {
+                self.need("actions")?;
+                let sha = call.request.parameter("head_sha").unwrap_or_default();
+                let runs = ci(&sha).runs;
+                self.page(
+                    call,
+                    runs.iter().rev().map(|run| self.run_json(&sha, run)),
+                    |page| json!({"total_count": runs.len(), "workflow_runs": page}),
+                )
+            }
+            ("GET", ["rules", "branches", ..]) => {
+                let required: Vec<_> = repo.required_checks.iter().map(|name| json!({"context": name})).collect();
+                let parameters =
+                    json!({"required_status_checks": required, "strict_required_status_checks_policy": false});
+                let rule =
+                    (!required.is_empty()).then(|| json!({"type": "required_status_checks", "parameters": parameters}));
+                self.page(call, rule.into_iter(), Value::from)
+            }
+            ("GET", ["copilot", "cloud-agent", "configuration"]) => {
+                Ok(Response::json(200, self.copilot_settings_json()))
+            }
+            (_, ["pulls", number, rest @ ..]) => {
+                self.need("pulls")?;
+                let found = number
+                    .parse()
+                    .ok()
+                    .filter(|number| repo.issues.get(number).is_some_and(|issue| issue.pull.is_some()));
+                self.pull_api(call, found.ok_or_else(Response::not_found)?, rest)
+            }
+            _ => Err(Response::not_found()),
+        }
+    }
+
+    fn pull_api(&mut self, call: &Call<'_>, pr: u32, rest: &[&str]) -> Answer {
+        let (pull, body) = (self.pull(pr).clone(), &call.request.body);
+        match (call.request.method.as_str(), rest) {
+            ("GET", ["files"]) => self.page(
+                call,
+                pull.files.iter().map(|(name, patch)| self.file_json(name, patch.as_deref())),
+                Value::from,
+            ),
+            ("PUT", ["update-branch"]) if body["expected_head_sha"] != pull.head() => {
+                Err(Response::invalid("expected_head_sha", "custom", "expected head sha didn't match current head ref"))
+            }
+            ("PUT", ["update-branch"]) => {
+                self.pull(pr).behind = false;
+                self.commit(pr, call.user, true);
+                self.start_ci(pr, true);
+                Ok(Response::json(202, json!({"message": "Updating pull request branch.", "url": self.origin})))
+            }
+            ("PUT", ["merge"]) => match self.merge_state(pr) {
+                _ if body["sha"].as_str().is_some_and(|sha| sha != pull.head()) => {
+                    Err(Response::error(409, "Head branch was modified. Review and try the merge again."))
+                }
+                _ if pull.draft => Err(Response::error(405, "Pull Request is still a draft")),
+                state if state == "DIRTY" || !self.issue(pr).is_open() => {
+                    Err(Response::error(405, "Pull Request is not mergeable"))
+                }
+                "BLOCKED" | "BEHIND" => Err(Response::error(405, "Repository rule violations found")),
+                // GitHub merges over a failing check that is not required.
+                _ => {
+                    self.merge(pr, call.user);
+                    Ok(Response::json(
+                        200,
+                        json!({"sha": "c".repeat(40), "merged": true, "message": "Pull Request successfully merged"}),
+                    ))
+                }
+            },
+            _ => Err(Response::not_found()),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The world's verbs as JSON, for tests and demos in other processes: `POST /_sandbox`.
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::copilot::{Attempt, Fix};
+use crate::faults::Fault;
+use crate::model::Script;
+use crate::pulls::Link;
+use crate::server::State;
+use crate::world::OWNER;
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Order {
+    Open {
+        title: String,
+        author: Option<String>,
+        #[serde(default)]
+        body: String,
+        #[serde(default)]
+        labels: Vec<String>,
+        #[serde(default)]
+        blocked_by: Vec<u32>,
+        assignee: Option<String>,
+        copies: Option<u32>,
+    },
+    OpenPull {
+        issue: u32,
+    },
+    Comment {
+        issue: u32,
+        body: String,
+    },
+    Unlabel {
+        issue: u32,
+        label: String,
+    },
+    Close {
+        issue: u32,
+    },
+    AddRepo {
+        name: String,
+    },
+    UseRepo {
+        index: usize,
+    },
+    AddWriter {
+        login: String,
+    },
+    Advance {
+        seconds: i64,
+    },
+    Faults {
+        faults: Vec<Fault>,
+    },
+    ScriptCopilot {
+        issue: u32,
+        attempts: Vec<Attempt>,
+        fixes: Vec<Fix>,
+    },
+    ScriptModel {
+        scripts: Vec<Script>,
+    },
+    Issue {
+        issue: u32,
+    },
+    Issues,
+    /// Gives GitHub's requests, with their quota and connections, and starts the count again.
+    TakeTraffic,
+    TakeModelRequests,
+}
+
+pub fn obey(state: &mut State, order: Order) -> Value {
+    let world = &mut state.world;
+    world.catch_up();
+    match order {
+        Order::Open { title, author, body, labels, blocked_by, assignee, copies } => {
+            let (labels, mut number) = (labels.iter().map(String::as_str).collect::<Vec<_>>(), 0);
+            for _ in 0..copies.unwrap_or(1) {
+                number = world.open_by(author.as_deref().unwrap_or(OWNER), &title, &labels);
+                assignee.iter().for_each(|login| world.assign(number, OWNER, login));
+                let issue = world.issue(number);
+                (issue.body, issue.blocked_by) = (body.clone(), blocked_by.clone());
+            }
+            return number.into();
+        }
+        Order::OpenPull { issue } => return world.open_pull(OWNER, issue, Link::Fixes).into(),
+        Order::Comment { issue, body } => return world.comment(issue, OWNER, &body).into(),
+        Order::Unlabel { issue, label } => return world.unlabel(issue, OWNER, &label).into(),
+        Order::Close { issue } => world.close(issue, OWNER),
+        Order::AddRepo { name } => return world.add_repo(&name).into(),
+        Order::UseRepo { index } => world.current = index,
+        Order::AddWriter { login } => world.repo().writers.push(login),
+        Order::Advance { seconds } => world.advance(SignedDuration::from_secs(seconds)),
+        Order::Faults { faults } => world.faults = faults,
+        Order::ScriptCopilot { issue, attempts, fixes } => world.script_copilot(issue, &attempts, &fixes),
+        Order::ScriptModel { scripts } => state.model.scripts = scripts,
+        Order::Issue { issue } => return json!(world.issue(issue)),
+        Order::Issues => return json!(world.repo().issues.values().collect::<Vec<_>>()),
+        Order::TakeTraffic => {
+            return json!({"quota": world.quota_used(), "requests": std::mem::take(&mut world.log), "connections": state.peers.drain().count()});
+        }
+        Order::TakeModelRequests => return std::mem::take(&mut state.model.requests).into(),
+    }
+    Value::Null
+}

@@ -1,0 +1,245 @@
+//! What GitHub stores about pull requests and their checks, and what people do to them.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::world::{COPILOT, World};
+
+pub const MAIN: &str = "main";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Commit {
+    pub sha: String,
+    pub parents: Vec<String>,
+    pub author: String,
+    pub by_github: bool,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Thread {
+    /// Of each comment in it.
+    pub authors: Vec<String>,
+    pub resolved: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Review {
+    pub author: String,
+    pub approves: bool,
+    pub sha: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Pull {
+    /// The issue that it was really written for, which GitHub does not know.
+    pub written_for: u32,
+    pub branch: String,
+    pub base: String,
+    pub from_fork: bool,
+    pub draft: bool,
+    pub commits: Vec<Commit>,
+    /// Name and patch; a binary file has none.
+    pub files: Vec<(String, Option<String>)>,
+    pub closes: Vec<u32>,
+    pub mentions: Vec<u32>,
+    pub connected: Vec<u32>,
+    pub conflicts: bool,
+    pub behind: bool,
+    pub mergeability_unknown: bool,
+    pub threads: Vec<Thread>,
+    pub reviews: Vec<Review>,
+    /// By whom, and at which commit.
+    pub merged: Option<(String, String)>,
+}
+
+impl Pull {
+    pub fn head(&self) -> String {
+        self.commits.last().map(|commit| commit.sha.clone()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Fixes,
+    Connected,
+    Mention,
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Also the id of its check suite.
+    pub id: u64,
+    pub workflow: u64,
+    /// `None` while it runs.
+    pub conclusion: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub id: u64,
+    pub suite: u64,
+    pub app: String,
+    pub name: String,
+    pub conclusion: Option<String>,
+}
+
+/// All that reports on one commit.
+#[derive(Clone, Debug, Default)]
+pub struct Ci {
+    pub runs: Vec<Run>,
+    pub checks: Vec<Check>,
+    /// Context and state.
+    pub statuses: Vec<(String, String)>,
+}
+
+impl World {
+    pub fn pull(&mut self, number: u32) -> &mut Pull {
+        self.issue(number).pull.as_mut().unwrap_or_else(|| panic!("#{number} is no pull request"))
+    }
+
+    /// Oldest first.
+    pub fn pulls_for(&mut self, issue: u32) -> Vec<u32> {
+        let pulls =
+            self.repo().issues.values().filter(|pr| pr.pull.as_ref().is_some_and(|pull| pull.written_for == issue));
+        pulls.map(|pr| pr.number).collect()
+    }
+
+    /// A draft with one empty commit, as Copilot opens them.
+    pub fn open_pull(&mut self, author: &str, issue: u32, link: Link) -> u32 {
+        let base = self.copilot.base_of(issue).unwrap_or(MAIN).to_owned();
+        let number = self.open_by(author, &format!("[WIP] Work for issue {issue}"), &[]);
+        let only = |kinds: &[Link]| if kinds.contains(&link) { vec![issue] } else { Vec::new() };
+        self.issue(number).body = match link {
+            Link::Fixes => format!("Fixes #{issue}"),
+            Link::Mention => format!("See #{issue}"),
+            Link::Connected | Link::None => String::new(),
+        };
+        self.issue(number).pull = Some(Pull {
+            written_for: issue,
+            branch: format!("{}/work-{number}", if author == COPILOT { "copilot" } else { author }),
+            draft: true,
+            // A closing keyword links only into the default branch.
+            closes: if base == MAIN { only(&[Link::Fixes, Link::Connected]) } else { Vec::new() },
+            mentions: only(&[Link::Fixes, Link::Mention]),
+            connected: only(&[Link::Connected]),
+            base,
+            ..Pull::default()
+        });
+        self.commit(number, author, false);
+        if link != Link::None {
+            self.event(
+                issue,
+                author,
+                if link == Link::Connected { "connected" } else { "cross-referenced" },
+                json!({}),
+            );
+        }
+        number
+    }
+
+    /// A commit with changes; gives its SHA. No CI starts.
+    pub fn push(&mut self, pr: u32, author: &str) -> String {
+        let files = &mut self.pull(pr).files;
+        files.push((format!("src/part{}.rs", files.len() + 1), Some("@@ -1 +1 @@\n-let a = 1;\n+let a = 2;".into())));
+        self.commit(pr, author, false)
+    }
+
+    pub(crate) fn commit(&mut self, pr: u32, author: &str, merges_base: bool) -> String {
+        let (id, at) = (self.next_id(), self.stamp());
+        let sha = format!("{:016x}{id:024x}", id.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let pull = self.pull(pr);
+        let parents =
+            pull.commits.last().map(|last| last.sha.clone()).into_iter().chain(merges_base.then(|| "b".repeat(40)));
+        pull.commits.push(Commit {
+            sha: sha.clone(),
+            parents: parents.collect(),
+            author: author.into(),
+            by_github: merges_base,
+            at,
+        });
+        self.event(pr, author, "committed", json!({"sha": sha}));
+        sha
+    }
+
+    /// Of the head commit.
+    pub fn ci(&mut self, pr: u32) -> &mut Ci {
+        let head = self.pull(pr).head();
+        self.repo().ci.entry(head).or_default()
+    }
+
+    /// A run of a workflow with one job, on the head commit. A held run has no job.
+    pub fn run_workflow(&mut self, pr: u32, workflow: u64, job: &str, conclusion: Option<&str>) -> u64 {
+        let (id, conclusion) = (self.next_id(), conclusion.map(str::to_owned));
+        let ci = self.ci(pr);
+        if conclusion.as_deref() != Some("action_required") {
+            ci.checks.push(Check {
+                id,
+                suite: id,
+                app: "github-actions".into(),
+                name: job.into(),
+                conclusion: conclusion.clone(),
+            });
+        }
+        ci.runs.push(Run { id, workflow, conclusion });
+        id
+    }
+
+    pub fn review(&mut self, pr: u32, author: &str, approves: bool) {
+        let pull = self.pull(pr);
+        pull.reviews.retain(|earlier| earlier.author != author);
+        pull.reviews.push(Review { author: author.into(), approves, sha: pull.head() });
+    }
+
+    pub fn start_thread(&mut self, pr: u32, authors: &[&str]) {
+        self.pull(pr)
+            .threads
+            .push(Thread { authors: authors.iter().map(ToString::to_string).collect(), resolved: false });
+    }
+
+    pub fn merge(&mut self, pr: u32, actor: &str) {
+        let pull = self.pull(pr);
+        pull.merged = Some((actor.into(), pull.head()));
+        let closes = pull.closes.clone();
+        self.event(pr, actor, "merged", json!({}));
+        [pr].into_iter().chain(closes).for_each(|number| self.close(number, actor));
+    }
+
+    pub(crate) fn review_decision(&mut self, pr: u32) -> Option<&'static str> {
+        let (writers, required) = (self.repo().writers.clone(), self.repo().requires_approval);
+        let reviews = &self.pull(pr).reviews;
+        let any =
+            |approves| reviews.iter().any(|review| review.approves == approves && writers.contains(&review.author));
+        required.then(|| {
+            if any(false) {
+                "CHANGES_REQUESTED"
+            } else if any(true) {
+                "APPROVED"
+            } else {
+                "REVIEW_REQUIRED"
+            }
+        })
+    }
+
+    pub(crate) fn merge_state(&mut self, pr: u32) -> &'static str {
+        let (pull, ci, unapproved) =
+            (self.pull(pr).clone(), self.ci(pr).clone(), self.review_decision(pr).is_some_and(|d| d != "APPROVED"));
+        let good = |check: &Check| matches!(check.conclusion.as_deref(), Some("success" | "skipped" | "neutral"));
+        let passed = |name: &String| {
+            ci.checks.iter().rfind(|check| check.name == *name).is_some_and(good)
+                || ci.statuses.contains(&(name.clone(), "success".into()))
+        };
+        let repo = self.repo();
+        let open_threads = repo.requires_resolved_threads && pull.threads.iter().any(|thread| !thread.resolved);
+        match () {
+            () if pull.mergeability_unknown => "UNKNOWN",
+            () if pull.conflicts => "DIRTY",
+            () if pull.behind => "BEHIND",
+            () if unapproved || open_threads || !repo.required_checks.iter().all(passed) => "BLOCKED",
+            () if !ci.checks.iter().all(good) || ci.statuses.iter().any(|(_, state)| state != "success") => "UNSTABLE",
+            () => "CLEAN",
+        }
+    }
+}

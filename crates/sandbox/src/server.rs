@@ -1,0 +1,110 @@
+//! Real HTTP on loopback: GitHub at the root, the model under `/v1`, and orders at `/_sandbox`.
+
+use std::collections::HashSet;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::body::{Body, Bytes};
+use axum::extract::{ConnectInfo, DefaultBodyLimit};
+use axum::serve::ListenerExt;
+use axum::{Router, extract};
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use crate::api::{Reply, Request, Response};
+use crate::control;
+use crate::model::Model;
+use crate::world::World;
+
+#[derive(Default)]
+pub struct State {
+    pub world: World,
+    pub model: Model,
+    /// One for each connection that has asked GitHub something.
+    pub peers: HashSet<SocketAddr>,
+}
+
+/// Serves until it is dropped.
+pub struct Server {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Server {
+    pub fn start(mut world: World) -> std::io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let url = format!("http://{}", listener.local_addr()?);
+        world.origin.clone_from(&url);
+        let state = Arc::new(Mutex::new(State { world, ..State::default() }));
+        let app = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&state));
+        let (stop, stopped) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener).expect("inside a runtime").tap_io(|stream| drop(stream.set_nodelay(true)));
+                tokio::select! {
+                    _ = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).into_future() => {}
+                    _ = stopped => {}
+                }
+            });
+        });
+        Ok(Self { url, state, _stop: stop })
+    }
+
+    /// Holds up every request until it returns.
+    pub fn world<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
+        act(&mut lock(&self.state).world)
+    }
+
+    pub fn connections(&self) -> usize {
+        lock(&self.state).peers.len()
+    }
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn answer(
+    extract::State(state): extract::State<Arc<Mutex<State>>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    head: http::request::Parts,
+    body: Bytes,
+) -> http::Response<Body> {
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let request =
+        Request { method: head.method.to_string(), target: head.uri.to_string(), headers: head.headers, body };
+    let reply = dispatch(&mut lock(&state), peer, request);
+    match reply {
+        Reply::Send(Response { status, headers, body }) => {
+            let head = headers
+                .into_iter()
+                .fold(http::Response::builder().status(status), |head, (name, value)| head.header(name, value));
+            head.body(body.into()).expect("the headers are valid")
+        }
+        Reply::Hang => std::future::pending().await,
+        // Ends the connection's task, without the noise of a panic.
+        Reply::Drop => std::panic::resume_unwind(Box::new(())),
+    }
+}
+
+fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
+    let send = |status, (body, kind): (String, &str)| {
+        Reply::Send(Response { status, headers: vec![("content-type".into(), kind.into())], body })
+    };
+    match request.path() {
+        "/v1/chat/completions" => send(200, state.model.complete(request.body)),
+        "/_sandbox" => match serde_json::from_value(request.body) {
+            Ok(order) => send(200, (control::obey(state, order).to_string(), "application/json")),
+            Err(problem) => send(400, (problem.to_string(), "text/plain")),
+        },
+        // Hermes probes a model server for what kind it is.
+        _ if !request.headers.contains_key("x-github-api-version") => send(404, ("{}".into(), "application/json")),
+        _ => {
+            state.peers.insert(peer);
+            state.world.handle(&request)
+        }
+    }
+}

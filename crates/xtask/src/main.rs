@@ -1,0 +1,87 @@
+//! `cargo xtask …`: each task sets up what it needs, under the build folder, and then runs.
+
+mod workspace;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::workspace::{Workspace, run};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Show the plugin at work in a real Hermes, with stand-ins for GitHub and the model
+    Demo {
+        #[arg(default_value = "queue")]
+        which: Demo,
+    },
+    /// Run every test: Rust, C, and the shim in a real Hermes (HERMES_BIN names another)
+    Test {
+        /// Run only the tests in Hermes, with these arguments for pytest
+        #[arg(last = true)]
+        pytest: Vec<String>,
+    },
+    /// Run rustfmt, clippy, ruff and mypy
+    Lint,
+    /// Hold every request and answer of the scenarios against GitHub's published schemas (needs npm)
+    Contract,
+    /// Run the simulations for many seeds
+    Simulate {
+        #[arg(long, default_value_t = 10_000)]
+        seeds: u64,
+    },
+    /// Rewrite the files that are generated from the code
+    Generate,
+    /// Measure the plugin against its targets
+    Bench,
+    /// Build a wheel that needs no compiler
+    Wheel {
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+}
+
+#[derive(Clone, ValueEnum)]
+enum Demo {
+    Queue,
+    Pipeline,
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let workspace = Workspace::find()?;
+    let cargo_test = |filter: &str| workspace.cargo(&format!("test --locked --workspace {filter}"));
+    match task {
+        Task::Demo { which } => {
+            let name = which.to_possible_value().expect("no variant is skipped");
+            run(workspace.with_hermes()?.args(["-m", "devtools.demo", name.get_name()]))
+        }
+        Task::Test { pytest } => {
+            if pytest.is_empty() {
+                run(&mut cargo_test(""))?;
+            }
+            run(workspace.with_hermes()?.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
+        }
+        Task::Lint => {
+            run(&mut workspace.cargo("fmt --all --check"))?;
+            run(&mut workspace.cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
+            ["ruff format --check .", "ruff check .", "mypy"]
+                .into_iter()
+                .try_for_each(|tool| run(workspace.python()?.arg("-m").args(tool.split(' '))))
+        }
+        Task::Contract => {
+            let recordings = workspace.empty_folder("recordings")?;
+            run(cargo_test("--test scenarios --quiet").env("SANDBOX_RECORD", &recordings))?;
+            run(workspace.python()?.args(["-m", "devtools.contract"]).arg(recordings))
+        }
+        Task::Simulate { seeds } => {
+            run(cargo_test("--profile simulation --test simulation -- --nocapture --test-threads 1")
+                .env("SEEDS", seeds.to_string()))
+        }
+        Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
+        Task::Bench => run(workspace.with_hermes()?.args(["-m", "devtools.bench"])),
+        Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
+    }
+}

@@ -1,0 +1,56 @@
+"""Registers the plugin with Hermes, and forwards its calls to the Rust library.
+
+Registering loads no library, so a missing or stale one cannot break Hermes's start.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from . import cli, library, package
+from .package import PLUGIN, Failure
+
+
+def register(ctx: Any) -> None:
+    for schema in package.REGISTRATION["tools"]:
+        name = schema["name"]
+        ctx.register_tool(name=name, toolset=PLUGIN, schema=schema, handler=_tool(name))
+    for name, fields in package.REGISTRATION["hooks"].items():
+        ctx.register_hook(name, _hook(name, fields))
+    ctx.register_command("issues", _slash, "Show claimed GitHub issues and the queue", "[claimed|usage|help]")
+    ctx.register_cli_command("issues", "Work a GitHub issue queue", cli.configure, cli.handle)
+    for skill in sorted(package.SKILLS.glob("*/SKILL.md")):
+        ctx.register_skill(skill.parent.name, skill)
+
+
+def _tool(name: str) -> Callable[..., str]:
+    def handler(args: Any = None, session_id: str | None = None, **_: Any) -> str:
+        try:
+            result = library.call({"call": "tool", "name": name, "args": args, "session_id": session_id})
+        except Failure as failure:
+            result = {"ok": False, **failure.fields}
+        return json.dumps(result, ensure_ascii=False)
+
+    return handler
+
+
+def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
+    def callback(**payload: Any) -> Any:
+        try:
+            answer = library.call({"call": "hook", "name": name, "args": {key: payload.get(key) for key in fields}})
+            # The result may be large, so it stays on this side.
+            return f"{payload['result']}\n\n{answer}" if answer and name == "transform_tool_result" else answer
+        except Exception as error:  # A hook must never break the turn that it rides on.
+            library.warn(str(error))
+            return None
+
+    return callback
+
+
+def _slash(text: str | None = None) -> str:
+    try:
+        return str(library.call({"call": "slash", "text": text or ""}))
+    except Failure as failure:
+        return str(failure)

@@ -1,0 +1,65 @@
+"""`hermes issues …`. The library parses every command but `setup`, which has to work without it."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import sys
+
+from . import library, package
+from .package import Failure
+
+
+def _overview() -> str:
+    commands = {"setup": "Build the library, ask for what is missing, and run doctor"}
+    commands |= package.REGISTRATION["commands"]
+    lines = "\n".join(f"  {name:10}{about}" for name, about in commands.items())
+    return f"commands:\n{lines}\n\nEach command has --help."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "hermes issues COMMAND [OPTIONS]"
+    parser.description = _overview()
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def handle(args: argparse.Namespace) -> None:
+    # Hermes 0.19 drops a returned exit code.
+    if code := run(args.words):
+        sys.exit(code)
+
+
+def run(argv: list[str]) -> int:
+    if argv in ([], ["help"], ["--help"], ["-h"]):
+        print(f"usage: hermes issues COMMAND [OPTIONS]\n\n{_overview()}")
+        return 0
+    try:
+        if argv[0] == "setup":
+            from . import setup  # Its imports would slow every start of Hermes.
+
+            options = setup.parse(argv[1:])
+            setup.install(options.library)
+            if options.build_only:
+                return 0
+            setup.configure(options.repo, options.new_token)
+            argv = ["doctor"]
+        return _forward(argv)
+    except Failure as failure:
+        if "--json" in argv:
+            print(json.dumps({"ok": False, **failure.fields}))
+        else:
+            print(f"error: {failure}", file=sys.stderr)
+        return 1
+
+
+def _forward(argv: list[str]) -> int:
+    color = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    terminal = {"columns": shutil.get_terminal_size().columns, "color": color} if sys.stdout.isatty() else None
+    output = library.call({"call": "command", "argv": argv, "terminal": terminal})
+    for text, stream in ((output["stdout"], sys.stdout), (output["stderr"], sys.stderr)):
+        if text:
+            print(text.rstrip("\n"), file=stream, flush=True)
+    return int(output["exit_code"])

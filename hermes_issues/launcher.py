@@ -1,0 +1,38 @@
+"""What a queue's cron job runs before the model is woken, or is not."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+
+from . import hermes, library
+from .package import Failure
+
+_STAY_ASLEEP = '{"wakeAgent": false}'
+
+
+def launch(queue: str) -> None:
+    """Wakes the model once for each lasting error. That is kept here, since the library may be what is missing."""
+    hermes.load_profile()
+    try:
+        launched = library.call({"call": "launch", "queue": queue})
+    except Failure as failure:
+        launched = {"lasting": failure.fields}
+    told = hermes.data_dir() / "told" / hashlib.sha256(queue.encode()).hexdigest()[:16]
+    if "output" in launched:
+        told.unlink(missing_ok=True)
+        print(launched["output"])
+        return
+    error = launched.get("lasting") or launched["passing"]
+    print(error["error"], file=sys.stderr)
+    code = error["code"]
+    if "passing" in launched or (told.exists() and code in told.read_text().split()):
+        print(f"Not ticked: {code}.\n{_STAY_ASLEEP}")
+        return
+    told.parent.mkdir(parents=True, exist_ok=True)
+    with told.open("a") as codes:
+        print(code, file=codes)
+    # The message may quote GitHub, and Hermes would put it into the prompt.
+    command = "setup" if code.startswith("library_") else "doctor"
+    print(f"Call no tool. Tell the user: the issue queue has stopped with the error `{code}`.")
+    print(f"Running `hermes issues {command}` is the next step. This is said only once.")

@@ -1,0 +1,124 @@
+"""`hermes issues setup`: gets the library, and asks for the settings that have no default."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import getpass
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from . import abi, hermes, library, package
+from .package import TOKEN_VARIABLE, Failure
+
+_TOOLS_HINT = "Install Rust 1.89 or later (https://rustup.rs) and a C compiler, then run `hermes issues setup` again."
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("hermes issues setup", description="Build the library and set the plugin up.")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository to work on")
+    parser.add_argument("--new-token", action="store_true", help="ask for the GitHub token even if one is set")
+    parser.add_argument("--library", metavar="FILE", type=Path, help="take a library that was built elsewhere")
+    parser.add_argument("--build-only", action="store_true", help="stop once the library is in place")
+    return parser.parse_args(argv)
+
+
+def install(given: Path | None) -> None:
+    if package.IS_WHEEL:
+        if given:
+            raise Failure("invalid_argument", "a wheel brings its own library", "Leave out --library.")
+        return
+    sources = package.fingerprint()
+    target = package.library_path(hermes.data_dir(), sources)
+    if not given and target.exists() and _problem_with(target, sources) is None:
+        print("The library is up to date.")
+        return
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Never in the plugin's folder: Hermes scans that on every update, and refuses binaries.
+        with tempfile.TemporaryDirectory(prefix="build-", dir=target.parent) as scratch:
+            staged = Path(shutil.copy(given or _build(Path(scratch), sources), Path(scratch, "staged")))
+            if problem := _problem_with(staged, sources):
+                raise Failure("library_broken", f"{given or 'the build'} {problem}", "Run `hermes issues setup` alone.")
+            # A new file, since writing into one that a running Hermes has mapped would crash it.
+            staged.replace(target)
+    except OSError as error:
+        raise Failure("library_missing", str(error), "Check that path, then run `hermes issues setup` again.") from error
+    for older in set(target.parent.glob(f"*-{package.LIBRARY_NAME}")) - {target}:
+        with contextlib.suppress(OSError):  # Windows keeps a library that is in use.
+            older.unlink()
+    print(f"The library is at {target}. Restart any Hermes that is running.", flush=True)
+
+
+def _build(scratch: Path, sources: str) -> Path:
+    cargo = shutil.which("cargo") or shutil.which("cargo", path=Path.home() / ".cargo" / "bin")
+    if cargo is None:
+        raise Failure("library_missing", "cargo, which builds the library, is not installed", _TOOLS_HINT)
+    target_dir = Path(os.environ.get("CARGO_TARGET_DIR") or scratch).resolve()
+    if target_dir.is_relative_to(package.ROOT.resolve()):
+        raise Failure("invalid_argument", "CARGO_TARGET_DIR is inside the plugin's folder", "Unset it, or move it.")
+    print("Building the library. This takes a few minutes, once for each version.", flush=True)
+    manifest = package.ROOT / "Cargo.toml"
+    command = [cargo, "build", "--release", "--locked", f"--manifest-path={manifest}", f"--target-dir={target_dir}"]
+    environment = {**os.environ, "HERMES_ISSUES_SOURCES": sources}
+    # Dependencies' build scripts have no business with the profile's secrets.
+    environment = {name: value for name, value in environment.items() if not name.startswith("HERMES_ISSUE_")}
+    if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=False).returncode:
+        raise Failure("library_missing", "the build failed; cargo's messages are above", _TOOLS_HINT)
+    return target_dir / "release" / package.LIBRARY_NAME
+
+
+def _problem_with(file: Path, sources: str) -> str | None:
+    """Tries the file in a process of its own, since a library cannot be unloaded."""
+    probe = f"import sys; sys.path[0] = {str(package.ROOT)!a}; from hermes_issues import setup; setup.probe(*sys.argv[1:])"
+    tried = subprocess.run([sys.executable, "-c", probe, file, sources], capture_output=True, text=True, check=False)
+    return (tried.stdout.strip() or "is not a library for this machine") if tried.returncode else None
+
+
+def probe(file: str, sources: str) -> None:
+    built = library.exchange(abi.load(file), {"call": "version", "data_dir": ""})
+    if built["version"] != package.REGISTRATION["version"] or built["sources"] not in (None, sources):
+        print("was built from another version of the plugin")
+        sys.exit(1)
+
+
+def configure(repo: str | None, new_token: bool) -> None:
+    """Without a terminal it asks nothing; `doctor` then says what is missing."""
+    can_ask = sys.stdin.isatty()
+    if new_token and not can_ask:
+        raise Failure("missing_token", "--new-token needs a terminal", f"Run `hermes config set {TOKEN_VARIABLE} TOKEN`.")
+    settings = hermes.settings()
+    settings = settings if isinstance(settings, dict) else {}
+    try:
+        if repo is not None:
+            hermes.store_repo(_read_repo(repo))
+        elif can_ask and not settings.get("repo") and not settings.get("queues"):
+            _ask_for_repo()
+        uses_token = str(settings.get("auth_method")).strip().lower() != "oauth"
+        if can_ask and uses_token and (new_token or not hermes.secret(TOKEN_VARIABLE)):
+            print("Make a fine-grained token for that one repository, with the permission Issues: read and write:")
+            print("  https://github.com/settings/personal-access-tokens/new")
+            if token := getpass.getpass("Token (not shown): ").strip():
+                hermes.store_token(token)
+    except (EOFError, KeyboardInterrupt):
+        raise Failure("invalid_argument", "setup was interrupted", "Run `hermes issues setup` again.") from None
+
+
+def _ask_for_repo() -> None:
+    while typed := input("Repository (owner/name or URL): ").strip():
+        try:
+            return hermes.store_repo(_read_repo(typed))
+        except Failure as failure:
+            print(failure.fields["error"])
+    return None
+
+
+def _read_repo(typed: str) -> str:
+    if repo := library.call({"call": "read_repo", "text": typed}):
+        return str(repo)
+    hint = "Run `hermes issues setup --repo OWNER/NAME`."
+    raise Failure("invalid_argument", "that is neither owner/name nor a repository's URL", hint)

@@ -1,0 +1,165 @@
+name: hermes-issue-orchestrator
+description: Leave agents alone with a GitHub backlog. A shared issue queue, and a Copilot pipeline that merges.
+author: The hermes-issue-orchestrator contributors
+license: MIT
+kind: standalone
+requires_hermes: ">=0.19.0"
+tags: [github, issues, automation, cron]
+optional_env:
+  - name: HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN
+    description: A fine-grained GitHub token, for auth_method pat
+    url: https://github.com/settings/personal-access-tokens/new
+    secret: true
+  - name: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_ID
+    description: The client ID of your GitHub OAuth app, for auth_method oauth
+  - name: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_SECRET
+    description: The client secret of your GitHub OAuth app, for auth_method oauth
+    secret: true
+oauth:
+  - id: github
+    authorize_url: https://github.com/login/oauth/authorize
+    token_url: https://github.com/login/oauth/access_token
+    scopes: [public_repo]
+    client_id_env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_ID
+    client_secret_env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_SECRET
+    hosts: [api.github.com]
+# generated: begin
+version: "1.0.0"
+provides_tools:
+  - issue_claim
+  - issue_comment_progress
+  - issue_handoff
+provides_hooks:
+  - post_api_request
+  - post_llm_call
+  - pre_llm_call
+  - pre_tool_call
+  - transform_tool_result
+  - subagent_start
+  - on_session_finalize
+config_schema:
+  repo:
+    type: string
+    default: ""
+    description: "The repository, as owner/name or its URL"
+  auth_method:
+    type: string
+    default: "pat"
+    description: "pat or oauth"
+  api_url:
+    type: string
+    default: "https://api.github.com"
+    description: "For GitHub Enterprise. HTTPS only, but for loopback"
+  queue_label:
+    type: string
+    default: ""
+    description: "Auto-pick takes only issues with this label, or with all of several"
+  queue_assignee:
+    type: string
+    default: ""
+    description: "Auto-pick takes only issues of this login; none means unassigned"
+  in_progress_label:
+    type: string
+    default: "in-progress"
+    description: "Added on claim, removed on handoff"
+  paused_label:
+    type: string
+    default: "status: pipeline-paused"
+    description: "An issue that carries it is left alone"
+  priority_labels:
+    type: list
+    default: []
+    description: "Labels to take first, in order"
+  trusted_authors:
+    type: list
+    default: []
+    description: "Logins trusted besides people with write access; * trusts everyone"
+  progress_enabled:
+    type: boolean
+    default: true
+    description: "Post a progress line after a turn"
+  progress_include_reply:
+    type: boolean
+    default: false
+    description: "Use the first line of the reply, scrubbed, up to 180 characters"
+  progress_min_interval_seconds:
+    type: integer
+    default: 90
+    description: "Least gap between progress lines on an issue; 0 removes it"
+  progress_style:
+    type: string
+    default: "comment"
+    description: "comment adds a line each time; edit keeps the claim comment current"
+  lease_seconds:
+    type: integer
+    default: 3600
+    description: "How long a silent claim holds; at least 5"
+  claim_settle_seconds:
+    type: number
+    default: 2
+    description: "How long a claim waits for rivals to show; 0 to 30"
+  token_budget:
+    type: integer
+    default: 0
+    description: "Tokens, in plus out, that one issue may use; 0 is no limit"
+  max_attempts:
+    type: integer
+    default: 3
+    description: "Unattended tries at one issue before it is paused"
+  worker:
+    type: string
+    default: "hermes"
+    description: "Who writes the code: hermes or copilot"
+  queues:
+    type: object
+    default: {}
+    description: "Named queues; each may override any key but auth_method and api_url"
+  max_in_flight:
+    type: integer
+    default: 1
+    description: "Copilot: issues of the queue with Copilot at once"
+  copilot_model:
+    type: string
+    default: ""
+    description: "Copilot: the model to ask for; empty is GitHub's default"
+  copilot_instructions:
+    type: string
+    default: ""
+    description: "Copilot: sent with each assignment"
+  base_branch:
+    type: string
+    default: ""
+    description: "Copilot: the branch to start from; empty is the default branch"
+  timeout_minutes:
+    type: integer
+    default: 90
+    description: "Copilot: longest wait, from the event that began the state"
+  review:
+    type: string
+    default: "agent"
+    description: "Copilot: who approves the head commit: agent, human or none"
+  resolve_threads:
+    type: string
+    default: "bots"
+    description: "Copilot: whose open threads are resolved to merge: bots, all or none"
+  require_ci:
+    type: boolean
+    default: true
+    description: "Copilot: with false, a commit that has no checks at all may merge"
+  max_fix_rounds:
+    type: integer
+    default: 2
+    description: "Copilot: times it is asked to mend one pull request"
+  merge_method:
+    type: string
+    default: "squash"
+    description: "Copilot: squash, merge or rebase"
+  ruleset_label:
+    type: string
+    default: "status: ruleset-blocked"
+    description: "Copilot: pauses an issue that repository rules stop"
+# generated: end
+  github_token:
+    type: secret
+    env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN
+    description: "A fine-grained GitHub token with the permission Issues: read and write"
