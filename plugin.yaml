@@ -29,6 +29,7 @@ provides_tools:
   - issue_claim
   - issue_comment_progress
   - issue_handoff
+  - issue_review
 provides_hooks:
   - post_api_request
   - post_llm_call

@@ -5,6 +5,7 @@ Registering loads no library, so a missing or stale one cannot break Hermes's st
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,8 @@ from .package import PLUGIN, Failure
 def register(ctx: Any) -> None:
     for schema in package.REGISTRATION["tools"]:
         name = schema["name"]
-        ctx.register_tool(name=name, toolset=PLUGIN, schema=schema, handler=_tool(name))
+        check = functools.partial(_is_offered, name) if name in package.REGISTRATION["conditional_tools"] else None
+        ctx.register_tool(name=name, toolset=PLUGIN, schema=schema, handler=_tool(name), check_fn=check)
     for name, fields in package.REGISTRATION["hooks"].items():
         ctx.register_hook(name, _hook(name, fields))
     ctx.register_command("issues", _slash, "Show claimed GitHub issues and the queue", "[claimed|usage|help]")
@@ -34,6 +36,13 @@ def _tool(name: str) -> Callable[..., str]:
         return json.dumps(result, ensure_ascii=False)
 
     return handler
+
+
+def _is_offered(name: str) -> bool:
+    try:
+        return bool(library.call({"call": "is_offered", "name": name}))
+    except Failure:
+        return False
 
 
 def _hook(name: str, fields: list[str]) -> Callable[..., Any]:

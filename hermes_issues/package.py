@@ -35,7 +35,13 @@ def fingerprint() -> str:
     """Stands for the Rust sources, and so for the one library that fits this shim."""
     if IS_WHEEL:
         return f"wheel-{REGISTRATION['version']}"
-    patterns = ("Cargo.*", "crates/core/Cargo.toml", "crates/core/src/**/*", "crates/ffi/Cargo.toml", "crates/ffi/src/*")
+    patterns = (
+        "Cargo.*",
+        "crates/core/Cargo.toml",
+        "crates/core/src/**/*",
+        "crates/ffi/Cargo.toml",
+        "crates/ffi/src/*",
+    )
     files = {path.relative_to(ROOT).as_posix(): path for glob in patterns for path in ROOT.glob(glob) if path.is_file()}
     digest = hashlib.sha256()
     for name in sorted(files):

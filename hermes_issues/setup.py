@@ -47,7 +47,9 @@ def install(given: Path | None) -> None:
             # A new file, since writing into one that a running Hermes has mapped would crash it.
             staged.replace(target)
     except OSError as error:
-        raise Failure("library_missing", str(error), "Check that path, then run `hermes issues setup` again.") from error
+        raise Failure(
+            "library_missing", str(error), "Check that path, then run `hermes issues setup` again."
+        ) from error
     for older in set(target.parent.glob(f"*-{package.LIBRARY_NAME}")) - {target}:
         with contextlib.suppress(OSError):  # Windows keeps a library that is in use.
             older.unlink()
@@ -74,7 +76,9 @@ def _build(scratch: Path, sources: str) -> Path:
 
 def _problem_with(file: Path, sources: str) -> str | None:
     """Tries the file in a process of its own, since a library cannot be unloaded."""
-    probe = f"import sys; sys.path[0] = {str(package.ROOT)!a}; from hermes_issues import setup; setup.probe(*sys.argv[1:])"
+    probe = (
+        f"import sys; sys.path[0] = {str(package.ROOT)!a}; from hermes_issues import setup; setup.probe(*sys.argv[1:])"
+    )
     tried = subprocess.run([sys.executable, "-c", probe, file, sources], capture_output=True, text=True, check=False)
     return (tried.stdout.strip() or "is not a library for this machine") if tried.returncode else None
 
@@ -90,7 +94,9 @@ def configure(repo: str | None, new_token: bool) -> None:
     """Without a terminal it asks nothing; `doctor` then says what is missing."""
     can_ask = sys.stdin.isatty()
     if new_token and not can_ask:
-        raise Failure("missing_token", "--new-token needs a terminal", f"Run `hermes config set {TOKEN_VARIABLE} TOKEN`.")
+        raise Failure(
+            "missing_token", "--new-token needs a terminal", f"Run `hermes config set {TOKEN_VARIABLE} TOKEN`."
+        )
     settings = hermes.settings()
     settings = settings if isinstance(settings, dict) else {}
     try:

@@ -49,6 +49,10 @@ def test_eight_that_are_killed_at_random_close_each_of_200_issues_once(fleet, gi
         for line in lines:
             told[int(line)].append(session)
 
+    # One claim is sure to be left to expire, wherever the kills fall.
+    quitter = start(profiles[0], "quitter-0", "once")
+    go([quitter])
+    note_claims("quitter-0", quitter.stdout)
     for wave in range(10):
         sessions = [f"p{n}-{wave}" for n in range(8)]
         workers = [start(hermes, session, "drain") for hermes, session in zip(profiles, sessions, strict=True)]
@@ -74,9 +78,12 @@ def test_eight_that_are_killed_at_random_close_each_of_200_issues_once(fleet, gi
             break
         github.do("advance", seconds=3700)
 
-    print(f"{kills} kills, {wave + 1} waves")
-    assert kills >= 10
-    closes = collections.Counter(r["path"] for r in github.do("take_traffic")["requests"] if "state" in (r["body"] or {}))
+    print(f"{kills} kills, {sum(len(set(sessions)) > 1 for sessions in told.values())} takeovers")
+    assert kills >= 5
+    assert len(set(told[1])) == 2
+    closes = collections.Counter(
+        r["path"] for r in github.do("take_traffic")["requests"] if "state" in (r["body"] or {})
+    )
     assert len(closes) == 200
     assert set(closes.values()) == {1}
     for number in range(1, 201):

@@ -29,7 +29,7 @@ def test_each_mistake_is_answered_with_the_command_that_mends_it(fresh, github, 
     github.script({"Go": [call("issue_claim"), say("Not set up.")]})
     assert fresh.chat("Go").endswith("Not set up.")
     assert "hermes issues setup" in tool_results(github.last_model_messages())[0]["hint"]
-    assert (fresh.home / "logs" / "agent.log").read_text().count("is not built yet") == 1
+    assert (fresh.home / "logs" / "agent.log").read_text().count(f"{PLUGIN}: the plugin's library is not built") == 1
     assert "hermes issues setup" in fresh.slash()
     assert json.loads(failure(fresh, "list", "--json"))["code"] == "library_missing"
 

@@ -37,7 +37,7 @@ def test_a_mixed_backlog(hermes, github, tmp_path):
     assert worked_on(hand_off("close", "Done.")) == blocked
     assert [worked_on() for _ in range(3)] == [endless] * 3
 
-    spending = [call("todo", {}, tokens=[tokens, 0]) for tokens in (8000, 2000, 1)]
+    spending = [call("read_file", {"path": f"{tokens}.txt"}, tokens=[tokens, 0]) for tokens in (8000, 2000, 1)]
     messages = run(*spending)
     _, warned, *refused = [message["content"] for message in messages if message["role"] == "tool"]
     assert "Working the issue queue" in next(m["content"] for m in messages if m["role"] == "user")
@@ -59,10 +59,17 @@ def test_a_mixed_backlog(hermes, github, tmp_path):
     ]
 
     issues = {issue["title"]: issue for issue in github.do("issues")}
-    assert [title for title, issue in issues.items() if issue["closed_at"]] == ["Blocker", "Unclear", "Urgent but blocked"]
+    assert [title for title, issue in issues.items() if issue["closed_at"]] == [
+        "Blocker",
+        "Unclear",
+        "Urgent but blocked",
+    ]
     assert [title for title, issue in issues.items() if PAUSED in issue["labels"]] == ["Endless", "Costly"]
     assert issues["By an outsider"]["comments"] == []
-    assert [text[:45] for text in github.comments(endless)] == [CLAIMED[:45], "Hermes: needs a human — 3 unattended attempts"]
+    assert [text[:45] for text in github.comments(endless)] == [
+        CLAIMED[:45],
+        "Hermes: needs a human — 3 unattended attempts",
+    ]
     assert "budget of 10000 tokens" in github.comments(costly)[1]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import tempfile
 import textwrap
@@ -62,12 +63,46 @@ def queue(hermes: Hermes, sandbox: Sandbox) -> None:
     show_thread(sandbox, 1)
 
 
+def pipeline(hermes: Hermes, sandbox: Sandbox) -> None:
+    queues = {name: {"worker": "copilot", "queue_label": name.title()} for name in ("jeeves", "jeeves2")}
+    hermes.set_up(queues=queues, timeout_minutes=20)
+    stalls = sandbox.open("Add CSV export", labels=["Jeeves"])
+    breaks_ci = sandbox.open("Upgrade the parser", labels=["Jeeves2"])
+    sandbox.do("script_copilot", issue=stalls, attempts=["stalls"], fixes=[])
+    sandbox.do("script_copilot", issue=breaks_ci, attempts=["breaks_ci"], fixes=[])
+    verdict = {"issue_number": "$issue_number", "action": "approve", "head_sha": "$head_sha"}
+    review = [call("issue_review", "$ordered"), call("issue_review", verdict), say("[SILENT]")]
+    sandbox.script({"Call issue_review with {": review, "": [say("An issue was merged.")]})
+    heading(f"Two queues with `worker: copilot`. Copilot will stall on #{stalls}, and break a check on #{breaks_ci}.")
+    for name in queues:
+        show_command(hermes, "schedule", "--queue", name)
+
+    heading("$ hermes cron run issues-QUEUE, with ten minutes on GitHub's clock between rounds")
+    busy = list(queues)
+    for minute in range(0, 200, 10):
+        for name in list(busy):
+            (line,) = json.loads(hermes.issues("tick", "--queue", name, "--state-only", "--json").stdout)["issues"]
+            woken = "; the model is woken" if hermes.fire(name) else ""
+            step = f" -> {line['action']}" if line["action"] else ""
+            show(f"{minute:3} min  {name:8} #{line['number']} {line['state']}: {line['reason']}{step}{woken}")
+            if line["state"] == "merged":
+                busy.remove(name)
+        if minute == 20:
+            show_command(hermes, "list")
+            print()
+        sandbox.do("advance", seconds=600)
+    for issue in sandbox.do("issues"):
+        show_thread(sandbox, issue["number"])
+    if busy:
+        sys.exit(f"Not merged: {busy}")
+
+
 def main(which: str) -> None:
     print("Hermes is real. GitHub and the model are stand-ins on this machine, and your own Hermes home is not used.")
     with tempfile.TemporaryDirectory(prefix="hermes-issues-demo-") as scratch, Sandbox() as sandbox:
         hermes = Hermes(Path(scratch, "home"), sandbox)
         install(hermes, publish(Path(scratch, "plugin")))
-        {"queue": queue}[which](hermes, sandbox)
+        {"queue": queue, "pipeline": pipeline}[which](hermes, sandbox)
 
 
 if __name__ == "__main__":

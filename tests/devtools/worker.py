@@ -1,6 +1,7 @@
 """One process of a fleet: `worker.py PLUGIN_DIR SESSION once|drain`. It prints each issue that it is told it holds."""
 
 import sys
+import time
 from typing import Any
 
 plugin_dir, session, mode = sys.argv[1:]
@@ -22,5 +23,6 @@ while (claimed := tool("issue_claim")).get("code") != "queue_empty":
     print(claimed["issue_number"], flush=True)
     if mode == "once":
         break
+    time.sleep(0.03)  # The work, so that a kill can fall into it.
     assert tool("issue_comment_progress", note="working")["ok"]
     assert tool("issue_handoff", action="close", summary=session)["ok"]

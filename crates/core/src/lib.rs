@@ -11,6 +11,7 @@ pub mod error;
 mod github;
 mod marker;
 mod names;
+mod pipeline;
 mod queue;
 mod settings;
 mod store;

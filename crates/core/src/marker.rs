@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{IssueNumber, Nonce};
+use crate::names::{CommitSha, IssueNumber, Nonce};
 use crate::tokens::Tokens;
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
@@ -32,6 +32,64 @@ pub enum Marker {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pr: Option<IssueNumber>,
     },
+    Pipeline(Mark),
+}
+
+/// The pipeline's own acts. With nothing else stored, these are its memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "act", rename_all = "snake_case")]
+pub enum Mark {
+    /// On the issue, from here down to `Merged`.
+    Adopted {
+        pr: IssueNumber,
+    },
+    /// What a person was told, so that it is said once.
+    Asked {
+        key: String,
+    },
+    Paused {
+        cause: PauseCause,
+    },
+    Merged {
+        pr: IssueNumber,
+    },
+    /// On the pull request, from here on.
+    FixAsked {
+        sha: CommitSha,
+    },
+    BranchUpdated {
+        from: CommitSha,
+    },
+    ReviewWanted {
+        sha: CommitSha,
+    },
+    Verdict {
+        pr: IssueNumber,
+        sha: CommitSha,
+        verdict: Verdict,
+    },
+    Superseded {
+        by: IssueNumber,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approve,
+    RequestChanges,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseCause {
+    /// The last attempt ran out of time, so its pull request may yet turn up.
+    Timeout,
+    Attempts,
+    NeverStarted,
+    PullClosed,
+    FixRounds,
+    MergeRules,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,7 +151,7 @@ impl Marker {
     pub fn write_id(&self) -> Option<&Nonce> {
         match self {
             Self::Note { id } | Self::Progress { id, .. } | Self::Handoff { id, .. } => Some(id),
-            Self::Claim(_) => None,
+            Self::Claim(_) | Self::Pipeline(_) => None,
         }
     }
 }
@@ -124,6 +182,15 @@ mod tests {
         for payload in [
             r#"{"kind":"claim","nonce":"ab","generation":2,"lease":3600,"state":"held","attempts":1,"renewals":0}"#,
             r#"{"kind":"note","id":"ab"}"#,
+            r#"{"kind":"pipeline","act":"adopted","pr":9}"#,
+            r#"{"kind":"pipeline","act":"asked","key":"ab"}"#,
+            r#"{"kind":"pipeline","act":"paused","cause":"timeout"}"#,
+            r#"{"kind":"pipeline","act":"merged","pr":9}"#,
+            r#"{"kind":"pipeline","act":"fix_asked","sha":"ab"}"#,
+            r#"{"kind":"pipeline","act":"branch_updated","from":"ab"}"#,
+            r#"{"kind":"pipeline","act":"review_wanted","sha":"ab"}"#,
+            r#"{"kind":"pipeline","act":"verdict","pr":9,"sha":"ab","verdict":"request_changes"}"#,
+            r#"{"kind":"pipeline","act":"superseded","by":9}"#,
             r#"{"kind":"progress","id":"ab","upto":{"in":10,"out":4}}"#,
             r#"{"kind":"handoff","id":"ab","action":"review","pr":9}"#,
         ] {

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Code, Error, Result};
-use crate::marker::Action;
+use crate::marker::{Action, Verdict};
 use crate::names::IssueRef;
+use crate::pipeline::{ReviewAction, ReviewRequest};
 use crate::queue::{ClaimRequest, HandoffRequest, Target};
 use crate::settings::{AssigneeFilter, keys, typed};
 use crate::text;
@@ -68,6 +69,25 @@ arguments! {
         pull_request: "Option<u32>",
         /// Leave out for the issue that you claimed.
         issue_number: "Option<u32>",
+        /// A named queue. Usually left out.
+        queue: "Option<String>",
+    }
+}
+
+arguments! {
+    /// Review Copilot's pull request for a GitHub issue. Call it with `show` first, then with your verdict.
+    ReviewArguments {
+        /// The issue's number, not the pull request's.
+        issue_number: "u32",
+        /// `show`: read the issue, the checks and the diff. `approve`: it may be merged. `request_changes`: Copilot
+        /// must mend it.
+        action: "ReviewAction",
+        /// For a verdict: the `head_sha` that `show` gave you.
+        head_sha: "Option<String>",
+        /// For `request_changes`: what is wrong, and where. Copilot reads it.
+        findings: "Option<String>",
+        /// For `show`: the page of a long diff, from 1.
+        page: "Option<u32>",
         /// A named queue. Usually left out.
         queue: "Option<String>",
     }
@@ -157,4 +177,42 @@ impl HandoffArguments {
                 .transpose()?,
         })
     }
+}
+
+impl ReviewArguments {
+    pub fn request(&self) -> Result<(IssueRef, Option<String>, ReviewRequest)> {
+        let head_sha = || required("head_sha", &self.head_sha, typed::text);
+        let request = match required("action", &self.action, typed::choice)? {
+            ReviewAction::Show => {
+                let page = optional("page", &self.page, |value| typed::whole(value, 0..=100_000))?;
+                ReviewRequest::Show { page: page.unwrap_or(1).max(1) as usize }
+            }
+            ReviewAction::Approve => ReviewRequest::Judge {
+                verdict: Verdict::Approve,
+                head_sha: head_sha()?,
+                findings: optional("findings", &self.findings, findings)?,
+            },
+            ReviewAction::RequestChanges => {
+                let findings = Some(required("findings", &self.findings, findings)?);
+                ReviewRequest::Judge { verdict: Verdict::RequestChanges, head_sha: head_sha()?, findings }
+            }
+        };
+        Ok((
+            required("issue_number", &self.issue_number, issue)?,
+            optional("queue", &self.queue, typed::text)?,
+            request,
+        ))
+    }
+}
+
+/// Models like to give findings as a list.
+fn findings(value: &Value) -> typed::Read<String> {
+    let Value::Array(items) = value else { return prose(value) };
+    prose(
+        &items
+            .iter()
+            .map(|item| prose(item).map(|text| format!("- {text}\n")))
+            .collect::<typed::Read<String>>()?
+            .into(),
+    )
 }

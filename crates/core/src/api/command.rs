@@ -185,7 +185,12 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
         Command::Tick { state_only } => {
             let (settings, runner) = (settings(env)?, if state_only { Runner::Onlooker } else { Runner::Person });
             let tick = tick::run(env, &settings, settings.queue(queue)?, &runner).await?;
-            Ok(Done { json: json!(tick), ..Done::new(json!({}), tick.text()) })
+            Ok(Done {
+                json: json!(tick),
+                text: tick.text(),
+                succeeded: tick.failure.is_none(),
+                complaint: tick.failure,
+            })
         }
         Command::Schedule(options) if options.remove => {
             let known = settings(env).and_then(|settings| settings.queue(queue).map(|queue| queue.cron_job_name()));

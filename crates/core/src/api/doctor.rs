@@ -10,8 +10,9 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
 use crate::names::{Login, setting_path};
+use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
-use crate::settings::{self, AssigneeFilter, Queue, Settings};
+use crate::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind};
 use crate::text;
 
 /// Hermes's gateway runs due jobs every minute.
@@ -91,6 +92,9 @@ impl Report {
             if is_new_repo && self.repository(worker, queue, &me).await.is_none() {
                 continue;
             }
+            if queue.worker == WorkerKind::Copilot {
+                self.copilot(&Pipeline { worker, queue }).await;
+            }
             if matches!(&queue.filter.assignee, AssigneeFilter::Login(login) if *login != me) {
                 let detail =
                     format!("queue {} takes only issues of another user, which auto-pick always skips", queue.name);
@@ -148,6 +152,25 @@ impl Report {
             self.warn("claims", detail, "If nobody is working on one, run `hermes issues release N --force`.");
         }
         Some(())
+    }
+
+    async fn copilot(&mut self, pipeline: &Pipeline<'_>) {
+        let Some(findings) = self.require("copilot", pipeline.readiness().await) else { return };
+        let name = &pipeline.queue.name;
+        if findings.is_empty() {
+            self.pass(
+                "copilot",
+                format!("{name}: it can be assigned and CI can be read; its bypass of branch rules is not checked"),
+            );
+        }
+        for finding in findings {
+            match finding {
+                Finding::Stops(problem, fix) => {
+                    self.add("copilot", Status::Failed, format!("{name}: {problem}"), Some(fix.into()))
+                }
+                Finding::Slows(problem, fix) => self.warn("copilot", format!("{name}: {problem}"), fix),
+            }
+        }
     }
 
     fn cron(&mut self, cron: &Cron, settings: &Settings) {

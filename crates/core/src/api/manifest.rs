@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::arguments::{ClaimArguments, HandoffArguments, NoteArguments};
+use super::arguments::{ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::command::CommandLine;
 use super::{hooks, tools};
 use crate::settings::keys::KEYS;
@@ -17,8 +17,9 @@ pub fn registration() -> Value {
         commands.get_subcommands().map(|command| (command.get_name(), command.get_about().map(ToString::to_string)));
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "tools": [tool::<ClaimArguments>(tools::CLAIM), tool::<NoteArguments>(tools::NOTE), tool::<HandoffArguments>(tools::HANDOFF)],
-        "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
+        "tools": [tool::<ClaimArguments>(tools::CLAIM), tool::<NoteArguments>(tools::NOTE), tool::<HandoffArguments>(tools::HANDOFF), tool::<ReviewArguments>(tools::REVIEW)],
+        "conditional_tools": [tools::REVIEW],
+    "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
         "commands": commands.collect::<Value>(),
     })
 }

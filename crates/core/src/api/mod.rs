@@ -48,6 +48,9 @@ enum Call {
         args: Value,
         session_id: Option<SessionId>,
     },
+    IsOffered {
+        name: String,
+    },
     Hook(hooks::Hook),
     Slash {
         text: String,
@@ -128,6 +131,7 @@ impl Process<'_> {
                 json!({"version": env!("CARGO_PKG_VERSION"), "sources": option_env!("HERMES_ISSUES_SOURCES")})
             }
             Call::ReadRepo { text } => json!(Repo::parse(&text)),
+            Call::IsOffered { name } => tools::is_offered(&env, &name).into(),
             Call::Hook(hook) => hooks::run(&env, hook).await,
             Call::Tool { name, args, session_id } => {
                 outcome(Box::pin(tools::run(&env, &name, args, &session_id.unwrap_or_default())).await)

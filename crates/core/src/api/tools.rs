@@ -2,18 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments};
+use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::settings;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::SessionId;
+use crate::names::{IssueRef, SessionId};
+use crate::pipeline::{Pipeline, ReviewRequest};
 use crate::queue::Worker;
+use crate::settings::{Queue, WorkerKind};
 use crate::text;
 
 pub const CLAIM: &str = "issue_claim";
 pub const NOTE: &str = "issue_comment_progress";
 pub const HANDOFF: &str = "issue_handoff";
+pub const REVIEW: &str = "issue_review";
 
 pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) -> Result<Value> {
     let settings = settings(env)?;
@@ -31,12 +34,44 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) ->
             let request = arguments::read::<HandoffArguments>(args)?.request()?;
             worker()?.hand_off(session, &request).await.map(|handed_off| json!(handed_off))
         }
+        REVIEW => {
+            let (issue, queue, request) = arguments::read::<ReviewArguments>(args)?.request()?;
+            review(&worker()?, &issue, queue.as_deref(), &request).await
+        }
         other => Err(Error::new(Code::BadRequest, format!("there is no tool `{}`", text::line(other, 60)))),
     };
     if let Err(error) = note_outcome(env, session, &result) {
         env.warn(error.explained());
     }
     result
+}
+
+/// Whether a model should see a tool at all.
+pub fn is_offered(env: &Env<'_>, name: &str) -> bool {
+    name != REVIEW
+        || settings(env).is_ok_and(|settings| settings.queues.iter().any(|queue| queue.worker == WorkerKind::Copilot))
+}
+
+async fn review(worker: &Worker<'_>, issue: &IssueRef, queue: Option<&str>, request: &ReviewRequest) -> Result<Value> {
+    let named = queue.map(|name| worker.settings.queue(Some(name))).transpose()?;
+    let fits = |queue: &&Queue| {
+        queue.worker == WorkerKind::Copilot
+            && named.is_none_or(|named| named.name == queue.name)
+            && issue.repo.iter().all(|repo| *repo == queue.repo)
+    };
+    let queues: Vec<_> = worker.settings.queues.iter().filter(fits).collect();
+    if queues.iter().any(|queue| queue.repo != queues[0].repo) {
+        return Err(Error::new(Code::InvalidArgument, "Copilot queues of several repositories could be meant")
+            .hint("Give `queue`."));
+    }
+    for queue in queues {
+        let pipeline = Pipeline { worker, queue };
+        if pipeline.is_member(&worker.github.issue(&queue.repo.issue(issue.number)).await?.summary) {
+            return pipeline.review(issue.number, request).await;
+        }
+    }
+    Err(Error::new(Code::InvalidArgument, format!("{} is in no Copilot queue that fits", issue.number))
+        .hint("`issue_number` is the issue's number, not the pull request's."))
 }
 
 fn note_outcome(env: &Env<'_>, session: &SessionId, result: &Result<Value>) -> Result<()> {

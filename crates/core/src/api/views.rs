@@ -7,7 +7,10 @@ use super::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::github::Patience;
-use crate::queue::{ClaimView, Overview, Worker, claim_views};
+use crate::pipeline::{Line, Mode, Pipeline};
+use crate::queue::{ClaimView, Entry, Overview, Worker, claim_views};
+use crate::settings::{Queue, WorkerKind};
+use crate::text;
 use crate::usage::{self, IssueUsage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +55,7 @@ impl View {
         let worker = Worker::new(env, &settings, Patience::Tool)?;
         let (mut queues, mut failure) = (Vec::new(), None);
         for queue in settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)) {
-            match worker.overview(queue).await {
+            match overview(&worker, queue).await {
                 Ok(overview) => queues.push(overview),
                 Err(error) if error.code.is_passing() => {
                     return Ok(Self::List { claims, queues, failure: Some(error) });
@@ -74,4 +77,28 @@ impl View {
             Self::Usage { issues } => render::usage(issues, style),
         }
     }
+}
+
+async fn overview(worker: &Worker<'_>, queue: &Queue) -> Result<Overview> {
+    if queue.worker == WorkerKind::Hermes {
+        return worker.overview(queue).await;
+    }
+    let entry = |line: Line| {
+        let state = if line.is_skipped() { "skipped" } else { line.state };
+        let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
+        let reason = if line.state == "queued" {
+            line.reason
+        } else {
+            format!("{}{pr}: {}", state.replace('_', " "), line.reason)
+        };
+        Entry {
+            number: line.number,
+            title: text::title(&line.title),
+            state,
+            reason: Some(reason),
+            needs_person: line.needs_person,
+        }
+    };
+    let lines = Pipeline { worker, queue }.tick(Mode::StateOnly).await?.lines;
+    Ok(Overview { queue: queue.name.clone(), repo: queue.repo.clone(), issues: lines.into_iter().map(entry).collect() })
 }

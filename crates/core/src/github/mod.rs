@@ -8,9 +8,13 @@ mod graphql;
 mod http;
 mod issues;
 mod paging;
+mod pull_wire;
+mod pulls;
 mod wire;
 
 pub use self::client::{GitHub, Patience};
 pub use self::http::HttpTransport;
 pub use self::paging::Cursor;
+pub use self::pull_wire::*;
+pub use self::pulls::Assignment;
 pub use self::wire::*;

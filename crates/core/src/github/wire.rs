@@ -10,8 +10,14 @@ pub struct User {
     pub login: Login,
     #[serde(default, rename = "type")]
     pub kind: Option<String>,
-    #[serde(default)]
-    pub id: u64,
+}
+
+impl User {
+    /// A person can be called `copilot-x`, but cannot be a bot.
+    pub fn is_copilot(&self) -> bool {
+        self.kind.as_deref() == Some("Bot")
+            && ["Copilot", "copilot-swe-agent[bot]"].map(Login::new).contains(&self.login)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +80,10 @@ impl Issue {
         self.assignees().any(|assignee| assignee == login)
     }
 
+    pub fn is_with_copilot(&self) -> bool {
+        self.assignees.iter().any(User::is_copilot)
+    }
+
     pub fn author(&self) -> Option<&Login> {
         self.user.as_ref().map(|user| &user.login)
     }
@@ -129,6 +139,11 @@ pub struct Event {
     pub label: Option<NamedLabel>,
     pub assignee: Option<User>,
     pub performed_via_github_app: Option<App>,
+    pub review_requester: Option<User>,
+    /// These three belong to a comment.
+    pub user: Option<User>,
+    pub body: Option<String>,
+    pub updated_at: Option<Timestamp>,
 }
 
 impl Event {
@@ -145,6 +160,7 @@ impl Event {
 pub struct Repository {
     pub full_name: String,
     pub private: bool,
+    pub default_branch: Option<String>,
     pub has_issues: Option<bool>,
     #[serde(default)]
     pub archived: bool,

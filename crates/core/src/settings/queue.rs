@@ -139,6 +139,11 @@ impl Queue {
         Ok(Some(queue))
     }
 
+    /// Either stops the Copilot pipeline.
+    pub fn pause_labels(&self) -> [&Label; 2] {
+        [&self.paused_label, &self.pipeline.ruleset_label]
+    }
+
     pub fn cron_job_name(&self) -> String {
         cron_job_name(&self.name)
     }

@@ -22,6 +22,15 @@ pub fn title(untrusted: &str) -> String {
     line(untrusted, 256)
 }
 
+/// For a diff, where a reviewer must see what is hidden: each invisible character is spelled out, and nothing removed.
+pub fn reveal(untrusted: &str) -> String {
+    let mut shown = String::with_capacity(untrusted.len());
+    for c in untrusted.replace("\r\n", "\n").chars() {
+        if is_invisible(c) { shown.extend(c.escape_unicode()) } else { shown.push(c) }
+    }
+    shown
+}
+
 pub fn is_blank(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || is_invisible(c))
 }

@@ -5,7 +5,7 @@ mod markdown;
 mod outbound;
 mod secrets;
 
-pub use inbound::{clean, clip, is_blank, line, quote, title};
+pub use inbound::{clean, clip, is_blank, line, quote, reveal, title};
 pub use outbound::{Post, code_span};
 pub use secrets::Scrubber;
 

@@ -29,7 +29,7 @@ fn auto_pick_follows_next_links_past_pages_of_pull_requests_and_taken_issues() {
     let free = github.world(|world| {
         world.lean = true;
         let taken = world.open("taken", &[IN_PROGRESS]);
-        (0..120).for_each(|_| drop(world.open_pull(OWNER, taken, Link::None)));
+        (0..120).for_each(|_| _ = world.open_pull(OWNER, taken, Link::None));
         // Deeper than page numbers alone may go.
         for _ in 0..10_000 {
             let number = world.open("theirs", &[]);
@@ -44,7 +44,7 @@ fn auto_pick_follows_next_links_past_pages_of_pull_requests_and_taken_issues() {
 #[test]
 fn an_issue_behind_a_full_and_unchanged_page_is_found() {
     let github = Scenario::with_issues(0);
-    github.world(|world| (0..100).for_each(|_| drop(world.open("taken", &[IN_PROGRESS]))));
+    github.world(|world| (0..100).for_each(|_| _ = world.open("taken", &[IN_PROGRESS])));
     let profile = github.profile();
     profile.agent().claim_with(json!({})).fails("queue_empty");
     github.world(|world| world.open("new", &[]));
@@ -218,7 +218,7 @@ fn a_claim_moves_only_from_a_session_that_is_over_idle_or_overruled() {
 fn priorities_come_before_age_and_blocked_issues_wait() {
     let github = Scenario::with_issues(1);
     github.world(|world| {
-        [["p1"], ["P0"], ["p0"], ["p0"]].iter().for_each(|labels| drop(world.open("task", labels)));
+        [["p1"], ["P0"], ["p0"], ["p0"]].iter().for_each(|labels| _ = world.open("task", labels));
         world.issue(3).blocked_by = vec![1];
         world.issue(4).sub_issues = vec![2];
     });
@@ -235,7 +235,7 @@ fn priorities_come_before_age_and_blocked_issues_wait() {
 fn an_issue_belongs_to_the_first_named_queue_that_it_matches() {
     let github = Scenario::with_issues(0);
     let other = github.world(|world| {
-        [&["docs", "bug"][..], &["bug"], &[]].iter().for_each(|labels| drop(world.open("task", labels)));
+        [&["docs", "bug"][..], &["bug"], &[]].iter().for_each(|labels| _ = world.open("task", labels));
         let other = world.add_repo("acme/other");
         world.current = other;
         world.open("elsewhere", &[]);
@@ -265,7 +265,7 @@ fn a_warm_claim_note_and_close_stay_within_their_quota_on_one_connection() {
     let agent = profile.agent();
     let work = || {
         [
-            github.traffic(|| drop(agent.pick())),
+            github.traffic(|| _ = agent.pick()),
             github.traffic(|| drop(agent.note("n").ok())),
             github.traffic(|| drop(agent.hand_off("close", "c").ok())),
         ]

@@ -20,8 +20,7 @@ fn morning() -> (Scenario, Profile) {
         world.open_by("outsider", "Free \x1b[31mmoney\u{202E}", &[]);
         world.open(&"A very long title ".repeat(10), &[]);
         world.issue(7).blocked_by = vec![5];
-        (0..30)
-            .for_each(|number| drop(world.open(&format!("Chore {number}"), if number == 29 { &["p0"] } else { &[] })));
+        (0..30).for_each(|number| _ = world.open(&format!("Chore {number}"), if number == 29 { &["p0"] } else { &[] }));
     });
     let profile = github.profile_with(json!({"token_budget": 500_000, "priority_labels": "p0"}));
     for (number, tokens, action) in [(1, 120_000, "close"), (2, 30_000, "block"), (3, 64_000, "")] {

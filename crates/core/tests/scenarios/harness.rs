@@ -28,7 +28,7 @@ pub struct Scenario {
 impl Scenario {
     pub fn with_issues(count: u32) -> Self {
         let mut world = World::default();
-        (1..=count).for_each(|number| drop(world.open(&format!("Task {number}"), &[])));
+        (1..=count).for_each(|number| _ = world.open(&format!("Task {number}"), &[]));
         Self { server: Arc::new(Server::start(world).unwrap()), expected: Mutex::default() }
     }
 

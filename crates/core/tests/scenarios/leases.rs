@@ -37,7 +37,7 @@ fn of_two_profiles_with_one_token_one_wins_and_the_loser_only_deletes_its_commen
 #[test]
 fn a_loser_of_auto_pick_moves_on() {
     let github = Scenario::with_issues(2);
-    github.once("POST /1/comments", Effect::meanwhile(|world| drop(world.comment(1, OWNER, &claim_marker(1)))));
+    github.once("POST /1/comments", Effect::meanwhile(|world| _ = world.comment(1, OWNER, &claim_marker(1))));
     assert_eq!(github.profile().agent().pick(), 2);
     github.expect(1, &[]);
     github.expect_claimed(&[2]);
@@ -140,7 +140,7 @@ fn a_person_stops_a_worker_by_removing_the_label_or_pausing() {
     for pauses in [false, true] {
         let (github, profile) = claimed();
         github.world(
-            |world| if pauses { world.label(1, OWNER, PAUSED) } else { drop(world.unlabel(1, OWNER, IN_PROGRESS)) },
+            |world| if pauses { world.label(1, OWNER, PAUSED) } else { _ = world.unlabel(1, OWNER, IN_PROGRESS) },
         );
         github.pass(61);
         let traffic = github.traffic(|| drop(profile.agent().end_turn()));
@@ -183,7 +183,7 @@ fn a_half_made_claim_is_completed_by_the_next_call_wherever_the_process_is_kille
     for moment in 0.. {
         let github = Scenario::with_issues(2);
         let mut profile = github.profile();
-        let killed = profile.is_killed_at(moment, || drop(profile.agent().pick()));
+        let killed = profile.is_killed_at(moment, || _ = profile.agent().pick());
         profile.restart();
         assert_eq!(profile.session(if killed { "next" } else { "s1" }).pick(), 1, "at {moment}");
         assert!(github.issue(1).has_label(IN_PROGRESS) && github.issue(1).is_assigned_to(BOT));

@@ -9,6 +9,7 @@ mod handoffs;
 mod harness;
 mod leases;
 mod notes;
+mod pipeline;
 mod progress;
 mod trust;
 mod unattended;

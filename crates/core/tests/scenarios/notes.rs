@@ -65,7 +65,7 @@ fn a_mention_a_marker_and_a_token_in_a_note_are_inert() {
 fn a_write_with_an_unknown_outcome_is_looked_for_on_every_page() {
     for effect in [Effect::FailAfter(502), Effect::LoseResponse, Effect::status(502, "Bad Gateway")] {
         let (github, profile) = claimed();
-        github.world(|world| (0..150).for_each(|_| drop(world.comment(1, "alice", "+1"))));
+        github.world(|world| (0..150).for_each(|_| _ = world.comment(1, "alice", "+1")));
         github.once("POST /comments", effect);
         assert!(profile.agent().note("once").ok()["url"].is_string());
         github.expect(1, &[CLAIMED, "Hermes: once"]);

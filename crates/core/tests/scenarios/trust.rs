@@ -76,7 +76,7 @@ fn a_brief_of_a_huge_issue_is_bounded_keeps_the_newest_and_says_what_it_left_out
     github.world(|world| {
         world.lean = true;
         world.issue(1).body = "`[*".repeat(21_000);
-        (1..2499).for_each(|number| drop(world.comment(1, OWNER, &format!("{number} {}", "word ".repeat(50)))));
+        (1..2499).for_each(|number| _ = world.comment(1, OWNER, &format!("{number} {}", "word ".repeat(50))));
     });
     let brief = github.profile().agent().claim(1).ok()["brief"].take();
     assert!((14_000..16_000).contains(&brief.to_string().chars().count()));
@@ -88,7 +88,7 @@ fn a_brief_of_a_huge_issue_is_bounded_keeps_the_newest_and_says_what_it_left_out
 #[test]
 fn a_crowd_of_outsiders_costs_few_requests() {
     let github = Scenario::with_issues(1);
-    github.world(|world| (0..300).for_each(|number| drop(world.comment(1, &format!("user{number}"), "+1"))));
+    github.world(|world| (0..300).for_each(|number| _ = world.comment(1, &format!("user{number}"), "+1")));
     assert!(github.traffic(|| drop(github.profile().agent().claim(1).ok())).requests < 60);
     github.expect_claimed(&[1]);
 }

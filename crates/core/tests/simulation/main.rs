@@ -3,6 +3,7 @@
 //! `SEEDS=10000` runs that many; `SEED=17` replays one and prints its requests.
 
 mod network;
+mod pipeline;
 mod queue;
 
 use std::panic::{RefUnwindSafe, catch_unwind};
@@ -55,4 +56,19 @@ fn the_queue_keeps_its_promises() {
         "two told, beyond the settle time",
     ];
     run_seeds(queue::simulate, &must_happen);
+}
+
+#[test]
+fn the_pipeline_never_merges_the_wrong_thing() {
+    let must_happen = [
+        "merges",
+        "retries",
+        "fix requests",
+        "adoptions",
+        "branch updates",
+        "crashes",
+        "ends paused",
+        "ends waiting for a person",
+    ];
+    run_seeds(pipeline::simulate, &must_happen);
 }

@@ -52,7 +52,7 @@ pub async fn simulate(seed: u64) -> Tally {
     let network = Network::new(seed);
     let (issues, lags_beyond_settle) = (1 + network.below(3) as u32, network.chance(0.3));
     network.world(|world| {
-        (0..issues).for_each(|_| drop(world.open("task", &[])));
+        (0..issues).for_each(|_| _ = world.open("task", &[]));
         world.repo().writers.extend(["hermes-two".into(), "hermes-last".into()]);
     });
     network.longest_lag_ms.set(if lags_beyond_settle { LONG_LAG_MS } else { SETTLE_MS });
@@ -239,7 +239,7 @@ async fn people(simulation: Rc<Simulation>) {
             3 => world.close(issue, OWNER),
             _ => {
                 truth.borrow_mut().deleted_from.insert(issue);
-                claims(world, issue).last().into_iter().for_each(|claim| drop(world.delete_comment(claim.id)));
+                claims(world, issue).last().into_iter().for_each(|claim| _ = world.delete_comment(claim.id));
             }
         });
     }
@@ -374,7 +374,7 @@ async fn check_nothing_is_stranded(simulation: &Rc<Simulation>) {
     let (network, stores) = (&simulation.network, Stores::default());
     sleep(Duration::from_secs(LEASE as u64 + 70)).await;
     network.world(|world| {
-        (1..=simulation.issues).for_each(|issue| drop(world.unlabel(issue, OWNER, PAUSED)));
+        (1..=simulation.issues).for_each(|issue| _ = world.unlabel(issue, OWNER, PAUSED));
         // Who takes a worker's label off, or deletes a dead worker's claim, has to tidy up after it.
         for &issue in &simulation.truth.borrow().disturbed {
             if leader(claims(world, issue))

@@ -71,6 +71,7 @@ impl World {
         let connections = summaries(|pull| &pull.connected)
             .map(|pr| json!({"__typename": "ConnectedEvent", "source": {}, "subject": pr}));
         json!({"repository": {
+            "nameWithOwner": self.repos[self.current].name,
             "issue": {
                 "closedByPullRequestsReferences": connection(summaries(|pull| &pull.closes)),
                 "timelineItems": connection(mentions.chain(connections)),

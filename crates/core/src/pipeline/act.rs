@@ -1,0 +1,163 @@
+//! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
+
+use super::snapshot::{Pull, Snapshot};
+use super::step::{Decision, Need, State, Step};
+use super::{Pipeline, wording};
+use crate::error::{Code, Error, Result, Tolerate};
+use crate::github::Assignment;
+use crate::marker::{Mark, Marker, PauseCause};
+use crate::names::{CommitSha, IssueNumber};
+use crate::text::Post;
+
+impl Pipeline<'_> {
+    /// Gives the decision as it turned out: GitHub's refusal of one step can call for another.
+    pub(super) async fn act(&self, snapshot: &Snapshot, mut decision: Decision) -> Result<Decision> {
+        while let Some(instead) = self.take_step(snapshot, &decision).await? {
+            decision = Decision { pr: decision.pr, ..instead }.asking_once(&snapshot.history);
+        }
+        Ok(decision)
+    }
+
+    async fn take_step(&self, snapshot: &Snapshot, decision: &Decision) -> Result<Option<Decision>> {
+        let (github, issue, settings) = (&self.worker.github, snapshot.issue.number, &self.queue.pipeline);
+        let pull = snapshot.pulls.iter().find(|pull| Some(pull.number()) == decision.pr);
+        match (&decision.step, pull) {
+            (Some(Step::Assign), _) => return self.assign(snapshot, decision.state).await,
+            (Some(Step::Pause(cause)), _) => self.pause(snapshot, *cause, decision.pr).await?,
+            (Some(Step::Unpause), _) => github.remove_label(&self.key(issue), &self.queue.paused_label).await?,
+            (Some(Step::Adopt(pr)), _) => self.say(issue, &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?,
+            (Some(Step::Ask(need)), _) => self.say(issue, &need.comment(decision.pr), need.mark(decision.pr)).await?,
+            (Some(Step::WrapUp), Some(pull)) => self.wrap_up(snapshot, pull.number()).await?,
+            (Some(Step::MarkReady), Some(pull)) => github.mark_ready(&pull.summary.id).await?,
+            (Some(Step::ResolveThreads(threads)), _) => self.resolve(threads).await?,
+            (Some(Step::CloseSuperseded(older)), Some(pull)) => {
+                self.close_superseded(snapshot, *older, pull.number()).await?
+            }
+            (Some(Step::UpdateBranch(head)), Some(pull)) => self.update_branch(snapshot, pull, head).await?,
+            (Some(Step::AskForFix { sha, cause, round }), Some(pull)) => {
+                let request = wording::fix_request(cause, *round, settings.max_fix_rounds, github.scrubber())?;
+                self.say(pull.number(), &request, Mark::FixAsked { sha: sha.clone() }).await?;
+            }
+            (Some(Step::WakeReviewer { sha, wake }), Some(pull)) => {
+                self.say(pull.number(), &wording::review_wanted(sha, *wake), Mark::ReviewWanted { sha: sha.clone() })
+                    .await?;
+            }
+            (Some(Step::Merge { sha, threads, overdue }), Some(pull)) => {
+                self.resolve(threads).await?;
+                return self
+                    .merge(issue, pull.number(), sha)
+                    .await
+                    .or_else(|refusal| after_refusal(refusal, sha, *overdue).map(Some));
+            }
+            (None, _) | (Some(_), None) => {}
+        }
+        Ok(None)
+    }
+
+    /// One try. If its answer is lost, the next tick sees from the marker whether it landed.
+    pub(super) async fn say(&self, on: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
+        self.worker.github.post_comment(&self.key(on), text, &Marker::Pipeline(mark)).await.map(drop)
+    }
+
+    async fn assign(&self, snapshot: &Snapshot, state: State) -> Result<Option<Decision>> {
+        let (github, key, settings) = (&self.worker.github, self.key(snapshot.issue.number), &self.queue.pipeline);
+        if state != State::Queued && self.worker.distrust(self.queue, &snapshot.issue).await?.is_some() {
+            return Ok(Some(Decision::ask(State::NeedsHuman, Need::ApproveIssue)));
+        }
+        let cannot = Some(Decision::ask(state, Need::EnableCopilot));
+        if !github.can_assign_copilot(&key.repo).await? {
+            return Ok(cannot);
+        }
+        if snapshot.issue.is_with_copilot() {
+            github.unassign_copilot(&key).await?;
+        }
+        // A model that Copilot no longer offers fails the start, with a message about rulesets.
+        let model = if snapshot.history.failed_starts.contains(&true) { "" } else { &settings.model };
+        let assignment = Assignment {
+            target_repo: key.repo.as_str(),
+            base_branch: &settings.base_branch,
+            custom_instructions: &settings.instructions,
+            model,
+        };
+        let assigned = github.assign_copilot(&key, &assignment).await.tolerate(&[Code::Forbidden, Code::Rejected])?;
+        Ok(cannot.filter(|_| assigned != Some(true)))
+    }
+
+    /// The comment first, so that no pause is ever without its reason.
+    async fn pause(&self, snapshot: &Snapshot, cause: PauseCause, pr: Option<IssueNumber>) -> Result<()> {
+        let by_rules = matches!(cause, PauseCause::NeverStarted | PauseCause::MergeRules);
+        let (issue, label) = (
+            snapshot.issue.number,
+            if by_rules { &self.queue.pipeline.ruleset_label } else { &self.queue.paused_label },
+        );
+        if !snapshot.history.has(&Mark::Paused { cause }) {
+            self.say(issue, &wording::pause(cause, pr, label), Mark::Paused { cause })
+                .await
+                .tolerate(&[Code::Locked])?;
+        }
+        self.worker.github.add_label(&self.key(issue), label).await
+    }
+
+    /// The labels last: removing one starts a new period, in which the merge no longer counts.
+    async fn wrap_up(&self, snapshot: &Snapshot, pr: IssueNumber) -> Result<()> {
+        let (github, issue) = (&self.worker.github, &snapshot.issue);
+        if issue.is_open() {
+            github.close_issue(&self.key(issue.number)).await?;
+        }
+        if !snapshot.history.has(&Mark::Merged { pr }) {
+            self.say(issue.number, &wording::merged(pr), Mark::Merged { pr }).await?;
+        }
+        for label in self.queue.pause_labels().into_iter().filter(|label| issue.has_label(label)) {
+            github.remove_label(&self.key(issue.number), label).await?;
+        }
+        Ok(())
+    }
+
+    async fn close_superseded(&self, snapshot: &Snapshot, older: IssueNumber, by: IssueNumber) -> Result<()> {
+        for pull in snapshot.pulls.iter().filter(|pull| pull.number() == older) {
+            if !pull.history.is_superseded() {
+                self.say(older, &wording::superseded(by), Mark::Superseded { by }).await?;
+            }
+            self.worker.github.close_pull(&pull.summary.id).await?;
+        }
+        Ok(())
+    }
+
+    async fn update_branch(&self, snapshot: &Snapshot, pull: &Pull, head: &CommitSha) -> Result<()> {
+        let mark = Mark::BranchUpdated { from: head.clone() };
+        if snapshot.acts_on(pull).all(|act| act.mark != mark) {
+            self.say(pull.number(), &wording::branch_update(head), mark).await?;
+        }
+        // The head has moved, or there is a conflict. The next tick sees which.
+        self.worker.github.update_branch(&self.key(pull.number()), head).await.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn resolve(&self, threads: &[String]) -> Result<()> {
+        for thread in threads {
+            self.worker.github.resolve_thread(thread).await?;
+        }
+        Ok(())
+    }
+
+    async fn merge(&self, issue: IssueNumber, pr: IssueNumber, sha: &CommitSha) -> Result<Option<Decision>> {
+        // The snapshot took many requests, and a person's "stop" must not fall between them and the merge.
+        let issue = self.worker.github.issue(&self.key(issue)).await?;
+        if !self.is_member(&issue) || !issue.is_open() || self.is_paused(&issue) {
+            return Ok(Some(Decision::wait(State::Merging, "a person has just stopped it")));
+        }
+        self.worker.github.merge(&self.key(pr), sha, self.queue.pipeline.merge_method).await.map(|()| None)
+    }
+}
+
+fn after_refusal(refusal: Error, sha: &CommitSha, overdue: bool) -> Result<Decision> {
+    let says = |words| refusal.message.to_lowercase().contains(words);
+    Ok(match refusal.status {
+        Some(409) => Decision::wait(State::Merging, "a push came before the merge, so it is checked again"),
+        Some(405) if says("rule violation") || says("protected branch") => Decision::pause(PauseCause::MergeRules),
+        Some(405) if says("not allowed") => Decision::ask(State::NeedsHuman, Need::MergeRefused),
+        Some(405) if overdue => Decision::ask(State::NeedsHuman, Need::StuckMerge(sha.clone())),
+        Some(405) => Decision::wait(State::Merging, "GitHub refused for now, as it does just after the base moves"),
+        Some(403 | 404 | 422) => Decision::ask(State::NeedsHuman, Need::MergeRefused),
+        _ => return Err(refusal),
+    })
+}

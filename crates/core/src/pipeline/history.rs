@@ -1,0 +1,191 @@
+//! What the timelines of an issue and of a pull request say. Times have one second's resolution, so order within a
+//! timeline is by position.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::github::{Event, User};
+use crate::marker::{Mark, Marker, PauseCause};
+use crate::names::{IssueNumber, Login};
+use crate::settings::Queue;
+
+const CODING_AGENT: &str = "copilot-swe-agent";
+/// Our pause is a comment and, at once, a label.
+const PAUSE_TAKES: SignedDuration = SignedDuration::from_mins(2);
+
+/// A comment of ours. The token's user is often a person too, so only the marker tells.
+#[derive(Clone, Debug)]
+pub struct Act {
+    pub mark: Mark,
+    pub at: Timestamp,
+    pub edited: bool,
+    pub body: String,
+}
+
+fn act(event: &Event, me: &Login) -> Option<Act> {
+    let body = event
+        .body
+        .as_ref()
+        .filter(|_| event.is("commented") && event.user.as_ref().is_some_and(|user| user.login == *me))?;
+    let Marker::Pipeline(mark) = Marker::of(body)? else { return None };
+    Some(Act { mark, at: event.created_at?, edited: event.updated_at != event.created_at, body: body.clone() })
+}
+
+fn is_copilot(user: &Option<User>) -> bool {
+    user.as_ref().is_some_and(User::is_copilot)
+}
+
+fn is_assignment(event: &Event) -> bool {
+    event.is("assigned") && is_copilot(&event.assignee)
+}
+
+/// Copilot's code reviewer sends the same events under another app.
+fn is_work(event: &Event, kind: &str) -> bool {
+    let app = event.performed_via_github_app.as_ref().and_then(|app| app.slug.as_deref());
+    event.is(kind) && app.is_none_or(|slug| slug == CODING_AGENT)
+}
+
+/// It blames a ruleset whatever the cause.
+fn is_failed_start(event: &Event) -> bool {
+    event.is("commented")
+        && is_copilot(&event.user)
+        && event.body.as_ref().is_some_and(|body| body.contains("unable to start working"))
+}
+
+#[derive(Clone, Debug)]
+pub struct IssueHistory {
+    /// When the issue was last unpaused or reopened. Counts start there.
+    pub since: Timestamp,
+    /// Of Copilot, ever.
+    pub assignments: Vec<Timestamp>,
+    /// For each assignment in this period, whether Copilot said that it could not start.
+    pub failed_starts: Vec<bool>,
+    /// In this period.
+    pub acts: Vec<Act>,
+    pub adopted: Vec<IssueNumber>,
+    pub finished_at: Option<Timestamp>,
+    /// The pause label is there because the pipeline ran out of time, and not because a person put it there.
+    pub paused_for_timeout: bool,
+}
+
+impl IssueHistory {
+    pub fn read(timeline: &[Event], me: &Login, queue: &Queue) -> Self {
+        let pause_labels = queue.pause_labels();
+        let starts_afresh = |event: &Event| {
+            event.is("reopened") || event.is("unlabeled") && pause_labels.iter().any(|label| event.concerns(label))
+        };
+        let start = timeline.iter().rposition(starts_afresh);
+        let period = &timeline[start.unwrap_or(0)..];
+        let acts: Vec<_> = period.iter().filter_map(|event| act(event, me)).collect();
+        let labelled_at = period
+            .iter()
+            .rfind(|event| event.is("labeled") && event.concerns(&queue.paused_label))
+            .and_then(|event| event.created_at);
+        let last_pause = acts.iter().rfind(|act| matches!(act.mark, Mark::Paused { .. }));
+        let adoptions = timeline.iter().filter_map(|event| act(event, me));
+        Self {
+            since: start.and_then(|place| timeline[place].created_at).unwrap_or(Timestamp::UNIX_EPOCH),
+            assignments: timeline
+                .iter()
+                .filter(|event| is_assignment(event))
+                .filter_map(|event| event.created_at)
+                .collect(),
+            failed_starts: period
+                .split(is_assignment)
+                .skip(1)
+                .map(|attempt| attempt.iter().any(is_failed_start))
+                .collect(),
+            adopted: adoptions
+                .filter_map(|act| if let Mark::Adopted { pr } = act.mark { Some(pr) } else { None })
+                .collect(),
+            finished_at: timeline
+                .iter()
+                .rfind(|event| is_work(event, "copilot_work_finished"))
+                .and_then(|event| event.created_at),
+            paused_for_timeout: last_pause.zip(labelled_at).is_some_and(|(pause, at)| {
+                pause.mark == Mark::Paused { cause: PauseCause::Timeout }
+                    && (pause.at..=pause.at + PAUSE_TAKES).contains(&at)
+            }),
+            acts,
+        }
+    }
+
+    pub fn attempts(&self) -> u32 {
+        self.failed_starts.len() as u32
+    }
+
+    pub fn assigned_at(&self) -> Option<Timestamp> {
+        self.assignments.last().copied()
+    }
+
+    pub fn has(&self, mark: &Mark) -> bool {
+        self.acts.iter().any(|act| act.mark == *mark)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Running { since: Timestamp },
+    Finished { at: Timestamp },
+    Failed { at: Timestamp },
+}
+
+impl Work {
+    pub fn at(self) -> Timestamp {
+        let (Self::Running { since: at } | Self::Finished { at } | Self::Failed { at }) = self;
+        at
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct PullHistory {
+    /// Copilot's latest session.
+    pub work: Work,
+    /// Some session finished, so a later one is a fix.
+    pub has_finished: bool,
+    pub acts: Vec<Act>,
+    pub readied_at: Option<Timestamp>,
+    /// Only a person does that, and it means "not yet".
+    pub turned_back_to_draft: bool,
+    pub was_reopened: bool,
+}
+
+impl PullHistory {
+    /// `finished_on_issue` is a finish that was reported on the issue's timeline, and that may be this one's.
+    pub fn read(timeline: &[Event], me: &Login, opened_at: Timestamp, finished_on_issue: Option<Timestamp>) -> Self {
+        let (mut work, mut has_finished) = (Work::Running { since: opened_at }, false);
+        for (event, at) in timeline.iter().filter_map(|event| Some((event, event.created_at?))) {
+            let asks_for_review =
+                event.is("review_requested") && (is_copilot(&event.actor) || is_copilot(&event.review_requester));
+            work = match work {
+                _ if is_work(event, "copilot_work_started") => Work::Running { since: at },
+                _ if is_work(event, "copilot_work_finished") => Work::Finished { at },
+                _ if is_work(event, "copilot_work_finished_failure") => Work::Failed { at },
+                Work::Running { .. } if asks_for_review => Work::Finished { at },
+                unchanged => unchanged,
+            };
+            has_finished |= is_work(event, "copilot_work_finished");
+        }
+        if let (Work::Running { since }, Some(at)) = (work, finished_on_issue)
+            && at > since
+        {
+            work = Work::Finished { at };
+        }
+        let acts: Vec<_> = timeline.iter().filter_map(|event| act(event, me)).collect();
+        let last = |kind| timeline.iter().rposition(|event| event.is(kind));
+        Self {
+            work,
+            // We act only on a finished pull request, so any act of ours shows that it was.
+            has_finished: has_finished
+                || matches!(work, Work::Finished { .. })
+                || acts.iter().any(|act| !matches!(act.mark, Mark::Superseded { .. })),
+            acts,
+            readied_at: last("ready_for_review").and_then(|place| timeline[place].created_at),
+            turned_back_to_draft: last("convert_to_draft") > last("ready_for_review"),
+            was_reopened: last("reopened").is_some(),
+        }
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.acts.iter().any(|act| matches!(act.mark, Mark::Superseded { .. }))
+    }
+}

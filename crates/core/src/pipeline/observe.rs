@@ -1,0 +1,138 @@
+//! Reads an issue's snapshot from GitHub.
+
+use jiff::SignedDuration;
+
+use super::Pipeline;
+use super::ci::Reports;
+use super::history::{IssueHistory, PullHistory};
+use super::linking::{self, Found, SESSION_REACH};
+use super::snapshot::{self, Head, Pull, Snapshot, Stray};
+use crate::error::{Code, Result, Tolerate};
+use crate::github::{Event, Issue, Links, PullSummary};
+use crate::names::{IssueKey, IssueNumber, digest};
+
+/// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
+const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);
+/// With more issues than this to rule out, an unlinked pull request is left alone.
+const MOST_RIVALS: usize = 100;
+
+impl Pipeline<'_> {
+    pub(super) fn key(&self, number: IssueNumber) -> IssueKey {
+        self.queue.repo.issue(number)
+    }
+
+    pub(super) fn is_paused(&self, issue: &Issue) -> bool {
+        snapshot::is_paused(issue, self.queue)
+    }
+
+    pub(super) async fn observe(&self, number: IssueNumber) -> Result<Snapshot> {
+        let (github, key) = (&self.worker.github, self.key(number));
+        let me = github.me().await?.clone();
+        let (issue, timeline) = (github.issue(&key).await?, github.timeline(&key).await?);
+        let history = IssueHistory::read(&timeline, &me, self.queue);
+        let is_resting = !issue.is_open() || self.is_paused(&issue);
+        let found = if is_resting {
+            self.find_at_rest(&key, &history, &timeline).await?
+        } else {
+            self.find(&key, &history).await?
+        };
+        let mut pulls = Vec::new();
+        for summary in found.own.iter().filter(|pull| pull.state == "OPEN" || pull.closed_at > Some(history.since)) {
+            let is_current = Some(summary.created_at) >= history.assigned_at();
+            let timeline = github.timeline(&self.key(summary.number)).await?;
+            let own_history =
+                PullHistory::read(&timeline, &me, summary.created_at, history.finished_at.filter(|_| is_current));
+            pulls.push(Pull { summary: summary.clone(), history: own_history, is_current });
+        }
+        let stray = match found.candidate(&history).filter(|_| !is_resting && issue.is_with_copilot()) {
+            Some(pull) if !self.has_rival(number, pull).await? => Some(Stray::Ours(pull.number)),
+            _ => (!found.unlinked.is_empty() || !found.mentions.is_empty()).then_some(Stray::Anyones),
+        };
+        let mut snapshot = Snapshot {
+            now: github.now(),
+            me,
+            issue,
+            history,
+            pulls,
+            links_incomplete: found.incomplete,
+            stray,
+            head: None,
+        };
+        if let Some(pull) = snapshot.finished_pull().filter(|_| !is_resting) {
+            snapshot.head = Some(self.head(pull.number()).await?);
+        }
+        Ok(snapshot)
+    }
+
+    async fn links(&self, key: &IssueKey, history: &IssueHistory) -> Result<Option<Links>> {
+        let Some(&first) = history.assignments.first() else { return Ok(None) };
+        self.worker.github.links(key, first - SignedDuration::from_secs(1)).await.map(Some)
+    }
+
+    async fn find(&self, key: &IssueKey, history: &IssueHistory) -> Result<Found> {
+        Ok(self.links(key, history).await?.map(|links| linking::find(&links, key.number, history)).unwrap_or_default())
+    }
+
+    /// GraphQL always costs quota, so for a paused or closed issue it is asked again only when a timeline has grown.
+    /// Nothing is merged on such an answer.
+    async fn find_at_rest(&self, key: &IssueKey, history: &IssueHistory, timeline: &[Event]) -> Result<Found> {
+        let (env, memo) = (self.worker.env, digest(&["links", &key.to_string(), &timeline.len().to_string()]));
+        let remembered: Option<(Vec<PullSummary>, usize)> = env.read(|tx| tx.cached(&memo))?;
+        let own = match remembered {
+            Some((own, events)) if self.events_on(&own).await? == events => own,
+            _ => {
+                let own = self.find(key, history).await?.own;
+                let entry = (&own, self.events_on(&own).await?);
+                env.write(|tx| tx.cache(&memo, &entry, tx.now + RESTING_LINKS))?;
+                own
+            }
+        };
+        Ok(Found { own, ..Found::default() })
+    }
+
+    async fn events_on(&self, pulls: &[PullSummary]) -> Result<usize> {
+        let mut events = 0;
+        for pull in pulls {
+            events += self.worker.github.timeline(&self.key(pull.number)).await?.len();
+        }
+        Ok(events)
+    }
+
+    /// Whether any other issue of the repository, in any queue or none, could have caused an unlinked pull request.
+    async fn has_rival(&self, ours: IssueNumber, pull: &PullSummary) -> Result<bool> {
+        let (github, repo) = (&self.worker.github, &self.queue.repo);
+        let mut others = github.all_issues(github.assigned_issues(repo)).await?;
+        others.retain(Issue::is_with_copilot);
+        others.extend(github.all_issues(github.issues_touched_since(repo, pull.created_at - SESSION_REACH)).await?);
+        others.retain(|other| other.number != ours);
+        others.sort_by_key(|other| (!other.is_with_copilot(), other.number));
+        others.dedup_by_key(|other| other.number);
+        if others.len() > MOST_RIVALS {
+            return Ok(true);
+        }
+        for other in others {
+            let (key, is_waiting) = (self.key(other.number), other.is_open() && other.is_with_copilot());
+            let history = IssueHistory::read(&github.timeline(&key).await?, github.me().await?, self.queue);
+            if is_waiting && history.assignments.is_empty()
+                || self.find(&key, &history).await?.could_have_caused(&history, is_waiting, pull)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) async fn head(&self, pull: IssueNumber) -> Result<Head> {
+        let (github, repo) = (&self.worker.github, &self.queue.repo);
+        let gate = github.gate(&self.key(pull)).await?;
+        let refused = &[Code::Forbidden, Code::NotFound];
+        // Runs last: a re-run that takes checks away while we read then shows as unfinished.
+        let reports = Reports {
+            required: github.required_checks(repo, &gate.base_ref_name).await?,
+            checks: github.check_runs(repo, gate.head.as_str()).await.tolerate(refused)?,
+            statuses: github.statuses(repo, gate.head.as_str()).await.tolerate(refused)?,
+            runs: github.workflow_runs(repo, &gate.head).await.tolerate(refused)?,
+        };
+        Ok(Head { gate, reports })
+    }
+}

@@ -1,0 +1,166 @@
+//! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::snapshot::{Head, Pull, Snapshot};
+use super::{Pipeline, wording};
+use crate::error::{Code, Error, Result};
+use crate::github::ChangedFile;
+use crate::marker::{Mark, Verdict};
+use crate::names::IssueNumber;
+use crate::settings::Reviewer;
+use crate::text;
+
+/// In characters.
+const DIFF_PAGE: usize = 30_000;
+const CHECKS_SHOWN: usize = 50;
+const THREADS_SHOWN: usize = 20;
+const SHORTEST_SHA: usize = 7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewAction {
+    Show,
+    Approve,
+    RequestChanges,
+}
+
+pub enum ReviewRequest {
+    Show { page: usize },
+    Judge { verdict: Verdict, head_sha: String, findings: Option<String> },
+}
+
+impl Pipeline<'_> {
+    pub async fn review(&self, number: IssueNumber, request: &ReviewRequest) -> Result<Value> {
+        let snapshot = self.observe(number).await?;
+        let finished = snapshot.finished_pull().zip(snapshot.head.as_ref());
+        let (pull, head) = finished.ok_or_else(|| {
+            Error::new(
+                Code::InvalidArgument,
+                format!("{} has no finished pull request, or is paused", self.key(number)),
+            )
+            .hint("There is nothing to review.")
+        })?;
+        let mut result = json!({"repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head});
+        let details = match request {
+            ReviewRequest::Show { page } => self.show(&snapshot, pull, head, *page).await?,
+            ReviewRequest::Judge { verdict, head_sha, findings } => {
+                self.judge(&snapshot, (pull, head), *verdict, head_sha, findings.as_deref()).await?
+            }
+        };
+        details.into_iter().for_each(|(key, value)| result[key] = value);
+        Ok(result)
+    }
+
+    async fn show(
+        &self,
+        snapshot: &Snapshot,
+        pull: &Pull,
+        head: &Head,
+        page: usize,
+    ) -> Result<Vec<(&'static str, Value)>> {
+        let (github, key) = (&self.worker.github, self.key(pull.number()));
+        let files = github.changed_files(&key).await?;
+        // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
+        if github.gate(&key).await?.head != head.gate.head {
+            return Err(head_moved());
+        }
+        let diff: Vec<char> = diff(&files, head.gate.changed_files).chars().collect();
+        let pages = diff.len().div_ceil(DIFF_PAGE);
+        let shown = diff.chunks(DIFF_PAGE).nth(page - 1).ok_or_else(|| {
+            Error::new(Code::InvalidArgument, format!("the diff has {}", text::count(pages, "page")))
+                .hint("You have seen all of it. Give your verdict.")
+        })?;
+        let mut details = Vec::new();
+        if page == 1 {
+            let comments = github.comments(&self.key(snapshot.issue.number)).await?;
+            let checks = head
+                .reports
+                .results()
+                .into_iter()
+                .take(CHECKS_SHOWN)
+                .map(|(name, result)| json!({"name": text::line(&name, 100), "result": result}));
+            details.push(("title", text::title(&snapshot.issue.title).into()));
+            details.push(("brief", json!(self.worker.brief(self.queue, &snapshot.issue, &comments).await?)));
+            details.push(("checks", checks.collect()));
+            details.push(("open_threads", self.threads(head).await?));
+        }
+        let next = if page < pages {
+            format!("Call issue_review with action show and page {}.", page + 1)
+        } else {
+            "Call issue_review with action approve or request_changes, and this head_sha.".into()
+        };
+        details.extend([
+            ("diff", String::from_iter(shown).into()),
+            ("page", page.into()),
+            ("pages", pages.into()),
+            ("next", next.into()),
+        ]);
+        Ok(details)
+    }
+
+    /// Each by its first comment, if a bot or a trusted person wrote that.
+    async fn threads(&self, head: &Head) -> Result<Value> {
+        let mut threads = Vec::new();
+        for (thread, first) in
+            head.open_threads().filter_map(|thread| Some((thread, thread.comments.nodes.first()?))).take(THREADS_SHOWN)
+        {
+            let author = first.author.as_ref();
+            let is_trusted = author.is_some_and(|author| author.is_bot())
+                || self.worker.is_trusted(self.queue, author.map(|author| &author.login)).await?;
+            let said = is_trusted.then(|| text::clip(&text::clean(&first.body), 500));
+            threads.push(json!({"path": text::line(&thread.path, 200), "author": author.map(|author| &author.login), "text": said}));
+        }
+        Ok(threads.into())
+    }
+
+    async fn judge(
+        &self,
+        snapshot: &Snapshot,
+        (pull, head): (&Pull, &Head),
+        verdict: Verdict,
+        named: &str,
+        findings: Option<&str>,
+    ) -> Result<Vec<(&'static str, Value)>> {
+        let (sha, invalid) = (&head.gate.head, |problem: String| Error::new(Code::InvalidArgument, problem));
+        if self.queue.pipeline.review != Reviewer::Agent {
+            return Err(invalid("this queue's setting `review` is not `agent`".into())
+                .hint("Tell the user what you found instead."));
+        }
+        if named.len() < SHORTEST_SHA || !sha.as_str().starts_with(&named.to_lowercase()) {
+            return Err(head_moved());
+        }
+        if findings.is_some_and(|findings| findings.chars().count() > wording::FINDINGS_LIMIT) {
+            return Err(Error::new(
+                Code::TooLong,
+                format!("`findings` may have {} characters", wording::FINDINGS_LIMIT),
+            )
+            .hint("Shorten them."));
+        }
+        let deduped = snapshot.verdict(pull, &head.gate).is_some_and(|(earlier, _)| earlier == verdict);
+        if !deduped {
+            let comment = wording::verdict(verdict, sha, findings, self.worker.github.scrubber())?;
+            self.say(pull.number(), &comment, Mark::Verdict { pr: pull.number(), sha: sha.clone(), verdict }).await?;
+        }
+        Ok(vec![("action", json!(verdict)), ("deduped", deduped.into())])
+    }
+}
+
+fn head_moved() -> Error {
+    Error::new(Code::HeadMoved, "that is not the pull request's head commit, or no longer")
+        .hint("Nothing was recorded. Call issue_review with action show, and review what it gives.")
+}
+
+fn diff(files: &[ChangedFile], changed: u32) -> String {
+    let sections = files.iter().map(|file| {
+        let from = file.previous_filename.as_ref().map(|name| format!(" from {name:?}")).unwrap_or_default();
+        let patch =
+            file.patch.as_deref().unwrap_or("[GitHub shows no diff: the file is binary, too large, or only moved]");
+        format!("=== {:?} ({}{from})\n{patch}\n", file.filename, file.status)
+    });
+    let unlisted = (changed as usize).checked_sub(files.len()).filter(|&count| count > 0);
+    let warning = unlisted.map(|count| format!("[GitHub does not list {} more]\n", text::count(count, "changed file")));
+    text::reveal(&warning.into_iter().chain(sections).collect::<String>())
+}

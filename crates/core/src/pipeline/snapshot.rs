@@ -1,0 +1,151 @@
+//! One issue as GitHub shows it at one moment, and the questions that the decision asks of it.
+
+use jiff::Timestamp;
+
+use super::ci::Reports;
+use super::history::{Act, IssueHistory, PullHistory};
+use crate::github::{FullIssue, Gate, Issue, PullSummary, ReviewThread};
+use crate::marker::{Mark, Verdict};
+use crate::names::{CommitSha, IssueNumber, Login};
+use crate::settings::{Queue, ResolveThreads};
+
+pub struct Snapshot {
+    /// On GitHub's clock.
+    pub now: Timestamp,
+    pub me: Login,
+    pub issue: FullIssue,
+    pub history: IssueHistory,
+    /// Its own, oldest first, less those that ended before this period.
+    pub pulls: Vec<Pull>,
+    pub links_incomplete: bool,
+    pub stray: Option<Stray>,
+    /// Of [`Self::finished_pull`], where the decision gets that far.
+    pub head: Option<Head>,
+}
+
+/// A pull request of Copilot's that is linked to no issue.
+#[derive(Clone, Copy)]
+pub enum Stray {
+    Ours(IssueNumber),
+    Anyones,
+}
+
+pub struct Pull {
+    pub summary: PullSummary,
+    pub history: PullHistory,
+    /// It was opened since the latest assignment.
+    pub is_current: bool,
+}
+
+pub struct Head {
+    pub gate: Gate,
+    pub reports: Reports,
+}
+
+impl Pull {
+    pub fn number(&self) -> IssueNumber {
+        self.summary.number
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.summary.state == "OPEN"
+    }
+
+    pub fn is_finished_with_changes(&self) -> bool {
+        self.history.has_finished && self.summary.changed_files > 0
+    }
+}
+
+impl Snapshot {
+    pub fn merged_pull(&self) -> Option<&Pull> {
+        self.pulls.iter().find(|pull| pull.summary.state == "MERGED")
+    }
+
+    pub fn current_open(&self) -> impl Iterator<Item = &Pull> {
+        self.pulls.iter().filter(|pull| pull.is_current && pull.is_open())
+    }
+
+    /// The current attempt's, or an earlier attempt's if the current one has no pull request at all.
+    pub fn finished_pull(&self) -> Option<&Pull> {
+        let has_current = self.pulls.iter().any(|pull| pull.is_current);
+        self.pulls
+            .iter()
+            .rfind(|pull| pull.is_current == has_current && pull.is_open() && pull.is_finished_with_changes())
+    }
+
+    /// An earlier attempt's that is still open, unless a person reopened it or it fixes other issues too.
+    pub fn superseded_by(&self, newer: &Pull) -> Option<&Pull> {
+        self.pulls.iter().find(|pull| {
+            let is_kept = pull.history.was_reopened || pull.summary.closing_issues_references.total_count > 1;
+            newer.is_current && !pull.is_current && pull.is_open() && !is_kept
+        })
+    }
+
+    /// Our acts on a pull request in this period.
+    pub fn acts_on<'a>(&self, pull: &'a Pull) -> impl DoubleEndedIterator<Item = &'a Act> + use<'a> {
+        let since = self.history.since;
+        pull.history.acts.iter().filter(move |act| act.at >= since)
+    }
+
+    /// The head commit, and the commits that only our own branch updates lie between. A review of any holds for all.
+    pub fn same_as_head<'a>(&self, pull: &Pull, gate: &'a Gate) -> Vec<&'a CommitSha> {
+        let updated_from = |sha: &&'a CommitSha| {
+            let commit = &gate.commits.nodes.iter().find(|node| node.commit.oid == **sha)?.commit;
+            let [from, _base] = commit.parents.nodes.as_slice() else { return None };
+            // Anyone can push a merge commit in our name, but only GitHub can sign it.
+            let is_ours =
+                commit.signature.as_ref()?.by_github && commit.author.as_ref()?.user.as_ref()?.login == self.me;
+            let asked_for =
+                pull.history.acts.iter().any(|act| act.mark == Mark::BranchUpdated { from: from.oid.clone() });
+            (is_ours && asked_for).then_some(&from.oid)
+        };
+        std::iter::successors(Some(&gate.head), updated_from).take(gate.commits.nodes.len() + 1).collect()
+    }
+
+    /// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it.
+    pub fn verdict<'a>(&self, pull: &'a Pull, gate: &Gate) -> Option<(Verdict, &'a Act)> {
+        let commits = self.same_as_head(pull, gate);
+        let latest = pull.history.acts.iter().rev().find_map(|act| match &act.mark {
+            Mark::Verdict { pr, sha, verdict } if *pr == pull.number() && commits.contains(&sha) => {
+                Some((*verdict, act))
+            }
+            _ => None,
+        });
+        latest.filter(|(_, act)| !act.edited)
+    }
+
+    pub fn is_approved_by_person(&self, pull: &Pull, gate: &Gate) -> bool {
+        let commits = self.same_as_head(pull, gate);
+        gate.latest_opinionated_reviews.nodes.iter().any(|review| {
+            let by_writer =
+                review.author_can_push_to_repository && review.author.as_ref().is_some_and(|author| !author.is_bot());
+            review.state == "APPROVED"
+                && by_writer
+                && review.commit.as_ref().is_some_and(|commit| commits.contains(&&commit.oid))
+        })
+    }
+}
+
+impl Head {
+    pub fn open_threads(&self) -> impl Iterator<Item = &ReviewThread> {
+        self.gate.review_threads.nodes.iter().filter(|thread| !thread.is_resolved)
+    }
+
+    pub fn has_change_request(&self) -> bool {
+        let mut reviews = self.gate.latest_opinionated_reviews.nodes.iter();
+        self.gate.review_decision.as_deref() == Some("CHANGES_REQUESTED")
+            || reviews.any(|review| review.state == "CHANGES_REQUESTED")
+    }
+}
+
+pub fn is_paused(issue: &Issue, queue: &Queue) -> bool {
+    queue.pause_labels().into_iter().any(|label| issue.has_label(label))
+}
+
+/// A thread is a person's once a person, or a deleted account, has written in it.
+pub fn may_resolve(thread: &ReviewThread, whose: ResolveThreads) -> bool {
+    let comments = &thread.comments;
+    let only_bots = !comments.page_info.has_next_page
+        && comments.nodes.iter().all(|comment| comment.author.as_ref().is_some_and(|author| author.is_bot()));
+    thread.viewer_can_resolve && (whose == ResolveThreads::All || whose == ResolveThreads::Bots && only_bots)
+}

@@ -1,0 +1,191 @@
+//! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
+
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use super::Pipeline;
+use super::decide::decide;
+use super::step::{Decision, Need, State, Step};
+use crate::error::{Code, Error, Result};
+use crate::github::Issue;
+use crate::names::{IssueNumber, digest};
+use crate::queue::{Skip, belongs_to, pick_order};
+
+/// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
+const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
+/// Copilot often fails to start when it is given several issues within seconds.
+const BETWEEN_ASSIGNMENTS: SignedDuration = SignedDuration::from_secs(15);
+
+const NO_ROOM: &str = "waiting for room";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Act,
+    StateOnly,
+}
+
+/// One issue in a tick's report.
+#[derive(Debug, Serialize)]
+pub struct Line {
+    pub number: IssueNumber,
+    pub state: &'static str,
+    pub pr: Option<IssueNumber>,
+    pub action: Option<&'static str>,
+    pub reason: String,
+    #[serde(skip)]
+    pub title: String,
+    #[serde(skip)]
+    pub needs_person: bool,
+}
+
+impl Line {
+    /// Queued, and it would stay so even with room.
+    pub fn is_skipped(&self) -> bool {
+        self.state == State::Queued.name() && self.action.is_none() && self.reason != NO_ROOM
+    }
+}
+
+#[derive(Default)]
+pub struct Ticked {
+    pub lines: Vec<Line>,
+    pub to_review: Vec<IssueNumber>,
+    /// Merged, paused or in need of a person, as of this tick.
+    pub news: Vec<IssueNumber>,
+    /// The worst thing that kept an issue from being read or moved.
+    pub failure: Option<Error>,
+    in_flight: u32,
+    has_assigned: bool,
+}
+
+impl Pipeline<'_> {
+    pub async fn tick(&self, mode: Mode) -> Result<Ticked> {
+        let (github, queue) = (&self.worker.github, self.queue);
+        let _lock = match mode {
+            Mode::Act => {
+                Some(self.worker.env.lock(&format!("tick-{}", digest(&[&queue.name])), SignedDuration::ZERO).await?)
+            }
+            Mode::StateOnly => None,
+        };
+        self.worker.env.write(|tx| tx.prune())?;
+        let mut issues = github.all_issues(github.open_issues(&queue.repo, &queue.filter.labels)).await?;
+        let closed = github.lately_closed(&queue.repo, &queue.filter.labels).await?;
+        let is_recent = |issue: &Issue| issue.is_with_copilot() && issue.closed_at > Some(github.now() - LATELY);
+        issues.retain(|open| closed.iter().all(|issue| issue.number != open.number || !is_recent(issue)));
+        issues.extend(closed.into_iter().filter(is_recent));
+        issues.retain(|issue| self.is_member(issue));
+        issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
+
+        let mut ticked = Ticked::default();
+        for issue in &issues {
+            match self.advance(issue, mode, &mut ticked).await {
+                Ok(Some(decision)) => ticked.report(issue, decision),
+                Ok(None) => {}
+                Err(error) => {
+                    // It may be with Copilot, and if it is not it keeps its turn.
+                    ticked.in_flight += u32::from(issue.is_open() && !self.is_paused(issue) && !error.code.is_final());
+                    if ticked.report_failure(issue, error) == Code::RateLimited {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(ticked)
+    }
+
+    pub fn is_member(&self, issue: &Issue) -> bool {
+        // GitHub assigns whoever assigned Copilot as well.
+        let leftovers: Vec<_> = issue.assignees().filter(|_| issue.is_with_copilot()).cloned().collect();
+        let owner = belongs_to(self.worker.settings, &self.queue.repo, issue, &leftovers);
+        issue.pull_request.is_none() && owner.is_some_and(|owner| owner.name == self.queue.name)
+    }
+
+    /// `None` for an issue that is no longer the pipeline's.
+    async fn advance(&self, listed: &Issue, mode: Mode, ticked: &mut Ticked) -> Result<Option<Decision>> {
+        if let Some(waiting) = self.not_to_be_started(listed, ticked).await? {
+            return Ok(Some(waiting));
+        }
+        let snapshot = self.observe(listed.number).await?;
+        let (issue, mut decision) = (&snapshot.issue, decide(&snapshot, self.queue));
+        if !self.is_member(issue) || !issue.is_open() && decision.step != Some(Step::WrapUp) {
+            return Ok(None);
+        }
+        if decision.state == State::Queued {
+            // The list may have been stale.
+            if let Some(waiting) = self.not_to_be_started(issue, ticked).await? {
+                return Ok(Some(waiting));
+            }
+            if let Some(skip) = self.worker.distrust(self.queue, issue).await? {
+                return Ok(Some(Decision { needs_person: true, ..Decision::wait(State::Queued, skip.to_string()) }));
+            }
+        }
+        if mode == Mode::Act {
+            if decision.step == Some(Step::Assign) && std::mem::replace(&mut ticked.has_assigned, true) {
+                self.worker.github.wait(BETWEEN_ASSIGNMENTS).await?;
+            }
+            decision = self.act(&snapshot, decision).await?;
+            match decision.step {
+                Some(Step::WakeReviewer { .. }) => ticked.to_review.push(issue.number),
+                Some(Step::WrapUp | Step::Pause(_) | Step::Ask(_)) => ticked.news.push(issue.number),
+                _ => {}
+            }
+        }
+        let is_resting =
+            matches!(decision.state, State::Merged | State::Paused) && decision.step != Some(Step::Unpause);
+        ticked.in_flight += u32::from(!is_resting);
+        if decision.reason == Need::EnableCopilot.reason() {
+            // The others would fare no better, and one comment says it.
+            ticked.in_flight = self.queue.pipeline.max_in_flight;
+        }
+        Ok(Some(decision))
+    }
+
+    /// Why an issue that is not with Copilot stays so, judged with no request for it.
+    async fn not_to_be_started(&self, issue: &Issue, ticked: &Ticked) -> Result<Option<Decision>> {
+        let me = self.worker.github.me().await?;
+        let other = issue.assignees().find(|&login| login != me);
+        let reason = match Skip::waiting_on_others(issue) {
+            _ if issue.is_with_copilot() => return Ok(None),
+            _ if self.is_paused(issue) => return Ok(Some(Decision::wait(State::Paused, "it carries a pause label"))),
+            _ if issue.has_label(&self.queue.in_progress_label) => "another worker has it in progress".into(),
+            _ if other.is_some() => "it is assigned to a person".into(),
+            Some(skip) => skip.to_string(),
+            None if ticked.in_flight >= self.queue.pipeline.max_in_flight => NO_ROOM.into(),
+            None => return Ok(None),
+        };
+        Ok(Some(Decision::wait(State::Queued, reason)))
+    }
+}
+
+impl Ticked {
+    fn report(&mut self, issue: &Issue, decision: Decision) {
+        let Decision { state, pr, step, reason, needs_person } = decision;
+        let action = step.as_ref().map(Step::name);
+        self.lines.push(Line {
+            number: issue.number,
+            state: state.name(),
+            pr,
+            action,
+            reason,
+            title: issue.title.clone(),
+            needs_person,
+        });
+    }
+
+    fn report_failure(&mut self, issue: &Issue, error: Error) -> Code {
+        let (code, title) = (error.code, issue.title.clone());
+        let reason = format!("this tick failed on it, with the error {}", serde_json::json!(code));
+        self.lines.push(Line {
+            number: issue.number,
+            state: "unknown",
+            pr: None,
+            action: None,
+            reason,
+            title,
+            needs_person: !code.is_passing(),
+        });
+        if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_passing()) {
+            self.failure = Some(error);
+        }
+        code
+    }
+}

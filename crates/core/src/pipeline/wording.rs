@@ -1,0 +1,214 @@
+//! Every comment that the pipeline posts, and the reasons that a tick prints.
+
+use super::step::{FixCause, Need};
+use crate::error::Result;
+use crate::marker::{Mark, PauseCause, Verdict};
+use crate::names::{CommitSha, IssueNumber, Label, digest};
+use crate::text::{self, Post, Scrubber, code_span};
+
+const CHECKS_NAMED: usize = 20;
+pub const FINDINGS_LIMIT: usize = 20_000;
+
+impl Need {
+    /// A word that never changes, since markers hold its digest; what is wrong; and what mends it.
+    fn parts(&self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::EnableCopilot => (
+                "enable",
+                "Copilot cannot be assigned",
+                "Enable the coding agent for this repository and the token's user, and give the token write access to Actions, Contents, Issues and Pull requests.",
+            ),
+            Self::ApproveIssue => (
+                "trust",
+                "an outsider's text lacks a maintainer's approval",
+                "Read the issue, then remove the queue's label and apply it again.",
+            ),
+            Self::ApproveWorkflows(_) => (
+                "workflows",
+                "workflows await approval",
+                "Read the changes, then choose \"Approve and run workflows\". The repository's Copilot settings can switch this step off.",
+            ),
+            Self::ChoosePull => ("choose", "more than one pull request fits", "Close all but one."),
+            Self::TooMuchToRead => ("size", "there are over 100 links, threads or reviews", "Merge it by hand."),
+            Self::ReadableCi => (
+                "unreadable",
+                "CI cannot be read",
+                "Give the token read access to Actions and Commit statuses. For checks by other apps in a private repository, use a classic token.",
+            ),
+            Self::ResolveThread => ("thread", "a review thread is open", "Resolve it once it is dealt with."),
+            Self::AnswerChangeRequest => (
+                "changes",
+                "a reviewer has requested changes",
+                "Approve, or dismiss that review, once it is dealt with.",
+            ),
+            Self::MergeQueue => ("queue", "the base branch has a merge queue", "Add the pull request to it by hand."),
+            Self::WrongBase => (
+                "base",
+                "the pull request targets another branch than the queue's",
+                "Change its base, or merge it by hand.",
+            ),
+            Self::LeaveDraft => {
+                ("draft", "a person made the pull request a draft again", "Mark it ready when it may merge.")
+            }
+            Self::UpdateBranch => ("behind", "the branch is behind again after three updates", "Update it by hand."),
+            Self::StuckCi(_) => (
+                "ci",
+                "CI has not passed in time",
+                "Run the checks again. If the repository has none, set `require_ci` to false.",
+            ),
+            Self::AgentSilent(_) => (
+                "silent",
+                "Hermes gave no verdict after three wakes",
+                "Ask Hermes in a chat to review it with `issue_review`, or merge it by hand.",
+            ),
+            Self::Approval(_) => {
+                ("approval", "a person's approval is missing", "Someone with write access must approve this commit.")
+            }
+            Self::RequiredReview => (
+                "required",
+                "GitHub requires another review",
+                "Someone with write access must approve it, and not the person who assigned Copilot.",
+            ),
+            Self::StuckMerge(_) => (
+                "stuck",
+                "GitHub has not allowed the merge in time",
+                "The pull request's merge box says what is missing.",
+            ),
+            Self::MergeRefused => (
+                "refused",
+                "GitHub refuses the merge",
+                "Give the token write access to Contents, and check that the repository allows the setting `merge_method`.",
+            ),
+        }
+    }
+
+    fn commit(&self) -> Option<&CommitSha> {
+        match self {
+            Self::ApproveWorkflows(sha)
+            | Self::StuckCi(sha)
+            | Self::AgentSilent(sha)
+            | Self::Approval(sha)
+            | Self::StuckMerge(sha) => Some(sha),
+            _ => None,
+        }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        self.parts().1
+    }
+
+    pub fn remedy(&self) -> &'static str {
+        self.parts().2
+    }
+
+    pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
+        let pr = pr.map(|pr| pr.to_string()).unwrap_or_default();
+        Mark::Asked { key: digest(&[self.parts().0, &pr, self.commit().map_or("", CommitSha::as_str)]) }
+    }
+
+    pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
+        let (_, problem, remedy) = self.parts();
+        let commit = self.commit().map(|sha| format!(" at {}", code_span(sha.short()))).unwrap_or_default();
+        let place = pr.map(|pr| format!(" ({pr}{commit})")).unwrap_or_default();
+        Post::fixed(format!(
+            "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself."
+        ))
+    }
+}
+
+impl FixCause {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Checks(_) => "CI failed",
+            Self::Conflict => "it conflicts with its base",
+            Self::Findings(_) => "the review asked for changes",
+        }
+    }
+}
+
+pub fn pause_reason(cause: PauseCause) -> &'static str {
+    match cause {
+        PauseCause::Timeout => "Copilot's last attempt did not finish in time",
+        PauseCause::Attempts => "Copilot's attempts are used up",
+        PauseCause::NeverStarted => "Copilot could not start, in any attempt",
+        PauseCause::PullClosed => "its pull request was closed without merging",
+        PauseCause::FixRounds => "Copilot's fix rounds are used up",
+        PauseCause::MergeRules => "repository rules refuse the merge",
+    }
+}
+
+pub fn pause(cause: PauseCause, pr: Option<IssueNumber>, label: &Label) -> Post {
+    let advice = match cause {
+        PauseCause::Timeout => "If a finished pull request turns up, the pause lifts itself.",
+        PauseCause::Attempts => "A smaller or clearer issue may help.",
+        PauseCause::NeverStarted => {
+            "It blames a ruleset whatever the cause: let it bypass the branch rules, and check its plan and quota."
+        }
+        PauseCause::PullClosed => "Close this issue if it is no longer wanted.",
+        PauseCause::FixRounds => "Mend the pull request, or close it.",
+        PauseCause::MergeRules => {
+            "Meet the rules, or let the token's user bypass them: a bypass for Copilot does not cover the merge."
+        }
+    };
+    let (reason, pr) = (pause_reason(cause), pr.map(|pr| format!(" ({pr})")).unwrap_or_default());
+    Post::fixed(format!(
+        "Hermes: paused — {reason}{pr}. {advice} Remove the label {} to go on.",
+        code_span(label.as_str())
+    ))
+}
+
+/// The plugin's one live mention.
+pub fn fix_request(cause: &FixCause, round: u32, rounds: u32, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = |what| format!("Hermes: @copilot please {what} (round {round} of {rounds})");
+    match cause {
+        FixCause::Conflict => Ok(Post::fixed(format!("{}.", lead("resolve the conflicts with the base branch")))),
+        FixCause::Checks(names) => {
+            let mut list: Vec<_> =
+                names.iter().take(CHECKS_NAMED).map(|name| format!("- {}", code_span(name))).collect();
+            list.extend((names.len() > CHECKS_NAMED).then(|| format!("- and {} more", names.len() - CHECKS_NAMED)));
+            Ok(Post::fixed(format!("{}:\n\n{}", lead("fix these failing checks"), list.join("\n"))))
+        }
+        FixCause::Findings(verdict) => {
+            let without_marker = verdict.trim_end().rsplit_once('\n').map_or("", |(text, _)| text);
+            let findings = without_marker.split_once(" — ").map_or(without_marker, |(_, findings)| findings);
+            Post::around(
+                &format!("{}: ", lead("address these findings")),
+                &text::clip(findings, 3 * FINDINGS_LIMIT),
+                "",
+                scrubber,
+            )
+        }
+    }
+}
+
+pub fn verdict(verdict: Verdict, sha: &CommitSha, findings: Option<&str>, scrubber: Scrubber<'_>) -> Result<Post> {
+    let what = if verdict == Verdict::Approve { "approved" } else { "changes requested in" };
+    let lead = format!("Hermes: {what} {}", code_span(sha.short()));
+    findings.map_or_else(
+        || Ok(Post::fixed(format!("{lead}."))),
+        |findings| Post::around(&format!("{lead} — "), findings, "", scrubber),
+    )
+}
+
+pub fn review_wanted(sha: &CommitSha, wake: usize) -> Post {
+    let again = if wake > 1 { format!(", try {wake}") } else { String::new() };
+    Post::fixed(format!("Hermes: reviewing {}{again}.", code_span(sha.short())))
+}
+
+pub fn branch_update(from: &CommitSha) -> Post {
+    Post::fixed(format!("Hermes: updating the branch, which is behind its base at {}.", code_span(from.short())))
+}
+
+pub fn adopted(pr: IssueNumber) -> Post {
+    Post::fixed(format!(
+        "Hermes: taking {pr} as this issue's pull request. It is not linked, and no other issue was waiting for one."
+    ))
+}
+
+pub fn superseded(by: IssueNumber) -> Post {
+    Post::fixed(format!("Hermes: closing this, since {by} supersedes it."))
+}
+
+pub fn merged(pr: IssueNumber) -> Post {
+    Post::fixed(format!("Hermes: closed — {pr} is merged."))
+}

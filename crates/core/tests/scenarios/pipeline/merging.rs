@@ -1,0 +1,138 @@
+//! The last checks, and GitHub's answers to the merge.
+
+use super::*;
+
+#[test]
+fn whose_threads_are_resolved_and_whose_block() {
+    for (whose, authors, merges) in [
+        ("bots", &["linter[bot]", COPILOT][..], true),
+        ("bots", &[OWNER], false),
+        ("bots", &["linter[bot]", OWNER], false),
+        ("bots", &[""], false),
+        ("all", &[OWNER], true),
+        ("none", &["linter[bot]"], false),
+    ] {
+        let line = Line::green(json!({"resolve_threads": whose}));
+        line.world(|world| (world.start_thread(2, &["linter[bot]"]), world.start_thread(2, authors)));
+        line.steps(&[(3, if merges { "merging merge" } else { "needs_human ask_human" })]);
+        assert!(
+            line.issue(2).pull.unwrap().threads.iter().all(|thread| thread.resolved == merges)
+                && line.is_merged(2) == merges
+        );
+        line.expect(1, &[&*needs("a review thread is open (#2)")][..usize::from(!merges)]);
+    }
+}
+
+#[test]
+fn threads_are_resolved_only_once_all_else_allows_the_merge() {
+    let line = Line::finished(json!({}));
+    line.world(|world| {
+        (
+            world.start_thread(2, &["linter[bot]"]),
+            world.repo().requires_resolved_threads = true,
+            world.start_ci(2, true),
+        )
+    });
+    line.steps(&[(1, "waiting_ci"), (2, "merging resolve_threads"), (3, "merging merge")]);
+}
+
+#[test]
+fn what_only_a_person_can_settle_is_said_once_and_then_waited_for() {
+    type Change = fn(&mut World, bool);
+    let cases: [(&str, Change); 5] = [
+        ("a reviewer has requested changes", |world, on| world.review(2, OWNER, !on)),
+        ("the base branch has a merge queue", |world, on| world.repo().has_merge_queue = on),
+        ("the pull request targets another branch", |world, on| {
+            world.pull(2).base = if on { "release" } else { "main" }.into()
+        }),
+        ("a person made the pull request a draft again", |world, on| {
+            world.pull(2).draft = on;
+            world.event(2, BOT, if on { "convert_to_draft" } else { "ready_for_review" }, json!({}));
+        }),
+        ("there are over 100", |world, on| {
+            world.pull(2).threads = vec![Thread { authors: vec![OWNER.into()], resolved: true }; 100 + usize::from(on)]
+        }),
+    ];
+    for (words, change) in cases {
+        let line = Line::green(json!({}));
+        line.world(|world| change(world, true));
+        line.steps(&[(3, "needs_human ask_human"), (600, "needs_human")]);
+        line.world(|world| change(world, false));
+        line.steps(&[(3, "merging merge")]);
+        line.expect(1, &[&needs(words)]);
+    }
+}
+
+#[test]
+fn unknown_mergeability_and_a_rule_that_we_cannot_read_wait_and_then_ask() {
+    for unknown in [true, false] {
+        let line = Line::green(json!({}));
+        if unknown {
+            line.world(|world| world.pull(2).mergeability_unknown = true);
+        } else {
+            line.world(|world| world.repo().required_checks.push("classic".into()));
+            line.always("GET /main", Effect::status(403, "Upgrade to GitHub Pro"));
+        }
+        line.steps(&[(3, "merging"), (90, "needs_human ask_human")]);
+        assert!(line.world(|world| world.log.iter().all(|request| request.method != "PUT")));
+        line.expect(1, &[&needs("GitHub has not allowed the merge in time")]);
+    }
+}
+
+#[test]
+fn each_refusal_of_the_merge_has_its_result() {
+    let rules = "Hermes: paused — repository rules refuse the merge (#2).…";
+    let refused = needs("GitHub refuses the merge");
+    for (status, message, first, then, comments) in [
+        (405, "Base branch was modified. Review and try the merge again.", "merging", "merging merge", vec![]),
+        (405, "Repository rule violations found", "paused pause", "paused", vec![rules]),
+        (
+            405,
+            "Squash merges are not allowed on this repository.",
+            "needs_human ask_human",
+            "merging merge",
+            vec![&refused],
+        ),
+        (
+            403,
+            "Resource not accessible by personal access token",
+            "needs_human ask_human",
+            "merging merge",
+            vec![&refused],
+        ),
+    ] {
+        let line = Line::green(json!({}));
+        line.always("PUT /merge", Effect::status(status, message));
+        line.steps(&[(3, first)]);
+        line.mend();
+        line.steps(&[(3, then)]);
+        assert_eq!(line.issue(1).has_label(RULESET), then == "paused");
+        line.expect(1, &comments);
+    }
+}
+
+#[test]
+fn a_merge_whose_answer_was_lost_is_seen_and_not_sent_again() {
+    let line = Line::green(json!({}));
+    line.once("PUT /merge", Effect::FailAfter(502));
+    let writes = line.traffic(|| line.steps(&[(3, "unknown"), (3, "merged wrap_up")])).writes;
+    assert_eq!(writes, ["PUT pulls/2/merge", "POST issues/1/comments"]);
+    line.expect(1, &[MERGED]);
+}
+
+#[test]
+fn closing_unlabelling_or_pausing_stops_the_merge_even_in_the_middle_of_a_tick() {
+    let stops: [fn(&mut World); 3] = [
+        |world| world.close(1, OWNER),
+        |world| _ = world.unlabel(1, OWNER, "Jeeves"),
+        |world| world.label(1, OWNER, PAUSED),
+    ];
+    for stop in stops {
+        let line = Line::green(json!({}));
+        line.once("POST Gate", Effect::meanwhile(stop));
+        line.tick();
+        line.once("GET /issues", Effect::Stale);
+        line.step(3);
+        assert!(!line.is_merged(2));
+    }
+}

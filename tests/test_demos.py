@@ -1,0 +1,33 @@
+"""The demos' own stories, which are also the pipeline's test through Hermes's cron."""
+
+from devtools import demo
+from devtools.hermes import tool_results
+
+
+def test_the_queue_demo(hermes, github, capsys):
+    demo.queue(hermes, github)
+    shown = capsys.readouterr().out
+    assert all(words in shown for words in ("Held by this profile", "Turn finished", "released back to the queue"))
+
+
+def test_two_copilot_queues_reach_merged_through_a_stall_a_failing_check_and_reviews(hermes, github, monkeypatch):
+    turns, take = [], github.do
+
+    def recording(order, **details):
+        answer = take(order, **details)
+        turns.extend(answer[-1:] if order == "take_model_requests" else [])
+        return answer
+
+    monkeypatch.setattr(github, "do", recording)
+    demo.pipeline(hermes, github)
+
+    merged = {
+        issue["pull"]["written_for"]: issue["number"] for issue in github.do("issues")[2:] if issue["pull"]["merged"]
+    }
+    assert merged == {1: 5, 2: 4}
+    assert github.comments(3) == ["Hermes: closing this, since #5 supersedes it."]
+    assert [text.split()[1] for text in github.comments(4)] == ["@copilot", "reviewing", "approved"]
+    # Two reviews and two pieces of news: no other tick woke the model.
+    assert sorted(len(tool_results(turn["messages"])) for turn in turns) == [0, 0, 2, 2]
+    assert all(tool["function"]["name"].startswith("issue_") for turn in turns for tool in turn["tools"])
+    assert all("Reviewing Copilot's pull request" in str(turn["messages"]) for turn in turns)
