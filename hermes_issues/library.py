@@ -46,7 +46,7 @@ def call(request: dict[str, Any]) -> Any:
 def exchange(library: ctypes.CDLL, request: dict[str, Any]) -> Any:
     encoded = _encode(request).encode(errors="replace")
     # The list keeps each answer's bytes alive for as long as the library may read them.
-    buffer = library.hermes_issues_call(encoded, len(encoded), _answer, [None])
+    buffer = library.hermes_issues_call(encoded, len(encoded), _callback, [None])
     try:
         response = json.loads(ctypes.string_at(buffer.data, buffer.len).decode())
     finally:
@@ -89,7 +89,6 @@ def _open(path: Path) -> ctypes.CDLL:
         raise Failure("library_broken", f"the plugin's library cannot be loaded: {error}", _SETUP_HINT) from error
 
 
-@abi.Callback
 def _answer(keep: list[Any], question: Any, answer: Any) -> None:
     try:
         asked = json.loads(ctypes.string_at(question[0].data, question[0].len).decode())
@@ -101,3 +100,6 @@ def _answer(keep: list[Any], question: Any, answer: Any) -> None:
         reply = _encode({"failure": Failure("host_error", cause, "Run `hermes issues doctor`.").fields})
     keep[0] = data = ctypes.create_string_buffer(reply.encode(errors="replace"))
     answer[0] = abi.Bytes(ctypes.addressof(data), len(data) - 1)
+
+
+_callback = abi.Callback(_answer)

@@ -43,8 +43,8 @@ def test_two_profiles_on_many_threads_never_see_each_others_settings_token_or_da
             secret_scope.set_secret_scope(secret_scope.build_profile_secret_scope(home))
             claimed = tool("issue_claim", session)
             for call in range(20):
-                usage = {{"prompt_tokens": 1 + number % 2}}
-                plugins.invoke_hook("post_api_request", session_id=session, api_request_id=f"{{session}}:{{call}}", usage=usage)
+                spent = {{"api_request_id": f"{{session}}:{{call}}", "usage": {{"prompt_tokens": 1 + number % 2}}}}
+                plugins.invoke_hook("post_api_request", session_id=session, **spent)
             closed = tool("issue_handoff", session, action="close", summary="x")
             return [claimed["repo"], claimed["assignee"], claimed["in_progress_label"], closed["tokens"]["in"]]
 

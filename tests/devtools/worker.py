@@ -7,7 +7,7 @@ from typing import Any
 plugin_dir, session, mode = sys.argv[1:]
 sys.path[0] = plugin_dir
 
-from hermes_issues import hermes, library  # noqa: E402
+from hermes_issues import hermes, library
 
 
 def tool(name: str, **args: Any) -> dict[str, Any]:

@@ -280,7 +280,8 @@ impl World {
     pub(super) fn copilot_settings_json(&self) -> Value {
         let tools = json!({"codeql": true, "copilot_code_review": true, "secret_scanning": true, "dependency_vulnerability_checks": true});
         json!({"require_actions_workflow_approval": self.repos[self.current].holds_workflows, "mcp_configuration": null, "enabled_tools": tools,
-            "is_firewall_enabled": true, "is_firewall_recommended_allowlist_enabled": true, "custom_allowlist": []})
+            "is_firewall_enabled": true, "is_firewall_recommended_allowlist_enabled": true, "custom_allowlist": [],
+            "is_automations_enabled": false, "require_write_access_for_automation_triggers": true})
     }
 }
 

@@ -27,7 +27,7 @@ fn what_passes_what_waits_and_what_fails() {
         ("no checks", |_| {}, waits),
         ("only Copilot's own run", |w| run(w, 0, "success"), waits),
         ("all pending", |w| run(w, 1, "running"), waits),
-        ("an unknown conclusion", |w| run(w, 1, "stale"), waits),
+        ("an unknown conclusion", |w| _ = (run(w, 1, "stale"), w.ci(2).checks.pop()), waits),
         ("skipped and neutral", |w| _ = (run(w, 1, "skipped"), run(w, 2, "neutral")), passes),
         ("a status alone", |w| status(w, "success"), passes),
         ("a pending status", |w| _ = (run(w, 1, "success"), status(w, "pending")), waits),

@@ -1,0 +1,27 @@
+# A draft entry for Hermes's plugin catalog, where the plugin's own name is taken.
+# Before submitting it, fill in `repo`, `sha`, `maintainer` and `docs_url`.
+name: hermes-issue-orchestrator-rs
+repo: https://github.com/OWNER/hermes-issue-orchestrator
+sha: "0000000000000000000000000000000000000000"
+maintainer: OWNER
+docs_url: https://github.com/OWNER/hermes-issue-orchestrator#readme
+description: >-
+  A GitHub issue queue that many agents can share, and a pipeline that takes issues through Copilot to merged pull requests.
+  A Rust replacement for krantikaridev's hermes-issue-orchestrator, whose settings, tools and database it keeps.
+  `hermes issues setup` runs cargo to build its library. It calls only the GitHub API, posts comments without a prompt and,
+  with `worker: copilot`, merges pull requests. No telemetry, daemon or self-update; see docs/disclosure.md.
+tier: community
+category: automation
+requires_hermes: ">=0.19.0"
+capabilities:
+  provides_tools: [issue_claim, issue_comment_progress, issue_handoff, issue_review]
+  provides_hooks:
+    - post_api_request
+    - post_llm_call
+    - pre_llm_call
+    - pre_tool_call
+    - transform_tool_result
+    - subagent_start
+    - on_session_finalize
+  provides_middleware: []
+  requires_env: []

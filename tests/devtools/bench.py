@@ -1,0 +1,135 @@
+"""`cargo xtask bench`: the plugin against its targets, through the shim in a real Hermes. A miss fails the run."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .hermes import TARGET, Hermes, publish
+from .sandbox import Sandbox
+
+# What, the result, the target, and whether it holds.
+Row = tuple[str, str, str, bool]
+
+
+class Bench:
+    def __init__(self, scratch: Path, sandbox: Sandbox) -> None:
+        self.scratch = scratch
+        self.built = Hermes(scratch / "built", sandbox)
+        self.built.install(publish(scratch / "plugin"))
+
+    @contextmanager
+    def profile(self, **settings: Any) -> Iterator[tuple[Hermes, Sandbox]]:
+        with Sandbox() as sandbox:
+            hermes = Hermes(Path(tempfile.mkdtemp(dir=self.scratch), "home"), sandbox)
+            hermes.copy_installation(self.built)
+            hermes.set_up(**settings)
+            yield hermes, sandbox
+
+    def setup(self) -> Iterator[Row]:
+        environment = self.built.environment(online=True)
+        del environment["CARGO_TARGET_DIR"]
+        start = time.perf_counter()
+        self.built.issues("setup", "--build-only", env=environment)
+        seconds = time.perf_counter() - start
+        yield "cold `hermes issues setup`", f"{seconds:.0f} s", "under 180 s", seconds < 180
+
+    def hooks(self) -> Iterator[Row]:
+        with self.profile() as (hermes, sandbox):
+            sandbox.open("Task")
+            times = probe(hermes, "hooks")
+        baseline = times.pop("baseline")
+        for name, micros in times.items():
+            wanted, ratio = 15 if name.startswith("post_") else 30, baseline / micros
+            yield f"`{name}`", f"{micros:.0f} µs against {baseline:.0f}: {ratio:.0f}x", f"{wanted}x", ratio >= wanted
+
+    def footprint(self) -> Iterator[Row]:
+        with self.profile() as (hermes, sandbox):
+            sandbox.open("Task")
+            runs = [probe(hermes, "registration") for _ in range(5)]
+            grown = probe(hermes, "growth")
+        ms, loaded = statistics.median(run["ms"] for run in runs), any(run["loaded"] for run in runs)
+        result = f"{ms:.1f} ms, library {'loaded' if loaded else 'not loaded'}"
+        yield "import and `register()`", result, "under 10 ms", ms < 10 and not loaded
+        early, late = grown["memory at 10000"], grown["memory at 100000"]
+        result = f"{early:.1f} MB, then {late:.1f} MB"
+        yield "memory at 10,000 and 100,000 calls", result, "under 15 MB, flat", late < 15 and late - early < 0.5
+        yield "`data.db` at 50,000 calls", f"{grown['file']:.2f} MB", "under 2 MB", grown["file"] < 2
+
+    def quota(self) -> Iterator[Row]:
+        with self.profile() as (hermes, sandbox):
+            sandbox.open("Task", copies=1000)
+            work = [("claim",), ("note", "Found it."), ("handoff", "close", "Done.")]
+            for command in work:
+                hermes.issues(*command)
+            for command, most in zip(work, (8, 1, 6), strict=True):
+                sandbox.do("take_traffic")
+                hermes.issues(*command)
+                used = sandbox.do("take_traffic")["quota"]
+                yield (
+                    f"quota of a warm {command[-2] if len(command) > 2 else command[0]}",
+                    str(used),
+                    str(most),
+                    used <= most,
+                )
+            hermes.python(
+                "from tools.registry import registry\n"
+                "for name, args in [('claim', {}), ('handoff', {'action': 'close', 'summary': 'x'})] * 3:\n"
+                "    assert '\"ok\": true' in registry.dispatch(f'issue_{name}', args, session_id='s')"
+            )
+            connections = sandbox.do("take_traffic")["connections"]
+            yield "connections for three issues", str(connections), "1", connections == 1
+        with self.profile() as (hermes, sandbox):
+            sandbox.open("Taken", copies=1000, assignee="maintainer")
+            hermes.issues("tick")
+            sandbox.do("take_traffic")
+            hermes.issues("tick")
+            used = sandbox.do("take_traffic")["quota"]
+            yield "quota of an idle tick, 1,000 issues", str(used), "0", used == 0
+
+    def scaling(self) -> Iterator[Row]:
+        for action, what in (("list", "`/issues`"), ("claim", "a claim of the last issue")):
+            small, large = (self.on_backlog(action, size) for size in (1000, 10_000))
+            for key, name, unit in (("seconds", "time", "s"), ("memory", "memory", "MB")):
+                ratio = large[key] / small[key]
+                result = f"{small[key]:.1f} and {large[key]:.1f} {unit}: {ratio:.1f}x"
+                yield f"{what}, {name} at 1,000 and 10,000 issues", result, "at most 12x", ratio <= 12
+
+    def on_backlog(self, action: str, size: int) -> dict[str, float]:
+        """With a cold cache; the median of three."""
+        runs = []
+        for _ in range(3):
+            with self.profile() as (hermes, sandbox):
+                sandbox.open("A task that is taken", copies=size - 1, assignee="maintainer", body="Words. " * 100)
+                sandbox.open("Free")
+                runs.append(probe(hermes, "backlog", action))
+                assert sandbox.do("take_traffic")["quota"] >= size / 100
+        return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+
+
+def probe(hermes: Hermes, *args: str) -> dict[str, Any]:
+    return json.loads(hermes.run(Path(__file__).with_name("probes.py"), *args, program="python").stdout)
+
+
+def main() -> None:
+    print("Measuring, which starts with a cold build of a few minutes.\n\n| what | result | target |\n|---|---|---|")
+    missed = 0
+    # On a real disk: the baseline's cost is mostly its wait for one.
+    with tempfile.TemporaryDirectory(dir=TARGET) as scratch, Sandbox() as sandbox:
+        bench = Bench(Path(scratch), sandbox)
+        for part in (bench.setup, bench.hooks, bench.footprint, bench.quota, bench.scaling):
+            for what, result, target, holds in part():
+                print(f"| {what} | {result} | {target}{'' if holds else ' (MISSED)'} |", flush=True)
+                missed += not holds
+    sys.exit(f"{missed} missed" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
