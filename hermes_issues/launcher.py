@@ -19,14 +19,15 @@ def launch(queue: str) -> None:
     except Failure as failure:
         launched = {"lasting": failure.fields}
     told = hermes.data_dir() / "told" / hashlib.sha256(queue.encode()).hexdigest()[:16]
-    if "output" in launched:
+    error = launched.get("lasting") or launched["passing"]
+    if not error:
         told.unlink(missing_ok=True)
+    if launched.get("output"):
         print(launched["output"])
         return
-    error = launched.get("lasting") or launched["passing"]
     print(error["error"], file=sys.stderr)
     code = error["code"]
-    if "passing" in launched or (told.exists() and code in told.read_text().split()):
+    if launched.get("passing") or (told.exists() and code in told.read_text().split()):
         print(f"Not ticked: {code}.\n{_STAY_ASLEEP}")
         return
     told.parent.mkdir(parents=True, exist_ok=True)

@@ -82,7 +82,7 @@ arguments! {
         /// `show`: read the issue, the checks and the diff. `approve`: it may be merged. `request_changes`: Copilot
         /// must mend it.
         action: "ReviewAction",
-        /// For a verdict: the `head_sha` that `show` gave you.
+        /// For a verdict or a later page: the `head_sha` that `show` gave you.
         head_sha: "Option<String>",
         /// For `request_changes`: what is wrong, and where. Copilot reads it.
         findings: "Option<String>",
@@ -185,7 +185,8 @@ impl ReviewArguments {
         let request = match required("action", &self.action, typed::choice)? {
             ReviewAction::Show => {
                 let page = optional("page", &self.page, |value| typed::whole(value, 0..=100_000))?;
-                ReviewRequest::Show { page: page.unwrap_or(1).max(1) as usize }
+                let page = page.unwrap_or(1).max(1) as usize;
+                ReviewRequest::Show { page, head_sha: (page > 1).then(head_sha).transpose()? }
             }
             ReviewAction::Approve => ReviewRequest::Judge {
                 verdict: Verdict::Approve,

@@ -101,13 +101,12 @@ impl Tick {
     }
 }
 
-/// The shim wakes the model once for each distinct `lasting` error, as it must for a missing library too.
+/// With no `output`, the shim wakes the model once for each `lasting` error, as it must for a missing library too.
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Launched {
-    Output(String),
-    Passing(Error),
-    Lasting(Error),
+pub struct Launched {
+    output: Option<String>,
+    passing: Option<Error>,
+    lasting: Option<Error>,
 }
 
 pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
@@ -115,13 +114,12 @@ pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
         let settings = settings(env)?;
         let queue = settings.queue(Some(queue))?;
         let runner = Cron::ask(env)?.job_of(queue).map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
-        let mut tick = run(env, &settings, queue, &runner).await?;
-        // Orders come first: the failure will come again, and they will not.
-        tick.failure.take_if(|_| !tick.wake_agent).map_or(Ok(tick), Err)
+        run(env, &settings, queue, &runner).await
     };
-    match ticked.await {
-        Ok(tick) => Launched::Output(tick.text()),
-        Err(error) if error.code.is_passing() => Launched::Passing(error),
-        Err(error) => Launched::Lasting(error),
-    }
+    let (output, mut lasting) = match ticked.await {
+        // Orders go out beside a failure: it will come again, and they will not.
+        Ok(tick) => ((tick.wake_agent || tick.failure.is_none()).then(|| tick.text()), tick.failure),
+        Err(error) => (None, Some(error)),
+    };
+    Launched { output, passing: lasting.take_if(|error| error.code.is_passing()), lasting }
 }

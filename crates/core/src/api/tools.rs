@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
+use super::cron::Cron;
 use super::settings;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -10,7 +11,7 @@ use crate::github::Patience;
 use crate::names::{IssueRef, SessionId};
 use crate::pipeline::{Pipeline, ReviewRequest};
 use crate::queue::Worker;
-use crate::settings::{Queue, WorkerKind};
+use crate::settings::{Queue, Settings, WorkerKind};
 use crate::text;
 
 pub const CLAIM: &str = "issue_claim";
@@ -21,6 +22,11 @@ pub const REVIEW: &str = "issue_review";
 pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) -> Result<Value> {
     let settings = settings(env)?;
     let worker = || Worker::new(env, &settings, Patience::Tool);
+    if name != REVIEW && is_review_job(env, &settings, session)? {
+        return Err(
+            Error::new(Code::Forbidden, "this cron job only reviews").hint("Use issue_review, and no other tool.")
+        );
+    }
     let result = match name {
         CLAIM => {
             let request = arguments::read::<ClaimArguments>(args)?.request()?;
@@ -50,6 +56,14 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) ->
 pub fn is_offered(env: &Env<'_>, name: &str) -> bool {
     name != REVIEW
         || settings(env).is_ok_and(|settings| settings.queues.iter().any(|queue| queue.worker == WorkerKind::Copilot))
+}
+
+/// It reads untrusted diffs, and Hermes cannot give a job only part of a toolset.
+fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Result<bool> {
+    let mut queues = settings.queues.iter().filter(|queue| queue.worker == WorkerKind::Copilot).peekable();
+    let Some(job) = session.cron_job().filter(|_| queues.peek().is_some()) else { return Ok(false) };
+    let cron = Cron::ask(env)?;
+    Ok(queues.any(|queue| cron.job_of(queue).is_some_and(|own| own.id == job)))
 }
 
 async fn review(worker: &Worker<'_>, issue: &IssueRef, queue: Option<&str>, request: &ReviewRequest) -> Result<Value> {

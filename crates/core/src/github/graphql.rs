@@ -30,6 +30,10 @@ impl GitHub<'_> {
                     (Code::Forbidden, "`hermes issues doctor` names what the token lacks.")
                 }
                 Some("NOT_FOUND") => (Code::NotFound, "Check that it still exists and that the token may see it."),
+                // The second is a document that this server's schema does not fit.
+                kind if kind == Some("UNPROCESSABLE") || error["extensions"]["code"].is_string() => {
+                    (Code::Rejected, "The same request would fail again.")
+                }
                 _ => (Code::Unavailable, "Try again in a few minutes."),
             };
             let said = text::line(&self.scrubber().scrub(error["message"].as_str().unwrap_or_default()), 300);

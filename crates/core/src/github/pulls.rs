@@ -12,7 +12,7 @@ use super::issues::label_query;
 use super::paging::{Cursor, Page};
 use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, WorkflowRun};
 use super::wire::Issue;
-use crate::error::{Code, Result, Tolerate};
+use crate::error::{Code, Error, Result, Tolerate};
 use crate::names::{CommitSha, IssueKey, Label, Login, Repo};
 use crate::settings::MergeMethod;
 
@@ -77,8 +77,12 @@ impl GitHub<'_> {
     /// False if GitHub dropped the assignment.
     pub async fn assign_copilot(&self, issue: &IssueKey, assignment: &Assignment<'_>) -> Result<bool> {
         let body = json!({"assignees": [COPILOT], "agent_assignment": assignment});
-        let after: Issue = self.change(Method::POST, self.issue_url(issue, "/assignees"), body, Repeat::Never).await?;
-        Ok(after.is_with_copilot())
+        let after = self.change::<Issue>(Method::POST, self.issue_url(issue, "/assignees"), body, Repeat::Never).await;
+        // This endpoint answers 404 now and then, for an issue that is there.
+        let passing = |error: Error| {
+            if error.code == Code::NotFound { Error { code: Code::Unavailable, ..error } } else { error }
+        };
+        Ok(after.map_err(passing)?.is_with_copilot())
     }
 
     pub async fn unassign_copilot(&self, issue: &IssueKey) -> Result<()> {

@@ -7,7 +7,9 @@ use serde::Serialize;
 use crate::github::{CheckRun, CommitStatus, WorkflowRun};
 
 /// Copilot's own sessions and reviews run as workflows, and test nothing.
-const COPILOTS_OWN: &str = "dynamic/copilot";
+fn is_copilots_own(run: &WorkflowRun) -> bool {
+    run.path.starts_with("dynamic/") && run.path.contains("copilot")
+}
 
 /// All that reports on one commit. `None` is a list that the token may not read.
 #[derive(Clone, Debug)]
@@ -52,7 +54,7 @@ impl Reports {
     /// What counts: each workflow's newest run with its checks, each other app's newest check of a name, and statuses.
     pub fn results(&self) -> Vec<(String, Outcome)> {
         let all_runs = self.runs.as_deref().unwrap_or_default();
-        let mut runs: Vec<_> = all_runs.iter().filter(|run| !run.path.starts_with(COPILOTS_OWN)).collect();
+        let mut runs: Vec<_> = all_runs.iter().filter(|run| !is_copilots_own(run)).collect();
         runs.sort_by_key(|run| run.id);
         let newest: BTreeMap<_, _> = runs.into_iter().map(|run| ((run.workflow_id, &run.event), run)).collect();
 

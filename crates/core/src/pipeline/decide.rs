@@ -5,7 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::ci::Ci;
 use super::history::{Act, Work};
-use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, may_resolve};
+use super::linking::fixes_others_too;
+use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
 use super::step::{Decision, FixCause, Need, State, Step};
 use super::wording;
 use crate::github::Gate;
@@ -15,6 +16,10 @@ use crate::settings::{Queue, Reviewer};
 const MOST_BRANCH_UPDATES: usize = 3;
 /// GitHub updates a branch in the background; only after this is the request taken as lost.
 const BRANCH_UPDATE_TAKES: SignedDuration = SignedDuration::from_mins(2);
+/// GitHub can call a commit clean before its checks have registered.
+const CHECKS_APPEAR: SignedDuration = SignedDuration::from_mins(1);
+/// A pull request can finish between our look and our label.
+const PAUSE_TAKES: SignedDuration = SignedDuration::from_mins(2);
 /// How long each wake has to bring a verdict.
 const REVIEW_WAITS: [SignedDuration; 3] =
     [SignedDuration::from_mins(10), SignedDuration::from_mins(20), SignedDuration::from_mins(40)];
@@ -54,7 +59,9 @@ impl Case<'_> {
             return None;
         }
         let by_rules = issue.has_label(&self.queue.pipeline.ruleset_label);
-        if !by_rules && history.paused_for_timeout && self.snapshot.finished_pull().is_some() {
+        // A label that came after the finish is a person's, whatever comment stands before it.
+        let turned_up = self.snapshot.finished_pull().zip(history.paused_for_timeout_at);
+        if !by_rules && turned_up.is_some_and(|(pull, paused_at)| paused_at <= pull.history.work.at() + PAUSE_TAKES) {
             return Some(Decision::wait(State::Paused, "a finished pull request has turned up").then(Step::Unpause));
         }
         let ours = history
@@ -145,6 +152,7 @@ impl Finished<'_> {
             .or_else(|| self.waiting_ci())
             .or_else(|| self.needs_review())
             .unwrap_or_else(|| self.merging());
+        let decision = Decision { pr: Some(self.pull.number()), ..decision }.asking_once(&self.issue.snapshot.history);
         // At the first tick with nothing else to do, and before the merge ends our interest in the issue.
         match self.issue.snapshot.superseded_by(self.pull) {
             Some(older) if matches!(decision.step, None | Some(Step::Merge { .. })) => {
@@ -181,9 +189,10 @@ impl Finished<'_> {
             (self.ci == Ci::Unreadable, Need::ReadableCi),
             (
                 self.head.open_threads().any(|thread| !may_resolve(thread, settings.resolve_threads)),
-                Need::ResolveThread,
+                Need::ResolveThread(gate.review_threads.nodes.iter().filter(|thread| is_persons(thread)).count()),
             ),
-            (self.head.has_change_request(), Need::AnswerChangeRequest),
+            (self.head.has_change_request(), Need::AnswerChangeRequest(gate.head.clone())),
+            (fixes_others_too(&self.pull.summary, snapshot.issue.number), Need::SharedPull),
             (gate.is_merge_queue_enabled, Need::MergeQueue),
             (gate.base_ref_name != *base, Need::WrongBase),
             (gate.is_draft && self.pull.history.turned_back_to_draft, Need::LeaveDraft),
@@ -223,6 +232,9 @@ impl Finished<'_> {
                     }
                     None => return Some(Decision::ask(State::NeedsHuman, Need::UpdateBranch)),
                 }
+            }
+            _ if self.pushed_at().is_some_and(|at| self.issue.snapshot.now < at + CHECKS_APPEAR) => {
+                wait("it was pushed a moment ago")
             }
             Ci::Unfinished => wait("checks are unfinished"),
             Ci::Absent if self.issue.queue.pipeline.require_ci => wait("there are no checks"),
@@ -288,6 +300,7 @@ impl Finished<'_> {
             (Ci::Failing(names), _) => Some(FixCause::Checks(names.clone())),
             _ if self.gate.mergeable == "CONFLICTING" => Some(FixCause::Conflict),
             (_, Some((Verdict::RequestChanges, act))) => Some(FixCause::Findings(act.body.clone())),
+            _ if !matches!(self.pull.history.work, Work::Finished { .. }) => Some(FixCause::Unfinished),
             _ => None,
         }
     }
@@ -300,13 +313,22 @@ impl Finished<'_> {
         self.acts().filter(|act| matches!(act.mark, Mark::FixAsked { .. }))
     }
 
+    /// By the commit's own date, which is the nearest that GitHub tells.
+    fn pushed_at(&self) -> Option<Timestamp> {
+        self.gate
+            .commits
+            .nodes
+            .last()
+            .map(|node| node.commit.committed_date)
+            .filter(|&at| at <= self.issue.snapshot.now)
+    }
+
     /// The last event that could have started CI, or given it a new chance.
     fn settled_at(&self) -> Timestamp {
         let (snapshot, history) = (self.issue.snapshot, &self.pull.history);
-        let pushed_at =
-            self.gate.commits.nodes.last().map(|node| node.commit.committed_date).filter(|&at| at <= snapshot.now);
+
         let updated_at = self.acts().rfind(|act| matches!(act.mark, Mark::BranchUpdated { .. })).map(|act| act.at);
-        [pushed_at, updated_at, history.readied_at]
+        [self.pushed_at(), updated_at, history.readied_at]
             .into_iter()
             .flatten()
             .fold(history.work.at().max(snapshot.history.since), Timestamp::max)

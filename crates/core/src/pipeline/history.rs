@@ -1,7 +1,7 @@
 //! What the timelines of an issue and of a pull request say. Times have one second's resolution, so order within a
 //! timeline is by position.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::github::{Event, User};
 use crate::marker::{Mark, Marker, PauseCause};
@@ -9,8 +9,6 @@ use crate::names::{IssueNumber, Login};
 use crate::settings::Queue;
 
 const CODING_AGENT: &str = "copilot-swe-agent";
-/// Our pause is a comment and, at once, a label.
-const PAUSE_TAKES: SignedDuration = SignedDuration::from_mins(2);
 
 /// A comment of ours. The token's user is often a person too, so only the marker tells.
 #[derive(Clone, Debug)]
@@ -63,8 +61,8 @@ pub struct IssueHistory {
     pub acts: Vec<Act>,
     pub adopted: Vec<IssueNumber>,
     pub finished_at: Option<Timestamp>,
-    /// The pause label is there because the pipeline ran out of time, and not because a person put it there.
-    pub paused_for_timeout: bool,
+    /// When the pause label was added, if the pipeline's last word was that time had run out.
+    pub paused_for_timeout_at: Option<Timestamp>,
 }
 
 impl IssueHistory {
@@ -101,10 +99,8 @@ impl IssueHistory {
                 .iter()
                 .rfind(|event| is_work(event, "copilot_work_finished"))
                 .and_then(|event| event.created_at),
-            paused_for_timeout: last_pause.zip(labelled_at).is_some_and(|(pause, at)| {
-                pause.mark == Mark::Paused { cause: PauseCause::Timeout }
-                    && (pause.at..=pause.at + PAUSE_TAKES).contains(&at)
-            }),
+            paused_for_timeout_at: labelled_at
+                .filter(|_| last_pause.is_some_and(|act| act.mark == Mark::Paused { cause: PauseCause::Timeout })),
             acts,
         }
     }

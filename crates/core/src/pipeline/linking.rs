@@ -65,7 +65,7 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
         Found { incomplete: closing.page_info.has_next_page || events.page_info.has_next_page, ..Found::default() };
     for pull in pulls {
         let among = |list: &[&PullSummary]| list.iter().any(|other| other.id == pull.id);
-        let fixes = fixed_by(pull, &links.name_with_owner);
+        let fixes = fixed_by(pull);
         let fixes_another = pull.closing_issues_references.total_count > 0 || !fixes.is_empty();
         if among(&linked) || fixes.contains(&Some(issue)) || history.adopted.contains(&pull.number) && !fixes_another {
             found.own.push(pull.clone());
@@ -82,8 +82,14 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
     found
 }
 
+/// Merging it would also settle an issue that may be paused, or in a stricter queue.
+pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
+    pull.closing_issues_references.total_count > 1 || fixed_by(pull).iter().any(|&fixed| fixed != Some(issue))
+}
+
 /// The issues that a body says it fixes; `None` for one in another repository.
-fn fixed_by(pull: &PullSummary, repo: &str) -> Vec<Option<IssueNumber>> {
+fn fixed_by(pull: &PullSummary) -> Vec<Option<IssueNumber>> {
+    let repo = &pull.repository.name_with_owner;
     let named = CLOSING_WORDS.captures_iter(&pull.body).filter_map(|found| IssueRef::parse(&found[1]));
     named
         .map(|named| named.repo.is_none_or(|other| other.as_str().eq_ignore_ascii_case(repo)).then_some(named.number))
@@ -96,8 +102,15 @@ impl Found {
         let is_current = |pull: &&PullSummary| Some(pull.created_at) >= history.assigned_at();
         let mentions: Vec<_> = self.mentions.iter().filter(is_current).collect();
         let candidates = if mentions.is_empty() { self.unlinked.iter().collect() } else { mentions };
-        let is_open_question = !self.incomplete && !self.own.iter().any(|pull| is_current(&pull));
-        if let ([only], true) = (candidates.as_slice(), is_open_question) { Some(only) } else { None }
+        let is_open_question = history.failed_starts.last() == Some(&false)
+            && !self.incomplete
+            && !self.own.iter().any(|pull| is_current(&pull));
+        let is_in_reach = |pull: &&PullSummary| Some(pull.created_at - SESSION_REACH) <= history.assigned_at();
+        if let ([only], true) = (candidates.as_slice(), is_open_question) {
+            Some(*only).filter(is_in_reach)
+        } else {
+            None
+        }
     }
 
     /// Whether the issue that this was found for has an assignment, unaccounted for, that could have opened `pull`.

@@ -28,8 +28,16 @@ pub enum ReviewAction {
 }
 
 pub enum ReviewRequest {
-    Show { page: usize },
-    Judge { verdict: Verdict, head_sha: String, findings: Option<String> },
+    /// Pages after the first name the commit that the first was of.
+    Show {
+        page: usize,
+        head_sha: Option<String>,
+    },
+    Judge {
+        verdict: Verdict,
+        head_sha: String,
+        findings: Option<String>,
+    },
 }
 
 impl Pipeline<'_> {
@@ -44,10 +52,19 @@ impl Pipeline<'_> {
             .hint("There is nothing to review.")
         })?;
         let mut result = json!({"repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head});
+        let named = match request {
+            ReviewRequest::Show { head_sha, .. } => head_sha.as_ref(),
+            ReviewRequest::Judge { head_sha, .. } => Some(head_sha),
+        };
+        if named.is_some_and(|named| {
+            named.len() < SHORTEST_SHA || !head.gate.head.as_str().starts_with(&named.to_lowercase())
+        }) {
+            return Err(head_moved());
+        }
         let details = match request {
-            ReviewRequest::Show { page } => self.show(&snapshot, pull, head, *page).await?,
-            ReviewRequest::Judge { verdict, head_sha, findings } => {
-                self.judge(&snapshot, (pull, head), *verdict, head_sha, findings.as_deref()).await?
+            ReviewRequest::Show { page, .. } => self.show(&snapshot, pull, head, *page).await?,
+            ReviewRequest::Judge { verdict, findings, .. } => {
+                self.judge(&snapshot, pull, head, *verdict, findings.as_deref()).await?
             }
         };
         details.into_iter().for_each(|(key, value)| result[key] = value);
@@ -88,7 +105,7 @@ impl Pipeline<'_> {
             details.push(("open_threads", self.threads(head).await?));
         }
         let next = if page < pages {
-            format!("Call issue_review with action show and page {}.", page + 1)
+            format!("Call issue_review with action show, page {} and this head_sha.", page + 1)
         } else {
             "Call issue_review with action approve or request_changes, and this head_sha.".into()
         };
@@ -119,9 +136,9 @@ impl Pipeline<'_> {
     async fn judge(
         &self,
         snapshot: &Snapshot,
-        (pull, head): (&Pull, &Head),
+        pull: &Pull,
+        head: &Head,
         verdict: Verdict,
-        named: &str,
         findings: Option<&str>,
     ) -> Result<Vec<(&'static str, Value)>> {
         let (sha, invalid) = (&head.gate.head, |problem: String| Error::new(Code::InvalidArgument, problem));
@@ -129,9 +146,7 @@ impl Pipeline<'_> {
             return Err(invalid("this queue's setting `review` is not `agent`".into())
                 .hint("Tell the user what you found instead."));
         }
-        if named.len() < SHORTEST_SHA || !sha.as_str().starts_with(&named.to_lowercase()) {
-            return Err(head_moved());
-        }
+
         if findings.is_some_and(|findings| findings.chars().count() > wording::FINDINGS_LIMIT) {
             return Err(Error::new(
                 Code::TooLong,
@@ -150,7 +165,7 @@ impl Pipeline<'_> {
 
 fn head_moved() -> Error {
     Error::new(Code::HeadMoved, "that is not the pull request's head commit, or no longer")
-        .hint("Nothing was recorded. Call issue_review with action show, and review what it gives.")
+        .hint("Nothing was recorded. Call issue_review with action show and no page, and review what it gives.")
 }
 
 fn diff(files: &[ChangedFile], changed: u32) -> String {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::ci::Reports;
 use super::history::{Act, IssueHistory, PullHistory};
-use crate::github::{FullIssue, Gate, Issue, PullSummary, ReviewThread};
+use super::linking::fixes_others_too;
+use crate::github::{Actor, FullIssue, Gate, Issue, PullSummary, ReviewThread, ThreadComment};
 use crate::marker::{Mark, Verdict};
 use crate::names::{CommitSha, IssueNumber, Login};
 use crate::settings::{Queue, ResolveThreads};
@@ -76,7 +77,7 @@ impl Snapshot {
     /// An earlier attempt's that is still open, unless a person reopened it or it fixes other issues too.
     pub fn superseded_by(&self, newer: &Pull) -> Option<&Pull> {
         self.pulls.iter().find(|pull| {
-            let is_kept = pull.history.was_reopened || pull.summary.closing_issues_references.total_count > 1;
+            let is_kept = pull.history.was_reopened || fixes_others_too(&pull.summary, self.issue.number);
             newer.is_current && !pull.is_current && pull.is_open() && !is_kept
         })
     }
@@ -143,9 +144,11 @@ pub fn is_paused(issue: &Issue, queue: &Queue) -> bool {
 }
 
 /// A thread is a person's once a person, or a deleted account, has written in it.
+pub fn is_persons(thread: &ReviewThread) -> bool {
+    let by_bot = |comment: &ThreadComment| comment.author.as_ref().is_some_and(Actor::is_bot);
+    thread.comments.page_info.has_next_page || !thread.comments.nodes.iter().all(by_bot)
+}
+
 pub fn may_resolve(thread: &ReviewThread, whose: ResolveThreads) -> bool {
-    let comments = &thread.comments;
-    let only_bots = !comments.page_info.has_next_page
-        && comments.nodes.iter().all(|comment| comment.author.as_ref().is_some_and(|author| author.is_bot()));
-    thread.viewer_can_resolve && (whose == ResolveThreads::All || whose == ResolveThreads::Bots && only_bots)
+    thread.viewer_can_resolve && (whose == ResolveThreads::All || whose == ResolveThreads::Bots && !is_persons(thread))
 }

@@ -88,6 +88,8 @@ impl Step {
 pub enum FixCause {
     Checks(Vec<String>),
     Conflict,
+    /// A later session failed or stalled, so the head may be half of a change.
+    Unfinished,
     /// The comment that holds them.
     Findings(String),
 }
@@ -101,8 +103,10 @@ pub enum Need {
     ChoosePull,
     TooMuchToRead,
     ReadableCi,
-    ResolveThread,
-    AnswerChangeRequest,
+    /// How many threads people have written in, so that a new one is announced.
+    ResolveThread(usize),
+    AnswerChangeRequest(CommitSha),
+    SharedPull,
     MergeQueue,
     WrongBase,
     LeaveDraft,

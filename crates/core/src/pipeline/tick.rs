@@ -82,7 +82,8 @@ impl Pipeline<'_> {
                 Ok(None) => {}
                 Err(error) => {
                     // It may be with Copilot, and if it is not it keeps its turn.
-                    ticked.in_flight += u32::from(issue.is_open() && !self.is_paused(issue) && !error.code.is_final());
+                    let keeps_room = issue.is_with_copilot() || !error.code.is_final();
+                    ticked.in_flight += u32::from(keeps_room && issue.is_open() && !self.is_paused(issue));
                     if ticked.report_failure(issue, error) == Code::RateLimited {
                         break;
                     }

@@ -35,11 +35,16 @@ impl Need {
                 "CI cannot be read",
                 "Give the token read access to Actions and Commit statuses. For checks by other apps in a private repository, use a classic token.",
             ),
-            Self::ResolveThread => ("thread", "a review thread is open", "Resolve it once it is dealt with."),
-            Self::AnswerChangeRequest => (
+            Self::ResolveThread(_) => ("thread", "a review thread is open", "Resolve it once it is dealt with."),
+            Self::AnswerChangeRequest(_) => (
                 "changes",
                 "a reviewer has requested changes",
                 "Approve, or dismiss that review, once it is dealt with.",
+            ),
+            Self::SharedPull => (
+                "shared",
+                "the pull request fixes other issues too",
+                "Merge it by hand, or take their links out of it.",
             ),
             Self::MergeQueue => ("queue", "the base branch has a merge queue", "Add the pull request to it by hand."),
             Self::WrongBase => (
@@ -82,14 +87,19 @@ impl Need {
         }
     }
 
-    fn commit(&self) -> Option<&CommitSha> {
+    /// What tells this need from an earlier one of its kind.
+    fn occasion(&self) -> String {
         match self {
             Self::ApproveWorkflows(sha)
+            | Self::AnswerChangeRequest(sha)
             | Self::StuckCi(sha)
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
-            | Self::StuckMerge(sha) => Some(sha),
-            _ => None,
+            | Self::StuckMerge(sha) => {
+                format!(" at {}", code_span(sha.short()))
+            }
+            Self::ResolveThread(count @ 2..) => format!(", of {count} by people"),
+            _ => String::new(),
         }
     }
 
@@ -103,13 +113,13 @@ impl Need {
 
     pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
         let pr = pr.map(|pr| pr.to_string()).unwrap_or_default();
-        Mark::Asked { key: digest(&[self.parts().0, &pr, self.commit().map_or("", CommitSha::as_str)]) }
+        Mark::Asked { key: digest(&[self.parts().0, &pr, &self.occasion()]) }
     }
 
     pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
         let (_, problem, remedy) = self.parts();
-        let commit = self.commit().map(|sha| format!(" at {}", code_span(sha.short()))).unwrap_or_default();
-        let place = pr.map(|pr| format!(" ({pr}{commit})")).unwrap_or_default();
+
+        let place = pr.map(|pr| format!(" ({pr}{})", self.occasion())).unwrap_or_default();
         Post::fixed(format!(
             "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself."
         ))
@@ -121,6 +131,7 @@ impl FixCause {
         match self {
             Self::Checks(_) => "CI failed",
             Self::Conflict => "it conflicts with its base",
+            Self::Unfinished => "Copilot's last session did not finish",
             Self::Findings(_) => "the review asked for changes",
         }
     }
@@ -162,6 +173,7 @@ pub fn fix_request(cause: &FixCause, round: u32, rounds: u32, scrubber: Scrubber
     let lead = |what| format!("Hermes: @copilot please {what} (round {round} of {rounds})");
     match cause {
         FixCause::Conflict => Ok(Post::fixed(format!("{}.", lead("resolve the conflicts with the base branch")))),
+        FixCause::Unfinished => Ok(Post::fixed(format!("{}.", lead("finish what your last session began")))),
         FixCause::Checks(names) => {
             let mut list: Vec<_> =
                 names.iter().take(CHECKS_NAMED).map(|name| format!("- {}", code_span(name))).collect();

@@ -226,7 +226,7 @@ impl World {
     pub(super) fn run_json(&self, sha: &str, run: &Run) -> Value {
         let known = json!({"id": run.id, "name": format!("workflow {}", run.workflow), "workflow_id": run.workflow, "check_suite_id": run.id, "event": "pull_request",
             "head_sha": sha, "status": status(&run.conclusion), "conclusion": run.conclusion,
-            "path": if run.workflow == 0 { "dynamic/copilot-swe-agent/copilot" } else { ".github/workflows/ci.yml" }});
+            "path": if run.workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" }});
         let urls = "url html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url";
         self.padded(
             known,

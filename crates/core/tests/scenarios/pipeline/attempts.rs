@@ -178,3 +178,14 @@ fn a_retry_and_a_pause_are_finished_by_the_next_tick_wherever_the_process_is_kil
         }
     }
 }
+
+#[test]
+fn a_timeouts_pause_lifts_itself_also_when_its_label_came_a_tick_late() {
+    let line = Line::scripted(json!({"max_attempts": 1}), &[Attempt::FinishesLate], &[]);
+    line.step(0);
+    line.always("POST /labels", Effect::status(502, "Bad Gateway"));
+    line.steps(&[(90, "unknown")]);
+    line.mend();
+    line.steps(&[(10, "paused pause"), (30, "paused unpause")]);
+    line.expect(1, &["Hermes: paused…"]);
+}

@@ -120,3 +120,14 @@ fn more_than_a_page_of_links_needs_a_person() {
     line.steps(&[(3, "needs_human ask_human")]);
     line.expect(1, &[&needs("there are over 100")]);
 }
+
+#[test]
+fn a_pull_request_that_the_assignment_cannot_have_opened_is_not_adopted() {
+    for (attempt, minutes, then) in [(Attempt::FailsToStart, 1, "working assign"), (Attempt::Silent, 80, "working")] {
+        let line = Line::scripted(json!({}), &[attempt], &[]);
+        line.step(0);
+        line.pass(60 * minutes);
+        line.world(|world| finished_pull(world, COPILOT, 99, Link::None));
+        line.steps(&[(1, then)]);
+    }
+}

@@ -19,7 +19,7 @@ fn whose_threads_are_resolved_and_whose_block() {
             line.issue(2).pull.unwrap().threads.iter().all(|thread| thread.resolved == merges)
                 && line.is_merged(2) == merges
         );
-        line.expect(1, &[&*needs("a review thread is open (#2)")][..usize::from(!merges)]);
+        line.expect(1, &[&*needs("a review thread is open (#2")][..usize::from(!merges)]);
     }
 }
 
@@ -39,7 +39,10 @@ fn threads_are_resolved_only_once_all_else_allows_the_merge() {
 #[test]
 fn what_only_a_person_can_settle_is_said_once_and_then_waited_for() {
     type Change = fn(&mut World, bool);
-    let cases: [(&str, Change); 5] = [
+    let cases: [(&str, Change); 6] = [
+        ("the pull request fixes other issues too", |world, on| {
+            world.issue(2).body = if on { "Fixes #1, closes #7" } else { "Fixes #1" }.into()
+        }),
         ("a reviewer has requested changes", |world, on| world.review(2, OWNER, !on)),
         ("the base branch has a merge queue", |world, on| world.repo().has_merge_queue = on),
         ("the pull request targets another branch", |world, on| {
@@ -135,4 +138,41 @@ fn closing_unlabelling_or_pausing_stops_the_merge_even_in_the_middle_of_a_tick()
         line.step(3);
         assert!(!line.is_merged(2));
     }
+}
+
+#[test]
+fn a_second_thread_is_announced_like_the_first() {
+    let line = Line::finished(json!({}));
+    for _ in 0..2 {
+        line.world(|world| world.start_thread(2, &[OWNER]));
+        line.steps(&[(3, "needs_human ask_human")]);
+        line.world(|world| world.pull(2).threads.iter_mut().for_each(|thread| thread.resolved = true));
+        line.steps(&[(3, "waiting_ci")]);
+    }
+    line.expect(1, &[&needs("a review thread is open (#2)."), &needs("a review thread is open (#2, of 2 by people).")]);
+}
+
+#[test]
+fn a_refusal_that_should_have_passed_ends_with_a_person() {
+    let line = Line::green(json!({}));
+    line.always("PUT /merge", Effect::status(405, "Pull Request is not mergeable"));
+    line.steps(&[(3, "merging"), (90, "needs_human ask_human")]);
+    line.expect(1, &[&needs("GitHub has not allowed the merge in time")]);
+}
+
+#[test]
+fn a_fresh_push_waits_for_its_checks_to_register() {
+    let line = Line::finished(json!({"require_ci": false}));
+    line.world(|world| world.push(2, OWNER));
+    line.steps(&[(0, "waiting_ci"), (1, "merging merge")]);
+}
+
+#[test]
+fn a_later_session_that_failed_leaves_nothing_to_merge_until_one_finishes() {
+    let line = Line::green(json!({}));
+    line.world(|world| {
+        ["copilot_work_started", "copilot_work_finished_failure"].map(|event| world.copilot_reports(2, event))
+    });
+    line.steps(&[(3, "fixing ask_fix"), (10, "merging merge")]);
+    line.expect(2, &["Hermes: @copilot please finish what your last session began (round 1 of 2)."]);
 }

@@ -35,11 +35,16 @@ fn show_gives_the_brief_the_checks_the_threads_and_a_paged_diff_that_hides_nothi
     );
     assert_has(first["diff"].as_str().unwrap(), &["+let a = 2;", "shows no diff", r"+<!-- kept -->\u{202e}\u{1b}[2J"]);
     assert_eq!(first["diff"].as_str().unwrap().chars().count(), 30_000);
-    assert_has(line.review(json!({"action": "show", "page": "2"}))["diff"].as_str().unwrap(), &["f119"]);
-    line.review(json!({"action": "show", "page": 3})).fails("invalid_argument");
+    assert_has(
+        line.review(json!({"action": "show", "page": "2", "head_sha": first["head_sha"]}))["diff"].as_str().unwrap(),
+        &["f119"],
+    );
+    line.review(json!({"action": "show", "page": 3, "head_sha": first["head_sha"]})).fails("invalid_argument");
+    line.review(json!({"action": "show", "page": 2})).fails("invalid_argument");
 
     line.once("GET /files", Effect::meanwhile(|world| drop(world.push(2, COPILOT))));
     line.review(json!({"action": "show"})).fails("head_moved");
+    line.review(json!({"action": "show", "page": 2, "head_sha": first["head_sha"]})).fails("head_moved");
 }
 
 #[test]
@@ -170,4 +175,19 @@ fn a_review_that_github_requires_is_waited_for() {
     line.world(|world| world.review(2, OWNER, true));
     line.steps(&[(3, "merging merge")]);
     line.expect(1, &[&needs("GitHub requires another review")]);
+}
+
+#[test]
+fn a_branch_update_that_was_lost_is_sent_again_with_no_second_comment_until_time_runs_out() {
+    let line = Line::green(json!({}));
+    line.world(|world| world.pull(2).behind = true);
+    line.always("PUT /update-branch", Effect::status(422, "merge conflict between base and head"));
+    line.steps(&[
+        (3, "waiting_ci update_branch"),
+        (1, "waiting_ci"),
+        (2, "waiting_ci update_branch"),
+        (90, "needs_human ask_human"),
+    ]);
+    line.expect(1, &[&needs("CI has not passed in time")]);
+    line.expect(2, &[UPDATING]);
 }

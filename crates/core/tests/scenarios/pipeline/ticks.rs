@@ -109,13 +109,14 @@ fn graphql_errors_and_partial_data_end_in_no_merge() {
             "lasting",
         ),
         ("POST Gate", json!({"data": {"repository": {"pullRequest": {"state": "OPEN"}}}}), "passing"),
+        ("POST Gate", json!({"errors": [{"extensions": {"code": "undefinedField"}, "message": "no"}]}), "lasting"),
         ("POST Links", json!({"data": null, "errors": [{"message": "Something went wrong"}]}), "passing"),
     ] {
         let line = Line::green(json!({}));
         line.always(operation, answer(body));
         line.steps(&[(3, "unknown")]);
         assert!(
-            line.profile().call(json!({"call": "launch", "queue": "default"})).get(launched).is_some()
+            line.profile().call(json!({"call": "launch", "queue": "default"}))[launched].is_object()
                 && !line.is_merged(2)
         );
     }
@@ -195,6 +196,16 @@ fn doctor_checks_what_the_pipeline_needs_and_the_review_job_gets_no_other_tools(
     assert!(code == 1 && report.contains("Copilot cannot be assigned") && report.contains("CI cannot be read"));
 
     assert_eq!(profile.run_json(&["schedule"])["enabled_toolsets"], json!(["hermes-issue-orchestrator", "no_mcp"]));
+    profile.session("cron_job1_20270101_000000").claim(1).fails("forbidden");
     let offered = |profile: Profile| profile.call(json!({"call": "is_offered", "name": "issue_review"}));
     assert_eq!([offered(profile), offered(line.github.profile())], [true, false]);
+}
+
+#[test]
+fn a_stray_404_on_assigning_passes_and_the_issue_keeps_its_turn() {
+    let line = Line::new(json!({}));
+    line.world(|world| world.open("Next", &["Jeeves"]));
+    line.once("POST /assignees", Effect::status(404, "Not Found"));
+    assert_eq!(line.profile().call(json!({"call": "launch", "queue": "default"}))["passing"]["code"], "unavailable");
+    line.steps(&[(3, "queued assign, queued")]);
 }
