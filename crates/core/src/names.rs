@@ -153,6 +153,10 @@ impl SessionId {
         Self(format!("cron_{job}_next"))
     }
 
+    pub fn is_next_run(&self) -> bool {
+        self.is_cron() && self.0.ends_with("_next")
+    }
+
     pub fn is_cron(&self) -> bool {
         self.cron_job().is_some()
     }

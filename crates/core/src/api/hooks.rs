@@ -12,7 +12,7 @@ use crate::names::SessionId;
 use crate::queue::budget::{self, Level};
 use crate::queue::{self, Worker};
 use crate::settings::typed;
-use crate::store::{ModelCall, Session, Spend};
+use crate::store::{ModelCall, Session, Spend, Tx};
 use crate::tokens::Tokens;
 use crate::{text, usage};
 
@@ -109,7 +109,11 @@ async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
     let mut calls = std::mem::take(&mut *env.store.unsaved());
     calls.push(call);
     let counted = env.write(|tx| {
-        let mut claims = calls.iter().try_fold(Vec::new(), |_, call| usage::record(tx, call))?;
+        let mut claims = Vec::new();
+        for call in &calls {
+            queue::begin_run(tx, &call.session)?;
+            claims = usage::record(tx, call)?;
+        }
         let level = match (&settings, claims.first()) {
             (Ok(settings), Some(claim)) => {
                 budget::enforce(tx, settings.queue_of_work(&claim.queue), claim, || env.nonce())?
@@ -188,13 +192,24 @@ fn before_tool(env: &Env<'_>, session: &SessionId) -> Result<Value> {
     Ok(stop.map_or(Value::Null, |message| json!({"action": "block", "message": message})))
 }
 
-fn take_notices(env: &Env<'_>, session: &SessionId) -> Result<Vec<String>> {
-    if env.read(|tx| tx.session(session))?.notices.is_empty() {
+/// Each is told once. A subagent hears its parent's too, and leaves them for the parent.
+fn take_notices(env: &Env<'_>, id: &SessionId) -> Result<Vec<String>> {
+    let untold = |tx: &Tx<'_>| {
+        let Session { parent, notices, overheard, .. } = tx.session(id)?;
+        let Some(parent) = parent else { return Ok(notices) };
+        Ok(tx.session(&parent)?.notices.into_iter().filter(|notice| !overheard.contains(notice)).collect())
+    };
+    if env.read(untold)?.is_empty() {
         return Ok(Vec::new());
     }
-    let mut notices = Vec::new();
-    env.write(|tx| tx.update_session(session, |session| notices = std::mem::take(&mut session.notices)))?;
-    Ok(notices)
+    env.write(|tx| {
+        let notices = untold(tx)?;
+        tx.update_session(id, |session| match session.parent {
+            Some(_) => session.overheard.extend(notices.iter().cloned()),
+            None => session.notices.clear(),
+        })?;
+        Ok(notices)
+    })
 }
 
 fn as_text(lines: Vec<String>) -> Option<String> {

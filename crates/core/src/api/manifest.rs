@@ -15,11 +15,17 @@ pub fn registration() -> Value {
     let commands = CommandLine::command();
     let commands =
         commands.get_subcommands().map(|command| (command.get_name(), command.get_about().map(ToString::to_string)));
+    let schemas = [
+        tool::<ClaimArguments>(tools::CLAIM),
+        tool::<NoteArguments>(tools::NOTE),
+        tool::<HandoffArguments>(tools::HANDOFF),
+        tool::<ReviewArguments>(tools::REVIEW),
+    ];
     json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "tools": [tool::<ClaimArguments>(tools::CLAIM), tool::<NoteArguments>(tools::NOTE), tool::<HandoffArguments>(tools::HANDOFF), tool::<ReviewArguments>(tools::REVIEW)],
+        "tools": schemas,
         "conditional_tools": [tools::REVIEW],
-    "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
+        "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
         "commands": commands.collect::<Value>(),
     })
 }

@@ -69,15 +69,7 @@ fn describe(task: Task, queue: &Queue) -> (Vec<Line>, Vec<String>) {
         Task::Resume(number) => (number, "claimed", "resume", "an earlier run left it unfinished"),
         Task::Claim(number) => (number, "queued", "claim", "next in the queue"),
     };
-    let line = Line {
-        number,
-        state,
-        pr: None,
-        action: Some(action),
-        reason: reason.into(),
-        title: String::new(),
-        needs_person: false,
-    };
+    let line = Line { action: Some(action), ..Line::new(number, state, reason) };
     let orders = vec![
         format!("Call issue_claim with {}.", json!({"issue_number": number, "queue": queue.name})),
         format!("If that is refused, call issue_claim with {}.", json!({"queue": queue.name})),

@@ -84,7 +84,7 @@ async fn overview(worker: &Worker<'_>, queue: &Queue) -> Result<Overview> {
         return worker.overview(queue).await;
     }
     let entry = |line: Line| {
-        let state = if line.is_skipped() { "skipped" } else { line.state };
+        let state = if line.is_skipped { "skipped" } else { line.state };
         let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
         let reason = if line.state == "queued" {
             line.reason

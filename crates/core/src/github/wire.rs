@@ -54,6 +54,8 @@ pub struct Issue {
     #[serde(default, deserialize_with = "or_default")]
     pub assignees: Vec<User>,
     pub comments: u32,
+    #[serde(default)]
+    pub locked: bool,
     pub created_at: Timestamp,
     pub closed_at: Option<Timestamp>,
     pub pull_request: Option<Present>,

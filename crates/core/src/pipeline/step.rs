@@ -126,12 +126,28 @@ pub struct Decision {
     pub step: Option<Step>,
     /// Our own wording and numbers alone: it may be put into a prompt.
     pub reason: String,
-    pub needs_person: bool,
+    pub obstacle: Option<Obstacle>,
+}
+
+/// What keeps an issue from going on by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Person,
+    /// A person's to mend too, and it stops the whole queue.
+    NoCopilot,
+    /// Somebody else has it, or it waits for other issues.
+    NotFree,
 }
 
 impl Decision {
     pub fn wait(state: State, reason: impl Into<String>) -> Self {
-        Self { state, pr: None, step: None, reason: reason.into(), needs_person: state == State::Paused }
+        Self {
+            state,
+            pr: None,
+            step: None,
+            reason: reason.into(),
+            obstacle: (state == State::Paused).then_some(Obstacle::Person),
+        }
     }
 
     pub fn then(self, step: Step) -> Self {
@@ -139,7 +155,12 @@ impl Decision {
     }
 
     pub fn ask(state: State, need: Need) -> Self {
-        Self { needs_person: true, ..Self::wait(state, need.reason()).then(Step::Ask(need)) }
+        let obstacle = if need == Need::EnableCopilot { Obstacle::NoCopilot } else { Obstacle::Person };
+        Self::wait(state, need.reason()).then(Step::Ask(need)).because_of(obstacle)
+    }
+
+    pub fn because_of(self, obstacle: Obstacle) -> Self {
+        Self { obstacle: Some(obstacle), ..self }
     }
 
     /// Drops a question that a person has been asked already.

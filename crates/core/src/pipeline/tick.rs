@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Pipeline;
 use super::decide::decide;
-use super::step::{Decision, Need, State, Step};
+use super::step::{Decision, Obstacle, State, Step};
 use crate::error::{Code, Error, Result};
 use crate::github::Issue;
 use crate::names::{IssueNumber, digest};
@@ -15,8 +15,6 @@ use crate::queue::{Skip, belongs_to, pick_order};
 const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
 /// Copilot often fails to start when it is given several issues within seconds.
 const BETWEEN_ASSIGNMENTS: SignedDuration = SignedDuration::from_secs(15);
-
-const NO_ROOM: &str = "waiting for room";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -36,12 +34,15 @@ pub struct Line {
     pub title: String,
     #[serde(skip)]
     pub needs_person: bool,
+    /// Queued, and it would stay so even with room.
+    #[serde(skip)]
+    pub is_skipped: bool,
 }
 
 impl Line {
-    /// Queued, and it would stay so even with room.
-    pub fn is_skipped(&self) -> bool {
-        self.state == State::Queued.name() && self.action.is_none() && self.reason != NO_ROOM
+    pub fn new(number: IssueNumber, state: &'static str, reason: impl Into<String>) -> Self {
+        let (reason, title) = (reason.into(), String::new());
+        Self { number, state, pr: None, action: None, reason, title, needs_person: false, is_skipped: false }
     }
 }
 
@@ -116,7 +117,7 @@ impl Pipeline<'_> {
                 return Ok(Some(waiting));
             }
             if let Some(skip) = self.worker.distrust(self.queue, issue).await? {
-                return Ok(Some(Decision { needs_person: true, ..Decision::wait(State::Queued, skip.to_string()) }));
+                return Ok(Some(Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person)));
             }
         }
         if mode == Mode::Act {
@@ -133,7 +134,7 @@ impl Pipeline<'_> {
         let is_resting =
             matches!(decision.state, State::Merged | State::Paused) && decision.step != Some(Step::Unpause);
         ticked.in_flight += u32::from(!is_resting);
-        if decision.reason == Need::EnableCopilot.reason() {
+        if decision.obstacle == Some(Obstacle::NoCopilot) {
             // The others would fare no better, and one comment says it.
             ticked.in_flight = self.queue.pipeline.max_in_flight;
         }
@@ -150,40 +151,32 @@ impl Pipeline<'_> {
             _ if issue.has_label(&self.queue.in_progress_label) => "another worker has it in progress".into(),
             _ if other.is_some() => "it is assigned to a person".into(),
             Some(skip) => skip.to_string(),
-            None if ticked.in_flight >= self.queue.pipeline.max_in_flight => NO_ROOM.into(),
-            None => return Ok(None),
+            None => {
+                let is_full = ticked.in_flight >= self.queue.pipeline.max_in_flight;
+                return Ok(is_full.then(|| Decision::wait(State::Queued, "waiting for room")));
+            }
         };
-        Ok(Some(Decision::wait(State::Queued, reason)))
+        Ok(Some(Decision::wait(State::Queued, reason).because_of(Obstacle::NotFree)))
     }
 }
 
 impl Ticked {
     fn report(&mut self, issue: &Issue, decision: Decision) {
-        let Decision { state, pr, step, reason, needs_person } = decision;
-        let action = step.as_ref().map(Step::name);
+        let Decision { state, pr, step, reason, obstacle } = decision;
         self.lines.push(Line {
-            number: issue.number,
-            state: state.name(),
             pr,
-            action,
-            reason,
+            action: step.as_ref().map(Step::name),
             title: issue.title.clone(),
-            needs_person,
+            needs_person: matches!(obstacle, Some(Obstacle::Person | Obstacle::NoCopilot)),
+            is_skipped: state == State::Queued && obstacle.is_some(),
+            ..Line::new(issue.number, state.name(), reason)
         });
     }
 
     fn report_failure(&mut self, issue: &Issue, error: Error) -> Code {
         let (code, title) = (error.code, issue.title.clone());
         let reason = format!("this tick failed on it, with the error {}", serde_json::json!(code));
-        self.lines.push(Line {
-            number: issue.number,
-            state: "unknown",
-            pr: None,
-            action: None,
-            reason,
-            title,
-            needs_person: !code.is_passing(),
-        });
+        self.lines.push(Line { title, needs_person: !code.is_passing(), ..Line::new(issue.number, "unknown", reason) });
         if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_passing()) {
             self.failure = Some(error);
         }

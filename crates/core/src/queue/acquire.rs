@@ -49,9 +49,10 @@ impl Worker<'_> {
             Ok(Acquired::Won { claim: Box::new(claim.clone()), assigned })
         };
         let result: Result<Acquired> = result.await;
-        if result.as_ref().is_err_and(|error| !error.code.is_passing()) {
+        if let Some(error) = result.as_ref().err().filter(|error| !error.code.is_passing()) {
             // If this fails too, the bid expires.
             let _ = self.withdraw(&claim, thread).await;
+            self.remember_refusal(thread, error.code)?;
         }
         result
     }

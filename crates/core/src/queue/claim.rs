@@ -112,6 +112,10 @@ impl<'a> Worker<'a> {
             assignee: request.assignee.clone().unwrap_or_else(|| queue.filter.assignee.clone()),
         };
         let mut picker = Picker::new(self, queue, &filter, Writes::Allowed).await?;
+        if let Some(lost) = self.env.read(|tx| holding::just_lost(tx, session))?.filter(|lost| lost.repo == queue.repo)
+        {
+            picker.leave_out(lost.number, &Skip::JustLost);
+        }
         while let Some((mut thread, attempts)) = self.next_worth_trying(queue, &mut picker, Writes::Allowed).await? {
             match self.acquire(queue, &mut thread, attempts).await.tolerate(&[Code::Locked])? {
                 Some(Acquired::Won { claim, assigned }) => {
@@ -126,10 +130,11 @@ impl<'a> Worker<'a> {
 
     /// Gives a session a claim that the profile holds already.
     async fn take_up(&self, mut claim: Claim, session: &SessionId) -> Result<Claimed> {
-        let thread = match session.is_cron() && claim.session.as_ref() != Some(session) {
-            true => {
-                self.prepare_next_run(&mut claim).await?.ok_or_else(|| refusal(&claim.issue, &"paused or closed"))?
-            }
+        let thread = match session.is_cron() {
+            true => self
+                .prepare_run(&mut claim, session)
+                .await?
+                .ok_or_else(|| refusal(&claim.issue, &"paused or closed"))?,
             false => self.keep(&mut claim).await?,
         };
         let assigned = thread.issue.is_assigned_to(self.github.me().await?);

@@ -29,6 +29,10 @@ impl Discussion {
         own.filter_map(|comment| Marker::of(&comment.body).map(|marker| (comment, marker)))
     }
 
+    pub fn last_handoff(&self) -> Option<(&Comment, Marker)> {
+        self.own_markers().rfind(|(_, marker)| matches!(marker, Marker::Handoff { .. }))
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.leases.holder().is_some()
     }

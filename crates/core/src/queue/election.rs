@@ -94,8 +94,8 @@ impl Leases {
         self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to).map(|lease| lease.author.clone()).collect()
     }
 
-    /// Who bid against `lease` and has not withdrawn. One that saw it too late will have assigned itself.
-    pub fn rivals_of<'a>(&'a self, lease: &Lease) -> impl Iterator<Item = &'a Lease> {
+    /// Who bid against `lease` and has not withdrawn.
+    fn rivals_of<'a>(&'a self, lease: &Lease) -> impl Iterator<Item = &'a Lease> {
         self.all
             .iter()
             .filter(|other| other.marker.generation == lease.marker.generation && !other.is(&lease.marker.nonce))

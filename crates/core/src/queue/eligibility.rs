@@ -31,6 +31,8 @@ pub enum Skip {
     EditedSinceApproval,
     Locked,
     Contested,
+    /// The asking session has just lost it, perhaps to a person who meant to stop the work.
+    JustLost,
 }
 
 impl Skip {
@@ -49,6 +51,7 @@ impl Skip {
             Self::InReview(_) => "in_review",
             Self::Untrusted | Self::EditedSinceApproval => "untrusted",
             Self::Locked => "locked",
+            Self::JustLost => "taken_from_this_session",
         }
     }
 
@@ -75,6 +78,7 @@ impl Display for Skip {
             Self::EditedSinceApproval => write!(f, "by an outsider, and edited: a maintainer must label it again"),
             Self::Locked => write!(f, "closed to comments"),
             Self::Contested => write!(f, "in progress"),
+            Self::JustLost => write!(f, "taken from this session"),
         }
     }
 }

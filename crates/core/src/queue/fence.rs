@@ -46,17 +46,19 @@ impl Worker<'_> {
             Standing::Lapsed if !thread.issue.is_open() => {
                 leases.leader().filter(|lease| lease.is(&claim.nonce)).cloned()
             }
-            Standing::Lapsed => match self.elect(claim, &mut thread.discussion).await? {
-                Election::Won(lease) => Some(lease),
-                Election::Lost { .. } => {
-                    return Err(self
-                        .env
-                        .write(|tx| holding::lose(tx, claim, "it expired, and another worker has claimed it"))?);
-                }
-            },
+            Standing::Lapsed => Some(self.claim_again(claim, &mut thread).await?),
         };
         self.delete_duplicates(&claim.issue, &thread.discussion).await?;
         Ok(Fenced { thread, lease, handed_off: false })
+    }
+
+    async fn claim_again(&self, claim: &mut Claim, thread: &mut Thread) -> Result<Lease> {
+        let reason = match self.elect(claim, &mut thread.discussion).await.tolerate(&[Code::Locked])? {
+            Some(Election::Won(lease)) => return Ok(lease),
+            Some(Election::Lost { .. }) => "it expired, and another worker has claimed it",
+            None => "it expired, and the issue takes no more comments",
+        };
+        Err(self.env.write(|tx| holding::lose(tx, claim, reason))?)
     }
 
     /// The fence, then a renewal if one is due or the claim comment is out of date. A closed issue is not renewed.

@@ -142,7 +142,7 @@ impl Worker<'_> {
                 self.queue_for(&request.target, &thread)?
             }
         };
-        self.check_recipient(&issue, request).await?;
+        self.check_recipient(&issue, &session.id, request).await?;
         let draft = Draft {
             issue: &issue,
             queue,
@@ -198,7 +198,14 @@ impl Worker<'_> {
     }
 
     /// Before any write, since GitHub drops a bad assignment without a word.
-    async fn check_recipient(&self, issue: &IssueKey, request: &HandoffRequest) -> Result<()> {
+    async fn check_recipient(&self, issue: &IssueKey, session: &SessionId, request: &HandoffRequest) -> Result<()> {
+        let me = self.github.me().await?;
+        if session.is_cron() && request.assignee.as_ref() == Some(me) {
+            let problem = format!("{me} is the token's own user, so the next run would take {issue} again");
+            return Err(
+                Error::new(Code::InvalidArgument, problem).hint("Nothing was changed. Use `block` to ask a person.")
+            );
+        }
         if let Some(login) = &request.assignee
             && !self.github.is_assignable(issue, login).await?
         {

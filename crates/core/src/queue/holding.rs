@@ -9,6 +9,7 @@ use crate::store::{Claim, Loss, Session, Stage, Tx};
 use crate::usage;
 
 const IDLE: SignedDuration = SignedDuration::from_mins(10);
+const KEEP_AWAY: SignedDuration = SignedDuration::from_mins(30);
 
 /// The issue that a call is about, as far as the caller said.
 #[derive(Debug, Default)]
@@ -49,7 +50,8 @@ impl Target {
         let mut held = tx.claims()?;
         held.retain(|claim| claim.stage == Stage::Held && fits(&claim.issue));
         match (held.as_slice(), &self.issue) {
-            ([only], Some(_)) => Ok(only.issue.clone()),
+            // Where no queue is the default, a bare number can only mean a claim.
+            ([only], Some(_)) if self.queue(settings).is_err() => Ok(only.issue.clone()),
             (_, Some(named)) => Ok(self.queue(settings)?.repo.issue(named.number)),
             ([only], None) if is_free_for(tx, only, &session.id)? => Ok(only.issue.clone()),
             (_, None) => Err(Error::new(Code::NoClaim, "this session holds no issue")
@@ -108,12 +110,19 @@ pub(super) fn lose(tx: &Tx<'_>, claim: &Claim, reason: &str) -> Result<Error> {
 }
 
 pub(super) fn tell_of_loss(tx: &Tx<'_>, claim: &Claim, reason: &str) -> Result<()> {
-    let Some(holder) = claim.session.as_ref().filter(|holder| !holder.is_anonymous()) else { return Ok(()) };
+    let can_hear = |holder: &&SessionId| !holder.is_anonymous() && !holder.is_next_run();
+    let Some(holder) = claim.session.as_ref().filter(can_hear) else { return Ok(()) };
     let loss = Loss { issue: claim.issue.clone(), reason: reason.to_owned() };
     tx.update_session(holder, |session| {
         session.notices.push(claim_lost(&loss).explained().replace('\n', ". "));
-        session.lost = Some(loss);
+        (session.lost, session.lost_at) = (Some(loss), Some(tx.now));
     })
+}
+
+/// A person who stops a worker does not want it back on the issue with its next call.
+pub(super) fn just_lost(tx: &Tx<'_>, session: &SessionId) -> Result<Option<IssueKey>> {
+    let Session { lost, lost_at, .. } = tx.session(session)?;
+    Ok(lost.filter(|_| lost_at > Some(tx.now - KEEP_AWAY)).map(|loss| loss.issue))
 }
 
 pub(super) fn claim_lost(loss: &Loss) -> Error {

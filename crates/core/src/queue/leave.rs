@@ -30,7 +30,9 @@ impl Worker<'_> {
             if fenced.handed_off {
                 return Ok(None);
             }
-            let unposted = self.post_summary(write, plan.action).await?;
+            let needs_no_word =
+                matches!(plan.action, Action::Release | Action::Block) || !fenced.thread.issue.is_open();
+            let unposted = self.post_summary(write, needs_no_word).await?;
             let unassigned = self.settle_issue(queue, plan, &fenced).await?;
             let label = claim.as_ref().and_then(|claim| claim.label.as_ref()).unwrap_or(&queue.in_progress_label);
             if fenced.thread.issue.has_label(label) {
@@ -68,11 +70,11 @@ impl Worker<'_> {
     }
 
     /// Letting go must work even on an issue that takes no more comments.
-    async fn post_summary(&self, write: &mut Write, action: Action) -> Result<Option<String>> {
+    async fn post_summary(&self, write: &mut Write, needs_no_word: bool) -> Result<Option<String>> {
         if write.record.url.is_some() {
             return Ok(None);
         }
-        let tolerated: &[Code] = if matches!(action, Action::Release | Action::Block) { &[Code::Locked] } else { &[] };
+        let tolerated: &[Code] = if needs_no_word { &[Code::Locked] } else { &[] };
         if self.post(write).await.tolerate(tolerated)?.is_some() {
             return Ok(None);
         }
@@ -94,10 +96,10 @@ impl Worker<'_> {
             _ => {}
         }
         if !matches!(plan.action, Action::Close | Action::Review) {
-            let rivals =
-                fenced.lease.iter().flat_map(|lease| discussion.leases.rivals_of(lease)).map(|rival| &rival.author);
-            let leaving = [me].into_iter().chain(rivals.filter(|&rival| rival != me));
-            let leaving = leaving.filter(|&login| issue.is_assigned_to(login) && Some(login) != plan.assignee.as_ref());
+            // A rival that saw our claim too late has assigned itself too, and writes nothing once it knows.
+            let workers = discussion.leases.leftover_assignees();
+            let leaving = issue.assignees().filter(|&login| login == me || workers.contains(login));
+            let leaving = leaving.filter(|&login| Some(login) != plan.assignee.as_ref());
             self.github.unassign(key, &leaving.cloned().collect::<Vec<_>>()).await?;
         }
         Ok(warning)

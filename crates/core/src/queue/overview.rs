@@ -121,15 +121,14 @@ impl Worker<'_> {
 
     /// The full verdict and, for a paused issue, what its `block` asked.
     async fn look_closer(&self, rules: &Rules<'_>, issue: &Issue) -> Result<(Option<Skip>, Option<String>)> {
-        if issue.comments == 0 {
+        if issue.comments == 0 && !issue.locked {
             return match rules.screen(issue) {
                 None => Ok((self.distrust(rules.queue, issue).await?, None)),
                 skip => Ok((skip, None)),
             };
         }
         let discussion = self.discussion(&rules.queue.repo.issue(issue.number)).await?;
-        let last_handoff = discussion.own_markers().rfind(|(_, marker)| matches!(marker, Marker::Handoff { .. }));
-        match (rules.judge(issue, &discussion.leases, None), last_handoff) {
+        match (rules.judge(issue, &discussion.leases, None), discussion.last_handoff()) {
             (None, _) => Ok((self.vet(rules.queue, issue, &discussion).await?, None)),
             (Some(Skip::Paused), Some((comment, Marker::Handoff { action: Action::Block, .. }))) => {
                 Ok((Some(Skip::Paused), Some(text::line(wording::question_in(&comment.body), 200))))

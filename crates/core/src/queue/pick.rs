@@ -78,6 +78,11 @@ impl<'a> Picker<'a> {
         Ok(None)
     }
 
+    pub fn leave_out(&mut self, number: IssueNumber, why: &Skip) {
+        self.seen.insert(number);
+        self.skip(why);
+    }
+
     pub fn skip(&mut self, why: &Skip) {
         *self.skipped.entry(why.code()).or_default() += 1;
     }
@@ -153,8 +158,10 @@ impl<'a> Picker<'a> {
 impl Worker<'_> {
     /// The checks that cost requests, for an issue that has passed the others.
     pub(super) async fn vet(&self, queue: &Queue, issue: &Issue, discussion: &Discussion) -> Result<Option<Skip>> {
-        let last_handoff = discussion.own_markers().rfind(|(_, marker)| matches!(marker, Marker::Handoff { .. }));
-        if let Some((_, Marker::Handoff { action: Action::Review, pr: Some(pr), .. })) = last_handoff {
+        if self.takes_no_comments(&queue.repo, issue)? {
+            return Ok(Some(Skip::Locked));
+        }
+        if let Some((_, Marker::Handoff { action: Action::Review, pr: Some(pr), .. })) = discussion.last_handoff() {
             let is_open = match self.github.issue(&queue.repo.issue(pr)).await.tolerate(&[Code::NotFound, Code::Gone]) {
                 Err(error) if error.code == Code::Forbidden => true,
                 found => found?.is_some_and(|found| found.is_open()),

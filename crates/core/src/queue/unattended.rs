@@ -1,5 +1,7 @@
 //! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
 
+use jiff::Timestamp;
+
 use super::acquire::Acquired;
 use super::discussion::Thread;
 use super::pick::{Picker, Writes};
@@ -43,6 +45,28 @@ pub(super) fn left_for(tx: &Tx<'_>, queue: &Queue, run: &SessionId) -> Result<Ve
     Ok(left)
 }
 
+/// Counts a run that ended without a handoff, and sets its claim aside for the next run of `run`'s job.
+fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()> {
+    let is_earlier = |holder: &SessionId| holder.is_cron() && holder != run;
+    let Some((earlier, job)) = claim.session.clone().filter(is_earlier).zip(run.cron_job()) else { return Ok(()) };
+    let is_attempt = !earlier.is_next_run() && !tx.session(&earlier)?.met_outage;
+    holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
+    tx.update_claim(claim, |claim| {
+        claim.session = Some(SessionId::next_run_of(job));
+        claim.attempts += u32::from(is_attempt);
+    })
+}
+
+/// A run that was woken to resume an issue has it from its first model call. If it had to ask, a run that never does
+/// would use neither an attempt nor the budget, and the job would wake the model for ever.
+pub fn begin_run(tx: &Tx<'_>, run: &SessionId) -> Result<()> {
+    let Some(job) = run.cron_job() else { return Ok(()) };
+    match tx.claims_held_by(&SessionId::next_run_of(job))?.first_mut() {
+        Some(claim) if tx.session(run)?.active_at == Timestamp::UNIX_EPOCH => holding::bind(tx, claim, run),
+        _ => Ok(()),
+    }
+}
+
 impl Worker<'_> {
     /// One step of a Hermes queue. `None` leaves the model asleep.
     pub async fn next_task(&self, queue: &Queue, runner: &Runner) -> Result<Option<Task>> {
@@ -56,25 +80,22 @@ impl Worker<'_> {
         let next_run = SessionId::next_run_of(if let Runner::Job(job) = runner { job } else { "?" });
         for mut claim in self.env.read(|tx| left_for(tx, queue, &next_run))? {
             if writes == Writes::Forbidden
-                || self.prepare_next_run(&mut claim).await.tolerate(&[Code::ClaimLost])?.flatten().is_some()
+                || self.prepare_run(&mut claim, &next_run).await.tolerate(&[Code::ClaimLost])?.flatten().is_some()
             {
                 return Ok(Some(Task::Resume(claim.issue.number)));
             }
         }
         let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
-        Ok(self.next_worth_trying(queue, &mut picker, writes).await?.map(|(thread, _)| Task::Claim(thread.key.number)))
+        let Some((thread, _)) = self.next_worth_trying(queue, &mut picker, writes).await? else { return Ok(None) };
+        if writes == Writes::Allowed {
+            self.check_may_write(&queue.repo).await?;
+        }
+        Ok(Some(Task::Claim(thread.key.number)))
     }
 
-    /// Counts the run that ended without a handoff, and gives the issue if another run should have it.
-    pub(super) async fn prepare_next_run(&self, claim: &mut Claim) -> Result<Option<Thread>> {
-        self.env.write(|tx| {
-            let Some(run) = claim.session.clone().filter(SessionId::is_cron) else { return Ok(()) };
-            let is_attempt = !tx.session(&run)?.met_outage;
-            holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
-            tx.update_claim(claim, |claim| {
-                (claim.session, claim.attempts) = (None, claim.attempts + u32::from(is_attempt))
-            })
-        })?;
+    /// Gives the issue if `run` may work on it, and otherwise ends the claim.
+    pub(super) async fn prepare_run(&self, claim: &mut Claim, run: &SessionId) -> Result<Option<Thread>> {
+        self.env.write(|tx| end_earlier_run(tx, claim, run))?;
         let (queue, thread) = (self.queue_of(claim), self.keep(claim).await?);
         let (action, why) = if !thread.issue.is_open() {
             (Action::Close, wording::CLOSED_MEANWHILE.to_owned())

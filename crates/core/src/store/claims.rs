@@ -42,7 +42,7 @@ pub struct Claim {
     pub issue: IssueKey,
     pub queue: String,
     pub stage: Stage,
-    /// `None` while claiming, and between two runs of a cron job.
+    /// `None` while claiming. Between two runs of a cron job, [`SessionId::next_run_of`] it.
     pub session: Option<SessionId>,
     pub bound_at: Timestamp,
     pub claimed_at: Timestamp,

@@ -28,9 +28,14 @@ pub struct Session {
     pub met_outage: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<Loss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_at: Option<Timestamp>,
     /// To be told with the next tool result or turn.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+    /// Of a subagent: its parent's notices that it has been told too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overheard: Vec<String>,
     /// Why its tool calls are refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<String>,

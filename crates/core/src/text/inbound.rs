@@ -64,18 +64,22 @@ fn without_comments(text: &str) -> String {
 }
 
 fn html_comments(text: &str) -> Vec<Range<usize>> {
-    let code = markdown::layout(text);
-    let last_close = text.rfind("-->");
+    let layout = markdown::layout(text);
+    let places = |pattern| text.match_indices(pattern).map(|(at, _)| at).collect::<Vec<_>>();
+    let (closes, mut paragraph_ends) = (places("-->"), [places("\n\n"), places("\n\r\n")].concat());
+    paragraph_ends.sort_unstable();
     let mut comments: Vec<Range<usize>> = Vec::new();
     for (start, _) in text.match_indices("<!--") {
-        if code.code.contains(start) || comments.last().is_some_and(|comment| start < comment.end) {
+        if layout.code.contains(start) || comments.last().is_some_and(|comment| start < comment.end) {
             continue;
         }
-        match last_close.filter(|&close| close > start).and_then(|_| text[start..].find("-->")) {
-            Some(length) => comments.push(start..start + length + "-->".len()),
-            // Left open, it hides the rest where it counts as HTML, and is plain to see where it does not.
-            None if code.html.contains(start) => comments.push(start..text.len()),
-            None => {}
+        let next = |places: &[usize]| places.get(places.partition_point(|&at| at < start)).copied();
+        let end = next(&closes).map(|close| close + "-->".len());
+        // Where it counts as HTML it hides all up to its end, if any. In prose it cannot reach past its paragraph.
+        match end {
+            _ if layout.html.contains(start) => comments.push(start..end.unwrap_or(text.len())),
+            Some(end) if next(&paragraph_ends).is_none_or(|limit| end <= limit) => comments.push(start..end),
+            _ => {}
         }
     }
     comments

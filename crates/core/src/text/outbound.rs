@@ -15,7 +15,7 @@ const ESCAPE_PASSES: usize = 4;
 
 /// A URL, which may hold an `@` and is left alone, or else an `@` in any spelling that GitHub renders as one.
 static AT_SIGN: Lazy<Regex> = Lazy::new(|| {
-    Regex::new(r"(?i)(?:^|[\s(<])https?://[a-z0-9.-]+/[\w./~%=?#+@-]*|(@|&#0*64;|&#x0*40;|&commat;)")
+    Regex::new(r"(?i)(?:^|[\s(<])https?://[a-z0-9.-]+(?::\d+)?/[\w./~%=?&#+@-]*|(@|&#0*64;|&#x0*40;|&commat;)")
         .expect("the pattern is fixed")
 });
 

@@ -16,6 +16,7 @@ fn markdown_code_addresses_and_links_are_posted_as_written() {
     for note in [
         "Done:\n\n- **one**\n- `Vec<u8>` and `@derive`\n\n```rust\n// @alice <!-- x -->\nlet a = b < c && d;\n```",
         "mail a@b.example, see https://social.example/@alice or <https://a.example/b>, 1 < 2 @ noon 👩‍💻",
+        "http://a.example:8080/@alice and https://a.example/?b=1&c=@alice",
     ] {
         assert_eq!(post(note), format!("Hermes: {note}"));
     }
@@ -56,6 +57,8 @@ fn what_does_not_fit_is_refused_with_the_limit() {
 fn hidden_text_is_removed_and_code_is_kept() {
     let code = "`Vec<u8>` and `<!-- a -->`\n\n```\na < b && c <!-- d -->\n```";
     assert_eq!(clean(code), code);
+    let prose = "It opens with <!-- and\n\nall of this shows, up to --> and on.";
+    assert_eq!(clean(prose), prose);
     assert_eq!(clean("a<!-- hidden -->b\u{202E}c\u{E0041}\x1b[31md\x07\r\n`e\u{200B}`"), "abcd\n`e`");
     assert_eq!(clean("a\n\n[//]: # (hidden)\n\n<!-- open\n\nhidden").trim(), "a");
     assert_eq!(line("one\n<!-- x -->\ttwo three", 9), "one two …");

@@ -275,3 +275,13 @@ fn a_warm_claim_note_and_close_stay_within_their_quota_on_one_connection() {
     assert_eq!(github.server.connections(), 1);
     [1, 2].into_iter().for_each(|number| github.expect(number, &[CLAIMED, "Hermes: n", "Hermes: closed…"]));
 }
+
+#[test]
+fn queue_assignee_as_a_login_takes_only_that_users_issues() {
+    let github = Scenario::with_issues(2);
+    github.world(|world| world.assign(2, OWNER, BOT));
+    let profile = github.profile_with(json!({"queue_assignee": "@Hermes-Bot"}));
+    assert_eq!(profile.agent().pick(), 2);
+    profile.session("b").claim_with(json!({})).fails("queue_empty");
+    github.expect_claimed(&[2]);
+}

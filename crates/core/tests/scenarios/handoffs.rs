@@ -171,3 +171,24 @@ fn a_locked_issue_cannot_be_closed_without_a_word_but_can_be_let_go() {
     assert_eq!(profile.agent().pick(), 2);
     github.expect_claimed(&[1, 2]);
 }
+
+#[test]
+fn a_bare_number_means_the_default_queues_issue_and_queue_names_another_repositorys() {
+    let github = Scenario::with_issues(1);
+    let use_repo = |index| github.world(|world| world.current = index);
+    let site = github.world(|world| world.add_repo("acme/site"));
+    use_repo(site);
+    github.world(|world| world.open("On the site", &[]));
+    let profile = github.profile_with(json!({"queues": {"site": {"repo": "acme/site", "paused_label": "On hold"}}}));
+    profile.session("").claim_with(json!({"queue": "site"})).ok();
+
+    let note = |args| profile.agent().tool("issue_comment_progress", args).ok()["repo"].take();
+    assert_eq!(note(json!({"issue_number": 1, "note": "here"})), REPO);
+    assert_eq!(note(json!({"issue_number": 1, "note": "there", "queue": "site"})), "acme/site");
+    profile.agent().hand_off_with(json!({"action": "block", "summary": "x", "queue": "site"})).ok();
+    assert_eq!(github.issue(1).labels, ["On hold"]);
+    profile.agent().claim_with(json!({"queue": "site"})).fails("queue_empty");
+    github.expect(1, &[CLAIMED, "Hermes: there", "Hermes: needs a human…"]);
+    use_repo(0);
+    github.expect(1, &["Hermes: here"]);
+}

@@ -221,3 +221,30 @@ fn release_frees_our_own_claim_and_with_force_anyones() {
     let freed = "Hermes: released back to the queue — freed by hand.…";
     github.expect(1, &[CLAIMED, freed, CLAIMED, freed, CLAIMED]);
 }
+
+#[test]
+fn a_stopped_worker_and_its_subagent_are_told_once_and_it_does_not_pick_the_issue_again() {
+    let github = Scenario::with_issues(2);
+    let profile = github.profile();
+    let (agent, child) = (profile.agent(), profile.session("child"));
+    agent.pick();
+    agent.hook("subagent_start", json!({"parent_session_id": "s1", "child_session_id": "child"}));
+    github.world(|world| world.unlabel(1, OWNER, IN_PROGRESS));
+    github.pass(1300);
+    child.spend(1, 1);
+    for session in [child, agent] {
+        assert_has(session.notice().unwrap(), &["is lost", "removed the in-progress label"]);
+        assert_eq!(session.notice(), None);
+    }
+    assert_eq!(agent.pick(), 2);
+    github.expect_claimed(&[1, 2]);
+}
+
+#[test]
+fn a_call_that_waits_too_long_for_another_of_its_profile_says_busy() {
+    let (github, profile) = claimed();
+    let lock = std::fs::File::create(profile.database().with_file_name("locks").join("queue")).unwrap();
+    lock.lock().unwrap();
+    assert_eq!(github.traffic(|| drop(profile.agent().note("x").fails("busy"))).seconds, 120);
+    github.expect_claimed(&[1]);
+}

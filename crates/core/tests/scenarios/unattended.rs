@@ -136,3 +136,80 @@ fn a_tick_prints_no_issue_text_and_an_idle_one_uses_no_quota() {
     assert_eq!(github.traffic(|| assert_eq!(launch(&profile)["output"], ASLEEP)).quota, 0);
     github.expect_claimed(&[1]);
 }
+
+#[test]
+fn an_outsiders_edit_during_a_run_does_not_reach_that_run_either() {
+    let github = Scenario::with_issues(0);
+    github.world(|world| (world.open_by("outsider", "task", &[]), world.label(1, OWNER, "agent")));
+    let profile = github.profile_with(json!({"queue_label": "agent"}));
+    profile.session(&run_id(1)).pick();
+    github.world(|world| world.edit_body(1, "something else"));
+    profile.session(&run_id(1)).claim(1).fails("not_claimable");
+    github.expect(1, &[CLAIMED, "Hermes: needs a human — its author has no write access…"]);
+}
+
+#[test]
+fn a_resumed_run_that_never_claims_is_an_attempt_and_one_that_never_reaches_the_model_is_not() {
+    let github = Scenario::with_issues(1);
+    let profile = scheduled(&github);
+    profile.session(&run_id(0)).pick();
+    for run in 1..3 {
+        (0..5).for_each(|_| assert_has(launch(&profile)["output"].as_str().unwrap(), &["[resume]"]));
+        profile.session(&run_id(run)).spend(100, 1);
+    }
+    assert_eq!(launch(&profile)["output"], ASLEEP);
+    assert_eq!(profile.tokens_of(1), (200, 2));
+    github.expect(1, &[CLAIMED, EXHAUSTED]);
+}
+
+#[test]
+fn a_run_cannot_reassign_to_the_tokens_own_user() {
+    let github = Scenario::with_issues(1);
+    let (profile, run) = (github.profile(), run_id(1));
+    profile.session(&run).pick();
+    let refused = profile.session(&run).hand_off_with(json!({"action": "reassign", "summary": "x", "assignee": BOT}));
+    assert_has(refused.fails("invalid_argument"), &["`block`"]);
+    github.expect_claimed(&[1]);
+}
+
+#[test]
+fn a_token_that_cannot_write_is_a_lasting_error_until_it_can() {
+    let github = Scenario::with_issues(1);
+    let profile = scheduled(&github);
+    github.always("POST *", Effect::status(403, "Resource not accessible by personal access token"));
+    profile.session(&run_id(1)).claim(1).fails("forbidden");
+    for _ in 0..3 {
+        let launched = launch(&profile);
+        assert_eq!((&launched["output"], &launched["lasting"]["code"]), (&Value::Null, &json!("forbidden")));
+        github.pass(23 * 3600);
+    }
+    github.mend();
+    assert_has(launch(&profile)["output"].as_str().unwrap(), &["[claim]"]);
+    assert!(github.traffic(|| drop(launch(&profile))).writes.is_empty());
+}
+
+#[test]
+fn an_issue_that_takes_no_comments_wakes_nobody_until_it_is_unlocked() {
+    let github = Scenario::with_issues(1);
+    let profile = scheduled(&github);
+    github.world(|world| world.issue(1).locked = true);
+    profile.session(&run_id(1)).claim(1).fails("locked");
+    assert_eq!(launch(&profile)["output"], ASLEEP);
+    assert_has(profile.slash(""), &["closed to comments"]);
+    github.world(|world| world.issue(1).locked = false);
+    assert_has(launch(&profile)["output"].as_str().unwrap(), &["[claim]"]);
+}
+
+#[test]
+fn a_left_claim_on_a_locked_issue_does_not_hold_up_the_queue() {
+    for is_closed in [true, false] {
+        let github = Scenario::with_issues(2);
+        let profile = scheduled(&github);
+        profile.session(&run_id(1)).pick();
+        github.world(|world| (is_closed.then(|| world.close(1, OWNER)), world.issue(1).locked = true));
+        github.pass(EXPIRY);
+        assert_has(launch(&profile)["output"].as_str().unwrap(), &["[claim]"]);
+        assert_eq!(profile.session(&run_id(2)).pick(), 2);
+        github.expect_claimed(&[1, 2]);
+    }
+}
