@@ -100,7 +100,10 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::Issue { issue } => return json!(world.issue(issue)),
         Order::Issues => return json!(world.repo().issues.values().collect::<Vec<_>>()),
         Order::TakeTraffic => {
-            return json!({"quota": world.quota_used(), "requests": std::mem::take(&mut world.log), "connections": state.peers.drain().count()});
+            return json!({
+                "quota": world.quota_used(), "requests": std::mem::take(&mut world.log),
+                "connections": state.peers.drain().count(),
+            });
         }
         Order::TakeModelRequests => return std::mem::take(&mut state.model.requests).into(),
     }

@@ -38,7 +38,12 @@ impl Model {
             is_agent.then(|| self.next_message(&request)).flatten().unwrap_or((said("Done."), (100, 10)));
         let reason = if message.get("tool_calls").is_some() { "tool_calls" } else { "stop" };
         let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
-        let envelope = |object: &str, choices: Value, usage: &Value| json!({"id": "scripted", "object": object, "created": 0, "model": request["model"], "choices": choices, "usage": usage});
+        let envelope = |object: &str, choices: Value, usage: &Value| {
+            json!({
+                "id": "scripted", "object": object, "created": 0, "model": request["model"], "choices": choices,
+                "usage": usage,
+            })
+        };
         let answer = if request["stream"] == true {
             let chunk = |choices, usage| format!("data: {}\n\n", envelope("chat.completion.chunk", choices, usage));
             let first = chunk(json!([{"index": 0, "delta": message, "finish_reason": null}]), &Value::Null);
@@ -73,7 +78,9 @@ impl Model {
             }
         }
         let function = json!({"name": tool, "arguments": if args.is_null() { "{}".into() } else { args.to_string() }});
-        let call = json!({"index": 0, "id": format!("call_{}", self.requests.len()), "type": "function", "function": function});
+        let call = json!({
+            "index": 0, "id": format!("call_{}", self.requests.len()), "type": "function", "function": function,
+        });
         Some((json!({"role": "assistant", "content": null, "tool_calls": [call]}), tokens))
     }
 }

@@ -43,9 +43,11 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::spawn(move || {
             runtime.block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).expect("inside a runtime").tap_io(|stream| drop(stream.set_nodelay(true)));
+                let listener = tokio::net::TcpListener::from_std(listener).expect("inside a runtime");
+                let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+                let service = app.into_make_service_with_connect_info::<SocketAddr>();
                 tokio::select! {
-                    _ = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).into_future() => {}
+                    _ = axum::serve(listener, service).into_future() => {}
                     _ = stopped => {}
                 }
             });

@@ -174,7 +174,10 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
         }
         Command::Handoff { action, issue, summary, assignee, pull_request } => {
             refuse_bare_number(issue.as_deref(), &summary)?;
-            let args = json!({"action": action, "issue_number": issue, "summary": summary, "assignee": assignee, "pull_request": pull_request});
+            let args = json!({
+                "action": action, "issue_number": issue, "summary": summary, "assignee": assignee,
+                "pull_request": pull_request,
+            });
             Ok(acted(tool(tools::HANDOFF, args).await?))
         }
         Command::Release { issue, force } => {

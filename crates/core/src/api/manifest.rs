@@ -1,4 +1,4 @@
-//! What Hermes must know before the library is loaded, generated from the code. A test keeps the committed copies equal.
+//! What Hermes must know before the library is loaded, generated from the code. A test guards the committed copies.
 
 use clap::CommandFactory;
 use schemars::JsonSchema;

@@ -51,7 +51,9 @@ impl Pipeline<'_> {
             )
             .hint("There is nothing to review.")
         })?;
-        let mut result = json!({"repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head});
+        let mut result = json!({
+            "repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head,
+        });
         let named = match request {
             ReviewRequest::Show { head_sha, .. } => head_sha.as_ref(),
             ReviewRequest::Judge { head_sha, .. } => Some(head_sha),
@@ -128,7 +130,9 @@ impl Pipeline<'_> {
             let is_trusted = author.is_some_and(|author| author.is_bot())
                 || self.worker.is_trusted(self.queue, author.map(|author| &author.login)).await?;
             let said = is_trusted.then(|| text::clip(&text::clean(&first.body), 500));
-            threads.push(json!({"path": text::line(&thread.path, 200), "author": author.map(|author| &author.login), "text": said}));
+            threads.push(json!({
+                "path": text::line(&thread.path, 200), "author": author.map(|author| &author.login), "text": said,
+            }));
         }
         Ok(threads.into())
     }

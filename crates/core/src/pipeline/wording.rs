@@ -16,7 +16,8 @@ impl Need {
             Self::EnableCopilot => (
                 "enable",
                 "Copilot cannot be assigned",
-                "Enable the coding agent for this repository and the token's user, and give the token write access to Actions, Contents, Issues and Pull requests.",
+                "Enable the coding agent for this repository and the token's user, and give the token write access to \
+                 Actions, Contents, Issues and Pull requests.",
             ),
             Self::ApproveIssue => (
                 "trust",
@@ -26,14 +27,16 @@ impl Need {
             Self::ApproveWorkflows(_) => (
                 "workflows",
                 "workflows await approval",
-                "Read the changes, then choose \"Approve and run workflows\". The repository's Copilot settings can switch this step off.",
+                "Read the changes, then choose \"Approve and run workflows\". The repository's Copilot settings can \
+                 switch this step off.",
             ),
             Self::ChoosePull => ("choose", "more than one pull request fits", "Close all but one."),
             Self::TooMuchToRead => ("size", "there are over 100 links, threads or reviews", "Merge it by hand."),
             Self::ReadableCi => (
                 "unreadable",
                 "CI cannot be read",
-                "Give the token read access to Actions and Commit statuses. For checks by other apps in a private repository, use a classic token.",
+                "Give the token read access to Actions and Commit statuses. For checks by other apps in a private \
+                 repository, use a classic token.",
             ),
             Self::ResolveThread(_) => ("thread", "a review thread is open", "Resolve it once it is dealt with."),
             Self::AnswerChangeRequest(_) => (
@@ -82,7 +85,8 @@ impl Need {
             Self::MergeRefused => (
                 "refused",
                 "GitHub refuses the merge",
-                "Give the token write access to Contents, and check that the repository allows the setting `merge_method`.",
+                "Give the token write access to Contents, and check that the repository allows the setting \
+                 `merge_method`.",
             ),
         }
     }

@@ -190,16 +190,17 @@ impl Worker<'_> {
         Ok(assigned == Some(true))
     }
 
-    /// Undoes a half-made claim that cannot be completed.
+    /// Undoes a half-made claim that cannot be completed. One that won and was then outranked may touch nothing, and
+    /// keeps its comment: only that tells the next worker whose the label and the assignee are.
     pub(super) async fn withdraw(&self, claim: &Claim, thread: &Thread) -> Result<()> {
-        let leases = &thread.discussion.leases;
-        let has_won = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
-        if let Some(label) = claim.label.as_ref().filter(|_| has_won) {
-            let me = self.github.me().await?.clone();
-            self.github.unassign(&claim.issue, &[me]).await.tolerate(&[Code::Forbidden])?;
+        let (leases, mut claim) = (&thread.discussion.leases, claim.clone());
+        let leads = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
+        if let Some(label) = claim.label.as_ref().filter(|_| leads) {
+            self.github.unassign(&claim.issue, &leases.leftover_assignees()).await.tolerate(&[Code::Forbidden])?;
             self.github.remove_label(&claim.issue, label).await.tolerate(&[Code::Forbidden])?;
+            claim.comment = None;
         }
-        self.delete_spare_bids(&Claim { comment: None, ..claim.clone() }, &thread.discussion).await?;
+        self.delete_spare_bids(&claim, &thread.discussion).await?;
         self.env.write(|tx| tx.delete_claim(&claim.issue))
     }
 }

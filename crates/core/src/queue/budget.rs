@@ -43,7 +43,8 @@ pub fn enforce(tx: &Tx<'_>, queue: &Queue, claim: &Claim, id: impl FnOnce() -> N
         let ending = Ending::new(Action::Block, &summary);
         Draft { issue, queue, session, ending, id: id(), scrubber: Scrubber::default() }.record(tx)?;
         let order = format!(
-            "{issue} has used up its {budget} tokens and is handed to a person. Stop now: call no more tools, and say where the work stands."
+            "{issue} has used up its {budget} tokens and is handed to a person. Stop now: call no more tools, and say \
+             where the work stands."
         );
         tx.update_session(session, |session| {
             session.stop = session.id.is_cron().then(|| order.clone());

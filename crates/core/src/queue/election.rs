@@ -89,9 +89,14 @@ impl Leases {
 
     /// Who may be assigned only because of a claim that was never handed off.
     pub fn leftover_assignees(&self) -> Vec<Login> {
-        let released = self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released);
+        let won = |lease: &&Lease| self.rivals_of(lease).all(|rival| rival.comment > lease.comment);
+        let released = self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released).filter(won);
         let tidy_up_to = released.map(|lease| lease.marker.generation).max().unwrap_or(0);
-        self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to).map(|lease| lease.author.clone()).collect()
+        let mut logins: Vec<Login> = Vec::new();
+        for lease in self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to) {
+            logins.extend((!logins.contains(&lease.author)).then(|| lease.author.clone()));
+        }
+        logins
     }
 
     /// Who bid against `lease` and has not withdrawn.
@@ -117,8 +122,10 @@ impl Leases {
         // We bid because the claim before looked dead. It may have been renewed, or won, while our bid was under way.
         let before = leader(self.all.iter().filter(|lease| lease.marker.generation < bid.marker.generation));
         let too_early = before.is_some_and(|before| !before.is(nonce) && before.blocks(bid.created_at));
+        // Our bid showed so late that a rival has done the work meanwhile.
+        let too_late = self.rivals_of(bid).any(|rival| rival.marker.state == LeaseState::Released);
         match self.holder() {
-            Some(holder) if holder.is(nonce) && !too_early => Ballot::Won(holder),
+            Some(holder) if holder.is(nonce) && !too_early && !too_late => Ballot::Won(holder),
             _ => Ballot::Lost { rivals_ahead: self.rivals_of(bid).filter(|rival| rival.comment < bid.comment).count() },
         }
     }
@@ -170,6 +177,15 @@ mod tests {
         let mut winner = lease(1, "a", 1, 0);
         winner.marker.state = LeaseState::Released;
         assert_eq!(holder(&[winner, lease(2, "b", 1, 0)], 10), None);
+    }
+
+    #[test]
+    fn a_bid_that_shows_after_a_rival_has_finished_yields() {
+        let mut rival = lease(2, "b", 1, 0);
+        rival.marker.state = LeaseState::Released;
+        let leases = Leases { all: vec![lease(1, "a", 1, 0), rival], now: at(20) };
+        assert!(matches!(leases.ballot(&Nonce::new("a"), 1), Ballot::Lost { .. }));
+        assert_eq!(leases.leftover_assignees(), ["a", "b"].map(Login::new));
     }
 
     #[test]

@@ -81,7 +81,12 @@ impl Worker<'_> {
             if let (Purpose::Handoff(_), Some(mut claim)) = (&write.record.purpose, tx.claim(&write.issue)?) {
                 tx.update_claim(&mut claim, |claim| claim.stage = Stage::Held)?;
             }
-            tx.delete_write(write)
+            if write.recheck_at.is_none() {
+                return tx.delete_write(write);
+            }
+            // It went out twice, so a copy may have to be deleted. Nothing else of it may count as done.
+            (write.record.purpose, write.record.digest) = (Purpose::Note, String::new());
+            tx.finish_write(write)
         })?;
         Err(error)
     }

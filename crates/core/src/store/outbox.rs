@@ -109,7 +109,8 @@ impl Tx<'_> {
     /// What is unsent, or due for its second look; oldest first.
     pub fn open_writes(&self) -> Result<Vec<Write>> {
         let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes
-                   WHERE (done_at IS NULL OR recheck_at IS NOT NULL) AND (done_at IS NULL OR recheck_at <= ?1) ORDER BY id";
+                   WHERE (done_at IS NULL OR recheck_at IS NOT NULL) AND (done_at IS NULL OR recheck_at <= ?1)
+                   ORDER BY id";
         self.all(sql, [Time(self.now)], read)
     }
 }

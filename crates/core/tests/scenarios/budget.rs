@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 
-const STOPPED: &str = "Hermes: needs a human — the budget of 10000 tokens is used up. Remove the label `status: pipeline-paused` to start afresh. · tokens 9000 in / 1000 out";
+const STOPPED: &str = "Hermes: needs a human — the budget of 10000 tokens is used up. \
+    Remove the label `status: pipeline-paused` to start afresh. · tokens 9000 in / 1000 out";
 
 #[test]
 fn many_small_calls_bring_one_warning_then_a_pause_and_unpausing_grants_a_fresh_budget() {

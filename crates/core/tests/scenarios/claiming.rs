@@ -8,8 +8,11 @@ fn a_claim_labels_assigns_and_comments_once() {
     let profile = github.profile();
     let mut claimed = profile.agent().claim_with(json!({}));
     assert_eq!(claimed["brief"].take()["author"], OWNER);
-    let expected = json!({"ok": true, "repo": REPO, "issue_number": 1, "title": "Task 1", "url": "https://github.example/acme/widgets/issues/1",
-        "state": "claimed", "deduped": false, "assignee": BOT, "assignee_warning": null, "in_progress_label": IN_PROGRESS, "brief": null});
+    let expected = json!({
+        "ok": true, "repo": REPO, "issue_number": 1, "title": "Task 1",
+        "url": "https://github.example/acme/widgets/issues/1", "state": "claimed", "deduped": false, "assignee": BOT,
+        "assignee_warning": null, "in_progress_label": IN_PROGRESS, "brief": null,
+    });
     assert_eq!(claimed, expected);
     assert_eq!((github.issue(1).labels, github.issue(1).assignees), (vec![IN_PROGRESS.into()], vec![BOT.into()]));
 
@@ -242,7 +245,10 @@ fn an_issue_belongs_to_the_first_named_queue_that_it_matches() {
         world.current = 0;
         other
     });
-    let queues = json!({"docs": {"queue_label": "docs", "in_progress_label": "writing"}, "bugs": {"queue_label": "bug"}, "other": {"repo": "acme/other"}});
+    let queues = json!({
+        "docs": {"queue_label": "docs", "in_progress_label": "writing"}, "bugs": {"queue_label": "bug"},
+        "other": {"repo": "acme/other"},
+    });
     let profile = github.profile_with(json!({"queues": queues}));
     assert_eq!(profile.session("a").pick(), 3);
     assert_eq!(profile.session("b").claim_with(json!({"queue": "Bugs"}))["issue_number"], 2);

@@ -49,7 +49,10 @@ fn the_views_answer_at_a_glance() {
     assert_eq!(profile.run_json(&["list"])["queues"][0]["issues"].as_array().unwrap().len(), 35);
 
     let on_terminal = |color| {
-        profile.call(json!({"call": "command", "argv": ["list"], "terminal": {"columns": 100, "color": color}}))["stdout"].take()
+        profile.call(json!({
+            "call": "command", "argv": ["list"], "terminal": {"columns": 100, "color": color},
+        }))["stdout"]
+            .take()
     };
     assert_eq!(on_terminal(false), profile.run(&["list"]).1);
     assert_has(on_terminal(true).as_str().unwrap(), &["\x1b[33m#2\x1b[0m"]);

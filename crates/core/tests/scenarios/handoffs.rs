@@ -22,7 +22,10 @@ fn close_writes_in_order_and_a_repeat_writes_nothing() {
     assert!(closed["url"].take().is_string());
     assert_eq!(
         closed,
-        json!({"ok": true, "repo": REPO, "issue_number": 1, "action": "close", "deduped": false, "state": "closed", "url": null, "tokens": {"in": 10, "out": 4}})
+        json!({
+            "ok": true, "repo": REPO, "issue_number": 1, "action": "close", "deduped": false, "state": "closed",
+            "url": null, "tokens": {"in": 10, "out": 4},
+        })
     );
     let issue = github.issue(1);
     assert!(!issue.is_open() && issue.labels.is_empty() && issue.state_reason.as_deref() == Some("completed"));

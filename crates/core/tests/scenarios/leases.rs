@@ -14,7 +14,10 @@ fn claimed() -> (Scenario, Profile) {
 }
 
 fn claim_marker(generation: u32) -> String {
-    let payload = json!({"kind": "claim", "nonce": "ff", "generation": generation, "lease": 3600, "state": "held", "attempts": 0, "renewals": 0});
+    let payload = json!({
+        "kind": "claim", "nonce": "ff", "generation": generation, "lease": 3600, "state": "held", "attempts": 0,
+        "renewals": 0,
+    });
     format!("mine\n\n<!-- hermes-issue-orchestrator:v1 {payload} -->")
 }
 

@@ -29,7 +29,9 @@ fn tokens_held_back_by_the_interval_join_the_next_line() {
 #[test]
 fn a_request_counts_once_with_its_cached_tokens_and_its_model() {
     let (github, profile) = claimed(json!({}));
-    let usage = json!({"input_tokens": 40, "cache_read_tokens": 60, "prompt_tokens": 100, "output_tokens": 7, "reasoning_tokens": 5});
+    let usage = json!({
+        "input_tokens": 40, "cache_read_tokens": 60, "prompt_tokens": 100, "output_tokens": 7, "reasoning_tokens": 5,
+    });
     for (id, usage) in
         [("a", &usage), ("a", &usage), ("b", &Value::Null), ("c", &json!({"prompt_tokens": -5, "output_tokens": "x"}))]
     {

@@ -64,8 +64,11 @@ fn a_brief_keeps_code_and_drops_what_is_hidden_or_an_outsiders() {
     });
     let claimed = github.profile().agent().claim(1);
     assert_eq!(claimed["title"], "Fix it");
-    let brief = json!({"body": format!("Use this: {code}"), "labels": ["bug"], "author": OWNER, "author_trusted": true, "open": true,
-        "discussion": [{"author": OWNER, "at": "2027-01-01T00:00:00Z", "text": "Yes."}], "left_out": ["1 comment by people who are not trusted"]});
+    let brief = json!({
+        "body": format!("Use this: {code}"), "labels": ["bug"], "author": OWNER, "author_trusted": true, "open": true,
+        "discussion": [{"author": OWNER, "at": "2027-01-01T00:00:00Z", "text": "Yes."}],
+        "left_out": ["1 comment by people who are not trusted"],
+    });
     assert_eq!(claimed["brief"], brief);
     github.expect_claimed(&[1]);
 }

@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 
-const EXHAUSTED: &str = "Hermes: needs a human — 3 unattended attempts did not finish this issue. Remove the label `status: pipeline-paused` to start afresh.…";
+const EXHAUSTED: &str = "Hermes: needs a human — 3 unattended attempts did not finish this issue. \
+    Remove the label `status: pipeline-paused` to start afresh.…";
 const ASLEEP: &str = "Nothing to do in acme/widgets.\n{\"wakeAgent\": false}";
 
 fn scheduled(github: &Scenario) -> Profile {

@@ -12,6 +12,8 @@ use std::sync::Mutex;
 /// How often things happened, over all seeds. A simulation in which nothing goes wrong proves nothing.
 type Tally = std::collections::BTreeMap<&'static str, u64>;
 
+const MOST_FAILURES: usize = 10;
+
 fn number_in(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
@@ -19,6 +21,7 @@ fn number_in(variable: &str) -> Option<u64> {
 fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindSafe + Sync, must_happen: &[&str]) {
     let seeds = number_in("SEED").map_or(0..number_in("SEEDS").unwrap_or(300), |seed| seed..seed + 1);
     let (next, total) = (Mutex::new(seeds.clone()), Mutex::new(Tally::new()));
+    let failed = Mutex::new(Vec::new());
     let work = || {
         while let Some(seed) = { next.lock().unwrap().next() } {
             let tally = catch_unwind(|| {
@@ -27,8 +30,12 @@ fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindS
                 tokio::task::LocalSet::new().block_on(&runtime, simulate(seed))
             });
             let Ok(tally) = tally else {
-                *next.lock().unwrap() = 0..0;
-                panic!("seed {seed} failed: replay it with SEED={seed}");
+                let mut failed = failed.lock().unwrap();
+                failed.push(seed);
+                if failed.len() >= MOST_FAILURES {
+                    *next.lock().unwrap() = 0..0;
+                }
+                continue;
             };
             tally.into_iter().for_each(|(what, count)| *total.lock().unwrap().entry(what).or_default() += count);
         }
@@ -36,7 +43,8 @@ fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindS
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
     });
-    let total = total.into_inner().unwrap();
+    let (total, failed) = (total.into_inner().unwrap(), failed.into_inner().unwrap());
+    assert!(failed.is_empty(), "these seeds failed, and SEED=n replays one: {failed:?}");
     println!("seeds {seeds:?}: {total:?}");
     for what in must_happen.iter().filter(|_| seeds.clone().count() >= 100) {
         assert!(total.contains_key(what), "never happened: {what}");

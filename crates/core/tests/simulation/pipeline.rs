@@ -70,9 +70,12 @@ pub async fn simulate(seed: u64) -> Tally {
     });
     network.longest_lag_ms.set(2000);
     network.trouble.set(network.one_of(&[0.0, 0.02, 0.06]));
-    let settings = json!({"repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "timeout_minutes": 20,
-        "max_attempts": MAX_ATTEMPTS, "max_fix_rounds": MAX_FIX_ROUNDS, "max_in_flight": network.one_of(&[1, 2]), "base_branch": network.one_of(&["", "", "develop"]),
-        "queues": {"a": {"worker": "copilot", "queue_label": "a"}, "b": {"worker": "copilot", "queue_label": "b"}}});
+    let settings = json!({
+        "repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "timeout_minutes": 20,
+        "max_attempts": MAX_ATTEMPTS, "max_fix_rounds": MAX_FIX_ROUNDS, "max_in_flight": network.one_of(&[1, 2]),
+        "base_branch": network.one_of(&["", "", "develop"]),
+        "queues": {"a": {"worker": "copilot", "queue_label": "a"}, "b": {"worker": "copilot", "queue_label": "b"}},
+    });
     let simulation = Rc::new(Simulation { network: Rc::clone(&network), truth: Rc::default(), settings, issues });
     let truth = Rc::clone(&simulation.truth);
     *network.observer.borrow_mut() =

@@ -57,8 +57,10 @@ pub async fn simulate(seed: u64) -> Tally {
     });
     network.longest_lag_ms.set(if lags_beyond_settle { LONG_LAG_MS } else { SETTLE_MS });
     network.trouble.set(network.one_of(&[0.0, 0.03, 0.1, 0.2]));
-    let settings = json!({"repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "lease_seconds": LEASE,
-        "max_attempts": 1000, "progress_min_interval_seconds": network.one_of(&[0, 90])});
+    let settings = json!({
+        "repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "lease_seconds": LEASE,
+        "max_attempts": 1000, "progress_min_interval_seconds": network.one_of(&[0, 90]),
+    });
     let simulation = Rc::new(Simulation {
         network: Rc::clone(&network),
         truth: Rc::default(),

@@ -83,10 +83,10 @@ impl World {
     fn summary(&self, pr: &Issue, pull: &Pull) -> Value {
         let repository = json!({"nameWithOwner": self.repos[self.current].name});
         json!({
-            "id": format!("PR_{}_{}", self.current, pr.number), "number": pr.number, "state": state(pr, pull), "body": pr.body,
-            "createdAt": pr.created_at, "closedAt": pr.closed_at, "changedFiles": pull.files.len(), "headRefName": pull.branch,
-            "isCrossRepository": pull.from_fork, "author": actor(&pr.author), "repository": repository,
-            "closingIssuesReferences": {"totalCount": pull.closes.len()},
+            "id": format!("PR_{}_{}", self.current, pr.number), "number": pr.number, "state": state(pr, pull),
+            "body": pr.body, "createdAt": pr.created_at, "closedAt": pr.closed_at, "changedFiles": pull.files.len(),
+            "headRefName": pull.branch, "isCrossRepository": pull.from_fork, "author": actor(&pr.author),
+            "repository": repository, "closingIssuesReferences": {"totalCount": pull.closes.len()},
         })
     }
 
@@ -95,16 +95,26 @@ impl World {
             (self.merge_state(number), self.review_decision(number), self.issue(number).clone());
         let pull = pr.pull.as_ref().expect("asked of a pull request");
         let threads = pull.threads.iter().enumerate().map(|(place, thread)| {
-            let comments = thread.authors.iter().map(|author| json!({"author": actor(author), "body": "Is this right?"}));
-            json!({"id": format!("RT_{}_{number}_{place}", self.current), "isResolved": thread.resolved, "viewerCanResolve": true,
-                "path": "src/part1.rs", "comments": connection(comments)})
+            let comments = thread.authors.iter().map(|author| {
+                json!({
+                    "author": actor(author), "body": "Is this right?",
+                })
+            });
+            json!({
+                "id": format!("RT_{}_{number}_{place}", self.current), "isResolved": thread.resolved,
+                "viewerCanResolve": true, "path": "src/part1.rs", "comments": connection(comments),
+            })
         });
         let reviews = pull.reviews.iter().map(|review| {
-            json!({"state": if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" }, "author": actor(&review.author),
-                "authorCanPushToRepository": self.can_write(&review.author), "commit": {"oid": review.sha}})
+            json!({
+                "state": if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" },
+                "author": actor(&review.author), "authorCanPushToRepository": self.can_write(&review.author),
+                "commit": {"oid": review.sha},
+            })
         });
         let commits = pull.commits.iter().skip(pull.commits.len().saturating_sub(10)).map(|commit| {
-            json!({"commit": {"oid": commit.sha, "committedDate": commit.at, "author": {"user": {"login": commit.author}},
+            json!({"commit": {"oid": commit.sha, "committedDate": commit.at,
+                "author": {"user": {"login": commit.author}},
                 "signature": commit.by_github.then(|| json!({"wasSignedByGitHub": true})),
                 "parents": {"nodes": commit.parents.iter().map(|sha| json!({"oid": sha})).collect::<Value>()}}})
         });
@@ -116,9 +126,11 @@ impl World {
             "MERGEABLE"
         };
         json!({"repository": {"pullRequest": {
-            "state": state(&pr, pull), "isDraft": pull.draft, "changedFiles": pull.files.len(), "headRefOid": pull.head(),
+            "state": state(&pr, pull), "isDraft": pull.draft, "changedFiles": pull.files.len(),
+            "headRefOid": pull.head(),
             "baseRefName": pull.base, "baseRepository": {"defaultBranchRef": {"name": MAIN}}, "mergeable": mergeable,
-            "mergeStateStatus": merge_state, "reviewDecision": decision, "isMergeQueueEnabled": self.repos[self.current].has_merge_queue,
+            "mergeStateStatus": merge_state, "reviewDecision": decision,
+            "isMergeQueueEnabled": self.repos[self.current].has_merge_queue,
             "reviewThreads": connection(threads), "latestOpinionatedReviews": connection(reviews),
             "commits": {"nodes": commits.collect::<Value>()},
         }}})

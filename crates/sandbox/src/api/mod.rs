@@ -67,7 +67,9 @@ impl Response {
     fn error(status: u16, message: &str) -> Self {
         Self::json(
             status,
-            json!({"message": message, "documentation_url": "https://docs.github.com/rest", "status": status.to_string()}),
+            json!({
+                "message": message, "documentation_url": "https://docs.github.com/rest", "status": status.to_string(),
+            }),
         )
     }
 
@@ -75,7 +77,9 @@ impl Response {
         let errors = json!([{"resource": "Issue", "field": field, "code": code, "message": message}]);
         Self::json(
             422,
-            json!({"message": "Validation Failed", "errors": errors, "documentation_url": "https://docs.github.com/rest"}),
+            json!({
+                "message": "Validation Failed", "errors": errors, "documentation_url": "https://docs.github.com/rest",
+            }),
         )
     }
 
@@ -292,7 +296,10 @@ impl World {
 
 fn record(request: &Request, response: &Response) {
     let Some(folder) = std::env::var_os(RECORD_VARIABLE) else { return };
-    let line = json!({"method": request.method, "target": request.target, "request": request.body, "status": response.status, "response": response.body});
+    let line = json!({
+        "method": request.method, "target": request.target, "request": request.body, "status": response.status,
+        "response": response.body,
+    });
     let file =
         std::path::Path::new(&folder).join(format!("{}-{:?}.jsonl", std::process::id(), std::thread::current().id()));
     let written = OpenOptions::new()

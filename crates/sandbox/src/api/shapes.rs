@@ -8,13 +8,15 @@ use crate::world::{COPILOT, Comment, Event, Issue, World};
 const WEB: &str = "https://github.example";
 const USER_URLS: &str = "avatar_url events_url followers_url following_url gists_url html_url organizations_url \
     received_events_url repos_url starred_url subscriptions_url url";
-const REPOSITORY_URLS: &str = "archive_url assignees_url blobs_url branches_url collaborators_url comments_url commits_url \
-    compare_url contents_url contributors_url deployments_url downloads_url events_url forks_url git_commits_url git_refs_url \
-    git_tags_url hooks_url html_url issue_comment_url issue_events_url issues_url keys_url labels_url languages_url merges_url \
-    milestones_url notifications_url pulls_url releases_url stargazers_url statuses_url subscribers_url subscription_url tags_url \
-    teams_url trees_url url clone_url git_url ssh_url svn_url";
-const REPOSITORY_COUNTS: &str = "forks forks_count stargazers_count watchers watchers_count size open_issues open_issues_count \
-    network_count subscribers_count";
+const REPOSITORY_URLS: &str = "\
+    archive_url assignees_url blobs_url branches_url collaborators_url comments_url commits_url compare_url \
+    contents_url contributors_url deployments_url downloads_url events_url forks_url git_commits_url git_refs_url \
+    git_tags_url hooks_url html_url issue_comment_url issue_events_url issues_url keys_url labels_url languages_url \
+    merges_url milestones_url notifications_url pulls_url releases_url stargazers_url statuses_url subscribers_url \
+    subscription_url tags_url teams_url trees_url url clone_url git_url ssh_url svn_url";
+const REPOSITORY_COUNTS: &str = "\
+    forks forks_count stargazers_count watchers watchers_count size open_issues open_issues_count network_count \
+    subscribers_count";
 
 /// Names with spaces between them, and the value that each gets.
 type Padding<'a> = &'a [(&'a str, &'a dyn Fn() -> Value)];
@@ -63,8 +65,10 @@ impl World {
     pub(super) fn repository_json(&self) -> Value {
         let repo = &self.repos[self.current];
         let (owner, name) = repo.name.split_once('/').unwrap_or_default();
-        let known = json!({"id": repo.id, "name": name, "full_name": repo.name, "owner": self.user_json(owner), "private": repo.private,
-            "has_issues": true, "default_branch": MAIN});
+        let known = json!({
+            "id": repo.id, "name": name, "full_name": repo.name, "owner": self.user_json(owner),
+            "private": repo.private, "has_issues": true, "default_branch": MAIN,
+        });
         let flags = "fork has_projects has_wiki has_pages has_discussions archived disabled";
         let nulls = "description homepage language mirror_url license";
         self.padded(
@@ -106,14 +110,18 @@ impl World {
         let mut known = json!({
             "number": issue.number, "title": issue.title, "body": Some(&issue.body).filter(|body| !body.is_empty()),
             "state": if issue.is_open() { "open" } else { "closed" }, "user": self.user_json(&issue.author),
-            "labels": self.labels_json(issue), "assignees": issue.assignees.iter().map(|login| self.user_json(login)).collect::<Value>(),
+            "labels": self.labels_json(issue),
+            "assignees": issue.assignees.iter().map(|login| self.user_json(login)).collect::<Value>(),
             "comments": issue.comments.len(), "locked": issue.locked, "html_url": self.web_url(issue.number),
-            "repository_url": format!("{}/repos/{}", self.origin, repo.name),
-            "created_at": issue.created_at, "updated_at": issue.updated_at, "closed_at": issue.closed_at,
+            "repository_url": format!("{}/repos/{}", self.origin, repo.name), "created_at": issue.created_at,
+            "updated_at": issue.updated_at, "closed_at": issue.closed_at,
         });
         // GitHub does not promise either summary.
         if !issue.blocked_by.is_empty() {
-            known["issue_dependencies_summary"] = json!({"blocked_by": open(&issue.blocked_by), "total_blocked_by": issue.blocked_by.len(), "blocking": 0, "total_blocking": 0});
+            known["issue_dependencies_summary"] = json!({
+                "blocked_by": open(&issue.blocked_by), "total_blocked_by": issue.blocked_by.len(), "blocking": 0,
+                "total_blocking": 0,
+            });
         }
         if !issue.sub_issues.is_empty() {
             let (total, completed) = (issue.sub_issues.len(), issue.sub_issues.len() - open(&issue.sub_issues));
@@ -135,8 +143,11 @@ impl World {
     }
 
     pub(super) fn comment_json(&self, number: u32, comment: &Comment) -> Value {
-        let known = json!({"id": comment.id, "user": self.user_json(&comment.author), "body": comment.body, "created_at": comment.created_at,
-            "updated_at": comment.updated_at, "html_url": format!("{}#issuecomment-{}", self.web_url(number), comment.id)});
+        let known = json!({
+            "id": comment.id, "user": self.user_json(&comment.author), "body": comment.body,
+            "created_at": comment.created_at, "updated_at": comment.updated_at,
+            "html_url": format!("{}#issuecomment-{}", self.web_url(number), comment.id),
+        });
         // As for a private member of an organisation: no client may rely on it.
         self.padded(
             known,
@@ -160,7 +171,11 @@ impl World {
         let (kind, detail) = (event.kind.as_str(), &event.detail);
         if kind == "committed" {
             let person = || json!({"name": event.actor, "email": "noreply@github.example", "date": event.at});
-            let unsigned = || json!({"verified": false, "reason": "unsigned", "signature": null, "payload": null, "verified_at": null});
+            let unsigned = || {
+                json!({
+                    "verified": false, "reason": "unsigned", "signature": null, "payload": null, "verified_at": null,
+                })
+            };
             let tree = || json!({"sha": detail["sha"], "url": WEB});
             let groups: Padding<'_> = &[
                 ("url html_url", &url),
@@ -207,8 +222,10 @@ impl World {
     }
 
     pub(super) fn check_json(&self, sha: &str, check: &Check) -> Value {
-        let known = json!({"id": check.id, "name": check.name, "head_sha": sha, "status": status(&check.conclusion), "conclusion": check.conclusion,
-            "check_suite": {"id": check.suite}, "app": self.app_json(&check.app)});
+        let known = json!({
+            "id": check.id, "name": check.name, "head_sha": sha, "status": status(&check.conclusion),
+            "conclusion": check.conclusion, "check_suite": {"id": check.suite}, "app": self.app_json(&check.app),
+        });
         let output =
             || json!({"title": null, "summary": null, "text": null, "annotations_count": 0, "annotations_url": WEB});
         self.padded(
@@ -224,9 +241,12 @@ impl World {
     }
 
     pub(super) fn run_json(&self, sha: &str, run: &Run) -> Value {
-        let known = json!({"id": run.id, "name": format!("workflow {}", run.workflow), "workflow_id": run.workflow, "check_suite_id": run.id, "event": "pull_request",
-            "head_sha": sha, "status": status(&run.conclusion), "conclusion": run.conclusion,
-            "path": if run.workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" }});
+        let known = json!({
+            "id": run.id, "name": format!("workflow {}", run.workflow), "workflow_id": run.workflow,
+            "check_suite_id": run.id, "event": "pull_request", "head_sha": sha, "status": status(&run.conclusion),
+            "conclusion": run.conclusion,
+            "path": if run.workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" },
+        });
         let urls = "url html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url";
         self.padded(
             known,
@@ -262,7 +282,10 @@ impl World {
             ];
             self.padded(json!({"context": context, "state": state}), groups)
         };
-        let known = json!({"state": state, "sha": sha, "total_count": all.len(), "statuses": page.iter().map(one_status).collect::<Value>()});
+        let known = json!({
+            "state": state, "sha": sha, "total_count": all.len(),
+            "statuses": page.iter().map(one_status).collect::<Value>(),
+        });
         self.padded(known, &[("url commit_url", &url), ("repository", &|| self.repository_json())])
     }
 
@@ -278,10 +301,16 @@ impl World {
     }
 
     pub(super) fn copilot_settings_json(&self) -> Value {
-        let tools = json!({"codeql": true, "copilot_code_review": true, "secret_scanning": true, "dependency_vulnerability_checks": true});
-        json!({"require_actions_workflow_approval": self.repos[self.current].holds_workflows, "mcp_configuration": null, "enabled_tools": tools,
-            "is_firewall_enabled": true, "is_firewall_recommended_allowlist_enabled": true, "custom_allowlist": [],
-            "is_automations_enabled": false, "require_write_access_for_automation_triggers": true})
+        let tools = json!({
+            "codeql": true, "copilot_code_review": true, "secret_scanning": true,
+            "dependency_vulnerability_checks": true,
+        });
+        json!({
+            "require_actions_workflow_approval": self.repos[self.current].holds_workflows, "mcp_configuration": null,
+            "enabled_tools": tools, "is_firewall_enabled": true, "is_firewall_recommended_allowlist_enabled": true,
+            "custom_allowlist": [], "is_automations_enabled": false,
+            "require_write_access_for_automation_triggers": true,
+        })
     }
 }
 

@@ -6,9 +6,9 @@ use super::*;
 
 #[test]
 fn a_labelled_issue_becomes_a_merged_pull_request() {
-    let line = Line::new(
-        json!({"review": "agent", "copilot_model": "big", "copilot_instructions": "Be brief.", "merge_method": "Rebase"}),
-    );
+    let line = Line::new(json!({
+        "review": "agent", "copilot_model": "big", "copilot_instructions": "Be brief.", "merge_method": "Rebase",
+    }));
     line.world(|world| world.issue(1).body = "As written.".into());
     let first = json!({"queue": "default", "repo": REPO, "wakeAgent": false,
         "issues": [{"number": 1, "state": "queued", "pr": null, "action": "assign", "reason": "it is next"}]});
