@@ -113,7 +113,9 @@ pub enum LeaseState {
     Released,
     /// Given up because a person paused the issue. The in-progress label that is left is ours, not theirs.
     Stopped,
-    /// Given up because the label was removed, or a rival showed late.
+    /// Given up to a rival that showed late. If that one withdraws, the label that is left is ours.
+    Beaten,
+    /// Given up because a person removed the label.
     Lost,
 }
 

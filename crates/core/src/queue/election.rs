@@ -75,7 +75,7 @@ impl Leases {
 
     /// The last claim ended without taking its label off.
     pub fn is_abandoned(&self) -> bool {
-        let left_label = |lease: &Lease| matches!(lease.marker.state, LeaseState::Held | LeaseState::Stopped);
+        let left_label = |lease: &Lease| !matches!(lease.marker.state, LeaseState::Released | LeaseState::Lost);
         self.holder().is_none() && self.leader().is_some_and(left_label)
     }
 

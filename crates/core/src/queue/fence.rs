@@ -123,8 +123,11 @@ impl Worker<'_> {
             lease.marker.state == LeaseState::Held && lease.marker.generation >= leases.next_generation() - 1
         };
         for lease in leases.of(&claim.nonce).filter(counts) {
-            let (state, attempts) =
-                if *how == Ousted::Paused { (LeaseState::Stopped, 0) } else { (LeaseState::Lost, claim.attempts) };
+            let (state, attempts) = match how {
+                Ousted::Paused => (LeaseState::Stopped, 0),
+                Ousted::By(_) => (LeaseState::Beaten, claim.attempts),
+                Ousted::Released | Ousted::LabelRemoved => (LeaseState::Lost, claim.attempts),
+            };
             if let Err(error) =
                 self.edit_lease(claim, lease, ClaimMarker { state, attempts, ..lease.marker.clone() }).await
             {

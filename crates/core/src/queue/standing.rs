@@ -54,7 +54,8 @@ pub fn standing<'a>(claim: &Claim, queue: &Queue, issue: &Issue, leases: &'a Lea
     if let Some(leader) = leader {
         let held = leader.marker.state == LeaseState::Held;
         // With our comment deleted, an older claim or a beaten rival leads, and neither came after us.
-        let came_after = Some(leader.comment) > claim.comment && leader.marker.state != LeaseState::Lost;
+        let came_after = Some(leader.comment) > claim.comment
+            && !matches!(leader.marker.state, LeaseState::Beaten | LeaseState::Lost);
         let ousts = !own.is_empty() || leader.blocks(leases.now) || came_after;
         match leader.is(&claim.nonce) {
             true if !held => return Standing::Lost(Ousted::Released),

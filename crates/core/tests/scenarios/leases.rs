@@ -121,8 +121,8 @@ fn a_takeover_that_crosses_a_renewal_withdraws() {
     github.expect(1, &[CLAIMED, "Hermes: still mine"]);
 }
 
-#[test]
-fn a_rival_that_shows_after_the_settle_time_is_found_at_the_fence() {
+/// Both are told that they hold #1, since the first one's comment shows late.
+fn claimed_twice() -> (Scenario, Profile, Arc<Profile>) {
     let github = Scenario::with_issues(1);
     github.world(|world| world.comment_lag = SignedDuration::from_secs(20));
     let (first, second) = (github.profile(), Arc::new(github.profile_of("hermes-two")));
@@ -132,6 +132,23 @@ fn a_rival_that_shows_after_the_settle_time_is_found_at_the_fence() {
         rival.agent().claim(1).ok();
     }));
     first.agent().claim(1).ok();
+    (github, first, second)
+}
+
+#[test]
+fn a_beaten_claims_label_is_not_taken_for_a_persons_once_the_winner_is_gone() {
+    let (github, _, second) = claimed_twice();
+    second.agent().hand_off("close", "second").fails("claim_lost");
+    let winner = github.issue(1).comments[0].id;
+    github.world(|world| world.delete_comment(winner));
+    github.pass(30);
+    assert_eq!(github.profile().agent().pick(), 1);
+    github.expect(1, &[CLAIMED, CLAIMED]);
+}
+
+#[test]
+fn a_rival_that_shows_after_the_settle_time_is_found_at_the_fence() {
+    let (github, first, second) = claimed_twice();
     second.agent().hand_off("close", "second").fails("claim_lost");
     first.agent().hand_off("release", "first").ok();
     assert!(github.issue(1).assignees.is_empty());

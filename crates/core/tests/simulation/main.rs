@@ -30,6 +30,7 @@ fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindS
                 tokio::task::LocalSet::new().block_on(&runtime, simulate(seed))
             });
             let Ok(tally) = tally else {
+                eprintln!("seed {seed} failed");
                 let mut failed = failed.lock().unwrap();
                 failed.push(seed);
                 if failed.len() >= MOST_FAILURES {

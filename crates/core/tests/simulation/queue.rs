@@ -380,7 +380,7 @@ async fn check_nothing_is_stranded(simulation: &Rc<Simulation>) {
         // Who takes a worker's label off, or deletes a dead worker's claim, has to tidy up after it.
         for &issue in &simulation.truth.borrow().disturbed {
             if leader(claims(world, issue))
-                .is_none_or(|last| !matches!(last.marker()["state"].as_str(), Some("held" | "stopped")))
+                .is_none_or(|last| !matches!(last.marker()["state"].as_str(), Some("held" | "stopped" | "beaten")))
             {
                 world.unlabel(issue, OWNER, IN_PROGRESS);
             }
