@@ -1,5 +1,7 @@
 """The demos' own stories, which are also the pipeline's test through Hermes's cron."""
 
+import json
+
 from devtools import demo
 from devtools.hermes import tool_results
 
@@ -30,4 +32,4 @@ def test_two_copilot_queues_reach_merged_through_a_stall_a_failing_check_and_rev
     # Two reviews and two pieces of news: no other tick woke the model.
     assert sorted(len(tool_results(turn["messages"])) for turn in turns) == [0, 0, 2, 2]
     assert all(tool["function"]["name"].startswith("issue_") for turn in turns for tool in turn["tools"])
-    assert all("Reviewing Copilot's pull request" in str(turn["messages"]) for turn in turns)
+    assert all("Reviewing Copilot's pull request" in json.dumps(turn["messages"]) for turn in turns)
