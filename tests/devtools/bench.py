@@ -115,7 +115,11 @@ class Bench:
 
 
 def probe(hermes: Hermes, *args: str) -> dict[str, Any]:
-    return json.loads(hermes.run(Path(__file__).with_name("probes.py"), *args, program="python").stdout)
+    # As for a user, Python keeps the bytecode of the shim.
+    environment = {key: value for key, value in hermes.environment().items() if key != "PYTHONDONTWRITEBYTECODE"}
+    return json.loads(
+        hermes.run(Path(__file__).with_name("probes.py"), *args, program="python", env=environment).stdout
+    )
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import sqlite3
@@ -25,6 +26,7 @@ _usage = {"input_tokens": 40, "output_tokens": 7, "cache_read_tokens": 60, "cach
 _usage |= {"reasoning_tokens": 0, "request_count": 1, "prompt_tokens": 100, "total_tokens": 107}
 
 
+@functools.cache
 def hook(name: str) -> Callable[..., Any]:
     """The shim's callback, as Hermes holds it."""
     return plugins.get_plugin_manager()._hooks[name][-1]
@@ -109,6 +111,13 @@ def backlog(action: str) -> dict[str, float]:
 
 def registration() -> dict[str, float]:
     """Import and `register()` together."""
+    # Hermes's registrars import these, and any session loads them anyway.
+    import argparse  # noqa: F401
+
+    import agent.skill_utils  # noqa: F401
+    import hermes_cli.commands  # noqa: F401
+    import tools.registry  # noqa: F401
+
     load, results = plugins.PluginManager._load_plugin, {}
 
     def timed(manager: Any, manifest: Any) -> None:

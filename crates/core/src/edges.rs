@@ -86,16 +86,21 @@ impl dyn Host + '_ {
             Value(T),
             Failure(Error),
         }
-        let broken = |cause: &str| {
-            Error::new(Code::HostError, format!("Hermes gave the library {cause}"))
-                .hint("Run `hermes issues setup`, then restart Hermes.")
-        };
         let question = serde_json::to_vec(question).expect("a question is plain data");
-        let answer = self.answer(&question).ok_or_else(|| broken("no answer"))?;
-        // The parser's message can quote the answer, which may be the token.
-        match serde_json::from_slice(&answer).map_err(|_| broken("an answer that it cannot read"))? {
+        let answer = self.answer(&question).ok_or_else(|| broken_host("no answer"))?;
+        match serde_json::from_slice(&answer).map_err(|_| unreadable_answer())? {
             Answer::Value(value) => Ok(value),
             Answer::Failure(error) => Err(error),
         }
     }
+}
+
+/// Without the parser's message: that can quote the answer, which may be the token.
+pub(crate) fn unreadable_answer() -> Error {
+    broken_host("an answer that it cannot read")
+}
+
+fn broken_host(gave: &str) -> Error {
+    Error::new(Code::HostError, format!("Hermes gave the library {gave}"))
+        .hint("Run `hermes issues setup`, then restart Hermes.")
 }

@@ -15,13 +15,15 @@ mod views;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use once_cell::sync::{Lazy, OnceCell};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::edges::{Clock, Host, Question, SystemClock, Transport};
+use crate::edges::{Clock, Host, Question, SystemClock, Transport, unreadable_answer};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::HttpTransport;
@@ -144,8 +146,19 @@ impl Process<'_> {
     }
 }
 
-fn settings(env: &Env<'_>) -> Result<Settings> {
-    Settings::parse(&env.host.ask(&Question::Settings)?)
+/// Hermes is asked each time. Only the parsing of an answer that is the same to the byte is spared.
+fn settings(env: &Env<'_>) -> Result<Rc<Settings>> {
+    thread_local!(static LAST: RefCell<Option<(Box<RawValue>, Rc<Settings>)>> = const { RefCell::new(None) });
+    let raw: Box<RawValue> = env.host.ask(&Question::Settings)?;
+    LAST.with_borrow_mut(|last| match last {
+        Some((known, settings)) if known.get() == raw.get() => Ok(Rc::clone(settings)),
+        _ => {
+            let settings =
+                Rc::new(Settings::parse(&serde_json::from_str(raw.get()).map_err(|_| unreadable_answer())?)?);
+            *last = Some((raw, Rc::clone(&settings)));
+            Ok(settings)
+        }
+    })
 }
 
 /// `{"ok": true, …}` or `{"ok": false, "error", "code", …}`.

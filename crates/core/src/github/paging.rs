@@ -13,6 +13,8 @@ use crate::error::{Code, Error, Result};
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
+/// Later pages of issues can be reached only by GitHub's own links.
+const LAST_NUMBERED_PAGE: usize = 99;
 const KEEP_UNUSED: SignedDuration = SignedDuration::from_hours(24);
 
 /// Only the fields that we read are kept, not GitHub's whole answer.
@@ -25,6 +27,7 @@ struct Answer<T> {
 
 /// A place in a paged list.
 pub struct Cursor {
+    first: Url,
     next: Option<Url>,
     pages: usize,
 }
@@ -32,7 +35,13 @@ pub struct Cursor {
 impl Cursor {
     pub(super) fn new(mut url: Url) -> Self {
         url.query_pairs_mut().append_pair("per_page", &PAGE_SIZE.to_string());
-        Self { next: Some(url), pages: 0 }
+        Self { first: url.clone(), next: Some(url), pages: 0 }
+    }
+
+    fn next_by_number(&self) -> Option<Url> {
+        let mut url = (self.pages < LAST_NUMBERED_PAGE).then(|| self.first.clone())?;
+        url.query_pairs_mut().append_pair("page", &(self.pages + 1).to_string());
+        Some(url)
     }
 }
 
@@ -66,10 +75,14 @@ impl GitHub<'_> {
             )
             .hint("Narrow the queue with the setting `queue_label`."));
         }
-        // A full last page can gain a successor and still be "not modified".
-        let keep = |page: &mut Answer<P>| page.next.is_some() || page.value.items().len() < PAGE_SIZE;
-        let mut page = self.conditional(url.clone(), keep).await?;
-        cursor.next = page.next.map(|next| self.given_url(&url, &next)).transpose()?;
+        // A full last page can gain a successor and still be "not modified": ask for that, or else keep no copy.
+        let may_grow = |page: &mut Answer<P>| page.next.is_none() && page.value.items().len() == PAGE_SIZE;
+        let successor = cursor.next_by_number();
+        let mut page = self.conditional(url.clone(), |page| successor.is_some() || !may_grow(page)).await?;
+        cursor.next = match &page.next {
+            Some(next) => Some(self.given_url(&url, next)?),
+            None => successor.filter(|_| may_grow(&mut page)),
+        };
         Ok(Some(std::mem::take(page.value.items())))
     }
 

@@ -13,7 +13,6 @@ use crate::tokens::Tokens;
 
 /// Hermes repeats a request's id at once if at all, so the newest few thousand are memory enough.
 const REQUESTS_REMEMBERED: i64 = 5000;
-const FORGET_EVERY: i64 = 250;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -128,11 +127,13 @@ impl Tx<'_> {
 
     /// False if the request was counted before.
     pub fn count_request(&self, id: &str) -> Result<bool> {
-        let is_new = self.run("INSERT OR IGNORE INTO counted_requests (digest) VALUES (?1)", [digest(&[id])])? == 1;
-        let newest = self.connection.last_insert_rowid();
-        if is_new && newest % FORGET_EVERY == 0 {
-            self.run("DELETE FROM counted_requests WHERE seq <= ?1", [newest - REQUESTS_REMEMBERED])?;
+        let digest = digest(&[id]);
+        // One request in 4,096 scans the table, which spares all the others an index or a counter to write.
+        if digest.ends_with("000") {
+            let sql = "DELETE FROM counted_requests WHERE counted_at <
+                       (SELECT counted_at FROM counted_requests ORDER BY counted_at DESC LIMIT 1 OFFSET ?1)";
+            self.run(sql, [REQUESTS_REMEMBERED])?;
         }
-        Ok(is_new)
+        Ok(self.run("INSERT OR IGNORE INTO counted_requests VALUES (?1, ?2)", (digest, columns::Time(self.now)))? == 1)
     }
 }

@@ -117,6 +117,7 @@ impl Tx<'_> {
     pub fn prune(&self) -> Result<()> {
         let (now, old) = (columns::Time(self.now), columns::Time(self.now - MEMORY));
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
+        self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(
             "DELETE FROM writes WHERE done_at < ?1 AND (repo, number) NOT IN (SELECT repo, number FROM claims)",
             [old],

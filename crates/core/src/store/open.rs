@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
@@ -15,6 +16,10 @@ use crate::error::{Code, Error, Result};
 const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql"))];
 /// Short, because a model call waits on it.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// A model call changes a few bytes on each of three pages, and whole pages are what is written and synced.
+const PAGE_BYTES: u32 = 1024;
+/// The log is synced to disk when it reaches this size.
+const LOG_BYTES: u32 = 4 << 20;
 
 pub fn connect(file: &Path) -> Result<Connection> {
     // Two first calls at once would both find the migration undone.
@@ -24,6 +29,8 @@ pub fn connect(file: &Path) -> Result<Connection> {
     let mut connection = Connection::open(file).map_err(sql)?;
     connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
     connection.set_prepared_statement_cache_capacity(64);
+    // Without it, SQLite plans some statements again for each value that is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(sql)?;
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(sql)?;
     if version as usize > MIGRATIONS.len() {
         let message = format!("{} has format {version}, from a newer version of this plugin", file.display());
@@ -31,12 +38,16 @@ pub fn connect(file: &Path) -> Result<Connection> {
             "It was left untouched. Run `hermes plugins update hermes-issue-orchestrator`, then `hermes issues setup`.",
         ));
     }
+    // Takes effect only on a new file.
+    connection.pragma_update(None, "page_size", PAGE_BYTES).map_err(sql)?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(|cause| match cause {
         rusqlite_migration::Error::RusqliteError { err, .. } => sql(err),
         other => corrupt(file, &other),
     })?;
     // A commit then survives the death of the process without waiting for the disk.
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;").map_err(sql)?;
+    let page_bytes: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0)).map_err(sql)?;
+    connection.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / page_bytes).map_err(sql)?;
     Ok(connection)
 }
 

@@ -49,7 +49,9 @@ fn an_issue_behind_a_full_and_unchanged_page_is_found() {
     let github = Scenario::with_issues(0);
     github.world(|world| (0..100).for_each(|_| _ = world.open("taken", &[IN_PROGRESS])));
     let profile = github.profile();
-    profile.agent().claim_with(json!({})).fails("queue_empty");
+    let look = || drop(profile.agent().claim_with(json!({})).fails("queue_empty"));
+    look();
+    assert_eq!(github.traffic(look).quota, 0);
     github.world(|world| world.open("new", &[]));
     assert_eq!(profile.agent().pick(), 101);
     github.expect_claimed(&[101]);

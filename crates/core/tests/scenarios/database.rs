@@ -97,18 +97,23 @@ fn the_file_holds_no_token_and_no_reply_and_its_bookkeeping_is_pruned() {
     let mut profile = github.profile();
     profile.agent().claim(1).ok();
     profile.agent().note(&token_of(BOT)).ok();
-    (0..5600).for_each(|_| drop(profile.agent().spend(1, 0)));
+    // The 10,118th request's id is one of those that set off forgetting.
+    for calls in [1000, 9200] {
+        (0..calls).for_each(|_| drop(profile.agent().spend(1, 0)));
+        github.pass(1);
+    }
     profile.agent().end_turn();
     profile.agent().hand_off("close", "x").ok();
     profile.restart();
     let stored = String::from_utf8_lossy(&fs::read(profile.database()).unwrap()).into_owned();
     assert!(!stored.contains(&token_of(BOT)) && !stored.contains("Done for now"));
 
-    github.pass(15 * 24 * 3600);
-    assert_eq!(profile.tokens_of(1), (5600, 0));
     let database = Connection::open(profile.database()).unwrap();
     let rows =
         |table| database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0)).unwrap();
-    assert_eq!(["counted_requests", "sessions", "writes", "cache"].map(rows), [5100, 0, 0, 0]);
+    assert_eq!(rows("counted_requests"), 9200);
+    github.pass(15 * 24 * 3600);
+    assert_eq!(profile.tokens_of(1), (10_200, 0));
+    assert_eq!(["counted_requests", "sessions", "writes", "cache"].map(rows), [0; 4]);
     github.expect(1, &[CLAIMED, "Hermes: [redacted]", "Hermes: Turn finished…", "Hermes: closed…"]);
 }

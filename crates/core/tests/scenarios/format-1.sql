@@ -30,9 +30,9 @@ CREATE TABLE claims (
 ) WITHOUT ROWID;
 INSERT INTO "claims" VALUES('acme/widgets',1,'default','held','s1',1798761602000,1798761600000,'236a471846ee08d8','in-progress',6000000001,0,1798761602000,1798762800000,1798765200000,NULL);
 INSERT INTO "claims" VALUES('acme/widgets',2,'default','leaving','b',1798761604000,1798761602000,'5ad5aa773a06d754','in-progress',6000000004,0,1798761604000,1798762802000,1798765202000,NULL);
-CREATE TABLE counted_requests (seq INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE);
-INSERT INTO "counted_requests" VALUES(1,'3066a571bb3ccd55');
-INSERT INTO "counted_requests" VALUES(2,'f3e65e5465000ed5');
+CREATE TABLE counted_requests (digest TEXT PRIMARY KEY, counted_at INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO "counted_requests" VALUES('3066a571bb3ccd55',1798761602000);
+INSERT INTO "counted_requests" VALUES('f3e65e5465000ed5',1798761604000);
 CREATE TABLE sessions (id TEXT PRIMARY KEY, active_at INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
 INSERT INTO "sessions" VALUES('b',1798761610000,'{"ended":false,"last_handoff":{"repo":"acme/widgets","number":2},"handed_off_this_turn":true,"met_outage":true}');
 INSERT INTO "sessions" VALUES('s1',1798761604000,'{"ended":false,"handed_off_this_turn":false,"met_outage":true}');

@@ -53,7 +53,7 @@ CREATE TABLE turn_usage (
     PRIMARY KEY (session, model)
 ) WITHOUT ROWID;
 
-CREATE TABLE counted_requests (seq INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE);
+CREATE TABLE counted_requests (digest TEXT PRIMARY KEY, counted_at INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE sessions (id TEXT PRIMARY KEY, active_at INTEGER NOT NULL, record TEXT NOT NULL) WITHOUT ROWID;
 

@@ -23,7 +23,8 @@ fn status(world: &mut World, state: &str) {
 #[test]
 fn what_passes_what_waits_and_what_fails() {
     let (passes, waits, fails, unreadable) = ("merging merge", "waiting_ci", "fixing ask_fix", "needs_human ask_human");
-    let cases: &[(&str, fn(&mut World), &str)] = &[
+    type Arrange = fn(&mut World);
+    let cases: &[(&str, Arrange, &str)] = &[
         ("no checks", |_| {}, waits),
         ("only Copilot's own run", |w| run(w, 0, "success"), waits),
         ("all pending", |w| run(w, 1, "running"), waits),
