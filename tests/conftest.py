@@ -1,21 +1,25 @@
 import pytest
 from devtools.hermes import Hermes, publish
 from devtools.sandbox import Sandbox
+from filelock import FileLock
 
 
 @pytest.fixture(scope="session")
-def origin(tmp_path_factory):
-    return publish(tmp_path_factory.mktemp("git") / "plugin")
-
-
-@pytest.fixture(scope="session")
-def built(origin, tmp_path_factory):
-    """Installed from git, and built by `setup`, once for all tests."""
-    with Sandbox() as sandbox:
-        hermes = Hermes(tmp_path_factory.mktemp("built") / "home", sandbox)
-        hermes.install(origin)
-        hermes.build("--build-only")
+def built(tmp_path_factory, worker_id):
+    """Installed from git, and built by `setup`, once for all tests of all workers."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    with FileLock(shared / "lock"), Sandbox() as sandbox:
+        hermes = Hermes(shared / "built", sandbox)
+        if not hermes.plugin_dir.exists():
+            hermes.install(publish(shared / "origin"))
+            hermes.build("--build-only")
         return hermes
+
+
+@pytest.fixture
+def origin(built):
+    return built.home.with_name("origin")
 
 
 @pytest.fixture

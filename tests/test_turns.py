@@ -49,14 +49,14 @@ def test_a_wrong_argument_reaches_the_model_as_an_error_and_the_skill_can_be_rea
     assert "Hand off" in taught["content"]
 
 
-def test_a_subagents_tokens_count_toward_its_parents_issue(hermes, github):
+def test_a_subagents_tokens_count_toward_its_parents_issue(hermes, github, tmp_path):
     github.open("Fix it")
     delegate = call("delegate_task", {"goal": "Look around"})
     close = call("issue_handoff", {"action": "close", "summary": "Done."})
-    github.script(
-        {"Go": [call("issue_claim"), delegate, close], "Look around": [{"say": "Seen.", "tokens": [7000, 70]}]}
-    )
-    hermes.chat("Go", toolsets=f"{PLUGIN},delegation")
+    github.script({"Look around": [{"say": "Seen.", "tokens": [7000, 70]}], "": [call("issue_claim"), delegate, close]})
+    # A cron run waits for its subagents. In a chat they would race with the handoff.
+    hermes.issues("schedule", "--all", "--workdir", tmp_path)
+    hermes.fire()
     assert github.comments(1) == [CLAIMED, "Hermes: closed — Done. · tokens 7300 in / 100 out"]
 
 

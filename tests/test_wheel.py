@@ -11,6 +11,9 @@ from devtools.hermes import INSTALLS_OFFLINE, Hermes
 from devtools.sandbox import CLAIMED, call
 
 
+# Builds share cargo's output file, so this one follows the first and never overlaps another.
+@pytest.mark.xdist_group("cargo")
+@pytest.mark.usefixtures("built")
 @pytest.mark.skipif(not INSTALLS_OFFLINE or os.name == "nt", reason="borrows this Python's Hermes, by a script")
 def test_a_wheel_works_an_issue_from_cron_outside_the_checkout(github, tmp_path, monkeypatch):
     wheel.build(tmp_path / "dist")

@@ -44,7 +44,7 @@ class Hermes:
         self.plugin_dir = home / "plugins" / PLUGIN
         self.data_dir = home / "plugin-data" / PLUGIN
         self.session = ""
-        home.mkdir(parents=True)
+        home.mkdir(parents=True, exist_ok=True)
         self.configure()
 
     def configure(self, enabled: bool = False, **settings: Any) -> None:

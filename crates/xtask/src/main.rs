@@ -77,8 +77,7 @@ fn main() -> Result<()> {
             run(workspace.python()?.args(["-m", "devtools.contract"]).arg(recordings))
         }
         Task::Simulate { seeds } => {
-            run(cargo_test("--profile simulation --test simulation -- --nocapture --test-threads 1")
-                .env("SEEDS", seeds.to_string()))
+            run(cargo_test("--profile simulation --test simulation -- --nocapture").env("SEEDS", seeds.to_string()))
         }
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
         Task::Bench => run(workspace.with_hermes()?.args(["-m", "devtools.bench"])),

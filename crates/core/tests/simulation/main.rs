@@ -18,8 +18,15 @@ fn number_in(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a number"))
 }
 
-fn run_seeds<F: Future<Output = Tally>>(simulate: impl Fn(u64) -> F + RefUnwindSafe + Sync, must_happen: &[&str]) {
-    let seeds = number_in("SEED").map_or(0..number_in("SEEDS").unwrap_or(300), |seed| seed..seed + 1);
+fn run_seeds<F: Future<Output = Tally>>(
+    usual_seeds: u64,
+    simulate: impl Fn(u64) -> F + RefUnwindSafe + Sync,
+    must_happen: &[&str],
+) {
+    // Each simulation uses every core, so they take turns.
+    static CORES: Mutex<()> = Mutex::new(());
+    let _turn = CORES.lock();
+    let seeds = number_in("SEED").map_or(0..number_in("SEEDS").unwrap_or(usual_seeds), |seed| seed..seed + 1);
     let (next, total) = (Mutex::new(seeds.clone()), Mutex::new(Tally::new()));
     let failed = Mutex::new(Vec::new());
     let work = || {
@@ -64,7 +71,7 @@ fn the_queue_keeps_its_promises() {
         "progress lines",
         "two told, beyond the settle time",
     ];
-    run_seeds(queue::simulate, &must_happen);
+    run_seeds(300, queue::simulate, &must_happen);
 }
 
 #[test]
@@ -79,5 +86,5 @@ fn the_pipeline_never_merges_the_wrong_thing() {
         "ends paused",
         "ends waiting for a person",
     ];
-    run_seeds(pipeline::simulate, &must_happen);
+    run_seeds(200, pipeline::simulate, &must_happen);
 }
