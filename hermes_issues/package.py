@@ -37,6 +37,7 @@ def fingerprint() -> str:
         return f"wheel-{REGISTRATION['version']}"
     patterns = (
         "Cargo.*",
+        ".cargo/config.toml",
         "crates/core/Cargo.toml",
         "crates/core/src/**/*",
         "crates/ffi/Cargo.toml",

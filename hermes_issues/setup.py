@@ -64,12 +64,12 @@ def _build(scratch: Path, sources: str) -> Path:
     if target_dir.is_relative_to(package.ROOT.resolve()):
         raise Failure("invalid_argument", "CARGO_TARGET_DIR is inside the plugin's folder", "Unset it, or move it.")
     print("Building the library. This takes a few minutes, once for each version.", flush=True)
-    manifest = package.ROOT / "Cargo.toml"
-    command = [cargo, "build", "--release", "--locked", f"--manifest-path={manifest}", f"--target-dir={target_dir}"]
+    command = [cargo, "build", "--release", "--locked", f"--target-dir={target_dir}"]
     environment = {**os.environ, "HERMES_ISSUES_SOURCES": sources}
     # Dependencies' build scripts have no business with the profile's secrets.
     environment = {name: value for name, value in environment.items() if not name.startswith("HERMES_ISSUE_")}
-    if subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=False).returncode:
+    # Cargo obeys the configuration of the folder that it runs in: ours, not that of whatever checkout the user is in.
+    if subprocess.run(command, cwd=package.ROOT, env=environment, stdin=subprocess.DEVNULL, check=False).returncode:
         raise Failure("library_missing", "the build failed; cargo's messages are above", _TOOLS_HINT)
     return target_dir / "release" / package.LIBRARY_NAME
 

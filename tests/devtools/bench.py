@@ -96,22 +96,22 @@ class Bench:
 
     def scaling(self) -> Iterator[Row]:
         for action, what in (("list", "`/issues`"), ("claim", "a claim of the last issue")):
-            small, large = (self.on_backlog(action, size) for size in (1000, 10_000))
+            # The sizes take turns, so that a change in the machine's speed hits both.
+            runs = [self.on_backlog(action, size) for size in (1000, 10_000) * 5]
             for key, name, unit in (("seconds", "time", "s"), ("memory", "memory", "MB")):
-                ratio = large[key] / small[key]
-                result = f"{small[key]:.1f} and {large[key]:.1f} {unit}: {ratio:.1f}x"
+                small, large = (statistics.median(run[key] for run in runs[first::2]) for first in (0, 1))
+                ratio = large / small
+                result = f"{small:.2f} and {large:.2f} {unit}: {ratio:.1f}x"
                 yield f"{what}, {name} at 1,000 and 10,000 issues", result, "at most 12x", ratio <= 12
 
     def on_backlog(self, action: str, size: int) -> dict[str, float]:
-        """With a cold cache; the median of three."""
-        runs = []
-        for _ in range(3):
-            with self.profile() as (hermes, sandbox):
-                sandbox.open("A task that is taken", copies=size - 1, assignee="maintainer", body="Words. " * 100)
-                sandbox.open("Free")
-                runs.append(probe(hermes, "backlog", action))
-                assert sandbox.do("take_traffic")["quota"] >= size / 100
-        return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        """With a cold cache."""
+        with self.profile() as (hermes, sandbox):
+            sandbox.open("A task that is taken", copies=size - 1, assignee="maintainer", body="Words. " * 100)
+            sandbox.open("Free")
+            result = probe(hermes, "backlog", action)
+            assert sandbox.do("take_traffic")["quota"] >= size / 100
+            return result
 
 
 def probe(hermes: Hermes, *args: str) -> dict[str, Any]:

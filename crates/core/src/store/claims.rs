@@ -97,11 +97,11 @@ impl Tx<'_> {
 
     /// What a session holds, its current claim first.
     pub fn claims_held_by(&self, session: &SessionId) -> Result<Vec<Claim>> {
-        self.all(
-            "SELECT * FROM claims WHERE session = ?1 AND stage = 'held' ORDER BY bound_at DESC",
-            [session.as_str()],
-            read,
-        )
+        let mut claims =
+            self.all("SELECT * FROM claims WHERE session = ?1 AND stage = 'held'", [session.as_str()], read)?;
+        // SQLite's sorter costs more to start than this query to run.
+        claims.sort_by_key(|claim| std::cmp::Reverse(claim.bound_at));
+        Ok(claims)
     }
 
     pub fn save_claim(&self, claim: &Claim) -> Result<()> {

@@ -20,6 +20,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const PAGE_BYTES: u32 = 1024;
 /// The log is synced to disk when it reaches this size.
 const LOG_BYTES: u32 = 4 << 20;
+/// Enough for the pages that hooks touch. The system caches the rest.
+const CACHE_KIB: i32 = 256;
 
 pub fn connect(file: &Path) -> Result<Connection> {
     // Two first calls at once would both find the migration undone.
@@ -48,6 +50,7 @@ pub fn connect(file: &Path) -> Result<Connection> {
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;").map_err(sql)?;
     let page_bytes: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0)).map_err(sql)?;
     connection.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / page_bytes).map_err(sql)?;
+    connection.pragma_update(None, "cache_size", -CACHE_KIB).map_err(sql)?;
     Ok(connection)
 }
 

@@ -67,7 +67,8 @@ impl Tx<'_> {
 
     pub fn save_session(&self, session: &Session) -> Result<()> {
         let values = (session.id.as_str(), Time(session.active_at), Json(session));
-        self.run("REPLACE INTO sessions VALUES (?1, ?2, ?3)", values).map(drop)
+        let sql = "INSERT INTO sessions VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET active_at = ?2, record = ?3";
+        self.run(sql, values).map(drop)
     }
 
     pub fn update_session(&self, id: &SessionId, change: impl FnOnce(&mut Session)) -> Result<()> {
