@@ -42,6 +42,7 @@ def jobs() -> dict[str, Any]:
             "schedule": job.get("schedule_display") or "",
             "workdir": job.get("workdir"),
             "deliver": str(job.get("deliver") or "local"),
+            "delivery_error": job.get("last_delivery_error"),
             "has_launcher": (hermes.home() / "scripts" / (job.get("script") or "")).is_file(),
         }
         for job in _store().list_jobs(include_disabled=True)

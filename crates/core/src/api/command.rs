@@ -207,8 +207,11 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let plan = cron::schedule(env, settings(env)?.queue(queue)?, options)?;
             let place = plan.workdir.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
             let text = format!(
-                "The cron job {} runs {}{place}.\nIt needs Hermes's gateway; `hermes issues doctor` checks that.",
-                plan.name, plan.schedule
+                "The cron job {} runs {}{place}, and delivers to: {}.\n\
+                 It needs Hermes's gateway; `hermes issues doctor` checks that.",
+                plan.name,
+                plan.schedule,
+                text::line(&plan.deliver, 100)
             );
             Ok(Done::new(plan, text))
         }
@@ -245,6 +248,11 @@ fn for_people(error: &Error) -> String {
         Code::ClaimHeld => "`hermes issues claim N --take-over` takes it; `hermes issues release N` frees it.",
         Code::NoClaim if error.hint.as_ref().is_some_and(|hint| hint.contains(tools::CLAIM)) => {
             "Name the issue, and claim it first with `hermes issues claim N`."
+        }
+        Code::InvalidArgument => {
+            let flags = [("pull_request", "pr"), ("assignee", "assignee"), ("label", "label"), ("queue", "queue")];
+            let rename = |text: String, (name, flag)| text.replace(&format!("`{name}`"), &format!("--{flag}"));
+            return flags.into_iter().fold(error.explained(), rename);
         }
         _ => return error.explained(),
     };

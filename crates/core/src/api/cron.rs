@@ -34,6 +34,7 @@ pub struct Job {
     pub schedule: String,
     pub workdir: Option<String>,
     pub deliver: Option<String>,
+    pub delivery_error: Option<String>,
     pub has_launcher: bool,
 }
 
@@ -76,7 +77,7 @@ pub struct Plan {
     /// `None` leaves Hermes's choice for cron.
     enabled_toolsets: Option<[&'static str; 2]>,
     pub workdir: Option<String>,
-    deliver: String,
+    pub deliver: String,
     script: String,
 }
 

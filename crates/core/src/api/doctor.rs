@@ -9,7 +9,7 @@ use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::{Login, setting_path};
+use crate::names::Login;
 use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
 use crate::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind};
@@ -131,7 +131,7 @@ impl Report {
             self.warn(
                 "repository",
                 format!("it was renamed to {name}"),
-                format!("When no issue is claimed, run `hermes config set {} {name}`.", setting_path("repo")),
+                format!("When no issue is claimed, run `{}`.", queue.command_to_move(&name)),
             );
         }
         self.require("permissions", github.probe_issues_write(repo).await)?;
@@ -176,12 +176,14 @@ impl Report {
     fn cron(&mut self, cron: &Cron, settings: &Settings) {
         let ours: Vec<_> = cron.jobs.iter().filter(|job| job.name.starts_with("issues-")).collect();
         if ours.is_empty() {
-            return self.pass("cron", "no job; `hermes issues schedule` makes one");
+            return self.pass("cron", "no job; `hermes issues schedule --workdir CHECKOUT` makes one");
         }
         for job in ours {
             let name = text::line(&job.name, 80);
-            let command =
-                format!("hermes issues schedule --queue {}", shell_word(&name["issues-".len().min(name.len())..]));
+            let command = format!(
+                "hermes issues schedule --queue {}",
+                text::shell_word(&name["issues-".len().min(name.len())..])
+            );
             let has_workdir = job.workdir.as_ref().is_none_or(|folder| std::path::Path::new(folder).is_dir());
             if settings.queues.iter().all(|queue| queue.cron_job_name() != job.name) {
                 self.warn("cron", format!("{name} has no queue in the settings"), format!("Run `{command} --remove`."));
@@ -196,6 +198,9 @@ impl Report {
                 );
             } else if !job.enabled {
                 self.warn("cron", format!("{name} is paused"), format!("Run `hermes cron resume {}`.", job.id));
+            } else if let Some(cause) = &job.delivery_error {
+                let detail = format!("{name} could not deliver its last report: {}", text::line(cause, 200));
+                self.warn("cron", detail, format!("If the target is wrong, run `{command} --deliver TARGET`."));
             } else {
                 self.pass("cron", format!("{name}, {}", job.schedule));
             }
@@ -242,10 +247,4 @@ impl Report {
         };
         self.checks.iter().map(line).collect::<Vec<_>>().join("\n")
     }
-}
-
-/// So that a suggested command can be pasted.
-fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -18,7 +18,7 @@ use crate::edges::{HttpRequest, HttpResponse};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::names::{IssueKey, Login, Repo};
-use crate::settings::Settings;
+use crate::settings::{Queue, Settings};
 use crate::text::Scrubber;
 
 const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
@@ -56,6 +56,7 @@ pub(super) struct Call<'a> {
 pub struct GitHub<'a> {
     pub(super) env: &'a Env<'a>,
     pub(super) base: &'a Url,
+    queues: &'a [Queue],
     pub(super) credential: Credential,
     pub(super) me: OnceCell<Login>,
     /// Yes-or-no answers that hold for the length of a call, by URL.
@@ -70,6 +71,7 @@ impl<'a> GitHub<'a> {
         Ok(Self {
             env,
             base: &settings.api_url,
+            queues: &settings.queues,
             credential: Credential::fetch(env, settings.auth_method)?,
             me: OnceCell::new(),
             known: RefCell::default(),
@@ -177,7 +179,7 @@ impl<'a> GitHub<'a> {
                     if response.status.is_success() || response.status == 304 && call.etag.is_some() {
                         return Ok(response);
                     }
-                    failure::refusal(&call.method, &call.url, &response, &self.credential)
+                    failure::refusal(&call.method, &call.url, &response, &self.credential, self.queues)
                 }
                 Err(error) => error,
             };

@@ -9,6 +9,7 @@ use url::Url;
 use super::credential::Credential;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error};
+use crate::settings::Queue;
 use crate::text::{self, Scrubber};
 
 /// GitHub's quota resets every hour, so a longer wait is a mistake.
@@ -55,7 +56,13 @@ pub fn rate_limited(until: Timestamp) -> Error {
     Error { retry_at: Some(until), ..error }
 }
 
-pub fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: &Credential) -> Error {
+pub fn refusal(
+    method: &Method,
+    url: &Url,
+    response: &HttpResponse,
+    credential: &Credential,
+    queues: &[Queue],
+) -> Error {
     let status = response.status.as_u16();
     let said = text::line(&Scrubber(credential.token()).scrub(&complaint(response)), 300);
     let says = |words: &str| said.to_lowercase().contains(words);
@@ -75,12 +82,7 @@ pub fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: 
                 format!("Give the token this permission on the repository: {needed}. Then run `hermes issues doctor`."),
             )
         }
-        404 => (
-            Code::NotFound,
-            "Check the number, the repository's spelling and that the token may see it. \
-             `hermes issues setup --repo OWNER/NAME` sets another repository."
-                .into(),
-        ),
+        404 => (Code::NotFound, not_found_hint(url, queues)),
         410 => {
             (Code::Gone, "The issue was deleted, or the repository has issues switched off. Work on another.".into())
         }
@@ -89,6 +91,20 @@ pub fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: 
     };
     let error = Error::new(code, format!("GitHub answered {status} to {method} {}: {said}", url.path())).hint(hint);
     Error { status: Some(status), uncertain: code == Code::Unavailable, ..error }
+}
+
+fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
+    let path = format!("{}/", url.path());
+    let asked =
+        queues.iter().rev().find_map(|queue| Some((queue, path.split_once(&format!("/repos/{}/", queue.repo))?.1)));
+    let Some((queue, rest)) = asked else {
+        return "Check the setting `api_url`, and that the token may see the repository.".into();
+    };
+    let number = if rest.contains(|c: char| c.is_ascii_digit()) { "the number, " } else { "" };
+    format!(
+        "Check {number}the repository's spelling and that the token may see it. `{}` sets another repository.",
+        queue.command_to_move("OWNER/NAME")
+    )
 }
 
 pub fn unreadable(url: &Url) -> Error {

@@ -89,7 +89,10 @@ impl<'a> Worker<'a> {
             if let Some(half_made) = &local {
                 self.withdraw(half_made, &thread).await?;
             }
-            return Err(refusal(&key, &skip));
+            return Err(match skip {
+                Skip::Paused => refusal(&key, &format!("paused until a person removes `{}`", queue.paused_label)),
+                other => refusal(&key, &other),
+            });
         }
         let attempts = self.attempts(queue, &thread).await?;
         if session.is_cron() && attempts >= queue.max_attempts {

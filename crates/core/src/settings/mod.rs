@@ -129,24 +129,36 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn get<T>(&self, key: &str, read: impl Fn(&Value) -> typed::Read<T>) -> Result<T> {
-        let default = keys::KEYS.iter().find(|known| known.name == key).expect("every key is in the table").default;
-        // Blank means "not set", except where blank is itself a value, such as no label.
-        let is_set = |value: &&Value| match value {
-            Value::String(typed) => default.is_empty() || !typed.trim().is_empty(),
-            other => !other.is_null(),
-        };
-        let own = self.queue.and_then(|(_, table)| table.get(key)).filter(is_set);
-        let default = Value::from(default);
-        let value = own.or_else(|| self.top.get(key).filter(is_set)).unwrap_or(&default);
-        read(value).map_err(|expected| {
-            let path = if own.is_some() { self.path(key) } else { key.to_owned() };
-            invalid(&path, &format!("must be {expected}, not {}", text::quote(value)))
-        })
+        let default = Value::from(default_of(key));
+        let value = self.own(key).or_else(|| value_in(self.top, key)).unwrap_or(&default);
+        read(value)
+            .map_err(|expected| invalid(&self.source(key), &format!("must be {expected}, not {}", text::quote(value))))
+    }
+
+    fn own(&self, key: &str) -> Option<&Value> {
+        self.queue.and_then(|(_, table)| value_in(table, key))
+    }
+
+    /// The setting that gives this queue its value for `key`.
+    fn source(&self, key: &str) -> String {
+        if self.own(key).is_some() { self.path(key) } else { key.to_owned() }
     }
 
     fn path(&self, key: &str) -> String {
         self.queue.map_or_else(|| key.to_owned(), |(name, _)| format!("queues.{name}.{key}"))
     }
+}
+
+fn default_of(key: &str) -> &'static str {
+    keys::KEYS.iter().find(|known| known.name == key).expect("every key is in the table").default
+}
+
+/// Blank means "not set", except where blank is itself a value, such as no label.
+fn value_in<'a>(table: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
+    table.get(key).filter(|value| match value {
+        Value::String(typed) => default_of(key).is_empty() || !typed.trim().is_empty(),
+        other => !other.is_null(),
+    })
 }
 
 #[cfg(test)]

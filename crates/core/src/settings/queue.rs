@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{DEFAULT_QUEUE, Reader, invalid, typed};
 use crate::error::Result;
-use crate::names::{Label, Login, Repo};
+use crate::names::{Label, Login, Repo, setting_path};
+use crate::text;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
 
@@ -14,6 +15,8 @@ const YEAR_SECONDS: u32 = 365 * 24 * 3600;
 pub struct Queue {
     pub name: String,
     pub repo: Repo,
+    /// The setting that `repo` came from.
+    pub repo_key: String,
     pub filter: Filter,
     pub in_progress_label: Label,
     pub paused_label: Label,
@@ -87,6 +90,14 @@ choices! {
 }
 
 impl Queue {
+    /// The command that points this queue at `repo`.
+    pub fn command_to_move(&self, repo: &str) -> String {
+        match self.repo_key.as_str() {
+            "repo" => format!("hermes issues setup --repo {repo}"),
+            key => format!("hermes config set {} {repo}", text::shell_word(&setting_path(key))),
+        }
+    }
+
     /// `None` while no repository is set.
     pub(super) fn read(from: &Reader<'_>) -> Result<Option<Self>> {
         let Some(repo) = from.get("repo", typed::repo)? else { return Ok(None) };
@@ -95,6 +106,7 @@ impl Queue {
         let queue = Self {
             name: from.queue.map_or(DEFAULT_QUEUE, |(name, _)| name).to_owned(),
             repo,
+            repo_key: from.source("repo"),
             filter: Filter {
                 labels: from.get("queue_label", typed::labels)?,
                 assignee: from.get("queue_assignee", AssigneeFilter::read)?,

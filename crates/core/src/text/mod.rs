@@ -25,5 +25,11 @@ pub fn duration(seconds: i64) -> String {
     }
 }
 
+/// So that a suggested command can be pasted.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 #[cfg(test)]
 mod tests;

@@ -124,6 +124,22 @@ fn doctor_gives_each_failure_its_fix() {
 }
 
 #[test]
+fn a_mistake_is_answered_with_the_setting_or_flag_that_a_person_would_type() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    profile.set("queues", json!({"site": {"repo": "acme/stie"}}));
+    let hint = profile.run_json(&["claim", "--queue", "site"])["hint"].to_string();
+    assert_has(&hint, &["Check the repository's", "settings.queues.site.repo OWNER/NAME"]);
+    assert_has(profile.run_json(&["claim", "9"])["hint"].to_string(), &["Check the number", "setup --repo"]);
+    assert_has(profile.run(&["handoff", "review", "Ready."]).1, &["--pr is missing"]);
+    assert_has(profile.run(&["claim", "--queue", "sight"]).1, &["Give --queue as one of: site, default"]);
+
+    assert_has(profile.run(&["schedule", "--all", "--workdir", ".", "--deliver", "telgram"]).1, &["to: telgram"]);
+    profile.state().cron_jobs[0]["delivery_error"] = "no delivery target".into();
+    assert_has(profile.run(&["doctor"]).1, &["last report: no delivery target", "--deliver TARGET"]);
+}
+
+#[test]
 fn schedule_wants_a_checkout_and_a_label_and_an_update_keeps_the_rest() {
     let github = Scenario::with_issues(0);
     let profile = github.profile();
