@@ -65,7 +65,7 @@ fn each_refusal_names_its_cause_and_its_fix_and_never_the_token() {
             "issues=write",
         ),
         (Effect::status(403, "Resource not accessible by integration"), "forbidden", "a user's token"),
-        (Effect::status(404, "Not Found"), "not_found", "hermes issues setup --repo"),
+        (Effect::status(404, "Not Found"), "not_found", "api_url"),
         (Effect::status(410, "Issues are disabled"), "gone", "switched off"),
         (Effect::status(422, "Validation \x1b[31mFailed"), "rejected", "Validation Failed"),
         (Effect::status(500, "Server Error"), "unavailable", "Try again"),
