@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,17 +24,18 @@ def home() -> Path:
 
 
 @functools.cache
-def _data_dir_finder() -> Callable[[str], Path]:
+def _data_dir_finder() -> Callable[[str], Path | str]:
     try:
-        finder: Callable[[str], Path] = _module("plugins.plugin_storage").plugin_data_dir
+        finder: Callable[[str], Path | str] = _module("plugins.plugin_storage").plugin_data_dir
     except ImportError:  # 0.19
-        return lambda name: _module("hermes_constants").get_hermes_home().joinpath("plugin-data", name)
+        # Not with pathlib, which is slow for something that every hook does.
+        return lambda name: f"{_module('hermes_constants').get_hermes_home()}{os.sep}plugin-data{os.sep}{name}"
     return finder
 
 
-def data_dir() -> Path:
+def data_dir() -> str:
     """Only the folder: `plugin_db()` would open the file with a second SQLite, which drops the library's locks."""
-    return _data_dir_finder()(PLUGIN)
+    return str(_data_dir_finder()(PLUGIN))
 
 
 def settings() -> Any:

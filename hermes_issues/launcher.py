@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
+from pathlib import Path
 
 from . import hermes, library
 from .package import Failure
@@ -18,7 +19,7 @@ def launch(queue: str) -> None:
         launched = library.call({"call": "launch", "queue": queue})
     except Failure as failure:
         launched = {"lasting": failure.fields}
-    told = hermes.data_dir() / "told" / hashlib.sha256(queue.encode()).hexdigest()[:16]
+    told = Path(hermes.data_dir(), "told", hashlib.sha256(queue.encode()).hexdigest()[:16])
     error = launched.get("lasting") or launched["passing"]
     if not error:
         told.unlink(missing_ok=True)

@@ -31,6 +31,7 @@ _process: dict[str, Any] = vars(sys).setdefault("_hermes_issues_library", {"lock
 _library: ctypes.CDLL | None = None
 _sources = functools.cache(package.fingerprint)
 _encode = json.JSONEncoder(ensure_ascii=False, default=str, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
 
 
 def call(request: dict[str, Any]) -> Any:
@@ -39,8 +40,8 @@ def call(request: dict[str, Any]) -> Any:
         data_dir = hermes.data_dir()
     except OSError as error:
         raise Failure("database_unwritable", str(error), "Give Hermes's user write access to that folder.") from error
-    request["data_dir"] = str(data_dir)
-    return exchange(_library or _load(data_dir), request)
+    request["data_dir"] = data_dir
+    return exchange(_library or _load(Path(data_dir)), request)
 
 
 def exchange(library: ctypes.CDLL, request: dict[str, Any]) -> Any:
@@ -48,7 +49,7 @@ def exchange(library: ctypes.CDLL, request: dict[str, Any]) -> Any:
     # The list keeps each answer's bytes alive for as long as the library may read them.
     buffer = library.hermes_issues_call(encoded, len(encoded), _callback, [None])
     try:
-        response = json.loads(ctypes.string_at(buffer.data, buffer.len).decode())
+        response = _read(buffer)
     finally:
         library.hermes_issues_free(buffer)
     for line in response["logs"]:
@@ -56,6 +57,10 @@ def exchange(library: ctypes.CDLL, request: dict[str, Any]) -> Any:
     if "failure" in response:
         raise Failure(**response["failure"])
     return response["result"]
+
+
+def _read(text: abi.Bytes | abi.Buffer) -> Any:
+    return _decode(ctypes.string_at(text.data, text.len).decode())[0]
 
 
 @functools.lru_cache(maxsize=256)
@@ -91,7 +96,7 @@ def _open(path: Path) -> ctypes.CDLL:
 
 def _answer(keep: list[Any], question: Any, answer: Any) -> None:
     try:
-        asked = json.loads(ctypes.string_at(question[0].data, question[0].len).decode())
+        asked = _read(question[0])
         reply = _encode({"value": _ANSWERS[asked.pop("ask")](**asked)})
     except Failure as failure:
         reply = _encode({"failure": failure.fields})

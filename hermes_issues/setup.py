@@ -33,7 +33,7 @@ def install(given: Path | None) -> None:
             raise Failure("invalid_argument", "a wheel brings its own library", "Leave out --library.")
         return
     sources = package.fingerprint()
-    target = package.library_path(hermes.data_dir(), sources)
+    target = package.library_path(Path(hermes.data_dir()), sources)
     if not given and target.exists() and _problem_with(target, sources) is None:
         print("The library is up to date.")
         return

@@ -45,10 +45,11 @@ class Bench:
         with self.profile() as (hermes, sandbox):
             sandbox.open("Task")
             times = probe(hermes, "hooks")
-        baseline = times.pop("baseline")
+        baseline, floor = times.pop("baseline"), times.pop("floor")
+        yield "the floor for `post_*`", f"{floor:.0f} µs against {baseline:.0f}: {baseline / floor:.0f}x", "none", True
         for name, micros in times.items():
             wanted, ratio = 15 if name.startswith("post_") else 30, baseline / micros
-            yield f"`{name}`", f"{micros:.0f} µs against {baseline:.0f}: {ratio:.0f}x", f"{wanted}x", ratio >= wanted
+            yield f"`{name}`", f"{micros:.0f} µs against {baseline:.0f}: {ratio:.1f}x", f"{wanted}x", ratio >= wanted
 
     def footprint(self) -> Iterator[Row]:
         with self.profile() as (hermes, sandbox):

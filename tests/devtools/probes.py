@@ -51,18 +51,30 @@ def baseline() -> None:
     database.close()
 
 
+def floor(database: sqlite3.Connection, load_settings: Callable[[], object]) -> None:
+    """The least that counting a model call takes: Hermes's look-ups of folder and settings, and one commit."""
+    get_hermes_home()
+    load_settings()
+    database.execute("INSERT INTO calls VALUES (?)", (next(_requests),))
+    database.commit()
+
+
 def megabytes() -> float:
     return psutil.Process().memory_info().rss / 1e6
 
 
 def hooks() -> dict[str, float]:
     """Microseconds a call: the median of each round's mean, with rounds interleaved so that noise hits all alike."""
-    setup = sqlite3.connect(get_hermes_home() / "baseline.db")
-    setup.executescript("PRAGMA journal_mode = WAL; CREATE TABLE calls (id)")
-    setup.close()
+    from hermes_cli.config import load_config_readonly
+
+    closed, kept_open = (sqlite3.connect(get_hermes_home() / name) for name in ("baseline.db", "floor.db"))
+    for database in (closed, kept_open):
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; CREATE TABLE calls (id)")
+    closed.close()
     tool("issue_claim")
     calls = {
         "baseline": baseline,
+        "floor": functools.partial(floor, kept_open, load_config_readonly),
         "post_api_request": model_call,
         "post_llm_call": lambda: hook("post_llm_call")(session_id="s", assistant_response="Done. " * 100),
         "pre_tool_call": lambda: hook("pre_tool_call")(session_id="s", tool_name="terminal", args={}),

@@ -70,7 +70,7 @@ pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
             after_turn(env, &session, &args.assistant_response.unwrap_or_default()).await.map(|()| Value::Null)
         }
         // A profile that has never counted a token has nothing to say, and gets no database for asking.
-        _ if !env.store.file().exists() => Ok(Value::Null),
+        _ if !env.store.exists() => Ok(Value::Null),
         Name::PreLlmCall => before_turn(env, &session),
         Name::PreToolCall => before_tool(env, &session),
         Name::TransformToolResult => take_notices(env, &session).map(|notices| json!(as_text(notices))),

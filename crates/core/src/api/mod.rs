@@ -70,6 +70,12 @@ enum Call {
     },
 }
 
+#[derive(Serialize)]
+struct Response {
+    result: Value,
+    logs: Vec<String>,
+}
+
 /// What outlives a call. Of all this, only an entry of `stores` belongs to a profile.
 pub struct Process<'a> {
     pub clock: &'a dyn Clock,
@@ -142,7 +148,7 @@ impl Process<'_> {
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),
             Call::Launch { queue } => json!(Box::pin(tick::launch(&env, &queue)).await),
         };
-        json!({"result": result, "logs": logs.take()}).to_string().into_bytes()
+        serde_json::to_vec(&Response { result, logs: logs.take() }).expect("a response is plain data")
     }
 }
 

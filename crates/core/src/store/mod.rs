@@ -62,6 +62,10 @@ impl Store {
         &self.file
     }
 
+    pub fn exists(&self) -> bool {
+        unpoisoned(&self.open).is_some() || self.file.exists()
+    }
+
     pub fn read<T>(&self, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         self.transact("BEGIN", now, work)
     }
