@@ -28,7 +28,7 @@ _SETUP_HINT = "Run `hermes issues setup` in a terminal."
 # Hermes imports this module anew for each profile and each reload, but a process must load only one build:
 # two copies of SQLite would drop each other's locks.
 _process: dict[str, Any] = vars(sys).setdefault("_hermes_issues_library", {"lock": threading.Lock()})
-_library: ctypes.CDLL | None = None
+_library: abi.Functions | None = None
 _sources = functools.cache(package.fingerprint)
 _encode = json.JSONEncoder(ensure_ascii=False, default=str, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
@@ -44,14 +44,14 @@ def call(request: dict[str, Any]) -> Any:
     return exchange(_library or _load(Path(data_dir)), request)
 
 
-def exchange(library: ctypes.CDLL, request: dict[str, Any]) -> Any:
+def exchange(library: abi.Functions, request: dict[str, Any]) -> Any:
     encoded = _encode(request).encode(errors="replace")
     # The list keeps each answer's bytes alive for as long as the library may read them.
-    buffer = library.hermes_issues_call(encoded, len(encoded), _callback, [None])
+    buffer = library.call(encoded, len(encoded), _callback, [None])
     try:
         response = _read(buffer)
     finally:
-        library.hermes_issues_free(buffer)
+        library.free(buffer)
     for line in response["logs"]:
         warn(line)
     if "failure" in response:
@@ -69,7 +69,7 @@ def warn(line: str) -> None:
     logging.getLogger(__name__).warning("%s: %s", package.PLUGIN, line.replace("\n", " "))
 
 
-def _load(data_dir: Path) -> ctypes.CDLL:
+def _load(data_dir: Path) -> abi.Functions:
     global _library
     with _process["lock"]:
         if "library" not in _process:
@@ -77,9 +77,8 @@ def _load(data_dir: Path) -> ctypes.CDLL:
         if _process["sources"] != _sources():
             hint = "Run `hermes issues setup`, then restart Hermes (`hermes gateway restart` for the gateway)."
             raise Failure("restart_needed", "the plugin was updated while Hermes was running", hint)
-        library: ctypes.CDLL = _process["library"]
-        _library = library
-        return library
+        _library = abi.Functions(_process["library"])
+        return _library
 
 
 def _open(path: Path) -> ctypes.CDLL:

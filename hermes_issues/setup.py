@@ -84,7 +84,7 @@ def _problem_with(file: Path, sources: str) -> str | None:
 
 
 def probe(file: str, sources: str) -> None:
-    built = library.exchange(abi.load(file), {"call": "version", "data_dir": ""})
+    built = library.exchange(abi.Functions(abi.load(file)), {"call": "version", "data_dir": ""})
     if built["version"] != package.REGISTRATION["version"] or built["sources"] not in (None, sources):
         print("was built from another version of the plugin")
         sys.exit(1)

@@ -44,7 +44,7 @@ def test_two_profiles_on_many_threads_never_see_each_others_settings_token_or_da
             claimed = tool("issue_claim", session)
             for call in range(20):
                 spent = {{"api_request_id": f"{{session}}:{{call}}", "usage": {{"prompt_tokens": 1 + number % 2}}}}
-                plugins.invoke_hook("post_api_request", session_id=session, **spent)
+                plugins.invoke_hook("post_api_request", session_id=session, turn_id=session, **spent)
             closed = tool("issue_handoff", session, action="close", summary="x")
             return [claimed["repo"], claimed["assignee"], claimed["in_progress_label"], closed["tokens"]["in"]]
 
@@ -58,20 +58,24 @@ def test_two_profiles_on_many_threads_never_see_each_others_settings_token_or_da
         assert [issue["repo"] for issue in json.loads(hermes.issues("usage", "--json").stdout)["issues"]] == [repo] * 8
 
 
-def test_registering_loads_no_library_and_a_process_never_loads_a_second_build(hermes):
+def test_registering_loads_no_library_a_reload_shares_it_and_a_second_build_is_refused(hermes):
     results = run(
         hermes,
         f"""
         import sys
-        results = ["library" in sys._hermes_issues_library, tool("issue_claim")["code"]]
+
+        def claim_after_reload():
+            for name in [name for name in sys.modules if "hermes_issue_orchestrator" in name]:
+                del sys.modules[name]
+            plugins.discover_plugins(force=True)
+            return tool("issue_claim")
+
+        results = ["library" in sys._hermes_issues_library, tool("issue_claim")["code"], claim_after_reload()["code"]]
         open({str(hermes.plugin_dir / "Cargo.toml")!a}, "a").write("# A new version.")
-        for name in [name for name in sys.modules if "hermes_issue_orchestrator" in name]:
-            del sys.modules[name]
-        plugins.discover_plugins(force=True)
-        print(json.dumps([*results, tool("issue_claim")["code"]]))
+        print(json.dumps([*results, claim_after_reload()["code"]]))
         """,
     )
-    assert results == [False, "queue_empty", "restart_needed"]
+    assert results == [False, "queue_empty", "queue_empty", "restart_needed"]
 
 
 def test_odd_and_huge_input_gets_an_answer_and_no_hook_raises(hermes):
