@@ -36,6 +36,9 @@ def test_two_profiles_on_many_threads_never_see_each_others_settings_token_or_da
 
         secret_scope.set_multiplex_active(True)
         homes = [Path({str(first.home)!a}), Path({str(second.home)!a})]
+        # After 0.19, each profile imports the plugin for itself.
+        set_hermes_home_override(homes[1])
+        plugins.discover_plugins()
 
         def work(number):
             home, session = homes[number % 2], f"s{{number // 2}}"

@@ -1,5 +1,6 @@
 # A draft entry for Hermes's plugin catalog, where the plugin's own name is taken.
 # Before submitting it, fill in `repo`, `sha`, `maintainer` and `docs_url`.
+# Hermes's validator passes it with one warning: `schedule` imports `cron.jobs`, which is not a public plugin API.
 name: hermes-issue-orchestrator-rs
 repo: https://github.com/OWNER/hermes-issue-orchestrator
 sha: "0000000000000000000000000000000000000000"
