@@ -24,7 +24,7 @@ impl HttpTransport {
             // Fails only if it is installed already.
             #[expect(
                 deprecated,
-                reason = "ring has no post-quantum key exchange, but users compile it far sooner than aws-lc"
+                reason = "ring has no post-quantum key exchange, but users compile it sooner than aws-lc"
             )]
             let _ = rustls::crypto::ring::default_provider().install_default();
             reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).pool_idle_timeout(IDLE_CONNECTION)
