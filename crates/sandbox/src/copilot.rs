@@ -7,13 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::pulls::Link;
-use crate::world::{BOT, COPILOT, World};
+use crate::world::{BOT, COPILOT, REVIEWER, World};
 
 const OPENS_AFTER: i64 = 6;
 const WORKS_FOR: i64 = 300;
 const CI_TAKES: i64 = 120;
 const FAILED_START: &str =
     "The agent was unable to start working on this issue. This may be caused by a repository ruleset violation.";
+const NO_CREDITS: &str = "The agent was unable to start working on this issue: you need sufficient GitHub AI Credits.";
 
 /// What comes of one assignment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -27,6 +28,12 @@ pub enum Attempt {
     /// Not even that.
     Silent,
     FailsToStart,
+    /// Opens an empty draft first.
+    FailsToStartWithDraft,
+    /// Fails to start, and names the account as the cause.
+    HasNoCredits,
+    /// Pushes in mid-session, which makes rules request reviews in its name. It finishes half an hour later.
+    SetsOffReviewRules,
     Fails,
     FinishesEmpty,
     /// After two hours.
@@ -47,11 +54,14 @@ pub enum Fix {
     PushesNothing,
     Stalls,
     Silent,
+    HasNoCredits,
 }
 
 pub(crate) enum Act {
     Open { issue: u32, attempt: Attempt },
-    Say { issue: u32 },
+    Say { on: u32, text: &'static str },
+    RequestReviews { pr: u32 },
+    Finish { pr: u32 },
     Report { pr: u32, event: &'static str },
     Push { pr: u32, passes: bool },
     Conclude { sha: String, run: u64, passes: bool },
@@ -108,7 +118,8 @@ impl World {
         self.copilot.assignments.push((issue, options));
         match self.copilot.attempts.get_mut(&issue).and_then(VecDeque::pop_front).unwrap_or_default() {
             Attempt::Silent => {}
-            Attempt::FailsToStart => self.plan(OPENS_AFTER, Act::Say { issue }),
+            Attempt::FailsToStart => self.plan(OPENS_AFTER, Act::Say { on: issue, text: FAILED_START }),
+            Attempt::HasNoCredits => self.plan(OPENS_AFTER, Act::Say { on: issue, text: NO_CREDITS }),
             attempt => self.plan(OPENS_AFTER, Act::Open { issue, attempt }),
         }
     }
@@ -116,6 +127,9 @@ impl World {
     pub(crate) fn copilot_is_mentioned(&mut self, pr: u32) {
         let issue = self.pull(pr).written_for;
         let fix = self.copilot.fixes.get_mut(&issue).and_then(VecDeque::pop_front).unwrap_or_default();
+        if fix == Fix::HasNoCredits {
+            return self.plan(OPENS_AFTER, Act::Say { on: pr, text: NO_CREDITS });
+        }
         if fix != Fix::Silent {
             self.plan(OPENS_AFTER, Act::Report { pr, event: "copilot_work_started" });
         }
@@ -123,7 +137,7 @@ impl World {
             self.plan(WORKS_FOR - 10, Act::Push { pr, passes: fix == Fix::Mends });
         }
         if !matches!(fix, Fix::Silent | Fix::Stalls) {
-            self.plan(WORKS_FOR, Act::Report { pr, event: "copilot_work_finished" });
+            self.plan(WORKS_FOR, Act::Finish { pr });
         }
     }
 
@@ -134,7 +148,18 @@ impl World {
 
     pub(crate) fn perform(&mut self, act: Act) {
         match act {
-            Act::Say { issue } => drop(self.comment(issue, COPILOT, FAILED_START)),
+            Act::Say { on, text } => drop(self.comment(on, COPILOT, text)),
+            Act::RequestReviews { pr } => {
+                self.request_review(pr, COPILOT, REVIEWER);
+                self.request_review(pr, COPILOT, BOT);
+            }
+            Act::Finish { pr } => {
+                if let Some(title) = self.issue(pr).title.clone().strip_prefix("[WIP] ") {
+                    self.retitle(pr, COPILOT, title);
+                }
+                self.copilot_reports(pr, "copilot_work_finished");
+                self.request_review(pr, COPILOT, BOT);
+            }
             Act::Open { issue, attempt } => self.begin(issue, attempt),
             Act::Report { pr, event } => self.copilot_reports(pr, event),
             Act::Push { pr, passes } if self.issue(pr).is_open() => {
@@ -160,15 +185,26 @@ impl World {
             _ => Link::Fixes,
         };
         let pr = self.open_pull(COPILOT, issue, link);
+        if attempt == Attempt::FailsToStartWithDraft {
+            return self.plan(OPENS_AFTER, Act::Say { on: issue, text: FAILED_START });
+        }
         self.copilot_reports(pr, "copilot_work_started");
-        let takes = if attempt == Attempt::FinishesLate { 7200 } else { WORKS_FOR };
+        let takes = match attempt {
+            Attempt::FinishesLate => 7200,
+            Attempt::SetsOffReviewRules => 1800,
+            _ => WORKS_FOR,
+        };
+        if attempt == Attempt::SetsOffReviewRules {
+            self.plan(30, Act::Push { pr, passes: true });
+            self.plan(31, Act::RequestReviews { pr });
+        }
         if !matches!(attempt, Attempt::Stalls | Attempt::FinishesEmpty) {
             self.plan(takes - 10, Act::Push { pr, passes: attempt != Attempt::BreaksCi });
         }
         match attempt {
             Attempt::Stalls => {}
             Attempt::Fails => self.plan(takes, Act::Report { pr, event: "copilot_work_finished_failure" }),
-            _ => self.plan(takes, Act::Report { pr, event: "copilot_work_finished" }),
+            _ => self.plan(takes, Act::Finish { pr }),
         }
         if attempt == Attempt::PushesLate {
             self.plan(2 * takes, Act::Push { pr, passes: true });

@@ -7,6 +7,8 @@ use serde_json::json;
 use crate::world::{COPILOT, World};
 
 pub const MAIN: &str = "main";
+/// The app behind every workflow's checks.
+pub const ACTIONS: &str = "github-actions";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Commit {
@@ -73,6 +75,9 @@ pub struct Run {
     /// Also the id of its check suite.
     pub id: u64,
     pub workflow: u64,
+    /// What started it, such as `pull_request` or `push`.
+    pub event: String,
+    pub path: String,
     /// `None` while it runs.
     pub conclusion: Option<String>,
 }
@@ -130,12 +135,8 @@ impl World {
         });
         self.commit(number, author, false);
         if link != Link::None {
-            self.event(
-                issue,
-                author,
-                if link == Link::Connected { "connected" } else { "cross-referenced" },
-                json!({}),
-            );
+            let kind = if link == Link::Connected { "connected" } else { "cross-referenced" };
+            self.event(issue, author, kind, json!({}));
         }
         number
     }
@@ -160,7 +161,7 @@ impl World {
             by_github: merges_base,
             at,
         });
-        self.event(pr, author, "committed", json!({"sha": sha}));
+        self.event(pr, author, "committed", json!({"sha": sha, "message": "Change a part"}));
         sha
     }
 
@@ -172,19 +173,33 @@ impl World {
 
     /// A run of a workflow with one job, on the head commit. A held run has no job.
     pub fn run_workflow(&mut self, pr: u32, workflow: u64, job: &str, conclusion: Option<&str>) -> u64 {
-        let (id, conclusion) = (self.next_id(), conclusion.map(str::to_owned));
-        let ci = self.ci(pr);
-        if conclusion.as_deref() != Some("action_required") {
-            ci.checks.push(Check {
-                id,
-                suite: id,
-                app: "github-actions".into(),
-                name: job.into(),
-                conclusion: conclusion.clone(),
-            });
+        let jobs = if conclusion == Some("action_required") { Vec::new() } else { vec![(job, conclusion)] };
+        self.run_jobs(pr, workflow, &jobs, conclusion)
+    }
+
+    /// A run of a workflow on the head commit, with each job's name and conclusion. Workflow 0 is Copilot's own.
+    pub fn run_jobs(&mut self, pr: u32, workflow: u64, jobs: &[(&str, Option<&str>)], conclusion: Option<&str>) -> u64 {
+        let id = self.next_id();
+        let path =
+            if workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" };
+        let (event, conclusion) = ("pull_request".into(), conclusion.map(str::to_owned));
+        self.ci(pr).runs.push(Run { id, workflow, event, path: path.into(), conclusion });
+        for (name, conclusion) in jobs {
+            self.report_check(pr, id, ACTIONS, name, *conclusion);
         }
-        ci.runs.push(Run { id, workflow, conclusion });
         id
+    }
+
+    /// A check run on the head commit. A job that is run again is a new check in the same suite.
+    pub fn report_check(&mut self, pr: u32, suite: u64, app: &str, name: &str, conclusion: Option<&str>) {
+        let id = self.next_id();
+        let check = Check { id, suite, app: app.into(), name: name.into(), conclusion: conclusion.map(str::to_owned) };
+        self.ci(pr).checks.push(check);
+    }
+
+    /// Rules and CODEOWNERS do this too, in the name of whoever set them off.
+    pub fn request_review(&mut self, pr: u32, actor: &str, reviewer: &str) {
+        self.event(pr, actor, "review_requested", json!({"reviewer": reviewer}));
     }
 
     pub fn review(&mut self, pr: u32, author: &str, approves: bool) {
@@ -231,6 +246,13 @@ impl World {
             ci.checks.iter().rfind(|check| check.name == *name).is_some_and(good)
                 || ci.statuses.contains(&(name.clone(), "success".into()))
         };
+        // To GitHub, a job that was skipped takes the place of its earlier failure.
+        let counts_against = |check: &Check| {
+            let is_skipped_later = ci.checks.iter().any(|later| {
+                later.id > check.id && later.name == check.name && later.conclusion.as_deref() == Some("skipped")
+            });
+            !good(check) && !is_skipped_later
+        };
         let repo = self.repo();
         let open_threads = repo.requires_resolved_threads && pull.threads.iter().any(|thread| !thread.resolved);
         match () {
@@ -238,7 +260,9 @@ impl World {
             () if pull.conflicts => "DIRTY",
             () if pull.behind => "BEHIND",
             () if unapproved || open_threads || !repo.required_checks.iter().all(passed) => "BLOCKED",
-            () if !ci.checks.iter().all(good) || ci.statuses.iter().any(|(_, state)| state != "success") => "UNSTABLE",
+            () if ci.checks.iter().any(counts_against) || ci.statuses.iter().any(|(_, state)| state != "success") => {
+                "UNSTABLE"
+            }
             () => "CLEAN",
         }
     }

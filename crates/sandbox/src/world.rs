@@ -16,6 +16,8 @@ pub const REPO: &str = "acme/widgets";
 pub const BOT: &str = "hermes-bot";
 pub const OWNER: &str = "maintainer";
 pub const COPILOT: &str = "Copilot";
+/// Copilot's code reviewer: another account, which REST calls `Copilot` too.
+pub const REVIEWER: &str = "copilot-pull-request-reviewer[bot]";
 
 pub fn token_of(login: &str) -> String {
     format!("sandbox-{login}")
@@ -112,6 +114,8 @@ pub struct Repo {
     pub name: String,
     pub former_name: Option<String>,
     pub private: bool,
+    /// Private, and yet the whole enterprise can read it.
+    pub internal: bool,
     pub writers: Vec<String>,
     pub labels: Vec<String>,
     pub issues: BTreeMap<u32, Issue>,
@@ -132,7 +136,7 @@ pub struct World {
     pub current: usize,
     /// How long a new comment takes to show in lists.
     pub comment_lag: SignedDuration,
-    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `statuses` or `copilot`.
+    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `statuses`, `collaborators` or `copilot`.
     pub denied: Vec<String>,
     pub faults: Vec<Fault>,
     pub log: Vec<Logged>,

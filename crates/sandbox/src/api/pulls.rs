@@ -3,7 +3,17 @@
 use serde_json::{Value, json};
 
 use super::{Answer, Call, Response};
+use crate::pulls::{ACTIONS, Check};
 use crate::world::World;
+
+/// Unless it is asked for all, GitHub lists only the newest check of a name in each suite.
+fn filtered(call: &Call<'_>, checks: &[Check]) -> Vec<Check> {
+    let wants_all = call.request.parameter("filter").as_deref() == Some("all");
+    let is_replaced = |check: &Check| {
+        checks.iter().any(|later| later.id > check.id && later.suite == check.suite && later.name == check.name)
+    };
+    checks.iter().filter(|check| wants_all || !is_replaced(check)).cloned().collect()
+}
 
 impl World {
     pub(super) fn pulls_api(&mut self, call: &Call<'_>) -> Answer {
@@ -12,7 +22,7 @@ impl World {
         match (call.request.method.as_str(), call.route) {
             ("GET", ["commits", sha, "check-runs"]) => {
                 self.need("checks")?;
-                let checks = ci(sha).checks;
+                let checks = filtered(call, &ci(sha).checks);
                 self.page(
                     call,
                     checks.iter().map(|check| self.check_json(sha, check)),
@@ -33,6 +43,15 @@ impl World {
                     runs.iter().rev().map(|run| self.run_json(&sha, run)),
                     |page| json!({"total_count": runs.len(), "workflow_runs": page}),
                 )
+            }
+            ("GET", ["actions", "runs", id, "jobs"]) => {
+                self.need("actions")?;
+                let found = repo.ci.iter().find(|(_, ci)| ci.runs.iter().any(|run| run.id.to_string() == *id));
+                let (sha, ci) = found.ok_or_else(Response::not_found)?;
+                let mut jobs = filtered(call, &ci.checks);
+                jobs.retain(|job| job.app == ACTIONS && job.suite.to_string() == *id);
+                let shown = jobs.iter().map(|job| self.job_json(sha, job));
+                self.page(call, shown, |page| json!({"total_count": jobs.len(), "jobs": page}))
             }
             ("GET", ["rules", "branches", ..]) => {
                 let required: Vec<_> = repo.required_checks.iter().map(|name| json!({"context": name})).collect();

@@ -3,7 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::pulls::{Check, MAIN, Run};
-use crate::world::{COPILOT, Comment, Event, Issue, World};
+use crate::world::{COPILOT, Comment, Event, Issue, REVIEWER, World};
+
+/// As in GitHub's recorded answers.
+const COPILOT_ID: u64 = 198_982_749;
+const REVIEWER_ID: u64 = 175_728_472;
 
 const WEB: &str = "https://github.example";
 const USER_URLS: &str = "avatar_url events_url followers_url following_url gists_url html_url organizations_url \
@@ -35,12 +39,21 @@ impl World {
     }
 
     pub(super) fn user_json(&self, login: &str) -> Value {
-        let user = json!({"login": login, "type": if is_bot(login) { "Bot" } else { "User" }});
-        if login.is_empty() {
-            Value::Null
-        } else {
-            self.padded(user, &[(USER_URLS, &url), ("node_id gravatar_id", &text), ("id", &one), ("site_admin", &no)])
-        }
+        let (name, id) = match login {
+            "" => return Value::Null,
+            COPILOT => (COPILOT, COPILOT_ID),
+            REVIEWER => (COPILOT, REVIEWER_ID),
+            _ => (login, 1),
+        };
+        let user = json!({"login": name, "id": id, "type": if is_bot(login) { "Bot" } else { "User" }});
+        self.padded(user, &[(USER_URLS, &url), ("node_id gravatar_id", &text), ("site_admin", &no)])
+    }
+
+    pub(super) fn writer_json(&self, login: &str) -> Value {
+        let mut writer = self.user_json(login);
+        writer["permissions"] = json!({"pull": true, "push": true, "admin": false});
+        writer["role_name"] = "write".into();
+        writer
     }
 
     pub(super) fn profile_json(&self, login: &str) -> Value {
@@ -65,9 +78,14 @@ impl World {
     pub(super) fn repository_json(&self) -> Value {
         let repo = &self.repos[self.current];
         let (owner, name) = repo.name.split_once('/').unwrap_or_default();
+        let visibility = match (repo.internal, repo.private) {
+            (true, _) => "internal",
+            (false, true) => "private",
+            (false, false) => "public",
+        };
         let known = json!({
             "id": repo.id, "name": name, "full_name": repo.name, "owner": self.user_json(owner),
-            "private": repo.private, "has_issues": true, "default_branch": MAIN,
+            "private": visibility != "public", "visibility": visibility, "has_issues": true, "default_branch": MAIN,
         });
         let flags = "fork has_projects has_wiki has_pages has_discussions archived disabled";
         let nulls = "description homepage language mirror_url license";
@@ -89,19 +107,18 @@ impl World {
     }
 
     pub(super) fn labels_json(&self, issue: &Issue) -> Value {
-        let label = |name| {
-            self.padded(
-                json!({"name": name}),
-                &[
-                    ("id", &one),
-                    ("node_id color", &text),
-                    ("url", &url),
-                    ("description archived_at archived_by", &null),
-                    ("default", &no),
-                ],
-            )
-        };
-        issue.labels.iter().map(label).collect()
+        issue.labels.iter().map(|name| self.label_json(name)).collect()
+    }
+
+    pub(super) fn label_json(&self, name: &str) -> Value {
+        let groups: Padding<'_> = &[
+            ("id", &one),
+            ("node_id color", &text),
+            ("url", &url),
+            ("description archived_at archived_by", &null),
+            ("default", &no),
+        ];
+        self.padded(json!({"name": name}), groups)
     }
 
     pub(super) fn issue_json(&self, issue: &Issue) -> Value {
@@ -128,8 +145,10 @@ impl World {
             known["sub_issues_summary"] =
                 json!({"total": total, "completed": completed, "percent_completed": 100 * completed / total});
         }
-        if issue.pull.is_some() {
-            known["pull_request"] = self.padded(json!({}), &[("url html_url diff_url patch_url", &url)]);
+        if let Some(pull) = &issue.pull {
+            let merged_at = pull.merged.as_ref().and(issue.closed_at);
+            known["pull_request"] =
+                self.padded(json!({"merged_at": merged_at}), &[("url html_url diff_url patch_url", &url)]);
         }
         self.padded(
             known,
@@ -179,13 +198,13 @@ impl World {
             let tree = || json!({"sha": detail["sha"], "url": WEB});
             let groups: Padding<'_> = &[
                 ("url html_url", &url),
-                ("node_id message", &text),
+                ("node_id", &text),
                 ("author committer", &person),
                 ("tree", &tree),
                 ("parents", &none),
                 ("verification", &unsigned),
             ];
-            return self.padded(json!({"event": kind, "sha": detail["sha"]}), groups);
+            return self.padded(json!({"event": kind, "sha": detail["sha"], "message": detail["message"]}), groups);
         }
         let mut entry = json!({"event": kind, "actor": self.user_json(&event.actor), "created_at": event.at});
         if kind == "cross-referenced" {
@@ -199,7 +218,12 @@ impl World {
                 entry["assignee"] = self.user_json(detail["assignee"].as_str().unwrap_or_default())
             }
             "renamed" => entry["rename"] = detail["rename"].clone(),
-            "review_requested" => entry["review_requester"] = entry["actor"].clone(),
+            "review_requested" => {
+                entry["review_requester"] = entry["actor"].clone();
+                if let Some(reviewer) = detail["reviewer"].as_str() {
+                    entry["requested_reviewer"] = self.user_json(reviewer);
+                }
+            }
             _ => {}
         }
         self.padded(
@@ -240,12 +264,27 @@ impl World {
         )
     }
 
+    pub(super) fn job_json(&self, sha: &str, check: &Check) -> Value {
+        let known = json!({
+            "id": check.id, "run_id": check.suite, "name": check.name, "head_sha": sha,
+            "status": status(&check.conclusion), "conclusion": check.conclusion,
+        });
+        let nulls = "completed_at runner_id runner_name runner_group_id runner_group_name workflow_name head_branch";
+        let groups: Padding<'_> = &[
+            ("url html_url run_url check_run_url", &url),
+            ("node_id", &text),
+            ("created_at started_at", &time),
+            (nulls, &null),
+            ("labels", &none),
+        ];
+        self.padded(known, groups)
+    }
+
     pub(super) fn run_json(&self, sha: &str, run: &Run) -> Value {
         let known = json!({
             "id": run.id, "name": format!("workflow {}", run.workflow), "workflow_id": run.workflow,
-            "check_suite_id": run.id, "event": "pull_request", "head_sha": sha, "status": status(&run.conclusion),
-            "conclusion": run.conclusion,
-            "path": if run.workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" },
+            "check_suite_id": run.id, "event": run.event, "head_sha": sha, "status": status(&run.conclusion),
+            "conclusion": run.conclusion, "path": run.path,
         });
         let urls = "url html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url";
         self.padded(
@@ -290,14 +329,14 @@ impl World {
     }
 
     pub(super) fn file_json(&self, name: &str, patch: Option<&str>) -> Value {
-        let mut known = json!({"filename": name, "status": "modified"});
+        // GitHub counts the lines of a text file that is too large to show, and none of a binary one.
+        let unshown_lines = if name.ends_with(".png") { 0 } else { 50_000 };
+        let changes = patch.map_or(unshown_lines, |patch| patch.lines().count());
+        let mut known = json!({"filename": name, "status": "modified", "changes": changes});
         if let Some(patch) = patch {
             known["patch"] = patch.into();
         }
-        self.padded(
-            known,
-            &[("sha", &text), ("additions deletions changes", &one), ("blob_url raw_url contents_url", &url)],
-        )
+        self.padded(known, &[("sha", &text), ("additions deletions", &one), ("blob_url raw_url contents_url", &url)])
     }
 
     pub(super) fn copilot_settings_json(&self) -> Value {
