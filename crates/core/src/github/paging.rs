@@ -15,6 +15,8 @@ const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
 /// Later pages of issues can be reached only by GitHub's own links.
 const LAST_NUMBERED_PAGE: usize = 99;
+/// Part of each cache key. Raise it when a wire type gains a field, or an old copy would be read without that field.
+const CACHE_SHAPE: &str = "2";
 const KEEP_UNUSED: SignedDuration = SignedDuration::from_hours(24);
 
 /// Only the fields that we read are kept, not GitHub's whole answer.
@@ -99,7 +101,8 @@ impl GitHub<'_> {
         T: Serialize + DeserializeOwned,
     {
         // Two types may read one URL, and another version may keep other fields.
-        let key = crate::names::digest(&[env!("CARGO_PKG_VERSION"), std::any::type_name::<T>(), url.as_str()]);
+        let key =
+            crate::names::digest(&[env!("CARGO_PKG_VERSION"), CACHE_SHAPE, std::any::type_name::<T>(), url.as_str()]);
         let known: Option<Answer<T>> = self.env.read(|tx| tx.cached(&key))?;
         let etag = known.as_ref().and_then(|known| known.etag.as_deref());
         let call = Call { method: Method::GET, url, body: None, etag, repeat: Repeat::Harmless };

@@ -5,18 +5,27 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::names::{CommentId, IssueNumber, Label, Login};
 
+/// The ids on github.com of Copilot's coding agent and of its code reviewer.
+const CODING_AGENT_ID: u64 = 198_982_749;
+const CODE_REVIEWER_ID: u64 = 175_728_472;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct User {
     pub login: Login,
+    pub id: Option<u64>,
     #[serde(default, rename = "type")]
     pub kind: Option<String>,
 }
 
 impl User {
-    /// A person can be called `copilot-x`, but cannot be a bot.
+    /// The coding agent. Its `type` is `Bot` in some answers and `User` in others, and the reviewer shares its login.
     pub fn is_copilot(&self) -> bool {
-        self.kind.as_deref() == Some("Bot")
-            && ["Copilot", "copilot-swe-agent[bot]"].map(Login::new).contains(&self.login)
+        match self.id {
+            Some(CODING_AGENT_ID) => true,
+            Some(CODE_REVIEWER_ID) => false,
+            // Other hosts may have other ids.
+            _ => ["Copilot", "copilot-swe-agent[bot]"].map(Login::new).contains(&self.login),
+        }
     }
 }
 

@@ -20,6 +20,15 @@ impl World {
                 let permission = if self.can_write(login) { "write" } else { "read" };
                 Ok(Response::json(200, json!({"permission": permission, "role_name": permission, "user": null})))
             }
+            ("GET", ["collaborators"]) => {
+                self.need("collaborators")?;
+                let writers = self.repos[self.current].writers.iter();
+                self.page(call, writers.map(|login| self.writer_json(login)), Value::from)
+            }
+            ("GET", ["labels"]) => {
+                let labels = self.repos[self.current].labels.iter();
+                self.page(call, labels.map(|name| self.label_json(name)), Value::from)
+            }
             ("POST", ["labels"]) if call.request.body["name"] == "" => {
                 Err(Response::invalid("name", "missing_field", "name is missing"))
             }
@@ -114,7 +123,12 @@ impl World {
                 for login in names("assignees") {
                     self.add_assignee(number, user, login, &body["agent_assignment"])?;
                 }
-                return Ok(Response::json(201, self.issue_json(&self.repos[self.current].issues[&number])));
+                let mut answer = self.issue_json(&self.repos[self.current].issues[&number]);
+                // In this answer alone, Copilot is no `Bot`.
+                for assignee in answer["assignees"].as_array_mut().into_iter().flatten() {
+                    assignee["type"] = "User".into();
+                }
+                return Ok(Response::json(201, answer));
             }
             ("DELETE", ["assignees"]) => {
                 names("assignees").into_iter().for_each(|login| {
