@@ -207,6 +207,16 @@ pub struct CheckRun {
     pub app: Option<App>,
 }
 
+impl CheckRun {
+    pub fn app_name(&self) -> &str {
+        self.app.as_ref().and_then(|app| app.slug.as_deref()).unwrap_or_default()
+    }
+
+    pub fn suite_id(&self) -> Option<u64> {
+        self.check_suite.as_ref().map(|suite| suite.id)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkflowRun {
     pub id: u64,

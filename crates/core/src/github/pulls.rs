@@ -10,8 +10,8 @@ use super::client::{GitHub, Repeat, encoded};
 use super::graphql::variables;
 use super::issues::label_query;
 use super::paging::{Cursor, Page};
-use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, WorkflowRun};
-use super::wire::Issue;
+use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, Suite, WorkflowRun};
+use super::wire::{App, Issue};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::names::{CommitSha, IssueKey, Label, Login, Repo};
 use crate::settings::MergeMethod;
@@ -47,6 +47,7 @@ macro_rules! envelopes {
 
 envelopes! {
     CheckRuns { check_runs: CheckRun }
+    Jobs { jobs: CheckRun }
     WorkflowRuns { workflow_runs: WorkflowRun }
     Statuses { statuses: CommitStatus }
 }
@@ -107,9 +108,21 @@ impl GitHub<'_> {
         self.graphql(include_str!("graphql/gate.graphql"), variables(pull), "/repository/pullRequest").await
     }
 
-    /// `revision` is a commit or a branch.
+    /// `revision` is a commit or a branch. Without `filter=all`, a skipped check would hide the failure before it.
     pub async fn check_runs(&self, repo: &Repo, revision: &str) -> Result<Vec<CheckRun>> {
-        self.all_pages::<CheckRuns>(self.repo_url(repo, &format!("/commits/{}/check-runs", encoded(revision)))).await
+        let path = format!("/commits/{}/check-runs?filter=all", encoded(revision));
+        self.all_pages::<CheckRuns>(self.repo_url(repo, &path)).await
+    }
+
+    /// A run's jobs as the check runs that they are, for a token that may not read check runs.
+    pub async fn jobs(&self, repo: &Repo, run: &WorkflowRun) -> Result<Vec<CheckRun>> {
+        let path = format!("/actions/runs/{}/jobs?filter=all", run.id);
+        let mut jobs = self.all_pages::<Jobs>(self.repo_url(repo, &path)).await?;
+        for job in &mut jobs {
+            job.check_suite = run.check_suite_id.map(|id| Suite { id });
+            job.app = Some(App { slug: Some("github-actions".into()) });
+        }
+        Ok(jobs)
     }
 
     pub async fn statuses(&self, repo: &Repo, revision: &str) -> Result<Vec<CommitStatus>> {

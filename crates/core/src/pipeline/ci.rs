@@ -1,4 +1,7 @@
 //! Whether a commit's CI has passed.
+//!
+//! A check that was skipped or cancelled has tested nothing. It is no success and no failure, and it leaves the
+//! check's earlier result standing.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +9,14 @@ use serde::Serialize;
 
 use crate::github::{CheckRun, CommitStatus, WorkflowRun};
 
-/// Copilot's own sessions and reviews run as workflows, and test nothing.
-fn is_copilots_own(run: &WorkflowRun) -> bool {
-    run.path.starts_with("dynamic/") && run.path.contains("copilot")
-}
+const ACTIONS_APP: &str = "github-actions";
 
 /// All that reports on one commit. `None` is a list that the token may not read.
 #[derive(Clone, Debug)]
 pub struct Reports {
     pub checks: Option<Vec<CheckRun>>,
+    /// The workflows' jobs, read in place of `checks` where the token may not read those.
+    pub jobs: Vec<CheckRun>,
     pub runs: Option<Vec<WorkflowRun>>,
     pub statuses: Option<Vec<CommitStatus>>,
     pub required: Vec<String>,
@@ -24,9 +26,21 @@ pub struct Reports {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
+    /// Or neutral.
+    Skipped,
+    Cancelled,
     Unfinished,
     Failed,
+    /// A workflow that GitHub holds back.
     AwaitingApproval,
+    /// Another app's check that asks for something, such as a sign-off.
+    WantsAction,
+}
+
+#[derive(Clone, Debug)]
+pub struct CheckResult {
+    pub name: String,
+    pub outcome: Outcome,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,83 +49,201 @@ pub enum Ci {
     /// Judged by workflow runs, which miss other apps' checks: GitHub must call the pull request clean as well.
     PassingAsFarAsSeen,
     Absent,
+    AllSkipped,
+    Cancelled,
     Unfinished,
     Failing(Vec<String>),
     AwaitingApproval,
+    WantsAction(Vec<String>),
     Unreadable,
+}
+
+impl Reports {
+    pub fn verdict(&self) -> Ci {
+        if self.runs.is_none() || self.statuses.is_none() {
+            return Ci::Unreadable;
+        }
+        let results = self.results();
+        let has = |outcome| results.iter().any(|result| result.outcome == outcome);
+        let sees_every_app = self.checks.is_some();
+        let lacks_required = self.required.iter().any(|name| results.iter().all(|result| result.name != *name));
+        if has(Outcome::AwaitingApproval) {
+            Ci::AwaitingApproval
+        } else if has(Outcome::WantsAction) {
+            Ci::WantsAction(names_with(Outcome::WantsAction, &results))
+        } else if has(Outcome::Failed) {
+            Ci::Failing(names_with(Outcome::Failed, &results))
+        } else if has(Outcome::Unfinished) {
+            Ci::Unfinished
+        } else if has(Outcome::Cancelled) {
+            Ci::Cancelled
+        } else if lacks_required && sees_every_app {
+            Ci::Unfinished
+        } else if has(Outcome::Passed) {
+            if sees_every_app { Ci::Passing } else { Ci::PassingAsFarAsSeen }
+        } else if has(Outcome::Skipped) {
+            Ci::AllSkipped
+        } else if sees_every_app {
+            Ci::Absent
+        } else {
+            Ci::Unreadable
+        }
+    }
+
+    /// The result that stands for each workflow's jobs, each other app's checks, and each status.
+    pub fn results(&self) -> Vec<CheckResult> {
+        let mut workflows: BTreeMap<_, Vec<&WorkflowRun>> = BTreeMap::new();
+        for run in self.runs.iter().flatten().filter(|run| !is_copilots_own(run)) {
+            workflows.entry((run.workflow_id, &run.event)).or_default().push(run);
+        }
+        let mut results = Vec::new();
+        for runs in workflows.values_mut() {
+            runs.sort_by_key(|run| run.id);
+            results.extend(self.workflow_results(runs));
+        }
+        results.extend(self.other_apps_results());
+        results.extend(self.statuses.iter().flatten().map(status_result));
+        results
+    }
+
+    /// `runs` are those of one workflow for one kind of event, oldest first.
+    fn workflow_results(&self, runs: &[&WorkflowRun]) -> Vec<CheckResult> {
+        let mut results = standing_by_name(runs.iter().flat_map(|run| self.jobs_of(run)).collect());
+        let is_running = runs.iter().any(|run| run_outcome(run) == Outcome::Unfinished && run.conclusion.is_none());
+        let whole = if is_running { Outcome::Unfinished } else { standing(runs.iter().map(|run| run_outcome(run))) };
+        // A run says more than its jobs when it is held, could not start, or is being run again.
+        let says_more = match whole {
+            Outcome::Passed | Outcome::Skipped => results.is_empty(),
+            _ => results.iter().all(|job| job.outcome != whole),
+        };
+        let workflow = runs[0];
+        if says_more {
+            let name = workflow.name.clone().unwrap_or_else(|| workflow.path.clone());
+            results.push(CheckResult { name, outcome: whole });
+        }
+        results.retain(|job| job.outcome != Outcome::Cancelled || !self.has_green_twin(workflow, &job.name));
+        results
+    }
+
+    /// Whether another run of the workflow passed, and did not get there by skipping this job.
+    fn has_green_twin(&self, cancelled: &WorkflowRun, job_name: &str) -> bool {
+        let skips_it = |job: &CheckRun| {
+            check_outcome(job) == Outcome::Skipped && without_matrix(&job.name) == without_matrix(job_name)
+        };
+        self.runs.iter().flatten().any(|twin| {
+            twin.workflow_id == cancelled.workflow_id
+                && run_outcome(twin) == Outcome::Passed
+                && !self.jobs_of(twin).any(skips_it)
+        })
+    }
+
+    fn jobs_of(&self, run: &WorkflowRun) -> impl Iterator<Item = &CheckRun> {
+        self.checks.iter().flatten().chain(&self.jobs).filter(|check| is_job_of(check, run))
+    }
+
+    fn other_apps_results(&self) -> Vec<CheckResult> {
+        let mut apps: BTreeMap<_, Vec<&CheckRun>> = BTreeMap::new();
+        for check in self.checks.iter().flatten() {
+            let is_of_listed_run = self.runs.iter().flatten().any(|run| is_job_of(check, run));
+            if is_of_listed_run || check.app_name().starts_with("copilot-") {
+                continue;
+            }
+            // All workflows share one app, so where a run is not listed yet only its suite tells them apart.
+            let suite = if check.app_name() == ACTIONS_APP { check.suite_id() } else { None };
+            apps.entry((check.app_name(), suite)).or_default().push(check);
+        }
+        apps.into_values().flat_map(standing_by_name).collect()
+    }
+}
+
+/// Copilot's sessions, its reviews and its set-up run as workflows, and test nothing.
+fn is_copilots_own(run: &WorkflowRun) -> bool {
+    run.path.starts_with("dynamic/") && run.path.contains("copilot") || run.path.contains("/copilot-setup-steps.")
+}
+
+fn is_job_of(check: &CheckRun, run: &WorkflowRun) -> bool {
+    run.check_suite_id.is_some() && check.suite_id() == run.check_suite_id
+}
+
+/// `test (linux)` is plain `test` in a run that skips it.
+fn without_matrix(job_name: &str) -> &str {
+    job_name.split(['(', '$', '/']).next().unwrap_or_default().trim()
+}
+
+fn standing_by_name(mut checks: Vec<&CheckRun>) -> Vec<CheckResult> {
+    checks.sort_by_key(|check| check.id);
+    let mut by_name: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
+    for check in checks {
+        by_name.entry(&check.name).or_default().push(check_outcome(check));
+    }
+    by_name.into_iter().map(|(name, outcomes)| CheckResult { name: name.into(), outcome: standing(outcomes) }).collect()
+}
+
+/// The newest outcome that tested something. They are given oldest first.
+fn standing(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
+    let mut standing = Outcome::Skipped;
+    for outcome in outcomes {
+        match outcome {
+            Outcome::Skipped => {}
+            Outcome::Cancelled if standing != Outcome::Skipped => {}
+            _ => standing = outcome,
+        }
+    }
+    standing
 }
 
 fn outcome(status: Option<&str>, conclusion: Option<&str>) -> Outcome {
     match (status, conclusion) {
         (Some("action_required"), _) | (_, Some("action_required")) => Outcome::AwaitingApproval,
-        (Some("completed"), Some("success" | "skipped" | "neutral")) => Outcome::Passed,
-        (Some("completed"), Some("failure" | "cancelled" | "timed_out" | "startup_failure")) => Outcome::Failed,
+        (Some("completed"), Some("success")) => Outcome::Passed,
+        (Some("completed"), Some("skipped" | "neutral")) => Outcome::Skipped,
+        (Some("completed"), Some("cancelled")) => Outcome::Cancelled,
+        (Some("completed"), Some("failure" | "timed_out" | "startup_failure")) => Outcome::Failed,
         _ => Outcome::Unfinished,
     }
 }
 
-impl Reports {
-    /// What counts: each workflow's newest run with its checks, each other app's newest check of a name, and statuses.
-    pub fn results(&self) -> Vec<(String, Outcome)> {
-        let all_runs = self.runs.as_deref().unwrap_or_default();
-        let mut runs: Vec<_> = all_runs.iter().filter(|run| !is_copilots_own(run)).collect();
-        runs.sort_by_key(|run| run.id);
-        let newest: BTreeMap<_, _> = runs.into_iter().map(|run| ((run.workflow_id, &run.event), run)).collect();
+fn run_outcome(run: &WorkflowRun) -> Outcome {
+    outcome(run.status.as_deref(), run.conclusion.as_deref())
+}
 
-        let mut checks: Vec<_> = self.checks.iter().flatten().collect();
-        checks.sort_by_key(|check| check.id);
-        let mut latest = BTreeMap::new();
-        for check in checks {
-            let (suite, app) = (
-                check.check_suite.as_ref().map(|suite| suite.id),
-                check.app.as_ref().and_then(|app| app.slug.as_deref()),
-            );
-            let run = all_runs.iter().find(|run| suite.is_some() && run.check_suite_id == suite);
-            if run.is_none_or(|run| newest.values().any(|newest| newest.id == run.id)) {
-                // All workflows share one app, and two jobs of one workflow may share a name.
-                let job = (app == Some("github-actions")).then_some(check.id);
-                latest.insert(
-                    (app, &check.name, job),
-                    (suite, outcome(Some(&check.status), check.conclusion.as_deref())),
-                );
-            }
-        }
-
-        let mut results: Vec<_> =
-            latest.iter().map(|((_, name, _), (_, outcome))| ((*name).clone(), *outcome)).collect();
-        for run in newest.values() {
-            let whole = outcome(run.status.as_deref(), run.conclusion.as_deref());
-            // A run says more than its checks when it is held, could not start, or is being run again.
-            if !latest.values().any(|&(suite, outcome)| suite == run.check_suite_id && outcome == whole) {
-                results.push((run.name.clone().unwrap_or_else(|| run.path.clone()), whole));
-            }
-        }
-        results.extend(self.statuses.iter().flatten().map(|status| {
-            let outcome = match status.state.as_str() {
-                "success" => Outcome::Passed,
-                "failure" | "error" => Outcome::Failed,
-                _ => Outcome::Unfinished,
-            };
-            (status.context.clone(), outcome)
-        }));
-        results
+fn check_outcome(check: &CheckRun) -> Outcome {
+    match outcome(Some(&check.status), check.conclusion.as_deref()) {
+        Outcome::AwaitingApproval if check.app_name() != ACTIONS_APP => Outcome::WantsAction,
+        outcome => outcome,
     }
+}
 
-    pub fn verdict(&self) -> Ci {
-        let results = self.results();
-        let with = |wanted| results.iter().filter(move |(_, outcome)| *outcome == wanted).map(|(name, _)| name.clone());
-        let lacks_required =
-            self.checks.is_some() && self.required.iter().any(|name| results.iter().all(|(own, _)| own != name));
-        match () {
-            () if self.runs.is_none() || self.statuses.is_none() => Ci::Unreadable,
-            () if with(Outcome::AwaitingApproval).next().is_some() => Ci::AwaitingApproval,
-            () if with(Outcome::Failed).next().is_some() => Ci::Failing(with(Outcome::Failed).collect()),
-            () if with(Outcome::Unfinished).next().is_some() || lacks_required => Ci::Unfinished,
-            // Checks that cannot be seen are not absent.
-            () if results.is_empty() && self.checks.is_none() => Ci::Unreadable,
-            () if results.is_empty() => Ci::Absent,
-            () if self.checks.is_none() => Ci::PassingAsFarAsSeen,
-            () => Ci::Passing,
+fn status_result(status: &CommitStatus) -> CheckResult {
+    let outcome = match status.state.as_str() {
+        "success" => Outcome::Passed,
+        "failure" | "error" => Outcome::Failed,
+        _ => Outcome::Unfinished,
+    };
+    CheckResult { name: status.context.clone(), outcome }
+}
+
+fn names_with(outcome: Outcome, results: &[CheckResult]) -> Vec<String> {
+    results.iter().filter(|result| result.outcome == outcome).map(|result| result.name.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::*;
+    use super::*;
+
+    #[test]
+    fn the_newest_outcome_that_tested_something_stands() {
+        for (outcomes, expected) in [
+            (vec![Failed, Skipped, Cancelled], Failed),
+            (vec![Failed, Passed], Passed),
+            (vec![Passed, Failed], Failed),
+            (vec![Passed, Cancelled], Passed),
+            (vec![Passed, Unfinished], Unfinished),
+            (vec![Skipped, Cancelled, Skipped], Cancelled),
+            (vec![Skipped], Skipped),
+        ] {
+            assert_eq!(standing(outcomes.clone()), expected, "{outcomes:?}");
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::ci::Ci;
+use super::ci::{Ci, Outcome};
 use super::history::{Act, Work};
 use super::linking::fixes_others_too;
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
@@ -182,6 +182,9 @@ impl Finished<'_> {
         };
         let overflows =
             gate.review_threads.page_info.has_next_page || gate.latest_opinionated_reviews.page_info.has_next_page;
+        if let Ci::WantsAction(checks) = &self.ci {
+            return Some(Decision::ask(State::NeedsHuman, Need::ActOnChecks(gate.head.clone(), checks.clone())));
+        }
         let needs = [
             (snapshot.current_open().count() > 1, Need::ChoosePull),
             (snapshot.links_incomplete || overflows, Need::TooMuchToRead),
@@ -236,16 +239,32 @@ impl Finished<'_> {
             _ if self.pushed_at().is_some_and(|at| self.issue.snapshot.now < at + CHECKS_APPEAR) => {
                 wait("it was pushed a moment ago")
             }
+            _ if self.skipped_checks_may_yet_start() => wait("it was marked ready a moment ago"),
             Ci::Unfinished => wait("checks are unfinished"),
+            Ci::Cancelled => wait("a check was cancelled: run it again"),
+            Ci::AllSkipped if self.issue.queue.pipeline.require_ci => {
+                wait("every check was skipped: to get a run, close and reopen the pull request, or push a commit")
+            }
             Ci::Absent if self.issue.queue.pipeline.require_ci => wait("there are no checks"),
             Ci::PassingAsFarAsSeen if status == "UNSTABLE" => wait("a check that the token cannot read is not passing"),
             _ => return None,
         };
-        Some(if self.issue.is_overdue(self.settled_at()) {
-            Decision::ask(State::NeedsHuman, Need::StuckCi(head))
-        } else {
-            waiting
-        })
+        if !self.issue.is_overdue(self.settled_at()) {
+            return Some(waiting);
+        }
+        let need = match self.ci {
+            Ci::AllSkipped => Need::RunSkippedChecks(head),
+            Ci::Cancelled => Need::RunCancelledChecks(head),
+            _ => Need::StuckCi(head),
+        };
+        Some(Decision::ask(State::NeedsHuman, need))
+    }
+
+    /// Jobs that skip drafts start when the pull request is marked ready, and take a moment to show.
+    fn skipped_checks_may_yet_start(&self) -> bool {
+        let was_just_readied =
+            self.pull.history.readied_at.is_some_and(|at| self.issue.snapshot.now < at + CHECKS_APPEAR);
+        was_just_readied && self.head.reports.results().iter().any(|check| check.outcome == Outcome::Skipped)
     }
 
     fn needs_review(&self) -> Option<Decision> {

@@ -127,12 +127,18 @@ impl Pipeline<'_> {
         let gate = github.gate(&self.key(pull)).await?;
         let refused = &[Code::Forbidden, Code::NotFound];
         // Runs last: a re-run that takes checks away while we read then shows as unfinished.
-        let reports = Reports {
+        let mut reports = Reports {
+            jobs: Vec::new(),
             required: github.required_checks(repo, &gate.base_ref_name).await?,
             checks: github.check_runs(repo, gate.head.as_str()).await.tolerate(refused)?,
             statuses: github.statuses(repo, gate.head.as_str()).await.tolerate(refused)?,
             runs: github.workflow_runs(repo, &gate.head).await.tolerate(refused)?,
         };
+        if reports.checks.is_none() {
+            for run in reports.runs.iter().flatten() {
+                reports.jobs.extend(github.jobs(repo, run).await.tolerate(refused)?.unwrap_or_default());
+            }
+        }
         Ok(Head { gate, reports })
     }
 }

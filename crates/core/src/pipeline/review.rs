@@ -100,7 +100,7 @@ impl Pipeline<'_> {
                 .results()
                 .into_iter()
                 .take(CHECKS_SHOWN)
-                .map(|(name, result)| json!({"name": text::line(&name, 100), "result": result}));
+                .map(|check| json!({"name": text::line(&check.name, 100), "result": check.outcome}));
             details.push(("title", text::title(&snapshot.issue.title).into()));
             details.push(("brief", json!(self.worker.brief(self.queue, &snapshot.issue, &comments).await?)));
             details.push(("checks", checks.collect()));

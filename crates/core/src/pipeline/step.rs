@@ -100,6 +100,8 @@ pub enum Need {
     EnableCopilot,
     ApproveIssue,
     ApproveWorkflows(CommitSha),
+    /// With the names of the checks.
+    ActOnChecks(CommitSha, Vec<String>),
     ChoosePull,
     TooMuchToRead,
     ReadableCi,
@@ -112,6 +114,8 @@ pub enum Need {
     LeaveDraft,
     UpdateBranch,
     StuckCi(CommitSha),
+    RunSkippedChecks(CommitSha),
+    RunCancelledChecks(CommitSha),
     AgentSilent(CommitSha),
     Approval(CommitSha),
     RequiredReview,

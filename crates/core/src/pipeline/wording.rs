@@ -30,6 +30,9 @@ impl Need {
                 "Read the changes, then choose \"Approve and run workflows\". The repository's Copilot settings can \
                  switch this step off.",
             ),
+            Self::ActOnChecks(..) => {
+                ("action", "a check wants a person's action", "Its details on the pull request say what to do.")
+            }
             Self::ChoosePull => ("choose", "more than one pull request fits", "Close all but one."),
             Self::TooMuchToRead => ("size", "there are over 100 links, threads or reviews", "Merge it by hand."),
             Self::ReadableCi => (
@@ -64,6 +67,13 @@ impl Need {
                 "CI has not passed in time",
                 "Run the checks again. If the repository has none, set `require_ci` to false.",
             ),
+            Self::RunSkippedChecks(_) => (
+                "skipped",
+                "every check was skipped, so nothing is tested",
+                "To get a run, close and reopen the pull request, or push a commit. If the jobs skip drafts, add \
+                 `ready_for_review` to the workflow's `pull_request` types.",
+            ),
+            Self::RunCancelledChecks(_) => ("cancelled", "a check was cancelled", "Run it again."),
             Self::AgentSilent(_) => (
                 "silent",
                 "Hermes gave no verdict after three wakes",
@@ -96,7 +106,10 @@ impl Need {
         match self {
             Self::ApproveWorkflows(sha)
             | Self::AnswerChangeRequest(sha)
+            | Self::ActOnChecks(sha, _)
             | Self::StuckCi(sha)
+            | Self::RunSkippedChecks(sha)
+            | Self::RunCancelledChecks(sha)
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
             | Self::StuckMerge(sha) => {
@@ -122,10 +135,13 @@ impl Need {
 
     pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
         let (_, problem, remedy) = self.parts();
-
+        let checks = match self {
+            Self::ActOnChecks(_, names) => format!("\n\n{}", check_list(names)),
+            _ => String::new(),
+        };
         let place = pr.map(|pr| format!(" ({pr}{})", self.occasion())).unwrap_or_default();
         Post::fixed(format!(
-            "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself."
+            "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself.{checks}"
         ))
     }
 }
@@ -179,10 +195,7 @@ pub fn fix_request(cause: &FixCause, round: u32, rounds: u32, scrubber: Scrubber
         FixCause::Conflict => Ok(Post::fixed(format!("{}.", lead("resolve the conflicts with the base branch")))),
         FixCause::Unfinished => Ok(Post::fixed(format!("{}.", lead("finish what your last session began")))),
         FixCause::Checks(names) => {
-            let mut list: Vec<_> =
-                names.iter().take(CHECKS_NAMED).map(|name| format!("- {}", code_span(name))).collect();
-            list.extend((names.len() > CHECKS_NAMED).then(|| format!("- and {} more", names.len() - CHECKS_NAMED)));
-            Ok(Post::fixed(format!("{}:\n\n{}", lead("fix these failing checks"), list.join("\n"))))
+            Ok(Post::fixed(format!("{}:\n\n{}", lead("fix these failing checks"), check_list(names))))
         }
         FixCause::Findings(verdict) => {
             let without_marker = verdict.trim_end().rsplit_once('\n').map_or("", |(text, _)| text);
@@ -195,6 +208,14 @@ pub fn fix_request(cause: &FixCause, round: u32, rounds: u32, scrubber: Scrubber
             )
         }
     }
+}
+
+fn check_list(names: &[String]) -> String {
+    let mut lines: Vec<_> = names.iter().take(CHECKS_NAMED).map(|name| format!("- {}", code_span(name))).collect();
+    if names.len() > CHECKS_NAMED {
+        lines.push(format!("- and {} more", names.len() - CHECKS_NAMED));
+    }
+    lines.join("\n")
 }
 
 pub fn verdict(verdict: Verdict, sha: &CommitSha, findings: Option<&str>, scrubber: Scrubber<'_>) -> Result<Post> {

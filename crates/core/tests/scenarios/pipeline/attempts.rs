@@ -142,7 +142,8 @@ fn copilots_review_request_and_a_finish_on_the_issues_timeline_count_too() {
             if on_issue {
                 world.copilot_reports(1, "copilot_work_finished")
             } else {
-                world.event(2, COPILOT, "review_requested", json!({}))
+                world.retitle(2, COPILOT, "Work");
+                world.request_review(2, COPILOT, BOT)
             }
         });
         line.steps(&[(1, "waiting_ci mark_ready")]);

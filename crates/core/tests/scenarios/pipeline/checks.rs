@@ -29,7 +29,7 @@ fn what_passes_what_waits_and_what_fails() {
         ("only Copilot's own run", |w| run(w, 0, "success"), waits),
         ("all pending", |w| run(w, 1, "running"), waits),
         ("an unknown conclusion", |w| _ = (run(w, 1, "stale"), w.ci(2).checks.pop()), waits),
-        ("skipped and neutral", |w| _ = (run(w, 1, "skipped"), run(w, 2, "neutral")), passes),
+        ("skipped and neutral", |w| _ = (run(w, 1, "skipped"), run(w, 2, "neutral")), waits),
         ("a status alone", |w| status(w, "success"), passes),
         ("a pending status", |w| _ = (run(w, 1, "success"), status(w, "pending")), waits),
         ("a failed status", |w| _ = (run(w, 1, "success"), status(w, "error")), fails),

@@ -5,6 +5,7 @@ mod attempts;
 mod checks;
 mod finding;
 mod merging;
+mod proof;
 mod reviews;
 mod ticks;
 
@@ -94,6 +95,15 @@ impl Line {
     fn steps(&self, script: &[(i64, &str)]) {
         let seen: Vec<_> = script.iter().map(|&(minutes, _)| (minutes, self.step(minutes))).collect();
         assert_eq!(seen, script.iter().map(|&(minutes, step)| (minutes, step.to_owned())).collect::<Vec<_>>());
+    }
+
+    /// What the next tick says of its first issue.
+    fn reason(&self) -> String {
+        self.tick()["issues"][0]["reason"].as_str().unwrap().to_owned()
+    }
+
+    fn assignments(&self) -> usize {
+        self.world(|world| world.copilot.assignments.len())
     }
 
     fn is_merged(&self, pr: u32) -> bool {
