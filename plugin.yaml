@@ -151,6 +151,10 @@ config_schema:
     type: integer
     default: 2
     description: "Copilot: times it is asked to mend one pull request"
+  hold_labels:
+    type: list
+    default: ["do-not-merge","do not merge","hold"]
+    description: "Copilot: a pull request with one of these is left alone"
   merge_method:
     type: string
     default: "squash"

@@ -9,6 +9,7 @@ use super::arguments::{ClaimArguments, HandoffArguments, NoteArguments, ReviewAr
 use super::command::CommandLine;
 use super::{hooks, tools};
 use crate::settings::keys::KEYS;
+use crate::settings::typed;
 
 /// `hermes_issues/tools.json`.
 pub fn registration() -> Value {
@@ -59,7 +60,7 @@ pub fn manifest_yaml() -> String {
     for key in KEYS {
         let default = match key.kind {
             "string" => json!(key.default).to_string(),
-            "list" => "[]".into(),
+            "list" => json!(typed::list(&key.default.into()).expect("a default is valid")).to_string(),
             "object" => "{}".into(),
             _ => key.default.into(),
         };

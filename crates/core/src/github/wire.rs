@@ -140,6 +140,12 @@ pub struct App {
     pub slug: Option<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rename {
+    pub from: String,
+    pub to: String,
+}
+
 /// An entry of a timeline. Kinds differ in shape and new ones appear, so nothing is required.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -151,6 +157,7 @@ pub struct Event {
     pub assignee: Option<User>,
     pub performed_via_github_app: Option<App>,
     pub review_requester: Option<User>,
+    pub rename: Option<Rename>,
     /// These three belong to a comment.
     pub user: Option<User>,
     pub body: Option<String>,

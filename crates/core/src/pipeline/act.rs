@@ -1,5 +1,6 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
+use super::hold::has_hold_label;
 use super::snapshot::{Pull, Snapshot};
 use super::step::{Decision, Need, State, Step};
 use super::{Pipeline, wording};
@@ -45,7 +46,7 @@ impl Pipeline<'_> {
             (Some(Step::Merge { sha, threads, overdue }), Some(pull)) => {
                 self.resolve(threads).await?;
                 return self
-                    .merge(issue, pull.number(), sha)
+                    .merge(issue, pull, sha)
                     .await
                     .or_else(|refusal| after_refusal(refusal, sha, *overdue).map(Some));
             }
@@ -139,13 +140,22 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    async fn merge(&self, issue: IssueNumber, pr: IssueNumber, sha: &CommitSha) -> Result<Option<Decision>> {
-        // The snapshot took many requests, and a person's "stop" must not fall between them and the merge.
-        let issue = self.worker.github.issue(&self.key(issue)).await?;
-        if !self.is_member(&issue) || !issue.is_open() || self.is_paused(&issue) {
+    async fn merge(&self, issue: IssueNumber, pull: &Pull, sha: &CommitSha) -> Result<Option<Decision>> {
+        if self.was_just_stopped(issue, pull).await? {
             return Ok(Some(Decision::wait(State::Merging, "a person has just stopped it")));
         }
-        self.worker.github.merge(&self.key(pr), sha, self.queue.pipeline.merge_method).await.map(|()| None)
+        self.worker.github.merge(&self.key(pull.number()), sha, self.queue.pipeline.merge_method).await.map(|()| None)
+    }
+
+    /// The snapshot took many requests, and a person's "stop" must not fall between them and the merge.
+    async fn was_just_stopped(&self, issue: IssueNumber, pull: &Pull) -> Result<bool> {
+        let issue = self.worker.github.issue(&self.key(issue)).await?;
+        let pull_now = self.worker.github.issue(&self.key(pull.number())).await?;
+        Ok(!self.is_member(&issue)
+            || !issue.is_open()
+            || has_hold_label(&issue, self.queue)
+            || has_hold_label(&pull_now, self.queue)
+            || pull_now.title != pull.as_issue.title)
     }
 }
 

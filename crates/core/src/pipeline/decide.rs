@@ -26,13 +26,13 @@ const REVIEW_WAITS: [SignedDuration; 3] =
 
 pub fn decide(snapshot: &Snapshot, queue: &Queue) -> Decision {
     let issue = Case { snapshot, queue };
-    let decision = issue.merged().or_else(|| issue.paused()).or_else(|| issue.queued());
+    let decision = issue.merged().or_else(|| issue.paused()).or_else(|| issue.on_hold()).or_else(|| issue.queued());
     let decision = decision.unwrap_or_else(|| match snapshot.finished_pull().zip(snapshot.head.as_ref()) {
         Some((pull, head)) => Finished { issue, pull, head, gate: &head.gate, ci: head.reports.verdict() }.decide(),
         None => issue.working(),
     });
     let pull = snapshot.merged_pull().or_else(|| snapshot.finished_pull()).or_else(|| snapshot.current_open().next());
-    Decision { pr: pull.map(Pull::number), ..decision }.asking_once(&snapshot.history)
+    Decision { pr: decision.pr.or(pull.map(Pull::number)), ..decision }.asking_once(&snapshot.history)
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +70,11 @@ impl Case<'_> {
             .rev()
             .find_map(|act| if let Mark::Paused { cause } = act.mark { Some(cause) } else { None });
         Some(Decision::wait(State::Paused, ours.map_or("a person paused it", wording::pause_reason)))
+    }
+
+    fn on_hold(self) -> Option<Decision> {
+        let held = self.snapshot.held_pull(self.queue)?;
+        Some(Decision { pr: Some(held.number()), ..Decision::ask(State::NeedsHuman, Need::LiftHold) })
     }
 
     fn queued(self) -> Option<Decision> {

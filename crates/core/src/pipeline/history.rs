@@ -3,6 +3,7 @@
 
 use jiff::Timestamp;
 
+use super::hold;
 use crate::github::{Event, User};
 use crate::marker::{Mark, Marker, PauseCause};
 use crate::names::{IssueNumber, Login};
@@ -40,6 +41,14 @@ fn is_assignment(event: &Event) -> bool {
 fn is_work(event: &Event, kind: &str) -> bool {
     let app = event.performed_via_github_app.as_ref().and_then(|app| app.slug.as_deref());
     event.is(kind) && app.is_none_or(|slug| slug == CODING_AGENT)
+}
+
+fn marks_added_by_person(event: &Event) -> Vec<&'static str> {
+    let Some(rename) = &event.rename else { return Vec::new() };
+    let before = hold::marks_in(&rename.from);
+    let mut added = hold::marks_in(&rename.to);
+    added.retain(|mark| !before.contains(mark) && !is_copilot(&event.actor));
+    added
 }
 
 /// It blames a ruleset whatever the cause.
@@ -143,6 +152,8 @@ pub struct PullHistory {
     /// Only a person does that, and it means "not yet".
     pub turned_back_to_draft: bool,
     pub was_reopened: bool,
+    /// What a person added to the title to hold it back. Copilot's own title may have such words for other reasons.
+    pub title_marks: Vec<&'static str>,
 }
 
 impl PullHistory {
@@ -178,6 +189,7 @@ impl PullHistory {
             readied_at: last("ready_for_review").and_then(|place| timeline[place].created_at),
             turned_back_to_draft: last("convert_to_draft") > last("ready_for_review"),
             was_reopened: last("reopened").is_some(),
+            title_marks: timeline.iter().flat_map(marks_added_by_person).collect(),
         }
     }
 

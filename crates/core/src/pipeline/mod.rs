@@ -7,6 +7,7 @@ mod act;
 mod ci;
 mod decide;
 mod history;
+mod hold;
 mod linking;
 mod observe;
 mod readiness;

@@ -39,10 +39,11 @@ impl Pipeline<'_> {
         let mut pulls = Vec::new();
         for summary in found.own.iter().filter(|pull| pull.state == "OPEN" || pull.closed_at > Some(history.since)) {
             let is_current = Some(summary.created_at) >= history.assigned_at();
+            let as_issue = github.issue(&self.key(summary.number)).await?.summary;
             let timeline = github.timeline(&self.key(summary.number)).await?;
             let own_history =
                 PullHistory::read(&timeline, &me, summary.created_at, history.finished_at.filter(|_| is_current));
-            pulls.push(Pull { summary: summary.clone(), history: own_history, is_current });
+            pulls.push(Pull { summary: summary.clone(), as_issue, history: own_history, is_current });
         }
         let stray = match found.candidate(&history).filter(|_| !is_resting && issue.is_with_copilot()) {
             Some(pull) if !self.has_rival(number, pull).await? => Some(Stray::Ours(pull.number)),

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::ci::Reports;
 use super::history::{Act, IssueHistory, PullHistory};
+use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
 use crate::github::{Actor, FullIssue, Gate, Issue, PullSummary, ReviewThread, ThreadComment};
 use crate::marker::{Mark, Verdict};
@@ -33,6 +34,8 @@ pub enum Stray {
 
 pub struct Pull {
     pub summary: PullSummary,
+    /// Its title and labels, which GitHub keeps as it does an issue's.
+    pub as_issue: Issue,
     pub history: PullHistory,
     /// It was opened since the latest assignment.
     pub is_current: bool,
@@ -52,6 +55,11 @@ impl Pull {
         self.summary.state == "OPEN"
     }
 
+    pub fn is_on_hold(&self, queue: &Queue) -> bool {
+        let is_marked = marks_in(&self.as_issue.title).iter().any(|mark| self.history.title_marks.contains(mark));
+        is_marked || has_hold_label(&self.as_issue, queue)
+    }
+
     pub fn is_finished_with_changes(&self) -> bool {
         self.history.has_finished && self.summary.changed_files > 0
     }
@@ -60,6 +68,13 @@ impl Pull {
 impl Snapshot {
     pub fn merged_pull(&self) -> Option<&Pull> {
         self.pulls.iter().find(|pull| pull.summary.state == "MERGED")
+    }
+
+    /// Of any attempt, since going on with a newer pull request would close an older one. A hold label on the issue
+    /// holds them all.
+    pub fn held_pull(&self, queue: &Queue) -> Option<&Pull> {
+        let issue_is_held = has_hold_label(&self.issue, queue);
+        self.pulls.iter().rfind(|pull| pull.is_open() && (issue_is_held || pull.is_on_hold(queue)))
     }
 
     pub fn current_open(&self) -> impl Iterator<Item = &Pull> {

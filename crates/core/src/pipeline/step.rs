@@ -112,6 +112,7 @@ pub enum Need {
     MergeQueue,
     WrongBase,
     LeaveDraft,
+    LiftHold,
     UpdateBranch,
     StuckCi(CommitSha),
     RunSkippedChecks(CommitSha),

@@ -61,6 +61,11 @@ impl Need {
             Self::LeaveDraft => {
                 ("draft", "a person made the pull request a draft again", "Mark it ready when it may merge.")
             }
+            Self::LiftHold => (
+                "hold",
+                "the pull request is on hold",
+                "When it may go on, take the hold label off it and off this issue, and any such mark out of its title.",
+            ),
             Self::UpdateBranch => ("behind", "the branch is behind again after three updates", "Update it by hand."),
             Self::StuckCi(_) => (
                 "ci",

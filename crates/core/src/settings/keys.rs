@@ -47,6 +47,7 @@ pub const KEYS: &[Key] = &[
     key("resolve_threads", "string", "bots", "Copilot: whose open threads are resolved to merge: bots, all or none"),
     key("require_ci", "boolean", "true", "Copilot: with false, a commit that has no checks at all may merge"),
     key("max_fix_rounds", "integer", "2", "Copilot: times it is asked to mend one pull request"),
+    key("hold_labels", "list", "do-not-merge, do not merge, hold", "Copilot: a pull request with one of these is left alone"),
     key("merge_method", "string", "squash", "Copilot: squash, merge or rebase"),
     key("ruleset_label", "string", "status: ruleset-blocked", "Copilot: pauses an issue that repository rules stop"),
 ];

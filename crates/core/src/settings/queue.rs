@@ -69,6 +69,7 @@ pub struct Pipeline {
     pub resolve_threads: ResolveThreads,
     pub require_ci: bool,
     pub max_fix_rounds: u32,
+    pub hold_labels: Vec<Label>,
     pub merge_method: MergeMethod,
     pub ruleset_label: Label,
 }
@@ -138,6 +139,7 @@ impl Queue {
                 resolve_threads: from.get("resolve_threads", typed::choice)?,
                 require_ci: from.get("require_ci", typed::flag)?,
                 max_fix_rounds: whole("max_fix_rounds", 0..=100)?,
+                hold_labels: from.get("hold_labels", typed::labels)?,
                 merge_method: from.get("merge_method", typed::choice)?,
                 ruleset_label: from.get("ruleset_label", typed::label)?,
             },

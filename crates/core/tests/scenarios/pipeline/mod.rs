@@ -4,6 +4,7 @@
 mod attempts;
 mod checks;
 mod finding;
+mod holds;
 mod merging;
 mod proof;
 mod reviews;
