@@ -157,7 +157,10 @@ pub struct Event {
     pub assignee: Option<User>,
     pub performed_via_github_app: Option<App>,
     pub review_requester: Option<User>,
+    pub requested_reviewer: Option<User>,
     pub rename: Option<Rename>,
+    /// Of a commit.
+    pub message: Option<String>,
     /// These three belong to a comment.
     pub user: Option<User>,
     pub body: Option<String>,

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::hold;
-use crate::github::{Event, User};
+use crate::github::{Event, Issue, User};
 use crate::marker::{Mark, Marker, PauseCause};
 use crate::names::{IssueNumber, Login};
 use crate::settings::Queue;
@@ -43,6 +43,13 @@ fn is_work(event: &Event, kind: &str) -> bool {
     event.is(kind) && app.is_none_or(|slug| slug == CODING_AGENT)
 }
 
+/// Copilot ends a session by asking its assigner for a review. Rules send the same event, in its name, to others.
+fn asks_assigner_for_review(event: &Event, assigners: &[Login]) -> bool {
+    event.is("review_requested")
+        && (is_copilot(&event.actor) || is_copilot(&event.review_requester))
+        && event.requested_reviewer.as_ref().is_some_and(|reviewer| assigners.contains(&reviewer.login))
+}
+
 fn marks_added_by_person(event: &Event) -> Vec<&'static str> {
     let Some(rename) = &event.rename else { return Vec::new() };
     let before = hold::marks_in(&rename.from);
@@ -64,6 +71,8 @@ pub struct IssueHistory {
     pub since: Timestamp,
     /// Of Copilot, ever.
     pub assignments: Vec<Timestamp>,
+    /// Who made those assignments.
+    pub assigners: Vec<Login>,
     /// For each assignment in this period, whether Copilot said that it could not start.
     pub failed_starts: Vec<bool>,
     /// In this period.
@@ -95,6 +104,11 @@ impl IssueHistory {
                 .iter()
                 .filter(|event| is_assignment(event))
                 .filter_map(|event| event.created_at)
+                .collect(),
+            assigners: timeline
+                .iter()
+                .filter(|event| is_assignment(event))
+                .filter_map(|event| Some(event.actor.as_ref()?.login.clone()))
                 .collect(),
             failed_starts: period
                 .split(is_assignment)
@@ -157,23 +171,28 @@ pub struct PullHistory {
 }
 
 impl PullHistory {
-    /// `finished_on_issue` is a finish that was reported on the issue's timeline, and that may be this one's.
-    pub fn read(timeline: &[Event], me: &Login, opened_at: Timestamp, finished_on_issue: Option<Timestamp>) -> Self {
-        let (mut work, mut has_finished) = (Work::Running { since: opened_at }, false);
+    pub fn read(pull: &Issue, timeline: &[Event], issue: &IssueHistory, me: &Login) -> Self {
+        let (mut work, mut has_finished) = (Work::Running { since: pull.created_at }, false);
+        // The assigner may be a code owner too, who is asked on any push. So the request counts only once Copilot has
+        // taken `[WIP]` off the title, and only where it sends no finish events.
+        let is_unfinished_by_title = pull.title.starts_with("[WIP]");
         for (event, at) in timeline.iter().filter_map(|event| Some((event, event.created_at?))) {
-            let asks_for_review =
-                event.is("review_requested") && (is_copilot(&event.actor) || is_copilot(&event.review_requester));
+            let may_end_by_request = !has_finished && !is_unfinished_by_title;
             work = match work {
                 _ if is_work(event, "copilot_work_started") => Work::Running { since: at },
                 _ if is_work(event, "copilot_work_finished") => Work::Finished { at },
                 _ if is_work(event, "copilot_work_finished_failure") => Work::Failed { at },
-                Work::Running { .. } if asks_for_review => Work::Finished { at },
+                Work::Running { .. } if may_end_by_request && asks_assigner_for_review(event, &issue.assigners) => {
+                    Work::Finished { at }
+                }
                 unchanged => unchanged,
             };
             has_finished |= is_work(event, "copilot_work_finished");
         }
-        if let (Work::Running { since }, Some(at)) = (work, finished_on_issue)
+        // A finish on the issue's timeline can only be the latest attempt's.
+        if let (Work::Running { since }, Some(at)) = (work, issue.finished_at)
             && at > since
+            && Some(pull.created_at) >= issue.assigned_at()
         {
             work = Work::Finished { at };
         }

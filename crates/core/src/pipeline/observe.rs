@@ -41,8 +41,7 @@ impl Pipeline<'_> {
             let is_current = Some(summary.created_at) >= history.assigned_at();
             let as_issue = github.issue(&self.key(summary.number)).await?.summary;
             let timeline = github.timeline(&self.key(summary.number)).await?;
-            let own_history =
-                PullHistory::read(&timeline, &me, summary.created_at, history.finished_at.filter(|_| is_current));
+            let own_history = PullHistory::read(&as_issue, &timeline, &history, &me);
             pulls.push(Pull { summary: summary.clone(), as_issue, history: own_history, is_current });
         }
         let stray = match found.candidate(&history).filter(|_| !is_resting && issue.is_with_copilot()) {

@@ -4,6 +4,7 @@
 mod attempts;
 mod checks;
 mod finding;
+mod finishing;
 mod holds;
 mod merging;
 mod proof;
