@@ -5,7 +5,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::ci::{Ci, Outcome};
 use super::history::{Act, Work};
-use super::linking::fixes_others_too;
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
 use super::step::{Decision, FixCause, Need, State, Step};
 use super::wording;
@@ -200,7 +199,7 @@ impl Finished<'_> {
                 Need::ResolveThread(gate.review_threads.nodes.iter().filter(|thread| is_persons(thread)).count()),
             ),
             (self.head.has_change_request(), Need::AnswerChangeRequest(gate.head.clone())),
-            (fixes_others_too(&self.pull.summary, snapshot.issue.number), Need::SharedPull),
+            (self.pull.would_close_others(snapshot.issue.number, settings.merge_method), Need::SharedPull),
             (gate.is_merge_queue_enabled, Need::MergeQueue),
             (gate.base_ref_name != *base, Need::WrongBase),
             (gate.is_draft && self.pull.history.turned_back_to_draft, Need::LeaveDraft),

@@ -168,6 +168,7 @@ pub struct PullHistory {
     pub was_reopened: bool,
     /// What a person added to the title to hold it back. Copilot's own title may have such words for other reasons.
     pub title_marks: Vec<&'static str>,
+    pub commit_messages: Vec<String>,
 }
 
 impl PullHistory {
@@ -209,6 +210,7 @@ impl PullHistory {
             turned_back_to_draft: last("convert_to_draft") > last("ready_for_review"),
             was_reopened: last("reopened").is_some(),
             title_marks: timeline.iter().flat_map(marks_added_by_person).collect(),
+            commit_messages: timeline.iter().filter_map(|event| event.message.clone()).collect(),
         }
     }
 

@@ -2,23 +2,16 @@
 //! unless no other issue could have caused the pull request.
 
 use jiff::{SignedDuration, Timestamp};
-use once_cell::sync::Lazy;
-use regex_lite::Regex;
 
+use super::closing::{self, Closes};
 use super::history::IssueHistory;
 use crate::github::{Actor, End, Links, PullSummary};
-use crate::names::{IssueNumber, IssueRef};
+use crate::names::IssueNumber;
 
 /// A session times out after an hour, so an older assignment opens no pull request.
 pub const SESSION_REACH: SignedDuration = SignedDuration::from_mins(75);
 /// As many as `links.graphql` asks for.
 const NEWEST_LISTED: usize = 50;
-
-/// GitHub links these only when the base is the default branch.
-static CLOSING_WORDS: Lazy<Regex> = Lazy::new(|| {
-    Regex::new(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+((?:[\w.-]+/[\w.-]+)?#\d+|https://\S+/issues/\d+)")
-        .expect("the pattern is fixed")
-});
 
 #[derive(Debug, Default)]
 pub struct Found {
@@ -67,7 +60,10 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
         let among = |list: &[&PullSummary]| list.iter().any(|other| other.id == pull.id);
         let fixes = fixed_by(pull);
         let fixes_another = pull.closing_issues_references.total_count > 0 || !fixes.is_empty();
-        if among(&linked) || fixes.contains(&Some(issue)) || history.adopted.contains(&pull.number) && !fixes_another {
+        if among(&linked)
+            || fixes.contains(&Closes::Here(issue))
+            || history.adopted.contains(&pull.number) && !fixes_another
+        {
             found.own.push(pull.clone());
         } else if !fixes_another && among(&mentioning) {
             found.mentions.push(pull.clone());
@@ -84,16 +80,12 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
 
 /// Merging it would also settle an issue that may be paused, or in a stricter queue.
 pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
-    pull.closing_issues_references.total_count > 1 || fixed_by(pull).iter().any(|&fixed| fixed != Some(issue))
+    pull.closing_issues_references.total_count > 1 || fixed_by(pull).iter().any(|&fixed| fixed != Closes::Here(issue))
 }
 
-/// The issues that a body says it fixes; `None` for one in another repository.
-fn fixed_by(pull: &PullSummary) -> Vec<Option<IssueNumber>> {
-    let repo = &pull.repository.name_with_owner;
-    let named = CLOSING_WORDS.captures_iter(&pull.body).filter_map(|found| IssueRef::parse(&found[1]));
-    named
-        .map(|named| named.repo.is_none_or(|other| other.as_str().eq_ignore_ascii_case(repo)).then_some(named.number))
-        .collect()
+/// What its body says. GitHub links those issues only when the base is the default branch.
+fn fixed_by(pull: &PullSummary) -> Vec<Closes> {
+    closing::in_body(&pull.body, &pull.repository.name_with_owner)
 }
 
 impl Found {

@@ -5,6 +5,7 @@
 
 mod act;
 mod ci;
+mod closing;
 mod decide;
 mod history;
 mod hold;

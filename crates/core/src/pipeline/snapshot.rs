@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::ci::Reports;
+use super::closing::{self, Closes};
 use super::history::{Act, IssueHistory, PullHistory};
 use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
 use crate::github::{Actor, FullIssue, Gate, Issue, PullSummary, ReviewThread, ThreadComment};
 use crate::marker::{Mark, Verdict};
 use crate::names::{CommitSha, IssueNumber, Login};
-use crate::settings::{Queue, ResolveThreads};
+use crate::settings::{MergeMethod, Queue, ResolveThreads};
 
 pub struct Snapshot {
     /// On GitHub's clock.
@@ -58,6 +59,17 @@ impl Pull {
     pub fn is_on_hold(&self, queue: &Queue) -> bool {
         let is_marked = marks_in(&self.as_issue.title).iter().any(|mark| self.history.title_marks.contains(mark));
         is_marked || has_hold_label(&self.as_issue, queue)
+    }
+
+    /// By its links and body, or by what the merge would put into commit messages.
+    pub fn would_close_others(&self, issue: IssueNumber, method: MergeMethod) -> bool {
+        let mut messages: Vec<_> = self.history.commit_messages.iter().collect();
+        if method != MergeMethod::Rebase {
+            messages.push(&self.as_issue.title);
+        }
+        let repo = &self.summary.repository.name_with_owner;
+        let mut closed = messages.into_iter().flat_map(|message| closing::in_commit_message(message, repo));
+        fixes_others_too(&self.summary, issue) || closed.any(|closes| closes != Closes::Here(issue))
     }
 
     pub fn is_finished_with_changes(&self) -> bool {

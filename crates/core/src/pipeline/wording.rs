@@ -50,7 +50,7 @@ impl Need {
             Self::SharedPull => (
                 "shared",
                 "the pull request fixes other issues too",
-                "Merge it by hand, or take their links out of it.",
+                "Merge it by hand, or take their links and closing words out of its text, title and commit messages.",
             ),
             Self::MergeQueue => ("queue", "the base branch has a merge queue", "Add the pull request to it by hand."),
             Self::WrongBase => (

@@ -36,6 +36,30 @@ pub fn layout(text: &str) -> Layout {
     layout
 }
 
+/// The words that the author says in their own voice. Code, quotations, HTML and the ends of blocks each leave a line
+/// break, so that the words around them do not join.
+pub fn prose(text: &str) -> String {
+    let mut prose = String::new();
+    let mut skipped_depth = 0_usize;
+    for event in parser(text) {
+        match event {
+            Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_)) => skipped_depth += 1,
+            Event::End(TagEnd::CodeBlock | TagEnd::BlockQuote(_)) => skipped_depth = skipped_depth.saturating_sub(1),
+            Event::InlineHtml(tag) if &*tag == "<code>" => skipped_depth += 1,
+            Event::InlineHtml(tag) if &*tag == "</code>" => skipped_depth = skipped_depth.saturating_sub(1),
+            Event::Text(words) if skipped_depth == 0 => {
+                prose.push_str(&words);
+                continue;
+            }
+            Event::Start(Tag::Emphasis | Tag::Strong | Tag::Link { .. })
+            | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link) => continue,
+            _ => {}
+        }
+        prose.push('\n');
+    }
+    prose
+}
+
 /// Link definitions that lead nowhere, as in `[//]: # (text)`: Markdown's own way to hide a comment.
 pub fn hidden_definitions(text: &str) -> Vec<Range<usize>> {
     let parser = parser(text);

@@ -6,6 +6,7 @@ mod outbound;
 mod secrets;
 
 pub use inbound::{clean, clip, is_blank, line, quote, reveal, title};
+pub use markdown::prose;
 pub use outbound::{Post, code_span};
 pub use secrets::Scrubber;
 

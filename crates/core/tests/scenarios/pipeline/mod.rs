@@ -3,6 +3,7 @@
 
 mod attempts;
 mod checks;
+mod closing_words;
 mod finding;
 mod finishing;
 mod holds;
