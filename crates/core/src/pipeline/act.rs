@@ -1,8 +1,9 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
+use super::failed_start::{Cause, cause_in};
 use super::hold::has_hold_label;
 use super::snapshot::{Pull, Snapshot};
-use super::step::{Decision, Need, State, Step};
+use super::step::{Decision, Need, Permission, State, Step};
 use super::{Pipeline, wording};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::github::Assignment;
@@ -13,10 +14,17 @@ use crate::text::Post;
 impl Pipeline<'_> {
     /// Gives the decision as it turned out: GitHub's refusal of one step can call for another.
     pub(super) async fn act(&self, snapshot: &Snapshot, mut decision: Decision) -> Result<Decision> {
-        while let Some(instead) = self.take_step(snapshot, &decision).await? {
+        loop {
+            let instead = match self.take_step(snapshot, &decision).await {
+                Ok(None) => return Ok(decision),
+                Ok(Some(instead)) => instead,
+                Err(error) => match missing_permission(&decision, &error) {
+                    Some(permission) => Decision::ask(State::NeedsHuman, Need::Grant(permission)),
+                    None => return Err(error),
+                },
+            };
             decision = Decision { pr: decision.pr, ..instead }.asking_once(&snapshot.history);
         }
-        Ok(decision)
     }
 
     async fn take_step(&self, snapshot: &Snapshot, decision: &Decision) -> Result<Option<Decision>> {
@@ -73,15 +81,22 @@ impl Pipeline<'_> {
             github.unassign_copilot(&key).await?;
         }
         // A model that Copilot no longer offers fails the start, with a message about rulesets.
-        let model = if snapshot.history.failed_starts.contains(&true) { "" } else { &settings.model };
+        let model = if snapshot.history.has_failed_start_of_unknown_cause() { "" } else { &settings.model };
         let assignment = Assignment {
             target_repo: key.repo.as_str(),
             base_branch: &settings.base_branch,
             custom_instructions: &settings.instructions,
             model,
         };
-        let assigned = github.assign_copilot(&key, &assignment).await.tolerate(&[Code::Forbidden, Code::Rejected])?;
-        Ok(cannot.filter(|_| assigned != Some(true)))
+        match github.assign_copilot(&key, &assignment).await {
+            Ok(true) => Ok(None),
+            Ok(false) => Ok(cannot),
+            Err(error) if !matches!(error.code, Code::Forbidden | Code::Rejected) => Err(error),
+            Err(refusal) if cause_in(refusal.what_github_said()) == Cause::Account => {
+                Ok(Some(Decision::ask(State::NeedsHuman, Need::BuyCredits)))
+            }
+            Err(_) => Ok(cannot),
+        }
     }
 
     /// The comment first, so that no pause is ever without its reason.
@@ -99,13 +114,12 @@ impl Pipeline<'_> {
         self.worker.github.add_label(&self.key(issue), label).await
     }
 
-    /// The labels last: removing one starts a new period, in which the merge no longer counts.
     async fn wrap_up(&self, snapshot: &Snapshot, pr: IssueNumber) -> Result<()> {
         let (github, issue) = (&self.worker.github, &snapshot.issue);
         if issue.is_open() {
             github.close_issue(&self.key(issue.number)).await?;
         }
-        if !snapshot.history.has(&Mark::Merged { pr }) {
+        if !snapshot.history.announced_merges.contains(&pr) {
             self.say(issue.number, &wording::merged(pr), Mark::Merged { pr }).await?;
         }
         for label in self.queue.pause_labels().into_iter().filter(|label| issue.has_label(label)) {
@@ -129,8 +143,11 @@ impl Pipeline<'_> {
         if snapshot.acts_on(pull).all(|act| act.mark != mark) {
             self.say(pull.number(), &wording::branch_update(head), mark).await?;
         }
-        // The head has moved, or there is a conflict. The next tick sees which.
-        self.worker.github.update_branch(&self.key(pull.number()), head).await.tolerate(&[Code::Rejected]).map(drop)
+        match self.worker.github.update_branch(&self.key(pull.number()), head).await {
+            // The head has moved, or there is a conflict. The next tick sees which.
+            Err(refusal) if refusal.code == Code::Rejected && !is_about_workflows(&refusal) => Ok(()),
+            result => result,
+        }
     }
 
     async fn resolve(&self, threads: &[String]) -> Result<()> {
@@ -159,9 +176,32 @@ impl Pipeline<'_> {
     }
 }
 
+/// The step is tried again on each tick, so it goes through once a person has granted this.
+fn missing_permission(decision: &Decision, error: &Error) -> Option<Permission> {
+    if error.code != Code::Forbidden && !is_about_workflows(error) {
+        return None;
+    }
+    match decision.step.as_ref()? {
+        Step::UpdateBranch(_) => Some(Permission::UpdateBranch),
+        Step::MarkReady => Some(Permission::MarkReady),
+        // A refusal of the merge itself is read by `after_refusal`.
+        Step::ResolveThreads(_) | Step::Merge { .. } => Some(Permission::ResolveThreads),
+        Step::AskForFix { .. } | Step::WakeReviewer { .. } | Step::CloseSuperseded(_) => {
+            Some(Permission::CommentAndClose)
+        }
+        Step::WrapUp | Step::Unpause | Step::Pause(_) | Step::Assign | Step::Adopt(_) | Step::Ask(_) => None,
+    }
+}
+
+fn is_about_workflows(refusal: &Error) -> bool {
+    let said = refusal.what_github_said().to_lowercase();
+    said.contains("refusing to allow") && said.contains("workflow")
+}
+
 fn after_refusal(refusal: Error, sha: &CommitSha, overdue: bool) -> Result<Decision> {
-    let says = |words| refusal.message.to_lowercase().contains(words);
+    let says = |words| refusal.what_github_said().to_lowercase().contains(words);
     Ok(match refusal.status {
+        _ if is_about_workflows(&refusal) => Decision::ask(State::NeedsHuman, Need::Grant(Permission::MergeWorkflows)),
         Some(409) => Decision::wait(State::Merging, "a push came before the merge, so it is checked again"),
         Some(405) if says("rule violation") || says("protected branch") => Decision::pause(PauseCause::MergeRules),
         Some(405) if says("not allowed") => Decision::ask(State::NeedsHuman, Need::MergeRefused),

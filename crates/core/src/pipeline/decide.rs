@@ -4,9 +4,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::ci::{Ci, Outcome};
+use super::failed_start::{self, FailedStart};
 use super::history::{Act, Work};
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
-use super::step::{Decision, FixCause, Need, State, Step};
+use super::step::{Decision, FixCause, Need, Obstacle, Permission, State, Step};
 use super::wording;
 use crate::github::Gate;
 use crate::marker::{Mark, PauseCause, Verdict};
@@ -48,7 +49,8 @@ impl Case<'_> {
     fn merged(self) -> Option<Decision> {
         let pr = self.snapshot.merged_pull()?.number();
         let merged = Decision::wait(State::Merged, "its pull request is merged");
-        let is_done = self.snapshot.history.has(&Mark::Merged { pr }) && !is_paused(&self.snapshot.issue, self.queue);
+        let is_done =
+            self.snapshot.history.announced_merges.contains(&pr) && !is_paused(&self.snapshot.issue, self.queue);
         Some(if is_done { merged } else { merged.then(Step::WrapUp) })
     }
 
@@ -77,8 +79,13 @@ impl Case<'_> {
     }
 
     fn queued(self) -> Option<Decision> {
-        (!self.snapshot.issue.is_with_copilot())
-            .then(|| self.next_attempt(State::Queued, "it is next", PauseCause::Attempts))
+        if self.snapshot.issue.is_with_copilot() {
+            return None;
+        }
+        if self.snapshot.was_turned_down() {
+            return Some(Decision::pause(PauseCause::PullClosed));
+        }
+        Some(self.next_attempt(State::Queued, "it is next", PauseCause::Attempts))
     }
 
     /// This attempt has no finished pull request with changes.
@@ -93,10 +100,10 @@ impl Case<'_> {
                 .then(Step::Adopt(*pr));
         }
         let open: Vec<_> = self.snapshot.current_open().collect();
-        if open.is_empty() && pulls.iter().any(|pull| pull.is_current) {
+        if self.snapshot.was_turned_down() {
             return Decision::pause(PauseCause::PullClosed);
         }
-        let Some(assigned_at) = history.assigned_at().filter(|_| history.attempts() > 0) else {
+        let Some(assigned_at) = history.assigned_at().filter(|_| !history.tries.is_empty()) else {
             // The timeline can trail the assignment itself.
             let is_unpaused = history.assigned_at().is_some();
             return if is_unpaused {
@@ -105,12 +112,21 @@ impl Case<'_> {
                 Decision::wait(State::Working, "Copilot is assigned")
             };
         };
+        if self.snapshot.failed_start().is_some() {
+            return match failed_start::rest_ends(&history.tries) {
+                Some(end) if self.snapshot.now < end => Decision::ask(State::NeedsHuman, Need::BuyCredits),
+                Some(_) => {
+                    retry("the account may have credits again", PauseCause::Attempts).because_of(Obstacle::NoCredits)
+                }
+                None => retry("Copilot could not start", PauseCause::Attempts),
+            };
+        }
         let is_running = |pull: &&Pull| matches!(pull.history.work, Work::Running { .. });
         match open.first().filter(|_| !open.iter().any(is_running)).map(|pull| pull.history.work) {
             Some(Work::Failed { .. }) => retry("Copilot's session failed", PauseCause::Attempts),
             Some(_) => retry("Copilot finished with no changes", PauseCause::Attempts),
-            None if open.is_empty() && history.failed_starts.last() == Some(&true) => {
-                retry("Copilot could not start", PauseCause::Attempts)
+            None if open.is_empty() && pulls.iter().any(|pull| pull.is_current) => {
+                retry("Copilot closed its pull request", PauseCause::Attempts)
             }
             None if self.is_overdue(assigned_at) => retry("Copilot did not finish in time", PauseCause::Timeout),
             None if stray.is_some() => {
@@ -128,11 +144,7 @@ impl Case<'_> {
         if history.attempts() < self.queue.max_attempts {
             return Decision::wait(state, why).then(Step::Assign);
         }
-        Decision::pause(if history.failed_starts.iter().all(|&failed| failed) {
-            PauseCause::NeverStarted
-        } else {
-            if_last
-        })
+        Decision::pause(if history.tries.iter().all(Option::is_some) { PauseCause::NeverStarted } else { if_last })
     }
 }
 
@@ -173,6 +185,10 @@ impl Finished<'_> {
         }
         let asked = self.fix_requests().next_back()?;
         let is_unanswered = asked.mark == Mark::FixAsked { sha: self.gate.head.clone() } && work.at() <= asked.at;
+        if let Some(end) = failed_start::rest_ends(&self.fix_tries()) {
+            let is_resting = self.issue.snapshot.now < end && self.fix_cause().is_some();
+            return is_resting.then(|| Decision::ask(State::NeedsHuman, Need::BuyCredits));
+        }
         (is_unanswered && self.fix_cause().is_some() && !self.issue.is_overdue(asked.at))
             .then(|| Decision::wait(State::Fixing, "Copilot was asked for a fix"))
     }
@@ -190,6 +206,7 @@ impl Finished<'_> {
             return Some(Decision::ask(State::NeedsHuman, Need::ActOnChecks(gate.head.clone(), checks.clone())));
         }
         let needs = [
+            (snapshot.lacks_approval, Need::ApproveIssue),
             (snapshot.current_open().count() > 1, Need::ChoosePull),
             (snapshot.links_incomplete || overflows, Need::TooMuchToRead),
             (self.ci == Ci::AwaitingApproval, Need::ApproveWorkflows(gate.head.clone())),
@@ -208,7 +225,9 @@ impl Finished<'_> {
     }
 
     fn needs_fix(&self) -> Option<Decision> {
-        let (cause, round) = (self.fix_cause()?, self.fix_requests().count() as u32 + 1);
+        let cause = self.fix_cause()?;
+        let rounds_used = self.fix_tries().into_iter().filter(|&failure| !failed_start::is_accounts(failure)).count();
+        let round = rounds_used as u32 + 1;
         if round > self.issue.queue.pipeline.max_fix_rounds {
             return Some(Decision::pause(PauseCause::FixRounds));
         }
@@ -232,6 +251,10 @@ impl Finished<'_> {
                 match updates.iter().find(|act| act.mark == Mark::BranchUpdated { from: head.clone() }) {
                     Some(asked) if self.issue.snapshot.now.duration_since(asked.at) < BRANCH_UPDATE_TAKES => {
                         wait("its branch is being updated")
+                    }
+                    // A person has been told what is missing, so this wait has no end.
+                    Some(_) if self.has_asked(&Need::Grant(Permission::UpdateBranch)) => {
+                        return Some(wait("it is behind its base").then(Step::UpdateBranch(head)));
                     }
                     Some(_) => wait("it is behind its base").then(Step::UpdateBranch(head.clone())),
                     None if updates.len() < MOST_BRANCH_UPDATES => {
@@ -328,12 +351,28 @@ impl Finished<'_> {
         }
     }
 
+    fn has_asked(&self, need: &Need) -> bool {
+        self.issue.snapshot.history.has(&need.mark(Some(self.pull.number())))
+    }
+
     fn acts(&self) -> impl DoubleEndedIterator<Item = &Act> {
         self.issue.snapshot.acts_on(self.pull)
     }
 
     fn fix_requests(&self) -> impl DoubleEndedIterator<Item = &Act> {
         self.acts().filter(|act| matches!(act.mark, Mark::FixAsked { .. }))
+    }
+
+    /// One for each request for a fix: Copilot's word that it could not start on it, if it gave that.
+    fn fix_tries(&self) -> Vec<Option<FailedStart>> {
+        let asked_at: Vec<_> = self.fix_requests().map(|act| act.at).collect();
+        let mut tries = vec![None; asked_at.len()];
+        for &failure in &self.pull.history.failed_starts {
+            if let Some(answered) = asked_at.iter().rposition(|&at| at <= failure.at) {
+                tries[answered] = Some(failure);
+            }
+        }
+        tries
     }
 
     /// By the commit's own date, which is the nearest that GitHub tells.

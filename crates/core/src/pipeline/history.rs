@@ -3,8 +3,9 @@
 
 use jiff::Timestamp;
 
+use super::failed_start::{self, Cause, FailedStart};
 use super::hold;
-use crate::github::{Event, Issue, User};
+use crate::github::{Event, Issue, PullSummary, User};
 use crate::marker::{Mark, Marker, PauseCause};
 use crate::names::{IssueNumber, Login};
 use crate::settings::Queue;
@@ -58,23 +59,20 @@ fn marks_added_by_person(event: &Event) -> Vec<&'static str> {
     added
 }
 
-/// It blames a ruleset whatever the cause.
-fn is_failed_start(event: &Event) -> bool {
-    event.is("commented")
-        && is_copilot(&event.user)
-        && event.body.as_ref().is_some_and(|body| body.contains("unable to start working"))
-}
-
 #[derive(Clone, Debug)]
 pub struct IssueHistory {
     /// When the issue was last unpaused or reopened. Counts start there.
     pub since: Timestamp,
+    /// A merge counts from here, since a pause does not undo it.
+    pub reopened_at: Option<Timestamp>,
+    /// The merges that we have announced since it was last reopened.
+    pub announced_merges: Vec<IssueNumber>,
     /// Of Copilot, ever.
     pub assignments: Vec<Timestamp>,
     /// Who made those assignments.
     pub assigners: Vec<Login>,
-    /// For each assignment in this period, whether Copilot said that it could not start.
-    pub failed_starts: Vec<bool>,
+    /// One for each assignment in this period: Copilot's word that it could not start, if it gave that.
+    pub tries: Vec<Option<FailedStart>>,
     /// In this period.
     pub acts: Vec<Act>,
     pub adopted: Vec<IssueNumber>,
@@ -98,7 +96,13 @@ impl IssueHistory {
             .and_then(|event| event.created_at);
         let last_pause = acts.iter().rfind(|act| matches!(act.mark, Mark::Paused { .. }));
         let adoptions = timeline.iter().filter_map(|event| act(event, me));
+        let reopening = timeline.iter().rposition(|event| event.is("reopened"));
+        let acts_since_reopening = timeline[reopening.unwrap_or(0)..].iter().filter_map(|event| act(event, me));
         Self {
+            reopened_at: reopening.and_then(|place| timeline[place].created_at),
+            announced_merges: acts_since_reopening
+                .filter_map(|act| if let Mark::Merged { pr } = act.mark { Some(pr) } else { None })
+                .collect(),
             since: start.and_then(|place| timeline[place].created_at).unwrap_or(Timestamp::UNIX_EPOCH),
             assignments: timeline
                 .iter()
@@ -110,10 +114,10 @@ impl IssueHistory {
                 .filter(|event| is_assignment(event))
                 .filter_map(|event| Some(event.actor.as_ref()?.login.clone()))
                 .collect(),
-            failed_starts: period
+            tries: period
                 .split(is_assignment)
                 .skip(1)
-                .map(|attempt| attempt.iter().any(is_failed_start))
+                .map(|attempt| attempt.iter().rev().find_map(FailedStart::reported_by))
                 .collect(),
             adopted: adoptions
                 .filter_map(|act| if let Mark::Adopted { pr } = act.mark { Some(pr) } else { None })
@@ -128,8 +132,35 @@ impl IssueHistory {
         }
     }
 
+    /// A start that failed for the account is no attempt at the issue.
     pub fn attempts(&self) -> u32 {
-        self.failed_starts.len() as u32
+        self.tries.iter().filter(|&&failure| !failed_start::is_accounts(failure)).count() as u32
+    }
+
+    /// Of the latest assignment.
+    pub fn failed_start(&self) -> Option<FailedStart> {
+        self.tries.last().copied().flatten()
+    }
+
+    pub fn has_failed_start_of_unknown_cause(&self) -> bool {
+        self.tries.iter().flatten().any(|failure| failure.cause == Cause::Other)
+    }
+
+    /// For a failure that Copilot reported on the pull request that it opened at this time.
+    pub fn add_failed_start(&mut self, opened_at: Timestamp, failure: FailedStart) {
+        let later_tries = self.assignments.iter().filter(|&&at| at > opened_at).count();
+        if let Some(own_try) = self.tries.iter_mut().rev().nth(later_tries) {
+            *own_try = Some(failure);
+        }
+    }
+
+    /// Whether a pull request still bears on the issue.
+    pub fn counts(&self, pull: &PullSummary) -> bool {
+        match pull.state.as_str() {
+            "OPEN" => true,
+            "MERGED" => pull.closed_at > self.reopened_at,
+            _ => pull.closed_at > Some(self.since),
+        }
     }
 
     pub fn assigned_at(&self) -> Option<Timestamp> {
@@ -166,6 +197,9 @@ pub struct PullHistory {
     /// Only a person does that, and it means "not yet".
     pub turned_back_to_draft: bool,
     pub was_reopened: bool,
+    pub was_closed_by_copilot: bool,
+    pub last_started_at: Option<Timestamp>,
+    pub failed_starts: Vec<FailedStart>,
     /// What a person added to the title to hold it back. Copilot's own title may have such words for other reasons.
     pub title_marks: Vec<&'static str>,
     pub commit_messages: Vec<String>,
@@ -209,6 +243,12 @@ impl PullHistory {
             readied_at: last("ready_for_review").and_then(|place| timeline[place].created_at),
             turned_back_to_draft: last("convert_to_draft") > last("ready_for_review"),
             was_reopened: last("reopened").is_some(),
+            was_closed_by_copilot: last("closed").is_some_and(|place| is_copilot(&timeline[place].actor)),
+            last_started_at: timeline
+                .iter()
+                .rfind(|event| is_work(event, "copilot_work_started"))
+                .and_then(|event| event.created_at),
+            failed_starts: timeline.iter().filter_map(FailedStart::reported_by).collect(),
             title_marks: timeline.iter().flat_map(marks_added_by_person).collect(),
             commit_messages: timeline.iter().filter_map(|event| event.message.clone()).collect(),
         }

@@ -94,7 +94,7 @@ impl Found {
         let is_current = |pull: &&PullSummary| Some(pull.created_at) >= history.assigned_at();
         let mentions: Vec<_> = self.mentions.iter().filter(is_current).collect();
         let candidates = if mentions.is_empty() { self.unlinked.iter().collect() } else { mentions };
-        let is_open_question = history.failed_starts.last() == Some(&false)
+        let is_open_question = matches!(history.tries.last(), Some(None))
             && !self.incomplete
             && !self.own.iter().any(|pull| is_current(&pull));
         let is_in_reach = |pull: &&PullSummary| Some(pull.created_at - SESSION_REACH) <= history.assigned_at();

@@ -29,7 +29,7 @@ impl Pipeline<'_> {
         let (github, key) = (&self.worker.github, self.key(number));
         let me = github.me().await?.clone();
         let (issue, timeline) = (github.issue(&key).await?, github.timeline(&key).await?);
-        let history = IssueHistory::read(&timeline, &me, self.queue);
+        let mut history = IssueHistory::read(&timeline, &me, self.queue);
         let is_resting = !issue.is_open() || self.is_paused(&issue);
         let found = if is_resting {
             self.find_at_rest(&key, &history, &timeline).await?
@@ -37,11 +37,17 @@ impl Pipeline<'_> {
             self.find(&key, &history).await?
         };
         let mut pulls = Vec::new();
-        for summary in found.own.iter().filter(|pull| pull.state == "OPEN" || pull.closed_at > Some(history.since)) {
+        for summary in &found.own {
+            if !history.counts(summary) {
+                continue;
+            }
             let is_current = Some(summary.created_at) >= history.assigned_at();
             let as_issue = github.issue(&self.key(summary.number)).await?.summary;
             let timeline = github.timeline(&self.key(summary.number)).await?;
             let own_history = PullHistory::read(&as_issue, &timeline, &history, &me);
+            if let Some(&failure) = own_history.failed_starts.last().filter(|_| summary.changed_files == 0) {
+                history.add_failed_start(summary.created_at, failure);
+            }
             pulls.push(Pull { summary: summary.clone(), as_issue, history: own_history, is_current });
         }
         let stray = match found.candidate(&history).filter(|_| !is_resting && issue.is_with_copilot()) {
@@ -57,9 +63,11 @@ impl Pipeline<'_> {
             links_incomplete: found.incomplete,
             stray,
             head: None,
+            lacks_approval: false,
         };
         if let Some(pull) = snapshot.finished_pull().filter(|_| !is_resting) {
             snapshot.head = Some(self.head(pull.number()).await?);
+            snapshot.lacks_approval = self.worker.distrust(self.queue, &snapshot.issue).await?.is_some();
         }
         Ok(snapshot)
     }

@@ -51,6 +51,12 @@ impl Pipeline<'_> {
             )
             .hint("There is nothing to review.")
         })?;
+        if snapshot.lacks_approval {
+            let problem =
+                format!("{} is by an outsider, and no maintainer has approved its present text", self.key(number));
+            return Err(Error::new(Code::Forbidden, problem)
+                .hint("Do not review it. A maintainer must read the issue and apply the queue's label again."));
+        }
         let mut result = json!({
             "repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head,
         });

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::ci::Reports;
 use super::closing::{self, Closes};
+use super::failed_start::FailedStart;
 use super::history::{Act, IssueHistory, PullHistory};
 use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
@@ -24,6 +25,8 @@ pub struct Snapshot {
     pub stray: Option<Stray>,
     /// Of [`Self::finished_pull`], where the decision gets that far.
     pub head: Option<Head>,
+    /// The issue's text is an outsider's, and no maintainer has approved it as it now stands. Read with `head`.
+    pub lacks_approval: bool,
 }
 
 /// A pull request of Copilot's that is linked to no issue.
@@ -87,6 +90,20 @@ impl Snapshot {
     pub fn held_pull(&self, queue: &Queue) -> Option<&Pull> {
         let issue_is_held = has_hold_label(&self.issue, queue);
         self.pulls.iter().rfind(|pull| pull.is_open() && (issue_is_held || pull.is_on_hold(queue)))
+    }
+
+    /// The latest assignment's, unless Copilot got to work after all. It can leave an empty draft behind.
+    pub fn failed_start(&self) -> Option<FailedStart> {
+        let failure = self.history.failed_start()?;
+        let got_to_work =
+            |pull: &Pull| pull.summary.changed_files > 0 || pull.history.last_started_at > Some(failure.at);
+        if self.current_open().any(got_to_work) { None } else { Some(failure) }
+    }
+
+    /// A person has closed this attempt's pull request without merging it.
+    pub fn was_turned_down(&self) -> bool {
+        self.current_open().next().is_none()
+            && self.pulls.iter().any(|pull| pull.is_current && !pull.history.was_closed_by_copilot)
     }
 
     pub fn current_open(&self) -> impl Iterator<Item = &Pull> {

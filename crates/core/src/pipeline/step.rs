@@ -98,6 +98,7 @@ pub enum FixCause {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
     EnableCopilot,
+    BuyCredits,
     ApproveIssue,
     ApproveWorkflows(CommitSha),
     /// With the names of the checks.
@@ -122,6 +123,17 @@ pub enum Need {
     RequiredReview,
     StuckMerge(CommitSha),
     MergeRefused,
+    Grant(Permission),
+}
+
+/// What GitHub has refused the token on a pull request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    UpdateBranch,
+    MergeWorkflows,
+    MarkReady,
+    ResolveThreads,
+    CommentAndClose,
 }
 
 #[derive(Clone, Debug)]
@@ -140,6 +152,8 @@ pub enum Obstacle {
     Person,
     /// A person's to mend too, and it stops the whole queue.
     NoCopilot,
+    /// Copilot's account failed it. No other issue is given work until this one has started.
+    NoCredits,
     /// Somebody else has it, or it waits for other issues.
     NotFree,
 }
@@ -160,7 +174,11 @@ impl Decision {
     }
 
     pub fn ask(state: State, need: Need) -> Self {
-        let obstacle = if need == Need::EnableCopilot { Obstacle::NoCopilot } else { Obstacle::Person };
+        let obstacle = match need {
+            Need::EnableCopilot => Obstacle::NoCopilot,
+            Need::BuyCredits => Obstacle::NoCredits,
+            _ => Obstacle::Person,
+        };
         Self::wait(state, need.reason()).then(Step::Ask(need)).because_of(obstacle)
     }
 

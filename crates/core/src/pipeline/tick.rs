@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::Pipeline;
 use super::decide::decide;
 use super::step::{Decision, Obstacle, State, Step};
+use super::{Pipeline, wording};
 use crate::error::{Code, Error, Result};
 use crate::github::Issue;
 use crate::names::{IssueNumber, digest};
@@ -56,6 +56,8 @@ pub struct Ticked {
     pub failure: Option<Error>,
     in_flight: u32,
     has_assigned: bool,
+    /// An earlier issue has found that Copilot's account lacks credits.
+    queue_rests: bool,
 }
 
 impl Pipeline<'_> {
@@ -120,6 +122,10 @@ impl Pipeline<'_> {
                 return Ok(Some(Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person)));
             }
         }
+        let needs_copilot = matches!(decision.step, Some(Step::Assign | Step::AskForFix { .. }));
+        if ticked.queue_rests && (needs_copilot || decision.obstacle == Some(Obstacle::NoCredits)) {
+            decision = Decision { pr: decision.pr, ..Decision::wait(State::Queued, wording::QUEUE_RESTS) };
+        }
         if mode == Mode::Act {
             if decision.step == Some(Step::Assign) && std::mem::replace(&mut ticked.has_assigned, true) {
                 self.worker.github.wait(BETWEEN_ASSIGNMENTS).await?;
@@ -134,6 +140,7 @@ impl Pipeline<'_> {
         let is_resting =
             matches!(decision.state, State::Merged | State::Paused) && decision.step != Some(Step::Unpause);
         ticked.in_flight += u32::from(!is_resting);
+        ticked.queue_rests |= decision.obstacle == Some(Obstacle::NoCredits);
         if decision.obstacle == Some(Obstacle::NoCopilot) {
             // The others would fare no better, and one comment says it.
             ticked.in_flight = self.queue.pipeline.max_in_flight;
@@ -151,6 +158,7 @@ impl Pipeline<'_> {
             _ if issue.has_label(&self.queue.in_progress_label) => "another worker has it in progress".into(),
             _ if other.is_some() => "it is assigned to a person".into(),
             Some(skip) => skip.to_string(),
+            None if ticked.queue_rests => return Ok(Some(Decision::wait(State::Queued, wording::QUEUE_RESTS))),
             None => {
                 let is_full = ticked.in_flight >= self.queue.pipeline.max_in_flight;
                 return Ok(is_full.then(|| Decision::wait(State::Queued, "waiting for room")));
@@ -167,7 +175,7 @@ impl Ticked {
             pr,
             action: step.as_ref().map(Step::name),
             title: issue.title.clone(),
-            needs_person: matches!(obstacle, Some(Obstacle::Person | Obstacle::NoCopilot)),
+            needs_person: matches!(obstacle, Some(Obstacle::Person | Obstacle::NoCopilot | Obstacle::NoCredits)),
             is_skipped: state == State::Queued && obstacle.is_some(),
             ..Line::new(issue.number, state.name(), reason)
         });

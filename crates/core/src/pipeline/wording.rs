@@ -1,6 +1,6 @@
 //! Every comment that the pipeline posts, and the reasons that a tick prints.
 
-use super::step::{FixCause, Need};
+use super::step::{FixCause, Need, Permission};
 use crate::error::Result;
 use crate::marker::{Mark, PauseCause, Verdict};
 use crate::names::{CommitSha, IssueNumber, Label, digest};
@@ -18,6 +18,12 @@ impl Need {
                 "Copilot cannot be assigned",
                 "Enable the coding agent for this repository and the token's user, and give the token write access to \
                  Actions, Contents, Issues and Pull requests.",
+            ),
+            Self::BuyCredits => (
+                "credits",
+                "Copilot's account lacks credits, quota or a plan, so the queue rests",
+                "Mend that in the account's billing settings. One issue is tried again after an hour, and then at \
+                 least every six hours.",
             ),
             Self::ApproveIssue => (
                 "trust",
@@ -103,6 +109,32 @@ impl Need {
                 "Give the token write access to Contents, and check that the repository allows the setting \
                  `merge_method`.",
             ),
+            Self::Grant(Permission::UpdateBranch) => (
+                "may update",
+                "the token may not update the branch",
+                "If the base has changed a workflow, give the token write access to Workflows (a classic one: the \
+                 scope `workflow`). It needs that to Contents and Pull requests too. Or update the branch by hand.",
+            ),
+            Self::Grant(Permission::MergeWorkflows) => (
+                "may merge workflows",
+                "the token may not merge a change to a workflow",
+                "Merge it by hand, or give the token write access to Workflows (a classic one: the scope `workflow`).",
+            ),
+            Self::Grant(Permission::MarkReady) => (
+                "may ready",
+                "the token may not mark the pull request ready",
+                "Give it write access to Pull requests and to Contents.",
+            ),
+            Self::Grant(Permission::ResolveThreads) => (
+                "may resolve",
+                "the token may not resolve review threads",
+                "Give it write access to Pull requests and to Contents.",
+            ),
+            Self::Grant(Permission::CommentAndClose) => (
+                "may comment",
+                "the token may not comment on pull requests or close them",
+                "Give it write access to Pull requests.",
+            ),
         }
     }
 
@@ -161,6 +193,8 @@ impl FixCause {
         }
     }
 }
+
+pub const QUEUE_RESTS: &str = "the queue rests until Copilot's account has credits";
 
 pub fn pause_reason(cause: PauseCause) -> &'static str {
     match cause {

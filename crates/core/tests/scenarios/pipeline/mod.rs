@@ -4,10 +4,13 @@
 mod attempts;
 mod checks;
 mod closing_words;
+mod failed_starts;
 mod finding;
 mod finishing;
 mod holds;
 mod merging;
+mod people;
+mod permissions;
 mod proof;
 mod reviews;
 mod ticks;

@@ -1,0 +1,51 @@
+//! Copilot accepts an assignment or a request, and says in a later comment that it could not start.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::github::{Event, User};
+
+/// Words that put the cause with the account, so that every other issue would fail as well.
+const ACCOUNT_WORDS: [&str; 8] =
+    ["credits", "quota", "premium request", "billing", "spending limit", "budget", "subscription", "license"];
+/// After the first failure for the account, the second, and so on. Only a new try shows whether it is mended.
+const REST_HOURS: [i64; 4] = [1, 2, 4, 6];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Account,
+    /// It often blames a ruleset, whatever went wrong.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FailedStart {
+    pub at: Timestamp,
+    pub cause: Cause,
+}
+
+impl FailedStart {
+    pub fn reported_by(event: &Event) -> Option<Self> {
+        if !event.is("commented") || !event.user.as_ref().is_some_and(User::is_copilot) {
+            return None;
+        }
+        let (_, why) = event.body.as_ref()?.split_once("unable to start working")?;
+        Some(Self { at: event.created_at?, cause: cause_in(why) })
+    }
+}
+
+pub fn cause_in(message: &str) -> Cause {
+    let message = message.to_lowercase();
+    if ACCOUNT_WORDS.iter().any(|word| message.contains(word)) { Cause::Account } else { Cause::Other }
+}
+
+/// When to try again, if the latest try failed for the account. `tries` has each one's failure, oldest first.
+pub fn rest_ends(tries: &[Option<FailedStart>]) -> Option<Timestamp> {
+    let in_a_row = tries.iter().rev().take_while(|&&failure| is_accounts(failure)).count();
+    let hours = REST_HOURS.iter().take(in_a_row).next_back()?;
+    let latest = (*tries.last()?)?;
+    Some(latest.at + SignedDuration::from_hours(*hours))
+}
+
+pub fn is_accounts(failure: Option<FailedStart>) -> bool {
+    failure.is_some_and(|failure| failure.cause == Cause::Account)
+}
