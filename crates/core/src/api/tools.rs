@@ -42,7 +42,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) ->
         }
         REVIEW => {
             let (issue, queue, request) = arguments::read::<ReviewArguments>(args)?.request()?;
-            review(&worker()?, &issue, queue.as_deref(), &request).await
+            review(&worker()?, session, &issue, queue.as_deref(), &request).await
         }
         other => Err(Error::new(Code::BadRequest, format!("there is no tool `{}`", text::line(other, 60)))),
     };
@@ -66,7 +66,13 @@ fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Res
     Ok(queues.any(|queue| cron.job_of(queue).is_some_and(|own| own.id == job)))
 }
 
-async fn review(worker: &Worker<'_>, issue: &IssueRef, queue: Option<&str>, request: &ReviewRequest) -> Result<Value> {
+async fn review(
+    worker: &Worker<'_>,
+    session: &SessionId,
+    issue: &IssueRef,
+    queue: Option<&str>,
+    request: &ReviewRequest,
+) -> Result<Value> {
     let named = queue.map(|name| worker.settings.queue(Some(name))).transpose()?;
     let fits = |queue: &&Queue| {
         queue.worker == WorkerKind::Copilot
@@ -81,7 +87,7 @@ async fn review(worker: &Worker<'_>, issue: &IssueRef, queue: Option<&str>, requ
     for queue in queues {
         let pipeline = Pipeline { worker, queue };
         if pipeline.is_member(&worker.github.issue(&queue.repo.issue(issue.number)).await?.summary) {
-            return pipeline.review(issue.number, request).await;
+            return pipeline.review(session, issue.number, request).await;
         }
     }
     Err(Error::new(Code::InvalidArgument, format!("{} is in no Copilot queue that fits", issue.number))

@@ -243,4 +243,7 @@ pub struct ChangedFile {
     pub previous_filename: Option<String>,
     /// Missing for a binary or very large file.
     pub patch: Option<String>,
+    /// In lines, so 0 for a binary file.
+    #[serde(default)]
+    pub changes: u64,
 }

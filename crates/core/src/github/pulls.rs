@@ -146,8 +146,12 @@ impl GitHub<'_> {
         Ok(checks.filter_map(|check| check["context"].as_str().map(str::to_owned)).collect())
     }
 
-    pub async fn changed_files(&self, pull: &IssueKey) -> Result<Vec<ChangedFile>> {
-        self.all_pages::<Vec<ChangedFile>>(self.pull_url(pull, "files")).await
+    pub fn changed_files(&self, pull: &IssueKey) -> Cursor {
+        Cursor::new(self.pull_url(pull, "files"))
+    }
+
+    pub async fn more_files(&self, cursor: &mut Cursor) -> Result<Option<Vec<ChangedFile>>> {
+        self.next_page::<Vec<ChangedFile>>(cursor).await
     }
 
     pub async fn mark_ready(&self, pull_id: &str) -> Result<()> {

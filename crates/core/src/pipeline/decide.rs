@@ -296,8 +296,13 @@ impl Finished<'_> {
 
     fn needs_review(&self) -> Option<Decision> {
         let (snapshot, head) = (self.issue.snapshot, self.gate.head.clone());
+        let is_too_large = self.head.is_too_large_for_agent;
+        let is_approved_by_agent = matches!(snapshot.verdict(self.pull, self.gate), Some((Verdict::Approve, _)));
         match self.issue.queue.pipeline.review {
-            Reviewer::Agent if !matches!(snapshot.verdict(self.pull, self.gate), Some((Verdict::Approve, _))) => {
+            Reviewer::Agent if is_too_large && !snapshot.is_approved_by_person(self.pull, self.gate) => {
+                Some(Decision::ask(State::NeedsHuman, Need::ReviewLargeDiff(head)))
+            }
+            Reviewer::Agent if !is_too_large && !is_approved_by_agent => {
                 let wakes: Vec<_> =
                     self.acts().filter(|act| act.mark == Mark::ReviewWanted { sha: head.clone() }).collect();
                 let waiting = Decision::wait(State::NeedsReview, "Hermes has not reviewed the head commit");

@@ -7,6 +7,7 @@ mod act;
 mod ci;
 mod closing;
 mod decide;
+mod diff;
 mod failed_start;
 mod history;
 mod hold;

@@ -10,6 +10,7 @@ use super::snapshot::{self, Head, Pull, Snapshot, Stray};
 use crate::error::{Code, Result, Tolerate};
 use crate::github::{Event, Issue, Links, PullSummary};
 use crate::names::{IssueKey, IssueNumber, digest};
+use crate::settings::Reviewer;
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
 const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);
@@ -147,6 +148,8 @@ impl Pipeline<'_> {
                 reports.jobs.extend(github.jobs(repo, run).await.tolerate(refused)?.unwrap_or_default());
             }
         }
-        Ok(Head { gate, reports })
+        let is_too_large_for_agent =
+            self.queue.pipeline.review == Reviewer::Agent && self.is_diff_too_large(pull, &gate).await?;
+        Ok(Head { gate, reports, is_too_large_for_agent })
     }
 }

@@ -1,19 +1,19 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
 use super::snapshot::{Head, Pull, Snapshot};
 use super::{Pipeline, wording};
 use crate::error::{Code, Error, Result};
-use crate::github::ChangedFile;
 use crate::marker::{Mark, Verdict};
-use crate::names::IssueNumber;
+use crate::names::{IssueNumber, SessionId};
 use crate::settings::Reviewer;
 use crate::text;
 
-/// In characters.
-const DIFF_PAGE: usize = 30_000;
+const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 const CHECKS_SHOWN: usize = 50;
 const THREADS_SHOWN: usize = 20;
 const SHORTEST_SHA: usize = 7;
@@ -41,7 +41,7 @@ pub enum ReviewRequest {
 }
 
 impl Pipeline<'_> {
-    pub async fn review(&self, number: IssueNumber, request: &ReviewRequest) -> Result<Value> {
+    pub async fn review(&self, reviewer: &SessionId, number: IssueNumber, request: &ReviewRequest) -> Result<Value> {
         let snapshot = self.observe(number).await?;
         let finished = snapshot.finished_pull().zip(snapshot.head.as_ref());
         let (pull, head) = finished.ok_or_else(|| {
@@ -70,13 +70,58 @@ impl Pipeline<'_> {
             return Err(head_moved());
         }
         let details = match request {
-            ReviewRequest::Show { page, .. } => self.show(&snapshot, pull, head, *page).await?,
+            ReviewRequest::Show { page, .. } => {
+                let details = self.show(&snapshot, pull, head, *page).await?;
+                let key = self.shown_key(reviewer, head, *page);
+                self.worker.env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER_SHOWN))?;
+                details
+            }
             ReviewRequest::Judge { verdict, findings, .. } => {
+                if *verdict == Verdict::Approve {
+                    self.require_every_page_shown(reviewer, pull, head).await?;
+                }
                 self.judge(&snapshot, pull, head, *verdict, findings.as_deref()).await?
             }
         };
         details.into_iter().for_each(|(key, value)| result[key] = value);
         Ok(result)
+    }
+
+    async fn pages(&self, pull: &Pull, head: &Head) -> Result<Vec<String>> {
+        let diff = self.diff(pull.number(), &head.gate).await?;
+        // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
+        if self.worker.github.gate(&self.key(pull.number())).await?.head != head.gate.head {
+            return Err(head_moved());
+        }
+        match diff {
+            Diff::Pages(pages) => Ok(pages),
+            Diff::TooLarge => {
+                let limit = MOST_PAGES * PAGE_CHARACTERS;
+                let problem = format!("the diff has over {limit} characters, or parts that GitHub does not show");
+                Err(Error::new(Code::TooLong, problem).hint("Give no verdict. A person must review it on GitHub."))
+            }
+        }
+    }
+
+    fn shown_key(&self, reviewer: &SessionId, head: &Head, page: usize) -> String {
+        format!("shown {} {} page {page} to {reviewer}", self.queue.repo, head.gate.head)
+    }
+
+    /// For a diff of several pages. One page comes with the `head_sha` that a verdict needs.
+    async fn require_every_page_shown(&self, reviewer: &SessionId, pull: &Pull, head: &Head) -> Result<()> {
+        let pages = self.pages(pull, head).await?.len();
+        if pages <= 1 {
+            return Ok(());
+        }
+        for page in 1..=pages {
+            if self.worker.env.read(|tx| tx.cached::<bool>(&self.shown_key(reviewer, head, page)))?.is_none() {
+                let problem = format!("the diff has {pages} pages, and you have not been shown them all");
+                return Err(Error::new(Code::InvalidArgument, problem).hint(format!(
+                    "Nothing was recorded. Call issue_review with action show, page {page} and this head_sha."
+                )));
+            }
+        }
+        Ok(())
     }
 
     async fn show(
@@ -86,21 +131,15 @@ impl Pipeline<'_> {
         head: &Head,
         page: usize,
     ) -> Result<Vec<(&'static str, Value)>> {
-        let (github, key) = (&self.worker.github, self.key(pull.number()));
-        let files = github.changed_files(&key).await?;
-        // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
-        if github.gate(&key).await?.head != head.gate.head {
-            return Err(head_moved());
-        }
-        let diff: Vec<char> = diff(&files, head.gate.changed_files).chars().collect();
-        let pages = diff.len().div_ceil(DIFF_PAGE);
-        let shown = diff.chunks(DIFF_PAGE).nth(page - 1).ok_or_else(|| {
+        let diff = self.pages(pull, head).await?;
+        let pages = diff.len();
+        let shown = diff.get(page - 1).ok_or_else(|| {
             Error::new(Code::InvalidArgument, format!("the diff has {}", text::count(pages, "page")))
-                .hint("You have seen all of it. Give your verdict.")
+                .hint("Read any page that you have not seen, then give your verdict.")
         })?;
         let mut details = Vec::new();
         if page == 1 {
-            let comments = github.comments(&self.key(snapshot.issue.number)).await?;
+            let comments = self.worker.github.comments(&self.key(snapshot.issue.number)).await?;
             let checks = head
                 .reports
                 .results()
@@ -118,7 +157,7 @@ impl Pipeline<'_> {
             "Call issue_review with action approve or request_changes, and this head_sha.".into()
         };
         details.extend([
-            ("diff", String::from_iter(shown).into()),
+            ("diff", shown.as_str().into()),
             ("page", page.into()),
             ("pages", pages.into()),
             ("next", next.into()),
@@ -176,16 +215,4 @@ impl Pipeline<'_> {
 fn head_moved() -> Error {
     Error::new(Code::HeadMoved, "that is not the pull request's head commit, or no longer")
         .hint("Nothing was recorded. Call issue_review with action show and no page, and review what it gives.")
-}
-
-fn diff(files: &[ChangedFile], changed: u32) -> String {
-    let sections = files.iter().map(|file| {
-        let from = file.previous_filename.as_ref().map(|name| format!(" from {name:?}")).unwrap_or_default();
-        let patch =
-            file.patch.as_deref().unwrap_or("[GitHub shows no diff: the file is binary, too large, or only moved]");
-        format!("=== {:?} ({}{from})\n{patch}\n", file.filename, file.status)
-    });
-    let unlisted = (changed as usize).checked_sub(files.len()).filter(|&count| count > 0);
-    let warning = unlisted.map(|count| format!("[GitHub does not list {} more]\n", text::count(count, "changed file")));
-    text::reveal(&warning.into_iter().chain(sections).collect::<String>())
 }

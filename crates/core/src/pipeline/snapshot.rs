@@ -48,6 +48,8 @@ pub struct Pull {
 pub struct Head {
     pub gate: Gate,
     pub reports: Reports,
+    /// The agent should review it, and cannot be shown all of the diff.
+    pub is_too_large_for_agent: bool,
 }
 
 impl Pull {

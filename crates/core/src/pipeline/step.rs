@@ -120,6 +120,7 @@ pub enum Need {
     RunCancelledChecks(CommitSha),
     AgentSilent(CommitSha),
     Approval(CommitSha),
+    ReviewLargeDiff(CommitSha),
     RequiredReview,
     StuckMerge(CommitSha),
     MergeRefused,

@@ -93,6 +93,11 @@ impl Need {
             Self::Approval(_) => {
                 ("approval", "a person's approval is missing", "Someone with write access must approve this commit.")
             }
+            Self::ReviewLargeDiff(_) => (
+                "large",
+                "the diff is too large for Hermes to review",
+                "Someone with write access must approve this commit, or merge it by hand.",
+            ),
             Self::RequiredReview => (
                 "required",
                 "GitHub requires another review",
@@ -149,6 +154,7 @@ impl Need {
             | Self::RunCancelledChecks(sha)
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
+            | Self::ReviewLargeDiff(sha)
             | Self::StuckMerge(sha) => {
                 format!(" at {}", code_span(sha.short()))
             }

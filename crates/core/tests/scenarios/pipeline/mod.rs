@@ -14,6 +14,7 @@ mod permissions;
 mod proof;
 mod reviews;
 mod ticks;
+mod what_is_reviewed;
 
 use crate::harness::*;
 
