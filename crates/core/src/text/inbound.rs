@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Scrubber, markdown};
+use super::{Scrubber, markdown, spelling};
 
 /// Removes hidden comments, terminal escapes and invisible characters. Code keeps its visible text.
 pub fn clean(untrusted: &str) -> String {
@@ -85,23 +85,34 @@ fn html_comments(text: &str) -> Vec<Range<usize>> {
     comments
 }
 
-/// Drops what has no glyph, and a terminal's control sequences whole.
+/// Drops what has no glyph and is no part of a spelling, and a terminal's control sequences whole.
 pub(super) fn visible(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
+    let mut rest = text;
+    while let Some(c) = rest.chars().next() {
+        if let Some(flag) = spelling::FLAGS.iter().find(|flag| c == '🏴' && rest.starts_with(**flag)) {
+            kept.push_str(flag);
+            rest = &rest[flag.len()..];
+            continue;
+        }
+        rest = &rest[c.len_utf8()..];
+        let before = kept.chars().next_back().unwrap_or(' ');
+        let after = rest.chars().next().unwrap_or(' ');
         match c {
-            '\x1b' if chars.next_if_eq(&'[').is_some() => {
-                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
-                chars.next_if(|c| ('@'..='~').contains(c));
-            }
-            '\r' if chars.peek() == Some(&'\n') => {}
+            '\x1b' if after == '[' => rest = after_control_sequence(&rest[1..]),
+            '\r' if after == '\n' => {}
             '\r' | '\u{2028}' | '\u{2029}' => kept.push('\n'),
-            c if is_invisible(c) => {}
+            c if is_invisible(c) && !spelling::is_needed(before, c, after) => {}
             c => kept.push(c),
         }
     }
     kept
+}
+
+/// A sequence is any number of parameters, and one letter or sign that ends it.
+fn after_control_sequence(text: &str) -> &str {
+    let text = text.trim_start_matches(|c| (' '..='?').contains(&c));
+    text.strip_prefix(|c| ('@'..='~').contains(&c)).unwrap_or(text)
 }
 
 /// Control characters, and Unicode's default-ignorable ones: joiners, direction marks, tags, selectors, fillers.

@@ -4,6 +4,7 @@ mod inbound;
 mod markdown;
 mod outbound;
 mod secrets;
+mod spelling;
 
 pub use inbound::{clean, clip, is_blank, line, quote, reveal, title};
 pub use markdown::prose;

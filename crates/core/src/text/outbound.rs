@@ -42,7 +42,7 @@ impl Post {
             .hint("Nothing was posted. Shorten the text, or send it in several notes.")),
         };
         fit(foreign, room)?;
-        let foreign = scrubber.scrub(&printable(foreign));
+        let foreign = scrubber.scrub(&inbound::visible(foreign));
         let foreign = foreign.trim();
         let gap = |joins: bool| if joins { "" } else { "\n\n" };
         // The parser must see the text as GitHub will: behind our lead, a fence would be no fence.
@@ -68,12 +68,6 @@ impl Post {
 pub fn code_span(name: &str) -> String {
     let name = inbound::line(&Scrubber::default().scrub(name), 200).replace('`', "'");
     format!("`{}`", if name.is_empty() { "?" } else { &name })
-}
-
-/// Joiners stay, since emoji and some scripts need them.
-fn printable(text: &str) -> String {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    text.replace(|c| inbound::is_invisible(c) && !matches!(c, '\u{200C}' | '\u{200D}' | '\u{FE0F}'), "")
 }
 
 fn escape_html(mut text: String) -> String {

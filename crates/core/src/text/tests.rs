@@ -64,6 +64,54 @@ fn hidden_text_is_removed_and_code_is_kept() {
     assert_eq!(line("one\n<!-- x -->\ttwo three", 9), "one two …");
 }
 
+#[test]
+fn every_language_keeps_its_spelling() {
+    for text in [
+        "می\u{200C}خواهم PDF\u{200C}ها",
+        "ශ්\u{200D}රී क्\u{200D}ष അവന്\u{200D} ",
+        "ᠮᠣᠩᠭᠣᠯ\u{180E}ᠠ ᠠ\u{180B}",
+        "葛\u{E0100}城 ភាសា\u{200B}ខ្មែរ",
+        "👩🏽\u{200D}💻 ❤\u{FE0F}\u{200D}🔥 1\u{FE0F}\u{20E3} 🏴\u{E0067}\u{E0062}\u{E0073}\u{E0063}\u{E0074}\u{E007F}",
+    ] {
+        assert_eq!(clean(text), text);
+        assert_eq!(post(text), format!("Hermes: {}", text.trim()));
+    }
+}
+
+#[test]
+fn the_same_characters_hide_nothing_where_no_spelling_needs_them() {
+    for (text, cleaned) in [
+        ("a\u{200C}b\u{200D}c\u{FE0F}d\u{200B}1\u{FE0F}", "abcd1"),
+        ("می\u{200C}\u{200D}\u{200C}\u{200C}خ", "می\u{200C}خ"),
+        ("🙂\u{FE0F}\u{FE01}\u{FE0F}\u{E0141}", "🙂\u{FE0F}"),
+        ("🏴\u{E0068}\u{E0069}\u{E007F}", "🏴"),
+    ] {
+        assert_eq!(clean(text), cleaned);
+    }
+    assert_eq!(post(&format!("x ghp_\u{200D}{}", "a".repeat(36))), "Hermes: x [redacted]");
+}
+
+#[test]
+fn keys_of_newer_forms_are_redacted_whole() {
+    let jwt = format!("eyJ{0}.eyJ{0}.{0}-_{0}", "aB3".repeat(40));
+    let tail = "aB3".repeat(12);
+    for key in [
+        format!("ghs_123456_{jwt}"),
+        format!("ghs_Iv23liAbCdEfGhIjKlMn_{jwt}"),
+        format!("glpat-{tail}.01.{tail}"),
+        format!("xapp-1-{tail}"),
+        format!("gsk_{tail}"),
+        format!("xai-{tail}"),
+        format!("ya29.{tail}"),
+        format!("1234567890:AA{tail}"),
+        format!("https://hooks.slack.com/services/T000/B000/{tail}"),
+    ] {
+        assert_eq!(post(&format!("It is {key}.")), "Hermes: It is [redacted].");
+    }
+    assert_eq!(post(&format!("x Authorization: Basic {tail}==")), "Hermes: x Authorization: Basic [redacted]");
+    assert_eq!(post("x highs_and_lows_of_the_market.csv"), "Hermes: x highs_and_lows_of_the_market.csv");
+}
+
 fn hostile_text() -> impl Strategy<Value = String> {
     let pieces = prop::sample::select(vec![
         "`",
