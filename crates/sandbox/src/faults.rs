@@ -22,6 +22,9 @@ pub enum Effect {
     Hang,
     /// A list answers as it did the last time.
     Stale,
+    /// The request is carried out, and its JSON answer is then changed.
+    #[serde(skip)]
+    Garble(fn(&mut Value)),
     /// Something happens just before the request is served.
     #[serde(skip)]
     Meanwhile(Box<dyn FnMut(&mut World) + Send>),

@@ -27,7 +27,8 @@ const RETRY_PAUSES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedD
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 const UNNAMED_RATE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
-const RATE_LIMIT_KEY: &str = "rate limit";
+const REST_LIMIT_KEY: &str = "rate limit";
+const GRAPHQL_LIMIT_KEY: &str = "GraphQL rate limit";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,15 +166,16 @@ impl<'a> GitHub<'a> {
     /// A success or a 304; anything else is an error.
     pub(super) async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
         let mut pauses = self.retry_pauses().iter().copied();
+        let graphql = call.url.path().ends_with("/graphql") && call.method == Method::POST;
+        let limit_key = if graphql { GRAPHQL_LIMIT_KEY } else { REST_LIMIT_KEY };
         loop {
-            if let Some(until) = self.env.read(|tx| tx.cached(RATE_LIMIT_KEY))? {
+            if let Some(until) = self.env.read(|tx| tx.cached(limit_key))? {
                 return Err(failure::rate_limited(until));
             }
             let error = match self.follow_redirects(call).await {
                 Ok(response) => {
-                    let graphql = call.url.path().ends_with("/graphql") && call.method == Method::POST;
                     if let Some(limit) = failure::rate_limit(&response, graphql, self.env.now()) {
-                        self.sit_out(limit.wait, pauses.next()).await?;
+                        self.sit_out(limit_key, limit.wait, pauses.next()).await?;
                         continue;
                     }
                     if response.status.is_success() || response.status == 304 && call.etag.is_some() {
@@ -181,6 +183,7 @@ impl<'a> GitHub<'a> {
                     }
                     failure::refusal(&call.method, &call.url, &response, &self.credential, self.queues)
                 }
+                Err(error) if error.is_unreadable() => return Err(error),
                 Err(error) => error,
             };
             let worth_retry = error.code == Code::Unavailable && error.uncertain && call.repeat == Repeat::Harmless;
@@ -191,15 +194,15 @@ impl<'a> GitHub<'a> {
         }
     }
 
-    /// Waits for a short rate limit to pass, or else closes GitHub to the whole profile until it has.
-    async fn sit_out(&self, named: Option<SignedDuration>, pause: Option<SignedDuration>) -> Result<()> {
+    /// Waits for a short rate limit to pass, or else closes that API to the whole profile until it has.
+    async fn sit_out(&self, key: &str, named: Option<SignedDuration>, pause: Option<SignedDuration>) -> Result<()> {
         if let Some(pause) = pause.map(|pause| named.unwrap_or(pause)).filter(|&pause| pause <= LONGEST_PAUSE)
             && self.wait(pause).await.is_ok()
         {
             return Ok(());
         }
         let until = self.env.now() + named.unwrap_or(UNNAMED_RATE_LIMIT);
-        self.env.write(|tx| tx.cache(RATE_LIMIT_KEY, &until, until))?;
+        self.env.write(|tx| tx.cache(key, &until, until))?;
         Err(failure::rate_limited(until))
     }
 

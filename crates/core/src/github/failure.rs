@@ -29,13 +29,11 @@ pub fn rate_limit(response: &HttpResponse, graphql: bool, now: Timestamp) -> Opt
     let retry_after = response.header("retry-after");
     let limited = match response.status.as_u16() {
         429 => true,
-        403 => spent || retry_after.is_some() || complaint(response).to_lowercase().contains("rate limit"),
+        403 => spent || retry_after.is_some() || says_slow_down(&complaint(response)),
+        422 => says_slow_down(&complaint(response)),
         200 if graphql => {
             let body: Value = serde_json::from_slice(&response.body).ok()?;
-            body["errors"]
-                .as_array()?
-                .iter()
-                .any(|error| error["type"].as_str().is_some_and(|t| t.starts_with("RATE_LIMIT")))
+            body["errors"].as_array()?.iter().any(is_graphql_rate_limit)
         }
         _ => false,
     };
@@ -47,6 +45,18 @@ pub fn rate_limit(response: &HttpResponse, graphql: bool, now: Timestamp) -> Opt
     let seconds = retry_after.and_then(|seconds| seconds.trim().parse().ok()).or_else(until_reset);
     limited
         .then(|| RateLimit { wait: seconds.map(|seconds| SignedDuration::from_secs(seconds.clamp(1, LONGEST_WAIT))) })
+}
+
+fn says_slow_down(complaint: &str) -> bool {
+    let complaint = complaint.to_lowercase();
+    ["rate limit", "submitted too quickly", "abuse"].iter().any(|words| complaint.contains(words))
+}
+
+fn is_graphql_rate_limit(error: &Value) -> bool {
+    match error["type"].as_str().unwrap_or_default() {
+        "UNPROCESSABLE" => says_slow_down(error["message"].as_str().unwrap_or_default()),
+        kind => kind.starts_with("RATE_LIMIT"),
+    }
 }
 
 pub fn rate_limited(until: Timestamp) -> Error {
@@ -71,17 +81,7 @@ pub fn refusal(
         403 if says("is locked") || says("2500 comments") => {
             (Code::Locked, "The issue takes no comments. Unlock it on GitHub, or work on another.".into())
         }
-        403 if says("by integration") => {
-            (Code::Forbidden, format!("The plugin needs a user's token, not an app's. {}", credential.how_to_renew()))
-        }
-        403 => {
-            let needed = response.header("x-accepted-github-permissions").unwrap_or("Issues: read and write");
-            let needed = text::line(needed, 100);
-            (
-                Code::Forbidden,
-                format!("Give the token this permission on the repository: {needed}. Then run `hermes issues doctor`."),
-            )
-        }
+        403 => (Code::Forbidden, forbidden_hint(&said.to_lowercase(), response, credential)),
         404 => (Code::NotFound, not_found_hint(url, queues)),
         410 => {
             (Code::Gone, "The issue was deleted, or the repository has issues switched off. Work on another.".into())
@@ -91,6 +91,33 @@ pub fn refusal(
     };
     let error = Error::new(code, format!("GitHub answered {status} to {method} {}: {said}", url.path())).hint(hint);
     Error { status: Some(status), uncertain: code == Code::Unavailable, ..error }
+}
+
+/// GitHub sends the permission that an endpoint needs with any 403, so that is the last guess.
+fn forbidden_hint(said: &str, response: &HttpResponse, credential: &Credential) -> String {
+    let single_sign_on = response.header("x-github-sso");
+    let fix = if single_sign_on.is_some() || said.contains("saml") {
+        let link = single_sign_on.and_then(|header| header.split_once("url="));
+        let place = match link.and_then(|(_, link)| Url::parse(link).ok()) {
+            Some(link) => format!("at <{}>", text::line(link.as_str(), 400)),
+            None => "in its settings on GitHub".into(),
+        };
+        format!("Authorise the token for the organisation's single sign-on, {place}.")
+    } else if said.contains("by integration") {
+        return format!("The plugin needs a user's token, not an app's. {}", credential.how_to_renew());
+    } else if said.contains("ip allow list") {
+        "Ask the organisation to add this machine's address to its IP allow list.".into()
+    } else if said.contains("forbids access via") || said.contains("access restrictions") {
+        "The organisation's policy refuses this kind of credential. Ask an owner which kind it allows.".into()
+    } else if said.contains("archived") {
+        "Unarchive the repository in its settings on GitHub.".into()
+    } else if said.contains("suspended") {
+        "The token's account is suspended. Use another account's token.".into()
+    } else {
+        let needed = response.header("x-accepted-github-permissions").unwrap_or("Issues: read and write");
+        format!("Give the token this permission on the repository: {}.", text::line(needed, 100))
+    };
+    format!("{fix} Then run `hermes issues doctor`.")
 }
 
 fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
@@ -108,9 +135,7 @@ fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
 }
 
 pub fn unreadable(url: &Url) -> Error {
-    Error::new(Code::Unavailable, format!("the answer from {} is not what GitHub's API sends", url.path()))
-        .hint("A proxy or a sign-in page may be in the way. Try again, and check the setting `api_url`.")
-        .uncertain()
+    Error::unreadable(format!("the answer from {} is not what GitHub's API sends", url.path()))
 }
 
 fn complaint(response: &HttpResponse) -> String {

@@ -11,6 +11,9 @@ use crate::error::{Code, Error, Result};
 /// Shorter than any server's, so that a write rarely meets a connection just as it closes.
 const IDLE_CONNECTION: Duration = Duration::from_secs(25);
 
+/// Above the largest real answer: a page of a hundred comments of the greatest length.
+const BODY_LIMIT_MIB: usize = 32;
+
 #[derive(Default)]
 pub struct HttpTransport {
     secure: OnceCell<reqwest::Client>,
@@ -35,15 +38,22 @@ impl HttpTransport {
         }
     }
 
-    async fn exchange(&self, request: HttpRequest) -> reqwest::Result<HttpResponse> {
+    /// `None` if the body is past the limit.
+    async fn exchange(&self, request: HttpRequest) -> reqwest::Result<Option<HttpResponse>> {
         let client = self.client(request.url.scheme())?;
         let mut builder = client.request(request.method, request.url).headers(request.headers).timeout(request.timeout);
         if let Some(body) = request.body {
             builder = builder.header("content-type", "application/json").body(body.to_string());
         }
-        let response = builder.send().await?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        Ok(HttpResponse { status, headers, body: response.bytes().await?.into() })
+        let mut response = builder.send().await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            if body.len() + chunk.len() > BODY_LIMIT_MIB << 20 {
+                return Ok(None);
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Some(HttpResponse { status: response.status(), headers: response.headers().clone(), body }))
     }
 }
 
@@ -51,17 +61,23 @@ impl Transport for HttpTransport {
     fn send(&self, request: HttpRequest) -> LocalFuture<'_, Result<HttpResponse>> {
         let (origin, timeout) = (request.url.origin().ascii_serialization(), request.timeout);
         Box::pin(async move {
-            self.exchange(request).await.map_err(|failure| {
-                let cause = std::iter::successors(failure.source(), |&cause| cause.source()).last();
-                let message = match cause {
-                    _ if failure.is_timeout() => format!("{origin} did not answer in {:.0} s", timeout.as_secs_f32()),
-                    Some(cause) => format!("cannot reach {origin}: {cause}"),
-                    None => format!("cannot reach {origin}"),
-                };
-                let error = Error::new(Code::Unavailable, message)
-                    .hint("Try again in a few minutes. If it lasts, check the network and the setting `api_url`.");
-                if failure.is_connect() || failure.is_builder() { error } else { error.uncertain() }
-            })
+            match self.exchange(request).await {
+                Ok(Some(response)) => Ok(response),
+                Ok(None) => Err(Error::unreadable(format!("the answer from {origin} is over {BODY_LIMIT_MIB} MiB"))),
+                Err(failure) => Err(unreachable_host(&origin, timeout, &failure)),
+            }
         })
     }
+}
+
+fn unreachable_host(origin: &str, timeout: Duration, failure: &reqwest::Error) -> Error {
+    let cause = std::iter::successors(failure.source(), |&cause| cause.source()).last();
+    let message = match cause {
+        _ if failure.is_timeout() => format!("{origin} did not answer in {:.0} s", timeout.as_secs_f32()),
+        Some(cause) => format!("cannot reach {origin}: {cause}"),
+        None => format!("cannot reach {origin}"),
+    };
+    let error = Error::new(Code::Unavailable, message)
+        .hint("Try again in a few minutes. If it lasts, check the network and the setting `api_url`.");
+    if failure.is_connect() || failure.is_builder() { error } else { error.uncertain() }
 }

@@ -1,5 +1,7 @@
 //! Reads. Each is conditional: GitHub is always asked, and an unchanged answer costs no quota.
 
+use std::collections::HashSet;
+
 use http::Method;
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
@@ -13,6 +15,8 @@ use crate::error::{Code, Error, Result};
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
+/// Of a list that is held in memory whole.
+const LIST_LIMIT_MIB: usize = 128;
 /// Later pages of issues can be reached only by GitHub's own links.
 const LAST_NUMBERED_PAGE: usize = 99;
 /// Part of each cache key. Raise it when a wire type gains a field, or an old copy would be read without that field.
@@ -24,6 +28,8 @@ const KEEP_UNUSED: SignedDuration = SignedDuration::from_hours(24);
 struct Answer<T> {
     etag: Option<String>,
     next: Option<String>,
+    /// Of the answer as GitHub sent it.
+    bytes: usize,
     value: T,
 }
 
@@ -31,18 +37,19 @@ struct Answer<T> {
 pub struct Cursor {
     first: Url,
     next: Option<Url>,
-    pages: usize,
+    pages_read: HashSet<Url>,
+    bytes_read: usize,
 }
 
 impl Cursor {
     pub(super) fn new(mut url: Url) -> Self {
         url.query_pairs_mut().append_pair("per_page", &PAGE_SIZE.to_string());
-        Self { first: url.clone(), next: Some(url), pages: 0 }
+        Self { first: url.clone(), next: Some(url), pages_read: HashSet::new(), bytes_read: 0 }
     }
 
     fn next_by_number(&self) -> Option<Url> {
-        let mut url = (self.pages < LAST_NUMBERED_PAGE).then(|| self.first.clone())?;
-        url.query_pairs_mut().append_pair("page", &(self.pages + 1).to_string());
+        let mut url = (self.pages_read.len() < LAST_NUMBERED_PAGE).then(|| self.first.clone())?;
+        url.query_pairs_mut().append_pair("page", &(self.pages_read.len() + 1).to_string());
         Some(url)
     }
 }
@@ -69,8 +76,10 @@ impl GitHub<'_> {
 
     pub(super) async fn next_page<P: Page>(&self, cursor: &mut Cursor) -> Result<Option<Vec<P::Item>>> {
         let Some(url) = cursor.next.take() else { return Ok(None) };
-        cursor.pages += 1;
-        if cursor.pages > MOST_PAGES {
+        if !cursor.pages_read.insert(url.clone()) {
+            return Err(Error::unreadable(format!("the list {} leads back to a page that it has shown", url.path())));
+        }
+        if cursor.pages_read.len() > MOST_PAGES {
             return Err(Error::new(
                 Code::TooLong,
                 format!("{} has over {} entries", url.path(), MOST_PAGES * PAGE_SIZE),
@@ -81,6 +90,7 @@ impl GitHub<'_> {
         let may_grow = |page: &mut Answer<P>| page.next.is_none() && page.value.items().len() == PAGE_SIZE;
         let successor = cursor.next_by_number();
         let mut page = self.conditional(url.clone(), |page| successor.is_some() || !may_grow(page)).await?;
+        cursor.bytes_read += page.bytes;
         cursor.next = match &page.next {
             Some(next) => Some(self.given_url(&url, next)?),
             None => successor.filter(|_| may_grow(&mut page)),
@@ -91,6 +101,10 @@ impl GitHub<'_> {
     pub(super) async fn all_pages<P: Page>(&self, url: Url) -> Result<Vec<P::Item>> {
         let (mut cursor, mut items) = (Cursor::new(url), Vec::new());
         while let Some(page) = self.next_page::<P>(&mut cursor).await? {
+            if cursor.bytes_read > LIST_LIMIT_MIB << 20 {
+                let problem = format!("the list {} is over {LIST_LIMIT_MIB} MiB", cursor.first.path());
+                return Err(Error::new(Code::TooLong, problem).hint("Leave that issue to a person."));
+            }
             items.extend(page);
         }
         Ok(items)
@@ -113,7 +127,12 @@ impl GitHub<'_> {
             return Ok(known);
         }
         let value = serde_json::from_slice(&response.body).map_err(|_| failure::unreadable(&url))?;
-        let mut answer = Answer { etag: response.header("etag").map(str::to_owned), next: next_link(&response), value };
+        let mut answer = Answer {
+            etag: response.header("etag").map(str::to_owned),
+            next: next_link(&response),
+            bytes: response.body.len(),
+            value,
+        };
         if answer.etag.is_some() && keep(&mut answer) {
             self.env.write(|tx| tx.cache(&key, &answer, tx.now + KEEP_UNUSED))?;
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::decide::decide;
 use super::step::{Decision, Obstacle, State, Step};
 use super::{Pipeline, wording};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::github::Issue;
 use crate::names::{IssueNumber, digest};
 use crate::queue::{Skip, belongs_to, pick_order};
@@ -87,9 +87,7 @@ impl Pipeline<'_> {
                     // It may be with Copilot, and if it is not it keeps its turn.
                     let keeps_room = issue.is_with_copilot() || !error.code.is_final();
                     ticked.in_flight += u32::from(keeps_room && issue.is_open() && !self.is_paused(issue));
-                    if ticked.report_failure(issue, error) == Code::RateLimited {
-                        break;
-                    }
+                    ticked.report_failure(issue, error);
                 }
             }
         }
@@ -181,13 +179,12 @@ impl Ticked {
         });
     }
 
-    fn report_failure(&mut self, issue: &Issue, error: Error) -> Code {
+    fn report_failure(&mut self, issue: &Issue, error: Error) {
         let (code, title) = (error.code, issue.title.clone());
         let reason = format!("this tick failed on it, with the error {}", serde_json::json!(code));
         self.lines.push(Line { title, needs_person: !code.is_passing(), ..Line::new(issue.number, "unknown", reason) });
         if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_passing()) {
             self.failure = Some(error);
         }
-        code
     }
 }

@@ -216,6 +216,11 @@ impl Profile {
         self.session("s1")
     }
 
+    /// What the default queue's cron job does before the model is woken, or is not.
+    pub fn launch(&self) -> Value {
+        self.call(json!({"call": "launch", "queue": "default"}))
+    }
+
     pub fn slash(&self, text: &str) -> String {
         self.call(json!({"call": "slash", "text": text})).as_str().unwrap().into()
     }
@@ -300,6 +305,11 @@ impl Session<'_> {
     pub fn notice(self) -> Option<String> {
         self.hook("transform_tool_result", json!({})).as_str().map(Into::into)
     }
+}
+
+/// An answer with the status 200, whatever the request.
+pub fn answer(body: Value) -> Effect {
+    Effect::Answer { status: 200, headers: vec![], body }
 }
 
 pub trait Outcome {

@@ -11,5 +11,7 @@ mod leases;
 mod notes;
 mod pipeline;
 mod progress;
+mod refusals;
+mod runaway_answers;
 mod trust;
 mod unattended;

@@ -42,6 +42,7 @@ impl World {
             }
             "Edited" => json!({"repository": {"issue": {"lastEditedAt": self.issue(number).edited_at}}}),
             "Links" => self.links(number),
+            "OpenFixes" => self.open_fixes(number),
             "Gate" => self.gate(number),
             "MarkReady" => {
                 self.pull(number).draft = false;
@@ -78,6 +79,18 @@ impl World {
             },
             "pullRequests": {"nodes": pulls().rev().take(50).map(|(pr, pull)| self.summary(pr, pull)).collect::<Value>()},
         }})
+    }
+
+    fn open_fixes(&self, issue: u32) -> Value {
+        let repo = &self.repos[self.current];
+        let mut nodes = Vec::new();
+        for pr in repo.issues.values().filter(|pr| pr.is_open()) {
+            if pr.pull.as_ref().is_some_and(|pull| pull.closes.contains(&issue)) {
+                let repository = json!({"nameWithOwner": repo.name});
+                nodes.push(json!({"number": pr.number, "state": "OPEN", "author": actor(&pr.author), "repository": repository}));
+            }
+        }
+        json!({"repository": {"issue": {"closedByPullRequestsReferences": {"nodes": nodes}}}})
     }
 
     fn summary(&self, pr: &Issue, pull: &Pull) -> Value {

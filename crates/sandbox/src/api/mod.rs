@@ -165,6 +165,14 @@ impl World {
             }
             Effect::Hang => return Reply::Hang,
             Effect::Stale => self.last_lists.get(&request.target).cloned().unwrap_or_else(|| self.serve(request, user)),
+            Effect::Garble(change) => {
+                let mut unconditional = request.clone();
+                unconditional.headers.remove("if-none-match");
+                let response = self.serve(&unconditional, user);
+                let mut body = serde_json::from_str(&response.body).expect("the answer is JSON");
+                change(&mut body);
+                Response::json(response.status, body)
+            }
             Effect::Meanwhile(act) => {
                 act(self);
                 self.serve(request, user)

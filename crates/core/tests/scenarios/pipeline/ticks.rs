@@ -123,7 +123,7 @@ fn graphql_errors_and_partial_data_end_in_no_merge() {
 }
 
 #[test]
-fn a_rate_limit_by_rest_then_by_graphql_stops_all_calls_until_the_reset_and_is_no_attempt() {
+fn a_rate_limit_by_rest_then_by_graphql_stops_calls_to_that_api_until_the_reset_and_is_no_attempt() {
     let line = Line::scripted(json!({"max_attempts": 1}), &[Attempt::Stalls], &[]);
     let profile = line.profile();
     line.step(0);
@@ -147,7 +147,9 @@ fn a_rate_limit_by_rest_then_by_graphql_stops_all_calls_until_the_reset_and_is_n
         );
         assert_has(profile.run(&["tick"]).1, &["rate limit"]);
         line.pass(599);
-        assert_eq!(line.traffic(|| assert_eq!(profile.run_json(&["tick"])["code"], "rate_limited")).requests, 0);
+        let traffic = line.traffic(|| assert_has(profile.run(&["tick"]).1, &["rate limit"]));
+        assert_eq!(traffic.requests == 0, kind.is_none());
+        assert!(line.world(|world| world.log.iter().all(|request| request.path != "Links")));
         line.pass(1);
     }
     line.steps(&[(0, "working")]);
