@@ -58,6 +58,7 @@ text_name! {
 }
 text_name! {
     /// Compared without case, as GitHub does.
+    #[derive(Default)]
     Login
 }
 text_name! {

@@ -5,6 +5,7 @@ mod command;
 mod cron;
 mod doctor;
 mod hooks;
+mod launch;
 #[cfg(feature = "schema")]
 pub mod manifest;
 mod render;
@@ -146,7 +147,7 @@ impl Process<'_> {
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),
-            Call::Launch { queue } => json!(Box::pin(tick::launch(&env, &queue)).await),
+            Call::Launch { queue } => json!(Box::pin(launch::launch(&env, &queue)).await),
         };
         serde_json::to_vec(&Response { result, logs: logs.take() }).expect("a response is plain data")
     }

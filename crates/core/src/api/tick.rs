@@ -1,17 +1,15 @@
-//! One step of a queue, and what the cron job's launcher makes of it.
+//! One step of a queue.
 //!
 //! Hermes scans a script's output and puts it into the prompt, so all of it is numbers and our own wording.
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::cron::Cron;
-use super::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::github::Patience;
-use crate::names::Repo;
-use crate::pipeline::{Line, Mode, Pipeline, Ticked};
+use crate::names::{IssueNumber, Repo};
+use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{Runner, Task, Worker};
 use crate::settings::{Queue, Settings, WorkerKind};
 
@@ -26,42 +24,52 @@ pub struct Tick {
     repo: Repo,
     issues: Vec<Line>,
     #[serde(rename = "wakeAgent")]
-    wake_agent: bool,
+    pub wake_agent: bool,
     /// What the agent is woken to do.
     #[serde(skip)]
     orders: Vec<String>,
     /// On one issue; the others went on.
     #[serde(skip)]
     pub failure: Option<Error>,
+    #[serde(skip)]
+    pub unreadable: Vec<IssueNumber>,
 }
 
 pub async fn run(env: &Env<'_>, settings: &Settings, queue: &Queue, runner: &Runner) -> Result<Tick> {
     let worker = &Worker::new(env, settings, Patience::Tool)?;
-    let (issues, orders, failure) = match queue.worker {
+    let mut tick = Tick {
+        queue: queue.name.clone(),
+        repo: queue.repo.clone(),
+        issues: Vec::new(),
+        wake_agent: false,
+        orders: Vec::new(),
+        failure: None,
+        unreadable: Vec::new(),
+    };
+    match queue.worker {
         WorkerKind::Hermes => {
-            let (issues, orders) =
-                worker.next_task(queue, runner).await?.map(|task| describe(task, queue)).unwrap_or_default();
-            (issues, orders, None)
+            let next = worker.next_task(queue, runner).await?;
+            (tick.issues, tick.orders) = next.task.map(|task| describe(task, queue)).unwrap_or_default();
+            tick.issues.extend(next.unreadable.iter().copied().map(Line::unreadable));
+            tick.unreadable = next.unreadable;
         }
         WorkerKind::Copilot => {
             let mode = if matches!(runner, Runner::Onlooker) { Mode::StateOnly } else { Mode::Act };
-            let Ticked { lines, to_review, news, failure, .. } = Pipeline { worker, queue }.tick(mode).await?;
-            let show = |number| json!({"issue_number": number, "action": "show", "queue": queue.name});
-            let reviews = to_review.into_iter().map(|number| format!("Call issue_review with {}.", show(number)));
-            let news = news
-                .into_iter()
-                .map(|number| format!("Tell the user the news about issue {number} of {}.", queue.repo));
-            (lines, reviews.chain(news).collect(), failure)
+            let ticked = Pipeline { worker, queue }.tick(mode).await?;
+            for number in ticked.to_review {
+                let arguments = json!({"issue_number": number, "action": "show", "queue": queue.name});
+                tick.orders.push(format!("Call issue_review with {arguments}."));
+            }
+            for number in ticked.news {
+                tick.orders.push(format!("Tell the user the news about issue {number} of {}.", queue.repo));
+            }
+            tick.issues = ticked.lines;
+            tick.failure = ticked.failure;
+            tick.unreadable = ticked.unreadable;
         }
-    };
-    Ok(Tick {
-        queue: queue.name.clone(),
-        repo: queue.repo.clone(),
-        issues,
-        wake_agent: !orders.is_empty(),
-        orders,
-        failure,
-    })
+    }
+    tick.wake_agent = !tick.orders.is_empty();
+    Ok(tick)
 }
 
 fn describe(task: Task, queue: &Queue) -> (Vec<Line>, Vec<String>) {
@@ -78,6 +86,16 @@ fn describe(task: Task, queue: &Queue) -> (Vec<Line>, Vec<String>) {
 }
 
 impl Tick {
+    /// What somebody should hear of, if it goes on.
+    pub fn fault(&self) -> Option<Error> {
+        if self.failure.is_some() {
+            return self.failure.clone();
+        }
+        let number = self.unreadable.first()?;
+        let error = Error::unreadable(format!("what GitHub says about {}{number} cannot be read", self.repo));
+        Some(error.hint(format!("The other issues go on. Look at {number} on GitHub, or take it out of the queue.")))
+    }
+
     pub fn text(&self) -> String {
         let (queued, active): (Vec<_>, Vec<_>) =
             self.issues.iter().partition(|line| line.state == "queued" && line.action.is_none());
@@ -91,27 +109,4 @@ impl Tick {
         let gate = (!self.wake_agent).then(|| STAY_ASLEEP.to_owned());
         lines.chain(rest).chain(idle).chain(self.orders.iter().cloned()).chain(gate).collect::<Vec<_>>().join("\n")
     }
-}
-
-/// With no `output`, the shim wakes the model once for each `lasting` error, as it must for a missing library too.
-#[derive(Serialize)]
-pub struct Launched {
-    output: Option<String>,
-    passing: Option<Error>,
-    lasting: Option<Error>,
-}
-
-pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
-    let ticked = async {
-        let settings = settings(env)?;
-        let queue = settings.queue(Some(queue))?;
-        let runner = Cron::ask(env)?.job_of(queue).map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
-        run(env, &settings, queue, &runner).await
-    };
-    let (output, mut lasting) = match ticked.await {
-        // Orders go out beside a failure: it will come again, and they will not.
-        Ok(tick) => ((tick.wake_agent || tick.failure.is_none()).then(|| tick.text()), tick.failure),
-        Err(error) => (None, Some(error)),
-    };
-    Launched { output, passing: lasting.take_if(|error| error.code.is_passing()), lasting }
 }

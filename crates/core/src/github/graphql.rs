@@ -1,4 +1,5 @@
-//! GraphQL, where a failure arrives as a 200. An answer with any error in it is no answer: its data may be partial.
+//! GraphQL, where a failure arrives as a 200. An answer with an error in it is no answer, since its data may be partial.
+//! The one exception is a link to an issue from somewhere that the token may not see.
 
 use http::Method;
 use jiff::Timestamp;
@@ -24,7 +25,8 @@ impl GitHub<'_> {
         let url = self.url(if self.base.path().ends_with("/api/v3") { "../graphql" } else { "graphql" });
         let body = json!({"query": document, "variables": variables});
         let answer: Value = self.change(Method::POST, url.clone(), body, Repeat::Harmless).await?;
-        if let Some(error) = answer["errors"].get(0) {
+        let mut errors = answer["errors"].as_array().into_iter().flatten();
+        if let Some(error) = errors.find(|error| !is_withheld_link(error)) {
             let (code, hint) = match error["type"].as_str() {
                 Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") => {
                     (Code::Forbidden, "`hermes issues doctor` names what the token lacks.")
@@ -55,6 +57,14 @@ impl GitHub<'_> {
         let document = include_str!("graphql/edited.graphql");
         Ok(self.graphql::<Edited>(document, variables(issue), "/repository/issue").await?.last_edited_at)
     }
+}
+
+/// A pull request of our own repository is never withheld, so this cannot be one that we would merge.
+fn is_withheld_link(error: &Value) -> bool {
+    let path = &error["path"];
+    let is_link = path[2] == "timelineItems" || path[2] == "closedByPullRequestsReferences";
+    let is_refusal = error["type"] == "FORBIDDEN" || error["type"] == "NOT_FOUND";
+    is_refusal && is_link && path[3] == "nodes" && path[4].is_number()
 }
 
 pub(super) fn variables(issue: &IssueKey) -> Value {

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::client::{GitHub, Repeat, encoded, transferred};
+use super::lenient::Lenient;
 use super::paging::Cursor;
-use super::wire::{Comment, Event, FullIssue, Issue, Quota, Repository, User};
+use super::wire::{Comment, Event, FullIssue, Issue, Quota, Repository};
 use crate::error::{Code, Result, Tolerate};
 use crate::marker::Marker;
 use crate::names::{CommentId, IssueKey, Label, Login, Repo};
@@ -38,7 +39,11 @@ impl GitHub<'_> {
     }
 
     pub async fn ask_who_i_am(&self) -> Result<Login> {
-        Ok(self.get::<User>(self.url("user")).await?.login)
+        #[derive(Serialize, Deserialize)]
+        struct Me {
+            login: Login,
+        }
+        Ok(self.get::<Me>(self.url("user")).await?.login)
     }
 
     /// `None` where the server has no rate limit.
@@ -64,6 +69,9 @@ impl GitHub<'_> {
         #[derive(Serialize, Deserialize)]
         struct Access {
             permission: String,
+        }
+        if login.as_str().is_empty() {
+            return Ok(false);
         }
         let url = self.repo_url(repo, &format!("/collaborators/{}/permission", encoded(login.as_str())));
         self.ask_once(url, |access: Access| matches!(access.permission.as_str(), "admin" | "write")).await
@@ -107,7 +115,7 @@ impl GitHub<'_> {
     }
 
     pub async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>> {
-        self.next_page::<Vec<Issue>>(cursor).await
+        self.next_page::<Lenient<Issue>>(cursor).await
     }
 
     pub async fn all_issues(&self, mut cursor: Cursor) -> Result<Vec<Issue>> {
@@ -134,7 +142,7 @@ impl GitHub<'_> {
 
     /// By ascending id.
     pub async fn comments(&self, issue: &IssueKey) -> Result<Vec<Comment>> {
-        let mut comments = self.all_pages::<Vec<Comment>>(self.issue_url(issue, "/comments")).await?;
+        let mut comments = self.all_pages::<Lenient<Comment>>(self.issue_url(issue, "/comments")).await?;
         // A deletion or a late comment between two pages can show one twice.
         comments.sort_by_key(|comment| comment.id);
         comments.dedup_by_key(|comment| comment.id);
@@ -142,7 +150,7 @@ impl GitHub<'_> {
     }
 
     pub async fn timeline(&self, issue: &IssueKey) -> Result<Vec<Event>> {
-        self.all_pages::<Vec<Event>>(self.issue_url(issue, "/timeline")).await
+        self.all_pages::<Lenient<Event>>(self.issue_url(issue, "/timeline")).await
     }
 
     pub async fn post_comment(&self, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<Comment> {

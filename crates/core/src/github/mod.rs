@@ -7,6 +7,7 @@ mod failure;
 mod graphql;
 mod http;
 mod issues;
+mod lenient;
 mod paging;
 mod pull_wire;
 mod pulls;

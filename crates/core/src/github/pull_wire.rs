@@ -2,7 +2,7 @@
 //! the ones that let it go on, and any other makes it wait.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::wire::App;
 use crate::names::{CommitSha, IssueNumber, Login};
@@ -87,8 +87,15 @@ pub struct LinkEvent {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IssueLinks {
+    #[serde(deserialize_with = "without_withheld")]
     pub closed_by_pull_requests_references: Connection<PullSummary>,
+    #[serde(deserialize_with = "without_withheld")]
     pub timeline_items: Connection<LinkEvent>,
+}
+
+fn without_withheld<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Connection<T>, D::Error> {
+    let Connection { page_info, nodes } = Connection::<Option<T>>::deserialize(from)?;
+    Ok(Connection { page_info, nodes: nodes.into_iter().flatten().collect() })
 }
 
 /// The pull requests that point at an issue, and the repository's newest.

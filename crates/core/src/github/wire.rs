@@ -11,6 +11,8 @@ const CODE_REVIEWER_ID: u64 = 175_728_472;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct User {
+    /// Empty, and so nobody's, where GitHub gives none.
+    #[serde(default)]
     pub login: Login,
     pub id: Option<u64>,
     #[serde(default, rename = "type")]
@@ -72,6 +74,9 @@ pub struct Issue {
     pub issue_dependencies_summary: Dependencies,
     #[serde(default, deserialize_with = "or_default")]
     pub sub_issues_summary: SubIssues,
+    /// Ours, not GitHub's: the entry in a list made no sense, and the other fields say nothing.
+    #[serde(default)]
+    pub is_unreadable: bool,
 }
 
 impl Issue {

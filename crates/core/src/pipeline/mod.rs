@@ -22,7 +22,7 @@ mod wording;
 
 pub use self::readiness::Finding;
 pub use self::review::{ReviewAction, ReviewRequest};
-pub use self::tick::{Line, Mode, Ticked};
+pub use self::tick::{Line, Mode};
 use crate::queue::Worker;
 use crate::settings::Queue;
 

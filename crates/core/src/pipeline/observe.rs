@@ -111,7 +111,7 @@ impl Pipeline<'_> {
     async fn has_rival(&self, ours: IssueNumber, pull: &PullSummary) -> Result<bool> {
         let (github, repo) = (&self.worker.github, &self.queue.repo);
         let mut others = github.all_issues(github.assigned_issues(repo)).await?;
-        others.retain(Issue::is_with_copilot);
+        others.retain(|other| other.is_with_copilot() || other.is_unreadable);
         others.extend(github.all_issues(github.issues_touched_since(repo, pull.created_at - SESSION_REACH)).await?);
         others.retain(|other| other.number != ours);
         others.sort_by_key(|other| (!other.is_with_copilot(), other.number));

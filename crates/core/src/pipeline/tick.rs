@@ -44,6 +44,10 @@ impl Line {
         let (reason, title) = (reason.into(), String::new());
         Self { number, state, pr: None, action: None, reason, title, needs_person: false, is_skipped: false }
     }
+
+    pub fn unreadable(number: IssueNumber) -> Self {
+        Self::new(number, "unknown", Skip::Unreadable.to_string())
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +58,8 @@ pub struct Ticked {
     pub news: Vec<IssueNumber>,
     /// The worst thing that kept an issue from being read or moved.
     pub failure: Option<Error>,
+    /// Their entries in the list made no sense.
+    pub unreadable: Vec<IssueNumber>,
     in_flight: u32,
     has_assigned: bool,
     /// An earlier issue has found that Copilot's account lacks credits.
@@ -75,17 +81,22 @@ impl Pipeline<'_> {
         let is_recent = |issue: &Issue| issue.is_with_copilot() && issue.closed_at > Some(github.now() - LATELY);
         issues.retain(|open| closed.iter().all(|issue| issue.number != open.number || !is_recent(issue)));
         issues.extend(closed.into_iter().filter(is_recent));
+        let mut ticked = Ticked::default();
+        for issue in issues.iter().filter(|issue| issue.is_unreadable && issue.is_open()) {
+            ticked.in_flight += u32::from(issue.is_with_copilot());
+            ticked.unreadable.push(issue.number);
+            ticked.lines.push(Line::unreadable(issue.number));
+        }
         issues.retain(|issue| self.is_member(issue));
         issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
-
-        let mut ticked = Ticked::default();
         for issue in &issues {
             match self.advance(issue, mode, &mut ticked).await {
                 Ok(Some(decision)) => ticked.report(issue, decision),
                 Ok(None) => {}
                 Err(error) => {
                     // It may be with Copilot, and if it is not it keeps its turn.
-                    let keeps_room = issue.is_with_copilot() || !error.code.is_final();
+                    let lasts = error.code.is_final() || Skip::for_error(&error).is_some();
+                    let keeps_room = issue.is_with_copilot() || !lasts;
                     ticked.in_flight += u32::from(keeps_room && issue.is_open() && !self.is_paused(issue));
                     ticked.report_failure(issue, error);
                 }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use jiff::Timestamp;
 
 use super::election::Leases;
+use crate::error::{Code, Error};
 use crate::github::Issue;
 use crate::names::{IssueNumber, Label, Login, Nonce, Repo};
 use crate::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
@@ -33,6 +34,8 @@ pub enum Skip {
     Contested,
     /// The asking session has just lost it, perhaps to a person who meant to stop the work.
     JustLost,
+    /// GitHub's answer about it makes no sense.
+    Unreadable,
 }
 
 impl Skip {
@@ -52,6 +55,7 @@ impl Skip {
             Self::Untrusted | Self::EditedSinceApproval => "untrusted",
             Self::Locked => "locked",
             Self::JustLost => "taken_from_this_session",
+            Self::Unreadable => "unreadable",
         }
     }
 
@@ -79,6 +83,7 @@ impl Display for Skip {
             Self::Locked => write!(f, "closed to comments"),
             Self::Contested => write!(f, "in progress"),
             Self::JustLost => write!(f, "taken from this session"),
+            Self::Unreadable => write!(f, "left alone: what GitHub says about it cannot be read"),
         }
     }
 }
@@ -126,6 +131,7 @@ impl Rules<'_> {
     fn never(&self, issue: &Issue) -> Option<Skip> {
         match self.filter {
             _ if issue.pull_request.is_some() => Some(Skip::PullRequest),
+            _ if issue.is_unreadable => Some(Skip::Unreadable),
             _ if !issue.is_open() => Some(Skip::Closed),
             Some(filter) if !has_all(issue, &filter.labels) => Some(Skip::Filtered),
             _ => None,
@@ -152,6 +158,11 @@ impl Rules<'_> {
 }
 
 impl Skip {
+    /// For a failure that lies in one issue's own data, and so says nothing about the next.
+    pub fn for_error(error: &Error) -> Option<Self> {
+        (error.is_unreadable() || error.code == Code::TooLong).then_some(Self::Unreadable)
+    }
+
     pub fn waiting_on_others(issue: &Issue) -> Option<Self> {
         if issue.issue_dependencies_summary.blocked_by > 0 {
             return Some(Self::Blocked);

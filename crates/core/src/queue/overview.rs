@@ -97,7 +97,10 @@ impl Worker<'_> {
             };
             if so_far < CLOSER_LOOKS && looks < MOST_CLOSER_LOOKS {
                 looks += 1;
-                (skip, question) = self.look_closer(&rules, issue).await?;
+                (skip, question) = match self.look_closer(&rules, issue).await {
+                    Ok(seen) => seen,
+                    Err(error) => (Some(Skip::for_error(&error).ok_or(error)?), None),
+                };
             } else if skip.is_none() && in_progress {
                 skip = Some(Skip::Contested);
             }

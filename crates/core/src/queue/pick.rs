@@ -21,6 +21,11 @@ pub(super) enum Writes {
     Forbidden,
 }
 
+enum Examined {
+    Free(Box<Thread>),
+    Skipped(Skip),
+}
+
 pub(super) struct Picker<'a> {
     worker: &'a Worker<'a>,
     rules: Rules<'a>,
@@ -33,6 +38,9 @@ pub(super) struct Picker<'a> {
     seen: HashSet<IssueNumber>,
     losses: u32,
     skipped: BTreeMap<&'static str, usize>,
+    pub unreadable: Vec<IssueNumber>,
+    /// Met while looking at one issue. REST and GraphQL have separate limits, so the next issue may not meet it.
+    rate_limit: Option<Error>,
 }
 
 impl<'a> Picker<'a> {
@@ -55,6 +63,8 @@ impl<'a> Picker<'a> {
             seen: HashSet::new(),
             losses: 0,
             skipped: BTreeMap::new(),
+            unreadable: Vec::new(),
+            rate_limit: None,
         })
     }
 
@@ -64,22 +74,29 @@ impl<'a> Picker<'a> {
             let key = self.rules.queue.repo.issue(number);
             let half_made = self.local.iter().position(|claim| claim.issue == key && claim.stage == Stage::Claiming);
             let half_made = half_made.map(|place| self.local.swap_remove(place));
-            match self.examine(&key, half_made.as_ref()).await.tolerate(&[Code::Gone, Code::NotFound])? {
-                Some(Ok(thread)) => return Ok(Some(thread)),
+            match self.examine(&key, half_made.as_ref()).await {
+                Ok(Examined::Free(thread)) => return Ok(Some(*thread)),
                 // It comes up again in the list, and is counted then.
-                Some(Err(_)) if half_made.is_some() => {}
-                Some(Err(skip)) => self.skip(&skip),
-                None if half_made.is_some() && self.writes == Writes::Allowed => {
-                    self.worker.env.write(|tx| tx.delete_claim(&key))?
+                Ok(Examined::Skipped(_)) if half_made.is_some() => {}
+                Ok(Examined::Skipped(skip)) => self.leave_out(number, &skip),
+                Err(error) if matches!(error.code, Code::Gone | Code::NotFound) => {
+                    if half_made.is_some() && self.writes == Writes::Allowed {
+                        self.worker.env.write(|tx| tx.delete_claim(&key))?;
+                    }
                 }
-                None => {}
+                // A half-made claim must be completed or withdrawn before another is begun.
+                Err(error) if error.code == Code::RateLimited && half_made.is_none() => self.rate_limit = Some(error),
+                Err(error) => self.leave_out(number, &Skip::for_error(&error).ok_or(error)?),
             }
         }
-        Ok(None)
+        self.rate_limit.take().map_or(Ok(None), Err)
     }
 
     pub fn leave_out(&mut self, number: IssueNumber, why: &Skip) {
         self.seen.insert(number);
+        if *why == Skip::Unreadable {
+            self.unreadable.push(number);
+        }
         self.skip(why);
     }
 
@@ -120,7 +137,7 @@ impl<'a> Picker<'a> {
             for issue in page.iter().filter(|issue| priority.is_none_or(|label| issue.has_label(label))) {
                 if self.seen.insert(issue.number) {
                     match self.rules.screen(issue).or_else(|| self.is_ours(issue).then_some(Skip::Contested)) {
-                        Some(skip) => self.skip(&skip),
+                        Some(skip) => self.leave_out(issue.number, &skip),
                         None => self.nominees.push_back(issue.number),
                     }
                 }
@@ -136,11 +153,11 @@ impl<'a> Picker<'a> {
         self.local.iter().any(|claim| claim.issue.number == issue.number && is_live(claim))
     }
 
-    async fn examine(&self, key: &IssueKey, half_made: Option<&Claim>) -> Result<Result<Thread, Skip>> {
+    async fn examine(&self, key: &IssueKey, half_made: Option<&Claim>) -> Result<Examined> {
         let worker = self.worker;
         let discussion = worker.discussion(key).await?;
         if half_made.is_none() && discussion.is_claimed() {
-            return Ok(Err(Skip::Contested));
+            return Ok(Examined::Skipped(Skip::Contested));
         }
         let thread = Thread { key: key.clone(), issue: worker.github.issue(key).await?, discussion };
         let ours = half_made.map(|claim| &claim.nonce);
@@ -151,7 +168,10 @@ impl<'a> Picker<'a> {
         if let Some(claim) = half_made.filter(|_| skip.is_some() && self.writes == Writes::Allowed) {
             worker.withdraw(claim, &thread).await?;
         }
-        Ok(skip.map_or(Ok(thread), Err))
+        Ok(match skip {
+            Some(skip) => Examined::Skipped(skip),
+            None => Examined::Free(Box::new(thread)),
+        })
     }
 }
 

@@ -28,6 +28,14 @@ pub enum Task {
     Claim(IssueNumber),
 }
 
+#[derive(Default)]
+pub struct Next {
+    /// `None` leaves the model asleep.
+    pub task: Option<Task>,
+    /// Passed over on the way to it.
+    pub unreadable: Vec<IssueNumber>,
+}
+
 /// The claims of a queue that earlier cron runs left for this one.
 pub(super) fn left_for(tx: &Tx<'_>, queue: &Queue, run: &SessionId) -> Result<Vec<Claim>> {
     let mut left = Vec::new();
@@ -68,8 +76,8 @@ pub fn begin_run(tx: &Tx<'_>, run: &SessionId) -> Result<()> {
 }
 
 impl Worker<'_> {
-    /// One step of a Hermes queue. `None` leaves the model asleep.
-    pub async fn next_task(&self, queue: &Queue, runner: &Runner) -> Result<Option<Task>> {
+    /// One step of a Hermes queue.
+    pub async fn next_task(&self, queue: &Queue, runner: &Runner) -> Result<Next> {
         let writes = if matches!(runner, Runner::Onlooker) { Writes::Forbidden } else { Writes::Allowed };
         let mut _lock = None;
         if writes == Writes::Allowed {
@@ -82,15 +90,15 @@ impl Worker<'_> {
             if writes == Writes::Forbidden
                 || self.prepare_run(&mut claim, &next_run).await.tolerate(&[Code::ClaimLost])?.flatten().is_some()
             {
-                return Ok(Some(Task::Resume(claim.issue.number)));
+                return Ok(Next { task: Some(Task::Resume(claim.issue.number)), ..Next::default() });
             }
         }
         let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
-        let Some((thread, _)) = self.next_worth_trying(queue, &mut picker, writes).await? else { return Ok(None) };
-        if writes == Writes::Allowed {
+        let found = self.next_worth_trying(queue, &mut picker, writes).await?;
+        if found.is_some() && writes == Writes::Allowed {
             self.check_may_write(&queue.repo).await?;
         }
-        Ok(Some(Task::Claim(thread.key.number)))
+        Ok(Next { task: found.map(|(thread, _)| Task::Claim(thread.key.number)), unreadable: picker.unreadable })
     }
 
     /// Gives the issue if `run` may work on it, and otherwise ends the claim.

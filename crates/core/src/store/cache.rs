@@ -23,6 +23,10 @@ impl Tx<'_> {
         self.run(sql, (key, Time(until), Json(value), ENTRY_LIMIT as i64)).map(drop)
     }
 
+    pub fn forget(&self, key: &str) -> Result<()> {
+        self.run("DELETE FROM cache WHERE key = ?1", [key]).map(drop)
+    }
+
     /// Moves an entry's end to `until`, unless it already lies after `unless_after`.
     pub fn keep_cached(&self, key: &str, until: Timestamp, unless_after: Timestamp) -> Result<()> {
         let sql = "UPDATE cache SET expires_at = ?2 WHERE key = ?1 AND expires_at < ?3";

@@ -9,6 +9,7 @@ mod handoffs;
 mod harness;
 mod leases;
 mod notes;
+mod odd_answers;
 mod pipeline;
 mod progress;
 mod refusals;

@@ -48,3 +48,24 @@ fn a_comment_that_came_too_quickly_is_saved_and_sent_later() {
         github.expect(1, &[CLAIMED, "Hermes: Kept."]);
     }
 }
+
+#[test]
+fn when_graphql_is_limited_rest_goes_on() {
+    for error in
+        [json!({"type": "RATE_LIMITED"}), json!({"type": "UNPROCESSABLE", "message": "was submitted too quickly"})]
+    {
+        let github = Scenario::with_issues(0);
+        github.world(|world| {
+            world.open_by("outsider", "needs GraphQL", &[]);
+            world.label(1, OWNER, "agent");
+            world.open("does not", &["agent"]);
+        });
+        github.always("POST Edited", answer(json!({"errors": [error]})).header("retry-after", 3000));
+        let profile = github.profile_with(json!({"queue_label": "agent"}));
+        assert_eq!(profile.agent().pick(), 2);
+        profile.agent().hand_off("close", "Done.").ok();
+        profile.agent().claim_with(json!({})).fails("rate_limited");
+        assert_eq!(github.world(|world| world.log.iter().filter(|request| request.path == "Edited").count()), 1);
+        github.expect(2, &[CLAIMED, "Hermes: closed…"]);
+    }
+}

@@ -1,0 +1,111 @@
+//! Lists in which one odd item must not hide the others. What could matter is never passed over as if it were fine.
+
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::paging::Page;
+use super::wire::{Comment, Event, Issue};
+
+/// The kinds of event whose details decide something.
+const EVENTS_THAT_MATTER: [&str; 14] = [
+    "assigned",
+    "closed",
+    "commented",
+    "committed",
+    "convert_to_draft",
+    "copilot_work_finished",
+    "copilot_work_finished_failure",
+    "copilot_work_started",
+    "labeled",
+    "ready_for_review",
+    "renamed",
+    "reopened",
+    "review_requested",
+    "unlabeled",
+];
+
+pub(super) enum Remedy<T> {
+    Drop,
+    Replace(T),
+    FailTheList,
+}
+
+pub(super) trait Item: Serialize + DeserializeOwned {
+    /// For an item that does not parse, or is not complete.
+    fn remedy(odd: &Value) -> Remedy<Self>;
+
+    fn is_complete(&self) -> bool {
+        true
+    }
+}
+
+impl Item for Issue {
+    /// Only the number and whom it is with are kept, and nothing is done to it.
+    fn remedy(odd: &Value) -> Remedy<Self> {
+        let bare = json!({
+            "number": odd["number"], "title": "", "state": "open", "comments": 0, "created_at": Timestamp::UNIX_EPOCH,
+            "pull_request": odd["pull_request"].is_object().then(|| json!({})), "is_unreadable": true,
+        });
+        let Ok(issue) = Self::deserialize(bare) else { return Remedy::Drop };
+        Remedy::Replace(Self { assignees: Vec::deserialize(&odd["assignees"]).unwrap_or_default(), ..issue })
+    }
+}
+
+impl Item for Comment {
+    /// It may be somebody's claim.
+    fn remedy(_: &Value) -> Remedy<Self> {
+        Remedy::FailTheList
+    }
+}
+
+impl Item for Event {
+    fn remedy(odd: &Value) -> Remedy<Self> {
+        match odd["event"].as_str() {
+            Some(kind) if EVENTS_THAT_MATTER.contains(&kind) => Remedy::FailTheList,
+            Some(kind) => Remedy::Replace(Self { event: Some(kind.to_owned()), ..Self::default() }),
+            None => Remedy::Drop,
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        let needs_time = !self.is("committed") && EVENTS_THAT_MATTER.iter().any(|kind| self.is(kind));
+        self.created_at.is_some() || !needs_time
+    }
+}
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(super) struct Lenient<T>(Vec<T>);
+
+impl<'de, T: Item> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        // A null is something that the token may not see.
+        let sent: Vec<Box<RawValue>> = Vec::<Option<_>>::deserialize(from)?.into_iter().flatten().collect();
+        let mut items = Vec::new();
+        for raw in &sent {
+            match serde_json::from_str::<T>(raw.get()) {
+                Ok(item) if item.is_complete() => items.push(item),
+                _ => match T::remedy(&serde_json::from_str(raw.get()).unwrap_or_default()) {
+                    Remedy::Drop => {}
+                    Remedy::Replace(item) => items.push(item),
+                    Remedy::FailTheList => return Err(D::Error::custom("an item that may matter cannot be read")),
+                },
+            }
+        }
+        if items.is_empty() && !sent.is_empty() {
+            return Err(D::Error::custom("it is a list of something else"));
+        }
+        Ok(Self(items))
+    }
+}
+
+impl<T: Item> Page for Lenient<T> {
+    type Item = T;
+
+    fn items(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
