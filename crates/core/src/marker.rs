@@ -103,6 +103,9 @@ pub struct ClaimMarker {
     pub attempts: u32,
     /// Makes each renewal a real edit, so that GitHub moves `updated_at`.
     pub renewals: u32,
+    /// A person had assigned the claim's author already, so that assignment outlives the claim.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assigned_before: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

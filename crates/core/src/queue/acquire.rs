@@ -39,7 +39,7 @@ impl Worker<'_> {
     /// For an issue that was just found eligible.
     pub(super) async fn acquire(&self, queue: &Queue, thread: &mut Thread, attempts: u32) -> Result<Acquired> {
         let mut claim = self.record_claim(queue, thread, attempts)?;
-        let leftovers = thread.discussion.leases.leftover_assignees();
+        let leftovers = thread.discussion.leases.assignees_to_remove();
         let result = async {
             if let Election::Lost { rivals_ahead } = self.elect(&mut claim, &mut thread.discussion).await? {
                 self.env.write(|tx| tx.delete_claim(&claim.issue))?;
@@ -80,6 +80,7 @@ impl Worker<'_> {
                 expires_at: Timestamp::UNIX_EPOCH,
                 status: None,
             };
+            tx.update_account(&thread.key, |account| account.assigned_before = thread.is_assigned_by_hand())?;
             tx.save_claim(&claim).map(|()| claim)
         })
     }
@@ -126,6 +127,7 @@ impl Worker<'_> {
             state: LeaseState::Held,
             attempts: claim.attempts,
             renewals: 0,
+            assigned_before: self.env.read(|tx| tx.account(&claim.issue))?.assigned_before,
         });
         let mut pauses = self.github.retry_pauses().iter();
         loop {
@@ -196,7 +198,7 @@ impl Worker<'_> {
         let (leases, mut claim) = (&thread.discussion.leases, claim.clone());
         let leads = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
         if let Some(label) = claim.label.as_ref().filter(|_| leads) {
-            self.github.unassign(&claim.issue, &leases.leftover_assignees()).await.tolerate(&[Code::Forbidden])?;
+            self.github.unassign(&claim.issue, &leases.assignees_to_remove()).await.tolerate(&[Code::Forbidden])?;
             self.github.remove_label(&claim.issue, label).await.tolerate(&[Code::Forbidden])?;
             claim.comment = None;
         }

@@ -6,7 +6,7 @@ use super::Worker;
 use super::election::{Lease, Leases};
 use crate::error::Result;
 use crate::github::{Comment, FullIssue};
-use crate::marker::Marker;
+use crate::marker::{Action, Marker};
 use crate::names::{IssueKey, Login};
 
 pub struct Discussion {
@@ -20,6 +20,19 @@ pub(super) struct Thread {
     pub key: IssueKey,
     pub issue: FullIssue,
     pub discussion: Discussion,
+}
+
+impl Thread {
+    /// The token's user is assigned, and not because an earlier claim left it so.
+    pub fn is_assigned_by_hand(&self) -> bool {
+        let Discussion { leases, me, .. } = &self.discussion;
+        let left_assigned = leases.leftover_assignees().contains(me)
+            || matches!(
+                self.discussion.last_handoff(),
+                Some((_, Marker::Handoff { action: Action::Close | Action::Review, .. }))
+            );
+        self.issue.is_assigned_to(me) && (leases.was_assigned_before(me) || !left_assigned)
+    }
 }
 
 impl Discussion {

@@ -87,10 +87,27 @@ impl Leases {
         self.all.iter().filter(move |lease| lease.is(nonce))
     }
 
-    /// Who may be assigned only because of a claim that was never handed off.
+    fn has_won(&self, lease: &Lease) -> bool {
+        self.rivals_of(lease).all(|rival| rival.comment > lease.comment)
+    }
+
+    /// Whether `login`'s latest claim found that a person had assigned it.
+    pub fn was_assigned_before(&self, login: &Login) -> bool {
+        let latest = self.all.iter().rfind(|lease| lease.author == *login && self.has_won(lease));
+        latest.is_some_and(|lease| lease.marker.assigned_before)
+    }
+
+    /// The [`Self::leftover_assignees`] that no person put there.
+    pub fn assignees_to_remove(&self) -> Vec<Login> {
+        let mut logins = self.leftover_assignees();
+        logins.retain(|login| !self.was_assigned_before(login));
+        logins
+    }
+
+    /// The authors of claims that were never handed off. Their being assigned keeps nobody from the issue.
     pub fn leftover_assignees(&self) -> Vec<Login> {
-        let won = |lease: &&Lease| self.rivals_of(lease).all(|rival| rival.comment > lease.comment);
-        let released = self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released).filter(won);
+        let released =
+            self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released && self.has_won(lease));
         let tidy_up_to = released.map(|lease| lease.marker.generation).max().unwrap_or(0);
         let mut logins: Vec<Login> = Vec::new();
         for lease in self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to) {
@@ -148,6 +165,7 @@ mod tests {
             state: LeaseState::Held,
             attempts: 0,
             renewals: 0,
+            assigned_before: false,
         };
         Lease {
             comment: CommentId(id),

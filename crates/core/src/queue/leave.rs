@@ -97,8 +97,11 @@ impl Worker<'_> {
         }
         if !matches!(plan.action, Action::Close | Action::Review) {
             // A rival that saw our claim too late has assigned itself too, and writes nothing once it knows.
-            let workers = discussion.leases.leftover_assignees();
-            let leaving = issue.assignees().filter(|&login| login == me || workers.contains(login));
+            let workers = discussion.leases.assignees_to_remove();
+            let i_stay = plan.action != Action::Reassign
+                && fenced.lease.as_ref().is_some_and(|lease| lease.marker.assigned_before);
+            let leaving =
+                issue.assignees().filter(|&login| if login == me { !i_stay } else { workers.contains(login) });
             let leaving = leaving.filter(|&login| Some(login) != plan.assignee.as_ref());
             self.github.unassign(key, &leaving.cloned().collect::<Vec<_>>()).await?;
         }

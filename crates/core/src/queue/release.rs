@@ -46,8 +46,12 @@ impl Worker<'_> {
         if leases.holder().is_none() && !thread.issue.has_label(&queue.in_progress_label) {
             return self.released(key, true, None);
         }
-        let mut leaving = leases.leftover_assignees();
-        leaving.push(self.github.me().await?.clone());
+        let me = self.github.me().await?;
+        let mut leaving = leases.assignees_to_remove();
+        let assigned_before = leases.was_assigned_before(me);
+        if !assigned_before {
+            leaving.push(me.clone());
+        }
         let leaving: Vec<_> = thread.issue.assignees().filter(|&login| leaving.contains(login)).cloned().collect();
         self.github.unassign(&key, &leaving).await?;
         self.github.remove_label(&key, &queue.in_progress_label).await?;
@@ -58,6 +62,7 @@ impl Worker<'_> {
             state: LeaseState::Released,
             attempts: 0,
             renewals: 0,
+            assigned_before,
         });
         let text =
             wording::handoff(&Ending::new(Action::Release, wording::RELEASED_BY_HAND), None, self.github.scrubber())?;

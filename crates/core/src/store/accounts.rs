@@ -33,6 +33,8 @@ pub struct Account {
     pub budget_warned: bool,
     /// The issue was paused, so whoever claims it next has had a person's go-ahead.
     pub fresh_budget_due: bool,
+    /// As in the latest claim's marker, which a person may delete.
+    pub assigned_before: bool,
 }
 
 impl Account {

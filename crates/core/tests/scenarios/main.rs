@@ -10,6 +10,7 @@ mod harness;
 mod leases;
 mod notes;
 mod odd_answers;
+mod own_assignment;
 mod pipeline;
 mod progress;
 mod refusals;
