@@ -107,6 +107,10 @@ config_schema:
     type: integer
     default: 3
     description: "Unattended tries at one issue before it is paused"
+  allow_close:
+    type: boolean
+    default: true
+    description: "With false an agent's close is refused: only a merge or a person closes"
   worker:
     type: string
     default: "hermes"

@@ -135,6 +135,6 @@ print(json.dumps([*results, tool("issue_claim"), tool("issue_handoff", action="r
     assert (unsupported["code"], signed_out["code"]) == ("oauth_unavailable", "not_signed_in")
     assert f"hermes auth add {PLUGIN}:github" in signed_out["hint"]
     assert (claimed["assignee"], released["state"]) == (BOT, "released")
-    assert github.comments(1) == [CLAIMED, "Hermes: released back to the queue — x · tokens 0 in / 0 out"]
+    assert github.comments(1) == [CLAIMED, "Hermes: released back to the queue — x"]
     assert github.issue(1)["assignees"] == []
     assert {request["user"] for request in github.do("take_traffic")["requests"]} == {BOT}

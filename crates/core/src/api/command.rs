@@ -11,7 +11,7 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
 use crate::names::{IssueRef, SessionId};
-use crate::queue::{Runner, Whose, Worker};
+use crate::queue::{Origin, Runner, Whose, Worker};
 use crate::settings::cron_job_name;
 use crate::text;
 
@@ -149,7 +149,7 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
 async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: Style) -> Result<Done> {
     let tool = async |name, mut args: Value| {
         args["queue"] = queue.into();
-        tools::run(env, name, args, &SessionId::default()).await
+        tools::run(env, name, args, &SessionId::default(), Origin::CommandLine).await
     };
     let view = async |kind| {
         let view = View::gather(env, kind, queue).await?;
@@ -188,9 +188,11 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
         Command::Tick { state_only } => {
             let (settings, runner) = (settings(env)?, if state_only { Runner::Onlooker } else { Runner::Person });
             let tick = tick::run(env, &settings, settings.queue(queue)?, &runner).await?;
+            let heading =
+                if state_only { "Dry run: nothing is written. [Brackets] show what a tick would do.\n" } else { "" };
             Ok(Done {
                 json: json!(tick),
-                text: tick.text(),
+                text: format!("{heading}{}", tick.text()),
                 succeeded: tick.failure.is_none(),
                 complaint: tick.failure,
             })
@@ -230,10 +232,16 @@ fn refuse_bare_number(issue: Option<&str>, text: &str) -> Result<()> {
 /// A tool's result in a line or two.
 fn acted(result: Value) -> Done {
     let field = |name: &str| result[name].as_str();
-    let what = field("state").unwrap_or("noted").replace('_', " ");
-    let already = if result["deduped"] == true { "already " } else { "" };
+    let state = field("state").unwrap_or("noted").replace('_', " ");
+    let what = if result["taken_over"] == true {
+        "moved here from another session".to_owned()
+    } else if result["deduped"] == true {
+        format!("already {state}")
+    } else {
+        state
+    };
     let title = field("title").map(|title| format!(": {title}")).unwrap_or_default();
-    let headline = format!("{}#{} {already}{what}{title}", field("repo").unwrap_or_default(), result["issue_number"]);
+    let headline = format!("{}#{} {what}{title}", field("repo").unwrap_or_default(), result["issue_number"]);
     let details =
         ["url", "assignee_warning", "warning"].into_iter().filter_map(field).map(|detail| text::line(detail, 300));
     let text = [headline].into_iter().chain(details).collect::<Vec<_>>().join("\n");

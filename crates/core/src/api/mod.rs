@@ -29,6 +29,7 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::HttpTransport;
 use crate::names::{Repo, SessionId};
+use crate::queue::Origin;
 use crate::settings::Settings;
 pub use crate::store::Stores;
 
@@ -143,7 +144,8 @@ impl Process<'_> {
             Call::IsOffered { name } => tools::is_offered(&env, &name).into(),
             Call::Hook(hook) => hooks::run(&env, hook).await,
             Call::Tool { name, args, session_id } => {
-                outcome(Box::pin(tools::run(&env, &name, args, &session_id.unwrap_or_default())).await)
+                let session = session_id.unwrap_or_default();
+                outcome(Box::pin(tools::run(&env, &name, args, &session, Origin::Model)).await)
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),

@@ -10,7 +10,7 @@ use crate::error::{Code, Error, Result};
 use crate::github::Patience;
 use crate::names::{IssueRef, SessionId};
 use crate::pipeline::{Pipeline, ReviewRequest};
-use crate::queue::Worker;
+use crate::queue::{Origin, Worker};
 use crate::settings::{Queue, Settings, WorkerKind};
 use crate::text;
 
@@ -19,7 +19,7 @@ pub const NOTE: &str = "issue_comment_progress";
 pub const HANDOFF: &str = "issue_handoff";
 pub const REVIEW: &str = "issue_review";
 
-pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) -> Result<Value> {
+pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, origin: Origin) -> Result<Value> {
     let settings = settings(env)?;
     let worker = || Worker::new(env, &settings, Patience::Tool);
     if name != REVIEW && is_review_job(env, &settings, session)? {
@@ -38,7 +38,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId) ->
         }
         HANDOFF => {
             let request = arguments::read::<HandoffArguments>(args)?.request()?;
-            worker()?.hand_off(session, &request).await.map(|handed_off| json!(handed_off))
+            worker()?.hand_off(session, origin, &request).await.map(|handed_off| json!(handed_off))
         }
         REVIEW => {
             let (issue, queue, request) = arguments::read::<ReviewArguments>(args)?.request()?;

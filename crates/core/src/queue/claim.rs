@@ -31,6 +31,9 @@ pub struct Claimed {
     pub url: String,
     pub state: &'static str,
     pub deduped: bool,
+    /// Another session of this profile had the claim until now.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub taken_over: bool,
     pub assignee: Option<Login>,
     pub assignee_warning: Option<String>,
     pub in_progress_label: Label,
@@ -160,6 +163,7 @@ impl<'a> Worker<'a> {
                 &thread.discussion.comments,
             )
             .await?;
+        let taken_over = claim.session.as_ref().is_some_and(|holder| holder != session);
         self.env.write(|tx| holding::bind(tx, &mut claim, session))?;
         Ok(Claimed {
             repo: claim.issue.repo,
@@ -168,6 +172,7 @@ impl<'a> Worker<'a> {
             url: thread.issue.html_url.clone(),
             state: "claimed",
             deduped: false,
+            taken_over,
             assignee: assigned.then(|| me.clone()),
             assignee_warning: (!assigned).then(|| {
                 format!("GitHub did not assign {me}, who may lack write access; the claim holds all the same")

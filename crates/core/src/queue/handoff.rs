@@ -26,16 +26,23 @@ pub struct HandoffRequest {
     pub pull_request: Option<IssueRef>,
 }
 
+/// Where a call comes from. A session id does not tell: some hosts give a model's calls none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Model,
+    CommandLine,
+}
+
 impl HandoffRequest {
     fn ending(&self) -> Ending<'_> {
         let pull_request = self.pull_request.as_ref().map(|pr| pr.number);
-        Ending { action: self.action, summary: &self.summary, assignee: self.assignee.as_ref(), pull_request }
+        Ending { assignee: self.assignee.as_ref(), pull_request, ..Ending::new(self.action, &self.summary) }
     }
 }
 
 impl<'a> Ending<'a> {
     pub(super) fn new(action: Action, summary: &'a str) -> Self {
-        Self { action, summary, assignee: None, pull_request: None }
+        Self { action, summary, assignee: None, pull_request: None, resume_label: None }
     }
 
     fn digest(&self) -> String {
@@ -111,7 +118,7 @@ impl Draft<'_> {
 }
 
 impl Worker<'_> {
-    pub async fn hand_off(&self, caller: &SessionId, request: &HandoffRequest) -> Result<HandedOff> {
+    pub async fn hand_off(&self, caller: &SessionId, origin: Origin, request: &HandoffRequest) -> Result<HandedOff> {
         let ending = request.ending();
         wording::handoff(&ending, None, self.github.scrubber())?;
         let _lock = self.lock().await?;
@@ -142,12 +149,15 @@ impl Worker<'_> {
                 self.queue_for(&request.target, &thread)?
             }
         };
+        if request.action == Action::Close && origin == Origin::Model && !queue.allow_close {
+            self.require_closed(&issue).await?;
+        }
         self.check_recipient(&issue, &session.id, request).await?;
         let draft = Draft {
             issue: &issue,
             queue,
             session: &session.id,
-            ending,
+            ending: Ending { resume_label: Some(&queue.paused_label), ..ending },
             id: self.env.nonce(),
             scrubber: self.github.scrubber(),
         };
@@ -182,6 +192,18 @@ impl Worker<'_> {
             }
         }
         request.target.resolve(tx, self.settings, session)
+    }
+
+    /// An agent whose issue a merge has closed must still be able to say so, and let go.
+    async fn require_closed(&self, issue: &IssueKey) -> Result<()> {
+        if !self.github.issue(issue).await?.is_open() {
+            return Ok(());
+        }
+        let problem = format!("the setting `allow_close` is off, so only a merge or a person closes {issue}");
+        Err(Error::new(Code::InvalidArgument, problem).hint(
+            "Nothing was changed. Push your work, open a pull request and hand off `review` with its number. \
+             If you cannot, or no change is needed, hand off `block` and say why.",
+        ))
     }
 
     async fn allow_without_claim(&self, thread: &Thread) -> Result<()> {

@@ -30,7 +30,7 @@ use jiff::SignedDuration;
 
 pub use self::claim::ClaimRequest;
 pub use self::eligibility::{Skip, belongs_to, pick_order};
-pub use self::handoff::{HandedOff, HandoffRequest};
+pub use self::handoff::{HandedOff, HandoffRequest, Origin};
 pub use self::holding::Target;
 pub use self::overview::{ClaimView, Entry, Overview, claim_views};
 pub use self::progress::is_time_for_line;

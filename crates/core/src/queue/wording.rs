@@ -10,6 +10,7 @@ pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.
 pub const TURN_FINISHED: &str = "Turn finished on this issue.";
 pub const CLOSED_MEANWHILE: &str = "the issue was closed while it was claimed.";
 pub const RELEASED_BY_HAND: &str = "freed by hand.";
+const TO_RESUME: &str = "\n\nTo resume, answer here and remove the label";
 
 pub fn claim(status: Option<&Post>) -> Post {
     Post::fixed(status.map_or_else(|| CLAIMED.to_owned(), |status| format!("{CLAIMED}\n\n{}", status.as_str())))
@@ -28,6 +29,8 @@ pub struct Ending<'a> {
     pub summary: &'a str,
     pub assignee: Option<&'a Login>,
     pub pull_request: Option<IssueNumber>,
+    /// The label that a `block` adds, where the summary does not say how to resume.
+    pub resume_label: Option<&'a Label>,
 }
 
 /// With no `tokens`, for a claim that was not this profile's.
@@ -39,14 +42,21 @@ pub fn handoff(ending: &Ending<'_>, tokens: Option<Tokens>, scrubber: Scrubber<'
         (Action::Block, ..) => "needs a human".to_owned(),
         (Action::Release | Action::Reassign | Action::Review, ..) => "released back to the queue".to_owned(),
     };
-    let tail = tokens.map(|tokens| format!(" · tokens {tokens}")).unwrap_or_default();
+    let mut tail = String::new();
+    if let (Action::Block, Some(label)) = (ending.action, ending.resume_label) {
+        tail += &format!("{TO_RESUME} {}.", code_span(label.as_str()));
+    }
+    if let Some(tokens) = tokens.filter(|tokens| tokens.total() > 0) {
+        tail += &format!(" · tokens {tokens}");
+    }
     Post::around(&format!("Hermes: {what} — "), ending.summary, &tail, scrubber)
 }
 
 /// What a `block` comment asks for, without the words around it.
 pub fn question_in(comment: &str) -> &str {
     let summary = comment.split_once(" — ").map_or(comment, |(_, summary)| summary);
-    summary.rsplit_once(" · tokens ").map_or(summary, |(summary, _)| summary)
+    let tail = summary.rfind(TO_RESUME).or(summary.rfind(" · tokens "));
+    &summary[..tail.unwrap_or(summary.len())]
 }
 
 pub fn out_of_attempts(attempts: u32, paused_label: &Label) -> String {

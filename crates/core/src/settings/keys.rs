@@ -36,6 +36,7 @@ pub const KEYS: &[Key] = &[
     key("claim_settle_seconds", "number", "2", "How long a claim waits for rivals to show; 0 to 30"),
     key("token_budget", "integer", "0", "Tokens, in plus out, that one issue may use; 0 is no limit"),
     key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
+    key("allow_close", "boolean", "true", "With false an agent's close is refused: only a merge or a person closes"),
     key("worker", "string", "hermes", "Who writes the code: hermes or copilot"),
     key("queues", "object", "", "Named queues; each may override any key but auth_method and api_url"),
     key("max_in_flight", "integer", "1", "Copilot: issues of the queue with Copilot at once"),

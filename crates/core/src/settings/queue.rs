@@ -27,6 +27,7 @@ pub struct Queue {
     pub settle: SignedDuration,
     pub token_budget: Option<i64>,
     pub max_attempts: u32,
+    pub allow_close: bool,
     pub worker: WorkerKind,
     pub pipeline: Pipeline,
 }
@@ -128,6 +129,7 @@ impl Queue {
             settle: SignedDuration::from_secs_f64(from.get("claim_settle_seconds", |v| typed::number(v, 0.0..=30.0))?),
             token_budget: Some(whole("token_budget", 0..=u32::MAX)?.into()).filter(|&budget| budget > 0),
             max_attempts: whole("max_attempts", 1..=1000)?,
+            allow_close: from.get("allow_close", typed::flag)?,
             worker: from.get("worker", typed::choice)?,
             pipeline: Pipeline {
                 max_in_flight: whole("max_in_flight", 1..=100)?,

@@ -104,7 +104,8 @@ fn a_question_and_its_answer_reach_the_next_worker() {
     let brief = github.profile_of("hermes-two").agent().claim(1).ok()["brief"].take();
     let said: Vec<_> =
         brief["discussion"].as_array().unwrap().iter().map(|entry| entry["text"].as_str().unwrap()).collect();
-    let question = "Hermes: needs a human — Tabs or spaces? · tokens 10 in / 4 out";
+    let question = "Hermes: needs a human — Tabs or spaces?\n\n\
+        To resume, answer here and remove the label `status: pipeline-paused`. · tokens 10 in / 4 out";
     assert_eq!(said, [question, "Tabs."]);
     github.expect(1, &[CLAIMED, "Hermes: Turn finished…", question, CLAIMED]);
 }
@@ -134,7 +135,7 @@ fn a_handoff_needs_the_claim_or_our_assignment_with_no_holder() {
     github.pass(600);
     close(profile.session("b"), 1).ok();
     github.expect(1, &[CLAIMED, "Hermes: closed — x · tokens 10 in / 4 out"]);
-    github.expect(2, &["Hermes: closed — x · tokens 0 in / 0 out"]);
+    github.expect(2, &["Hermes: closed — x"]);
 }
 
 #[test]

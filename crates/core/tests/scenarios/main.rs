@@ -1,6 +1,7 @@
 //! The product's behaviour, told as scenarios: the real code, over real HTTP, against the sandbox, on its clock.
 
 mod budget;
+mod by_hand;
 mod claiming;
 mod commands;
 mod database;

@@ -112,7 +112,8 @@ pub fn usage(issues: &[IssueUsage], style: Style) -> String {
     };
     let width = if matches!(style, Style::Chat) { BAR_WIDTH / 2 } else { BAR_WIDTH };
     let bar = |tokens: i64, whole: i64| {
-        Cell::new("█".repeat(((tokens * width + whole - 1) / whole.max(1)) as usize), Tone::Good)
+        let length = (tokens * width).unsigned_abs().div_ceil(whole.unsigned_abs().max(1));
+        Cell::new("█".repeat(length as usize), Tone::Good)
     };
     let several_repos = issues.iter().any(|issue| issue.repo != issues[0].repo);
     let rows = issues.iter().map(|issue| {
