@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::client::{GitHub, Repeat};
 use super::failure;
-use crate::error::{Code, Error, Result};
+use super::pull_wire::Fix;
+use crate::error::{Code, Error, Result, Tolerate};
 use crate::names::IssueKey;
 use crate::text;
 
@@ -45,6 +46,30 @@ impl GitHub<'_> {
             .pointer(pointer)
             .and_then(|data| T::deserialize(data).ok())
             .ok_or_else(|| failure::unreadable(&url))
+    }
+
+    /// GraphQL always costs quota, so it is asked only if something has linked to the issue.
+    pub async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<Fix>> {
+        if !self.is_linked_to(issue).await? {
+            return Ok(Vec::new());
+        }
+        let document = include_str!("graphql/open_fixes.graphql");
+        let nodes = "/repository/issue/closedByPullRequestsReferences/nodes";
+        let answer = self.graphql::<Vec<Option<Fix>>>(document, variables(issue), nodes).await;
+        // A token with Issues alone may not see pull requests, and an older server cannot be asked.
+        let fixes = answer.tolerate(&[Code::Forbidden, Code::Rejected])?.unwrap_or_default();
+        Ok(fixes.into_iter().flatten().filter(|fix| fix.state == "OPEN").collect())
+    }
+
+    async fn is_linked_to(&self, issue: &IssueKey) -> Result<bool> {
+        let url = self.issue_url(issue, "/timeline");
+        if let Some(&known) = self.known.borrow().get(&url) {
+            return Ok(known);
+        }
+        let timeline = self.timeline(issue).await?;
+        let is_linked = timeline.iter().any(|event| event.is("cross-referenced") || event.is("connected"));
+        self.known.borrow_mut().insert(url, is_linked);
+        Ok(is_linked)
     }
 
     /// REST does not say when an issue's body was last edited.

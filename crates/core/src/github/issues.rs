@@ -114,6 +114,12 @@ impl GitHub<'_> {
         )
     }
 
+    /// The hundred issues and pull requests that changed last, newest first.
+    pub async fn lately_changed(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        let mut cursor = Cursor::new(self.repo_url(repo, "/issues?state=all&sort=updated&direction=desc"));
+        Ok(self.more_issues(&mut cursor).await?.unwrap_or_default())
+    }
+
     pub async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>> {
         self.next_page::<Lenient<Issue>>(cursor).await
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::wire::App;
-use crate::names::{CommitSha, IssueNumber, Login};
+use crate::names::{CommitSha, IssueKey, IssueNumber, Login, Repo};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,6 +66,20 @@ pub struct PullSummary {
     pub author: Option<Actor>,
     pub repository: RepositoryName,
     pub closing_issues_references: Count,
+}
+
+/// A pull request whose merge would close an issue. It may be in another repository.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Fix {
+    pub number: IssueNumber,
+    pub state: String,
+    pub repository: RepositoryName,
+}
+
+impl Fix {
+    pub fn key(&self) -> Option<IssueKey> {
+        Some(Repo::parse(&self.repository.name_with_owner)?.issue(self.number))
+    }
 }
 
 /// The end of a link that is an issue comes back as `{}`.

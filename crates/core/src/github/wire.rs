@@ -51,7 +51,9 @@ pub struct SubIssues {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Present {}
+pub struct PullState {
+    pub merged_at: Option<Timestamp>,
+}
 
 /// Without its body, which a list of thousands has no use for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,8 +70,9 @@ pub struct Issue {
     #[serde(default)]
     pub locked: bool,
     pub created_at: Timestamp,
+    pub updated_at: Option<Timestamp>,
     pub closed_at: Option<Timestamp>,
-    pub pull_request: Option<Present>,
+    pub pull_request: Option<PullState>,
     #[serde(default, deserialize_with = "or_default")]
     pub issue_dependencies_summary: Dependencies,
     #[serde(default, deserialize_with = "or_default")]

@@ -4,12 +4,13 @@ use jiff::SignedDuration;
 use serde::Serialize;
 
 use super::decide::decide;
+use super::snapshot::Snapshot;
 use super::step::{Decision, Obstacle, State, Step};
 use super::{Pipeline, wording};
 use crate::error::{Error, Result};
-use crate::github::Issue;
+use crate::github::{Fix, Issue};
 use crate::names::{IssueNumber, digest};
-use crate::queue::{Skip, belongs_to, pick_order};
+use crate::queue::{Skip, SkipMemory, belongs_to, pick_order};
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
 const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
@@ -89,8 +90,9 @@ impl Pipeline<'_> {
         }
         issues.retain(|issue| self.is_member(issue));
         issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
+        let mut memory = SkipMemory::new(self.worker, queue);
         for issue in &issues {
-            match self.advance(issue, mode, &mut ticked).await {
+            match self.advance(issue, mode, &mut memory, &mut ticked).await {
                 Ok(Some(decision)) => ticked.report(issue, decision),
                 Ok(None) => {}
                 Err(error) => {
@@ -113,10 +115,23 @@ impl Pipeline<'_> {
     }
 
     /// `None` for an issue that is no longer the pipeline's.
-    async fn advance(&self, listed: &Issue, mode: Mode, ticked: &mut Ticked) -> Result<Option<Decision>> {
+    async fn advance(
+        &self,
+        listed: &Issue,
+        mode: Mode,
+        memory: &mut SkipMemory<'_>,
+        ticked: &mut Ticked,
+    ) -> Result<Option<Decision>> {
         if let Some(waiting) = self.not_to_be_started(listed, ticked).await? {
             return Ok(Some(waiting));
         }
+        let skipped = |skip: Skip| Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person);
+        if !listed.is_with_copilot()
+            && let Some(skip) = memory.recall(listed).await?
+        {
+            return Ok(Some(skipped(skip)));
+        }
+        let looked_at = self.worker.github.now();
         let snapshot = self.observe(listed.number).await?;
         let (issue, mut decision) = (&snapshot.issue, decide(&snapshot, self.queue));
         if !self.is_member(issue) || !issue.is_open() && decision.step != Some(Step::WrapUp) {
@@ -127,8 +142,9 @@ impl Pipeline<'_> {
             if let Some(waiting) = self.not_to_be_started(issue, ticked).await? {
                 return Ok(Some(waiting));
             }
-            if let Some(skip) = self.worker.distrust(self.queue, issue).await? {
-                return Ok(Some(Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person)));
+            if let Some(skip) = self.vet(&snapshot).await? {
+                memory.remember(listed, &skip, looked_at)?;
+                return Ok(Some(skipped(skip)));
             }
         }
         let needs_copilot = matches!(decision.step, Some(Step::Assign | Step::AskForFix { .. }));
@@ -155,6 +171,17 @@ impl Pipeline<'_> {
             ticked.in_flight = self.queue.pipeline.max_in_flight;
         }
         Ok(Some(decision))
+    }
+
+    /// The checks that cost requests, for an issue that is next.
+    async fn vet(&self, snapshot: &Snapshot) -> Result<Option<Skip>> {
+        if let Some(skip) = self.worker.distrust(self.queue, &snapshot.issue).await? {
+            return Ok(Some(skip));
+        }
+        let mut fixes = self.worker.github.open_fixes(&self.key(snapshot.issue.number)).await?;
+        // What an earlier attempt left is closed when the next one has finished.
+        fixes.retain(|fix| snapshot.pulls.iter().all(|own| own.number() != fix.number));
+        Ok(fixes.iter().find_map(Fix::key).map(Skip::HasPull))
     }
 
     /// Why an issue that is not with Copilot stays so, judged with no request for it.

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::{Worker, wording};
 use crate::error::Result;
-use crate::github::{Comment, FullIssue};
+use crate::github::{Comment, Fix, FullIssue};
 use crate::marker::{self, Marker};
-use crate::names::Login;
+use crate::names::{IssueKey, Login};
 use crate::settings::Queue;
 use crate::text;
 
@@ -33,6 +33,9 @@ pub struct Brief {
     pub open: bool,
     /// Oldest first.
     pub discussion: Vec<Said>,
+    /// Those that would close the issue.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub open_pull_requests: Vec<String>,
     pub left_out: Vec<String>,
 }
 
@@ -81,8 +84,21 @@ impl Worker<'_> {
             author_trusted: self.is_trusted(queue, issue.author()).await?,
             open: issue.is_open(),
             discussion,
+            open_pull_requests: Vec::new(),
             left_out: left_out.map(|(count, noun, why)| format!("{} {why}", text::count(count, noun))).collect(),
         })
+    }
+}
+
+impl Worker<'_> {
+    /// A failure here is told in the brief, since the claim is made and must not be lost over it.
+    pub(super) async fn name_open_pulls(&self, issue: &IssueKey, brief: &mut Brief) {
+        match self.github.open_fixes(issue).await {
+            Ok(fixes) => {
+                brief.open_pull_requests = fixes.iter().filter_map(Fix::key).map(|pr| pr.to_string()).collect()
+            }
+            Err(_) => brief.left_out.push("open pull requests, which could not be looked up".into()),
+        }
     }
 }
 

@@ -156,13 +156,14 @@ impl<'a> Worker<'a> {
         assigned: bool,
     ) -> Result<Claimed> {
         let (queue, me) = (self.queue_of(&claim), self.github.me().await?);
-        let brief = self
+        let mut brief = self
             .brief(
                 &Queue { repo: claim.issue.repo.clone(), ..queue.clone() },
                 &thread.issue,
                 &thread.discussion.comments,
             )
             .await?;
+        self.name_open_pulls(&claim.issue, &mut brief).await;
         let taken_over = claim.session.as_ref().is_some_and(|holder| holder != session);
         self.env.write(|tx| holding::bind(tx, &mut claim, session))?;
         Ok(Claimed {

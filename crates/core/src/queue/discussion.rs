@@ -67,6 +67,11 @@ impl Worker<'_> {
         Ok(Discussion { comments, leases, me })
     }
 
+    pub(super) async fn empty_discussion(&self) -> Result<Discussion> {
+        let leases = Leases { all: Vec::new(), now: self.github.now() };
+        Ok(Discussion { comments: Vec::new(), leases, me: self.github.me().await?.clone() })
+    }
+
     pub(super) async fn thread(&self, key: &IssueKey) -> Result<Thread> {
         let discussion = self.discussion(key).await?;
         Ok(Thread { key: key.clone(), issue: self.github.issue(key).await?, discussion })

@@ -3,15 +3,16 @@
 use std::fmt::{self, Display};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::election::Leases;
 use crate::error::{Code, Error};
 use crate::github::Issue;
-use crate::names::{IssueNumber, Label, Login, Nonce, Repo};
+use crate::names::{IssueKey, IssueNumber, Label, Login, Nonce, Repo};
 use crate::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Skip {
     PullRequest,
     Closed,
@@ -28,6 +29,12 @@ pub enum Skip {
     Blocked,
     SubIssues,
     InReview(IssueNumber),
+    /// The pull request of its `review` handoff is merged, so it is due to be closed.
+    Merged(IssueNumber),
+    /// That pull request was closed instead, so it is due to be paused.
+    Declined(IssueNumber),
+    /// Anybody's open pull request would close it.
+    HasPull(IssueKey),
     Untrusted,
     EditedSinceApproval,
     Locked,
@@ -52,6 +59,9 @@ impl Skip {
             Self::Blocked => "blocked",
             Self::SubIssues => "open_sub_issues",
             Self::InReview(_) => "in_review",
+            Self::Merged(_) => "merged",
+            Self::Declined(_) => "declined",
+            Self::HasPull(_) => "open_pull_request",
             Self::Untrusted | Self::EditedSinceApproval => "untrusted",
             Self::Locked => "locked",
             Self::JustLost => "taken_from_this_session",
@@ -60,7 +70,15 @@ impl Skip {
     }
 
     pub fn needs_person(&self) -> bool {
-        matches!(self, Self::Paused | Self::InReview(_) | Self::Untrusted | Self::EditedSinceApproval)
+        matches!(
+            self,
+            Self::Paused
+                | Self::InReview(_)
+                | Self::Declined(_)
+                | Self::HasPull(_)
+                | Self::Untrusted
+                | Self::EditedSinceApproval
+        )
     }
 }
 
@@ -78,6 +96,9 @@ impl Display for Skip {
             Self::Blocked => write!(f, "blocked by an open issue"),
             Self::SubIssues => write!(f, "waiting for its sub-issues"),
             Self::InReview(pr) => write!(f, "in review in {pr}"),
+            Self::Merged(pr) => write!(f, "done: {pr} is merged"),
+            Self::Declined(pr) => write!(f, "waiting for a person: {pr} was closed without merging"),
+            Self::HasPull(pr) => write!(f, "waiting for the open pull request {} of {}", pr.number, pr.repo),
             Self::Untrusted => write!(f, "by an outsider: a maintainer must apply the queue's label"),
             Self::EditedSinceApproval => write!(f, "by an outsider, and edited: a maintainer must label it again"),
             Self::Locked => write!(f, "closed to comments"),

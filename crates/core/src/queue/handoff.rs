@@ -238,13 +238,25 @@ impl Worker<'_> {
         let Some(pr) = &request.pull_request else { return Ok(()) };
         // A token with Issues alone may be refused a pull request; an outage must not lose the handoff.
         let found = self.github.issue(&issue.repo.issue(pr.number)).await;
-        let is_wrong = found.map_or_else(|error| error.code.is_final(), |found| found.pull_request.is_none());
+        let is_wrong = found.as_ref().map_or_else(|error| error.code.is_final(), |found| found.pull_request.is_none());
         if is_wrong || pr.repo.as_ref().is_some_and(|repo| *repo != issue.repo) {
             return Err(Error::new(
                 Code::InvalidArgument,
                 format!("`pull_request` is not a pull request in {}", issue.repo),
             )
             .hint("Nothing was changed. Open the pull request first, then give its number."));
+        }
+        // Its merge would close the issue at once, though it cannot hold this claim's work.
+        if let Ok(found) = found
+            && let Some(closed_at) = found.closed_at
+            && let Some(claim) = self.env.read(|tx| tx.claim(issue))?
+            && self.github.now().duration_since(closed_at).as_secs() > claim.seconds_held(self.env.now()) + 1
+        {
+            return Err(Error::new(
+                Code::InvalidArgument,
+                format!("{} had ended before {issue} was claimed", pr.number),
+            )
+            .hint("Nothing was changed. Give the pull request that has your work, or use `block`."));
         }
         Ok(())
     }

@@ -124,13 +124,10 @@ impl Worker<'_> {
 
     /// The full verdict and, for a paused issue, what its `block` asked.
     async fn look_closer(&self, rules: &Rules<'_>, issue: &Issue) -> Result<(Option<Skip>, Option<String>)> {
-        if issue.comments == 0 && !issue.locked {
-            return match rules.screen(issue) {
-                None => Ok((self.distrust(rules.queue, issue).await?, None)),
-                skip => Ok((skip, None)),
-            };
-        }
-        let discussion = self.discussion(&rules.queue.repo.issue(issue.number)).await?;
+        let discussion = match issue.comments {
+            0 => self.empty_discussion().await?,
+            _ => self.discussion(&rules.queue.repo.issue(issue.number)).await?,
+        };
         match (rules.judge(issue, &discussion.leases, None), discussion.last_handoff()) {
             (None, _) => Ok((self.vet(rules.queue, issue, &discussion).await?, None)),
             (Some(Skip::Paused), Some((comment, Marker::Handoff { action: Action::Block, .. }))) => {

@@ -1,13 +1,12 @@
 //! Auto-pick: walks the backlog in order, reading no more of it than it needs.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::discussion::{Discussion, Thread};
 use super::eligibility::Rules;
-use super::{Skip, Worker};
-use crate::error::{Code, Error, Result, Tolerate};
-use crate::github::{Cursor, Issue};
-use crate::marker::{Action, Marker};
+use super::{Skip, SkipMemory, Worker};
+use crate::error::{Code, Error, Result};
+use crate::github::{Cursor, Fix, Issue};
 use crate::names::{IssueKey, IssueNumber, Label};
 use crate::settings::{Filter, Queue};
 use crate::store::{Claim, Stage};
@@ -34,6 +33,9 @@ pub(super) struct Picker<'a> {
     /// One list for each priority, then one for the rest.
     lists: VecDeque<(Option<&'a Label>, Cursor)>,
     nominees: VecDeque<IssueNumber>,
+    /// The nominees' entries in the list.
+    listed: HashMap<IssueNumber, Issue>,
+    memory: SkipMemory<'a>,
     passed_over: VecDeque<IssueNumber>,
     seen: HashSet<IssueNumber>,
     losses: u32,
@@ -59,6 +61,8 @@ impl<'a> Picker<'a> {
             nominees: half_made.collect(),
             local,
             lists: lists.collect(),
+            listed: HashMap::new(),
+            memory: SkipMemory::new(worker, queue),
             passed_over: VecDeque::new(),
             seen: HashSet::new(),
             losses: 0,
@@ -74,11 +78,17 @@ impl<'a> Picker<'a> {
             let key = self.rules.queue.repo.issue(number);
             let half_made = self.local.iter().position(|claim| claim.issue == key && claim.stage == Stage::Claiming);
             let half_made = half_made.map(|place| self.local.swap_remove(place));
+            let looked_at = self.worker.github.now();
             match self.examine(&key, half_made.as_ref()).await {
                 Ok(Examined::Free(thread)) => return Ok(Some(*thread)),
                 // It comes up again in the list, and is counted then.
                 Ok(Examined::Skipped(_)) if half_made.is_some() => {}
-                Ok(Examined::Skipped(skip)) => self.leave_out(number, &skip),
+                Ok(Examined::Skipped(skip)) => {
+                    if let Some(listed) = self.listed.remove(&number) {
+                        self.memory.remember(&listed, &skip, looked_at)?;
+                    }
+                    self.skip(&skip);
+                }
                 Err(error) if matches!(error.code, Code::Gone | Code::NotFound) => {
                     if half_made.is_some() && self.writes == Writes::Allowed {
                         self.worker.env.write(|tx| tx.delete_claim(&key))?;
@@ -134,16 +144,30 @@ impl<'a> Picker<'a> {
                 self.lists.pop_front();
                 continue;
             };
-            for issue in page.iter().filter(|issue| priority.is_none_or(|label| issue.has_label(label))) {
-                if self.seen.insert(issue.number) {
-                    match self.rules.screen(issue).or_else(|| self.is_ours(issue).then_some(Skip::Contested)) {
-                        Some(skip) => self.leave_out(issue.number, &skip),
-                        None => self.nominees.push_back(issue.number),
-                    }
+            for issue in page {
+                if priority.is_none_or(|label| issue.has_label(label)) && self.seen.insert(issue.number) {
+                    self.nominate(issue).await?;
                 }
             }
         }
         Ok(self.nominees.pop_front())
+    }
+
+    /// Unless its entry in the list, or an earlier look, rules it out.
+    async fn nominate(&mut self, issue: Issue) -> Result<()> {
+        let skip = match self.rules.screen(&issue) {
+            None if self.is_ours(&issue) => Some(Skip::Contested),
+            None => self.memory.recall(&issue).await?,
+            skip => skip,
+        };
+        match skip {
+            Some(skip) => self.leave_out(issue.number, &skip),
+            None => {
+                self.nominees.push_back(issue.number);
+                self.listed.insert(issue.number, issue);
+            }
+        }
+        Ok(())
     }
 
     fn is_ours(&self, issue: &Issue) -> bool {
@@ -165,13 +189,14 @@ impl<'a> Picker<'a> {
             Some(skip) => Some(skip),
             None => worker.vet(self.rules.queue, &thread.issue, &thread.discussion).await?,
         };
-        if let Some(claim) = half_made.filter(|_| skip.is_some() && self.writes == Writes::Allowed) {
-            worker.withdraw(claim, &thread).await?;
+        let Some(skip) = skip else { return Ok(Examined::Free(Box::new(thread))) };
+        if self.writes == Writes::Allowed {
+            if let Some(claim) = half_made {
+                worker.withdraw(claim, &thread).await?;
+            }
+            worker.end_review(self.rules.queue, &thread, &skip).await?;
         }
-        Ok(match skip {
-            Some(skip) => Examined::Skipped(skip),
-            None => Examined::Free(Box::new(thread)),
-        })
+        Ok(Examined::Skipped(skip))
     }
 }
 
@@ -181,15 +206,13 @@ impl Worker<'_> {
         if self.takes_no_comments(&queue.repo, issue)? {
             return Ok(Some(Skip::Locked));
         }
-        if let Some((_, Marker::Handoff { action: Action::Review, pr: Some(pr), .. })) = discussion.last_handoff() {
-            let is_open = match self.github.issue(&queue.repo.issue(pr)).await.tolerate(&[Code::NotFound, Code::Gone]) {
-                Err(error) if error.code == Code::Forbidden => true,
-                found => found?.is_some_and(|found| found.is_open()),
-            };
-            if is_open {
-                return Ok(Some(Skip::InReview(pr)));
-            }
+        let key = queue.repo.issue(issue.number);
+        if let Some(skip) = self.review_outcome(queue, &key, discussion).await? {
+            return Ok(Some(skip));
         }
-        self.distrust(queue, issue).await
+        if let Some(skip) = self.distrust(queue, issue).await? {
+            return Ok(Some(skip));
+        }
+        Ok(self.github.open_fixes(&key).await?.iter().find_map(Fix::key).map(Skip::HasPull))
     }
 }

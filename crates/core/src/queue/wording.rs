@@ -59,6 +59,14 @@ pub fn question_in(comment: &str) -> &str {
     &summary[..tail.unwrap_or(summary.len())]
 }
 
+pub fn merged(pr: IssueNumber) -> String {
+    format!("{pr} is merged.")
+}
+
+pub fn declined(pr: IssueNumber, paused_label: &Label) -> String {
+    format!("{pr} was closed without merging. {}", to_resume(paused_label))
+}
+
 pub fn out_of_attempts(attempts: u32, paused_label: &Label) -> String {
     format!("{} did not finish this issue. {}", text::count(attempts, "unattended attempt"), to_resume(paused_label))
 }

@@ -279,7 +279,7 @@ fn a_warm_claim_note_and_close_stay_within_their_quota_on_one_connection() {
         ]
     };
     work();
-    assert_eq!(work().map(|traffic| traffic.quota), [7, 1, 6]);
+    assert_eq!(work().map(|traffic| traffic.quota), [8, 1, 6]);
     assert_eq!(github.server.connections(), 1);
     [1, 2].into_iter().for_each(|number| github.expect(number, &[CLAIMED, "Hermes: n", "Hermes: closed…"]));
 }

@@ -83,7 +83,7 @@ fn review_keeps_the_issue_out_of_the_queue_while_its_pull_request_is_open() {
     assert_eq!((github.issue(1).assignees, github.issue(1).labels), (vec![BOT.to_owned()], vec![]));
     assert_has(profile.agent().claim_with(json!({})).fails("queue_empty"), &["1 in review"]);
     github.world(|world| world.close(pr, OWNER));
-    assert_eq!(profile.agent().pick(), 1);
+    assert_eq!(profile.agent().claim(1).ok()["deduped"], false);
     github.expect(1, &[CLAIMED, "Hermes: ready for review in #3 — Look. · tokens 10 in / 4 out", CLAIMED]);
 }
 

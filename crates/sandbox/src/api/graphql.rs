@@ -87,7 +87,7 @@ impl World {
         for pr in repo.issues.values().filter(|pr| pr.is_open()) {
             if pr.pull.as_ref().is_some_and(|pull| pull.closes.contains(&issue)) {
                 let repository = json!({"nameWithOwner": repo.name});
-                nodes.push(json!({"number": pr.number, "state": "OPEN", "author": actor(&pr.author), "repository": repository}));
+                nodes.push(json!({"number": pr.number, "state": "OPEN", "repository": repository}));
             }
         }
         json!({"repository": {"issue": {"closedByPullRequestsReferences": {"nodes": nodes}}}})

@@ -21,9 +21,10 @@ fn silent(overrides: Value) -> Line {
 #[test]
 fn a_strangers_a_forks_and_an_older_pull_request_are_never_taken() {
     let line = Line::scripted(json!({}), &[Attempt::Silent], &[]);
-    line.world(|world| finished_pull(world, COPILOT, 1, Link::Fixes));
+    line.world(|world| (finished_pull(world, COPILOT, 1, Link::Fixes), world.close(2, OWNER)));
     line.steps(&[(1, "queued assign")]);
     line.world(|world| {
+        world.reopen(2, OWNER);
         for author in [OWNER, "copilot-swe-agent", "copilot-x", "copilot-pull-request-reviewer[bot]", ""] {
             finished_pull(world, author, 1, Link::Fixes);
         }
