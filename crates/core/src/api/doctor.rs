@@ -125,7 +125,7 @@ impl Report {
                 false => Ok(found),
             });
         let found = self.require("repository", found)?;
-        self.pass("repository", format!("{repo}, {}", if found.private { "private" } else { "public" }));
+        self.pass("repository", format!("{repo}, {}", found.visibility()));
         if !found.full_name.eq_ignore_ascii_case(repo.as_str()) {
             let name = text::line(&found.full_name, 200);
             self.warn(

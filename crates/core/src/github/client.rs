@@ -14,6 +14,7 @@ use url::Url;
 
 use super::credential::Credential;
 use super::failure;
+use super::writers::Writers;
 use crate::edges::{HttpRequest, HttpResponse};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -62,6 +63,8 @@ pub struct GitHub<'a> {
     pub(super) me: OnceCell<Login>,
     /// Yes-or-no answers that hold for the length of a call, by URL.
     pub(super) known: RefCell<HashMap<Url, bool>>,
+    /// By repository.
+    pub(super) writers: RefCell<HashMap<String, Writers>>,
     patience: Patience,
     deadline: Cell<Option<Timestamp>>,
     server_time: Cell<Option<Timestamp>>,
@@ -76,6 +79,7 @@ impl<'a> GitHub<'a> {
             credential: Credential::fetch(env, settings.auth_method)?,
             me: OnceCell::new(),
             known: RefCell::default(),
+            writers: RefCell::default(),
             patience,
             deadline: Cell::new((patience == Patience::Hook).then(|| env.now() + HOOK_BUDGET)),
             server_time: Cell::new(None),

@@ -78,7 +78,7 @@ impl GitHub<'_> {
     }
 
     pub async fn is_private(&self, repo: &Repo) -> Result<bool> {
-        self.ask_once(self.repo_url(repo, ""), |repository: Repository| repository.private).await
+        self.ask_once(self.repo_url(repo, ""), |repository: Repository| repository.visibility() == "private").await
     }
 
     /// A 404 is a no.

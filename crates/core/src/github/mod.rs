@@ -12,6 +12,7 @@ mod paging;
 mod pull_wire;
 mod pulls;
 mod wire;
+mod writers;
 
 pub use self::client::{GitHub, Patience};
 pub use self::http::HttpTransport;

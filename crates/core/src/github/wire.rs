@@ -169,7 +169,8 @@ pub struct Event {
     pub rename: Option<Rename>,
     /// Of a commit.
     pub message: Option<String>,
-    /// These three belong to a comment.
+    /// These four are read of a comment.
+    pub id: Option<CommentId>,
     pub user: Option<User>,
     pub body: Option<String>,
     pub updated_at: Option<Timestamp>,
@@ -189,10 +190,22 @@ impl Event {
 pub struct Repository {
     pub full_name: String,
     pub private: bool,
+    pub visibility: Option<String>,
     pub default_branch: Option<String>,
     pub has_issues: Option<bool>,
     #[serde(default)]
     pub archived: bool,
+}
+
+impl Repository {
+    /// An internal one says `private: true`, though the whole enterprise can read it and open issues.
+    pub fn visibility(&self) -> &'static str {
+        match (self.private, self.visibility.as_deref()) {
+            (true, None | Some("private")) => "private",
+            (true, _) => "internal",
+            (false, _) => "public",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

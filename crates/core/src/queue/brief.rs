@@ -1,14 +1,14 @@
-//! What a model is told about an issue: bounded, cleaned, and without outsiders' comments.
+//! What a model is told about an issue: bounded, cleaned, and without the words of outsiders that nobody approved.
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Worker, wording};
+use super::Worker;
+use super::brief_order::{self, Candidate};
 use crate::error::Result;
 use crate::github::{Comment, Fix, FullIssue};
-use crate::marker::{self, Marker};
 use crate::names::{IssueKey, Login};
 use crate::settings::Queue;
 use crate::text;
@@ -21,8 +21,8 @@ const COMMENT_LIMIT: usize = 4_000;
 /// An entry's author, time and JSON.
 const ENTRY_OVERHEAD: usize = 80;
 const LABELS_SHOWN: usize = 20;
-/// Each further author costs a request to check.
-const AUTHORS_CHECKED: usize = 40;
+/// Where the token may not list the repository's writers, each author costs a request to check.
+const AUTHORS_CHECKED: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Brief {
@@ -44,36 +44,37 @@ pub struct Said {
     pub author: Option<Login>,
     pub at: Timestamp,
     pub text: String,
+    /// False for what an outsider added to their own report before it was approved.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub trusted: bool,
+}
+
+/// The comments that a brief shows, and how many it does not.
+#[derive(Default)]
+struct Selection {
+    shown: Vec<Said>,
+    room_left: usize,
+    no_room: usize,
+    unchecked: usize,
+    shortened: usize,
+    untrusted: usize,
 }
 
 impl Worker<'_> {
     pub async fn brief(&self, queue: &Queue, issue: &FullIssue, comments: &[Comment]) -> Result<Brief> {
         let body = text::clean(&issue.body);
         let body_length = body.trim().chars().count();
-        let mut room = ROOM - body_length.min(BODY_SHARE);
-        let (mut discussion, mut authors) = (Vec::new(), HashSet::new());
-        let (mut outsiders, mut older, mut shortened) = (0, 0, 0);
-        for comment in comments.iter().rev().filter(|comment| !is_bookkeeping(&comment.body)) {
-            authors.insert(comment.author().map(Login::as_str));
-            if room < 2 * ENTRY_OVERHEAD || authors.len() > AUTHORS_CHECKED {
-                older += 1;
-            } else if !self.is_trusted(queue, comment.author()).await? {
-                outsiders += 1;
-            } else {
-                let whole = text::clean(&comment.body);
-                let shown = text::clip(whole.trim(), COMMENT_LIMIT.min(room - ENTRY_OVERHEAD));
-                shortened += usize::from(shown != whole.trim());
-                room -= shown.chars().count() + ENTRY_OVERHEAD;
-                discussion.push(Said { author: comment.author().cloned(), at: comment.created_at, text: shown });
-            }
-        }
-        discussion.reverse();
-        let body_room = BODY_SHARE + room;
+        let author_trusted = self.is_trusted(queue, issue.author()).await?;
+        let approved = if author_trusted { Vec::new() } else { self.approved_comments(queue, issue, comments).await? };
+        let candidates = brief_order::by_importance(comments, &approved);
+        let selection = self.select(queue, candidates, ROOM - body_length.min(BODY_SHARE)).await?;
+        let body_room = BODY_SHARE + selection.room_left;
         let left_out = [
             (body_length.saturating_sub(body_room), "character", "at the end of the body"),
-            (older, "older comment", "for lack of room"),
-            (shortened, "comment", "cut short"),
-            (outsiders, "comment", "by people who are not trusted"),
+            (selection.no_room, "older comment", "for lack of room"),
+            (selection.unchecked, "comment", "by more people than could be checked for trust"),
+            (selection.shortened, "comment", "cut short"),
+            (selection.untrusted, "comment", "by people who are not trusted"),
             (issue.labels.len().saturating_sub(LABELS_SHOWN), "label", "for lack of room"),
         ];
         let left_out = left_out.into_iter().filter(|part| part.0 > 0);
@@ -81,16 +82,48 @@ impl Worker<'_> {
             body: text::clip(body.trim(), body_room),
             labels: issue.labels.iter().take(LABELS_SHOWN).map(|label| text::line(label.name.as_str(), 50)).collect(),
             author: issue.author().cloned(),
-            author_trusted: self.is_trusted(queue, issue.author()).await?,
+            author_trusted,
             open: issue.is_open(),
-            discussion,
+            discussion: selection.shown,
             open_pull_requests: Vec::new(),
             left_out: left_out.map(|(count, noun, why)| format!("{} {why}", text::count(count, noun))).collect(),
         })
     }
-}
 
-impl Worker<'_> {
+    async fn select(&self, queue: &Queue, candidates: Vec<Candidate<'_>>, mut room: usize) -> Result<Selection> {
+        let mut selection = Selection::default();
+        let mut shown = Vec::new();
+        let mut authors = HashSet::new();
+        for Candidate { comment, is_approved, .. } in candidates {
+            if room < 2 * ENTRY_OVERHEAD {
+                selection.no_room += 1;
+                continue;
+            }
+            let author = comment.author();
+            let name = author.map(Login::as_str);
+            let costs_a_request = !authors.contains(&name) && !self.github.knows_all_writers(&queue.repo);
+            if costs_a_request && authors.len() >= AUTHORS_CHECKED && !is_approved {
+                selection.unchecked += 1;
+                continue;
+            }
+            authors.insert(name);
+            if !is_approved && !self.is_trusted(queue, author).await? {
+                selection.untrusted += 1;
+                continue;
+            }
+            let whole = text::clean(&comment.body);
+            let text = text::clip(whole.trim(), COMMENT_LIMIT.min(room - ENTRY_OVERHEAD));
+            selection.shortened += usize::from(text != whole.trim());
+            room -= text.chars().count() + ENTRY_OVERHEAD;
+            shown.push((
+                comment.id,
+                Said { author: author.cloned(), at: comment.created_at, text, trusted: !is_approved },
+            ));
+        }
+        shown.sort_by_key(|(id, _)| *id);
+        Ok(Selection { shown: shown.into_iter().map(|(_, said)| said).collect(), room_left: room, ..selection })
+    }
+
     /// A failure here is told in the brief, since the claim is made and must not be lost over it.
     pub(super) async fn name_open_pulls(&self, issue: &IssueKey, brief: &mut Brief) {
         match self.github.open_fixes(issue).await {
@@ -98,16 +131,6 @@ impl Worker<'_> {
                 brief.open_pull_requests = fixes.iter().filter_map(Fix::key).map(|pr| pr.to_string()).collect()
             }
             Err(_) => brief.left_out.push("open pull requests, which could not be looked up".into()),
-        }
-    }
-}
-
-/// Claims and progress lines, ours or the Python plugin's.
-fn is_bookkeeping(body: &str) -> bool {
-    match Marker::of(body) {
-        Some(marker) => matches!(marker, Marker::Claim(_) | Marker::Progress { .. }),
-        None => {
-            marker::is_marked(body) && (body.starts_with(wording::CLAIMED) || body.contains(wording::TURN_FINISHED))
         }
     }
 }

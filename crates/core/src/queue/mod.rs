@@ -5,6 +5,7 @@
 
 mod acquire;
 pub mod brief;
+mod brief_order;
 pub mod budget;
 mod claim;
 mod discussion;

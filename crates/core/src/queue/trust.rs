@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Skip, Worker};
 use crate::error::Result;
-use crate::github::{Event, Issue};
-use crate::names::{Label, Login};
+use crate::github::{Comment, Event, Issue};
+use crate::names::{CommentId, Label, Login};
 use crate::settings::{Authors, Queue};
 
 const REMEMBER_EDIT: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -21,7 +21,7 @@ impl Worker<'_> {
             return Ok(true);
         }
         match login {
-            Some(login) => self.github.can_write(&queue.repo, login).await,
+            Some(login) => self.github.is_among_writers(&queue.repo, login).await,
             None => Ok(false),
         }
     }
@@ -52,6 +52,27 @@ impl Worker<'_> {
         self.env.write(|tx| tx.cache(&memo, &true, tx.now + REMEMBER_EDIT))?;
         Ok(Some(Skip::EditedSinceApproval))
     }
+
+    /// What an issue's author had added to it, as it now stands, when a trusted person labelled it.
+    pub(super) async fn approved_comments(
+        &self,
+        queue: &Queue,
+        issue: &Issue,
+        comments: &[Comment],
+    ) -> Result<Vec<CommentId>> {
+        let labels = &queue.filter.labels;
+        let by_author = |comment: &&Comment| comment.author().is_some() && comment.author() == issue.author();
+        let own: Vec<_> = comments.iter().filter(by_author).collect();
+        if own.is_empty() || !labels.iter().all(|label| issue.has_label(label)) {
+            return Ok(Vec::new());
+        }
+        let timeline = self.github.timeline(&queue.repo.issue(issue.number)).await?;
+        let Some(approval) = Approval::find(&timeline, labels) else { return Ok(Vec::new()) };
+        if !self.is_trusted(queue, approval.by).await? {
+            return Ok(Vec::new());
+        }
+        Ok(own.into_iter().filter(|comment| approval.covers(comment)).map(|comment| comment.id).collect())
+    }
 }
 
 /// The labelling that put an issue into its queue.
@@ -59,6 +80,7 @@ struct Approval<'a> {
     by: Option<&'a Login>,
     at: Timestamp,
     retitled: bool,
+    earlier_events: &'a [Event],
 }
 
 impl<'a> Approval<'a> {
@@ -70,6 +92,13 @@ impl<'a> Approval<'a> {
             by: timeline[place].actor.as_ref().map(|user| &user.login),
             at: timeline[place].created_at?,
             retitled: timeline[place..].iter().any(|event| event.is("renamed")),
+            earlier_events: &timeline[..place],
         })
+    }
+
+    /// By its place in the timeline, since times are cut to the second.
+    fn covers(&self, comment: &Comment) -> bool {
+        let came_before = self.earlier_events.iter().any(|event| event.is("commented") && event.id == Some(comment.id));
+        came_before && (comment.updated_at == comment.created_at || comment.updated_at < self.at)
     }
 }

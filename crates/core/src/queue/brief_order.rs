@@ -1,0 +1,81 @@
+//! Which comments get a brief's room first.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use super::wording;
+use crate::github::Comment;
+use crate::marker::{self, Marker};
+use crate::names::CommentId;
+
+/// Whole comments that only ask for attention, in lower case and without spaces, signs or emoji.
+const FILLERS: [&str; 12] = [
+    "",
+    "1",
+    "same",
+    "samehere",
+    "sameissue",
+    "sameproblem",
+    "metoo",
+    "bump",
+    "ping",
+    "anyupdate",
+    "anyupdates",
+    "thanks",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// A person's words, and the latest handoff, which they may answer.
+    First,
+    /// What an outsider added to their own report.
+    Report,
+    /// Agents' notes, and earlier handoffs.
+    Notes,
+    /// Bots, repeats and fillers.
+    Noise,
+}
+
+pub struct Candidate<'a> {
+    pub comment: &'a Comment,
+    /// An outsider's, which a maintainer saw when they labelled the issue.
+    pub is_approved: bool,
+    rank: Rank,
+}
+
+/// By rank, and the newest first within one. Claims and progress lines are left out.
+pub fn by_importance<'a>(comments: &'a [Comment], approved: &[CommentId]) -> Vec<Candidate<'a>> {
+    let is_handoff = |comment: &&Comment| matches!(Marker::of(&comment.body), Some(Marker::Handoff { .. }));
+    let latest_handoff = comments.iter().rfind(is_handoff).map(|comment| comment.id);
+    let mut said_before: HashSet<String> = FILLERS.map(String::from).into();
+    let mut candidates = Vec::new();
+    for comment in comments.iter().filter(|comment| !is_bookkeeping(&comment.body)) {
+        let words = comment.body.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let adds_nothing = !said_before.insert(words);
+        let is_approved = approved.contains(&comment.id);
+        let rank = if Some(comment.id) == latest_handoff {
+            Rank::First
+        } else if adds_nothing || comment.author().is_some_and(|login| login.as_str().ends_with("[bot]")) {
+            Rank::Noise
+        } else if is_approved {
+            Rank::Report
+        } else if marker::is_marked(&comment.body) {
+            Rank::Notes
+        } else {
+            Rank::First
+        };
+        candidates.push(Candidate { comment, is_approved, rank });
+    }
+    candidates.sort_by_key(|candidate| (candidate.rank, Reverse(candidate.comment.id)));
+    candidates
+}
+
+/// Claims and progress lines, ours or the Python plugin's.
+fn is_bookkeeping(body: &str) -> bool {
+    match Marker::of(body) {
+        Some(marker) => matches!(marker, Marker::Claim(_) | Marker::Progress { .. }),
+        None => {
+            marker::is_marked(body) && (body.starts_with(wording::CLAIMED) || body.contains(wording::TURN_FINISHED))
+        }
+    }
+}
