@@ -32,6 +32,7 @@ provides_tools:
   - issue_review
 provides_hooks:
   - post_api_request
+  - api_request_error
   - post_llm_call
   - pre_llm_call
   - pre_tool_call

@@ -80,6 +80,11 @@ pub trait Host {
 
 impl dyn Host + '_ {
     pub fn ask<T: DeserializeOwned>(&self, question: &Question<'_>) -> Result<T> {
+        self.ask_json(question)
+    }
+
+    /// For a question with optional fields, which a host may ignore.
+    pub(crate) fn ask_json<T: DeserializeOwned>(&self, question: &impl Serialize) -> Result<T> {
         #[derive(serde::Deserialize)]
         #[serde(rename_all = "snake_case")]
         enum Answer<T> {

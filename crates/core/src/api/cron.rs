@@ -10,11 +10,14 @@ use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::names::{PLUGIN, digest, setting_path};
+use crate::queue::wakes;
 use crate::settings::{Queue, WorkerKind};
 use crate::text;
 
 const WORK_PROMPT: &str = "Do what the script output above says. Work on that one issue only, in the working \
-    directory, and end with issue_handoff. Nobody is watching, so to ask a question use the action `block`. \
+    directory, which may hold an earlier run's work. Start from a clean, current default branch, use a branch of \
+    this issue's own, test, push, open a pull request, and end with issue_handoff and the action `review`. The skill \
+    has the steps. Nobody is watching, so to ask a question, or if you cannot push, use the action `block`. \
     Then reply with one or two sentences on what happened.";
 const REVIEW_PROMPT: &str = "Do what the script output above says: review each pull request that it names, with \
     issue_review, and pass on its news in one sentence each. If there is no news, reply [SILENT] when you are done.";
@@ -24,6 +27,14 @@ pub struct Cron {
     pub jobs: Vec<Job>,
     /// Since the gateway last ran due jobs.
     pub ticker_age_seconds: Option<f64>,
+    /// Changes with Hermes's configuration, its secrets and its running gateway.
+    #[serde(default)]
+    pub setup_digest: String,
+    /// This and the next are given only to [`Cron::inspect`].
+    #[serde(default)]
+    pub webhooks_have_tools: bool,
+    #[serde(default)]
+    pub compression_changes_ids: bool,
 }
 
 #[derive(Deserialize)]
@@ -36,11 +47,39 @@ pub struct Job {
     pub deliver: Option<String>,
     pub delivery_error: Option<String>,
     pub has_launcher: bool,
+    /// Of its last run, if that failed.
+    pub run_error: Option<String>,
+    /// This and the next are given only to [`Cron::inspect`].
+    #[serde(default)]
+    pub lacks_tools: bool,
+    /// Hermes 0.19 refuses to run a job once the default model or provider is another than it was made with.
+    #[serde(default)]
+    pub model_changed: bool,
+}
+
+impl Job {
+    pub fn schedule_command(&self) -> String {
+        let queue = text::line(self.name.strip_prefix("issues-").unwrap_or(&self.name), 80);
+        format!("hermes issues schedule --queue {}", text::shell_word(&queue))
+    }
+
+    pub fn check_workdir(&self) -> Result<()> {
+        if self.workdir.as_ref().is_none_or(|folder| Path::new(folder).is_dir()) {
+            return Ok(());
+        }
+        Err(Error::new(Code::InvalidSetting, "the cron job has lost its working directory")
+            .hint(format!("Put the checkout back, or run `{} --workdir CHECKOUT`.", self.schedule_command())))
+    }
 }
 
 impl Cron {
     pub fn ask(env: &Env<'_>) -> Result<Self> {
         env.host.ask(&Question::CronJobs)
+    }
+
+    /// With the findings that are too slow for every tick.
+    pub fn inspect(env: &Env<'_>) -> Result<Self> {
+        env.host.ask_json(&json!({"ask": "cron_jobs", "detailed": true}))
     }
 
     pub fn job_of(&self, queue: &Queue) -> Option<&Job> {
@@ -119,6 +158,9 @@ pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> 
         script: format!("issues-{slug}-{}.py", &digest(&[&queue.name])[..8]),
     };
     env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
+    if let Some(job) = existing {
+        env.write(|tx| wakes::reset(tx, &job.id))?;
+    }
     Ok(plan)
 }
 

@@ -4,13 +4,13 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{outcome, settings};
+use super::{outcome, sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Result};
 use crate::github::Patience;
 use crate::names::SessionId;
 use crate::queue::budget::{self, Level};
-use crate::queue::{self, Worker};
+use crate::queue::{self, Worker, wakes};
 use crate::settings::typed;
 use crate::store::{ModelCall, Session, Spend, Tx};
 use crate::tokens::Tokens;
@@ -29,6 +29,7 @@ pub struct Hook {
 #[serde(rename_all = "snake_case")]
 enum Name {
     PostApiRequest,
+    ApiRequestError,
     PostLlmCall,
     PreLlmCall,
     PreToolCall,
@@ -46,6 +47,10 @@ struct Payload {
     api_request_id: Option<String>,
     model: Option<String>,
     usage: Value,
+    message_count: Option<u32>,
+    platform: Option<String>,
+    /// Of a failed model call.
+    reason: Option<String>,
     assistant_response: Option<String>,
     parent_session_id: Option<SessionId>,
     child_session_id: Option<SessionId>,
@@ -53,9 +58,10 @@ struct Payload {
 
 #[cfg(feature = "schema")]
 pub const FIELDS: &[(&str, &[&str])] = &[
-    ("post_api_request", &["session_id", "turn_id", "api_request_id", "model", "usage"]),
+    ("post_api_request", &["session_id", "turn_id", "api_request_id", "model", "usage", "message_count"]),
+    ("api_request_error", &["session_id", "reason"]),
     ("post_llm_call", &["session_id", "assistant_response"]),
-    ("pre_llm_call", &["session_id"]),
+    ("pre_llm_call", &["session_id", "turn_id", "platform"]),
     ("pre_tool_call", &["session_id"]),
     ("transform_tool_result", &["session_id"]),
     ("subagent_start", &["parent_session_id", "child_session_id"]),
@@ -63,7 +69,12 @@ pub const FIELDS: &[(&str, &[&str])] = &[
 ];
 
 pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
-    let session = args.session_id.take().unwrap_or_default();
+    let given = args.session_id.take().unwrap_or_default();
+    // A database that fails here fails below too, where the tokens are kept for later.
+    let session = sessions::first_id(env, given.clone(), args.turn_id.as_deref()).unwrap_or(given);
+    if let Err(error) = sessions::note_platform(env, &session, args.platform.as_deref()) {
+        env.warn(error.explained());
+    }
     let result = match name {
         Name::PostApiRequest => after_model_call(env, model_call(session, args)).await.map(|()| Value::Null),
         Name::PostLlmCall => {
@@ -71,6 +82,9 @@ pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
         }
         // A profile that has never counted a token has nothing to say, and gets no database for asking.
         _ if !env.store.exists() => Ok(Value::Null),
+        Name::ApiRequestError => {
+            sessions::note_provider_error(env, &session, args.reason.as_deref()).map(|()| Value::Null)
+        }
         Name::PreLlmCall => before_turn(env, &session),
         Name::PreToolCall => before_tool(env, &session),
         Name::TransformToolResult => take_notices(env, &session).map(|notices| json!(as_text(notices))),
@@ -97,7 +111,8 @@ fn model_call(session: SessionId, args: Payload) -> ModelCall {
         Tokens { input: count("prompt_tokens").unwrap_or_else(in_parts), output: count("output_tokens").unwrap_or(0) };
     let model = args.model.as_deref().map(|name| text::line(name, 100)).filter(|name| !name.is_empty());
     let spend = Spend { model: model.unwrap_or_else(|| "unknown".into()), tokens, cached };
-    ModelCall { session, turn: args.turn_id, request: args.api_request_id.filter(|id| !id.is_empty()), spend }
+    let request = args.api_request_id.filter(|id| !id.is_empty());
+    ModelCall { session, turn: args.turn_id, request, message_count: args.message_count, spend }
 }
 
 async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
@@ -112,6 +127,7 @@ async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
         let mut claims = Vec::new();
         for call in &calls {
             queue::begin_run(tx, &call.session)?;
+            wakes::note_model_answer(tx, &call.session)?;
             claims = usage::record(tx, call)?;
         }
         let level = match (&settings, claims.first()) {
@@ -143,7 +159,7 @@ async fn after_turn(env: &Env<'_>, caller: &SessionId, reply: &str) -> Result<()
         if session.id == *caller {
             usage::end_turn(tx, &mut session)?;
             // A cron run is one turn, and Hermes does not announce its end.
-            tx.save_session(&Session { active_at: tx.now, ended: caller.is_cron(), ..session })?;
+            tx.save_session(&Session { active_at: tx.now, ended: session.is_unattended(), ..session })?;
             if let Some(claim) = claims.first()
                 && queue::is_time_for_line(
                     &settings.queue_of_work(&claim.queue).progress,
@@ -180,7 +196,7 @@ fn before_turn(env: &Env<'_>, session: &SessionId) -> Result<Value> {
         env.write(|tx| tx.update_session(session, |session| (session.active_at, session.ended) = (tx.now, false)))?;
         let issues: Vec<_> = claims.iter().map(|claim| claim.issue.to_string()).collect();
         lines.push(format!(
-            "You hold {}. Report with issue_comment_progress; finish with issue_handoff.",
+            "You hold {}. Report with issue_comment_progress; finish with issue_handoff. issue_claim shows the brief.",
             issues.join(" and ")
         ));
     }
@@ -221,6 +237,7 @@ fn adopt(env: &Env<'_>, family: Option<(SessionId, SessionId)>) -> Result<()> {
         return Ok(());
     };
     env.write(|tx| {
+        let parent = tx.session(&parent)?.continues.unwrap_or(parent);
         let top = tx.top_session(&parent)?.id;
         tx.update_session(&child, |child| (child.parent, child.active_at) = (Some(top), tx.now))
     })

@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::cron::Cron;
 use super::settings;
-use super::tick::{self, Tick};
+use super::tick;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::queue::Runner;
+use crate::queue::wakes::Wakes;
+use crate::settings::WorkerKind;
 
 /// A failure of a kind that passes by itself is told after this many ticks in a row,
 const FAILED_TICKS: u32 = 3;
@@ -25,13 +27,9 @@ pub struct Launched {
 }
 
 pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
-    let (output, failure) = match run_tick(env, queue).await {
-        Ok(tick) => {
-            let failure = tick.fault();
-            // Orders go out beside a failure: it will come again, and they will not.
-            ((tick.wake_agent || failure.is_none()).then(|| tick.text()), failure)
-        }
-        Err(error) => (None, Some(error)),
+    let Outcome { output, failure } = match run_tick(env, queue).await {
+        Ok(outcome) => outcome,
+        Err(error) => Outcome { output: None, failure: Some(error) },
     };
     // A database that cannot count has failed the tick too, with an error of its own.
     let has_lasted = count_failures(env, queue, failure.as_ref()).unwrap_or(false);
@@ -43,11 +41,37 @@ pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
     }
 }
 
-async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Tick> {
+/// Orders go out beside a failure: it will come again, and they will not.
+struct Outcome {
+    output: Option<String>,
+    failure: Option<Error>,
+}
+
+async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     let settings = settings(env)?;
     let queue = settings.queue(Some(queue))?;
-    let runner = Cron::ask(env)?.job_of(queue).map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
-    tick::run(env, &settings, queue, &runner).await
+    let cron = Cron::ask(env)?;
+    let job = cron.job_of(queue);
+    let mut counted = None;
+    // The pipeline counts its own wakes, for each pull request.
+    if let Some(job) = job.filter(|_| queue.worker == WorkerKind::Hermes) {
+        job.check_workdir()?;
+        let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest))?;
+        // With no tick, a claim that this job cannot work on runs out and is free for others.
+        if wakes.is_asleep(env.now()) {
+            return Ok(Outcome { output: None, failure: wakes.fault() });
+        }
+        counted = Some((job, wakes));
+    }
+    let runner = job.map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
+    let tick = tick::run(env, &settings, queue, &runner).await?;
+    let mut failure = tick.fault();
+    if let Some((job, wakes)) = counted.filter(|_| tick.wake_agent) {
+        failure = failure.or(wakes.fault());
+        env.write(|tx| wakes.add_one(tx, &job.id))?;
+    }
+    let output = (tick.wake_agent || failure.is_none()).then(|| tick.text());
+    Ok(Outcome { output, failure })
 }
 
 /// The ticks of a queue that have failed in a row.

@@ -16,6 +16,10 @@ pub fn registration() -> Value {
     let commands = CommandLine::command();
     let commands =
         commands.get_subcommands().map(|command| (command.get_name(), command.get_about().map(ToString::to_string)));
+    let mut built = CommandLine::command();
+    built.build();
+    let help =
+        built.get_subcommands_mut().map(|command| (command.get_name().to_owned(), command.render_help().to_string()));
     let schemas = [
         tool::<ClaimArguments>(tools::CLAIM),
         tool::<NoteArguments>(tools::NOTE),
@@ -28,6 +32,7 @@ pub fn registration() -> Value {
         "conditional_tools": [tools::REVIEW],
         "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
         "commands": commands.collect::<Value>(),
+        "help": help.collect::<Value>(),
     })
 }
 

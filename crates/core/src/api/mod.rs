@@ -9,6 +9,7 @@ mod launch;
 #[cfg(feature = "schema")]
 pub mod manifest;
 mod render;
+mod sessions;
 mod slash;
 mod tick;
 mod tools;

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::cron::Cron;
-use super::settings;
+use super::{sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
 use crate::names::{IssueRef, SessionId};
 use crate::pipeline::{Pipeline, ReviewRequest};
+use crate::queue::wakes::{self, Excuse};
 use crate::queue::{Origin, Worker};
 use crate::settings::{Queue, Settings, WorkerKind};
 use crate::text;
@@ -21,6 +22,7 @@ pub const REVIEW: &str = "issue_review";
 
 pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, origin: Origin) -> Result<Value> {
     let settings = settings(env)?;
+    let session = &sessions::first_id(env, session.clone(), None)?;
     let worker = || Worker::new(env, &settings, Patience::Tool);
     if name != REVIEW && is_review_job(env, &settings, session)? {
         return Err(
@@ -30,6 +32,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, or
     let result = match name {
         CLAIM => {
             let request = arguments::read::<ClaimArguments>(args)?.request()?;
+            require_workdir(env, session)?;
             worker()?.claim(session, &request).await.map(|claimed| json!(claimed))
         }
         NOTE => {
@@ -66,6 +69,15 @@ fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Res
     Ok(queues.any(|queue| cron.job_of(queue).is_some_and(|own| own.id == job)))
 }
 
+/// Hermes runs a job whose folder is gone in some other folder. A run that is woken to tell of that must not work there.
+fn require_workdir(env: &Env<'_>, session: &SessionId) -> Result<()> {
+    let Some(id) = session.cron_job() else { return Ok(()) };
+    match Cron::ask(env)?.jobs.iter().find(|job| job.id == id) {
+        Some(job) => job.check_workdir(),
+        None => Ok(()),
+    }
+}
+
 async fn review(
     worker: &Worker<'_>,
     session: &SessionId,
@@ -73,6 +85,11 @@ async fn review(
     queue: Option<&str>,
     request: &ReviewRequest,
 ) -> Result<Value> {
+    let is_verdict = matches!(request, ReviewRequest::Judge { .. });
+    if is_verdict && worker.env.read(|tx| tx.top_session(session))?.started_by_event {
+        return Err(Error::new(Code::Forbidden, "a run that a webhook started may give no verdict")
+            .hint("Leave the review to the queue's cron job, or to a person."));
+    }
     let named = queue.map(|name| worker.settings.queue(Some(name))).transpose()?;
     let fits = |queue: &&Queue| {
         queue.worker == WorkerKind::Copilot
@@ -99,6 +116,9 @@ fn note_outcome(env: &Env<'_>, session: &SessionId, result: &Result<Value>) -> R
     env.write(|tx| {
         let mut session = tx.top_session(session)?;
         session.met_outage = code.is_some_and(Code::is_passing);
+        if session.met_outage || matches!(code, Some(Code::NotClaimable | Code::QueueEmpty | Code::Locked)) {
+            wakes::set_excuse(tx, &session.id, Some(Excuse::Refused))?;
+        }
         if let Some(error) = result.as_ref().err().filter(|error| error.code == Code::ClaimLost) {
             // The result says it already.
             session.notices.retain(|notice| !notice.starts_with(&error.message));

@@ -10,7 +10,7 @@ use url::Url;
 use super::client::{GitHub, Repeat, encoded, transferred};
 use super::lenient::Lenient;
 use super::paging::Cursor;
-use super::wire::{Comment, Event, FullIssue, Issue, Quota, Repository};
+use super::wire::{Comment, Event, FullIssue, Issue, NamedLabel, Quota, Repository};
 use crate::error::{Code, Result, Tolerate};
 use crate::marker::Marker;
 use crate::names::{CommentId, IssueKey, Label, Login, Repo};
@@ -93,6 +93,11 @@ impl GitHub<'_> {
         let yes = self.get(url.clone()).await.tolerate(&[Code::NotFound])?.is_some_and(says_yes);
         self.known.borrow_mut().insert(url, yes);
         Ok(yes)
+    }
+
+    pub async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
+        let labels = self.all_pages::<Vec<NamedLabel>>(self.repo_url(repo, "/labels")).await?;
+        Ok(labels.into_iter().map(|label| label.name).collect())
     }
 
     /// Whether the credential may write to issues, by a label that is refused either way: it has no name.

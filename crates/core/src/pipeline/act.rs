@@ -1,10 +1,13 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
+use serde::de::IgnoredAny;
+
 use super::failed_start::{Cause, cause_in};
 use super::hold::has_hold_label;
 use super::snapshot::{Pull, Snapshot};
 use super::step::{Decision, Need, Permission, State, Step};
 use super::{Pipeline, wording};
+use crate::edges::Question;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::github::Assignment;
 use crate::marker::{Mark, Marker, PauseCause};
@@ -158,6 +161,8 @@ impl Pipeline<'_> {
     }
 
     async fn merge(&self, issue: IssueNumber, pull: &Pull, sha: &CommitSha) -> Result<Option<Decision>> {
+        // A tick can take minutes. If the plugin was disabled meanwhile, this fails.
+        self.worker.env.host.ask::<IgnoredAny>(&Question::Settings)?;
         if self.was_just_stopped(issue, pull).await? {
             return Ok(Some(Decision::wait(State::Merging, "a person has just stopped it")));
         }

@@ -47,7 +47,7 @@ pub fn enforce(tx: &Tx<'_>, queue: &Queue, claim: &Claim, id: impl FnOnce() -> N
              where the work stands."
         );
         tx.update_session(session, |session| {
-            session.stop = session.id.is_cron().then(|| order.clone());
+            session.stop = session.is_unattended().then(|| order.clone());
             session.notices = vec![order];
         })?;
     }

@@ -85,7 +85,7 @@ impl<'a> Worker<'a> {
         let rules = Rules { me: self.github.me().await?, settings: self.settings, queue, filter: None };
         let skip = match rules.judge(&thread.issue, &thread.discussion.leases, local.as_ref().map(|claim| &claim.nonce))
         {
-            None if session.is_cron() => self.distrust(queue, &thread.issue).await?,
+            None if self.is_unattended(session)? => self.distrust(queue, &thread.issue).await?,
             skip => skip,
         };
         if let Some(skip) = skip {
@@ -98,7 +98,7 @@ impl<'a> Worker<'a> {
             });
         }
         let attempts = self.attempts(queue, &thread).await?;
-        if session.is_cron() && attempts >= queue.max_attempts {
+        if attempts >= queue.max_attempts && self.is_unattended(session)? {
             self.pause_exhausted(queue, &mut thread, attempts).await?;
             return Err(refusal(&key, &Skip::Paused));
         }
@@ -136,7 +136,7 @@ impl<'a> Worker<'a> {
 
     /// Gives a session a claim that the profile holds already.
     async fn take_up(&self, mut claim: Claim, session: &SessionId) -> Result<Claimed> {
-        let thread = match session.is_cron() {
+        let thread = match self.is_unattended(session)? {
             true => self
                 .prepare_run(&mut claim, session)
                 .await?

@@ -84,7 +84,8 @@ impl Draft<'_> {
                 Error::new(Code::NoClaim, format!("{issue} is being handed off already")).hint("Stop working on it.")
             );
         }
-        let gives_up = ending.action == Action::Release && session.is_cron() && !tx.session(session)?.met_outage;
+        let caller = tx.session(session)?;
+        let gives_up = ending.action == Action::Release && caller.is_unattended() && !caller.met_outage;
         let attempts = claim.as_ref().map_or(0, |claim| claim.attempts) + u32::from(gives_up);
         let last_summary = format!("{}\n\n{}", wording::out_of_attempts(attempts, &queue.paused_label), ending.summary);
         let digest = ending.digest();
@@ -222,7 +223,7 @@ impl Worker<'_> {
     /// Before any write, since GitHub drops a bad assignment without a word.
     async fn check_recipient(&self, issue: &IssueKey, session: &SessionId, request: &HandoffRequest) -> Result<()> {
         let me = self.github.me().await?;
-        if session.is_cron() && request.assignee.as_ref() == Some(me) {
+        if request.assignee.as_ref() == Some(me) && self.is_unattended(session)? {
             let problem = format!("{me} is the token's own user, so the next run would take {issue} again");
             return Err(
                 Error::new(Code::InvalidArgument, problem).hint("Nothing was changed. Use `block` to ask a person.")

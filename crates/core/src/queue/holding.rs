@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::wakes;
 use crate::error::{Code, Error, Result};
 use crate::names::{IssueKey, IssueRef, SessionId};
 use crate::settings::{Queue, Settings};
@@ -89,6 +90,9 @@ pub(super) fn bind(tx: &Tx<'_>, claim: &mut Claim, to: &SessionId) -> Result<()>
         claim.session = Some(to.clone());
         claim.stage = if claim.stage == Stage::Claiming { Stage::Held } else { claim.stage };
     })?;
+    if let Some(job) = to.cron_job() {
+        wakes::reset(tx, job)?;
+    }
     let session = Session { lost: None, notices: Vec::new(), ..tx.session(to)? };
     usage::charge_turn_to(tx, &session, Some(&claim.issue))?;
     tx.save_session(&session)

@@ -27,6 +27,7 @@ mod skip_memory;
 mod standing;
 mod trust;
 mod unattended;
+pub mod wakes;
 mod wording;
 
 use jiff::SignedDuration;
@@ -43,6 +44,7 @@ pub use self::unattended::{Runner, Task, begin_run};
 use crate::env::Env;
 use crate::error::Result;
 use crate::github::{GitHub, Patience};
+use crate::names::SessionId;
 use crate::settings::{Queue, Settings};
 use crate::store::{Claim, Lock};
 
@@ -66,6 +68,10 @@ impl<'a> Worker<'a> {
     async fn lock(&self) -> Result<Lock> {
         let patience = if self.github.patience() == Patience::Tool { LOCK_PATIENCE } else { SignedDuration::ZERO };
         self.env.lock("queue", patience).await
+    }
+
+    fn is_unattended(&self, session: &SessionId) -> Result<bool> {
+        Ok(self.env.read(|tx| tx.session(session))?.is_unattended())
     }
 
     fn queue_of(&self, claim: &Claim) -> &'a Queue {

@@ -57,7 +57,8 @@ pub(super) fn left_for(tx: &Tx<'_>, queue: &Queue, run: &SessionId) -> Result<Ve
 fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()> {
     let is_earlier = |holder: &SessionId| holder.is_cron() && holder != run;
     let Some((earlier, job)) = claim.session.clone().filter(is_earlier).zip(run.cron_job()) else { return Ok(()) };
-    let is_attempt = !earlier.is_next_run() && !tx.session(&earlier)?.met_outage;
+    let ending = tx.session(&earlier)?;
+    let is_attempt = !earlier.is_next_run() && !ending.met_outage && !ending.provider_failed;
     holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
     tx.update_claim(claim, |claim| {
         claim.session = Some(SessionId::next_run_of(job));

@@ -66,6 +66,7 @@ pub struct ModelCall {
     pub session: SessionId,
     pub turn: Option<String>,
     pub request: Option<String>,
+    pub message_count: Option<u32>,
     pub spend: Spend,
 }
 

@@ -26,6 +26,18 @@ pub struct Session {
     pub handed_off_this_turn: bool,
     /// GitHub failed it, so a run that ends without a handoff is not the fault.
     pub met_outage: bool,
+    /// As `met_outage`, for the model's provider and the latest call to it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub provider_failed: bool,
+    /// A webhook or the like started it, so its prompt may be a stranger's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub started_by_event: bool,
+    /// The id that it had before compression gave it this one. All else is kept under that id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<SessionId>,
+    /// In this turn's latest model call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_count: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<Loss>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,6 +51,13 @@ pub struct Session {
     /// Why its tool calls are refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<String>,
+}
+
+impl Session {
+    /// No person watches it, so the rules on trust, attempts and budget apply.
+    pub fn is_unattended(&self) -> bool {
+        self.id.is_cron() || self.started_by_event
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -31,13 +31,28 @@ pub fn record(tx: &Tx<'_>, call: &ModelCall) -> Result<Vec<Claim>> {
             end_turn(tx, &mut session)?;
         }
         session.turn.clone_from(&call.turn);
+        session.message_count = None;
+    }
+    if session.id == call.session {
+        // Within a turn the conversation only grows, unless it is compressed.
+        let has_shrunk = call.message_count.is_some() && call.message_count < session.message_count;
+        session.notices.extend(claims.iter().filter(|_| has_shrunk).map(how_to_get_brief));
+        session.message_count = call.message_count;
     }
     match claims.first() {
         Some(claim) => tx.charge_issue(&claim.issue, &call.spend)?,
         None => tx.charge_turn(&session.id, &call.spend)?,
     }
-    tx.save_session(&Session { active_at: tx.now, ended: false, ..session })?;
+    tx.save_session(&Session { active_at: tx.now, ended: false, provider_failed: false, ..session })?;
     Ok(claims)
+}
+
+fn how_to_get_brief(claim: &Claim) -> String {
+    let issue = &claim.issue;
+    format!(
+        "Your context was compressed. You still hold {issue}. Call issue_claim with {{\"issue_number\": \"{issue}\"}} \
+         to read its brief again."
+    )
 }
 
 /// A session's claims, the current one first. With no session id: the profile's claim, if it has exactly one.

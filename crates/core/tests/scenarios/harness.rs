@@ -143,9 +143,13 @@ pub struct Traffic {
 #[derive(Default)]
 pub struct State {
     pub settings: Value,
+    /// The plugin is disabled once it has asked for its settings this often.
+    pub settings_answers_left: Option<u32>,
     pub token: Option<String>,
     pub logs: Vec<String>,
     pub cron_jobs: Vec<Value>,
+    /// The rest of Hermes's answer about cron.
+    pub cron: Value,
     pub clock_ahead: SignedDuration,
     /// Runs during the profile's next wait.
     pub while_waiting: Option<Box<dyn FnOnce() + Send>>,
@@ -342,9 +346,20 @@ impl Host for Profile {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
         let (question, mut state): (Value, _) = (serde_json::from_slice(question).unwrap(), self.state());
         let value = match question["ask"].as_str().unwrap() {
-            "settings" => state.settings.clone(),
+            "settings" if state.settings_answers_left == Some(0) => {
+                let failure = json!({"code": "invalid_setting", "error": "the plugin is disabled"});
+                return Some(json!({"failure": failure}).to_string().into_bytes());
+            }
+            "settings" => {
+                state.settings_answers_left = state.settings_answers_left.map(|left| left - 1);
+                state.settings.clone()
+            }
             "secret" if question["name"] == "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN" => json!(state.token),
-            "cron_jobs" => json!({"jobs": state.cron_jobs, "ticker_age_seconds": null}),
+            "cron_jobs" => {
+                let mut cron = state.cron.clone();
+                cron["jobs"] = json!(state.cron_jobs);
+                cron
+            }
             "save_cron_job" => {
                 let mut job = question["job"].clone();
                 (job["id"], job["enabled"], job["has_launcher"]) = ("job1".into(), true.into(), true.into());

@@ -2,6 +2,8 @@
 
 use crate::harness::*;
 
+type Garble = fn(&mut Value);
+
 fn copilot_queue(github: &Scenario) -> Profile {
     github.profile_with(json!({"worker": "copilot", "queue_label": "Jeeves", "review": "none"}))
 }
@@ -32,7 +34,6 @@ fn withhold(answer: &mut Value, list: &str, kind: &str) {
 
 #[test]
 fn an_item_that_cannot_matter_is_passed_over_and_one_that_could_is_not() {
-    type Garble = fn(&mut Value);
     let cases: [(&str, Garble, bool); 8] = [
         ("POST Links", |answer| withhold(answer, "timelineItems", "FORBIDDEN"), true),
         ("POST Links", |answer| withhold(answer, "closedByPullRequestsReferences", "FORBIDDEN"), true),
@@ -57,7 +58,7 @@ fn an_item_that_cannot_matter_is_passed_over_and_one_that_could_is_not() {
 
 #[test]
 fn an_odd_issue_in_the_list_is_left_alone_and_hides_no_other() {
-    let garbles: [fn(&mut Value); 3] = [
+    let garbles: [Garble; 3] = [
         |list| list[0]["labels"] = json!([{"name": null}]),
         |list| list[0]["created_at"] = "yesterday".into(),
         |list| list[0]["assignees"] = json!([null]),
@@ -84,8 +85,7 @@ fn an_odd_issue_in_the_list_is_left_alone_and_hides_no_other() {
 
 #[test]
 fn odd_comments_hold_up_only_their_own_issue() {
-    let garbles: [(fn(&mut Value), u32); 2] =
-        [(|list| push(list, Value::Null), 1), (|list| push(list, json!({"id": "x"})), 2)];
+    let garbles: [(Garble, u32); 2] = [(|list| push(list, Value::Null), 1), (|list| push(list, json!({"id": "x"})), 2)];
     for (garble, picked) in garbles {
         let github = Scenario::with_issues(2);
         github.always("GET /1/comments", Effect::Garble(garble));

@@ -181,7 +181,7 @@ fn each_turn_of_a_holder_starts_with_a_reminder() {
     let context = profile.agent().hook("pre_llm_call", json!({}))["context"].take();
     assert_eq!(
         context,
-        "[issue queue] You hold acme/widgets#1. Report with issue_comment_progress; finish with issue_handoff."
+        "[issue queue] You hold acme/widgets#1. Report with issue_comment_progress; finish with issue_handoff. issue_claim shows the brief."
     );
     assert!(profile.session("b").hook("pre_llm_call", json!({})).is_null());
     github.expect_claimed(&[1]);

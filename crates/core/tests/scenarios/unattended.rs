@@ -155,7 +155,7 @@ fn a_resumed_run_that_never_claims_is_an_attempt_and_one_that_never_reaches_the_
     let profile = scheduled(&github);
     profile.session(&run_id(0)).pick();
     for run in 1..3 {
-        (0..5).for_each(|_| assert_has(launch(&profile)["output"].as_str().unwrap(), &["[resume]"]));
+        (0..3).for_each(|_| assert_has(launch(&profile)["output"].as_str().unwrap(), &["[resume]"]));
         profile.session(&run_id(run)).spend(100, 1);
     }
     assert_eq!(launch(&profile)["output"], ASLEEP);

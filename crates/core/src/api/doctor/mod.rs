@@ -1,22 +1,22 @@
 //! `hermes issues doctor`: everything that can be checked before it goes wrong, each failure with its fix.
 
+mod jobs;
+
 use serde::Serialize;
 use serde_json::Value;
 
-use super::cron::Cron;
+use super::cron::{Cron, Job};
 use super::render::{Style, Tone};
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::Login;
+use crate::names::{Label, Login};
 use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
-use crate::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind};
+use crate::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind, keys};
 use crate::text;
 
-/// Hermes's gateway runs due jobs every minute.
-const TICKER_SILENT_SECONDS: f64 = 200.0;
 const LOW_QUOTA: u32 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -74,17 +74,19 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         "settings",
         queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect::<Vec<_>>().join(", "),
     );
+    let cron = report.require("cron", Cron::inspect(env));
     if let Some(worker) = report.require("credential", Worker::new(env, &settings, Patience::Tool)) {
-        report.github(&worker, &queues).await;
+        report.github(&worker, &queues, cron.as_ref()).await;
     }
-    if let Some(cron) = report.require("cron", Cron::ask(env)) {
-        report.cron(&cron, &settings);
+    if let Some(cron) = &cron {
+        report.hermes(cron);
+        report.jobs(env, cron, &settings).await;
     }
     report
 }
 
 impl Report {
-    async fn github(&mut self, worker: &Worker<'_>, queues: &[&Queue]) {
+    async fn github(&mut self, worker: &Worker<'_>, queues: &[&Queue], cron: Option<&Cron>) {
         let Some(me) = self.require("credential", worker.github.ask_who_i_am().await) else { return };
         self.pass("credential", format!("signed in as {me}"));
         for (place, queue) in queues.iter().enumerate() {
@@ -92,6 +94,7 @@ impl Report {
             if is_new_repo && self.repository(worker, queue, &me).await.is_none() {
                 continue;
             }
+            self.labels(worker, queue, cron.and_then(|cron| cron.job_of(queue))).await;
             if queue.worker == WorkerKind::Copilot {
                 self.copilot(&Pipeline { worker, queue }).await;
             }
@@ -154,6 +157,26 @@ impl Report {
         Some(())
     }
 
+    /// A queue whose label was renamed looks like an empty one.
+    async fn labels(&mut self, worker: &Worker<'_>, queue: &Queue, job: Option<&Job>) {
+        if queue.filter.labels.is_empty() && queue.priority_labels.is_empty() {
+            return;
+        }
+        let Some(existing) = self.require("labels", worker.github.labels(&queue.repo).await) else { return };
+        for (key, labels) in [("queue_label", &queue.filter.labels), ("priority_labels", &queue.priority_labels)] {
+            for label in labels.iter().filter(|label| !existing.contains(label)) {
+                let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
+                let missing = text::code_span(label.as_str());
+                let detail = format!("{} has no label {missing}, which queue {} names", queue.repo, queue.name);
+                let mut fix = format!("Create it on GitHub or, if it was renamed, change the setting {key}.");
+                if let Some(nearest) = keys::nearest(label.as_str(), existing.iter().map(Label::as_str)) {
+                    fix += &format!(" The nearest is {}.", text::code_span(nearest));
+                }
+                self.add("labels", status, detail, Some(fix));
+            }
+        }
+    }
+
     async fn copilot(&mut self, pipeline: &Pipeline<'_>) {
         let Some(findings) = self.require("copilot", pipeline.readiness().await) else { return };
         let name = &pipeline.queue.name;
@@ -170,48 +193,6 @@ impl Report {
                 }
                 Finding::Slows(problem, fix) => self.warn("copilot", format!("{name}: {problem}"), fix),
             }
-        }
-    }
-
-    fn cron(&mut self, cron: &Cron, settings: &Settings) {
-        let ours: Vec<_> = cron.jobs.iter().filter(|job| job.name.starts_with("issues-")).collect();
-        if ours.is_empty() {
-            return self.pass("cron", "no job; `hermes issues schedule --workdir CHECKOUT` makes one");
-        }
-        for job in ours {
-            let name = text::line(&job.name, 80);
-            let command = format!(
-                "hermes issues schedule --queue {}",
-                text::shell_word(&name["issues-".len().min(name.len())..])
-            );
-            let has_workdir = job.workdir.as_ref().is_none_or(|folder| std::path::Path::new(folder).is_dir());
-            if settings.queues.iter().all(|queue| queue.cron_job_name() != job.name) {
-                self.warn("cron", format!("{name} has no queue in the settings"), format!("Run `{command} --remove`."));
-            } else if !job.has_launcher || !has_workdir {
-                let detail =
-                    format!("{name} has lost its {}", if has_workdir { "launcher" } else { "working directory" });
-                self.add(
-                    "cron",
-                    Status::Failed,
-                    detail,
-                    Some(format!("Run `{command}`{}.", if has_workdir { "" } else { " with --workdir" })),
-                );
-            } else if !job.enabled {
-                self.warn("cron", format!("{name} is paused"), format!("Run `hermes cron resume {}`.", job.id));
-            } else if let Some(cause) = &job.delivery_error {
-                let detail = format!("{name} could not deliver its last report: {}", text::line(cause, 200));
-                self.warn("cron", detail, format!("If the target is wrong, run `{command} --deliver TARGET`."));
-            } else {
-                self.pass("cron", format!("{name}, {}", job.schedule));
-            }
-        }
-        match cron.ticker_age_seconds {
-            Some(age) if age < TICKER_SILENT_SECONDS => self.pass("gateway", "running"),
-            _ => self.warn(
-                "gateway",
-                "not running, so no cron job fires",
-                "Run `hermes gateway install`, or keep `hermes gateway run` open.",
-            ),
         }
     }
 

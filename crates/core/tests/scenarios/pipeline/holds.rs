@@ -86,3 +86,14 @@ fn an_earlier_attempts_pull_request_on_hold_is_not_closed_nor_merged_past() {
     line.expect(1, &[ON_HOLD]);
     assert_has(line.issue(1).texts()[0], &["(#2)"]);
 }
+
+#[test]
+fn disabling_the_plugin_during_a_tick_stops_its_merge() {
+    let line = Line::green(json!({}));
+    line.pass(120);
+    let profile = line.profile();
+    profile.state().settings_answers_left = Some(1);
+    assert_has(profile.run(&["tick"]).1, &["disabled"]);
+    assert!(!line.is_merged(2));
+    line.steps(&[(0, "merging merge")]);
+}
