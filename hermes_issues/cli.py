@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 
-from . import library, package
+from . import cron, library, package
 from .package import Failure
 
 
@@ -36,12 +36,16 @@ def run(argv: list[str]) -> int:
     if argv in ([], ["help"], ["--help"], ["-h"]):
         print(f"usage: hermes issues COMMAND [OPTIONS]\n\n{_overview()}")
         return 0
+    if argv[1:] in (["--help"], ["-h"]) and argv[0] in package.REGISTRATION["help"]:
+        print(package.REGISTRATION["help"][argv[0]].rstrip())
+        return 0
     try:
         if argv[0] == "setup":
             from . import setup  # Its imports would slow every start of Hermes.
 
             options = setup.parse(argv[1:])
             setup.install(options.library)
+            cron.refresh_launchers()
             if options.build_only:
                 return 0
             setup.configure(options.repo, options.new_token)

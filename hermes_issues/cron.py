@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
+from pathlib import Path
 from typing import Any
 
 from . import hermes, package
@@ -14,8 +16,8 @@ import os
 import sys
 
 try:
-    os.environ["HERMES_HOME"] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    sys.path.insert(0, {root!a})
+    home = os.environ["HERMES_HOME"] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    sys.path.insert(0, os.path.join(home, {root!a}))
     from hermes_issues.launcher import launch
 
     launch({queue!a})
@@ -33,30 +35,84 @@ def _named(name: str) -> list[dict[str, Any]]:
     return [job for job in _store().list_jobs(include_disabled=True) if job.get("name") == name]
 
 
-def jobs() -> dict[str, Any]:
-    described = [
-        {
-            "id": job["id"],
-            "name": job.get("name") or "",
-            "enabled": bool(job.get("enabled", True)),
-            "schedule": job.get("schedule_display") or "",
-            "workdir": job.get("workdir"),
-            "deliver": str(job.get("deliver") or "local"),
-            "delivery_error": job.get("last_delivery_error"),
-            "has_launcher": (hermes.home() / "scripts" / (job.get("script") or "")).is_file(),
-        }
-        for job in _store().list_jobs(include_disabled=True)
-    ]
-    return {"jobs": described, "ticker_age_seconds": _store().get_ticker_heartbeat_age()}
+def _root_from_home() -> str:
+    """Relative where it can be, so that a launcher still works when the profile is renamed or moved."""
+    for root, home in ((package.ROOT, hermes.home()), (package.ROOT.resolve(), hermes.home().resolve())):
+        if root.is_relative_to(home):
+            return str(root.relative_to(home))
+    return str(package.ROOT)
+
+
+def _launcher_of(job: dict[str, Any]) -> Path:
+    return hermes.home() / "scripts" / str(job.get("script") or "")
+
+
+def _has_launcher(job: dict[str, Any]) -> bool:
+    """Release 1.0 wrote the plugin's whole path."""
+    launcher = _launcher_of(job)
+    paths = (_root_from_home(), str(package.ROOT), str(package.ROOT.resolve()))
+    return launcher.is_file() and any(ascii(path).encode() in launcher.read_bytes() for path in paths)
+
+
+def _write_launcher(job: dict[str, Any], queue: str) -> None:
+    launcher = _launcher_of(job)
+    launcher.parent.mkdir(exist_ok=True)
+    launcher.write_text(_LAUNCHER.format(root=_root_from_home(), queue=queue), encoding="ascii")
+
+
+def refresh_launchers() -> None:
+    for launcher in (hermes.home() / "scripts").glob("issues-*.py"):
+        for job in _store().list_jobs(include_disabled=True):
+            if job.get("script") == launcher.name and b"hermes_issues.launcher" in launcher.read_bytes():
+                _write_launcher(job, job["name"].removeprefix("issues-"))
+
+
+def _setup_digest() -> str:
+    files = [hermes.home() / name for name in ("config.yaml", ".env", "gateway.pid")]
+    return hashlib.sha256(repr([file.stat().st_mtime_ns for file in files if file.exists()]).encode()).hexdigest()
+
+
+def _describe(job: dict[str, Any], detailed: bool) -> dict[str, Any]:
+    has_failed = job.get("last_status") not in (None, "ok", "delivery_failed")
+    described = {
+        "id": job["id"],
+        "name": job.get("name") or "",
+        "enabled": bool(job.get("enabled", True)),
+        "schedule": job.get("schedule_display") or "",
+        "workdir": job.get("workdir"),
+        "deliver": str(job.get("deliver") or "local"),
+        "delivery_error": job.get("last_delivery_error"),
+        "run_error": str(job.get("last_error") or job["last_status"]) if has_failed else None,
+        "has_launcher": _has_launcher(job),
+    }
+    if detailed and described["name"].startswith("issues-"):
+        described["lacks_tools"] = hermes.job_lacks_tools(job)
+        described["model_changed"] = any(
+            now and job.get(key) and job[key].lower() != now.lower() for key, now in hermes.model_snapshots(job).items()
+        )
+    return described
+
+
+def jobs(detailed: bool = False) -> dict[str, Any]:
+    return {
+        "jobs": [_describe(job, detailed) for job in _store().list_jobs(include_disabled=True)],
+        "ticker_age_seconds": _store().get_ticker_heartbeat_age(),
+        "setup_digest": _setup_digest(),
+        "webhooks_have_tools": detailed and hermes.webhooks_have_tools(),
+        "compression_changes_ids": (hermes.config().get("compression") or {}).get("in_place") is False,
+    }
 
 
 def save(job: dict[str, Any]) -> None:
-    launcher = hermes.home() / "scripts" / job["script"]
-    launcher.parent.mkdir(exist_ok=True)
-    launcher.write_text(_LAUNCHER.format(root=str(package.ROOT), queue=job.pop("queue")), encoding="ascii")
+    for target in job["deliver"].split(","):
+        if not hermes.is_delivery_target(target):
+            hint = "Give --deliver as local, origin, a platform such as telegram, or platform:chat_id."
+            raise Failure("invalid_argument", f"Hermes has no delivery target {target.strip()!a}", hint)
+    _write_launcher(job, job.pop("queue"))
     try:
         if existing := _named(job["name"]):
-            _store().update_job(existing[0]["id"], job)
+            fresh_start = {"last_status": None, "last_error": None, **hermes.model_snapshots(existing[0])}
+            _store().update_job(existing[0]["id"], job | fresh_start)
         else:
             _store().create_job(**job)
     except ValueError as error:

@@ -1,19 +1,23 @@
-"""Everything that the plugin asks of Hermes but for cron, and every difference between Hermes's versions.
+"""Everything that the plugin asks of Hermes but for storing cron jobs, and every difference between Hermes's versions.
 
 Nothing here is cached: one process may serve several profiles, and Hermes knows which by the calling thread.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .package import PLUGIN, TOKEN_VARIABLE, Failure
+from .package import PLUGIN, ROOT, TOKEN_VARIABLE, Failure
+
+_OWN_NAMES = (PLUGIN, ROOT.name)
 
 # Imported on first use, which keeps `register()` quick.
 _module = functools.cache(importlib.import_module)
@@ -38,9 +42,33 @@ def data_dir() -> str:
     return str(_data_dir_finder()(PLUGIN))
 
 
-def settings() -> Any:
+def config() -> dict[str, Any]:
+    loaded: dict[str, Any] = _module("hermes_cli.config").load_config_readonly()
+    return loaded
+
+
+def is_enabled(loaded: dict[str, Any]) -> bool:
+    """Hermes asks this only as it starts, and never for a cron job's script."""
+
+    def is_in(key: str) -> bool:
+        names = (loaded.get("plugins") or {}).get(key)
+        # A plugin in a subfolder is listed as `folder/name`.
+        return isinstance(names, list) and any(str(name).rpartition("/")[2] in _OWN_NAMES for name in names)
+
+    return is_in("enabled") and not is_in("disabled")
+
+
+def settings_while_enabled() -> Any:
+    """The library asks for the settings before it does anything, so this stops it."""
+    loaded = config()
+    if not is_enabled(loaded):
+        raise Failure("invalid_setting", "the plugin is disabled", f"`hermes plugins enable {PLUGIN}` starts it again.")
+    return settings(loaded)
+
+
+def settings(loaded: dict[str, Any]) -> Any:
     """The whole table: 0.19 has no `get_config`, and a later one cannot list the keys that `doctor` checks."""
-    entry: Any = _module("hermes_cli.config").load_config_readonly()
+    entry: Any = loaded
     for key in ("plugins", "entries", PLUGIN):
         entry = entry.get(key) if isinstance(entry, dict) else None
     if not isinstance(entry, dict):
@@ -51,7 +79,68 @@ def settings() -> Any:
 
 def secret(name: str) -> str | None:
     value: str | None = _module("agent.secret_scope").get_secret(name)
+    return value or _stored_secret(name)
+
+
+def _stored_secret(name: str) -> str | None:
+    """From the profile's `.env`, where it still is after `hide_token`."""
+    value: str | None = _module("agent.secret_scope").build_profile_secret_scope(home()).get(name)
     return value
+
+
+def hide_token() -> None:
+    """Hermes loads `.env` into its environment, and gives that to an agent's shell less the names that it knows.
+
+    A token that was exported instead has to stay: nothing could give it back.
+    """
+    if TOKEN_VARIABLE in os.environ and os.environ.get(TOKEN_VARIABLE) == _stored_secret(TOKEN_VARIABLE):
+        os.environ.pop(TOKEN_VARIABLE, None)
+
+
+def is_reviewing_memory() -> bool:
+    """0.19 fires a turn's hooks for its private review too, under the session's own id."""
+    return threading.current_thread().name == "bg-review"
+
+
+def _internal(name: str, *modules: str) -> Any:
+    """A function that Hermes does not promise, from the first module that has it. None where it has gone."""
+    for module in modules:
+        with contextlib.suppress(ImportError, AttributeError):
+            return getattr(_module(module), name)
+    return None
+
+
+def job_lacks_tools(job: dict[str, Any]) -> bool:
+    enabled = _internal("_resolve_cron_enabled_toolsets", "cron.scheduler")
+    disabled = _internal("_resolve_cron_disabled_toolsets", "cron.scheduler")
+    if not enabled or not disabled:
+        return False
+    toolsets = enabled(job, config())
+    return PLUGIN in disabled(config()) or (toolsets is not None and PLUGIN not in toolsets)
+
+
+def model_snapshots(job: dict[str, Any]) -> dict[str, str | None]:
+    """What 0.19 would note of the default provider and model if it made the job now. Later versions note nothing."""
+    compute = _internal("_compute_provider_model_snapshots", "cron.jobs")
+    if not compute:
+        return {}
+    provider, model = compute(**{key: job.get(key) for key in ("provider", "model", "base_url", "no_agent")})
+    return {"provider_snapshot": provider, "model_snapshot": model}
+
+
+def is_delivery_target(target: str) -> bool:
+    platform = target.partition(":")[0].strip().lower()
+    is_known = _internal("_is_known_delivery_platform", "cron.scheduler_delivery", "cron.scheduler")
+    return platform in ("", "local", "origin", "all", "bot-chat") or not is_known or bool(is_known(platform))
+
+
+def webhooks_have_tools() -> bool:
+    in_config = ((config().get("platforms") or {}).get("webhook") or {}).get("enabled")
+    in_environment = os.environ.get("WEBHOOK_ENABLED", "").lower() in ("true", "1", "yes")
+    if not in_config and not in_environment:
+        return False
+    toolsets = _internal("_get_platform_tools", "hermes_cli.tools_config")
+    return not toolsets or PLUGIN in toolsets(config(), "webhook")
 
 
 def store_repo(repo: str) -> None:

@@ -15,6 +15,9 @@ _STAY_ASLEEP = '{"wakeAgent": false}'
 def launch(queue: str) -> None:
     """Wakes the model once for each lasting error. That is kept here, since the library may be what is missing."""
     hermes.load_profile()
+    if not hermes.is_enabled(hermes.config()):
+        print(f"Not ticked: the plugin is disabled.\n{_STAY_ASLEEP}")
+        return
     try:
         launched = library.call({"call": "launch", "queue": queue})
     except Failure as failure:
@@ -27,14 +30,16 @@ def launch(queue: str) -> None:
         print(launched["output"])
         return
     print(error["error"], file=sys.stderr)
-    code = error["code"]
-    if launched.get("passing") or (told.exists() and code in told.read_text().split()):
+    code, fix = error["code"], error.get("hint", "")
+    # One code may stand for several faults, whose fixes start differently. The rest may be a one-time link.
+    fault = f"{code}:{hashlib.sha256(fix[:40].encode()).hexdigest()[:8]}"
+    if launched.get("passing") or (told.exists() and fault in told.read_text().split()):
         print(f"Not ticked: {code}.\n{_STAY_ASLEEP}")
         return
     told.parent.mkdir(parents=True, exist_ok=True)
-    with told.open("a") as codes:
-        print(code, file=codes)
-    # The message may quote GitHub, and Hermes would put it into the prompt.
+    with told.open("a") as faults:
+        print(fault, file=faults)
+    # Not the message, which may quote GitHub: Hermes puts this into the prompt.
     command = "setup" if code.startswith("library_") else "doctor"
-    print(f"Call no tool. Tell the user: the issue queue has stopped with the error `{code}`.")
-    print(f"Running `hermes issues {command}` is the next step. This is said only once.")
+    print(f"Call no tool. Tell the user: the issue queue has met the error `{code}`, and this is its advice to them.")
+    print(f"{fix}\nRunning `hermes issues {command}` is the next step. This is said only once.")

@@ -16,7 +16,7 @@ from . import abi, cron, hermes, package
 from .package import Failure
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
-    "settings": hermes.settings,
+    "settings": hermes.settings_while_enabled,
     "secret": hermes.secret,
     "oauth_request": hermes.oauth_request,
     "cron_jobs": cron.jobs,

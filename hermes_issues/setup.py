@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import getpass
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,22 @@ from . import abi, hermes, library, package
 from .package import TOKEN_VARIABLE, Failure
 
 _TOOLS_HINT = "Install Rust 1.89 or later (https://rustup.rs) and a C compiler, then run `hermes issues setup` again."
+_BUILD_VARIABLE = re.compile(
+    r"""
+    PATH | HOME | USER | LOGNAME | SHELL | TERM | NO_COLOR | LANG | LC_\w+ | TMPDIR | TE?MP | XDG_\w+
+    | CARGO\w* | RUST\w* | SCCACHE_DIR
+    | (HTTPS?|ALL|NO)_PROXY | SSL_CERT_(FILE|DIR) | CURL_CA_BUNDLE
+    # C compilers, also under a target's name, and where Nix, conda and macOS keep them.
+    | (HOST_|TARGET_)?(CC|CXX|AR|LD|RANLIB|(C|CXX|CPP|LD)FLAGS)(_[\w-]+-\w+|_\w+_(gnu|musl|darwin|msvc))?
+    | (DY)?LD_LIBRARY_PATH | LIBRARY_PATH | CPATH | C_INCLUDE_PATH | NIX_\w+ | CONDA_(PREFIX|BUILD_SYSROOT)
+    | SDKROOT | DEVELOPER_DIR | MACOSX_DEPLOYMENT_TARGET
+    # Windows, and Visual Studio.
+    | SYSTEM(ROOT|DRIVE) | WINDIR | COMSPEC | PATHEXT | USERPROFILE | (LOCAL)?APPDATA | PROGRAM(DATA|FILES.*|W6432)
+    | INCLUDE | LIB(PATH)? | (VC|VS)INSTALLDIR | VCTOOLS\w+ | VSCMD_\w+ | WINDOWSSDK\w+
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD|KEY", re.IGNORECASE)
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -65,13 +82,20 @@ def _build(scratch: Path, sources: str) -> Path:
         raise Failure("invalid_argument", "CARGO_TARGET_DIR is inside the plugin's folder", "Unset it, or move it.")
     print("Building the library. This takes a few minutes, once for each version.", flush=True)
     command = [cargo, "build", "--release", "--locked", f"--target-dir={target_dir}"]
-    environment = {**os.environ, "HERMES_ISSUES_SOURCES": sources}
-    # Dependencies' build scripts have no business with the profile's secrets.
-    environment = {name: value for name, value in environment.items() if not name.startswith("HERMES_ISSUE_")}
+    environment = _build_environment() | {"HERMES_ISSUES_SOURCES": sources}
     # Cargo obeys the configuration of the folder that it runs in: ours, not that of whatever checkout the user is in.
     if subprocess.run(command, cwd=package.ROOT, env=environment, stdin=subprocess.DEVNULL, check=False).returncode:
         raise Failure("library_missing", "the build failed; cargo's messages are above", _TOOLS_HINT)
     return target_dir / "release" / package.LIBRARY_NAME
+
+
+def _build_environment() -> dict[str, str]:
+    """Dependencies' build scripts have no business with the keys that Hermes has loaded, or any other secret."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _BUILD_VARIABLE.fullmatch(name) and not _SECRET_VARIABLE.search(name)
+    }
 
 
 def _problem_with(file: Path, sources: str) -> str | None:
@@ -97,7 +121,7 @@ def configure(repo: str | None, new_token: bool) -> None:
         raise Failure(
             "missing_token", "--new-token needs a terminal", f"Run `hermes config set {TOKEN_VARIABLE} TOKEN`."
         )
-    settings = hermes.settings()
+    settings = hermes.settings(hermes.config())
     settings = settings if isinstance(settings, dict) else {}
     try:
         if repo is not None:

@@ -54,6 +54,25 @@ def test_setup_without_cargo_says_what_to_install(fresh):
     assert "rustup.rs" in failure(fresh, "setup", env=fresh.environment() | nowhere)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for cargo is a shell script")
+def test_cargo_gets_what_a_build_needs_and_no_secret(fresh, tmp_path):
+    cargo = tmp_path / "bin" / "cargo"
+    cargo.parent.mkdir()
+    cargo.write_text("#!/bin/sh\nenv\nexit 1\n")
+    cargo.chmod(0o755)
+    (fresh.home / ".env").write_text("OPENROUTER_API_KEY=private\n")
+    private = dict.fromkeys(["GH_TOKEN", "DATABASE_URL", "CARGO_REGISTRY_TOKEN", "CARGO_REGISTRIES_X_TOKEN"], "private")
+    needed = dict.fromkeys(["CC", "RUSTFLAGS", "CARGO_BUILD_JOBS", "RUSTUP_HOME", "https_proxy"], "needed")
+    path = {"PATH": f"{cargo.parent}{os.pathsep}{os.environ['PATH']}"}
+    given = failure(fresh, "setup", env=fresh.environment() | private | needed | path)
+    assert "=private" not in given
+    assert all(f"{name}=needed" in given for name in needed)
+
+
+def test_help_needs_no_library(fresh):
+    assert "--workdir" in fresh.issues("schedule", "--help").stdout
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
 def test_in_a_terminal_setup_asks_and_does_not_show_the_token(fresh, library):
     controller, terminal = os.openpty()

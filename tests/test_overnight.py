@@ -53,7 +53,7 @@ def test_a_mixed_backlog(hermes, github, tmp_path):
     github.do("comment", issue=unclear, body="Tabs.")
     github.do("unlabel", issue=unclear, label=PAUSED)
     brief = tool_results(run(hand_off("close", "Used tabs.")))[0]["brief"]
-    assert [said["text"].split(" · ")[0] for said in brief["discussion"]] == [
+    assert [said["text"].splitlines()[0] for said in brief["discussion"]] == [
         "Hermes: needs a human — Tabs or spaces?",
         "Tabs.",
     ]
@@ -77,8 +77,8 @@ def test_an_idle_queue_and_an_outage_cost_no_model_call_and_a_lasting_error_cost
     hermes.issues("schedule", "--workdir", tmp_path, "--all")
     assert hermes.fire() == []
 
-    def break_github(status):
-        answer = {"answer": {"status": status, "headers": [], "body": {"message": "GitHub's own words"}}}
+    def break_github(status, *headers):
+        answer = {"answer": {"status": status, "headers": headers, "body": {"message": "GitHub's own words"}}}
         github.do("faults", faults=[{"on": "*", "times": 100, "effect": answer}])
 
     github.open("Waiting")
@@ -88,6 +88,11 @@ def test_an_idle_queue_and_an_outage_cost_no_model_call_and_a_lasting_error_cost
     told = json.dumps(hermes.fire())
     assert "`unauthorized`" in told
     assert "own words" not in told
+    assert hermes.fire() == []
+
+    break_github(403, ("x-github-sso", "required; url=https://github.example/sso?request=1"))
+    assert "Authorise the token" in json.dumps(hermes.fire())
+    break_github(403, ("x-github-sso", "required; url=https://github.example/sso?request=2"))
     assert hermes.fire() == []
 
     with (hermes.plugin_dir / "Cargo.toml").open("a") as manifest:

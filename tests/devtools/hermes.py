@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from .sandbox import BOT, REPO, Sandbox, token_of
 
 PLUGIN = "hermes-issue-orchestrator"
@@ -60,6 +62,14 @@ class Hermes:
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
         }
         (self.home / "config.yaml").write_text(json.dumps(config))
+
+    def change_config(self, **sections: dict[str, Any]) -> None:
+        """Adds keys to top-level sections, whether Hermes or [`configure`] wrote the file last."""
+        file = self.home / "config.yaml"
+        config = yaml.safe_load(file.read_text())
+        for name, keys in sections.items():
+            config[name] = {**config.get(name, {}), **keys}
+        file.write_text(json.dumps(config))
 
     def set_up(self, login: str = BOT, **settings: Any) -> None:
         self.configure(enabled=True, **{"repo": REPO, "claim_settle_seconds": 0, **settings})

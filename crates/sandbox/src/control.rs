@@ -86,7 +86,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
             }
             return number.into();
         }
-        Order::OpenPull { issue } => return world.open_pull(OWNER, issue, Link::Fixes).into(),
+        Order::OpenPull { issue } => return world.open_pull(OWNER, issue, Link::Mention).into(),
         Order::Comment { issue, body } => return world.comment(issue, OWNER, &body).into(),
         Order::Unlabel { issue, label } => return world.unlabel(issue, OWNER, &label).into(),
         Order::Close { issue } => world.close(issue, OWNER),

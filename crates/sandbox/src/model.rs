@@ -21,6 +21,8 @@ struct Step {
     say: String,
     /// In and out.
     tokens: Option<(u64, u64)>,
+    /// The provider answers with this status instead.
+    status: Option<u16>,
 }
 
 #[derive(Default)]
@@ -31,6 +33,17 @@ pub struct Model {
 }
 
 impl Model {
+    /// The status with which the script refuses this request.
+    pub fn refusal(&self, request: &Value) -> Option<u16> {
+        self.step_for(current_turn(request)?)?.status
+    }
+
+    fn step_for(&self, turn: &[Value]) -> Option<&Step> {
+        let prompt = turn[0]["content"].as_str()?;
+        let script = self.scripts.iter().find(|script| prompt.contains(&script.when))?;
+        script.steps.get(turn.iter().filter(|message| message["role"] == "assistant").count())
+    }
+
     /// The body, and its content type.
     pub fn complete(&mut self, request: Value) -> (String, &'static str) {
         let is_agent = request["tools"].as_array().is_some_and(|tools| !tools.is_empty());
@@ -61,11 +74,8 @@ impl Model {
     }
 
     fn next_message(&self, request: &Value) -> Option<(Value, (u64, u64))> {
-        let messages = request["messages"].as_array()?;
-        let turn = &messages[messages.iter().rposition(|message| message["role"] == "user")?..];
-        let prompt = turn[0]["content"].as_str()?;
-        let script = self.scripts.iter().find(|script| prompt.contains(&script.when))?;
-        let step = script.steps.get(turn.iter().filter(|message| message["role"] == "assistant").count())?;
+        let turn = current_turn(request)?;
+        let (prompt, step) = (turn[0]["content"].as_str()?, self.step_for(turn)?);
         let tokens = step.tokens.unwrap_or((100, 10));
         let Some(tool) = &step.tool else { return Some((said(&step.say), tokens)) };
         let last_result = turn.last().and_then(|message| first_json(message["content"].as_str()?)).unwrap_or_default();
@@ -83,6 +93,12 @@ impl Model {
         });
         Some((json!({"role": "assistant", "content": null, "tool_calls": [call]}), tokens))
     }
+}
+
+/// The last user message, and all after it.
+fn current_turn(request: &Value) -> Option<&[Value]> {
+    let messages = request["messages"].as_array()?;
+    Some(&messages[messages.iter().rposition(|message| message["role"] == "user")?..])
 }
 
 fn said(text: &str) -> Value {

@@ -97,7 +97,10 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
         Reply::Send(Response { status, headers: vec![("content-type".into(), kind.into())], body })
     };
     match request.path() {
-        "/v1/chat/completions" => send(200, state.model.complete(request.body)),
+        "/v1/chat/completions" => match state.model.refusal(&request.body) {
+            Some(status) => send(status, (r#"{"error": {"message": "Refused."}}"#.into(), "application/json")),
+            None => send(200, state.model.complete(request.body)),
+        },
         "/_sandbox" => match serde_json::from_value(request.body) {
             Ok(order) => send(200, (control::obey(state, order).to_string(), "application/json")),
             Err(problem) => send(400, (problem.to_string(), "text/plain")),
