@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import cli, library, package
+from . import cli, hermes, library, package
 from .package import PLUGIN, Failure
 
 
@@ -48,6 +48,10 @@ def _is_offered(name: str) -> bool:
 def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
     def callback(**payload: Any) -> Any:
         try:
+            if name in ("pre_llm_call", "pre_tool_call"):
+                hermes.hide_token()
+            if name in ("pre_llm_call", "post_llm_call", "transform_tool_result") and hermes.is_reviewing_memory():
+                return None
             answer = library.call({"call": "hook", "name": name, "args": {key: payload.get(key) for key in fields}})
             # The result may be large, so it stays on this side.
             return f"{payload['result']}\n\n{answer}" if answer and name == "transform_tool_result" else answer
@@ -58,7 +62,18 @@ def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
     return callback
 
 
-def _slash(text: str | None = None) -> str:
+def _slash(text: str | None = None) -> str | Awaitable[str]:
+    """The gateway of 0.19 calls this on the one thread that serves every chat."""
+    import asyncio  # Its imports would slow every start of Hermes.
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return _answer_slash(text)
+    return asyncio.to_thread(_answer_slash, text)
+
+
+def _answer_slash(text: str | None) -> str:
     try:
         return str(library.call({"call": "slash", "text": text or ""}))
     except Failure as failure:
