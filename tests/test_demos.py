@@ -6,10 +6,14 @@ from devtools import demo
 from devtools.hermes import tool_results
 
 
-def test_the_queue_demo(hermes, github, capsys):
+def test_one_issue_is_closed_and_one_is_merged_with_no_false_alarm(hermes, github, capsys):
     demo.queue(hermes, github)
+    demo.copilot(hermes, github)
     shown = capsys.readouterr().out
-    assert all(words in shown for words in ("Held by this profile", "Turn finished", "released back to the queue"))
+    assert all(words in shown for words in ("Held by this profile", "Turn finished", "Hermes: closed — `login()`"))
+    assert github.issue(1)["closed_at"]
+    assert github.comments(4) == ["Hermes: closed — #5 is merged."]
+    assert not any(alarm in shown for alarm in ("needs a human", "needs_human", "unknown", "FAIL"))
 
 
 def test_two_copilot_queues_reach_merged_through_a_stall_a_failing_check_and_reviews(hermes, github, monkeypatch):

@@ -48,10 +48,10 @@ def queue(hermes: Hermes, sandbox: Sandbox) -> None:
     sandbox.open("Add CSV export")
     sandbox.open("Upgrade the parser", assignee="maintainer")
     note = {"note": "The `next` parameter is dropped in `login()`."}
-    handoff = {"action": "release", "summary": "The cause is found; the fix needs a browser to test."}
+    handoff = {"action": "close", "summary": "`login()` now keeps `next`, and a test covers it."}
     turns = {
         "Take the next issue.": [call("issue_claim"), call("issue_comment_progress", note), say("I found the cause.")],
-        "Give it back.": [call("issue_handoff", handoff), say("Released.")],
+        "Finish it.": [call("issue_handoff", handoff), say("Closed.")],
     }
     sandbox.script(turns)
     for resume, prompt in enumerate(turns):
@@ -63,6 +63,15 @@ def queue(hermes: Hermes, sandbox: Sandbox) -> None:
     show_thread(sandbox, 1)
 
 
+def copilot(hermes: Hermes, sandbox: Sandbox) -> None:
+    """One issue on which nothing goes wrong."""
+    hermes.set_up(queues={"jeeves": {"worker": "copilot", "queue_label": "Jeeves"}})
+    issue = sandbox.open("Add a dark theme", labels=["Jeeves"])
+    heading(f"A queue with `worker: copilot`. #{issue} has its label.")
+    run_until_merged(hermes, sandbox, ["jeeves"], first_issue=issue)
+    show_command(hermes, "doctor")
+
+
 def pipeline(hermes: Hermes, sandbox: Sandbox) -> None:
     queues = {name: {"worker": "copilot", "queue_label": name.title()} for name in ("jeeves", "jeeves2")}
     hermes.set_up(queues=queues, timeout_minutes=20)
@@ -70,10 +79,15 @@ def pipeline(hermes: Hermes, sandbox: Sandbox) -> None:
     breaks_ci = sandbox.open("Upgrade the parser", labels=["Jeeves2"])
     sandbox.do("script_copilot", issue=stalls, attempts=["stalls"], fixes=[])
     sandbox.do("script_copilot", issue=breaks_ci, attempts=["breaks_ci"], fixes=[])
+    heading(f"Two queues with `worker: copilot`. Copilot will stall on #{stalls}, and break a check on #{breaks_ci}.")
+    run_until_merged(hermes, sandbox, list(queues), first_issue=stalls)
+
+
+def run_until_merged(hermes: Hermes, sandbox: Sandbox, queues: list[str], first_issue: int) -> None:
     verdict = {"issue_number": "$issue_number", "action": "approve", "head_sha": "$head_sha"}
     review = [call("issue_review", "$ordered"), call("issue_review", verdict), say("[SILENT]")]
     sandbox.script({"Call issue_review with {": review, "": [say("An issue was merged.")]})
-    heading(f"Two queues with `worker: copilot`. Copilot will stall on #{stalls}, and break a check on #{breaks_ci}.")
+    sandbox.do("take_model_requests")
     for name in queues:
         show_command(hermes, "schedule", "--queue", name)
 
@@ -87,11 +101,11 @@ def pipeline(hermes: Hermes, sandbox: Sandbox) -> None:
             show(f"{minute:3} min  {name:8} #{line['number']} {line['state']}: {line['reason']}{step}{woken}")
             if line["state"] == "merged":
                 busy.remove(name)
-        if minute == 20:
+        if minute == 20 and len(queues) > 1:
             show_command(hermes, "list")
             print()
         sandbox.do("advance", seconds=600)
-    for issue in sandbox.do("issues"):
+    for issue in sandbox.do("issues")[first_issue - 1 :]:
         show_thread(sandbox, issue["number"])
     if busy:
         sys.exit(f"Not merged: {busy}")
@@ -102,7 +116,8 @@ def main(which: str) -> None:
     with tempfile.TemporaryDirectory(prefix="hermes-issues-demo-") as scratch, Sandbox() as sandbox:
         hermes = Hermes(Path(scratch, "home"), sandbox)
         install(hermes, publish(Path(scratch, "plugin")))
-        {"queue": queue, "pipeline": pipeline}[which](hermes, sandbox)
+        for story in {"both": [queue, copilot], "queue": [queue], "pipeline": [pipeline]}[which]:
+            story(hermes, sandbox)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ use crate::workspace::{Workspace, run};
 enum Task {
     /// Show the plugin at work in a real Hermes, with stand-ins for GitHub and the model
     Demo {
-        #[arg(default_value = "queue")]
+        #[arg(default_value = "both")]
         which: Demo,
     },
     /// Run every test: Rust, C, and the shim in a real Hermes (HERMES_BIN names another)
@@ -45,7 +45,11 @@ enum Task {
 
 #[derive(Clone, ValueEnum)]
 enum Demo {
+    /// One issue from claim to close, and one from Copilot to its merge
+    Both,
+    /// Only the first of those
     Queue,
+    /// Two Copilot queues, through a stall and a failing check
     Pipeline,
 }
 
