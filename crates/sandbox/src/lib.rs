@@ -15,6 +15,6 @@ mod world;
 pub use api::{Logged, Reply, Request, Response};
 pub use copilot::{Attempt, Fix};
 pub use faults::{Effect, Fault};
-pub use pulls::{ACTIONS, Check, Link, Pull, Review, Run, Thread};
+pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
 pub use world::{BOT, COPILOT, Comment, Issue, OWNER, REPO, REVIEWER, Repo, World, token_of};

@@ -15,21 +15,25 @@ use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use self::people::people;
+use self::people::{approver, erratic_ci, people};
 use self::rules::{check_merge, check_record};
 use crate::Tally;
 use crate::network::{Network, Node, data_folder};
 
 const QUEUES: [&str; 2] = ["a", "b"];
 const PAUSES: [&str; 2] = ["status: pipeline-paused", "status: ruleset-blocked"];
+const HOLDS: [&str; 3] = ["do-not-merge", "Hold", PAUSES[0]];
 const MAX_ATTEMPTS: usize = 2;
 const MAX_FIX_ROUNDS: usize = 2;
 const TROUBLED_TICKS: u32 = 12;
 
 #[derive(Default)]
 struct Truth {
+    /// The setting.
+    review: &'static str,
+    /// By the agent.
     approved: BTreeSet<String>,
-    /// When a person last did something to an issue or its pull requests.
+    /// When a person or CI last did something to an issue or its pull requests.
     touched: BTreeMap<u32, Timestamp>,
 }
 
@@ -52,6 +56,9 @@ pub async fn simulate(seed: u64) -> Tally {
         Stalls,
         Silent,
         FailsToStart,
+        FailsToStartWithDraft,
+        HasNoCredits,
+        SetsOffReviewRules,
         Fails,
         FinishesEmpty,
         FinishesLate,
@@ -60,7 +67,8 @@ pub async fn simulate(seed: u64) -> Tally {
         OnlyMentions,
         PushesLate,
     ];
-    let fixes = [Fix::Mends, Fix::Mends, Fix::BreaksCi, Fix::PushesNothing, Fix::Stalls, Fix::Silent];
+    let fixes =
+        [Fix::Mends, Fix::Mends, Fix::BreaksCi, Fix::PushesNothing, Fix::Stalls, Fix::Silent, Fix::HasNoCredits];
     network.world(|world| {
         for _ in 0..issues {
             let issue = world.open("task", &[network.one_of(&QUEUES)]);
@@ -75,20 +83,25 @@ pub async fn simulate(seed: u64) -> Tally {
     });
     network.longest_lag_ms.set(2000);
     network.trouble.set(network.one_of(&[0.0, 0.02, 0.06]));
+    let review = network.one_of(&["agent", "agent", "human", "none"]);
     let settings = json!({
         "repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "timeout_minutes": 20,
         "max_attempts": MAX_ATTEMPTS, "max_fix_rounds": MAX_FIX_ROUNDS, "max_in_flight": network.one_of(&[1, 2]),
-        "base_branch": network.one_of(&["", "", "develop"]),
+        "base_branch": network.one_of(&["", "", "develop"]), "review": review,
         "queues": {"a": {"worker": "copilot", "queue_label": "a"}, "b": {"worker": "copilot", "queue_label": "b"}},
     });
-    let simulation = Rc::new(Simulation { network: Rc::clone(&network), truth: Rc::default(), settings, issues });
-    let truth = Rc::clone(&simulation.truth);
+    let truth = Rc::new(RefCell::new(Truth { review, ..Truth::default() }));
+    let simulation = Rc::new(Simulation { network: Rc::clone(&network), truth: Rc::clone(&truth), settings, issues });
     *network.observer.borrow_mut() =
         Some(Box::new(move |world, sender, request| check_merge(world, &truth.borrow(), sender, request)));
 
-    let people = spawn_local(people(Rc::clone(&simulation)));
+    let others = [
+        spawn_local(people(Rc::clone(&simulation))),
+        spawn_local(erratic_ci(Rc::clone(&simulation))),
+        spawn_local(approver(Rc::clone(&simulation))),
+    ];
     let tickers = QUEUES.map(|queue| spawn_local(tick_for_a_while(Rc::clone(&simulation), queue)));
-    for task in [people].into_iter().chain(tickers) {
+    for task in others.into_iter().chain(tickers) {
         task.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
     }
     network.trouble.set(0.0);
@@ -149,12 +162,15 @@ async fn tick_until_at_rest(simulation: &Simulation, queue: &str) {
     for _ in 0..100 {
         sleep(Duration::from_secs(25 * 60)).await;
         lines = simulation.tick(queue, folder.path()).await.unwrap();
-        let waits_for_person = lines.iter().any(|line| line["state"] == "needs_human");
+        let needs_person =
+            |line: &Value| line["state"] == "needs_human" || line["reason"] == "a person's approval is missing";
+        let waits_for_person = lines.iter().any(needs_person);
         let rests = |line: &Value| {
             line["action"].is_null()
                 && (line["state"] == "paused"
-                    || line["state"] == "needs_human"
-                    || waits_for_person && line["reason"] == "waiting for room")
+                    || needs_person(line)
+                    || line["reason"].as_str().unwrap().contains("the open pull request")
+                    || waits_for_person && line["state"] == "queued")
         };
         if lines.iter().all(rests) {
             for line in lines.iter().filter(|line| line["state"] != "queued") {
