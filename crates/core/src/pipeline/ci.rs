@@ -108,7 +108,7 @@ impl Reports {
 
     /// `runs` are those of one workflow for one kind of event, oldest first.
     fn workflow_results(&self, runs: &[&WorkflowRun]) -> Vec<CheckResult> {
-        let mut results = standing_by_name(runs.iter().flat_map(|run| self.jobs_of(run)).collect());
+        let mut results = standing_by_name(runs.iter().flat_map(|run| self.counted_jobs_of(run)).collect());
         let is_running = runs.iter().any(|run| run_outcome(run) == Outcome::Unfinished && run.conclusion.is_none());
         let whole = if is_running { Outcome::Unfinished } else { standing(runs.iter().map(|run| run_outcome(run))) };
         // A run says more than its jobs when it is held, could not start, or is being run again.
@@ -117,24 +117,40 @@ impl Reports {
             _ => results.iter().all(|job| job.outcome != whole),
         };
         let workflow = runs[0];
-        if says_more {
+        results.retain(|job| job.outcome != Outcome::Cancelled || !self.passed_in_twin(workflow, &job.name));
+        let has_green_twin = self.green_twins(workflow).next().is_some();
+        if says_more && !(whole == Outcome::Cancelled && has_green_twin) {
             let name = workflow.name.clone().unwrap_or_else(|| workflow.path.clone());
             results.push(CheckResult { name, outcome: whole });
         }
-        results.retain(|job| job.outcome != Outcome::Cancelled || !self.has_green_twin(workflow, &job.name));
         results
     }
 
-    /// Whether another run of the workflow passed, and did not get there by skipping this job.
-    fn has_green_twin(&self, cancelled: &WorkflowRun, job_name: &str) -> bool {
-        let skips_it = |job: &CheckRun| {
-            check_outcome(job) == Outcome::Skipped && without_matrix(&job.name) == without_matrix(job_name)
-        };
-        self.runs.iter().flatten().any(|twin| {
-            twin.workflow_id == cancelled.workflow_id
-                && run_outcome(twin) == Outcome::Passed
-                && !self.jobs_of(twin).any(skips_it)
-        })
+    /// Jobs of a matrix can share a name. So in a run that failed, a later job of that name mends nothing.
+    fn counted_jobs_of(&self, run: &WorkflowRun) -> Vec<&CheckRun> {
+        let mut jobs: Vec<_> = self.jobs_of(run).collect();
+        if run_outcome(run) == Outcome::Failed {
+            let failed: Vec<_> = jobs.iter().copied().filter(|job| check_outcome(job) == Outcome::Failed).collect();
+            jobs.retain(|job| {
+                check_outcome(job) != Outcome::Passed || failed.iter().all(|other| other.name != job.name)
+            });
+        }
+        jobs
+    }
+
+    /// The runs of the same workflow that passed, for whichever event.
+    fn green_twins(&self, cancelled: &WorkflowRun) -> impl Iterator<Item = &WorkflowRun> {
+        let runs = self.runs.iter().flatten();
+        runs.filter(|twin| twin.workflow_id == cancelled.workflow_id && run_outcome(twin) == Outcome::Passed)
+    }
+
+    fn passed_in_twin(&self, cancelled: &WorkflowRun, job_name: &str) -> bool {
+        // A matrix that was cancelled before it was expanded stands for whichever jobs it would have had.
+        let is_unexpanded = job_name.contains("${{") || without_matrix(job_name) == job_name;
+        let is_same =
+            |other: &str| other == job_name || is_unexpanded && without_matrix(other) == without_matrix(job_name);
+        let mut twins_jobs = self.green_twins(cancelled).flat_map(|twin| self.jobs_of(twin));
+        twins_jobs.any(|job| check_outcome(job) == Outcome::Passed && is_same(&job.name))
     }
 
     fn jobs_of(&self, run: &WorkflowRun) -> impl Iterator<Item = &CheckRun> {

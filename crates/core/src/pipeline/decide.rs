@@ -184,7 +184,9 @@ impl Finished<'_> {
             return Some(Decision::wait(State::Fixing, "Copilot is at work on a fix"));
         }
         let asked = self.fix_requests().next_back()?;
-        let is_unanswered = asked.mark == Mark::FixAsked { sha: self.gate.head.clone() } && work.at() <= asked.at;
+        let could_not_start = matches!(self.fix_tries().last(), Some(Some(_)));
+        let is_unanswered =
+            asked.mark == Mark::FixAsked { sha: self.gate.head.clone() } && work.at() <= asked.at && !could_not_start;
         if let Some(end) = failed_start::rest_ends(&self.fix_tries()) {
             let is_resting = self.issue.snapshot.now < end && self.fix_cause().is_some();
             return is_resting.then(|| Decision::ask(State::NeedsHuman, Need::BuyCredits));

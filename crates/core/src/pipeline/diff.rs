@@ -11,8 +11,6 @@ use crate::text;
 pub const PAGE_CHARACTERS: usize = 30_000;
 /// About 75,000 tokens. A reviewer that is shown more forgets the start.
 pub const MOST_PAGES: usize = 10;
-/// A file with no patch and more changed lines than this is text that GitHub found too large to show.
-const MOST_UNSHOWN_LINES: u64 = 100;
 const REMEMBER_SIZE: SignedDuration = SignedDuration::from_hours(24);
 
 pub enum Diff {
@@ -28,7 +26,8 @@ impl Pipeline<'_> {
         while let Some(files) = github.more_files(&mut cursor).await? {
             listed += files.len();
             text.extend(files.iter().map(section));
-            let hides_text = files.iter().any(|file| file.patch.is_none() && file.changes > MOST_UNSHOWN_LINES);
+            // Changed lines with no patch are text that GitHub found too large to show.
+            let hides_text = files.iter().any(|file| file.patch.is_none() && file.changes > 0);
             if hides_text || text.chars().count() > MOST_PAGES * PAGE_CHARACTERS {
                 return Ok(Diff::TooLarge);
             }

@@ -210,8 +210,12 @@ impl PullHistory {
         let (mut work, mut has_finished) = (Work::Running { since: pull.created_at }, false);
         // The assigner may be a code owner too, who is asked on any push. So the request counts only once Copilot has
         // taken `[WIP]` off the title, and only where it sends no finish events.
-        let is_unfinished_by_title = pull.title.starts_with("[WIP]");
+        let first_rename = timeline.iter().find_map(|event| event.rename.as_ref());
+        let mut is_unfinished_by_title = first_rename.map_or(&pull.title, |rename| &rename.from).starts_with("[WIP]");
         for (event, at) in timeline.iter().filter_map(|event| Some((event, event.created_at?))) {
+            if let Some(rename) = event.rename.as_ref().filter(|_| is_copilot(&event.actor)) {
+                is_unfinished_by_title = rename.to.starts_with("[WIP]");
+            }
             let may_end_by_request = !has_finished && !is_unfinished_by_title;
             work = match work {
                 _ if is_work(event, "copilot_work_started") => Work::Running { since: at },

@@ -172,7 +172,8 @@ impl Need {
     }
 
     pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
-        let pr = pr.map(|pr| pr.to_string()).unwrap_or_default();
+        // Each try without credits may leave a new draft, and that is no news.
+        let pr = pr.filter(|_| *self != Self::BuyCredits).map(|pr| pr.to_string()).unwrap_or_default();
         Mark::Asked { key: digest(&[self.parts().0, &pr, &self.occasion()]) }
     }
 

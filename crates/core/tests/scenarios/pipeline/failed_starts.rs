@@ -76,3 +76,27 @@ fn the_reviewers_failure_and_one_that_a_start_follows_end_nothing() {
         line.steps(&[(1, "working")]);
     }
 }
+
+#[test]
+fn a_fix_that_cannot_start_for_another_cause_is_asked_for_again_at_once() {
+    let line = Line::scripted(json!({}), &[Attempt::BreaksCi], &[Fix::Silent]);
+    line.steps(&[(0, "queued assign"), (10, "fixing ask_fix"), (1, "fixing")]);
+    line.world(|world| {
+        world.comment(2, COPILOT, "The agent was unable to start working on this issue: try again later")
+    });
+    line.steps(&[(1, "fixing ask_fix")]);
+    line.expect(2, &["Hermes: @copilot please fix…"; 2]);
+}
+
+#[test]
+fn the_lack_of_credits_is_told_once_though_each_try_leaves_a_draft() {
+    let line = Line::scripted(json!({}), &[Attempt::Stalls; 2], &[]);
+    line.step(0);
+    for draft in [2, 3] {
+        line.pass(60);
+        line.world(|world| world.comment(draft, COPILOT, "The agent was unable to start working: no AI Credits"));
+        assert!(line.step(1).starts_with("needs_human"));
+        line.steps(&[(130, "working assign")]);
+    }
+    line.expect(1, &[RESTS]);
+}

@@ -45,3 +45,18 @@ fn in_a_later_session_a_request_to_a_code_owner_finishes_nothing() {
     });
     line.steps(&[(5, "fixing")]);
 }
+
+#[test]
+fn a_request_in_mid_session_is_no_finish_later_either() {
+    for (renamer, asks_again) in [(COPILOT, false), (OWNER, false), (OWNER, true)] {
+        let line = in_mid_session();
+        line.world(|world| {
+            world.request_review(2, COPILOT, BOT);
+            world.retitle(2, renamer, "Work");
+            if asks_again {
+                world.request_review(2, COPILOT, BOT);
+            }
+        });
+        line.steps(&[(3, "working")]);
+    }
+}

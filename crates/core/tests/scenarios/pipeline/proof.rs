@@ -23,6 +23,12 @@ const CASES: &[Case] = &[
         &[("failure", &["test=failure", "label=success"]), ("success", &["test=skipped", "label=success"])], FAILS),
     ("a failure, then its matrix skipped under another name",
         &[("failure", &["test (linux)=failure"]), ("success", &["test=skipped", "label=success"])], FAILS),
+    ("a failure beside a namesake that passed, then a skip",
+        &[("failure", &["test=failure", "test=success"]), ("success", &["test=skipped", "label=success"])], FAILS),
+    ("cancelled, with a twin that has a smaller matrix",
+        &[("success", &["test (linux)=success"]), ("cancelled", &["test (windows)=cancelled"])], WAITS),
+    ("a green twin of a run that was cancelled before it had jobs",
+        &[("cancelled", &[]), ("success", &["test=success"])], MERGES),
     ("a failure, then a cancelled run", &[("failure", &["test=failure"]), ("cancelled", &["test=cancelled"])], FAILS),
     ("a failure, then a success", &[("failure", &["test=failure"]), ("success", &["test=success"])], MERGES),
     ("a success, then a skip", &[("success", &["test=success"]), ("skipped", &["test=skipped"])], MERGES),
@@ -51,7 +57,8 @@ fn a_skipped_or_cancelled_run_replaces_no_result() {
                 world.denied.extend((!may_read_checks).then(|| "checks".into()));
             });
             // Without check runs, GitHub must call the pull request clean too, and it counts a replaced run.
-            let is_unclean = runs.iter().any(|(conclusion, _)| ["failure", "cancelled"].contains(conclusion));
+            let is_unclean =
+                runs.iter().any(|(conclusion, jobs)| ["failure", "cancelled"].contains(conclusion) && !jobs.is_empty());
             let expected = if *expected == MERGES && is_unclean && !may_read_checks { WAITS } else { expected };
             assert_eq!(line.step(3), expected, "{case}; may read checks: {may_read_checks}");
             line.expect(2, &["Hermes: @copilot please fix…"][..usize::from(expected == FAILS)]);

@@ -46,3 +46,11 @@ fn a_diff_that_cannot_be_shown_whole_goes_to_a_person() {
         line.expect(1, &[TOO_LARGE]);
     }
 }
+
+#[test]
+fn one_line_that_is_too_long_for_github_to_show_goes_to_a_person() {
+    let line = with_diff_of(1);
+    let hide = |files: &mut Value| (files[0]["patch"], files[0]["changes"]) = (Value::Null, 2.into());
+    line.always("GET /files", Effect::Garble(hide));
+    line.review(json!({"action": "approve", "head_sha": line.head(2)})).fails("too_long");
+}
