@@ -149,6 +149,13 @@ impl Rules<'_> {
         self.filter.and_then(|_| Skip::waiting_on_others(issue))
     }
 
+    /// A `review` handoff leaves us assigned, which takes the issue out of a queue of unassigned ones.
+    pub fn is_filtered_for_our_assignment(&self, issue: &Issue) -> bool {
+        let wants_nobody = self.filter.is_some_and(|filter| filter.assignee == AssigneeFilter::Nobody);
+        let may_be_in_review = issue.comments > 0 && issue.is_assigned_to(self.me);
+        wants_nobody && may_be_in_review && self.never(issue).is_none() && self.paused(issue).is_none()
+    }
+
     fn never(&self, issue: &Issue) -> Option<Skip> {
         match self.filter {
             _ if issue.pull_request.is_some() => Some(Skip::PullRequest),

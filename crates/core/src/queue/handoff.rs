@@ -1,5 +1,6 @@
 //! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Worker;
@@ -220,6 +221,12 @@ impl Worker<'_> {
         Err(Error::new(Code::NoClaim, refusal).hint("Hand off only an issue that issue_claim gave you."))
     }
 
+    /// `time` is on GitHub's clock. With no claim, any time is.
+    fn is_before_claim(&self, issue: &IssueKey, time: Timestamp) -> Result<bool> {
+        let Some(claim) = self.env.read(|tx| tx.claim(issue))? else { return Ok(true) };
+        Ok(self.github.now().duration_since(time).as_secs() > claim.seconds_held(self.env.now()) + 1)
+    }
+
     /// Before any write, since GitHub drops a bad assignment without a word.
     async fn check_recipient(&self, issue: &IssueKey, session: &SessionId, request: &HandoffRequest) -> Result<()> {
         let me = self.github.me().await?;
@@ -250,12 +257,11 @@ impl Worker<'_> {
         // Its merge would close the issue at once, though it cannot hold this claim's work.
         if let Ok(found) = found
             && let Some(closed_at) = found.closed_at
-            && let Some(claim) = self.env.read(|tx| tx.claim(issue))?
-            && self.github.now().duration_since(closed_at).as_secs() > claim.seconds_held(self.env.now()) + 1
+            && self.is_before_claim(issue, closed_at)?
         {
             return Err(Error::new(
                 Code::InvalidArgument,
-                format!("{} had ended before {issue} was claimed", pr.number),
+                format!("{} had ended before this work on {issue} began", pr.number),
             )
             .hint("Nothing was changed. Give the pull request that has your work, or use `block`."));
         }

@@ -155,7 +155,8 @@ impl<'a> Picker<'a> {
 
     /// Unless its entry in the list, or an earlier look, rules it out.
     async fn nominate(&mut self, issue: Issue) -> Result<()> {
-        let skip = match self.rules.screen(&issue) {
+        let screened = self.rules.screen(&issue).filter(|_| !self.rules.is_filtered_for_our_assignment(&issue));
+        let skip = match screened {
             None if self.is_ours(&issue) => Some(Skip::Contested),
             None => self.memory.recall(&issue).await?,
             skip => skip,
@@ -186,6 +187,9 @@ impl<'a> Picker<'a> {
         let thread = Thread { key: key.clone(), issue: worker.github.issue(key).await?, discussion };
         let ours = half_made.map(|claim| &claim.nonce);
         let skip = match self.rules.judge(&thread.issue, &thread.discussion.leases, ours) {
+            Some(Skip::Filtered) if self.rules.is_filtered_for_our_assignment(&thread.issue) => {
+                worker.review_outcome(self.rules.queue, key, &thread.discussion).await?.or(Some(Skip::Filtered))
+            }
             Some(skip) => Some(skip),
             None => worker.vet(self.rules.queue, &thread.issue, &thread.discussion).await?,
         };

@@ -92,3 +92,20 @@ fn copilot_is_not_given_an_issue_that_an_open_pull_request_would_close() {
     github.world(|world| world.close(2, OWNER));
     assert_has(profile.run(&["tick"]).1, &["[assign]"]);
 }
+
+#[test]
+fn with_no_claim_only_an_open_pull_request_can_be_handed_in() {
+    let github = Scenario::with_issues(1);
+    github.world(|world| (world.open_pull(OWNER, 1, Link::None), world.merge(2, OWNER), world.assign(1, OWNER, BOT)));
+    let review = json!({"action": "review", "summary": "Ready.", "pull_request": 2, "issue_number": 1});
+    github.profile().agent().hand_off_with(review).fails("invalid_argument");
+}
+
+#[test]
+fn a_queue_of_unassigned_issues_follows_its_pull_requests_too() {
+    let (github, profile) = in_review();
+    profile.set("queue_assignee", "none");
+    github.world(|world| world.merge(2, OWNER));
+    assert_eq!(profile.run_json(&["tick"])["wakeAgent"], false);
+    github.expect(1, &[CLAIMED, IN_REVIEW, "Hermes: closed — #2 is merged."]);
+}
