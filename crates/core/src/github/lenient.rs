@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -76,16 +76,24 @@ impl Item for Event {
     }
 }
 
-#[derive(Serialize)]
-#[serde(transparent)]
-pub(super) struct Lenient<T>(Vec<T>);
+pub(super) struct Lenient<T> {
+    items: Vec<T>,
+    items_sent: usize,
+}
+
+/// For the cache. Each dropped item is a null, so that a full page is still a full page when it is read back.
+impl<T: Item> Serialize for Lenient<T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq((0..self.items_sent).map(|place| self.items.get(place)))
+    }
+}
 
 impl<'de, T: Item> Deserialize<'de> for Lenient<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         // A null is something that the token may not see.
-        let sent: Vec<Box<RawValue>> = Vec::<Option<_>>::deserialize(from)?.into_iter().flatten().collect();
+        let sent = Vec::<Option<Box<RawValue>>>::deserialize(from)?;
         let mut items = Vec::new();
-        for raw in &sent {
+        for raw in sent.iter().flatten() {
             match serde_json::from_str::<T>(raw.get()) {
                 Ok(item) if item.is_complete() => items.push(item),
                 _ => match T::remedy(&serde_json::from_str(raw.get()).unwrap_or_default()) {
@@ -95,10 +103,10 @@ impl<'de, T: Item> Deserialize<'de> for Lenient<T> {
                 },
             }
         }
-        if items.is_empty() && !sent.is_empty() {
+        if items.is_empty() && sent.iter().any(Option::is_some) {
             return Err(D::Error::custom("it is a list of something else"));
         }
-        Ok(Self(items))
+        Ok(Self { items, items_sent: sent.len() })
     }
 }
 
@@ -106,6 +114,10 @@ impl<T: Item> Page for Lenient<T> {
     type Item = T;
 
     fn items(&mut self) -> &mut Vec<T> {
-        &mut self.0
+        &mut self.items
+    }
+
+    fn items_sent(&mut self) -> usize {
+        self.items_sent
     }
 }

@@ -59,6 +59,11 @@ pub(super) trait Page: Serialize + DeserializeOwned {
     type Item;
 
     fn items(&mut self) -> &mut Vec<Self::Item>;
+
+    /// With those that were dropped on reading.
+    fn items_sent(&mut self) -> usize {
+        self.items().len()
+    }
 }
 
 impl<T: Serialize + DeserializeOwned> Page for Vec<T> {
@@ -87,7 +92,7 @@ impl GitHub<'_> {
             .hint("Narrow the queue with the setting `queue_label`."));
         }
         // A full last page can gain a successor and still be "not modified": ask for that, or else keep no copy.
-        let may_grow = |page: &mut Answer<P>| page.next.is_none() && page.value.items().len() == PAGE_SIZE;
+        let may_grow = |page: &mut Answer<P>| page.next.is_none() && page.value.items_sent() == PAGE_SIZE;
         let successor = cursor.next_by_number();
         let mut page = self.conditional(url.clone(), |page| successor.is_some() || !may_grow(page)).await?;
         cursor.bytes_read += page.bytes;

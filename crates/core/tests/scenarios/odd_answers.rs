@@ -117,3 +117,13 @@ fn a_failure_that_should_have_passed_and_has_not_becomes_a_lasting_one() {
         assert!(profile.launch()["lasting"].is_null());
     }
 }
+
+#[test]
+fn a_full_page_with_a_null_in_it_may_still_have_a_successor() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    let full_page = answer(json!(vec![Value::Null; 100])).header("etag", "\"a\"");
+    github.once("GET /issues", full_page);
+    let traffic = github.traffic(|| drop(profile.run(&["tick"])));
+    assert_eq!(traffic.requests, 3, "the user, and two pages");
+}
