@@ -159,7 +159,7 @@ pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> 
     };
     env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
     if let Some(job) = existing {
-        env.write(|tx| wakes::reset(tx, &job.id))?;
+        env.write(|tx| wakes::reset(tx, &job.id).and_then(|()| wakes::forget_cut_runs(tx, &job.id)))?;
     }
     Ok(plan)
 }

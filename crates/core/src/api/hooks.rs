@@ -158,6 +158,9 @@ async fn after_turn(env: &Env<'_>, caller: &SessionId, reply: &str) -> Result<()
         // A subagent's turn is a step of its parent's.
         if session.id == *caller {
             usage::end_turn(tx, &mut session)?;
+            if let Some(job) = caller.cron_job().filter(|_| !session.provider_failed) {
+                wakes::forget_cut_runs(tx, job)?;
+            }
             // A cron run is one turn, and Hermes does not announce its end.
             tx.save_session(&Session { active_at: tx.now, ended: session.is_unattended(), ..session })?;
             if let Some(claim) = claims.first()

@@ -70,6 +70,9 @@ pub fn note_provider_error(env: &Env<'_>, id: &SessionId, reason: Option<&str>) 
     env.write(|tx| {
         let session = tx.top_session(id)?;
         wakes::set_excuse(tx, &session.id, is_outage.then_some(Excuse::Provider))?;
+        if is_outage && session.active_at != Timestamp::UNIX_EPOCH {
+            wakes::note_cut_run(tx, &session.id)?;
+        }
         tx.save_session(&Session { provider_failed: is_outage, ..session })
     })
 }

@@ -104,3 +104,22 @@ fn a_webhook_run_gives_no_verdict() {
     let verdict = json!({"issue_number": 1, "action": "approve", "head_sha": "abcdef0"});
     profile.agent().tool("issue_review", verdict).fails("forbidden");
 }
+
+#[test]
+fn runs_that_the_provider_keeps_cutting_off_slow_down_to_one_an_hour() {
+    let github = Scenario::with_issues(1);
+    let profile = scheduled(&github);
+    let run = |number| format!("cron_job1_20270101_{number:06}");
+    for number in 0..10 {
+        assert!(wakes(&profile));
+        profile.session(&run(number)).pick();
+        (0..3).for_each(|_| provider_fails(profile.session(&run(number)), "timeout"));
+    }
+    assert!(!wakes(&profile));
+    github.pass(3600);
+    assert!(wakes(&profile));
+    profile.session(&run(10)).pick();
+    profile.session(&run(10)).end_turn();
+    assert!(wakes(&profile) && profile.launch()["passing"].is_null());
+    github.expect(1, &[CLAIMED, "Hermes: Turn finished…"]);
+}
