@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import importlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,10 @@ import os
 import sys
 
 try:
-    home = os.environ["HERMES_HOME"] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    scripts, home = os.path.dirname(os.path.realpath(__file__)), os.environ.get("HERMES_HOME", "")
+    # The variable may name another profile, and the scripts folder may be a link that leads out of the home.
+    if not home or os.path.realpath(os.path.join(home, "scripts")) != scripts:
+        home = os.environ["HERMES_HOME"] = os.path.dirname(scripts)
     sys.path.insert(0, os.path.join(home, {root!a}))
     from hermes_issues.launcher import launch
 
@@ -25,6 +30,7 @@ except BaseException as error:  # A script that fails would wake the model on ev
     print(repr(error), file=sys.stderr)
     print('{{"wakeAgent": false}}')
 '''
+_LAUNCH_CALL = re.compile(r"""hermes_issues\.launcher import launch\s+launch\((?P<queue>['"].*['"])\)""")
 
 
 def _store() -> Any:
@@ -54,17 +60,15 @@ def _has_launcher(job: dict[str, Any]) -> bool:
     return launcher.is_file() and any(ascii(path).encode() in launcher.read_bytes() for path in paths)
 
 
-def _write_launcher(job: dict[str, Any], queue: str) -> None:
-    launcher = _launcher_of(job)
+def _write_launcher(launcher: Path, queue: str) -> None:
     launcher.parent.mkdir(exist_ok=True)
     launcher.write_text(_LAUNCHER.format(root=_root_from_home(), queue=queue), encoding="ascii")
 
 
 def refresh_launchers() -> None:
     for launcher in (hermes.home() / "scripts").glob("issues-*.py"):
-        for job in _store().list_jobs(include_disabled=True):
-            if job.get("script") == launcher.name and b"hermes_issues.launcher" in launcher.read_bytes():
-                _write_launcher(job, job["name"].removeprefix("issues-"))
+        if ours := _LAUNCH_CALL.search(launcher.read_text(encoding="ascii", errors="replace")):
+            _write_launcher(launcher, ast.literal_eval(ours["queue"]))
 
 
 def _setup_digest() -> str:
@@ -108,7 +112,7 @@ def save(job: dict[str, Any]) -> None:
         if not hermes.is_delivery_target(target):
             hint = "Give --deliver as local, origin, a platform such as telegram, or platform:chat_id."
             raise Failure("invalid_argument", f"Hermes has no delivery target {target.strip()!a}", hint)
-    _write_launcher(job, job.pop("queue"))
+    _write_launcher(_launcher_of(job), job.pop("queue"))
     try:
         if existing := _named(job["name"]):
             fresh_start = {"last_status": None, "last_error": None, **hermes.model_snapshots(existing[0])}

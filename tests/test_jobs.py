@@ -129,6 +129,16 @@ def test_a_launcher_of_release_1_0_works_and_setup_mends_it_after_a_move(schedul
     assert "[claim]" in hermes.run(launcher, program="python").stdout
 
 
+def test_a_job_works_through_a_linked_scripts_folder_and_under_another_name(scheduled, github, tmp_path):
+    hermes = scheduled
+    (hermes.home / "scripts").rename(tmp_path / "elsewhere")
+    (hermes.home / "scripts").symlink_to(tmp_path / "elsewhere")
+    hermes.run("cron", "edit", hermes.cron_jobs()[0]["id"], "--name", "issues-renamed")
+    hermes.issues("setup", "--build-only")
+    hermes.fire("renamed")
+    assert github.issue(1)["closed_at"]
+
+
 def test_without_its_checkout_a_job_tells_once_and_claims_nothing(scheduled, github, checkout):
     hermes = scheduled
     checkout.rmdir()
