@@ -91,6 +91,7 @@ def _describe(job: dict[str, Any], detailed: bool) -> dict[str, Any]:
     }
     if detailed and described["name"].startswith("issues-"):
         described["lacks_tools"] = hermes.job_lacks_tools(job)
+        described["reaches_nobody"] = hermes.job_reaches_nobody(job)
         described["model_changed"] = any(
             now and job.get(key) and job[key].lower() != now.lower() for key, now in hermes.model_snapshots(job).items()
         )
@@ -110,7 +111,7 @@ def jobs(detailed: bool = False) -> dict[str, Any]:
 def save(job: dict[str, Any]) -> None:
     for target in job["deliver"].split(","):
         if not hermes.is_delivery_target(target):
-            hint = "Give --deliver as local, origin, a platform such as telegram, or platform:chat_id."
+            hint = "Give --deliver as local, a platform such as telegram, or platform:chat_id."
             raise Failure("invalid_argument", f"Hermes has no delivery target {target.strip()!a}", hint)
     _write_launcher(_launcher_of(job), job.pop("queue"))
     try:

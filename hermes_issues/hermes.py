@@ -115,7 +115,10 @@ def job_lacks_tools(job: dict[str, Any]) -> bool:
     disabled = _internal("_resolve_cron_disabled_toolsets", "cron.scheduler")
     if not enabled or not disabled:
         return False
-    toolsets = enabled(job, config())
+    try:
+        toolsets = enabled(job, config())
+    except RuntimeError:  # 0.22 refuses to run a job whose toolsets it cannot work out.
+        return True
     return PLUGIN in disabled(config()) or (toolsets is not None and PLUGIN not in toolsets)
 
 
@@ -132,6 +135,11 @@ def is_delivery_target(target: str) -> bool:
     platform = target.partition(":")[0].strip().lower()
     is_known = _internal("_is_known_delivery_platform", "cron.scheduler_delivery", "cron.scheduler")
     return platform in ("", "local", "origin", "all", "bot-chat") or not is_known or bool(is_known(platform))
+
+
+def job_reaches_nobody(job: dict[str, Any]) -> bool:
+    targets = _internal("_resolve_delivery_targets", "cron.scheduler_delivery", "cron.scheduler")
+    return bool(targets) and not targets(job)
 
 
 def webhooks_have_tools() -> bool:

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from devtools.hermes import PLUGIN, Hermes
+from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, Hermes
 from devtools.sandbox import CLAIMED, call, say
 
 CLAIM = call("issue_claim", "$ordered")
@@ -46,7 +46,10 @@ def test_a_disabled_or_removed_plugin_calls_nobody(scheduled, github):
         github.do("take_traffic")
         return [hermes.fire(), hermes.fire("jeeves"), github.do("take_traffic")["requests"]] == [[], [], []]
 
-    hermes.run("plugins", "disable", PLUGIN)
+    if INSTALLS_OFFLINE:
+        hermes.run("plugins", "disable", PLUGIN)
+    else:
+        hermes.change_config(plugins={"disabled": [PLUGIN]})
     assert stays_asleep()
     hermes.change_config(plugins={"enabled": [PLUGIN], "disabled": []})
     hermes.fire("jeeves")
@@ -58,8 +61,9 @@ def test_a_disabled_or_removed_plugin_calls_nobody(scheduled, github):
 def test_a_hermes_that_is_still_running_stops_too(hermes, github):
     github.open("Task")
     refused = hermes.python(
-        "from hermes_cli import plugins_cmd\nfrom tools.registry import registry\n"
-        f"plugins_cmd.cmd_disable({PLUGIN!a})\nprint(registry.dispatch('issue_claim', {{}}, session_id='s'))"
+        "from hermes_cli import config\nfrom tools.registry import registry\n"
+        f"changed = config.load_config()\nchanged['plugins']['disabled'] = [{PLUGIN!a}]\nconfig.save_config(changed)\n"
+        "print(registry.dispatch('issue_claim', {}, session_id='s'))"
     )
     assert "the plugin is disabled" in refused
     assert github.comments(1) == []
@@ -155,4 +159,5 @@ def test_schedule_refuses_a_mistyped_target_and_says_when_nobody_is_reached(herm
     assert (refused.returncode, "telgram" in refused.stderr) == (1, True)
     assert list((hermes.home / "scripts").glob("*")) == []
     assert "reaches nobody" in hermes.issues(*schedule).stdout
-    hermes.issues(*schedule, "--deliver", "irc:#ops,telegram:123,origin")
+    assert "reaches nobody" in hermes.issues(*schedule, "--deliver", "telegram").stdout
+    assert "reaches nobody" not in hermes.issues(*schedule, "--deliver", "irc:#ops,telegram:123,origin").stdout

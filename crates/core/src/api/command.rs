@@ -208,10 +208,7 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
         Command::Schedule(options) => {
             let plan = cron::schedule(env, settings(env)?.queue(queue)?, options)?;
             let place = plan.workdir.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
-            let warning = match plan.deliver.as_str() {
-                "local" => "\nThat reaches nobody: reports are only saved in cron/output. --deliver names a chat.",
-                _ => "",
-            };
+            let warning: String = plan.warnings.iter().flat_map(|warning| ["\n", warning]).collect();
             let text = format!(
                 "The cron job {} runs {}{place}, and delivers to: {}.{warning}\n\
                  It needs Hermes's gateway; `hermes issues doctor` checks that.",

@@ -22,6 +22,8 @@ const WORK_PROMPT: &str = "Do what the script output above says. Work on that on
 const REVIEW_PROMPT: &str = "Do what the script output above says: review each pull request that it names, with \
     issue_review, and pass on its news in one sentence each. If there is no news, reply [SILENT] when you are done.";
 
+const REMEMBER_LABEL: SignedDuration = SignedDuration::from_hours(365 * 24);
+
 #[derive(Deserialize)]
 pub struct Cron {
     pub jobs: Vec<Job>,
@@ -49,9 +51,11 @@ pub struct Job {
     pub has_launcher: bool,
     /// Of its last run, if that failed.
     pub run_error: Option<String>,
-    /// This and the next are given only to [`Cron::inspect`].
+    /// This and those below are given only to [`Cron::inspect`].
     #[serde(default)]
     pub lacks_tools: bool,
+    #[serde(default)]
+    pub reaches_nobody: bool,
     /// Hermes 0.19 refuses to run a job once the default model or provider is another than it was made with.
     #[serde(default)]
     pub model_changed: bool,
@@ -70,6 +74,26 @@ impl Job {
         Err(Error::new(Code::InvalidSetting, "the cron job has lost its working directory")
             .hint(format!("Put the checkout back, or run `{} --workdir CHECKOUT`.", self.schedule_command())))
     }
+}
+
+/// A job that was limited to a label must not turn to every open issue because a setting was lost or mistyped.
+pub fn check_label_is_kept(env: &Env<'_>, job: &Job, queue: &Queue) -> Result<()> {
+    let key = had_label_key(job);
+    let has_label = !queue.filter.labels.is_empty();
+    if has_label || env.read(|tx| tx.cached::<bool>(&key))?.is_some() {
+        env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER_LABEL))?;
+        if !has_label {
+            let problem =
+                format!("the queue has lost its label, so it would work on every open issue of {}", queue.repo);
+            let fix = format!("Set queue_label again or, to work on them all, run `{} --all`.", job.schedule_command());
+            return Err(Error::new(Code::InvalidSetting, problem).hint(fix));
+        }
+    }
+    Ok(())
+}
+
+fn had_label_key(job: &Job) -> String {
+    format!("had a label {}", job.id)
 }
 
 impl Cron {
@@ -118,6 +142,9 @@ pub struct Plan {
     pub workdir: Option<String>,
     pub deliver: String,
     script: String,
+    /// About the job as Hermes has stored it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// What was not asked for stays as the job has it.
@@ -132,6 +159,15 @@ pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> 
         )
         .hint(format!("Run `hermes config set {} agent`, or add --all.", setting_path("queue_label"))));
     }
+    if let Some(job) = existing.filter(|_| by_hermes) {
+        if options.all {
+            env.write(|tx| tx.forget(&had_label_key(job)))?;
+        }
+        check_label_is_kept(env, job, queue)?;
+        if options.workdir.is_none() {
+            job.check_workdir()?;
+        }
+    }
     let workdir = options
         .workdir
         .as_deref()
@@ -145,7 +181,7 @@ pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> 
     }
     let schedule = options.every.as_deref().map(interval).transpose()?.or_else(|| Some(existing?.schedule.clone()));
     let slug: String = queue.name.chars().filter(char::is_ascii_alphanumeric).take(30).collect();
-    let plan = Plan {
+    let mut plan = Plan {
         name: queue.cron_job_name(),
         queue: queue.name.clone(),
         schedule: schedule.unwrap_or_else(|| "every 3m".into()),
@@ -156,9 +192,19 @@ pub fn schedule(env: &Env<'_>, queue: &Queue, options: Options) -> Result<Plan> 
         workdir,
         deliver: options.deliver.or_else(|| existing?.deliver.clone()).unwrap_or_else(|| "local".into()),
         script: format!("issues-{slug}-{}.py", &digest(&[&queue.name])[..8]),
+        warnings: Vec::new(),
     };
     env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
-    if let Some(job) = existing {
+    if let Some(job) = Cron::inspect(env)?.job_of(queue) {
+        check_label_is_kept(env, job, queue)?;
+        if job.reaches_nobody || plan.deliver == "local" {
+            let warning = "That reaches nobody: reports are only saved in cron/output. \
+                Give --deliver a chat that Hermes is set up for.";
+            plan.warnings.push(warning.into());
+        }
+        if !job.enabled {
+            plan.warnings.push(format!("It is paused, until you run `hermes cron resume {}`.", job.id));
+        }
         env.write(|tx| wakes::reset(tx, &job.id).and_then(|()| wakes::forget_cut_runs(tx, &job.id)))?;
     }
     Ok(plan)

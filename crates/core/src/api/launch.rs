@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::cron::Cron;
+use super::cron::{Cron, check_label_is_kept};
 use super::settings;
 use super::tick;
 use crate::env::Env;
@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::queue::Runner;
 use crate::queue::wakes::Wakes;
 use crate::settings::WorkerKind;
+use crate::text;
 
 /// A failure of a kind that passes by itself is told after this many ticks in a row,
 const FAILED_TICKS: u32 = 3;
@@ -49,13 +50,17 @@ struct Outcome {
 
 async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     let settings = settings(env)?;
-    let queue = settings.queue(Some(queue))?;
+    let queue = settings.queue(Some(queue)).map_err(|error| {
+        let remove = format!("hermes issues schedule --queue {} --remove", text::shell_word(queue));
+        error.hint(format!("The job's queue is not in the settings. Put it back, or run `{remove}`."))
+    })?;
     let cron = Cron::ask(env)?;
     let job = cron.job_of(queue);
     let mut counted = None;
     // The pipeline counts its own wakes, for each pull request.
     if let Some(job) = job.filter(|_| queue.worker == WorkerKind::Hermes) {
         job.check_workdir()?;
+        check_label_is_kept(env, job, queue)?;
         let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest))?;
         // With no tick, a claim that this job cannot work on runs out and is free for others.
         if wakes.is_asleep(env.now()) {

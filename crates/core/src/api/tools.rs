@@ -69,7 +69,7 @@ fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Res
     Ok(queues.any(|queue| cron.job_of(queue).is_some_and(|own| own.id == job)))
 }
 
-/// Hermes runs a job whose folder is gone in some other folder. A run that is woken to tell of that must not work there.
+/// Hermes runs a job whose folder is gone in some other folder. The run that tells of that must not work there.
 fn require_workdir(env: &Env<'_>, session: &SessionId) -> Result<()> {
     let Some(id) = session.cron_job() else { return Ok(()) };
     match Cron::ask(env)?.jobs.iter().find(|job| job.id == id) {

@@ -1,5 +1,5 @@
-//! GraphQL, where a failure arrives as a 200. An answer with an error in it is no answer, since its data may be partial.
-//! The one exception is a link to an issue from somewhere that the token may not see.
+//! GraphQL, where a failure arrives as a 200. An answer with an error in it is no answer, since its data may be
+//! partial. The one exception is a link to an issue from somewhere that the token may not see.
 
 use http::Method;
 use jiff::Timestamp;

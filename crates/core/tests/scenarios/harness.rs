@@ -363,6 +363,9 @@ impl Host for Profile {
             "save_cron_job" => {
                 let mut job = question["job"].clone();
                 (job["id"], job["enabled"], job["has_launcher"]) = ("job1".into(), true.into(), true.into());
+                if let Some(earlier) = state.cron_jobs.first() {
+                    job["enabled"] = earlier["enabled"].clone();
+                }
                 state.cron_jobs = vec![job];
                 Value::Null
             }

@@ -16,3 +16,17 @@ fn doctor_names_a_label_that_was_renamed_and_fails_if_a_job_depends_on_it() {
     profile.run(&["schedule", "--workdir", "."]);
     assert_eq!(profile.run(&["doctor"]).0, 1);
 }
+
+#[test]
+fn a_job_whose_queue_loses_its_label_does_not_take_every_issue() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile_with(json!({"queue_label": "agent"}));
+    profile.run(&["schedule", "--workdir", "."]);
+    profile.set("queue_label", "");
+    let launched = profile.launch();
+    assert!(launched["output"].is_null());
+    assert_has(launched["lasting"]["hint"].as_str().unwrap(), &["--all"]);
+    assert_eq!([["doctor"], ["schedule"]].map(|command| profile.run(&command).0), [1, 1]);
+    assert_eq!(profile.run(&["schedule", "--all"]).0, 0);
+    assert_has(profile.launch()["output"].as_str().unwrap(), &["[claim]"]);
+}

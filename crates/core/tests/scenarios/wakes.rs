@@ -123,3 +123,21 @@ fn runs_that_the_provider_keeps_cutting_off_slow_down_to_one_an_hour() {
     assert!(wakes(&profile) && profile.launch()["passing"].is_null());
     github.expect(1, &[CLAIMED, "Hermes: Turn finished…"]);
 }
+
+#[test]
+fn schedule_and_doctor_say_what_keeps_a_job_from_running_or_being_heard() {
+    let github = Scenario::with_issues(0);
+    let profile = github.profile_with(json!({"queues": {"docs": {"queue_label": "docs"}}}));
+    profile.run(&["schedule", "--queue", "docs", "--workdir", ".", "--deliver", "origin"]);
+    profile.state().cron_jobs[0]["reaches_nobody"] = true.into();
+    assert_has(profile.run(&["doctor"]).1, &["origin reaches nobody"]);
+    profile.state().cron_jobs[0]["enabled"] = false.into();
+    assert_has(profile.run(&["schedule", "--queue", "docs"]).1, &["hermes cron resume job1"]);
+    profile.state().cron_jobs[0]["workdir"] = "no/such/folder".into();
+    assert_has(profile.run(&["schedule", "--queue", "docs"]).1, &["--workdir CHECKOUT"]);
+
+    profile.set("queues", json!({}));
+    let launched = profile.call(json!({"call": "launch", "queue": "docs"}));
+    assert_has(launched["lasting"]["hint"].as_str().unwrap(), &["schedule --queue docs --remove"]);
+    assert_has(profile.run(&["doctor"]).1, &["FAIL  cron         issues-docs has no queue"]);
+}

@@ -1,7 +1,7 @@
 //! Whether each cron job can do its work, and what else in Hermes bears on unattended runs.
 
 use super::{Report, Status};
-use crate::api::cron::{Cron, Job};
+use crate::api::cron::{Cron, Job, check_label_is_kept};
 use crate::api::tick;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -43,10 +43,13 @@ impl Report {
             let name = text::line(&job.name, 80);
             let Some(queue) = settings.queues.iter().find(|queue| queue.cron_job_name() == job.name) else {
                 let fix = format!("Run `{} --remove`.", job.schedule_command());
-                self.warn("cron", format!("{name} has no queue in the settings"), fix);
+                // Without our launcher it may be some other job of the user's.
+                let status = if job.has_launcher { Status::Failed } else { Status::Warning };
+                self.add("cron", status, format!("{name} has no queue in the settings"), Some(fix));
                 continue;
             };
             let mut faults = faults_in_hermes(job);
+            faults.extend(check_label_is_kept(env, job, queue).err());
             let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest));
             faults.extend(wakes.ok().and_then(|wakes| wakes.fault()));
             if may_tick && let Err(error) = try_tick(env, settings, queue).await {
@@ -76,6 +79,9 @@ impl Report {
             let detail = format!("{name} could not deliver its last report: {}", text::line(cause, 200));
             let fix = format!("If the target is wrong, run `{} --deliver TARGET`.", job.schedule_command());
             self.warn("cron", detail, fix);
+        } else if let Some(target) = job.deliver.as_deref().filter(|target| job.reaches_nobody && *target != "local") {
+            let fix = format!("Set that chat up in Hermes, or run `{} --deliver TARGET`.", job.schedule_command());
+            self.warn("cron", format!("{name}: {} reaches nobody", text::line(target, 100)), fix);
         } else {
             self.pass("cron", format!("{name}, {}", job.schedule));
         }

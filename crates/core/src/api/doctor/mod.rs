@@ -169,7 +169,10 @@ impl Report {
                 let missing = text::code_span(label.as_str());
                 let detail = format!("{} has no label {missing}, which queue {} names", queue.repo, queue.name);
                 let mut fix = format!("Create it on GitHub or, if it was renamed, change the setting {key}.");
-                if let Some(nearest) = keys::nearest(label.as_str(), existing.iter().map(Label::as_str)) {
+                let is_alike = |name: &&str| strsim::jaro(&name.to_lowercase(), &label.as_str().to_lowercase()) > 0.6;
+                if let Some(nearest) =
+                    keys::nearest(label.as_str(), existing.iter().map(Label::as_str).filter(is_alike))
+                {
                     fix += &format!(" The nearest is {}.", text::code_span(nearest));
                 }
                 self.add("labels", status, detail, Some(fix));
