@@ -70,8 +70,12 @@ pub const FIELDS: &[(&str, &[&str])] = &[
 
 pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
     let given = args.session_id.take().unwrap_or_default();
-    // A database that fails here fails below too, where the tokens are kept for later.
-    let session = sessions::first_id(env, given.clone(), args.turn_id.as_deref()).unwrap_or(given);
+    let session = match name {
+        // These sit on every tool call, and follow a changed id in the one read that they make.
+        Name::PreToolCall | Name::TransformToolResult => given,
+        // A database that fails here fails below too, where the tokens are kept for later.
+        _ => sessions::first_id(env, given.clone(), args.turn_id.as_deref()).unwrap_or(given),
+    };
     if let Err(error) = sessions::note_platform(env, &session, args.platform.as_deref()) {
         env.warn(error.explained());
     }
@@ -214,7 +218,7 @@ fn before_tool(env: &Env<'_>, session: &SessionId) -> Result<Value> {
 /// Each is told once. A subagent hears its parent's too, and leaves them for the parent.
 fn take_notices(env: &Env<'_>, id: &SessionId) -> Result<Vec<String>> {
     let untold = |tx: &Tx<'_>| {
-        let Session { parent, notices, overheard, .. } = tx.session(id)?;
+        let Session { parent, notices, overheard, .. } = tx.first_session(id)?;
         let Some(parent) = parent else { return Ok(notices) };
         Ok(tx.session(&parent)?.notices.into_iter().filter(|notice| !overheard.contains(notice)).collect())
     };
@@ -223,7 +227,7 @@ fn take_notices(env: &Env<'_>, id: &SessionId) -> Result<Vec<String>> {
     }
     env.write(|tx| {
         let notices = untold(tx)?;
-        tx.update_session(id, |session| match session.parent {
+        tx.update_session(&tx.first_session(id)?.id, |session| match session.parent {
             Some(_) => session.overheard.extend(notices.iter().cloned()),
             None => session.notices.clear(),
         })?;
@@ -240,7 +244,6 @@ fn adopt(env: &Env<'_>, family: Option<(SessionId, SessionId)>) -> Result<()> {
         return Ok(());
     };
     env.write(|tx| {
-        let parent = tx.session(&parent)?.continues.unwrap_or(parent);
         let top = tx.top_session(&parent)?.id;
         tx.update_session(&child, |child| (child.parent, child.active_at) = (Some(top), tx.now))
     })

@@ -75,9 +75,18 @@ impl Tx<'_> {
         Ok(Session { id: id.clone(), ..stored.unwrap_or_default() })
     }
 
+    /// The session that `id` continues after a compression, else its own.
+    pub fn first_session(&self, id: &SessionId) -> Result<Session> {
+        let session = self.session(id)?;
+        match &session.continues {
+            Some(first) => self.session(first),
+            None => Ok(session),
+        }
+    }
+
     /// The session that answers for `id`: its parent if it is a subagent, else itself.
     pub fn top_session(&self, id: &SessionId) -> Result<Session> {
-        let session = self.session(id)?;
+        let session = self.first_session(id)?;
         match &session.parent {
             Some(parent) => self.session(parent),
             None => Ok(session),
