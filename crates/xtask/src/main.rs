@@ -1,5 +1,6 @@
 //! `cargo xtask …`: each task sets up what it needs, under the build folder, and then runs.
 
+mod release;
 mod workspace;
 
 use std::path::PathBuf;
@@ -34,6 +35,8 @@ enum Task {
     },
     /// Rewrite the files that are generated from the code
     Generate,
+    /// Have release 1.0 write the tests' fixtures again
+    Fixtures,
     /// Measure the plugin against its targets
     Bench,
     /// Build a wheel that needs no compiler
@@ -84,6 +87,7 @@ fn main() -> Result<()> {
             run(cargo_test("--profile simulation --test simulation -- --nocapture").env("SEEDS", seeds.to_string()))
         }
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
+        Task::Fixtures => release::record_fixtures(&workspace),
         Task::Bench => run(workspace.with_hermes()?.args(["-m", "devtools.bench"])),
         Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 const REQUIREMENTS: &str = "tests/requirements.txt";
 
 pub struct Workspace {
-    root: PathBuf,
+    pub root: PathBuf,
     target: PathBuf,
 }
 
@@ -72,7 +72,7 @@ impl Workspace {
         Ok(folder)
     }
 
-    fn command(&self, program: &Path) -> Command {
+    pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         // What `cargo run` tells this program would make the next cargo rebuild every script that watches it.
         for (name, _) in env::vars_os().filter(|(name, _)| {

@@ -19,6 +19,7 @@ mod pipeline;
 mod progress;
 mod pull_requests;
 mod refusals;
+mod release_1_0;
 mod runaway_answers;
 mod trust;
 mod unattended;
