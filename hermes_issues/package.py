@@ -42,6 +42,8 @@ def fingerprint() -> str:
         "crates/core/src/**/*",
         "crates/ffi/Cargo.toml",
         "crates/ffi/src/*",
+        "crates/rules/Cargo.toml",
+        "crates/rules/src/**/*",
     )
     files = {path.relative_to(ROOT).as_posix(): path for glob in patterns for path in ROOT.glob(glob) if path.is_file()}
     digest = hashlib.sha256()

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::Nonce;
 
 use crate::edges::{Clock, Host, Transport};
 use crate::error::{Code, Error, Result};
-use crate::names::Nonce;
 use crate::store::{Lock, Store, Tx};
 
 const LOCK_POLL: SignedDuration = SignedDuration::from_millis(50);

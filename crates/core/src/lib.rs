@@ -7,16 +7,11 @@
 pub mod api;
 pub mod edges;
 mod env;
-pub mod error;
 mod github;
-mod marker;
-mod names;
 mod pipeline;
 mod queue;
-mod settings;
 mod store;
-mod text;
-mod tokens;
 mod usage;
 
 pub use github::HttpTransport;
+pub use rules::error;

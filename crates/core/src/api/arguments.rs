@@ -1,16 +1,15 @@
 //! The tools' arguments. The doc comments here are what a model reads, through the generated `tools.json`.
 
+use rules::model::{Action, IssueRef, Verdict};
+use rules::settings::{AssigneeFilter, keys, typed};
+use rules::text;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Code, Error, Result};
-use crate::marker::{Action, Verdict};
-use crate::names::IssueRef;
 use crate::pipeline::{ReviewAction, ReviewRequest};
 use crate::queue::{ClaimRequest, HandoffRequest, Target};
-use crate::settings::{AssigneeFilter, keys, typed};
-use crate::text;
 
 /// Declares a tool's arguments: each is taken as any JSON, to be read leniently, and advertised as the type given.
 macro_rules! arguments {

@@ -1,6 +1,9 @@
 //! `hermes issues …`, but for `setup`, which has to run before the library exists.
 
 use clap::{Parser, Subcommand};
+use rules::model::{IssueRef, SessionId};
+use rules::settings::cron_job_name;
+use rules::text;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,10 +13,7 @@ use super::{arguments, cron, doctor, outcome, settings, tick, tools};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::{IssueRef, SessionId};
 use crate::queue::{Origin, Runner, Whose, Worker};
-use crate::settings::cron_job_name;
-use crate::text;
 
 #[derive(Parser)]
 #[command(name = "hermes issues", bin_name = "hermes issues", no_binary_name = true, disable_help_subcommand = true)]

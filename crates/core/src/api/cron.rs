@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use jiff::SignedDuration;
+use rules::model::{PLUGIN, digest, setting_path};
+use rules::settings::{Queue, WorkerKind};
+use rules::text;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::names::{PLUGIN, digest, setting_path};
 use crate::queue::wakes;
-use crate::settings::{Queue, WorkerKind};
-use crate::text;
 
 const WORK_PROMPT: &str = "Do what the script output above says. Work on that one issue only, in the working \
     directory, which may hold an earlier run's work. Start from a clean, current default branch, use a branch of \

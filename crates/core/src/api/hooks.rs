@@ -1,6 +1,9 @@
 //! Hermes's hooks. They sit on every model call and tool call, so each does its local part first and stops there if it
 //! can. None fails: a problem is a line in the log.
 
+use rules::model::{SessionId, Tokens};
+use rules::settings::typed;
+use rules::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,13 +11,14 @@ use super::{outcome, sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Result};
 use crate::github::Patience;
-use crate::names::SessionId;
-use crate::queue::budget::{self, Level};
-use crate::queue::{self, Worker, wakes};
-use crate::settings::typed;
+use crate::queue::budget::{
+    Level, {self},
+};
+use crate::queue::{
+    Worker, wakes, {self},
+};
 use crate::store::{ModelCall, Session, Spend, Tx};
-use crate::tokens::Tokens;
-use crate::{text, usage};
+use crate::usage;
 
 /// Model calls kept in memory while the database will not take them.
 const MOST_UNSAVED: usize = 10_000;

@@ -1,17 +1,16 @@
 //! What a cron job's launcher makes of a tick: wake the model, tell the user of a fault, or stay asleep.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::settings::WorkerKind;
+use rules::text;
 use serde::{Deserialize, Serialize};
 
 use super::cron::{Cron, check_label_is_kept};
-use super::settings;
-use super::tick;
+use super::{settings, tick};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::queue::Runner;
 use crate::queue::wakes::Wakes;
-use crate::settings::WorkerKind;
-use crate::text;
 
 /// A failure of a kind that passes by itself is told after this many ticks in a row,
 const FAILED_TICKS: u32 = 3;

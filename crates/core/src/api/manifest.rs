@@ -1,6 +1,8 @@
 //! What Hermes must know before the library is loaded, generated from the code. A test guards the committed copies.
 
 use clap::CommandFactory;
+use rules::settings::keys::KEYS;
+use rules::settings::typed;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -8,8 +10,6 @@ use serde_json::{Map, Value, json};
 use super::arguments::{ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::command::CommandLine;
 use super::{hooks, tools};
-use crate::settings::keys::KEYS;
-use crate::settings::typed;
 
 /// `hermes_issues/tools.json`.
 pub fn registration() -> Value {

@@ -20,6 +20,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use once_cell::sync::{Lazy, OnceCell};
+use rules::model::{Repo, SessionId};
+use rules::settings::Settings;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -29,9 +31,7 @@ use crate::edges::{Clock, Host, Question, SystemClock, Transport, unreadable_ans
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::HttpTransport;
-use crate::names::{Repo, SessionId};
 use crate::queue::Origin;
-use crate::settings::Settings;
 pub use crate::store::Stores;
 
 /// Far above any real request, whose largest part is one comment or one reply's opening.
@@ -129,7 +129,7 @@ impl Process<'_> {
         let Request { data_dir, call } = match serde_json::from_slice(request) {
             Ok(request) => request,
             Err(cause) => {
-                return bad_request(&format!("cannot be read: {}", crate::text::line(&cause.to_string(), 200)));
+                return bad_request(&format!("cannot be read: {}", rules::text::line(&cause.to_string(), 200)));
             }
         };
         let (store, logs) = (self.stores.of(&data_dir), RefCell::default());

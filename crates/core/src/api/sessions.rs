@@ -1,11 +1,13 @@
 //! What Hermes's hooks reveal about a session: who started it, which one it continues, and how its model calls end.
 
 use jiff::Timestamp;
+use rules::model::SessionId;
 
 use crate::env::Env;
 use crate::error::Result;
-use crate::names::SessionId;
-use crate::queue::wakes::{self, Excuse};
+use crate::queue::wakes::{
+    Excuse, {self},
+};
 use crate::store::Session;
 
 /// The platforms on which a program, not a person, writes the prompt.

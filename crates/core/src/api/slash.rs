@@ -1,9 +1,10 @@
 //! `/issues`. Hermes does not say where it was typed, so its answer suits a chat app and a terminal alike.
 
+use rules::text;
+
 use super::render::Style;
 use super::views::{Kind, View};
 use crate::env::Env;
-use crate::text;
 
 const HELP: &str = "\
 /issues: this profile's claims, and each queue in pick order

@@ -2,16 +2,16 @@
 //!
 //! Hermes scans a script's output and puts it into the prompt, so all of it is numbers and our own wording.
 
+use rules::model::{IssueNumber, Repo};
+use rules::settings::{Queue, Settings, WorkerKind};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::github::Patience;
-use crate::names::{IssueNumber, Repo};
 use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{Runner, Task, Worker};
-use crate::settings::{Queue, Settings, WorkerKind};
 
 const STAY_ASLEEP: &str = r#"{"wakeAgent": false}"#;
 

@@ -1,19 +1,23 @@
 //! The tools that a model calls. The command line's `claim`, `note` and `handoff` come through here too.
 
+use rules::model::{IssueRef, SessionId};
+use rules::settings::{Queue, Settings, WorkerKind};
+use rules::text;
 use serde_json::{Value, json};
 
-use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
+use super::arguments::{
+    ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments, {self},
+};
 use super::cron::Cron;
 use super::{sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::{IssueRef, SessionId};
 use crate::pipeline::{Pipeline, ReviewRequest};
-use crate::queue::wakes::{self, Excuse};
+use crate::queue::wakes::{
+    Excuse, {self},
+};
 use crate::queue::{Origin, Worker};
-use crate::settings::{Queue, Settings, WorkerKind};
-use crate::text;
 
 pub const CLAIM: &str = "issue_claim";
 pub const NOTE: &str = "issue_comment_progress";

@@ -1,17 +1,21 @@
 //! The read-only views that `/issues` and the command line share.
 
+use rules::settings::{Queue, WorkerKind};
+use rules::text;
 use serde::Serialize;
 
-use super::render::{self, Style};
+use super::render::{
+    Style, {self},
+};
 use super::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::github::Patience;
 use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{ClaimView, Entry, Overview, Worker, claim_views};
-use crate::settings::{Queue, WorkerKind};
-use crate::text;
-use crate::usage::{self, IssueUsage};
+use crate::usage::{
+    IssueUsage, {self},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, StatusCode};
+use rules::model::{PLUGIN, TOKEN_VARIABLE, digest};
+use rules::settings::AuthMethod;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use crate::edges::{HttpRequest, HttpResponse, Question};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::names::{PLUGIN, TOKEN_VARIABLE, digest};
-use crate::settings::AuthMethod;
 
 pub enum Credential {
     Token(SecretString),

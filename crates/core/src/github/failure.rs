@@ -3,14 +3,16 @@
 use http::Method;
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
+use rules::settings::Queue;
+use rules::text::{
+    Scrubber, {self},
+};
 use serde_json::Value;
 use url::Url;
 
 use super::credential::Credential;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error};
-use crate::settings::Queue;
-use crate::text::{self, Scrubber};
 
 /// GitHub's quota resets every hour, so a longer wait is a mistake.
 const LONGEST_WAIT: i64 = 3700;

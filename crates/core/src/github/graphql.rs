@@ -3,6 +3,8 @@
 
 use http::Method;
 use jiff::Timestamp;
+use rules::model::IssueKey;
+use rules::text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -11,8 +13,6 @@ use super::client::{GitHub, Repeat};
 use super::failure;
 use super::pull_wire::Fix;
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::names::IssueKey;
-use crate::text;
 
 impl GitHub<'_> {
     /// Runs a document and reads what lies at `pointer` under `data`.

@@ -2,6 +2,8 @@
 
 use http::Method;
 use jiff::SignedDuration;
+use rules::model::{CommentId, IssueKey, Label, Login, Marker, Repo};
+use rules::text::Post;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,9 +14,6 @@ use super::lenient::Lenient;
 use super::paging::Cursor;
 use super::wire::{Comment, Event, FullIssue, Issue, NamedLabel, Quota, Repository};
 use crate::error::{Code, Result, Tolerate};
-use crate::marker::Marker;
-use crate::names::{CommentId, IssueKey, Label, Login, Repo};
-use crate::text::Post;
 
 const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
 

@@ -121,7 +121,7 @@ impl GitHub<'_> {
     {
         // Two types may read one URL, and another version may keep other fields.
         let key =
-            crate::names::digest(&[env!("CARGO_PKG_VERSION"), CACHE_SHAPE, std::any::type_name::<T>(), url.as_str()]);
+            rules::model::digest(&[env!("CARGO_PKG_VERSION"), CACHE_SHAPE, std::any::type_name::<T>(), url.as_str()]);
         let known: Option<Answer<T>> = self.env.read(|tx| tx.cached(&key))?;
         let etag = known.as_ref().and_then(|known| known.etag.as_deref());
         let call = Call { method: Method::GET, url, body: None, etag, repeat: Repeat::Harmless };

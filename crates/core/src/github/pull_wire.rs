@@ -2,10 +2,10 @@
 //! the ones that let it go on, and any other makes it wait.
 
 use jiff::Timestamp;
+use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Repo};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::wire::App;
-use crate::names::{CommitSha, IssueKey, IssueNumber, Login, Repo};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

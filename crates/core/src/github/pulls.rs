@@ -2,6 +2,8 @@
 
 use http::Method;
 use jiff::Timestamp;
+use rules::model::{CommitSha, IssueKey, Label, Login, Repo};
+use rules::settings::MergeMethod;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,8 +15,6 @@ use super::paging::{Cursor, Page};
 use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, Suite, WorkflowRun};
 use super::wire::{App, Issue};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::names::{CommitSha, IssueKey, Label, Login, Repo};
-use crate::settings::MergeMethod;
 
 /// Its name in requests. Answers call it `Copilot`.
 const COPILOT: &str = "copilot-swe-agent[bot]";

@@ -1,9 +1,8 @@
 //! Issues, comments and events as GitHub sends them, cut down to what we read. All text here is untrusted.
 
 use jiff::Timestamp;
+use rules::model::{CommentId, IssueNumber, Label, Login};
 use serde::{Deserialize, Deserializer, Serialize};
-
-use crate::names::{CommentId, IssueNumber, Label, Login};
 
 /// The ids on github.com of Copilot's coding agent and of its code reviewer.
 const CODING_AGENT_ID: u64 = 198_982_749;

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use rules::model::{Login, Repo};
 use serde::{Deserialize, Serialize};
 
 use super::client::GitHub;
 use super::paging::Cursor;
 use crate::error::{Code, Result, Tolerate};
-use crate::names::{Login, Repo};
 
 const ASKED_ONE_BY_ONE: usize = 10;
 /// An organisation may let thousands read, and the list has them all.

@@ -1,5 +1,7 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
+use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause};
+use rules::text::Post;
 use serde::de::IgnoredAny;
 
 use super::failed_start::{Cause, cause_in};
@@ -10,9 +12,6 @@ use super::{Pipeline, wording};
 use crate::edges::Question;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::github::Assignment;
-use crate::marker::{Mark, Marker, PauseCause};
-use crate::names::{CommitSha, IssueNumber};
-use crate::text::Post;
 
 impl Pipeline<'_> {
     /// Gives the decision as it turned out: GitHub's refusal of one step can call for another.

@@ -1,12 +1,12 @@
 //! A pull request's diff, in the pages that a reviewer is shown.
 
 use jiff::SignedDuration;
+use rules::model::IssueNumber;
+use rules::text;
 
 use super::Pipeline;
 use crate::error::Result;
 use crate::github::{ChangedFile, Gate};
-use crate::names::IssueNumber;
-use crate::text;
 
 pub const PAGE_CHARACTERS: usize = 30_000;
 /// About 75,000 tokens. A reviewer that is shown more forgets the start.

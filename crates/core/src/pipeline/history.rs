@@ -2,13 +2,14 @@
 //! timeline is by position.
 
 use jiff::Timestamp;
+use rules::model::{IssueNumber, Login, Mark, Marker, PauseCause};
+use rules::settings::Queue;
 
-use super::failed_start::{self, Cause, FailedStart};
+use super::failed_start::{
+    Cause, FailedStart, {self},
+};
 use super::hold;
 use crate::github::{Event, Issue, PullSummary, User};
-use crate::marker::{Mark, Marker, PauseCause};
-use crate::names::{IssueNumber, Login};
-use crate::settings::Queue;
 
 const CODING_AGENT: &str = "copilot-swe-agent";
 

@@ -1,8 +1,9 @@
 //! How a person says "do not merge this yet": with a label, or with words in the title.
 
+use rules::model::Label;
+use rules::settings::Queue;
+
 use crate::github::Issue;
-use crate::names::Label;
-use crate::settings::Queue;
 
 const TITLE_MARKS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 

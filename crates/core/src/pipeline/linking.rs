@@ -2,11 +2,13 @@
 //! unless no other issue could have caused the pull request.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::gate::closing::{
+    Closes, {self},
+};
+use rules::model::IssueNumber;
 
-use super::closing::{self, Closes};
 use super::history::IssueHistory;
 use crate::github::{Actor, End, Links, PullSummary};
-use crate::names::IssueNumber;
 
 /// A session times out after an hour, so an older assignment opens no pull request.
 pub const SESSION_REACH: SignedDuration = SignedDuration::from_mins(75);

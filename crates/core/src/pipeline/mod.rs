@@ -5,7 +5,6 @@
 
 mod act;
 mod ci;
-mod closing;
 mod decide;
 mod diff;
 mod failed_start;
@@ -20,11 +19,12 @@ mod step;
 mod tick;
 mod wording;
 
+use rules::settings::Queue;
+
 pub use self::readiness::Finding;
 pub use self::review::{ReviewAction, ReviewRequest};
 pub use self::tick::{Line, Mode};
 use crate::queue::Worker;
-use crate::settings::Queue;
 
 /// One call's access to one Copilot queue.
 pub struct Pipeline<'a> {

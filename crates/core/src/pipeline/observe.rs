@@ -1,16 +1,20 @@
 //! Reads an issue's snapshot from GitHub.
 
 use jiff::SignedDuration;
+use rules::model::{IssueKey, IssueNumber, digest};
+use rules::settings::Reviewer;
 
 use super::Pipeline;
 use super::ci::Reports;
 use super::history::{IssueHistory, PullHistory};
-use super::linking::{self, Found, SESSION_REACH};
-use super::snapshot::{self, Head, Pull, Snapshot, Stray};
+use super::linking::{
+    Found, SESSION_REACH, {self},
+};
+use super::snapshot::{
+    Head, Pull, Snapshot, Stray, {self},
+};
 use crate::error::{Code, Result, Tolerate};
 use crate::github::{Event, Issue, Links, PullSummary};
-use crate::names::{IssueKey, IssueNumber, digest};
-use crate::settings::Reviewer;
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
 const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);

@@ -1,9 +1,10 @@
 //! What `doctor` can check of a Copilot queue's needs.
 
+use rules::model::CommitSha;
+
 use super::Pipeline;
 use super::step::Need;
 use crate::error::{Code, Result, Tolerate};
-use crate::names::CommitSha;
 
 pub enum Finding {
     /// Nothing will be merged until this is mended.

@@ -1,6 +1,9 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
 use jiff::SignedDuration;
+use rules::model::{IssueNumber, Mark, SessionId, Verdict};
+use rules::settings::Reviewer;
+use rules::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -8,10 +11,6 @@ use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
 use super::snapshot::{Head, Pull, Snapshot};
 use super::{Pipeline, wording};
 use crate::error::{Code, Error, Result};
-use crate::marker::{Mark, Verdict};
-use crate::names::{IssueNumber, SessionId};
-use crate::settings::Reviewer;
-use crate::text;
 
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 const CHECKS_SHOWN: usize = 50;

@@ -1,17 +1,18 @@
 //! One issue as GitHub shows it at one moment, and the questions that the decision asks of it.
 
 use jiff::Timestamp;
+use rules::gate::closing::{
+    Closes, {self},
+};
+use rules::model::{CommitSha, IssueNumber, Login, Mark, Verdict};
+use rules::settings::{MergeMethod, Queue, ResolveThreads};
 
 use super::ci::Reports;
-use super::closing::{self, Closes};
 use super::failed_start::FailedStart;
 use super::history::{Act, IssueHistory, PullHistory};
 use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
 use crate::github::{Actor, FullIssue, Gate, Issue, PullSummary, ReviewThread, ThreadComment};
-use crate::marker::{Mark, Verdict};
-use crate::names::{CommitSha, IssueNumber, Login};
-use crate::settings::{MergeMethod, Queue, ResolveThreads};
 
 pub struct Snapshot {
     /// On GitHub's clock.

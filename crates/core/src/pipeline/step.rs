@@ -1,9 +1,9 @@
 //! What a decision is made of.
 
+use rules::model::{CommitSha, IssueNumber, PauseCause};
+
 use super::history::IssueHistory;
 use super::wording;
-use crate::marker::PauseCause;
-use crate::names::{CommitSha, IssueNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

@@ -1,6 +1,7 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
+use rules::model::{IssueNumber, digest};
 use serde::Serialize;
 
 use super::decide::decide;
@@ -9,7 +10,6 @@ use super::step::{Decision, Obstacle, State, Step};
 use super::{Pipeline, wording};
 use crate::error::{Error, Result};
 use crate::github::{Fix, Issue};
-use crate::names::{IssueNumber, digest};
 use crate::queue::{Skip, SkipMemory, belongs_to, pick_order};
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.

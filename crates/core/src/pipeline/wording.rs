@@ -1,10 +1,12 @@
 //! Every comment that the pipeline posts, and the reasons that a tick prints.
 
+use rules::model::{CommitSha, IssueNumber, Label, Mark, PauseCause, Verdict, digest};
+use rules::text::{
+    Post, Scrubber, code_span, {self},
+};
+
 use super::step::{FixCause, Need, Permission};
 use crate::error::Result;
-use crate::marker::{Mark, PauseCause, Verdict};
-use crate::names::{CommitSha, IssueNumber, Label, digest};
-use crate::text::{self, Post, Scrubber, code_span};
 
 const CHECKS_NAMED: usize = 20;
 pub const FINDINGS_LIMIT: usize = 20_000;

@@ -3,15 +3,17 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, Login};
+use rules::settings::Queue;
+use rules::text;
 use serde::Serialize;
 
 use super::Worker;
-use super::brief_order::{self, Candidate};
+use super::brief_order::{
+    Candidate, {self},
+};
 use crate::error::Result;
 use crate::github::{Comment, Fix, FullIssue};
-use crate::names::{IssueKey, Login};
-use crate::settings::Queue;
-use crate::text;
 
 /// In characters, for body and discussion together.
 const ROOM: usize = 15_000;

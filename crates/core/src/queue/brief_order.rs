@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use rules::model::{CommentId, Marker, marker};
+
 use super::wording;
 use crate::github::Comment;
-use crate::marker::{self, Marker};
-use crate::names::CommentId;
 
 /// Whole comments that only ask for attention, in lower case and without spaces, signs or emoji.
 const FILLERS: [&str; 12] = [

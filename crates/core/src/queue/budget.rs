@@ -1,13 +1,15 @@
 //! The token budget of an issue. It is enforced inside a model call's hook, so nothing here needs the network.
 
+use rules::model::{Action, Nonce};
+use rules::settings::Queue;
+use rules::text::Scrubber;
+
 use super::handoff::Draft;
-use super::wording::{self, Ending};
+use super::wording::{
+    Ending, {self},
+};
 use crate::error::Result;
-use crate::marker::Action;
-use crate::names::Nonce;
-use crate::settings::Queue;
 use crate::store::{Claim, Tx};
-use crate::text::Scrubber;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {

@@ -1,19 +1,22 @@
 //! `issue_claim`: a claim that the profile has already, a named issue, or the next in the queue.
 
+use rules::model::{IssueKey, IssueNumber, Label, Login, Repo, SessionId};
+use rules::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
+use rules::text;
 use serde::Serialize;
 
 use super::acquire::Acquired;
 use super::brief::Brief;
 use super::discussion::Thread;
 use super::eligibility::{Rules, belongs_to};
-use super::holding::{self, Target};
+use super::holding::{
+    Target, {self},
+};
 use super::pick::{Picker, Writes};
 use super::{Skip, Worker, unattended};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::names::{IssueKey, IssueNumber, Label, Login, Repo, SessionId};
-use crate::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
 use crate::store::{Claim, Stage};
-use crate::{text, usage};
+use crate::usage;
 
 #[derive(Debug, Default)]
 pub struct ClaimRequest {

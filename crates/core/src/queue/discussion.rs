@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use rules::model::{Action, IssueKey, Login, Marker};
+
 use super::Worker;
 use super::election::{Lease, Leases};
 use crate::error::Result;
 use crate::github::{Comment, FullIssue};
-use crate::marker::{Action, Marker};
-use crate::names::{IssueKey, Login};
 
 pub struct Discussion {
     pub comments: Vec<Comment>,

@@ -4,9 +4,7 @@
 use std::cmp::Reverse;
 
 use jiff::{SignedDuration, Timestamp};
-
-use crate::marker::{ClaimMarker, LeaseState};
-use crate::names::{CommentId, Login, Nonce};
+use rules::model::{ClaimMarker, CommentId, LeaseState, Login, Nonce};
 
 /// Others wait this long past a lease's end, so that a write which its holder began in time lands in time.
 pub const GRACE: SignedDuration = SignedDuration::from_secs(60);

@@ -1,16 +1,18 @@
 //! Whether an issue may be claimed, and in which order issues are taken.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, IssueNumber, Label, Login, Nonce, Repo};
+use rules::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
+use rules::text;
 use serde::{Deserialize, Serialize};
 
 use super::election::Leases;
 use crate::error::{Code, Error};
 use crate::github::Issue;
-use crate::names::{IssueKey, IssueNumber, Label, Login, Nonce, Repo};
-use crate::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
-use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Skip {

@@ -1,6 +1,7 @@
 //! The holder's check before it writes, and the renewal that rides on it.
 
 use jiff::SignedDuration;
+use rules::model::{ClaimMarker, LeaseState, Marker, Repo};
 
 use super::acquire::{Election, WRITE_WINDOW};
 use super::discussion::Thread;
@@ -8,8 +9,6 @@ use super::election::Lease;
 use super::standing::{Labels, Ousted, Standing, standing};
 use super::{Worker, holding, wording};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::marker::{ClaimMarker, LeaseState, Marker};
-use crate::names::Repo;
 use crate::store::{Claim, Stage};
 
 /// How long a look stays good enough for a note or a progress line.

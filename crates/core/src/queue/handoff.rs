@@ -1,20 +1,22 @@
 //! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
 
 use jiff::Timestamp;
+use rules::model::{Action, IssueKey, IssueNumber, IssueRef, Login, Marker, Nonce, Repo, SessionId, Tokens, digest};
+use rules::settings::Queue;
+use rules::text::Scrubber;
 use serde::Serialize;
 
 use super::Worker;
 use super::discussion::Thread;
-use super::holding::{self, Target};
+use super::holding::{
+    Target, {self},
+};
 use super::note::not_an_issue;
-use super::wording::{self, Ending};
+use super::wording::{
+    Ending, {self},
+};
 use crate::error::{Code, Error, Result};
-use crate::marker::{Action, Marker};
-use crate::names::{IssueKey, IssueNumber, IssueRef, Login, Nonce, Repo, SessionId, digest};
-use crate::settings::Queue;
 use crate::store::{Claim, Handoff, Purpose, Session, Stage, Tx, Write, WriteRecord};
-use crate::text::Scrubber;
-use crate::tokens::Tokens;
 
 #[derive(Debug)]
 pub struct HandoffRequest {

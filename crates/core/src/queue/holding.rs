@@ -1,11 +1,11 @@
 //! Claims within a profile: which session has one, when it may move, and how it ends. No request is made here.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::{IssueKey, IssueRef, SessionId};
+use rules::settings::{Queue, Settings};
 
 use super::wakes;
 use crate::error::{Code, Error, Result};
-use crate::names::{IssueKey, IssueRef, SessionId};
-use crate::settings::{Queue, Settings};
 use crate::store::{Claim, Loss, Session, Stage, Tx};
 use crate::usage;
 

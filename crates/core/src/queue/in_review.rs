@@ -2,13 +2,15 @@
 //!
 //! This takes no claim. Each step may be repeated by any worker, and all of them post the same comment.
 
+use rules::model::{Action, IssueKey, IssueNumber, Marker, Nonce, digest};
+use rules::settings::Queue;
+
 use super::discussion::{Discussion, Thread};
-use super::wording::{self, Ending};
+use super::wording::{
+    Ending, {self},
+};
 use super::{Skip, Worker};
 use crate::error::{Code, Result, Tolerate};
-use crate::marker::{Action, Marker};
-use crate::names::{IssueKey, IssueNumber, Nonce, digest};
-use crate::settings::Queue;
 
 impl Worker<'_> {
     /// Why the last pull request that was handed in keeps the issue from being picked.

@@ -31,6 +31,8 @@ pub mod wakes;
 mod wording;
 
 use jiff::SignedDuration;
+use rules::model::SessionId;
+use rules::settings::{Queue, Settings};
 
 pub use self::claim::ClaimRequest;
 pub use self::eligibility::{Skip, belongs_to, pick_order};
@@ -44,8 +46,6 @@ pub use self::unattended::{Runner, Task, begin_run};
 use crate::env::Env;
 use crate::error::Result;
 use crate::github::{GitHub, Patience};
-use crate::names::SessionId;
-use crate::settings::{Queue, Settings};
 use crate::store::{Claim, Lock};
 
 /// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.

@@ -1,12 +1,13 @@
 //! `issue_comment_progress`.
 
+use rules::model::{IssueKey, IssueNumber, Marker, Repo, SessionId, digest};
 use serde::Serialize;
 
-use super::holding::{self, Target};
+use super::holding::{
+    Target, {self},
+};
 use super::{Worker, wording};
 use crate::error::{Code, Error, Result};
-use crate::marker::Marker;
-use crate::names::{IssueKey, IssueNumber, Repo, SessionId, digest};
 use crate::store::{Purpose, Stage, WriteRecord};
 
 #[derive(Debug, Serialize)]

@@ -1,17 +1,15 @@
 //! What `/issues` shows: this profile's claims, and a queue in pick order with why each issue waits.
 
+use rules::model::{Action, IssueNumber, Marker, Repo, SessionId, Tokens};
+use rules::settings::{Queue, Settings};
+use rules::text;
 use serde::Serialize;
 
 use super::eligibility::{Rules, pick_order};
 use super::{Skip, Worker, wording};
 use crate::error::Result;
 use crate::github::Issue;
-use crate::marker::{Action, Marker};
-use crate::names::{IssueNumber, Repo, SessionId};
-use crate::settings::{Queue, Settings};
 use crate::store::{Claim, Tx};
-use crate::text;
-use crate::tokens::Tokens;
 
 /// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
 const CLOSER_LOOKS: usize = 10;

@@ -1,15 +1,15 @@
 //! The automatic line after a turn.
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, Marker, Tokens, digest};
+use rules::settings::{Progress, ProgressStyle};
+use rules::text::{
+    Scrubber, {self},
+};
 
 use super::{Worker, wording};
 use crate::error::{Code, Result, Tolerate};
-use crate::marker::Marker;
-use crate::names::{IssueKey, digest};
-use crate::settings::{Progress, ProgressStyle};
 use crate::store::{Account, Claim, Purpose, Stage, Tx, Write, WriteRecord};
-use crate::text::{self, Scrubber};
-use crate::tokens::Tokens;
 
 const SENTENCE_LIMIT: usize = 180;
 

@@ -2,12 +2,12 @@
 //! a write that cannot succeed.
 
 use jiff::SignedDuration;
+use rules::model::Repo;
 
 use super::Worker;
 use super::discussion::Thread;
 use crate::error::{Code, Result};
 use crate::github::Issue;
-use crate::names::Repo;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(24);
 

@@ -1,11 +1,13 @@
 //! `hermes issues release`: freeing a claim by hand.
 
+use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker};
+
 use super::holding::Target;
-use super::wording::{self, Ending};
+use super::wording::{
+    Ending, {self},
+};
 use super::{HandedOff, Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::marker::{Action, ClaimMarker, LeaseState, Marker};
-use crate::names::IssueKey;
 use crate::store::{Session, Stage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,13 +2,13 @@
 //! on every tick.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::{IssueNumber, digest};
+use rules::settings::Queue;
 use serde::{Deserialize, Serialize};
 
 use super::{Skip, Worker};
 use crate::error::Result;
 use crate::github::Issue;
-use crate::names::{IssueNumber, digest};
-use crate::settings::Queue;
 
 /// Some causes change with no sign on the issue: its author may be given write access.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(1);

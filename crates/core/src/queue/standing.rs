@@ -1,12 +1,14 @@
 //! What a holder concludes when it looks at its own issue.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
+
+use rules::model::{LeaseState, Login};
+use rules::settings::Queue;
 
 use super::election::{Lease, Leases};
 use crate::github::Issue;
-use crate::marker::LeaseState;
-use crate::names::Login;
-use crate::settings::Queue;
 use crate::store::Claim;
 
 /// Whether our handoff has begun to change labels, so that a change there is no sign of a person.

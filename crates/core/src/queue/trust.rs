@@ -1,12 +1,12 @@
 //! Whose words an unattended agent may act on.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::{CommentId, Label, Login};
+use rules::settings::{Authors, Queue};
 
 use super::{Skip, Worker};
 use crate::error::Result;
 use crate::github::{Comment, Event, Issue};
-use crate::names::{CommentId, Label, Login};
-use crate::settings::{Authors, Queue};
 
 const REMEMBER_EDIT: SignedDuration = SignedDuration::from_hours(30 * 24);
 

@@ -1,15 +1,14 @@
 //! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
 
 use jiff::Timestamp;
+use rules::model::{Action, IssueNumber, SessionId};
+use rules::settings::Queue;
 
 use super::acquire::Acquired;
 use super::discussion::Thread;
 use super::pick::{Picker, Writes};
 use super::{Skip, Worker, holding, wording};
 use crate::error::{Code, Result, Tolerate};
-use crate::marker::Action;
-use crate::names::{IssueNumber, SessionId};
-use crate::settings::Queue;
 use crate::store::{Claim, Stage, Tx};
 use crate::usage;
 

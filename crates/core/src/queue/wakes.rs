@@ -2,10 +2,10 @@
 //! as far as the model. Without this count, a job that cannot work would wake it on every tick.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::SessionId;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Error, Result};
-use crate::names::SessionId;
 use crate::store::Tx;
 
 const MOST_WAKES: u32 = 3;

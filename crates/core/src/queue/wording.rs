@@ -1,10 +1,11 @@
 //! Every comment that the queue posts.
 
+use rules::model::{Action, IssueNumber, Label, Login, Tokens};
+use rules::text::{
+    Post, Scrubber, code_span, {self},
+};
+
 use crate::error::Result;
-use crate::marker::Action;
-use crate::names::{IssueNumber, Label, Login};
-use crate::text::{self, Post, Scrubber, code_span};
-use crate::tokens::Tokens;
 
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
 pub const TURN_FINISHED: &str = "Turn finished on this issue.";

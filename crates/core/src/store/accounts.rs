@@ -1,15 +1,16 @@
 //! Tokens and time per issue. These outlive claims.
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, SessionId, Tokens, digest};
+use rules::text;
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{self, Json};
+use super::columns::{
+    Json, {self},
+};
 use crate::error::Result;
-use crate::names::{IssueKey, SessionId, digest};
-use crate::text;
-use crate::tokens::Tokens;
 
 /// Hermes repeats a request's id at once if at all, so the newest few thousand are memory enough.
 const REQUESTS_REMEMBERED: i64 = 5000;

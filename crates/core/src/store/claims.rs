@@ -1,14 +1,16 @@
 //! The claims that this profile holds, or is getting or giving up.
 
 use jiff::Timestamp;
+use rules::model::{CommentId, IssueKey, Label, Nonce, SessionId};
+use rules::text::Post;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Row, params};
 
 use super::Tx;
-use super::columns::{self, Json, Time};
+use super::columns::{
+    Json, Time, {self},
+};
 use crate::error::Result;
-use crate::names::{CommentId, IssueKey, Label, Nonce, SessionId};
-use crate::text::Post;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

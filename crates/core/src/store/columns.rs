@@ -1,12 +1,11 @@
 //! How our types sit in SQLite's columns.
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, IssueNumber, Repo};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
 use rusqlite::{Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::names::{IssueKey, IssueNumber, Repo};
 
 #[derive(Clone, Copy)]
 pub struct Time(pub Timestamp);

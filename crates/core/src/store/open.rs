@@ -2,7 +2,9 @@
 //! never written to.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::path::Path;
 use std::time::Duration;
 

@@ -1,16 +1,16 @@
 //! Writes to GitHub, recorded before they are sent.
 
 use jiff::Timestamp;
+use rules::model::{Action, IssueKey, Login, Marker, Nonce, SessionId, Tokens};
+use rules::text::Post;
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{self, Json, Time};
+use super::columns::{
+    Json, Time, {self},
+};
 use crate::error::Result;
-use crate::marker::{Action, Marker};
-use crate::names::{IssueKey, Login, Nonce, SessionId};
-use crate::text::Post;
-use crate::tokens::Tokens;
 
 #[derive(Clone, Debug)]
 pub struct Write {

@@ -1,12 +1,14 @@
 //! What we know of Hermes's sessions.
 
 use jiff::Timestamp;
+use rules::model::{IssueKey, SessionId};
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{self, Json, Time};
+use super::columns::{
+    Json, Time, {self},
+};
 use crate::error::Result;
-use crate::names::{IssueKey, SessionId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,10 +7,10 @@
 mod report;
 
 use jiff::SignedDuration;
+use rules::model::IssueKey;
 
 pub use self::report::{IssueUsage, by_model, report};
 use crate::error::Result;
-use crate::names::IssueKey;
 use crate::store::{Claim, ModelCall, Session, Stage, Tx};
 
 /// A turn this quiet died with its process.

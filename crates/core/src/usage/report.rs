@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use rules::model::{IssueKey, IssueNumber, Repo, Tokens};
+use rules::settings::DEFAULT_QUEUE;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::names::{IssueKey, IssueNumber, Repo};
-use crate::settings::DEFAULT_QUEUE;
 use crate::store::{Account, Spend, Tx};
-use crate::tokens::Tokens;
 
 #[derive(Serialize)]
 pub struct IssueUsage {

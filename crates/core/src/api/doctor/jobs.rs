@@ -1,15 +1,16 @@
 //! Whether each cron job can do its work, and what else in Hermes bears on unattended runs.
 
+use rules::model::PLUGIN;
+use rules::settings::{Queue, Settings};
+use rules::text;
+
 use super::{Report, Status};
 use crate::api::cron::{Cron, Job, check_label_is_kept};
 use crate::api::tick;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::names::PLUGIN;
 use crate::queue::Runner;
 use crate::queue::wakes::Wakes;
-use crate::settings::{Queue, Settings};
-use crate::text;
 
 /// Hermes's gateway runs due jobs every minute.
 const TICKER_SILENT_SECONDS: f64 = 200.0;

@@ -2,6 +2,11 @@
 
 mod jobs;
 
+use rules::model::{Label, Login};
+use rules::settings::{
+    AssigneeFilter, Queue, Settings, WorkerKind, keys, {self},
+};
+use rules::text;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,11 +16,8 @@ use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
-use crate::names::{Label, Login};
 use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
-use crate::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind, keys};
-use crate::text;
 
 const LOW_QUOTA: u32 = 100;
 

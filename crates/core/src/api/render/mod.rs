@@ -2,13 +2,17 @@
 
 mod table;
 
+use rules::text::{
+    duration, {self},
+};
 use serde::Deserialize;
 
 pub use self::table::Tone;
 use self::table::{Cell, table};
 use crate::queue::{ClaimView, Entry, Overview};
-use crate::text::{self, duration};
-use crate::usage::{self, IssueUsage};
+use crate::usage::{
+    IssueUsage, {self},
+};
 
 const BAR_WIDTH: i64 = 20;
 

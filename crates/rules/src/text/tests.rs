@@ -4,8 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::*;
 use crate::error::Code;
-use crate::marker::Marker;
-use crate::names::Nonce;
+use crate::model::{Marker, Nonce};
 
 fn post(note: &str) -> String {
     Post::around("Hermes: ", note, "", Scrubber(Some(&"our-own-secret".into()))).unwrap().as_str().to_owned()

@@ -3,12 +3,13 @@
 //! This is stored data. Later releases may add kinds and optional fields, which this one ignores, but may not change
 //! what is here. Values are numbers, hex digits and fixed words, so nothing in a marker can end it early.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{CommitSha, IssueNumber, Nonce};
-use crate::tokens::Tokens;
+use crate::model::{CommitSha, IssueNumber, Nonce, Tokens};
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
 const VERSION: &str = "v1 ";

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::names::Label;
+use crate::model::Label;
 
 fn with(key: &str, value: Value) -> Result<Settings> {
     Settings::parse(&json!({"repo": "acme/widgets", key: value}))

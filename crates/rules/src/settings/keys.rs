@@ -1,6 +1,5 @@
 //! Every setting, once. Defaults, `plugin.yaml` and the table in `docs/settings.md` all come from here.
 
-#[cfg_attr(not(feature = "schema"), expect(dead_code, reason = "only the generated files tell kind and meaning"))]
 pub struct Key {
     pub name: &'static str,
     /// As Hermes's `config_schema` calls it.

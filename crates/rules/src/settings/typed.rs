@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::Value;
 use url::{Host, Url};
 
-use crate::names::{Label, Login, Repo};
+use crate::model::{Label, Login, Repo};
 
 pub type Read<T> = Result<T, String>;
 

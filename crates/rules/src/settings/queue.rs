@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{DEFAULT_QUEUE, Reader, invalid, typed};
 use crate::error::Result;
-use crate::names::{Label, Login, Repo, setting_path};
+use crate::model::{Label, Login, Repo, setting_path};
 use crate::text;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Scrubber, inbound, markdown};
 use crate::error::{Code, Error, Result};
-use crate::marker::Marker;
+use crate::model::Marker;
 
 /// GitHub's limit of 65,536 characters, less room for the marker.
 const TEXT_LIMIT: usize = 65_536 - 256;

@@ -10,7 +10,7 @@ use url::Url;
 
 pub use self::queue::*;
 use crate::error::{Code, Error, Result};
-use crate::names::{Repo, setting_path};
+use crate::model::{Repo, setting_path};
 use crate::text;
 
 pub const DEFAULT_QUEUE: &str = "default";

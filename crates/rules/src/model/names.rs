@@ -1,6 +1,8 @@
 //! The names of things on GitHub and in Hermes, read the way people type them.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{
+    Display, Write, {self},
+};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

@@ -3,7 +3,7 @@
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
 
-use crate::names::{IssueNumber, IssueRef};
+use crate::model::{IssueNumber, IssueRef};
 use crate::text;
 
 /// An issue's address counts only on a host with `github` or `ghe` in its name. On any other, GitHub's own count of

@@ -89,18 +89,18 @@ impl Error {
     }
 
     /// An answer came, and made no sense. Unlike an outage, that seldom passes by itself.
-    pub(crate) fn unreadable(message: impl Into<String>) -> Self {
+    pub fn unreadable(message: impl Into<String>) -> Self {
         Self { status: Some(200), ..Self::new(Code::Unavailable, message) }
             .hint("A proxy or a sign-in page may be in the way. Try again, and check the setting `api_url`.")
             .uncertain()
     }
 
-    pub(crate) fn is_unreadable(&self) -> bool {
+    pub fn is_unreadable(&self) -> bool {
         self.code == Code::Unavailable && self.status == Some(200)
     }
 
     /// Of a refusal: without our lead, whose path has the repository's name in it.
-    pub(crate) fn what_github_said(&self) -> &str {
+    pub fn what_github_said(&self) -> &str {
         self.message.split_once(": ").map_or(&self.message, |(_, said)| said)
     }
 

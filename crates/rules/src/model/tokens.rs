@@ -1,6 +1,8 @@
 //! A count of model tokens.
 
-use std::fmt::{self, Display};
+use std::fmt::{
+    Display, {self},
+};
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 

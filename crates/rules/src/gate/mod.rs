@@ -1,0 +1,3 @@
+//! The gate before every merge.
+
+pub mod closing;
