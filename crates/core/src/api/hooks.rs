@@ -11,12 +11,8 @@ use super::{outcome, sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Result};
 use crate::github::Patience;
-use crate::queue::budget::{
-    Level, {self},
-};
-use crate::queue::{
-    Worker, wakes, {self},
-};
+use crate::queue::budget::{self, Level};
+use crate::queue::{self, Worker, wakes};
 use crate::store::{ModelCall, Session, Spend, Tx};
 use crate::usage;
 

@@ -5,9 +5,7 @@ use rules::model::SessionId;
 
 use crate::env::Env;
 use crate::error::Result;
-use crate::queue::wakes::{
-    Excuse, {self},
-};
+use crate::queue::wakes::{self, Excuse};
 use crate::store::Session;
 
 /// The platforms on which a program, not a person, writes the prompt.

@@ -5,18 +5,14 @@ use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde_json::{Value, json};
 
-use super::arguments::{
-    ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments, {self},
-};
+use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::cron::Cron;
 use super::{sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::github::Patience;
 use crate::pipeline::{Pipeline, ReviewRequest};
-use crate::queue::wakes::{
-    Excuse, {self},
-};
+use crate::queue::wakes::{self, Excuse};
 use crate::queue::{Origin, Worker};
 
 pub const CLAIM: &str = "issue_claim";

@@ -4,18 +4,14 @@ use rules::settings::{Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
-use super::render::{
-    Style, {self},
-};
+use super::render::{self, Style};
 use super::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::github::Patience;
 use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{ClaimView, Entry, Overview, Worker, claim_views};
-use crate::usage::{
-    IssueUsage, {self},
-};
+use crate::usage::{self, IssueUsage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

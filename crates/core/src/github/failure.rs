@@ -4,9 +4,7 @@ use http::Method;
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use rules::settings::Queue;
-use rules::text::{
-    Scrubber, {self},
-};
+use rules::text::{self, Scrubber};
 use serde_json::Value;
 use url::Url;
 

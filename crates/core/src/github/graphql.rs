@@ -3,7 +3,7 @@
 
 use http::Method;
 use jiff::Timestamp;
-use rules::model::IssueKey;
+use rules::model::{EventKind, IssueKey};
 use rules::text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -67,7 +67,7 @@ impl GitHub<'_> {
             return Ok(known);
         }
         let timeline = self.timeline(issue).await?;
-        let is_linked = timeline.iter().any(|event| event.is("cross-referenced") || event.is("connected"));
+        let is_linked = timeline.iter().any(|event| event.kind == EventKind::Linked);
         self.known.borrow_mut().insert(url, is_linked);
         Ok(is_linked)
     }

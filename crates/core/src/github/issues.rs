@@ -2,7 +2,9 @@
 
 use http::Method;
 use jiff::SignedDuration;
-use rules::model::{CommentId, IssueKey, Label, Login, Marker, Repo};
+use rules::model::{
+    Comment, CommentId, Event, FullIssue, Issue, IssueKey, Label, Login, Marker, Quota, Repo, Repository, Visibility,
+};
 use rules::text::Post;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,7 @@ use url::Url;
 use super::client::{GitHub, Repeat, encoded, transferred};
 use super::lenient::Lenient;
 use super::paging::Cursor;
-use super::wire::{Comment, Event, FullIssue, Issue, NamedLabel, Quota, Repository};
+use super::wire::{self, NamedLabel, converted};
 use crate::error::{Code, Result, Tolerate};
 
 const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
@@ -48,19 +50,25 @@ impl GitHub<'_> {
     /// `None` where the server has no rate limit.
     pub async fn quota(&self) -> Result<Option<Quota>> {
         #[derive(Serialize, Deserialize)]
+        struct Core {
+            limit: u32,
+            remaining: u32,
+        }
+        #[derive(Serialize, Deserialize)]
         struct Resources {
-            core: Quota,
+            core: Core,
         }
         #[derive(Serialize, Deserialize)]
         struct Limits {
             resources: Resources,
         }
         let limits = self.get::<Limits>(self.url("rate_limit")).await.tolerate(&[Code::NotFound])?;
-        Ok(limits.map(|limits| limits.resources.core))
+        let Some(Limits { resources: Resources { core } }) = limits else { return Ok(None) };
+        Ok(Some(Quota { limit: core.limit, remaining: core.remaining }))
     }
 
     pub async fn repository(&self, repo: &Repo) -> Result<Repository> {
-        self.get(self.repo_url(repo, "")).await
+        Ok(self.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
     }
 
     /// Asked of GitHub, because a comment's `author_association` depends on who reads it.
@@ -77,7 +85,8 @@ impl GitHub<'_> {
     }
 
     pub async fn is_private(&self, repo: &Repo) -> Result<bool> {
-        self.ask_once(self.repo_url(repo, ""), |repository: Repository| repository.visibility() == "private").await
+        let is_private = |found: wire::Repository| Repository::from(found).visibility == Visibility::Private;
+        self.ask_once(self.repo_url(repo, ""), is_private).await
     }
 
     /// A 404 is a no.
@@ -125,34 +134,30 @@ impl GitHub<'_> {
     }
 
     pub async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>> {
-        self.next_page::<Lenient<Issue>>(cursor).await
+        Ok(self.next_page::<Lenient<wire::Issue>>(cursor).await?.map(converted))
     }
 
     pub async fn all_issues(&self, mut cursor: Cursor) -> Result<Vec<Issue>> {
         let mut issues = Vec::new();
         while let Some(page) = self.more_issues(&mut cursor).await? {
-            issues.extend(page.into_iter().filter(|issue| issue.pull_request.is_none()));
+            issues.extend(page.into_iter().filter(|issue| !issue.is_pull_request()));
         }
         Ok(issues)
     }
 
     pub async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {
-        let issue: FullIssue = self.get(self.issue_url(key, "")).await?;
-        let lies_in = |repo: &str| {
-            issue
-                .repository_url
-                .as_ref()
-                .is_none_or(|url| url.to_lowercase().ends_with(&format!("/{}", repo.to_lowercase())))
-        };
-        if lies_in(key.repo.as_str()) || lies_in(&self.repository(&key.repo).await?.full_name) {
-            return Ok(issue);
+        let issue: wire::FullIssue = self.get(self.issue_url(key, "")).await?;
+        // The second is for a repository that was renamed.
+        if issue.lies_in(key.repo.as_str()) || issue.lies_in(&self.repository(&key.repo).await?.name) {
+            return Ok(issue.into());
         }
         Err(transferred())
     }
 
     /// By ascending id.
     pub async fn comments(&self, issue: &IssueKey) -> Result<Vec<Comment>> {
-        let mut comments = self.all_pages::<Lenient<Comment>>(self.issue_url(issue, "/comments")).await?;
+        let comments = self.all_pages::<Lenient<wire::Comment>>(self.issue_url(issue, "/comments")).await?;
+        let mut comments: Vec<Comment> = converted(comments);
         // A deletion or a late comment between two pages can show one twice.
         comments.sort_by_key(|comment| comment.id);
         comments.dedup_by_key(|comment| comment.id);
@@ -160,12 +165,13 @@ impl GitHub<'_> {
     }
 
     pub async fn timeline(&self, issue: &IssueKey) -> Result<Vec<Event>> {
-        self.all_pages::<Lenient<Event>>(self.issue_url(issue, "/timeline")).await
+        Ok(converted(self.all_pages::<Lenient<wire::Event>>(self.issue_url(issue, "/timeline")).await?))
     }
 
     pub async fn post_comment(&self, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<Comment> {
         let body = json!({"body": text.with_marker(marker)});
-        self.change(Method::POST, self.issue_url(issue, "/comments"), body, Repeat::Never).await
+        let url = self.issue_url(issue, "/comments");
+        Ok(self.change::<wire::Comment>(Method::POST, url, body, Repeat::Never).await?.into())
     }
 
     /// `None` if the comment was deleted.
@@ -178,7 +184,8 @@ impl GitHub<'_> {
     ) -> Result<Option<Comment>> {
         let url = self.repo_url(repo, &format!("/issues/comments/{}", id.0));
         let body = json!({"body": text.with_marker(marker)});
-        self.change(Method::PATCH, url, body, Repeat::Harmless).await.tolerate(&[Code::NotFound])
+        let edited = self.change::<wire::Comment>(Method::PATCH, url, body, Repeat::Harmless).await;
+        Ok(edited.tolerate(&[Code::NotFound])?.map(Comment::from))
     }
 
     pub async fn delete_comment(&self, repo: &Repo, id: CommentId) -> Result<()> {
@@ -204,8 +211,9 @@ impl GitHub<'_> {
     /// False if GitHub dropped the assignment, which it does without an error.
     pub async fn assign(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
         let url = self.issue_url(issue, "/assignees");
-        let after: Issue = self.change(Method::POST, url, json!({"assignees": [login]}), Repeat::Harmless).await?;
-        Ok(after.is_assigned_to(login))
+        let after: wire::Issue =
+            self.change(Method::POST, url, json!({"assignees": [login]}), Repeat::Harmless).await?;
+        Ok(Issue::from(after).is_assigned_to(login))
     }
 
     pub async fn unassign(&self, issue: &IssueKey, logins: &[Login]) -> Result<()> {
@@ -213,12 +221,12 @@ impl GitHub<'_> {
             return Ok(());
         }
         let url = self.issue_url(issue, "/assignees");
-        self.change::<Issue>(Method::DELETE, url, json!({"assignees": logins}), Repeat::Harmless).await.map(drop)
+        self.change::<wire::Issue>(Method::DELETE, url, json!({"assignees": logins}), Repeat::Harmless).await.map(drop)
     }
 
     pub async fn close_issue(&self, issue: &IssueKey) -> Result<()> {
         let body = json!({"state": "closed", "state_reason": "completed"});
-        self.change::<Issue>(Method::PATCH, self.issue_url(issue, ""), body, Repeat::Harmless).await.map(drop)
+        self.change::<wire::Issue>(Method::PATCH, self.issue_url(issue, ""), body, Repeat::Harmless).await.map(drop)
     }
 
     /// What is gone already counts as removed.

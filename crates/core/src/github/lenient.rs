@@ -49,8 +49,9 @@ impl Item for Issue {
             "number": odd["number"], "title": "", "state": "open", "comments": 0, "created_at": Timestamp::UNIX_EPOCH,
             "pull_request": odd["pull_request"].is_object().then(|| json!({})), "is_unreadable": true,
         });
-        let Ok(issue) = Self::deserialize(bare) else { return Remedy::Drop };
-        Remedy::Replace(Self { assignees: Vec::deserialize(&odd["assignees"]).unwrap_or_default(), ..issue })
+        let Ok(mut issue) = Self::deserialize(bare) else { return Remedy::Drop };
+        issue.assignees = Vec::deserialize(&odd["assignees"]).unwrap_or_default();
+        Remedy::Replace(issue)
     }
 }
 
@@ -65,13 +66,18 @@ impl Item for Event {
     fn remedy(odd: &Value) -> Remedy<Self> {
         match odd["event"].as_str() {
             Some(kind) if EVENTS_THAT_MATTER.contains(&kind) => Remedy::FailTheList,
-            Some(kind) => Remedy::Replace(Self { event: Some(kind.to_owned()), ..Self::default() }),
+            Some(kind) => {
+                let mut event = Self::default();
+                event.event = Some(kind.to_owned());
+                Remedy::Replace(event)
+            }
             None => Remedy::Drop,
         }
     }
 
     fn is_complete(&self) -> bool {
-        let needs_time = !self.is("committed") && EVENTS_THAT_MATTER.iter().any(|kind| self.is(kind));
+        let kind = self.event.as_deref().unwrap_or_default();
+        let needs_time = kind != "committed" && EVENTS_THAT_MATTER.contains(&kind);
         self.created_at.is_some() || !needs_time
     }
 }

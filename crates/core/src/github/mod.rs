@@ -19,4 +19,3 @@ pub use self::http::HttpTransport;
 pub use self::paging::Cursor;
 pub use self::pull_wire::*;
 pub use self::pulls::Assignment;
-pub use self::wire::*;

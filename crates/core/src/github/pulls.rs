@@ -2,7 +2,7 @@
 
 use http::Method;
 use jiff::Timestamp;
-use rules::model::{CommitSha, IssueKey, Label, Login, Repo};
+use rules::model::{CommitSha, Issue, IssueKey, Label, Login, Repo};
 use rules::settings::MergeMethod;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::graphql::variables;
 use super::issues::label_query;
 use super::paging::{Cursor, Page};
 use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, Suite, WorkflowRun};
-use super::wire::{App, Issue};
+use super::wire::{self, App};
 use crate::error::{Code, Error, Result, Tolerate};
 
 /// Its name in requests. Answers call it `Copilot`.
@@ -78,12 +78,13 @@ impl GitHub<'_> {
     /// False if GitHub dropped the assignment.
     pub async fn assign_copilot(&self, issue: &IssueKey, assignment: &Assignment<'_>) -> Result<bool> {
         let body = json!({"assignees": [COPILOT], "agent_assignment": assignment});
-        let after = self.change::<Issue>(Method::POST, self.issue_url(issue, "/assignees"), body, Repeat::Never).await;
+        let after =
+            self.change::<wire::Issue>(Method::POST, self.issue_url(issue, "/assignees"), body, Repeat::Never).await;
         // This endpoint answers 404 now and then, for an issue that is there.
         let passing = |error: Error| {
             if error.code == Code::NotFound { Error { code: Code::Unavailable, ..error } } else { error }
         };
-        Ok(after.map_err(passing)?.is_with_copilot())
+        Ok(Issue::from(after.map_err(passing)?).is_with_copilot())
     }
 
     pub async fn unassign_copilot(&self, issue: &IssueKey) -> Result<()> {

@@ -1,26 +1,25 @@
-//! Issues, comments and events as GitHub sends them, cut down to what we read. All text here is untrusted.
+//! Issues, comments and events as GitHub sends them, cut down to what we read, and their way into the model.
 
 use jiff::Timestamp;
-use rules::model::{CommentId, IssueNumber, Label, Login};
+use rules::model::{self, Actor, ActorKind, CommentId, EventKind, IssueKind, IssueNumber, Label, Login, Visibility};
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// The ids on github.com of Copilot's coding agent and of its code reviewer.
 const CODING_AGENT_ID: u64 = 198_982_749;
 const CODE_REVIEWER_ID: u64 = 175_728_472;
+const CODING_AGENT_APP: &str = "copilot-swe-agent";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct User {
     /// Empty, and so nobody's, where GitHub gives none.
     #[serde(default)]
-    pub login: Login,
-    pub id: Option<u64>,
-    #[serde(default, rename = "type")]
-    pub kind: Option<String>,
+    login: Login,
+    id: Option<u64>,
 }
 
 impl User {
     /// The coding agent. Its `type` is `Bot` in some answers and `User` in others, and the reviewer shares its login.
-    pub fn is_copilot(&self) -> bool {
+    fn is_copilot(&self) -> bool {
         match self.id {
             Some(CODING_AGENT_ID) => true,
             Some(CODE_REVIEWER_ID) => false,
@@ -30,115 +29,138 @@ impl User {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl From<User> for Actor {
+    fn from(user: User) -> Self {
+        let kind = if user.is_copilot() {
+            ActorKind::Copilot
+        } else if user.login.as_str().ends_with("[bot]") {
+            ActorKind::Bot
+        } else {
+            ActorKind::Person
+        };
+        Self { login: user.login, kind }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct NamedLabel {
     pub name: Label,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Dependencies {
+struct Dependencies {
     /// Counts open blockers only.
-    pub blocked_by: u32,
+    blocked_by: u32,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SubIssues {
-    pub total: u32,
-    pub completed: u32,
+struct SubIssues {
+    total: u32,
+    completed: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PullState {
-    pub merged_at: Option<Timestamp>,
+#[derive(Serialize, Deserialize)]
+struct PullState {
+    merged_at: Option<Timestamp>,
 }
 
-/// Without its body, which a list of thousands has no use for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Issue {
-    pub number: IssueNumber,
-    pub title: String,
-    pub state: String,
-    pub user: Option<User>,
+    number: IssueNumber,
+    title: String,
+    state: String,
+    user: Option<User>,
     #[serde(default, deserialize_with = "or_default")]
-    pub labels: Vec<NamedLabel>,
+    labels: Vec<NamedLabel>,
     #[serde(default, deserialize_with = "or_default")]
     pub assignees: Vec<User>,
-    pub comments: u32,
+    comments: u32,
     #[serde(default)]
-    pub locked: bool,
-    pub created_at: Timestamp,
-    pub updated_at: Option<Timestamp>,
-    pub closed_at: Option<Timestamp>,
-    pub pull_request: Option<PullState>,
+    locked: bool,
+    created_at: Timestamp,
+    updated_at: Option<Timestamp>,
+    closed_at: Option<Timestamp>,
+    pull_request: Option<PullState>,
     #[serde(default, deserialize_with = "or_default")]
-    pub issue_dependencies_summary: Dependencies,
+    issue_dependencies_summary: Dependencies,
     #[serde(default, deserialize_with = "or_default")]
-    pub sub_issues_summary: SubIssues,
-    /// Ours, not GitHub's: the entry in a list made no sense, and the other fields say nothing.
+    sub_issues_summary: SubIssues,
+    /// Ours, not GitHub's: see `lenient.rs`.
     #[serde(default)]
-    pub is_unreadable: bool,
+    is_unreadable: bool,
 }
 
-impl Issue {
-    pub fn is_open(&self) -> bool {
-        self.state == "open"
-    }
-
-    pub fn has_label(&self, label: &Label) -> bool {
-        self.labels.iter().any(|own| own.name == *label)
-    }
-
-    pub fn assignees(&self) -> impl Iterator<Item = &Login> {
-        self.assignees.iter().map(|user| &user.login)
-    }
-
-    pub fn is_assigned_to(&self, login: &Login) -> bool {
-        self.assignees().any(|assignee| assignee == login)
-    }
-
-    pub fn is_with_copilot(&self) -> bool {
-        self.assignees.iter().any(User::is_copilot)
-    }
-
-    pub fn author(&self) -> Option<&Login> {
-        self.user.as_ref().map(|user| &user.login)
+impl From<Issue> for model::Issue {
+    fn from(issue: Issue) -> Self {
+        let kind = match issue.pull_request {
+            Some(pull) => IssueKind::PullRequest { is_merged: pull.merged_at.is_some() },
+            None => IssueKind::Issue,
+        };
+        let mut assignees: Vec<_> = issue.assignees.into_iter().map(Actor::from).collect();
+        // The parser left room for more, which adds up over thousands of issues.
+        assignees.shrink_to_fit();
+        Self {
+            number: issue.number,
+            kind,
+            title: issue.title,
+            author: issue.user.map(|user| user.login),
+            labels: issue.labels.into_iter().map(|label| label.name).collect(),
+            assignees,
+            comment_count: issue.comments,
+            is_open: issue.state == "open",
+            is_locked: issue.locked,
+            has_open_blocker: issue.issue_dependencies_summary.blocked_by > 0,
+            has_open_sub_issues: issue.sub_issues_summary.completed < issue.sub_issues_summary.total,
+            created_at: issue.created_at,
+            updated_at: issue.updated_at,
+            closed_at: issue.closed_at,
+            is_unreadable: issue.is_unreadable,
+        }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct FullIssue {
     #[serde(flatten)]
-    pub summary: Issue,
+    summary: Issue,
     #[serde(default, deserialize_with = "or_default")]
-    pub body: String,
-    pub html_url: String,
-    pub repository_url: Option<String>,
+    body: String,
+    html_url: String,
+    repository_url: Option<String>,
 }
 
-impl std::ops::Deref for FullIssue {
-    type Target = Issue;
-
-    fn deref(&self) -> &Issue {
-        &self.summary
+impl FullIssue {
+    pub fn lies_in(&self, repo_name: &str) -> bool {
+        match &self.repository_url {
+            Some(url) => url.to_lowercase().ends_with(&format!("/{}", repo_name.to_lowercase())),
+            None => true,
+        }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Comment {
-    pub id: CommentId,
-    pub user: Option<User>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub body: String,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-    pub html_url: String,
+impl From<FullIssue> for model::FullIssue {
+    fn from(issue: FullIssue) -> Self {
+        Self { summary: issue.summary.into(), body: issue.body, url: issue.html_url }
+    }
 }
 
-impl Comment {
-    pub fn author(&self) -> Option<&Login> {
-        self.user.as_ref().map(|user| &user.login)
+#[derive(Serialize, Deserialize)]
+pub struct Comment {
+    id: CommentId,
+    user: Option<User>,
+    #[serde(default, deserialize_with = "or_default")]
+    body: String,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+    html_url: String,
+}
+
+impl From<Comment> for model::Comment {
+    fn from(comment: Comment) -> Self {
+        let Comment { id, user, body, created_at, updated_at, html_url } = comment;
+        Self { id, author: user.map(Actor::from), body, created_at, updated_at, url: html_url }
     }
 }
 
@@ -147,70 +169,109 @@ pub struct App {
     pub slug: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rename {
-    pub from: String,
-    pub to: String,
+#[derive(Default, Serialize, Deserialize)]
+struct Rename {
+    from: String,
+    to: String,
 }
 
 /// An entry of a timeline. Kinds differ in shape and new ones appear, so nothing is required.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Event {
     pub event: Option<String>,
     pub created_at: Option<Timestamp>,
-    pub actor: Option<User>,
-    pub label: Option<NamedLabel>,
-    pub assignee: Option<User>,
-    pub performed_via_github_app: Option<App>,
-    pub review_requester: Option<User>,
-    pub requested_reviewer: Option<User>,
-    pub rename: Option<Rename>,
+    actor: Option<User>,
+    label: Option<NamedLabel>,
+    assignee: Option<User>,
+    performed_via_github_app: Option<App>,
+    review_requester: Option<User>,
+    requested_reviewer: Option<User>,
+    rename: Option<Rename>,
     /// Of a commit.
-    pub message: Option<String>,
+    message: Option<String>,
     /// These four are read of a comment.
-    pub id: Option<CommentId>,
-    pub user: Option<User>,
-    pub body: Option<String>,
-    pub updated_at: Option<Timestamp>,
+    id: Option<CommentId>,
+    user: Option<User>,
+    body: Option<String>,
+    updated_at: Option<Timestamp>,
 }
 
-impl Event {
-    pub fn is(&self, kind: &str) -> bool {
-        self.event.as_deref() == Some(kind)
-    }
-
-    pub fn concerns(&self, label: &Label) -> bool {
-        self.label.as_ref().is_some_and(|own| own.name == *label)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Repository {
-    pub full_name: String,
-    pub private: bool,
-    pub visibility: Option<String>,
-    pub default_branch: Option<String>,
-    pub has_issues: Option<bool>,
-    #[serde(default)]
-    pub archived: bool,
-}
-
-impl Repository {
-    /// An internal one says `private: true`, though the whole enterprise can read it and open issues.
-    pub fn visibility(&self) -> &'static str {
-        match (self.private, self.visibility.as_deref()) {
-            (true, None | Some("private")) => "private",
-            (true, _) => "internal",
-            (false, _) => "public",
+impl From<Event> for model::Event {
+    fn from(event: Event) -> Self {
+        let mut actor = event.actor;
+        // Copilot's code reviewer sends the same events of work under another app.
+        let app = event.performed_via_github_app.and_then(|app| app.slug);
+        let is_coding_agents = app.is_none_or(|slug| slug == CODING_AGENT_APP);
+        let kind = match event.event.as_deref().unwrap_or_default() {
+            "labeled" => event.label.map(|label| EventKind::Labeled(label.name)),
+            "unlabeled" => event.label.map(|label| EventKind::Unlabeled(label.name)),
+            "assigned" => event.assignee.map(|user| EventKind::Assigned(user.into())),
+            "renamed" => {
+                let Rename { from, to } = event.rename.unwrap_or_default();
+                Some(EventKind::Renamed { from, to })
+            }
+            "closed" => Some(EventKind::Closed),
+            "reopened" => Some(EventKind::Reopened),
+            "commented" => {
+                actor = event.user;
+                let is_edited = event.updated_at != event.created_at;
+                Some(EventKind::Commented { id: event.id, body: event.body.unwrap_or_default(), is_edited })
+            }
+            "cross-referenced" | "connected" => Some(EventKind::Linked),
+            "committed" => event.message.map(|message| EventKind::Committed { message }),
+            "ready_for_review" => Some(EventKind::MarkedReady),
+            "convert_to_draft" => Some(EventKind::MadeDraft),
+            "review_requested" => {
+                if event.review_requester.as_ref().is_some_and(User::is_copilot) {
+                    actor = event.review_requester;
+                }
+                event.requested_reviewer.map(|user| EventKind::ReviewRequested { reviewer: user.login })
+            }
+            "copilot_work_started" if is_coding_agents => Some(EventKind::CopilotStarted),
+            "copilot_work_finished" if is_coding_agents => Some(EventKind::CopilotFinished),
+            "copilot_work_finished_failure" if is_coding_agents => Some(EventKind::CopilotFailed),
+            _ => None,
+        };
+        Self {
+            at: event.created_at.unwrap_or_default(),
+            actor: actor.map(Actor::from),
+            kind: kind.unwrap_or(EventKind::Other),
         }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Quota {
-    pub limit: u32,
-    pub remaining: u32,
+#[derive(Serialize, Deserialize)]
+pub struct Repository {
+    full_name: String,
+    private: bool,
+    visibility: Option<String>,
+    default_branch: Option<String>,
+    has_issues: Option<bool>,
+    #[serde(default)]
+    archived: bool,
+}
+
+impl From<Repository> for model::Repository {
+    fn from(repository: Repository) -> Self {
+        // An internal one says `private: true` too.
+        let visibility = match (repository.private, repository.visibility.as_deref()) {
+            (true, None | Some("private")) => Visibility::Private,
+            (true, _) => Visibility::Internal,
+            (false, _) => Visibility::Public,
+        };
+        Self {
+            name: repository.full_name,
+            visibility,
+            default_branch: repository.default_branch,
+            takes_issues: !repository.archived && repository.has_issues != Some(false),
+        }
+    }
+}
+
+/// A list in the model's types.
+pub fn converted<Wire: Into<Model>, Model>(items: Vec<Wire>) -> Vec<Model> {
+    items.into_iter().map(Into::into).collect()
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {

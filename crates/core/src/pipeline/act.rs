@@ -118,7 +118,7 @@ impl Pipeline<'_> {
 
     async fn wrap_up(&self, snapshot: &Snapshot, pr: IssueNumber) -> Result<()> {
         let (github, issue) = (&self.worker.github, &snapshot.issue);
-        if issue.is_open() {
+        if issue.is_open {
             github.close_issue(&self.key(issue.number)).await?;
         }
         if !snapshot.history.announced_merges.contains(&pr) {
@@ -173,7 +173,7 @@ impl Pipeline<'_> {
         let issue = self.worker.github.issue(&self.key(issue)).await?;
         let pull_now = self.worker.github.issue(&self.key(pull.number())).await?;
         Ok(!self.is_member(&issue)
-            || !issue.is_open()
+            || !issue.is_open
             || has_hold_label(&issue, self.queue)
             || has_hold_label(&pull_now, self.queue)
             || pull_now.title != pull.as_issue.title)

@@ -6,9 +6,7 @@ use rules::model::{Mark, PauseCause, Verdict};
 use rules::settings::{Queue, Reviewer};
 
 use super::ci::{Ci, Outcome};
-use super::failed_start::{
-    FailedStart, {self},
-};
+use super::failed_start::{self, FailedStart};
 use super::history::{Act, Work};
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
 use super::step::{Decision, FixCause, Need, Obstacle, Permission, State, Step};

@@ -1,8 +1,7 @@
 //! Copilot accepts an assignment or a request, and says in a later comment that it could not start.
 
 use jiff::{SignedDuration, Timestamp};
-
-use crate::github::{Event, User};
+use rules::model::{Event, EventKind};
 
 /// Words that put the cause with the account, so that every other issue would fail as well.
 const ACCOUNT_WORDS: [&str; 8] =
@@ -25,11 +24,12 @@ pub struct FailedStart {
 
 impl FailedStart {
     pub fn reported_by(event: &Event) -> Option<Self> {
-        if !event.is("commented") || !event.user.as_ref().is_some_and(User::is_copilot) {
+        let EventKind::Commented { body, .. } = &event.kind else { return None };
+        if !event.is_by_copilot() {
             return None;
         }
-        let (_, why) = event.body.as_ref()?.split_once("unable to start working")?;
-        Some(Self { at: event.created_at?, cause: cause_in(why) })
+        let (_, why) = body.split_once("unable to start working")?;
+        Some(Self { at: event.at, cause: cause_in(why) })
     }
 }
 

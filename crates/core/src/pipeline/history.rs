@@ -2,16 +2,15 @@
 //! timeline is by position.
 
 use jiff::Timestamp;
-use rules::model::{IssueNumber, Login, Mark, Marker, PauseCause};
+use rules::model::{Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, event};
 use rules::settings::Queue;
 
-use super::failed_start::{
-    Cause, FailedStart, {self},
-};
+use super::failed_start::{self, Cause, FailedStart};
 use super::hold;
-use crate::github::{Event, Issue, PullSummary, User};
+use crate::github::PullSummary;
 
-const CODING_AGENT: &str = "copilot-swe-agent";
+/// Copilot's title starts so until it has finished.
+const UNFINISHED_TITLE: &str = "[WIP]";
 
 /// A comment of ours. The token's user is often a person too, so only the marker tells.
 #[derive(Clone, Debug)]
@@ -22,45 +21,33 @@ pub struct Act {
     pub body: String,
 }
 
-fn act(event: &Event, me: &Login) -> Option<Act> {
-    let body = event
-        .body
-        .as_ref()
-        .filter(|_| event.is("commented") && event.user.as_ref().is_some_and(|user| user.login == *me))?;
-    let Marker::Pipeline(mark) = Marker::of(body)? else { return None };
-    Some(Act { mark, at: event.created_at?, edited: event.updated_at != event.created_at, body: body.clone() })
+/// Oldest first.
+fn acts_in(timeline: &[Event], me: &Login) -> Vec<Act> {
+    let mut acts = Vec::new();
+    for event in timeline {
+        if let EventKind::Commented { body, is_edited, .. } = &event.kind
+            && event.is_by(me)
+            && let Some(Marker::Pipeline(mark)) = Marker::of(body)
+        {
+            acts.push(Act { mark, at: event.at, edited: *is_edited, body: body.clone() });
+        }
+    }
+    acts
 }
 
-fn is_copilot(user: &Option<User>) -> bool {
-    user.as_ref().is_some_and(User::is_copilot)
-}
-
-fn is_assignment(event: &Event) -> bool {
-    event.is("assigned") && is_copilot(&event.assignee)
-}
-
-/// Copilot's code reviewer sends the same events under another app.
-fn is_work(event: &Event, kind: &str) -> bool {
-    let app = event.performed_via_github_app.as_ref().and_then(|app| app.slug.as_deref());
-    event.is(kind) && app.is_none_or(|slug| slug == CODING_AGENT)
-}
-
-/// Copilot ends a session by asking its assigner for a review. Rules send the same event, in its name, to others.
-fn asks_assigner_for_review(event: &Event, assigners: &[Login]) -> bool {
-    event.is("review_requested")
-        && (is_copilot(&event.actor) || is_copilot(&event.review_requester))
-        && event.requested_reviewer.as_ref().is_some_and(|reviewer| assigners.contains(&reviewer.login))
+fn assigns_copilot(event: &Event) -> bool {
+    matches!(&event.kind, EventKind::Assigned(assignee) if assignee.is_copilot())
 }
 
 fn marks_added_by_person(event: &Event) -> Vec<&'static str> {
-    let Some(rename) = &event.rename else { return Vec::new() };
-    let before = hold::marks_in(&rename.from);
-    let mut added = hold::marks_in(&rename.to);
-    added.retain(|mark| !before.contains(mark) && !is_copilot(&event.actor));
+    let EventKind::Renamed { from, to } = &event.kind else { return Vec::new() };
+    let before = hold::marks_in(from);
+    let mut added = hold::marks_in(to);
+    added.retain(|mark| !before.contains(mark) && !event.is_by_copilot());
     added
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct IssueHistory {
     /// When the issue was last unpaused or reopened. Counts start there.
     pub since: Timestamp,
@@ -84,53 +71,51 @@ pub struct IssueHistory {
 
 impl IssueHistory {
     pub fn read(timeline: &[Event], me: &Login, queue: &Queue) -> Self {
-        let pause_labels = queue.pause_labels();
-        let starts_afresh = |event: &Event| {
-            event.is("reopened") || event.is("unlabeled") && pause_labels.iter().any(|label| event.concerns(label))
-        };
-        let start = timeline.iter().rposition(starts_afresh);
-        let period = &timeline[start.unwrap_or(0)..];
-        let acts: Vec<_> = period.iter().filter_map(|event| act(event, me)).collect();
-        let labelled_at = period
-            .iter()
-            .rfind(|event| event.is("labeled") && event.concerns(&queue.paused_label))
-            .and_then(|event| event.created_at);
-        let last_pause = acts.iter().rfind(|act| matches!(act.mark, Mark::Paused { .. }));
-        let adoptions = timeline.iter().filter_map(|event| act(event, me));
-        let reopening = timeline.iter().rposition(|event| event.is("reopened"));
-        let acts_since_reopening = timeline[reopening.unwrap_or(0)..].iter().filter_map(|event| act(event, me));
-        Self {
-            reopened_at: reopening.and_then(|place| timeline[place].created_at),
-            announced_merges: acts_since_reopening
-                .filter_map(|act| if let Mark::Merged { pr } = act.mark { Some(pr) } else { None })
-                .collect(),
-            since: start.and_then(|place| timeline[place].created_at).unwrap_or(Timestamp::UNIX_EPOCH),
-            assignments: timeline
-                .iter()
-                .filter(|event| is_assignment(event))
-                .filter_map(|event| event.created_at)
-                .collect(),
-            assigners: timeline
-                .iter()
-                .filter(|event| is_assignment(event))
-                .filter_map(|event| Some(event.actor.as_ref()?.login.clone()))
-                .collect(),
-            tries: period
-                .split(is_assignment)
-                .skip(1)
-                .map(|attempt| attempt.iter().rev().find_map(FailedStart::reported_by))
-                .collect(),
-            adopted: adoptions
-                .filter_map(|act| if let Mark::Adopted { pr } = act.mark { Some(pr) } else { None })
-                .collect(),
-            finished_at: timeline
-                .iter()
-                .rfind(|event| is_work(event, "copilot_work_finished"))
-                .and_then(|event| event.created_at),
-            paused_for_timeout_at: labelled_at
-                .filter(|_| last_pause.is_some_and(|act| act.mark == Mark::Paused { cause: PauseCause::Timeout })),
-            acts,
+        let mut history = Self::default();
+        let mut period_start = 0;
+        for (place, event) in timeline.iter().enumerate() {
+            let is_unpausing = queue.pause_labels().iter().any(|label| event.removes_label(label));
+            if is_unpausing || event.kind == EventKind::Reopened {
+                period_start = place;
+                history.since = event.at;
+            }
+            if assigns_copilot(event) {
+                history.assignments.push(event.at);
+                history.assigners.extend(event.actor.as_ref().map(|actor| actor.login.clone()));
+            }
         }
+        for act in acts_in(timeline, me) {
+            if let Mark::Adopted { pr } = act.mark {
+                history.adopted.push(pr);
+            }
+        }
+        let reopening = event::last_place(timeline, &EventKind::Reopened);
+        for act in acts_in(&timeline[reopening.unwrap_or(0)..], me) {
+            if let Mark::Merged { pr } = act.mark {
+                history.announced_merges.push(pr);
+            }
+        }
+        history.reopened_at = event::last_time(timeline, &EventKind::Reopened);
+        history.finished_at = event::last_time(timeline, &EventKind::CopilotFinished);
+
+        let period = &timeline[period_start..];
+        history.acts = acts_in(period, me);
+        for attempt in period.split(assigns_copilot).skip(1) {
+            history.tries.push(attempt.iter().rev().find_map(FailedStart::reported_by));
+        }
+        if history.last_pause() == Some(PauseCause::Timeout) {
+            let labelling = period.iter().rfind(|event| event.adds_label(&queue.paused_label));
+            history.paused_for_timeout_at = labelling.map(|event| event.at);
+        }
+        history
+    }
+
+    /// Why we last paused the issue in this period, if we did.
+    pub fn last_pause(&self) -> Option<PauseCause> {
+        self.acts.iter().rev().find_map(|act| match act.mark {
+            Mark::Paused { cause } => Some(cause),
+            _ => None,
+        })
     }
 
     /// A start that failed for the account is no attempt at the issue.
@@ -208,58 +193,83 @@ pub struct PullHistory {
 
 impl PullHistory {
     pub fn read(pull: &Issue, timeline: &[Event], issue: &IssueHistory, me: &Login) -> Self {
-        let (mut work, mut has_finished) = (Work::Running { since: pull.created_at }, false);
-        // The assigner may be a code owner too, who is asked on any push. So the request counts only once Copilot has
-        // taken `[WIP]` off the title, and only where it sends no finish events.
-        let first_rename = timeline.iter().find_map(|event| event.rename.as_ref());
-        let mut is_unfinished_by_title = first_rename.map_or(&pull.title, |rename| &rename.from).starts_with("[WIP]");
-        for (event, at) in timeline.iter().filter_map(|event| Some((event, event.created_at?))) {
-            if let Some(rename) = event.rename.as_ref().filter(|_| is_copilot(&event.actor)) {
-                is_unfinished_by_title = rename.to.starts_with("[WIP]");
+        let work = latest_work(pull, timeline, issue);
+        let acts = acts_in(timeline, me);
+        // We act only on a finished pull request, so any act of ours shows that it was.
+        let we_have_acted = acts.iter().any(|act| !matches!(act.mark, Mark::Superseded { .. }));
+        let last_place = |kind| event::last_place(timeline, &kind);
+        let mut commit_messages = Vec::new();
+        for event in timeline {
+            if let EventKind::Committed { message } = &event.kind {
+                commit_messages.push(message.clone());
             }
-            let may_end_by_request = !has_finished && !is_unfinished_by_title;
-            work = match work {
-                _ if is_work(event, "copilot_work_started") => Work::Running { since: at },
-                _ if is_work(event, "copilot_work_finished") => Work::Finished { at },
-                _ if is_work(event, "copilot_work_finished_failure") => Work::Failed { at },
-                Work::Running { .. } if may_end_by_request && asks_assigner_for_review(event, &issue.assigners) => {
-                    Work::Finished { at }
-                }
-                unchanged => unchanged,
-            };
-            has_finished |= is_work(event, "copilot_work_finished");
         }
-        // A finish on the issue's timeline can only be the latest attempt's.
-        if let (Work::Running { since }, Some(at)) = (work, issue.finished_at)
-            && at > since
-            && Some(pull.created_at) >= issue.assigned_at()
-        {
-            work = Work::Finished { at };
-        }
-        let acts: Vec<_> = timeline.iter().filter_map(|event| act(event, me)).collect();
-        let last = |kind| timeline.iter().rposition(|event| event.is(kind));
         Self {
             work,
-            // We act only on a finished pull request, so any act of ours shows that it was.
-            has_finished: has_finished
+            has_finished: we_have_acted
                 || matches!(work, Work::Finished { .. })
-                || acts.iter().any(|act| !matches!(act.mark, Mark::Superseded { .. })),
+                || last_place(EventKind::CopilotFinished).is_some(),
             acts,
-            readied_at: last("ready_for_review").and_then(|place| timeline[place].created_at),
-            turned_back_to_draft: last("convert_to_draft") > last("ready_for_review"),
-            was_reopened: last("reopened").is_some(),
-            was_closed_by_copilot: last("closed").is_some_and(|place| is_copilot(&timeline[place].actor)),
-            last_started_at: timeline
-                .iter()
-                .rfind(|event| is_work(event, "copilot_work_started"))
-                .and_then(|event| event.created_at),
+            readied_at: event::last_time(timeline, &EventKind::MarkedReady),
+            turned_back_to_draft: last_place(EventKind::MadeDraft) > last_place(EventKind::MarkedReady),
+            was_reopened: last_place(EventKind::Reopened).is_some(),
+            was_closed_by_copilot: last_place(EventKind::Closed).is_some_and(|place| timeline[place].is_by_copilot()),
+            last_started_at: event::last_time(timeline, &EventKind::CopilotStarted),
             failed_starts: timeline.iter().filter_map(FailedStart::reported_by).collect(),
             title_marks: timeline.iter().flat_map(marks_added_by_person).collect(),
-            commit_messages: timeline.iter().filter_map(|event| event.message.clone()).collect(),
+            commit_messages,
         }
     }
 
     pub fn is_superseded(&self) -> bool {
         self.acts.iter().any(|act| matches!(act.mark, Mark::Superseded { .. }))
     }
+}
+
+/// How Copilot's latest session on a pull request stands.
+///
+/// Where Copilot sends no finish event, it ends a session by asking its assigner for a review. But the assigner may be
+/// a code owner too, who is asked on any push. So a request counts only once Copilot has taken `[WIP]` off the title.
+fn latest_work(pull: &Issue, timeline: &[Event], issue: &IssueHistory) -> Work {
+    let mut work = Work::Running { since: pull.created_at };
+    let mut sends_finish_events = false;
+    let mut title_says_unfinished = first_title(pull, timeline).starts_with(UNFINISHED_TITLE);
+    for event in timeline {
+        match &event.kind {
+            EventKind::CopilotStarted => work = Work::Running { since: event.at },
+            EventKind::CopilotFailed => work = Work::Failed { at: event.at },
+            EventKind::CopilotFinished => {
+                work = Work::Finished { at: event.at };
+                sends_finish_events = true;
+            }
+            EventKind::Renamed { to, .. } if event.is_by_copilot() => {
+                title_says_unfinished = to.starts_with(UNFINISHED_TITLE);
+            }
+            EventKind::ReviewRequested { reviewer } if event.is_by_copilot() && issue.assigners.contains(reviewer) => {
+                let is_running = matches!(work, Work::Running { .. });
+                if is_running && !sends_finish_events && !title_says_unfinished {
+                    work = Work::Finished { at: event.at };
+                }
+            }
+            _ => {}
+        }
+    }
+    // A finish on the issue's timeline can only be the latest attempt's.
+    if let Work::Running { since } = work
+        && let Some(at) = issue.finished_at
+        && at > since
+        && Some(pull.created_at) >= issue.assigned_at()
+    {
+        return Work::Finished { at };
+    }
+    work
+}
+
+fn first_title<'a>(pull: &'a Issue, timeline: &'a [Event]) -> &'a str {
+    for event in timeline {
+        if let EventKind::Renamed { from, .. } = &event.kind {
+            return from;
+        }
+    }
+    &pull.title
 }

@@ -1,15 +1,13 @@
 //! How a person says "do not merge this yet": with a label, or with words in the title.
 
-use rules::model::Label;
+use rules::model::{Issue, Label};
 use rules::settings::Queue;
-
-use crate::github::Issue;
 
 const TITLE_MARKS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 
 pub fn has_hold_label(issue: &Issue, queue: &Queue) -> bool {
     let holds = || queue.pipeline.hold_labels.iter().chain(queue.pause_labels());
-    issue.labels.iter().any(|label| holds().any(|hold| is_form_of(&label.name, hold)))
+    issue.labels.iter().any(|label| holds().any(|hold| is_form_of(label, hold)))
 }
 
 /// Repositories decorate their labels, as in `🚫 DO NOT MERGE`, and group them, as in `do-not-merge/hold`.

@@ -2,9 +2,7 @@
 //! unless no other issue could have caused the pull request.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::gate::closing::{
-    Closes, {self},
-};
+use rules::gate::closing::{self, Closes};
 use rules::model::IssueNumber;
 
 use super::history::IssueHistory;

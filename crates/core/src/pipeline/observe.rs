@@ -1,20 +1,16 @@
 //! Reads an issue's snapshot from GitHub.
 
 use jiff::SignedDuration;
-use rules::model::{IssueKey, IssueNumber, digest};
+use rules::model::{Event, Issue, IssueKey, IssueNumber, digest};
 use rules::settings::Reviewer;
 
 use super::Pipeline;
 use super::ci::Reports;
 use super::history::{IssueHistory, PullHistory};
-use super::linking::{
-    Found, SESSION_REACH, {self},
-};
-use super::snapshot::{
-    Head, Pull, Snapshot, Stray, {self},
-};
+use super::linking::{self, Found, SESSION_REACH};
+use super::snapshot::{self, Head, Pull, Snapshot, Stray};
 use crate::error::{Code, Result, Tolerate};
-use crate::github::{Event, Issue, Links, PullSummary};
+use crate::github::{Links, PullSummary};
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
 const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);
@@ -35,7 +31,7 @@ impl Pipeline<'_> {
         let me = github.me().await?.clone();
         let (issue, timeline) = (github.issue(&key).await?, github.timeline(&key).await?);
         let mut history = IssueHistory::read(&timeline, &me, self.queue);
-        let is_resting = !issue.is_open() || self.is_paused(&issue);
+        let is_resting = !issue.is_open || self.is_paused(&issue);
         let found = if is_resting {
             self.find_at_rest(&key, &history, &timeline).await?
         } else {
@@ -124,7 +120,7 @@ impl Pipeline<'_> {
             return Ok(true);
         }
         for other in others {
-            let (key, is_waiting) = (self.key(other.number), other.is_open() && other.is_with_copilot());
+            let (key, is_waiting) = (self.key(other.number), other.is_open && other.is_with_copilot());
             let history = IssueHistory::read(&github.timeline(&key).await?, github.me().await?, self.queue);
             if is_waiting && history.assignments.is_empty()
                 || self.find(&key, &history).await?.could_have_caused(&history, is_waiting, pull)

@@ -1,10 +1,8 @@
 //! One issue as GitHub shows it at one moment, and the questions that the decision asks of it.
 
 use jiff::Timestamp;
-use rules::gate::closing::{
-    Closes, {self},
-};
-use rules::model::{CommitSha, IssueNumber, Login, Mark, Verdict};
+use rules::gate::closing::{self, Closes};
+use rules::model::{CommitSha, FullIssue, Issue, IssueNumber, Login, Mark, Verdict};
 use rules::settings::{MergeMethod, Queue, ResolveThreads};
 
 use super::ci::Reports;
@@ -12,7 +10,7 @@ use super::failed_start::FailedStart;
 use super::history::{Act, IssueHistory, PullHistory};
 use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
-use crate::github::{Actor, FullIssue, Gate, Issue, PullSummary, ReviewThread, ThreadComment};
+use crate::github::{Actor, Gate, PullSummary, ReviewThread, ThreadComment};
 
 pub struct Snapshot {
     /// On GitHub's clock.

@@ -1,7 +1,7 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
-use rules::model::{IssueNumber, digest};
+use rules::model::{Issue, IssueNumber, digest};
 use serde::Serialize;
 
 use super::decide::decide;
@@ -9,7 +9,7 @@ use super::snapshot::Snapshot;
 use super::step::{Decision, Obstacle, State, Step};
 use super::{Pipeline, wording};
 use crate::error::{Error, Result};
-use crate::github::{Fix, Issue};
+use crate::github::Fix;
 use crate::queue::{Skip, SkipMemory, belongs_to, pick_order};
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
@@ -83,7 +83,7 @@ impl Pipeline<'_> {
         issues.retain(|open| closed.iter().all(|issue| issue.number != open.number || !is_recent(issue)));
         issues.extend(closed.into_iter().filter(is_recent));
         let mut ticked = Ticked::default();
-        for issue in issues.iter().filter(|issue| issue.is_unreadable && issue.is_open()) {
+        for issue in issues.iter().filter(|issue| issue.is_unreadable && issue.is_open) {
             ticked.in_flight += u32::from(issue.is_with_copilot());
             ticked.unreadable.push(issue.number);
             ticked.lines.push(Line::unreadable(issue.number));
@@ -99,7 +99,7 @@ impl Pipeline<'_> {
                     // It may be with Copilot, and if it is not it keeps its turn.
                     let lasts = error.code.is_final() || Skip::for_error(&error).is_some();
                     let keeps_room = issue.is_with_copilot() || !lasts;
-                    ticked.in_flight += u32::from(keeps_room && issue.is_open() && !self.is_paused(issue));
+                    ticked.in_flight += u32::from(keeps_room && issue.is_open && !self.is_paused(issue));
                     ticked.report_failure(issue, error);
                 }
             }
@@ -111,7 +111,7 @@ impl Pipeline<'_> {
         // GitHub assigns whoever assigned Copilot as well.
         let leftovers: Vec<_> = issue.assignees().filter(|_| issue.is_with_copilot()).cloned().collect();
         let owner = belongs_to(self.worker.settings, &self.queue.repo, issue, &leftovers);
-        issue.pull_request.is_none() && owner.is_some_and(|owner| owner.name == self.queue.name)
+        !issue.is_pull_request() && owner.is_some_and(|owner| owner.name == self.queue.name)
     }
 
     /// `None` for an issue that is no longer the pipeline's.
@@ -134,7 +134,7 @@ impl Pipeline<'_> {
         let looked_at = self.worker.github.now();
         let snapshot = self.observe(listed.number).await?;
         let (issue, mut decision) = (&snapshot.issue, decide(&snapshot, self.queue));
-        if !self.is_member(issue) || !issue.is_open() && decision.step != Some(Step::WrapUp) {
+        if !self.is_member(issue) || !issue.is_open && decision.step != Some(Step::WrapUp) {
             return Ok(None);
         }
         if decision.state == State::Queued {

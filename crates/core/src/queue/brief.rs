@@ -3,17 +3,15 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use rules::model::{IssueKey, Login};
+use rules::model::{Comment, FullIssue, IssueKey, Login};
 use rules::settings::Queue;
 use rules::text;
 use serde::Serialize;
 
 use super::Worker;
-use super::brief_order::{
-    Candidate, {self},
-};
+use super::brief_order::{self, Candidate};
 use crate::error::Result;
-use crate::github::{Comment, Fix, FullIssue};
+use crate::github::Fix;
 
 /// In characters, for body and discussion together.
 const ROOM: usize = 15_000;
@@ -66,7 +64,7 @@ impl Worker<'_> {
     pub async fn brief(&self, queue: &Queue, issue: &FullIssue, comments: &[Comment]) -> Result<Brief> {
         let body = text::clean(&issue.body);
         let body_length = body.trim().chars().count();
-        let author_trusted = self.is_trusted(queue, issue.author()).await?;
+        let author_trusted = self.is_trusted(queue, issue.author.as_ref()).await?;
         let approved = if author_trusted { Vec::new() } else { self.approved_comments(queue, issue, comments).await? };
         let candidates = brief_order::by_importance(comments, &approved);
         let selection = self.select(queue, candidates, ROOM - body_length.min(BODY_SHARE)).await?;
@@ -82,10 +80,10 @@ impl Worker<'_> {
         let left_out = left_out.into_iter().filter(|part| part.0 > 0);
         Ok(Brief {
             body: text::clip(body.trim(), body_room),
-            labels: issue.labels.iter().take(LABELS_SHOWN).map(|label| text::line(label.name.as_str(), 50)).collect(),
-            author: issue.author().cloned(),
+            labels: issue.labels.iter().take(LABELS_SHOWN).map(|label| text::line(label.as_str(), 50)).collect(),
+            author: issue.author.clone(),
             author_trusted,
-            open: issue.is_open(),
+            open: issue.is_open,
             discussion: selection.shown,
             open_pull_requests: Vec::new(),
             left_out: left_out.map(|(count, noun, why)| format!("{} {why}", text::count(count, noun))).collect(),

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use rules::model::{CommentId, Marker, marker};
+use rules::model::{Actor, Comment, CommentId, Marker, marker};
 
 use super::wording;
-use crate::github::Comment;
 
 /// Whole comments that only ask for attention, in lower case and without spaces, signs or emoji.
 const FILLERS: [&str; 12] = [
@@ -55,7 +54,7 @@ pub fn by_importance<'a>(comments: &'a [Comment], approved: &[CommentId]) -> Vec
         let is_approved = approved.contains(&comment.id);
         let rank = if Some(comment.id) == latest_handoff {
             Rank::First
-        } else if adds_nothing || comment.author().is_some_and(|login| login.as_str().ends_with("[bot]")) {
+        } else if adds_nothing || comment.author.as_ref().is_some_and(Actor::is_bot) {
             Rank::Noise
         } else if is_approved {
             Rank::Report

@@ -5,9 +5,7 @@ use rules::settings::Queue;
 use rules::text::Scrubber;
 
 use super::handoff::Draft;
-use super::wording::{
-    Ending, {self},
-};
+use super::wording::{self, Ending};
 use crate::error::Result;
 use crate::store::{Claim, Tx};
 

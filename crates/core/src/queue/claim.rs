@@ -9,9 +9,7 @@ use super::acquire::Acquired;
 use super::brief::Brief;
 use super::discussion::Thread;
 use super::eligibility::{Rules, belongs_to};
-use super::holding::{
-    Target, {self},
-};
+use super::holding::{self, Target};
 use super::pick::{Picker, Writes};
 use super::{Skip, Worker, unattended};
 use crate::error::{Code, Error, Result, Tolerate};
@@ -173,7 +171,7 @@ impl<'a> Worker<'a> {
             repo: claim.issue.repo,
             issue_number: claim.issue.number,
             title: text::title(&thread.issue.title),
-            url: thread.issue.html_url.clone(),
+            url: thread.issue.url.clone(),
             state: "claimed",
             deduped: false,
             taken_over,

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use rules::model::{Action, IssueKey, Login, Marker};
+use rules::model::{Action, Comment, FullIssue, IssueKey, Login, Marker};
 
 use super::Worker;
 use super::election::{Lease, Leases};
 use crate::error::Result;
-use crate::github::{Comment, FullIssue};
 
 pub struct Discussion {
     pub comments: Vec<Comment>,

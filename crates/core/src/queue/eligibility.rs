@@ -1,18 +1,15 @@
 //! Whether an issue may be claimed, and in which order issues are taken.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use jiff::Timestamp;
-use rules::model::{IssueKey, IssueNumber, Label, Login, Nonce, Repo};
+use rules::model::{Issue, IssueKey, IssueNumber, Label, Login, Nonce, Repo};
 use rules::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
 use rules::text;
 use serde::{Deserialize, Serialize};
 
 use super::election::Leases;
 use crate::error::{Code, Error};
-use crate::github::Issue;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Skip {
@@ -122,7 +119,7 @@ pub struct Rules<'a> {
 impl Rules<'_> {
     /// From a list entry alone. Where the verdict needs the issue's comments, it is left to [`Self::judge`].
     pub fn screen(&self, issue: &Issue) -> Option<Skip> {
-        if issue.has_label(&self.queue.in_progress_label) && issue.comments > 0 {
+        if issue.has_label(&self.queue.in_progress_label) && issue.comment_count > 0 {
             return self.never(issue).or_else(|| self.paused(issue));
         }
         self.judge(issue, &Leases { all: Vec::new(), now: Timestamp::UNIX_EPOCH }, None)
@@ -154,15 +151,15 @@ impl Rules<'_> {
     /// A `review` handoff leaves us assigned, which takes the issue out of a queue of unassigned ones.
     pub fn is_filtered_for_our_assignment(&self, issue: &Issue) -> bool {
         let wants_nobody = self.filter.is_some_and(|filter| filter.assignee == AssigneeFilter::Nobody);
-        let may_be_in_review = issue.comments > 0 && issue.is_assigned_to(self.me);
+        let may_be_in_review = issue.comment_count > 0 && issue.is_assigned_to(self.me);
         wants_nobody && may_be_in_review && self.never(issue).is_none() && self.paused(issue).is_none()
     }
 
     fn never(&self, issue: &Issue) -> Option<Skip> {
         match self.filter {
-            _ if issue.pull_request.is_some() => Some(Skip::PullRequest),
+            _ if issue.is_pull_request() => Some(Skip::PullRequest),
             _ if issue.is_unreadable => Some(Skip::Unreadable),
-            _ if !issue.is_open() => Some(Skip::Closed),
+            _ if !issue.is_open => Some(Skip::Closed),
             Some(filter) if !has_all(issue, &filter.labels) => Some(Skip::Filtered),
             _ => None,
         }
@@ -194,10 +191,10 @@ impl Skip {
     }
 
     pub fn waiting_on_others(issue: &Issue) -> Option<Self> {
-        if issue.issue_dependencies_summary.blocked_by > 0 {
+        if issue.has_open_blocker {
             return Some(Self::Blocked);
         }
-        (issue.sub_issues_summary.completed < issue.sub_issues_summary.total).then_some(Self::SubIssues)
+        issue.has_open_sub_issues.then_some(Self::SubIssues)
     }
 }
 

@@ -42,7 +42,7 @@ impl Worker<'_> {
                 self.delete_spare_bids(claim, &thread.discussion).await?;
                 Some(lease.clone())
             }
-            Standing::Lapsed if !thread.issue.is_open() => {
+            Standing::Lapsed if !thread.issue.is_open => {
                 leases.leader().filter(|lease| lease.is(&claim.nonce)).cloned()
             }
             Standing::Lapsed => Some(self.claim_again(claim, &mut thread).await?),
@@ -64,7 +64,7 @@ impl Worker<'_> {
     pub(super) async fn keep(&self, claim: &mut Claim) -> Result<Thread> {
         let renewing = async {
             let Fenced { thread, lease, .. } = self.fence(claim, Labels::Untouched).await?;
-            let Some(lease) = lease.filter(|_| thread.issue.is_open()) else { return Ok(thread) };
+            let Some(lease) = lease.filter(|_| thread.issue.is_open) else { return Ok(thread) };
             let text = wording::claim(claim.status.as_ref());
             let comments = &thread.discussion.comments;
             let shows_status =

@@ -8,13 +8,9 @@ use serde::Serialize;
 
 use super::Worker;
 use super::discussion::Thread;
-use super::holding::{
-    Target, {self},
-};
+use super::holding::{self, Target};
 use super::note::not_an_issue;
-use super::wording::{
-    Ending, {self},
-};
+use super::wording::{self, Ending};
 use crate::error::{Code, Error, Result};
 use crate::store::{Claim, Handoff, Purpose, Session, Stage, Tx, Write, WriteRecord};
 
@@ -200,7 +196,7 @@ impl Worker<'_> {
 
     /// An agent whose issue a merge has closed must still be able to say so, and let go.
     async fn require_closed(&self, issue: &IssueKey) -> Result<()> {
-        if !self.github.issue(issue).await?.is_open() {
+        if !self.github.issue(issue).await?.is_open {
             return Ok(());
         }
         let problem = format!("the setting `allow_close` is off, so only a merge or a person closes {issue}");
@@ -211,7 +207,7 @@ impl Worker<'_> {
     }
 
     async fn allow_without_claim(&self, thread: &Thread) -> Result<()> {
-        if thread.issue.pull_request.is_some() {
+        if thread.issue.is_pull_request() {
             return Err(not_an_issue(&thread.key));
         }
         let (key, me) = (&thread.key, self.github.me().await?);
@@ -248,7 +244,7 @@ impl Worker<'_> {
         let Some(pr) = &request.pull_request else { return Ok(()) };
         // A token with Issues alone may be refused a pull request; an outage must not lose the handoff.
         let found = self.github.issue(&issue.repo.issue(pr.number)).await;
-        let is_wrong = found.as_ref().map_or_else(|error| error.code.is_final(), |found| found.pull_request.is_none());
+        let is_wrong = found.as_ref().map_or_else(|error| error.code.is_final(), |found| !found.is_pull_request());
         if is_wrong || pr.repo.as_ref().is_some_and(|repo| *repo != issue.repo) {
             return Err(Error::new(
                 Code::InvalidArgument,
@@ -279,7 +275,7 @@ fn last_handoff(tx: &Tx<'_>, issue: &IssueKey) -> Result<Option<Write>> {
 fn repeats(earlier: &Write, ending: &Ending<'_>, thread: &Thread) -> bool {
     let closed_it = matches!(earlier.record.marker, Marker::Handoff { action: Action::Close, .. });
     if ending.action == Action::Close {
-        closed_it && !thread.issue.is_open()
+        closed_it && !thread.issue.is_open
     } else {
         earlier.record.digest == ending.digest()
     }

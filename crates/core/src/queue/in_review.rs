@@ -2,13 +2,11 @@
 //!
 //! This takes no claim. Each step may be repeated by any worker, and all of them post the same comment.
 
-use rules::model::{Action, IssueKey, IssueNumber, Marker, Nonce, digest};
+use rules::model::{Action, EventKind, IssueKey, IssueKind, IssueNumber, Marker, Nonce, digest};
 use rules::settings::Queue;
 
 use super::discussion::{Discussion, Thread};
-use super::wording::{
-    Ending, {self},
-};
+use super::wording::{self, Ending};
 use super::{Skip, Worker};
 use crate::error::{Code, Result, Tolerate};
 
@@ -28,17 +26,17 @@ impl Worker<'_> {
             Err(error) if error.code == Code::Forbidden => return Ok(Some(Skip::InReview(pr))),
             Err(error) => return Err(error),
         };
-        if pull.is_open() {
+        if pull.is_open {
             return Ok(Some(Skip::InReview(pr)));
         }
         if discussion.leases.leader().is_some_and(|lease| lease.comment > handoff.id) {
             return Ok(None);
         }
-        let is_merged = pull.pull_request.as_ref().is_some_and(|state| state.merged_at.is_some());
+        let is_merged = pull.kind == IssueKind::PullRequest { is_merged: true };
         for event in self.github.timeline(issue).await? {
-            let is_unpausing = event.is("unlabeled") && event.concerns(&queue.paused_label);
-            let asks_for_more = event.is("reopened") || is_unpausing && !is_merged;
-            if asks_for_more && event.created_at >= pull.closed_at {
+            let is_unpausing = event.removes_label(&queue.paused_label);
+            let asks_for_more = event.kind == EventKind::Reopened || is_unpausing && !is_merged;
+            if asks_for_more && Some(event.at) >= pull.closed_at {
                 return Ok(None);
             }
         }

@@ -30,8 +30,7 @@ impl Worker<'_> {
             if fenced.handed_off {
                 return Ok(None);
             }
-            let needs_no_word =
-                matches!(plan.action, Action::Release | Action::Block) || !fenced.thread.issue.is_open();
+            let needs_no_word = matches!(plan.action, Action::Release | Action::Block) || !fenced.thread.issue.is_open;
             let unposted = self.post_summary(write, needs_no_word).await?;
             let unassigned = self.settle_issue(queue, plan, &fenced).await?;
             let label = claim.as_ref().and_then(|claim| claim.label.as_ref()).unwrap_or(&queue.in_progress_label);
@@ -88,8 +87,8 @@ impl Worker<'_> {
         let me = self.github.me().await?;
         let mut warning = None;
         match (plan.action, &plan.assignee) {
-            (Action::Close, _) if issue.is_open() => self.github.close_issue(key).await?,
-            (Action::Block, _) if issue.is_open() => self.github.add_label(key, &queue.paused_label).await?,
+            (Action::Close, _) if issue.is_open => self.github.close_issue(key).await?,
+            (Action::Block, _) if issue.is_open => self.github.add_label(key, &queue.paused_label).await?,
             (Action::Reassign, Some(login)) if !self.github.assign(key, login).await? => {
                 warning = Some(format!("GitHub did not assign {login}"));
             }

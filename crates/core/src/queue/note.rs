@@ -3,9 +3,7 @@
 use rules::model::{IssueKey, IssueNumber, Marker, Repo, SessionId, digest};
 use serde::Serialize;
 
-use super::holding::{
-    Target, {self},
-};
+use super::holding::{self, Target};
 use super::{Worker, wording};
 use crate::error::{Code, Error, Result};
 use crate::store::{Purpose, Stage, WriteRecord};
@@ -29,7 +27,7 @@ impl Worker<'_> {
             Ok((session, issue, claim))
         })?;
         let queue = claim.as_ref().map_or_else(|| target.queue(self.settings), |claim| Ok(self.queue_of(claim)))?;
-        if claim.is_none() && self.github.issue(&issue).await.is_ok_and(|found| found.pull_request.is_some()) {
+        if claim.is_none() && self.github.issue(&issue).await.is_ok_and(|found| found.is_pull_request()) {
             return Err(not_an_issue(&issue));
         }
         let nonce = claim.map(|claim| claim.nonce);

@@ -126,7 +126,7 @@ impl Worker<'_> {
         }
         let discussion = self.discussion(&write.issue).await?;
         match discussion.own_markers().rfind(|(_, marker)| *marker == write.record.marker) {
-            Some((comment, _)) => write.record.url = Some(comment.html_url.clone()),
+            Some((comment, _)) => write.record.url = Some(comment.url.clone()),
             None if may_wait || !early_by.is_positive() => return Ok(()),
             None => return Err(Error::new(Code::Unavailable, "an earlier comment may yet show")),
         }
@@ -141,7 +141,7 @@ impl Worker<'_> {
         self.env.write(|tx| tx.save_write(write))?;
         let posted = self.github.post_comment(&write.issue, &text, &write.record.marker).await;
         match &posted {
-            Ok(comment) => write.record.url = Some(comment.html_url.clone()),
+            Ok(comment) => write.record.url = Some(comment.url.clone()),
             Err(error) if error.uncertain => write.record.tried_at = Some(self.env.now()),
             Err(_) => write.record.tried_at = earlier_try,
         }

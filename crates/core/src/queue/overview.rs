@@ -1,6 +1,6 @@
 //! What `/issues` shows: this profile's claims, and a queue in pick order with why each issue waits.
 
-use rules::model::{Action, IssueNumber, Marker, Repo, SessionId, Tokens};
+use rules::model::{Action, Issue, IssueNumber, Marker, Repo, SessionId, Tokens};
 use rules::settings::{Queue, Settings};
 use rules::text;
 use serde::Serialize;
@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::eligibility::{Rules, pick_order};
 use super::{Skip, Worker, wording};
 use crate::error::Result;
-use crate::github::Issue;
 use crate::store::{Claim, Tx};
 
 /// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
@@ -122,7 +121,7 @@ impl Worker<'_> {
 
     /// The full verdict and, for a paused issue, what its `block` asked.
     async fn look_closer(&self, rules: &Rules<'_>, issue: &Issue) -> Result<(Option<Skip>, Option<String>)> {
-        let discussion = match issue.comments {
+        let discussion = match issue.comment_count {
             0 => self.empty_discussion().await?,
             _ => self.discussion(&rules.queue.repo.issue(issue.number)).await?,
         };

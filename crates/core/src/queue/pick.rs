@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use rules::model::{IssueKey, IssueNumber, Label};
+use rules::model::{Issue, IssueKey, IssueNumber, Label};
 use rules::settings::{Filter, Queue};
 
 use super::discussion::{Discussion, Thread};
 use super::eligibility::Rules;
 use super::{Skip, SkipMemory, Worker};
 use crate::error::{Code, Error, Result};
-use crate::github::{Cursor, Fix, Issue};
+use crate::github::{Cursor, Fix};
 use crate::store::{Claim, Stage};
 
 /// How many free issues a loser may pass over at random, at most.

@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use rules::model::{IssueKey, Marker, Tokens, digest};
 use rules::settings::{Progress, ProgressStyle};
-use rules::text::{
-    Scrubber, {self},
-};
+use rules::text::{self, Scrubber};
 
 use super::{Worker, wording};
 use crate::error::{Code, Result, Tolerate};

@@ -2,18 +2,17 @@
 //! a write that cannot succeed.
 
 use jiff::SignedDuration;
-use rules::model::Repo;
+use rules::model::{Issue, Repo};
 
 use super::Worker;
 use super::discussion::Thread;
 use crate::error::{Code, Result};
-use crate::github::Issue;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(24);
 
 /// Unlocking the issue, or deleting comments, makes it another key.
 fn locked_key(repo: &Repo, issue: &Issue) -> String {
-    format!("takes no comments {repo}{} {} {}", issue.number, issue.locked, issue.comments)
+    format!("takes no comments {repo}{} {} {}", issue.number, issue.is_locked, issue.comment_count)
 }
 
 fn forbidden_key(repo: &Repo) -> String {

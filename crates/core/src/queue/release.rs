@@ -2,11 +2,9 @@
 
 use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker};
 
-use super::holding::Target;
-use super::wording::{
-    Ending, {self},
-};
-use super::{HandedOff, Worker, holding};
+use super::holding::{self, Target};
+use super::wording::{self, Ending};
+use super::{HandedOff, Worker};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::store::{Session, Stage};
 
@@ -72,7 +70,7 @@ impl Worker<'_> {
         self.env.write(|tx| {
             tx.claim(&key)?.map(|stuck| holding::lose(tx, &stuck, "it was released by hand")).transpose()
         })?;
-        self.released(key, false, posted.map(|comment| comment.html_url))
+        self.released(key, false, posted.map(|comment| comment.url))
     }
 
     fn released(&self, issue: IssueKey, deduped: bool, url: Option<String>) -> Result<HandedOff> {

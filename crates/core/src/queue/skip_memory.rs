@@ -2,13 +2,12 @@
 //! on every tick.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{IssueNumber, digest};
+use rules::model::{Issue, IssueNumber, digest};
 use rules::settings::Queue;
 use serde::{Deserialize, Serialize};
 
 use super::{Skip, Worker};
 use crate::error::Result;
-use crate::github::Issue;
 
 /// Some causes change with no sign on the issue: its author may be given write access.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(1);
@@ -64,7 +63,7 @@ impl<'a> SkipMemory<'a> {
     fn key(&self, listed: &Issue) -> String {
         let Queue { name, repo, filter, trusted_authors, in_progress_label, worker, .. } = self.queue;
         let settings = format!("{name} {repo} {filter:?} {trusted_authors:?} {in_progress_label} {worker:?}");
-        let version = format!("{} {:?} {} {:?}", listed.number, listed.updated_at, listed.comments, listed.labels);
+        let version = format!("{} {:?} {} {:?}", listed.number, listed.updated_at, listed.comment_count, listed.labels);
         digest(&["skip", &settings, &version])
     }
 

@@ -1,14 +1,11 @@
 //! What a holder concludes when it looks at its own issue.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
-use rules::model::{LeaseState, Login};
+use rules::model::{Issue, LeaseState, Login};
 use rules::settings::Queue;
 
 use super::election::{Lease, Leases};
-use crate::github::Issue;
 use crate::store::Claim;
 
 /// Whether our handoff has begun to change labels, so that a change there is no sign of a person.
@@ -65,7 +62,7 @@ pub fn standing<'a>(claim: &Claim, queue: &Queue, issue: &Issue, leases: &'a Lea
             _ => {}
         }
     }
-    if issue.is_open() && labels == Labels::Untouched {
+    if issue.is_open && labels == Labels::Untouched {
         if issue.has_label(&queue.paused_label) {
             return Standing::Lost(Ousted::Paused);
         }

@@ -1,12 +1,11 @@
 //! Whose words an unattended agent may act on.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{CommentId, Label, Login};
+use rules::model::{Comment, CommentId, Event, EventKind, Issue, Label, Login};
 use rules::settings::{Authors, Queue};
 
 use super::{Skip, Worker};
 use crate::error::Result;
-use crate::github::{Comment, Event, Issue};
 
 const REMEMBER_EDIT: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -28,7 +27,7 @@ impl Worker<'_> {
 
     /// Why an issue may not be worked without a person watching. Call it after reading the text that will be used.
     pub async fn distrust(&self, queue: &Queue, issue: &Issue) -> Result<Option<Skip>> {
-        if self.is_trusted(queue, issue.author()).await? {
+        if self.is_trusted(queue, issue.author.as_ref()).await? {
             return Ok(None);
         }
         let labels = &queue.filter.labels;
@@ -61,7 +60,7 @@ impl Worker<'_> {
         comments: &[Comment],
     ) -> Result<Vec<CommentId>> {
         let labels = &queue.filter.labels;
-        let by_author = |comment: &&Comment| comment.author().is_some() && comment.author() == issue.author();
+        let by_author = |comment: &&Comment| comment.author().is_some() && comment.author() == issue.author.as_ref();
         let own: Vec<_> = comments.iter().filter(by_author).collect();
         if own.is_empty() || !labels.iter().all(|label| issue.has_label(label)) {
             return Ok(Vec::new());
@@ -85,20 +84,21 @@ struct Approval<'a> {
 
 impl<'a> Approval<'a> {
     fn find(timeline: &'a [Event], labels: &[Label]) -> Option<Self> {
-        let place = timeline
-            .iter()
-            .rposition(|event| event.is("labeled") && labels.iter().any(|label| event.concerns(label)))?;
+        let place = timeline.iter().rposition(|event| labels.iter().any(|label| event.adds_label(label)))?;
         Some(Self {
             by: timeline[place].actor.as_ref().map(|user| &user.login),
-            at: timeline[place].created_at?,
-            retitled: timeline[place..].iter().any(|event| event.is("renamed")),
+            at: timeline[place].at,
+            retitled: timeline[place..].iter().any(|event| matches!(event.kind, EventKind::Renamed { .. })),
             earlier_events: &timeline[..place],
         })
     }
 
     /// By its place in the timeline, since times are cut to the second.
     fn covers(&self, comment: &Comment) -> bool {
-        let came_before = self.earlier_events.iter().any(|event| event.is("commented") && event.id == Some(comment.id));
+        let came_before = self
+            .earlier_events
+            .iter()
+            .any(|event| matches!(event.kind, EventKind::Commented { id, .. } if id == Some(comment.id)));
         came_before && (comment.updated_at == comment.created_at || comment.updated_at < self.at)
     }
 }

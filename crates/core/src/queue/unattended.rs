@@ -105,7 +105,7 @@ impl Worker<'_> {
     pub(super) async fn prepare_run(&self, claim: &mut Claim, run: &SessionId) -> Result<Option<Thread>> {
         self.env.write(|tx| end_earlier_run(tx, claim, run))?;
         let (queue, thread) = (self.queue_of(claim), self.keep(claim).await?);
-        let (action, why) = if !thread.issue.is_open() {
+        let (action, why) = if !thread.issue.is_open {
             (Action::Close, wording::CLOSED_MEANWHILE.to_owned())
         } else if claim.attempts >= queue.max_attempts {
             (Action::Block, wording::out_of_attempts(claim.attempts, &queue.paused_label))
@@ -143,9 +143,8 @@ impl Worker<'_> {
         let attempts = leases.attempts(ours.as_ref().map(|claim| &claim.nonce));
         let Some(last) = leases.leader().filter(|_| attempts > 0) else { return Ok(0) };
         let timeline = self.github.timeline(&thread.key).await?;
-        let mut unpausings =
-            timeline.iter().filter(|event| event.is("unlabeled") && event.concerns(&queue.paused_label));
-        Ok(if unpausings.any(|event| event.created_at > Some(last.created_at)) { 0 } else { attempts })
+        let mut unpausings = timeline.iter().filter(|event| event.removes_label(&queue.paused_label));
+        Ok(if unpausings.any(|event| event.at > last.created_at) { 0 } else { attempts })
     }
 
     /// Claims the issue first, so that of many workers only one says why it is paused.

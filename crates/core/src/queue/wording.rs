@@ -1,9 +1,7 @@
 //! Every comment that the queue posts.
 
 use rules::model::{Action, IssueNumber, Label, Login, Tokens};
-use rules::text::{
-    Post, Scrubber, code_span, {self},
-};
+use rules::text::{self, Post, Scrubber, code_span};
 
 use crate::error::Result;
 

@@ -7,9 +7,7 @@ use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{
-    Json, {self},
-};
+use super::columns::{self, Json};
 use crate::error::Result;
 
 /// Hermes repeats a request's id at once if at all, so the newest few thousand are memory enough.

@@ -7,9 +7,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Row, params};
 
 use super::Tx;
-use super::columns::{
-    Json, Time, {self},
-};
+use super::columns::{self, Json, Time};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

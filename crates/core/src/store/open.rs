@@ -2,9 +2,7 @@
 //! never written to.
 
 use std::fmt::Display;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 

@@ -7,9 +7,7 @@ use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{
-    Json, Time, {self},
-};
+use super::columns::{self, Json, Time};
 use crate::error::Result;
 
 #[derive(Clone, Debug)]

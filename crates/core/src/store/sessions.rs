@@ -5,9 +5,7 @@ use rules::model::{IssueKey, SessionId};
 use serde::{Deserialize, Serialize};
 
 use super::Tx;
-use super::columns::{
-    Json, Time, {self},
-};
+use super::columns::{self, Json, Time};
 use crate::error::Result;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

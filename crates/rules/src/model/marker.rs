@@ -3,9 +3,7 @@
 //! This is stored data. Later releases may add kinds and optional fields, which this one ignores, but may not change
 //! what is here. Values are numbers, hex digits and fixed words, so nothing in a marker can end it early.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,8 +1,6 @@
 //! The names of things on GitHub and in Hermes, read the way people type them.
 
-use std::fmt::{
-    Display, Write, {self},
-};
+use std::fmt::{self, Display, Write};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};

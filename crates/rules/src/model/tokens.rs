@@ -1,8 +1,6 @@
 //! A count of model tokens.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 

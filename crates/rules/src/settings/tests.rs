@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::error::Result;
 use crate::model::Label;
 
 fn with(key: &str, value: Value) -> Result<Settings> {

@@ -3,9 +3,7 @@
 mod jobs;
 
 use rules::model::{Label, Login};
-use rules::settings::{
-    AssigneeFilter, Queue, Settings, WorkerKind, keys, {self},
-};
+use rules::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind, keys};
 use rules::text;
 use serde::Serialize;
 use serde_json::Value;
@@ -123,16 +121,15 @@ impl Report {
 
     async fn repository(&mut self, worker: &Worker<'_>, queue: &Queue, me: &Login) -> Option<()> {
         let (github, repo) = (&worker.github, &queue.repo);
-        let found =
-            github.repository(repo).await.and_then(|found| match found.archived || found.has_issues == Some(false) {
-                true => Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
-                    .hint("Change that in its settings on GitHub.")),
-                false => Ok(found),
-            });
+        let found = github.repository(repo).await.and_then(|found| match !found.takes_issues {
+            true => Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
+                .hint("Change that in its settings on GitHub.")),
+            false => Ok(found),
+        });
         let found = self.require("repository", found)?;
-        self.pass("repository", format!("{repo}, {}", found.visibility()));
-        if !found.full_name.eq_ignore_ascii_case(repo.as_str()) {
-            let name = text::line(&found.full_name, 200);
+        self.pass("repository", format!("{repo}, {}", found.visibility.name()));
+        if !found.name.eq_ignore_ascii_case(repo.as_str()) {
+            let name = text::line(&found.name, 200);
             self.warn(
                 "repository",
                 format!("it was renamed to {name}"),

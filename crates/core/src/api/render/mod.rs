@@ -2,17 +2,13 @@
 
 mod table;
 
-use rules::text::{
-    duration, {self},
-};
+use rules::text::{self, duration};
 use serde::Deserialize;
 
 pub use self::table::Tone;
 use self::table::{Cell, table};
 use crate::queue::{ClaimView, Entry, Overview};
-use crate::usage::{
-    IssueUsage, {self},
-};
+use crate::usage::{self, IssueUsage};
 
 const BAR_WIDTH: i64 = 20;
 
