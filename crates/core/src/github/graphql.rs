@@ -49,7 +49,7 @@ impl GitHub<'_> {
     }
 
     /// GraphQL always costs quota, so it is asked only if something has linked to the issue.
-    pub async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<Fix>> {
+    pub async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
         if !self.is_linked_to(issue).await? {
             return Ok(Vec::new());
         }
@@ -58,7 +58,7 @@ impl GitHub<'_> {
         let answer = self.graphql::<Vec<Option<Fix>>>(document, variables(issue), nodes).await;
         // A token with Issues alone may not see pull requests, and an older server cannot be asked.
         let fixes = answer.tolerate(&[Code::Forbidden, Code::Rejected])?.unwrap_or_default();
-        Ok(fixes.into_iter().flatten().filter(|fix| fix.state == "OPEN").collect())
+        Ok(fixes.iter().flatten().filter_map(Fix::key_if_open).collect())
     }
 
     async fn is_linked_to(&self, issue: &IssueKey) -> Result<bool> {

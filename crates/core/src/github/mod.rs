@@ -1,6 +1,7 @@
 //! A typed client for the parts of GitHub that we use. [`client`] has what every request shares; the other modules
 //! are endpoints.
 
+mod checks;
 mod client;
 mod credential;
 mod failure;
@@ -17,5 +18,5 @@ mod writers;
 pub use self::client::{GitHub, Patience};
 pub use self::http::HttpTransport;
 pub use self::paging::Cursor;
-pub use self::pull_wire::*;
+
 pub use self::pulls::Assignment;

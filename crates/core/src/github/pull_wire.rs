@@ -1,270 +1,371 @@
-//! Pull requests and checks as GitHub sends them. States stay strings, since GitHub adds to them: the pipeline names
-//! the ones that let it go on, and any other makes it wait.
+//! Pull requests as GitHub sends them, and their way into the model. States are read as strings, since GitHub adds to
+//! them.
 
 use jiff::Timestamp;
-use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Repo};
-use serde::{Deserialize, Deserializer, Serialize};
+use rules::model::{
+    self, Actor, ActorKind, CommitSha, IssueKey, IssueNumber, Link, Login, MergeReadiness, Mergeable, Opinion, PullId,
+    PullState, Repo, ReviewDemand, ThreadId,
+};
+use serde::{Deserialize, Serialize};
 
-use super::wire::App;
+use super::wire::converted;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PageInfo {
-    pub has_next_page: bool,
+struct PageInfo {
+    has_next_page: bool,
 }
 
 /// A null among the nodes fails to parse, as it should: something was withheld.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Connection<T> {
+struct Connection<T> {
     #[serde(default)]
-    pub page_info: PageInfo,
-    pub nodes: Vec<T>,
+    page_info: PageInfo,
+    nodes: Vec<T>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Actor {
+#[derive(Deserialize)]
+pub struct Author {
     #[serde(rename = "__typename")]
-    pub kind: String,
-    pub login: Login,
+    kind: String,
+    login: Login,
 }
 
-impl Actor {
-    pub fn is_bot(&self) -> bool {
-        self.kind == "Bot"
+impl From<Author> for Actor {
+    fn from(author: Author) -> Self {
+        let kind = match author.kind.as_str() {
+            "Bot" if author.login == Login::new("copilot-swe-agent") => ActorKind::Copilot,
+            "Bot" => ActorKind::Bot,
+            _ => ActorKind::Person,
+        };
+        Self { login: author.login, kind }
     }
+}
 
-    pub fn is_copilot(&self) -> bool {
-        self.is_bot() && self.login == Login::new("copilot-swe-agent")
+fn pull_state(state: &str) -> PullState {
+    match state {
+        "OPEN" => PullState::Open,
+        "MERGED" => PullState::Merged,
+        _ => PullState::Closed,
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RepositoryName {
-    pub name_with_owner: String,
+struct RepositoryName {
+    name_with_owner: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Count {
-    pub total_count: u32,
+struct Count {
+    total_count: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PullSummary {
-    pub id: String,
-    pub number: IssueNumber,
-    pub state: String,
-    pub body: String,
-    pub created_at: Timestamp,
-    pub closed_at: Option<Timestamp>,
-    pub changed_files: u32,
-    pub head_ref_name: String,
-    pub is_cross_repository: bool,
-    pub author: Option<Actor>,
-    pub repository: RepositoryName,
-    pub closing_issues_references: Count,
+struct PullSummary {
+    id: PullId,
+    number: IssueNumber,
+    state: String,
+    body: String,
+    created_at: Timestamp,
+    closed_at: Option<Timestamp>,
+    changed_files: u32,
+    head_ref_name: String,
+    is_cross_repository: bool,
+    author: Option<Author>,
+    repository: RepositoryName,
+    closing_issues_references: Count,
+}
+
+impl From<PullSummary> for model::PullSummary {
+    fn from(pull: PullSummary) -> Self {
+        Self {
+            id: pull.id,
+            number: pull.number,
+            state: pull_state(&pull.state),
+            body: pull.body,
+            created_at: pull.created_at,
+            closed_at: pull.closed_at,
+            changed_files: pull.changed_files,
+            branch: pull.head_ref_name,
+            is_from_fork: pull.is_cross_repository,
+            author: pull.author.map(Actor::from),
+            repo_name: pull.repository.name_with_owner,
+            issues_closed: pull.closing_issues_references.total_count,
+        }
+    }
 }
 
 /// A pull request whose merge would close an issue. It may be in another repository.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct Fix {
-    pub number: IssueNumber,
-    pub state: String,
-    pub repository: RepositoryName,
+    number: IssueNumber,
+    state: String,
+    repository: RepositoryName,
 }
 
 impl Fix {
-    pub fn key(&self) -> Option<IssueKey> {
+    pub fn key_if_open(&self) -> Option<IssueKey> {
+        if pull_state(&self.state) != PullState::Open {
+            return None;
+        }
         Some(Repo::parse(&self.repository.name_with_owner)?.issue(self.number))
     }
 }
 
 /// The end of a link that is an issue comes back as `{}`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
-pub enum End {
+enum End {
     Pull(Box<PullSummary>),
     Issue {},
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LinkEvent {
+#[derive(Deserialize)]
+struct LinkEvent {
     #[serde(rename = "__typename")]
-    pub kind: String,
-    pub source: Option<End>,
-    pub subject: Option<End>,
+    kind: String,
+    source: Option<End>,
+    subject: Option<End>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A null is a link from somewhere that the token may not see.
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct IssueLinks {
-    #[serde(deserialize_with = "without_withheld")]
-    pub closed_by_pull_requests_references: Connection<PullSummary>,
-    #[serde(deserialize_with = "without_withheld")]
-    pub timeline_items: Connection<LinkEvent>,
+struct IssueLinks {
+    closed_by_pull_requests_references: Connection<Option<PullSummary>>,
+    timeline_items: Connection<Option<LinkEvent>>,
 }
 
-fn without_withheld<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Connection<T>, D::Error> {
-    let Connection { page_info, nodes } = Connection::<Option<T>>::deserialize(from)?;
-    Ok(Connection { page_info, nodes: nodes.into_iter().flatten().collect() })
-}
-
-/// The pull requests that point at an issue, and the repository's newest.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Links {
-    pub name_with_owner: String,
-    pub issue: IssueLinks,
-    pub pull_requests: Connection<PullSummary>,
+    name_with_owner: String,
+    issue: IssueLinks,
+    pull_requests: Connection<PullSummary>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct ThreadComment {
-    pub author: Option<Actor>,
-    pub body: String,
+impl From<Links> for model::Links {
+    fn from(links: Links) -> Self {
+        let closing = links.issue.closed_by_pull_requests_references;
+        let timeline = links.issue.timeline_items;
+        let mut events = Vec::new();
+        for event in timeline.nodes.into_iter().flatten() {
+            for end in [event.source, event.subject] {
+                let Some(End::Pull(pull)) = end else { continue };
+                let pull = (*pull).into();
+                events.push(match event.kind.as_str() {
+                    "ConnectedEvent" => Link::Connected(pull),
+                    "DisconnectedEvent" => Link::Disconnected(pull),
+                    _ => Link::Mentioned(pull),
+                });
+            }
+        }
+        Self {
+            repo_name: links.name_with_owner,
+            has_more: closing.page_info.has_next_page || timeline.page_info.has_next_page,
+            closing: closing.nodes.into_iter().flatten().map(Into::into).collect(),
+            events,
+            newest: converted(links.pull_requests.nodes),
+        }
+    }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
+struct ThreadComment {
+    author: Option<Author>,
+    body: String,
+}
+
+impl From<ThreadComment> for model::ThreadComment {
+    fn from(comment: ThreadComment) -> Self {
+        Self { author: comment.author.map(Actor::from), body: comment.body }
+    }
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ReviewThread {
-    pub id: String,
-    pub is_resolved: bool,
-    pub viewer_can_resolve: bool,
-    pub path: String,
-    pub comments: Connection<ThreadComment>,
+struct ReviewThread {
+    id: ThreadId,
+    is_resolved: bool,
+    viewer_can_resolve: bool,
+    path: String,
+    comments: Connection<ThreadComment>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Oid {
-    pub oid: CommitSha,
+impl From<ReviewThread> for model::ReviewThread {
+    fn from(thread: ReviewThread) -> Self {
+        Self {
+            id: thread.id,
+            is_resolved: thread.is_resolved,
+            token_can_resolve: thread.viewer_can_resolve,
+            path: thread.path,
+            has_more_comments: thread.comments.page_info.has_next_page,
+            comments: converted(thread.comments.nodes),
+        }
+    }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
+struct Oid {
+    oid: CommitSha,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Review {
-    pub state: String,
-    pub author: Option<Actor>,
-    pub author_can_push_to_repository: bool,
-    pub commit: Option<Oid>,
+struct Review {
+    state: String,
+    author: Option<Author>,
+    author_can_push_to_repository: bool,
+    commit: Option<Oid>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Account {
-    pub login: Login,
+impl From<Review> for model::Review {
+    fn from(review: Review) -> Self {
+        Self {
+            opinion: match review.state.as_str() {
+                "APPROVED" => Opinion::Approved,
+                "CHANGES_REQUESTED" => Opinion::ChangesRequested,
+                _ => Opinion::Other,
+            },
+            author: review.author.map(Actor::from),
+            author_can_write: review.author_can_push_to_repository,
+            commit: review.commit.map(|commit| commit.oid),
+        }
+    }
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct GitActor {
-    pub user: Option<Account>,
+#[derive(Deserialize)]
+struct Account {
+    login: Login,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Signature {
+#[derive(Deserialize)]
+struct GitActor {
+    user: Option<Account>,
+}
+
+#[derive(Deserialize)]
+struct Signature {
     #[serde(rename = "wasSignedByGitHub")]
-    pub by_github: bool,
+    by_github: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Commit {
-    pub oid: CommitSha,
-    pub committed_date: Timestamp,
-    pub author: Option<GitActor>,
-    pub signature: Option<Signature>,
-    pub parents: Connection<Oid>,
+struct Commit {
+    oid: CommitSha,
+    committed_date: Timestamp,
+    author: Option<GitActor>,
+    signature: Option<Signature>,
+    parents: Connection<Oid>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct PullCommit {
-    pub commit: Commit,
+#[derive(Deserialize)]
+struct PullCommit {
+    commit: Commit,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Branch {
-    pub name: String,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct BaseRepository {
-    pub default_branch_ref: Branch,
-}
-
-/// All that GitHub says, in one answer, about whether a pull request may merge.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Gate {
-    pub state: String,
-    pub is_draft: bool,
-    pub changed_files: u32,
-    #[serde(rename = "headRefOid")]
-    pub head: CommitSha,
-    pub base_ref_name: String,
-    pub base_repository: BaseRepository,
-    pub mergeable: String,
-    pub merge_state_status: String,
-    pub review_decision: Option<String>,
-    pub is_merge_queue_enabled: bool,
-    pub review_threads: Connection<ReviewThread>,
-    pub latest_opinionated_reviews: Connection<Review>,
-    pub commits: Connection<PullCommit>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Suite {
-    pub id: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CheckRun {
-    pub id: u64,
-    pub name: String,
-    pub status: String,
-    pub conclusion: Option<String>,
-    pub check_suite: Option<Suite>,
-    pub app: Option<App>,
-}
-
-impl CheckRun {
-    pub fn app_name(&self) -> &str {
-        self.app.as_ref().and_then(|app| app.slug.as_deref()).unwrap_or_default()
-    }
-
-    pub fn suite_id(&self) -> Option<u64> {
-        self.check_suite.as_ref().map(|suite| suite.id)
+impl From<PullCommit> for model::Commit {
+    fn from(PullCommit { commit }: PullCommit) -> Self {
+        let account = commit.author.and_then(|author| author.user);
+        Self {
+            sha: commit.oid,
+            committed_at: commit.committed_date,
+            author: account.map(|account| account.login),
+            is_signed_by_forge: commit.signature.is_some_and(|signature| signature.by_github),
+            parents: commit.parents.nodes.into_iter().map(|parent| parent.oid).collect(),
+        }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WorkflowRun {
-    pub id: u64,
-    pub name: Option<String>,
-    pub path: String,
-    pub workflow_id: u64,
-    pub event: String,
-    pub status: Option<String>,
-    pub conclusion: Option<String>,
-    pub check_suite_id: Option<u64>,
+#[derive(Deserialize)]
+struct Branch {
+    name: String,
 }
 
-/// The latest of its context.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CommitStatus {
-    pub context: String,
-    pub state: String,
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BaseRepository {
+    default_branch_ref: Branch,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PullStatus {
+    state: String,
+    is_draft: bool,
+    changed_files: u32,
+    head_ref_oid: CommitSha,
+    base_ref_name: String,
+    base_repository: BaseRepository,
+    mergeable: String,
+    merge_state_status: String,
+    review_decision: Option<String>,
+    is_merge_queue_enabled: bool,
+    review_threads: Connection<ReviewThread>,
+    latest_opinionated_reviews: Connection<Review>,
+    commits: Connection<PullCommit>,
+}
+
+impl From<PullStatus> for model::PullStatus {
+    fn from(pull: PullStatus) -> Self {
+        let threads = pull.review_threads;
+        let reviews = pull.latest_opinionated_reviews;
+        Self {
+            state: pull_state(&pull.state),
+            is_draft: pull.is_draft,
+            changed_files: pull.changed_files,
+            head: pull.head_ref_oid,
+            base_branch: pull.base_ref_name,
+            default_branch: pull.base_repository.default_branch_ref.name,
+            mergeable: match pull.mergeable.as_str() {
+                "MERGEABLE" => Mergeable::Yes,
+                "CONFLICTING" => Mergeable::Conflicts,
+                _ => Mergeable::Unknown,
+            },
+            readiness: match pull.merge_state_status.as_str() {
+                "CLEAN" | "HAS_HOOKS" => MergeReadiness::Clean,
+                "UNSTABLE" => MergeReadiness::Unstable,
+                "BEHIND" => MergeReadiness::Behind,
+                "BLOCKED" => MergeReadiness::Blocked,
+                _ => MergeReadiness::Unknown,
+            },
+            review_demand: match pull.review_decision.as_deref() {
+                Some("REVIEW_REQUIRED") => ReviewDemand::Approval,
+                Some("CHANGES_REQUESTED") => ReviewDemand::ChangesRequested,
+                _ => ReviewDemand::Nothing,
+            },
+            has_merge_queue: pull.is_merge_queue_enabled,
+            has_more: threads.page_info.has_next_page || reviews.page_info.has_next_page,
+            threads: converted(threads.nodes),
+            reviews: converted(reviews.nodes),
+            commits: converted(pull.commits.nodes),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct ChangedFile {
-    pub filename: String,
-    pub status: String,
-    pub previous_filename: Option<String>,
-    /// Missing for a binary or very large file.
-    pub patch: Option<String>,
-    /// In lines, so 0 for a binary file.
+    filename: String,
+    status: String,
+    previous_filename: Option<String>,
+    patch: Option<String>,
     #[serde(default)]
-    pub changes: u64,
+    changes: u64,
+}
+
+impl From<ChangedFile> for model::ChangedFile {
+    fn from(file: ChangedFile) -> Self {
+        Self {
+            name: file.filename,
+            earlier_name: file.previous_filename,
+            description: file.status,
+            patch: file.patch,
+            changed_lines: file.changes,
+        }
+    }
 }

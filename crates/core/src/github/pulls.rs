@@ -2,18 +2,21 @@
 
 use http::Method;
 use jiff::Timestamp;
-use rules::model::{CommitSha, Issue, IssueKey, Label, Login, Repo};
+use rules::model::{
+    Actor, ChangedFile, CiAccess, CommitSha, Issue, IssueKey, Label, Links, Login, PullId, PullStatus, Repo, Reports,
+    ThreadId,
+};
 use rules::settings::MergeMethod;
+use serde::Serialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::client::{GitHub, Repeat, encoded};
 use super::graphql::variables;
 use super::issues::label_query;
-use super::paging::{Cursor, Page};
-use super::pull_wire::{Actor, ChangedFile, CheckRun, CommitStatus, Gate, Links, Suite, WorkflowRun};
-use super::wire::{self, App};
+use super::paging::Cursor;
+use super::pull_wire;
+use super::wire::{self, converted};
 use crate::error::{Code, Error, Result, Tolerate};
 
 /// Its name in requests. Answers call it `Copilot`.
@@ -26,30 +29,6 @@ pub struct Assignment<'a> {
     pub base_branch: &'a str,
     pub custom_instructions: &'a str,
     pub model: &'a str,
-}
-
-macro_rules! envelopes {
-    ($($name:ident { $field:ident: $item:ty })+) => {$(
-        #[derive(Serialize, Deserialize)]
-        struct $name {
-            $field: Vec<$item>,
-        }
-
-        impl Page for $name {
-            type Item = $item;
-
-            fn items(&mut self) -> &mut Vec<$item> {
-                &mut self.$field
-            }
-        }
-    )+};
-}
-
-envelopes! {
-    CheckRuns { check_runs: CheckRun }
-    Jobs { jobs: CheckRun }
-    WorkflowRuns { workflow_runs: WorkflowRun }
-    Statuses { statuses: CommitStatus }
 }
 
 impl GitHub<'_> {
@@ -70,9 +49,9 @@ impl GitHub<'_> {
 
     pub async fn can_assign_copilot(&self, repo: &Repo) -> Result<bool> {
         let ((owner, name), document) = (repo.owner_and_name(), include_str!("graphql/assignable.graphql"));
-        let actors: Vec<Actor> =
+        let actors: Vec<pull_wire::Author> =
             self.graphql(document, json!({"owner": owner, "name": name}), "/repository/suggestedActors/nodes").await?;
-        Ok(actors.iter().any(Actor::is_copilot))
+        Ok(actors.into_iter().any(|actor| Actor::from(actor).is_copilot()))
     }
 
     /// False if GitHub dropped the assignment.
@@ -102,49 +81,21 @@ impl GitHub<'_> {
     pub async fn links(&self, issue: &IssueKey, since: Timestamp) -> Result<Links> {
         let mut variables = variables(issue);
         variables["since"] = json!(since);
-        self.graphql(include_str!("graphql/links.graphql"), variables, "/repository").await
+        let document = include_str!("graphql/links.graphql");
+        Ok(self.graphql::<pull_wire::Links>(document, variables, "/repository").await?.into())
     }
 
-    pub async fn gate(&self, pull: &IssueKey) -> Result<Gate> {
-        self.graphql(include_str!("graphql/gate.graphql"), variables(pull), "/repository/pullRequest").await
+    pub async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus> {
+        let document = include_str!("graphql/gate.graphql");
+        Ok(self.graphql::<pull_wire::PullStatus>(document, variables(pull), "/repository/pullRequest").await?.into())
     }
 
-    /// `revision` is a commit or a branch. Without `filter=all`, a skipped check would hide the failure before it.
-    pub async fn check_runs(&self, repo: &Repo, revision: &str) -> Result<Vec<CheckRun>> {
-        let path = format!("/commits/{}/check-runs?filter=all", encoded(revision));
-        self.all_pages::<CheckRuns>(self.repo_url(repo, &path)).await
+    pub async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
+        self.read_reports(repo, pull).await
     }
 
-    /// A run's jobs as the check runs that they are, for a token that may not read check runs.
-    pub async fn jobs(&self, repo: &Repo, run: &WorkflowRun) -> Result<Vec<CheckRun>> {
-        let path = format!("/actions/runs/{}/jobs?filter=all", run.id);
-        let mut jobs = self.all_pages::<Jobs>(self.repo_url(repo, &path)).await?;
-        for job in &mut jobs {
-            job.check_suite = run.check_suite_id.map(|id| Suite { id });
-            job.app = Some(App { slug: Some("github-actions".into()) });
-        }
-        Ok(jobs)
-    }
-
-    pub async fn statuses(&self, repo: &Repo, revision: &str) -> Result<Vec<CommitStatus>> {
-        self.all_pages::<Statuses>(self.repo_url(repo, &format!("/commits/{}/status", encoded(revision)))).await
-    }
-
-    pub async fn workflow_runs(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<WorkflowRun>> {
-        self.all_pages::<WorkflowRuns>(
-            self.repo_url(repo, &format!("/actions/runs?head_sha={}", encoded(commit.as_str()))),
-        )
-        .await
-    }
-
-    /// By rulesets. Classic protection needs an admin to read, and shows in GitHub's own verdict instead.
-    pub async fn required_checks(&self, repo: &Repo, branch: &str) -> Result<Vec<String>> {
-        let rules =
-            self.all_pages::<Vec<Value>>(self.repo_url(repo, &format!("/rules/branches/{}", encoded(branch)))).await;
-        // A free plan has no rulesets on private repositories.
-        let rules = rules.tolerate(&[Code::Forbidden, Code::NotFound])?.unwrap_or_default();
-        let checks = rules.iter().filter_map(|rule| rule["parameters"]["required_status_checks"].as_array()).flatten();
-        Ok(checks.filter_map(|check| check["context"].as_str().map(str::to_owned)).collect())
+    pub async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess> {
+        self.probe_ci(repo, branch).await
     }
 
     pub fn changed_files(&self, pull: &IssueKey) -> Cursor {
@@ -152,19 +103,19 @@ impl GitHub<'_> {
     }
 
     pub async fn more_files(&self, cursor: &mut Cursor) -> Result<Option<Vec<ChangedFile>>> {
-        self.next_page::<Vec<ChangedFile>>(cursor).await
+        Ok(self.next_page::<Vec<pull_wire::ChangedFile>>(cursor).await?.map(converted))
     }
 
-    pub async fn mark_ready(&self, pull_id: &str) -> Result<()> {
-        self.mutate(include_str!("graphql/mark_ready.graphql"), pull_id).await
+    pub async fn mark_ready(&self, pull_id: &PullId) -> Result<()> {
+        self.mutate(include_str!("graphql/mark_ready.graphql"), pull_id.as_str()).await
     }
 
-    pub async fn resolve_thread(&self, thread_id: &str) -> Result<()> {
-        self.mutate(include_str!("graphql/resolve_thread.graphql"), thread_id).await
+    pub async fn resolve_thread(&self, thread_id: &ThreadId) -> Result<()> {
+        self.mutate(include_str!("graphql/resolve_thread.graphql"), thread_id.as_str()).await
     }
 
-    pub async fn close_pull(&self, pull_id: &str) -> Result<()> {
-        self.mutate(include_str!("graphql/close_pull.graphql"), pull_id).await
+    pub async fn close_pull(&self, pull_id: &PullId) -> Result<()> {
+        self.mutate(include_str!("graphql/close_pull.graphql"), pull_id.as_str()).await
     }
 
     pub async fn update_branch(&self, pull: &IssueKey, head: &CommitSha) -> Result<()> {

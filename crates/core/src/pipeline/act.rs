@@ -1,6 +1,6 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
-use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause};
+use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause, ThreadId};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 
@@ -152,7 +152,7 @@ impl Pipeline<'_> {
         }
     }
 
-    async fn resolve(&self, threads: &[String]) -> Result<()> {
+    async fn resolve(&self, threads: &[ThreadId]) -> Result<()> {
         for thread in threads {
             self.worker.github.resolve_thread(thread).await?;
         }

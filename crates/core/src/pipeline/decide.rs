@@ -2,16 +2,17 @@
 //! function here, in the table's order, and the first that fits decides.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{Mark, PauseCause, Verdict};
+use rules::model::{
+    Mark, MergeReadiness, Mergeable, Outcome, PauseCause, PullState, PullStatus, ReviewDemand, Verdict,
+};
 use rules::settings::{Queue, Reviewer};
 
-use super::ci::{Ci, Outcome};
+use super::ci::{self, Ci};
 use super::failed_start::{self, FailedStart};
 use super::history::{Act, Work};
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
 use super::step::{Decision, FixCause, Need, Obstacle, Permission, State, Step};
 use super::wording;
-use crate::github::Gate;
 
 const MOST_BRANCH_UPDATES: usize = 3;
 /// GitHub updates a branch in the background; only after this is the request taken as lost.
@@ -28,7 +29,7 @@ pub fn decide(snapshot: &Snapshot, queue: &Queue) -> Decision {
     let issue = Case { snapshot, queue };
     let decision = issue.merged().or_else(|| issue.paused()).or_else(|| issue.on_hold()).or_else(|| issue.queued());
     let decision = decision.unwrap_or_else(|| match snapshot.finished_pull().zip(snapshot.head.as_ref()) {
-        Some((pull, head)) => Finished { issue, pull, head, gate: &head.gate, ci: head.reports.verdict() }.decide(),
+        Some((pull, head)) => Finished { issue, pull, head, gate: &head.gate, ci: ci::verdict(&head.reports) }.decide(),
         None => issue.working(),
     });
     let pull = snapshot.merged_pull().or_else(|| snapshot.finished_pull()).or_else(|| snapshot.current_open().next());
@@ -153,13 +154,13 @@ struct Finished<'a> {
     issue: Case<'a>,
     pull: &'a Pull,
     head: &'a Head,
-    gate: &'a Gate,
+    gate: &'a PullStatus,
     ci: Ci,
 }
 
 impl Finished<'_> {
     fn decide(&self) -> Decision {
-        if self.gate.state != "OPEN" || self.gate.changed_files == 0 {
+        if self.gate.state != PullState::Open || self.gate.changed_files == 0 {
             return Decision::wait(State::Working, "its pull request changed while it was being read");
         }
         let decision = (self.being_fixed())
@@ -197,13 +198,8 @@ impl Finished<'_> {
 
     fn needs_human(&self) -> Option<Decision> {
         let (snapshot, settings, gate) = (self.issue.snapshot, &self.issue.queue.pipeline, self.gate);
-        let base = if settings.base_branch.is_empty() {
-            &gate.base_repository.default_branch_ref.name
-        } else {
-            &settings.base_branch
-        };
-        let overflows =
-            gate.review_threads.page_info.has_next_page || gate.latest_opinionated_reviews.page_info.has_next_page;
+        let base = if settings.base_branch.is_empty() { &gate.default_branch } else { &settings.base_branch };
+        let overflows = gate.has_more;
         if let Ci::WantsAction(checks) = &self.ci {
             return Some(Decision::ask(State::NeedsHuman, Need::ActOnChecks(gate.head.clone(), checks.clone())));
         }
@@ -215,12 +211,12 @@ impl Finished<'_> {
             (self.ci == Ci::Unreadable, Need::ReadableCi),
             (
                 self.head.open_threads().any(|thread| !may_resolve(thread, settings.resolve_threads)),
-                Need::ResolveThread(gate.review_threads.nodes.iter().filter(|thread| is_persons(thread)).count()),
+                Need::ResolveThread(gate.threads.iter().filter(|thread| is_persons(thread)).count()),
             ),
             (self.head.has_change_request(), Need::AnswerChangeRequest(gate.head.clone())),
             (self.pull.would_close_others(snapshot.issue.number, settings.merge_method), Need::SharedPull),
-            (gate.is_merge_queue_enabled, Need::MergeQueue),
-            (gate.base_ref_name != *base, Need::WrongBase),
+            (gate.has_merge_queue, Need::MergeQueue),
+            (gate.base_branch != *base, Need::WrongBase),
             (gate.is_draft && self.pull.history.turned_back_to_draft, Need::LeaveDraft),
         ];
         needs.into_iter().find(|(applies, _)| *applies).map(|(_, need)| Decision::ask(State::NeedsHuman, need))
@@ -242,12 +238,12 @@ impl Finished<'_> {
 
     fn waiting_ci(&self) -> Option<Decision> {
         let wait = |reason| Decision::wait(State::WaitingCi, reason);
-        let (head, status) = (self.gate.head.clone(), self.gate.merge_state_status.as_str());
+        let (head, status) = (self.gate.head.clone(), self.gate.readiness);
         if self.gate.is_draft {
             return Some(wait("it is a draft").then(Step::MarkReady));
         }
         let waiting = match self.ci {
-            _ if status == "BEHIND" => {
+            _ if status == MergeReadiness::Behind => {
                 let updates: Vec<_> =
                     self.acts().filter(|act| matches!(act.mark, Mark::BranchUpdated { .. })).collect();
                 match updates.iter().find(|act| act.mark == Mark::BranchUpdated { from: head.clone() }) {
@@ -275,7 +271,9 @@ impl Finished<'_> {
                 wait("every check was skipped: to get a run, close and reopen the pull request, or push a commit")
             }
             Ci::Absent if self.issue.queue.pipeline.require_ci => wait("there are no checks"),
-            Ci::PassingAsFarAsSeen if status == "UNSTABLE" => wait("a check that the token cannot read is not passing"),
+            Ci::PassingAsFarAsSeen if status == MergeReadiness::Unstable => {
+                wait("a check that the token cannot read is not passing")
+            }
             _ => return None,
         };
         if !self.issue.is_overdue(self.settled_at()) {
@@ -293,7 +291,7 @@ impl Finished<'_> {
     fn skipped_checks_may_yet_start(&self) -> bool {
         let was_just_readied =
             self.pull.history.readied_at.is_some_and(|at| self.issue.snapshot.now < at + CHECKS_APPEAR);
-        was_just_readied && self.head.reports.results().iter().any(|check| check.outcome == Outcome::Skipped)
+        was_just_readied && ci::results(&self.head.reports).iter().any(|check| check.outcome == Outcome::Skipped)
     }
 
     fn needs_review(&self) -> Option<Decision> {
@@ -319,7 +317,7 @@ impl Finished<'_> {
             Reviewer::Human if !snapshot.is_approved_by_person(self.pull, self.gate) => {
                 Some(Decision::ask(State::NeedsReview, Need::Approval(head)))
             }
-            _ if self.gate.review_decision.as_deref() == Some("REVIEW_REQUIRED") => {
+            _ if self.gate.review_demand == ReviewDemand::Approval => {
                 Some(Decision::ask(State::NeedsReview, Need::RequiredReview))
             }
             _ => None,
@@ -333,17 +331,19 @@ impl Finished<'_> {
             (self.gate.head.clone(), self.head.open_threads().map(|thread| thread.id.clone()).collect());
         let reviewed_at = self.issue.snapshot.verdict(self.pull, self.gate).map(|(_, act)| act.at);
         let overdue = self.issue.is_overdue(self.settled_at().max(reviewed_at.unwrap_or_default()));
-        match (self.gate.mergeable.as_str(), self.gate.merge_state_status.as_str()) {
-            ("MERGEABLE", "CLEAN" | "HAS_HOOKS") => merging("all holds").then(Step::Merge { sha, threads, overdue }),
+        match (self.gate.mergeable, self.gate.readiness) {
+            (Mergeable::Yes, MergeReadiness::Clean) => merging("all holds").then(Step::Merge { sha, threads, overdue }),
             // GitHub counts a superseded run's failure, which we have seen past.
-            ("MERGEABLE", "UNSTABLE") if self.ci == Ci::Passing => {
+            (Mergeable::Yes, MergeReadiness::Unstable) if self.ci == Ci::Passing => {
                 merging("all holds").then(Step::Merge { sha, threads, overdue })
             }
-            ("MERGEABLE", "BLOCKED") if !threads.is_empty() => {
+            (Mergeable::Yes, MergeReadiness::Blocked) if !threads.is_empty() => {
                 merging("open threads block it").then(Step::ResolveThreads(threads))
             }
             _ if overdue => Decision::ask(State::NeedsHuman, Need::StuckMerge(sha)),
-            (_, "BLOCKED") => merging("a branch rule blocks it, such as a required check that has not reported"),
+            (_, MergeReadiness::Blocked) => {
+                merging("a branch rule blocks it, such as a required check that has not reported")
+            }
             _ => merging("GitHub has not yet said that it can be merged"),
         }
     }
@@ -351,7 +351,7 @@ impl Finished<'_> {
     fn fix_cause(&self) -> Option<FixCause> {
         match (&self.ci, self.issue.snapshot.verdict(self.pull, self.gate)) {
             (Ci::Failing(names), _) => Some(FixCause::Checks(names.clone())),
-            _ if self.gate.mergeable == "CONFLICTING" => Some(FixCause::Conflict),
+            _ if self.gate.mergeable == Mergeable::Conflicts => Some(FixCause::Conflict),
             (_, Some((Verdict::RequestChanges, act))) => Some(FixCause::Findings(act.body.clone())),
             _ if !matches!(self.pull.history.work, Work::Finished { .. }) => Some(FixCause::Unfinished),
             _ => None,
@@ -384,12 +384,7 @@ impl Finished<'_> {
 
     /// By the commit's own date, which is the nearest that GitHub tells.
     fn pushed_at(&self) -> Option<Timestamp> {
-        self.gate
-            .commits
-            .nodes
-            .last()
-            .map(|node| node.commit.committed_date)
-            .filter(|&at| at <= self.issue.snapshot.now)
+        self.gate.commits.last().map(|commit| commit.committed_at).filter(|&at| at <= self.issue.snapshot.now)
     }
 
     /// The last event that could have started CI, or given it a new chance.

@@ -1,12 +1,11 @@
 //! A pull request's diff, in the pages that a reviewer is shown.
 
 use jiff::SignedDuration;
-use rules::model::IssueNumber;
+use rules::model::{ChangedFile, IssueNumber, PullStatus};
 use rules::text;
 
 use super::Pipeline;
 use crate::error::Result;
-use crate::github::{ChangedFile, Gate};
 
 pub const PAGE_CHARACTERS: usize = 30_000;
 /// About 75,000 tokens. A reviewer that is shown more forgets the start.
@@ -20,14 +19,14 @@ pub enum Diff {
 }
 
 impl Pipeline<'_> {
-    pub(super) async fn diff(&self, pull: IssueNumber, gate: &Gate) -> Result<Diff> {
+    pub(super) async fn diff(&self, pull: IssueNumber, gate: &PullStatus) -> Result<Diff> {
         let (github, mut text, mut listed) = (&self.worker.github, String::new(), 0);
         let mut cursor = github.changed_files(&self.key(pull));
         while let Some(files) = github.more_files(&mut cursor).await? {
             listed += files.len();
             text.extend(files.iter().map(section));
             // Changed lines with no patch are text that GitHub found too large to show.
-            let hides_text = files.iter().any(|file| file.patch.is_none() && file.changes > 0);
+            let hides_text = files.iter().any(|file| file.patch.is_none() && file.changed_lines > 0);
             if hides_text || text.chars().count() > MOST_PAGES * PAGE_CHARACTERS {
                 return Ok(Diff::TooLarge);
             }
@@ -41,7 +40,7 @@ impl Pipeline<'_> {
     }
 
     /// Measured once for each commit.
-    pub(super) async fn is_diff_too_large(&self, pull: IssueNumber, gate: &Gate) -> Result<bool> {
+    pub(super) async fn is_diff_too_large(&self, pull: IssueNumber, gate: &PullStatus) -> Result<bool> {
         let key = format!("diff too large {} {} {}", self.key(pull), gate.head, gate.changed_files);
         if let Some(known) = self.worker.env.read(|tx| tx.cached(&key))? {
             return Ok(known);
@@ -53,7 +52,7 @@ impl Pipeline<'_> {
 }
 
 fn section(file: &ChangedFile) -> String {
-    let from = file.previous_filename.as_ref().map(|name| format!(" from {name:?}")).unwrap_or_default();
+    let from = file.earlier_name.as_ref().map(|name| format!(" from {name:?}")).unwrap_or_default();
     let patch = file.patch.as_deref().unwrap_or("[GitHub shows no diff: the file is binary, too large, or only moved]");
-    text::reveal(&format!("=== {:?} ({}{from})\n{patch}\n", file.filename, file.status))
+    text::reveal(&format!("=== {:?} ({}{from})\n{patch}\n", file.name, file.description))
 }

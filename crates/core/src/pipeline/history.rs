@@ -2,12 +2,13 @@
 //! timeline is by position.
 
 use jiff::Timestamp;
-use rules::model::{Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, event};
+use rules::model::{
+    Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, PullState, PullSummary, event,
+};
 use rules::settings::Queue;
 
 use super::failed_start::{self, Cause, FailedStart};
 use super::hold;
-use crate::github::PullSummary;
 
 /// Copilot's title starts so until it has finished.
 const UNFINISHED_TITLE: &str = "[WIP]";
@@ -142,10 +143,10 @@ impl IssueHistory {
 
     /// Whether a pull request still bears on the issue.
     pub fn counts(&self, pull: &PullSummary) -> bool {
-        match pull.state.as_str() {
-            "OPEN" => true,
-            "MERGED" => pull.closed_at > self.reopened_at,
-            _ => pull.closed_at > Some(self.since),
+        match pull.state {
+            PullState::Open => true,
+            PullState::Merged => pull.closed_at > self.reopened_at,
+            PullState::Closed => pull.closed_at > Some(self.since),
         }
     }
 

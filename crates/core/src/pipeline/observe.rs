@@ -1,16 +1,14 @@
 //! Reads an issue's snapshot from GitHub.
 
 use jiff::SignedDuration;
-use rules::model::{Event, Issue, IssueKey, IssueNumber, digest};
+use rules::model::{Event, Issue, IssueKey, IssueNumber, Links, PullSummary, digest};
 use rules::settings::Reviewer;
 
 use super::Pipeline;
-use super::ci::Reports;
 use super::history::{IssueHistory, PullHistory};
 use super::linking::{self, Found, SESSION_REACH};
 use super::snapshot::{self, Head, Pull, Snapshot, Stray};
-use crate::error::{Code, Result, Tolerate};
-use crate::github::{Links, PullSummary};
+use crate::error::Result;
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
 const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);
@@ -133,21 +131,8 @@ impl Pipeline<'_> {
 
     pub(super) async fn head(&self, pull: IssueNumber) -> Result<Head> {
         let (github, repo) = (&self.worker.github, &self.queue.repo);
-        let gate = github.gate(&self.key(pull)).await?;
-        let refused = &[Code::Forbidden, Code::NotFound];
-        // Runs last: a re-run that takes checks away while we read then shows as unfinished.
-        let mut reports = Reports {
-            jobs: Vec::new(),
-            required: github.required_checks(repo, &gate.base_ref_name).await?,
-            checks: github.check_runs(repo, gate.head.as_str()).await.tolerate(refused)?,
-            statuses: github.statuses(repo, gate.head.as_str()).await.tolerate(refused)?,
-            runs: github.workflow_runs(repo, &gate.head).await.tolerate(refused)?,
-        };
-        if reports.checks.is_none() {
-            for run in reports.runs.iter().flatten() {
-                reports.jobs.extend(github.jobs(repo, run).await.tolerate(refused)?.unwrap_or_default());
-            }
-        }
+        let gate = github.pull_status(&self.key(pull)).await?;
+        let reports = github.reports(repo, &gate).await?;
         let is_too_large_for_agent =
             self.queue.pipeline.review == Reviewer::Agent && self.is_diff_too_large(pull, &gate).await?;
         Ok(Head { gate, reports, is_too_large_for_agent })

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
 use super::snapshot::{Head, Pull, Snapshot};
-use super::{Pipeline, wording};
+use super::{Pipeline, ci, wording};
 use crate::error::{Code, Error, Result};
 
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
@@ -89,7 +89,7 @@ impl Pipeline<'_> {
     async fn pages(&self, pull: &Pull, head: &Head) -> Result<Vec<String>> {
         let diff = self.diff(pull.number(), &head.gate).await?;
         // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
-        if self.worker.github.gate(&self.key(pull.number())).await?.head != head.gate.head {
+        if self.worker.github.pull_status(&self.key(pull.number())).await?.head != head.gate.head {
             return Err(head_moved());
         }
         match diff {
@@ -139,9 +139,7 @@ impl Pipeline<'_> {
         let mut details = Vec::new();
         if page == 1 {
             let comments = self.worker.github.comments(&self.key(snapshot.issue.number)).await?;
-            let checks = head
-                .reports
-                .results()
+            let checks = ci::results(&head.reports)
                 .into_iter()
                 .take(CHECKS_SHOWN)
                 .map(|check| json!({"name": text::line(&check.name, 100), "result": check.outcome}));
@@ -168,7 +166,7 @@ impl Pipeline<'_> {
     async fn threads(&self, head: &Head) -> Result<Value> {
         let mut threads = Vec::new();
         for (thread, first) in
-            head.open_threads().filter_map(|thread| Some((thread, thread.comments.nodes.first()?))).take(THREADS_SHOWN)
+            head.open_threads().filter_map(|thread| Some((thread, thread.comments.first()?))).take(THREADS_SHOWN)
         {
             let author = first.author.as_ref();
             let is_trusted = author.is_some_and(|author| author.is_bot())

@@ -2,15 +2,16 @@
 
 use jiff::Timestamp;
 use rules::gate::closing::{self, Closes};
-use rules::model::{CommitSha, FullIssue, Issue, IssueNumber, Login, Mark, Verdict};
+use rules::model::{
+    Actor, CommitSha, FullIssue, Issue, IssueNumber, Login, Mark, Opinion, PullState, PullStatus, PullSummary, Reports,
+    ReviewDemand, ReviewThread, ThreadComment, Verdict,
+};
 use rules::settings::{MergeMethod, Queue, ResolveThreads};
 
-use super::ci::Reports;
 use super::failed_start::FailedStart;
 use super::history::{Act, IssueHistory, PullHistory};
 use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
-use crate::github::{Actor, Gate, PullSummary, ReviewThread, ThreadComment};
 
 pub struct Snapshot {
     /// On GitHub's clock.
@@ -45,7 +46,7 @@ pub struct Pull {
 }
 
 pub struct Head {
-    pub gate: Gate,
+    pub gate: PullStatus,
     pub reports: Reports,
     /// The agent should review it, and cannot be shown all of the diff.
     pub is_too_large_for_agent: bool,
@@ -57,7 +58,7 @@ impl Pull {
     }
 
     pub fn is_open(&self) -> bool {
-        self.summary.state == "OPEN"
+        self.summary.state == PullState::Open
     }
 
     pub fn is_on_hold(&self, queue: &Queue) -> bool {
@@ -71,7 +72,7 @@ impl Pull {
         if method != MergeMethod::Rebase {
             messages.push(&self.as_issue.title);
         }
-        let repo = &self.summary.repository.name_with_owner;
+        let repo = &self.summary.repo_name;
         let mut closed = messages.into_iter().flat_map(|message| closing::in_commit_message(message, repo));
         fixes_others_too(&self.summary, issue) || closed.any(|closes| closes != Closes::Here(issue))
     }
@@ -83,7 +84,7 @@ impl Pull {
 
 impl Snapshot {
     pub fn merged_pull(&self) -> Option<&Pull> {
-        self.pulls.iter().find(|pull| pull.summary.state == "MERGED")
+        self.pulls.iter().find(|pull| pull.summary.state == PullState::Merged)
     }
 
     /// Of any attempt, since going on with a newer pull request would close an older one. A hold label on the issue
@@ -134,22 +135,20 @@ impl Snapshot {
     }
 
     /// The head commit, and the commits that only our own branch updates lie between. A review of any holds for all.
-    pub fn same_as_head<'a>(&self, pull: &Pull, gate: &'a Gate) -> Vec<&'a CommitSha> {
+    pub fn same_as_head<'a>(&self, pull: &Pull, gate: &'a PullStatus) -> Vec<&'a CommitSha> {
         let updated_from = |sha: &&'a CommitSha| {
-            let commit = &gate.commits.nodes.iter().find(|node| node.commit.oid == **sha)?.commit;
-            let [from, _base] = commit.parents.nodes.as_slice() else { return None };
+            let commit = &gate.commits.iter().find(|commit| commit.sha == **sha)?;
+            let [from, _base] = commit.parents.as_slice() else { return None };
             // Anyone can push a merge commit in our name, but only GitHub can sign it.
-            let is_ours =
-                commit.signature.as_ref()?.by_github && commit.author.as_ref()?.user.as_ref()?.login == self.me;
-            let asked_for =
-                pull.history.acts.iter().any(|act| act.mark == Mark::BranchUpdated { from: from.oid.clone() });
-            (is_ours && asked_for).then_some(&from.oid)
+            let is_ours = commit.is_signed_by_forge && commit.author.as_ref() == Some(&self.me);
+            let asked_for = pull.history.acts.iter().any(|act| act.mark == Mark::BranchUpdated { from: from.clone() });
+            (is_ours && asked_for).then_some(from)
         };
-        std::iter::successors(Some(&gate.head), updated_from).take(gate.commits.nodes.len() + 1).collect()
+        std::iter::successors(Some(&gate.head), updated_from).take(gate.commits.len() + 1).collect()
     }
 
     /// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it.
-    pub fn verdict<'a>(&self, pull: &'a Pull, gate: &Gate) -> Option<(Verdict, &'a Act)> {
+    pub fn verdict<'a>(&self, pull: &'a Pull, gate: &PullStatus) -> Option<(Verdict, &'a Act)> {
         let commits = self.same_as_head(pull, gate);
         let latest = pull.history.acts.iter().rev().find_map(|act| match &act.mark {
             Mark::Verdict { pr, sha, verdict } if *pr == pull.number() && commits.contains(&sha) => {
@@ -160,27 +159,26 @@ impl Snapshot {
         latest.filter(|(_, act)| !act.edited)
     }
 
-    pub fn is_approved_by_person(&self, pull: &Pull, gate: &Gate) -> bool {
+    pub fn is_approved_by_person(&self, pull: &Pull, gate: &PullStatus) -> bool {
         let commits = self.same_as_head(pull, gate);
-        gate.latest_opinionated_reviews.nodes.iter().any(|review| {
-            let by_writer =
-                review.author_can_push_to_repository && review.author.as_ref().is_some_and(|author| !author.is_bot());
-            review.state == "APPROVED"
+        gate.reviews.iter().any(|review| {
+            let by_writer = review.author_can_write && review.author.as_ref().is_some_and(|author| !author.is_bot());
+            review.opinion == Opinion::Approved
                 && by_writer
-                && review.commit.as_ref().is_some_and(|commit| commits.contains(&&commit.oid))
+                && review.commit.as_ref().is_some_and(|commit| commits.contains(&commit))
         })
     }
 }
 
 impl Head {
     pub fn open_threads(&self) -> impl Iterator<Item = &ReviewThread> {
-        self.gate.review_threads.nodes.iter().filter(|thread| !thread.is_resolved)
+        self.gate.threads.iter().filter(|thread| !thread.is_resolved)
     }
 
     pub fn has_change_request(&self) -> bool {
-        let mut reviews = self.gate.latest_opinionated_reviews.nodes.iter();
-        self.gate.review_decision.as_deref() == Some("CHANGES_REQUESTED")
-            || reviews.any(|review| review.state == "CHANGES_REQUESTED")
+        let mut reviews = self.gate.reviews.iter();
+        self.gate.review_demand == ReviewDemand::ChangesRequested
+            || reviews.any(|review| review.opinion == Opinion::ChangesRequested)
     }
 }
 
@@ -191,9 +189,9 @@ pub fn is_paused(issue: &Issue, queue: &Queue) -> bool {
 /// A thread is a person's once a person, or a deleted account, has written in it.
 pub fn is_persons(thread: &ReviewThread) -> bool {
     let by_bot = |comment: &ThreadComment| comment.author.as_ref().is_some_and(Actor::is_bot);
-    thread.comments.page_info.has_next_page || !thread.comments.nodes.iter().all(by_bot)
+    thread.has_more_comments || !thread.comments.iter().all(by_bot)
 }
 
 pub fn may_resolve(thread: &ReviewThread, whose: ResolveThreads) -> bool {
-    thread.viewer_can_resolve && (whose == ResolveThreads::All || whose == ResolveThreads::Bots && !is_persons(thread))
+    thread.token_can_resolve && (whose == ResolveThreads::All || whose == ResolveThreads::Bots && !is_persons(thread))
 }

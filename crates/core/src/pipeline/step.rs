@@ -1,6 +1,6 @@
 //! What a decision is made of.
 
-use rules::model::{CommitSha, IssueNumber, PauseCause};
+use rules::model::{CommitSha, IssueNumber, PauseCause, ThreadId};
 
 use super::history::IssueHistory;
 use super::wording;
@@ -56,10 +56,10 @@ pub enum Step {
         sha: CommitSha,
         wake: usize,
     },
-    ResolveThreads(Vec<String>),
+    ResolveThreads(Vec<ThreadId>),
     Merge {
         sha: CommitSha,
-        threads: Vec<String>,
+        threads: Vec<ThreadId>,
         overdue: bool,
     },
 }

@@ -9,7 +9,6 @@ use super::snapshot::Snapshot;
 use super::step::{Decision, Obstacle, State, Step};
 use super::{Pipeline, wording};
 use crate::error::{Error, Result};
-use crate::github::Fix;
 use crate::queue::{Skip, SkipMemory, belongs_to, pick_order};
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
@@ -181,7 +180,7 @@ impl Pipeline<'_> {
         let mut fixes = self.worker.github.open_fixes(&self.key(snapshot.issue.number)).await?;
         // What an earlier attempt left is closed when the next one has finished.
         fixes.retain(|fix| snapshot.pulls.iter().all(|own| own.number() != fix.number));
-        Ok(fixes.iter().find_map(Fix::key).map(Skip::HasPull))
+        Ok(fixes.into_iter().next().map(Skip::HasPull))
     }
 
     /// Why an issue that is not with Copilot stays so, judged with no request for it.

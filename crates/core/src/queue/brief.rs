@@ -11,7 +11,6 @@ use serde::Serialize;
 use super::Worker;
 use super::brief_order::{self, Candidate};
 use crate::error::Result;
-use crate::github::Fix;
 
 /// In characters, for body and discussion together.
 const ROOM: usize = 15_000;
@@ -127,9 +126,7 @@ impl Worker<'_> {
     /// A failure here is told in the brief, since the claim is made and must not be lost over it.
     pub(super) async fn name_open_pulls(&self, issue: &IssueKey, brief: &mut Brief) {
         match self.github.open_fixes(issue).await {
-            Ok(fixes) => {
-                brief.open_pull_requests = fixes.iter().filter_map(Fix::key).map(|pr| pr.to_string()).collect()
-            }
+            Ok(fixes) => brief.open_pull_requests = fixes.iter().map(|pr| pr.to_string()).collect(),
             Err(_) => brief.left_out.push("open pull requests, which could not be looked up".into()),
         }
     }

@@ -9,7 +9,7 @@ use super::discussion::{Discussion, Thread};
 use super::eligibility::Rules;
 use super::{Skip, SkipMemory, Worker};
 use crate::error::{Code, Error, Result};
-use crate::github::{Cursor, Fix};
+use crate::github::Cursor;
 use crate::store::{Claim, Stage};
 
 /// How many free issues a loser may pass over at random, at most.
@@ -218,6 +218,6 @@ impl Worker<'_> {
         if let Some(skip) = self.distrust(queue, issue).await? {
             return Ok(Some(skip));
         }
-        Ok(self.github.open_fixes(&key).await?.iter().find_map(Fix::key).map(Skip::HasPull))
+        Ok(self.github.open_fixes(&key).await?.into_iter().next().map(Skip::HasPull))
     }
 }

@@ -1,13 +1,17 @@
 //! The things that the rules talk about. Each forge turns its own answers into these.
 
+mod checks;
 pub mod event;
 mod issue;
 pub mod marker;
 mod names;
+mod pull;
 mod tokens;
 
+pub use self::checks::*;
 pub use self::event::{Event, EventKind};
 pub use self::issue::*;
 pub use self::marker::{Action, ClaimMarker, LeaseState, Mark, Marker, PauseCause, Verdict};
 pub use self::names::*;
+pub use self::pull::*;
 pub use self::tokens::Tokens;

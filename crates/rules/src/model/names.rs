@@ -80,6 +80,17 @@ text_name! {
     SessionId
 }
 
+text_name! {
+    /// The forge's own handle on a pull request.
+    #[derive(PartialEq)]
+    PullId
+}
+text_name! {
+    /// The forge's own handle on a review thread.
+    #[derive(PartialEq)]
+    ThreadId
+}
+
 impl Repo {
     /// Takes `owner/name`, or a web, API or SSH URL, with or without `.git` and a trailing path.
     pub fn parse(typed: &str) -> Option<Self> {

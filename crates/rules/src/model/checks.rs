@@ -1,0 +1,77 @@
+//! What CI has reported on a commit.
+
+use serde::Serialize;
+
+/// `None` is a list that the token may not read, which is never the same as an empty one.
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    pub checks: Option<Vec<CheckRun>>,
+    /// The workflows' jobs, read in place of `checks` where the token may not read those.
+    pub jobs: Vec<CheckRun>,
+    pub runs: Option<Vec<WorkflowRun>>,
+    /// The latest commit status of each name.
+    pub statuses: Option<Vec<CheckResult>>,
+    /// The names of the checks that a branch rule requires.
+    pub required: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    /// Or neutral.
+    Skipped,
+    Cancelled,
+    /// Or in a state that we do not know.
+    Unfinished,
+    Failed,
+    /// A workflow that the forge holds back.
+    AwaitingApproval,
+    /// Another app's check that asks for something, such as a sign-off.
+    WantsAction,
+}
+
+#[derive(Clone, Debug)]
+pub struct CheckResult {
+    pub name: String,
+    pub outcome: Outcome,
+}
+
+/// One run of a workflow's job, or of another app's check.
+#[derive(Clone, Debug)]
+pub struct CheckRun {
+    /// A later one has a higher id.
+    pub id: u64,
+    pub name: String,
+    pub outcome: Outcome,
+    pub source: CheckSource,
+    /// Shared with the workflow run that it is a job of.
+    pub suite: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CheckSource {
+    Workflow,
+    App(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkflowRun {
+    /// A later one has a higher id.
+    pub id: u64,
+    pub name: String,
+    pub workflow_id: u64,
+    /// The forge's word for what started it. It only tells runs of one workflow apart.
+    pub trigger: String,
+    pub outcome: Outcome,
+    pub is_running: bool,
+    pub suite: Option<u64>,
+}
+
+/// How much of CI the token may read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CiAccess {
+    Everything,
+    WorkflowsAndStatuses,
+    TooLittle,
+}
