@@ -1,7 +1,7 @@
 //! Hermes's hooks. They sit on every model call and tool call, so each does its local part first and stops there if it
 //! can. None fails: a problem is a line in the log.
 
-use rules::model::{SessionId, Tokens};
+use rules::model::{ModelCall, Session, SessionId, Spend, Tokens};
 use rules::settings::typed;
 use rules::text;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::error::{Code, Result};
 use crate::github::Patience;
 use crate::queue::budget::{self, Level};
 use crate::queue::{self, Worker, wakes};
-use crate::store::{ModelCall, Session, Spend, Tx};
+use crate::store::Tx;
 use crate::usage;
 
 /// Model calls kept in memory while the database will not take them.

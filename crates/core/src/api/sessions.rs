@@ -1,12 +1,11 @@
 //! What Hermes's hooks reveal about a session: who started it, which one it continues, and how its model calls end.
 
 use jiff::Timestamp;
-use rules::model::SessionId;
+use rules::model::{Session, SessionId};
 
 use crate::env::Env;
 use crate::error::Result;
 use crate::queue::wakes::{self, Excuse};
-use crate::store::Session;
 
 /// The platforms on which a program, not a person, writes the prompt.
 const EVENT_PLATFORMS: [&str; 4] = ["webhook", "msgraph_webhook", "homeassistant", "a2a"];

@@ -1,14 +1,15 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
+use rules::copilot::failed_start::{Cause, cause_in};
+use rules::copilot::snapshot::{Pull, Snapshot};
+use rules::copilot::step::{Decision, Need, Permission, State, Step};
+use rules::copilot::wording;
+use rules::gate::hold::has_hold_label;
 use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause, ThreadId};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 
-use super::failed_start::{Cause, cause_in};
-use super::hold::has_hold_label;
-use super::snapshot::{Pull, Snapshot};
-use super::step::{Decision, Need, Permission, State, Step};
-use super::{Pipeline, wording};
+use super::Pipeline;
 use crate::edges::Question;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::github::Assignment;

@@ -4,20 +4,11 @@
 //! most one step, and [`act`] takes that step. A wrong merge is the worst outcome, so whatever is unknown means wait.
 
 mod act;
-mod ci;
-mod decide;
 mod diff;
-mod failed_start;
-mod history;
-mod hold;
-mod linking;
 mod observe;
 mod readiness;
 mod review;
-mod snapshot;
-mod step;
 mod tick;
-mod wording;
 
 use rules::settings::Queue;
 

@@ -1,13 +1,13 @@
 //! Reads an issue's snapshot from GitHub.
 
 use jiff::SignedDuration;
+use rules::copilot::history::{IssueHistory, PullHistory};
+use rules::copilot::linking::{self, Found, SESSION_REACH};
+use rules::copilot::snapshot::{self, Head, Pull, Snapshot, Stray};
 use rules::model::{Event, Issue, IssueKey, IssueNumber, Links, PullSummary, digest};
 use rules::settings::Reviewer;
 
 use super::Pipeline;
-use super::history::{IssueHistory, PullHistory};
-use super::linking::{self, Found, SESSION_REACH};
-use super::snapshot::{self, Head, Pull, Snapshot, Stray};
 use crate::error::Result;
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.

@@ -1,9 +1,9 @@
 //! What `doctor` can check of a Copilot queue's needs.
 
+use rules::copilot::step::Need;
 use rules::model::CiAccess;
 
 use super::Pipeline;
-use super::step::Need;
 use crate::error::Result;
 
 pub enum Finding {

@@ -1,15 +1,17 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
 use jiff::SignedDuration;
+use rules::copilot::snapshot::{Head, Pull, Snapshot};
+use rules::copilot::wording;
+use rules::gate::ci;
 use rules::model::{IssueNumber, Mark, SessionId, Verdict};
 use rules::settings::Reviewer;
 use rules::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Pipeline;
 use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
-use super::snapshot::{Head, Pull, Snapshot};
-use super::{Pipeline, ci, wording};
 use crate::error::{Code, Error, Result};
 
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);

@@ -1,15 +1,17 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
+use rules::copilot::decide::decide;
+use rules::copilot::snapshot::Snapshot;
+use rules::copilot::step::{Decision, Obstacle, State, Step};
+use rules::copilot::wording;
 use rules::model::{Issue, IssueNumber, digest};
+use rules::pick::eligibility::{Skip, belongs_to, pick_order};
 use serde::Serialize;
 
-use super::decide::decide;
-use super::snapshot::Snapshot;
-use super::step::{Decision, Obstacle, State, Step};
-use super::{Pipeline, wording};
+use super::Pipeline;
 use crate::error::{Error, Result};
-use crate::queue::{Skip, SkipMemory, belongs_to, pick_order};
+use crate::queue::SkipMemory;
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
 const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);

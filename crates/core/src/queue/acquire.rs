@@ -1,15 +1,14 @@
 //! Winning an issue: bid, wait, count, and only then label and assign. Each step can be taken up again by a later call.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{ClaimMarker, CommentId, LeaseState, Login, Marker};
+use rules::lease::election::{Ballot, GRACE, Lease};
+use rules::model::{Claim, ClaimMarker, CommentId, LeaseState, Login, Marker, Stage};
 use rules::settings::Queue;
-use rules::text;
+use rules::{text, wording};
 
 use super::discussion::{Discussion, Thread};
-use super::election::{Ballot, GRACE, Lease};
-use super::{Worker, holding, wording};
+use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::store::{Claim, Stage};
 
 /// Between reads that do not show our own comment yet.
 const READ_PAUSES_MS: [i64; 7] = [500, 1000, 2000, 4000, 8000, 8000, 8000];

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use rules::model::{Comment, FullIssue, IssueKey, Login};
+use rules::pick::brief_order::{self, Candidate};
 use rules::settings::Queue;
 use rules::text;
 use serde::Serialize;
 
 use super::Worker;
-use super::brief_order::{self, Candidate};
 use crate::error::Result;
 
 /// In characters, for body and discussion together.

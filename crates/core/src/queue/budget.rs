@@ -1,13 +1,13 @@
 //! The token budget of an issue. It is enforced inside a model call's hook, so nothing here needs the network.
 
-use rules::model::{Action, Nonce};
+use rules::model::{Action, Claim, Nonce};
 use rules::settings::Queue;
 use rules::text::Scrubber;
+use rules::wording::{self, Ending};
 
 use super::handoff::Draft;
-use super::wording::{self, Ending};
 use crate::error::Result;
-use crate::store::{Claim, Tx};
+use crate::store::Tx;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {

@@ -1,6 +1,7 @@
 //! `issue_claim`: a claim that the profile has already, a named issue, or the next in the queue.
 
-use rules::model::{IssueKey, IssueNumber, Label, Login, Repo, SessionId};
+use rules::model::{Claim, IssueKey, IssueNumber, Label, Login, Repo, SessionId, Stage};
+use rules::pick::eligibility::{Rules, Skip, belongs_to};
 use rules::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
@@ -8,12 +9,10 @@ use serde::Serialize;
 use super::acquire::Acquired;
 use super::brief::Brief;
 use super::discussion::Thread;
-use super::eligibility::{Rules, belongs_to};
 use super::holding::{self, Target};
 use super::pick::{Picker, Writes};
-use super::{Skip, Worker, unattended};
+use super::{Worker, unattended};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::store::{Claim, Stage};
 use crate::usage;
 
 #[derive(Debug, Default)]

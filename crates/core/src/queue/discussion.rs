@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use rules::lease::election::{Lease, Leases};
 use rules::model::{Action, Comment, FullIssue, IssueKey, Login, Marker};
 
 use super::Worker;
-use super::election::{Lease, Leases};
 use crate::error::Result;
 
 pub struct Discussion {

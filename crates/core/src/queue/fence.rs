@@ -1,15 +1,15 @@
 //! The holder's check before it writes, and the renewal that rides on it.
 
 use jiff::SignedDuration;
-use rules::model::{ClaimMarker, LeaseState, Marker, Repo};
+use rules::lease::election::Lease;
+use rules::lease::standing::{Labels, Ousted, Standing, standing};
+use rules::model::{Claim, ClaimMarker, LeaseState, Marker, Repo, Stage};
+use rules::wording;
 
 use super::acquire::{Election, WRITE_WINDOW};
 use super::discussion::Thread;
-use super::election::Lease;
-use super::standing::{Labels, Ousted, Standing, standing};
-use super::{Worker, holding, wording};
+use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::store::{Claim, Stage};
 
 /// How long a look stays good enough for a note or a progress line.
 const FRESH: SignedDuration = SignedDuration::from_secs(60);

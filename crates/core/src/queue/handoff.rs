@@ -1,18 +1,21 @@
 //! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
 
 use jiff::Timestamp;
-use rules::model::{Action, IssueKey, IssueNumber, IssueRef, Login, Marker, Nonce, Repo, SessionId, Tokens, digest};
+use rules::model::{
+    Action, Claim, Handoff, IssueKey, IssueNumber, IssueRef, Login, Marker, Nonce, Purpose, Repo, Session, SessionId,
+    Stage, Tokens, Write, WriteRecord,
+};
 use rules::settings::Queue;
 use rules::text::Scrubber;
+use rules::wording::{self, Ending};
 use serde::Serialize;
 
 use super::Worker;
 use super::discussion::Thread;
 use super::holding::{self, Target};
 use super::note::not_an_issue;
-use super::wording::{self, Ending};
 use crate::error::{Code, Error, Result};
-use crate::store::{Claim, Handoff, Purpose, Session, Stage, Tx, Write, WriteRecord};
+use crate::store::Tx;
 
 #[derive(Debug)]
 pub struct HandoffRequest {
@@ -36,17 +39,6 @@ impl HandoffRequest {
     fn ending(&self) -> Ending<'_> {
         let pull_request = self.pull_request.as_ref().map(|pr| pr.number);
         Ending { assignee: self.assignee.as_ref(), pull_request, ..Ending::new(self.action, &self.summary) }
-    }
-}
-
-impl<'a> Ending<'a> {
-    pub(super) fn new(action: Action, summary: &'a str) -> Self {
-        Self { action, summary, assignee: None, pull_request: None, resume_label: None }
-    }
-
-    fn digest(&self) -> String {
-        let pr = self.pull_request.map(|pr| pr.to_string()).unwrap_or_default();
-        digest(&[self.action.state(), self.summary.trim(), self.assignee.map_or("", Login::as_str), &pr])
     }
 }
 

@@ -1,12 +1,12 @@
 //! Claims within a profile: which session has one, when it may move, and how it ends. No request is made here.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{IssueKey, IssueRef, SessionId};
+use rules::model::{Claim, IssueKey, IssueRef, Loss, Session, SessionId, Stage};
 use rules::settings::{Queue, Settings};
 
 use super::wakes;
 use crate::error::{Code, Error, Result};
-use crate::store::{Claim, Loss, Session, Stage, Tx};
+use crate::store::Tx;
 use crate::usage;
 
 const IDLE: SignedDuration = SignedDuration::from_mins(10);

@@ -3,11 +3,12 @@
 //! This takes no claim. Each step may be repeated by any worker, and all of them post the same comment.
 
 use rules::model::{Action, EventKind, IssueKey, IssueKind, IssueNumber, Marker, Nonce, digest};
+use rules::pick::eligibility::Skip;
 use rules::settings::Queue;
+use rules::wording::{self, Ending};
 
+use super::Worker;
 use super::discussion::{Discussion, Thread};
-use super::wording::{self, Ending};
-use super::{Skip, Worker};
 use crate::error::{Code, Result, Tolerate};
 
 impl Worker<'_> {

@@ -1,16 +1,15 @@
 //! The writes of a handoff. Stopping anywhere in their order leaves a live claim, which the next call finishes or
 //! which expires.
 
-use rules::model::{Action, ClaimMarker, IssueKey, LeaseState};
+use rules::lease::standing::Labels;
+use rules::model::{Action, ClaimMarker, Handoff, IssueKey, LeaseState, Loss, Write};
 use rules::settings::Queue;
 
 use super::acquire::WRITE_WINDOW;
 use super::discussion::Thread;
 use super::fence::Fenced;
-use super::standing::Labels;
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::store::{Handoff, Loss, Write};
 
 impl Worker<'_> {
     /// Fence, comment, close or pause, assignees, in-progress label, and last the lease.

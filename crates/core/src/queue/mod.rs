@@ -5,12 +5,9 @@
 
 mod acquire;
 pub mod brief;
-mod brief_order;
 pub mod budget;
 mod claim;
 mod discussion;
-mod election;
-mod eligibility;
 mod fence;
 mod handoff;
 mod holding;
@@ -24,18 +21,15 @@ mod progress;
 mod refusals;
 mod release;
 mod skip_memory;
-mod standing;
 mod trust;
 mod unattended;
 pub mod wakes;
-mod wording;
 
 use jiff::SignedDuration;
-use rules::model::SessionId;
+use rules::model::{Claim, SessionId};
 use rules::settings::{Queue, Settings};
 
 pub use self::claim::ClaimRequest;
-pub use self::eligibility::{Skip, belongs_to, pick_order};
 pub use self::handoff::{HandedOff, HandoffRequest, Origin};
 pub use self::holding::Target;
 pub use self::overview::{ClaimView, Entry, Overview, claim_views};
@@ -46,7 +40,7 @@ pub use self::unattended::{Runner, Task, begin_run};
 use crate::env::Env;
 use crate::error::Result;
 use crate::github::{GitHub, Patience};
-use crate::store::{Claim, Lock};
+use crate::store::Lock;
 
 /// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.
 const LOCK_PATIENCE: SignedDuration = SignedDuration::from_secs(120);

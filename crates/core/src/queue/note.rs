@@ -1,12 +1,12 @@
 //! `issue_comment_progress`.
 
-use rules::model::{IssueKey, IssueNumber, Marker, Repo, SessionId, digest};
+use rules::model::{IssueKey, IssueNumber, Marker, Purpose, Repo, SessionId, Stage, WriteRecord, digest};
+use rules::wording;
 use serde::Serialize;
 
+use super::Worker;
 use super::holding::{self, Target};
-use super::{Worker, wording};
 use crate::error::{Code, Error, Result};
-use crate::store::{Purpose, Stage, WriteRecord};
 
 #[derive(Debug, Serialize)]
 pub struct Noted {

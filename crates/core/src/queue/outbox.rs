@@ -2,12 +2,11 @@
 //! is looked for, by its marker, before it is sent again.
 
 use jiff::SignedDuration;
-use rules::model::IssueKey;
+use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
 
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::github::Patience;
-use crate::store::{Claim, Loss, Purpose, Stage, Write};
 
 /// A copy that the look-up missed has shown by then.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);

@@ -1,14 +1,14 @@
 //! What `/issues` shows: this profile's claims, and a queue in pick order with why each issue waits.
 
-use rules::model::{Action, Issue, IssueNumber, Marker, Repo, SessionId, Tokens};
+use rules::model::{Action, Claim, Issue, IssueNumber, Marker, Repo, SessionId, Tokens};
+use rules::pick::eligibility::{Rules, Skip, pick_order};
 use rules::settings::{Queue, Settings};
-use rules::text;
+use rules::{text, wording};
 use serde::Serialize;
 
-use super::eligibility::{Rules, pick_order};
-use super::{Skip, Worker, wording};
+use super::Worker;
 use crate::error::Result;
-use crate::store::{Claim, Tx};
+use crate::store::Tx;
 
 /// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
 const CLOSER_LOOKS: usize = 10;

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use rules::model::{Issue, IssueKey, IssueNumber, Label};
+use rules::model::{Claim, Issue, IssueKey, IssueNumber, Label, Stage};
+use rules::pick::eligibility::{Rules, Skip};
 use rules::settings::{Filter, Queue};
 
 use super::discussion::{Discussion, Thread};
-use super::eligibility::Rules;
-use super::{Skip, SkipMemory, Worker};
+use super::{SkipMemory, Worker};
 use crate::error::{Code, Error, Result};
 use crate::github::Cursor;
-use crate::store::{Claim, Stage};
 
 /// How many free issues a loser may pass over at random, at most.
 const WIDEST_SPREAD: usize = 16;

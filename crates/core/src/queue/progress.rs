@@ -1,13 +1,14 @@
 //! The automatic line after a turn.
 
 use jiff::Timestamp;
-use rules::model::{IssueKey, Marker, Tokens, digest};
+use rules::model::{Account, Claim, IssueKey, Marker, Purpose, Stage, Tokens, Write, WriteRecord, digest};
 use rules::settings::{Progress, ProgressStyle};
 use rules::text::{self, Scrubber};
+use rules::wording;
 
-use super::{Worker, wording};
+use super::Worker;
 use crate::error::{Code, Result, Tolerate};
-use crate::store::{Account, Claim, Purpose, Stage, Tx, Write, WriteRecord};
+use crate::store::Tx;
 
 const SENTENCE_LIMIT: usize = 180;
 

@@ -1,12 +1,11 @@
 //! `hermes issues release`: freeing a claim by hand.
 
-use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker};
+use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker, Session, Stage};
+use rules::wording::{self, Ending};
 
 use super::holding::{self, Target};
-use super::wording::{self, Ending};
 use super::{HandedOff, Worker};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::store::{Session, Stage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Whose {

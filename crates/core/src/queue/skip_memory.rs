@@ -3,10 +3,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::model::{Issue, IssueNumber, digest};
+use rules::pick::eligibility::Skip;
 use rules::settings::Queue;
 use serde::{Deserialize, Serialize};
 
-use super::{Skip, Worker};
+use super::Worker;
 use crate::error::Result;
 
 /// Some causes change with no sign on the issue: its author may be given write access.

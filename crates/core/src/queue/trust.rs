@@ -2,9 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::model::{Comment, CommentId, Event, EventKind, Issue, Label, Login};
+use rules::pick::eligibility::Skip;
 use rules::settings::{Authors, Queue};
 
-use super::{Skip, Worker};
+use super::Worker;
 use crate::error::Result;
 
 const REMEMBER_EDIT: SignedDuration = SignedDuration::from_hours(30 * 24);

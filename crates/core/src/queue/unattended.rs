@@ -1,15 +1,17 @@
 //! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
 
 use jiff::Timestamp;
-use rules::model::{Action, IssueNumber, SessionId};
+use rules::model::{Action, Claim, IssueNumber, SessionId, Stage};
+use rules::pick::eligibility::Skip;
 use rules::settings::Queue;
+use rules::wording;
 
 use super::acquire::Acquired;
 use super::discussion::Thread;
 use super::pick::{Picker, Writes};
-use super::{Skip, Worker, holding, wording};
+use super::{Worker, holding};
 use crate::error::{Code, Result, Tolerate};
-use crate::store::{Claim, Stage, Tx};
+use crate::store::Tx;
 use crate::usage;
 
 /// Who asks for a tick.

@@ -1,10 +1,7 @@
 //! Tokens and time per issue. These outlive claims.
 
-use jiff::Timestamp;
-use rules::model::{IssueKey, SessionId, Tokens, digest};
-use rules::text;
+use rules::model::{Account, IssueKey, SessionId, Spend, Tokens, digest};
 use rusqlite::Row;
-use serde::{Deserialize, Serialize};
 
 use super::Tx;
 use super::columns::{self, Json};
@@ -12,62 +9,6 @@ use crate::error::Result;
 
 /// Hermes repeats a request's id at once if at all, so the newest few thousand are memory enough.
 const REQUESTS_REMEMBERED: i64 = 5000;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Account {
-    pub title: String,
-    pub queue: Option<String>,
-    /// How the last claim ended.
-    pub outcome: Option<String>,
-    /// Over all claims that have ended.
-    pub held_seconds: i64,
-    /// The part of the total that GitHub is known to show.
-    pub reported: Tokens,
-    pub last_line_at: Option<Timestamp>,
-    /// A digest, since the sentence may be the model's.
-    pub last_sentence: Option<String>,
-    /// The total at which the current budget began.
-    pub budget_base: i64,
-    pub budget_warned: bool,
-    /// The issue was paused, so whoever claims it next has had a person's go-ahead.
-    pub fresh_budget_due: bool,
-    /// As in the latest claim's marker, which a person may delete.
-    pub assigned_before: bool,
-}
-
-impl Account {
-    /// Fit to show: the Python plugin stored titles as they came.
-    pub fn title(&self) -> String {
-        text::title(&self.title)
-    }
-
-    /// Never goes back: a lost line can be found after a handoff has reported more.
-    pub fn report_up_to(&mut self, total: Tokens) {
-        if total.total() > self.reported.total() {
-            self.reported = total;
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Spend {
-    pub model: String,
-    #[serde(flatten)]
-    pub tokens: Tokens,
-    /// The part of the tokens in that the provider's cache served.
-    pub cached: i64,
-}
-
-/// One response of a model.
-#[derive(Clone, Debug)]
-pub struct ModelCall {
-    pub session: SessionId,
-    pub turn: Option<String>,
-    pub request: Option<String>,
-    pub message_count: Option<u32>,
-    pub spend: Spend,
-}
 
 pub struct UsageRow {
     pub issue: IssueKey,

@@ -1,76 +1,25 @@
 //! The claims that this profile holds, or is getting or giving up.
 
-use jiff::Timestamp;
-use rules::model::{CommentId, IssueKey, Label, Nonce, SessionId};
+use rules::model::{Claim, CommentId, IssueKey, Label, Nonce, SessionId, Stage};
 use rules::text::Post;
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::types::FromSqlError;
 use rusqlite::{Row, params};
 
 use super::Tx;
 use super::columns::{self, Json, Time};
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// The election or the labelling is unfinished, and no session has been told anything.
-    Claiming,
-    Held,
-    /// A handoff is recorded and not yet through.
-    Leaving,
-}
-
-impl Stage {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Claiming => "claiming",
-            Self::Held => "held",
-            Self::Leaving => "leaving",
-        }
-    }
-}
-
-impl FromSql for Stage {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let stored = value.as_str()?;
-        let stages = [Self::Claiming, Self::Held, Self::Leaving];
-        stages.into_iter().find(|stage| stage.as_str() == stored).ok_or(FromSqlError::InvalidType)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Claim {
-    pub issue: IssueKey,
-    pub queue: String,
-    pub stage: Stage,
-    /// `None` while claiming. Between two runs of a cron job, [`SessionId::next_run_of`] it.
-    pub session: Option<SessionId>,
-    pub bound_at: Timestamp,
-    pub claimed_at: Timestamp,
-    pub nonce: Nonce,
-    /// The in-progress label that we added, whatever the setting says now. The Python plugin did not record it.
-    pub label: Option<Label>,
-    /// The comment that won the election.
-    pub comment: Option<CommentId>,
-    pub attempts: u32,
-    pub looked_at: Timestamp,
-    pub renew_at: Timestamp,
-    /// Our own early estimate; only GitHub's clock decides.
-    pub expires_at: Timestamp,
-    /// The line that `progress_style: edit` keeps in the claim comment.
-    pub status: Option<Post>,
-}
-
-impl Claim {
-    pub fn seconds_held(&self, now: Timestamp) -> i64 {
-        now.duration_since(self.claimed_at).as_secs().max(0)
-    }
+fn stage(row: &Row<'_>, column: usize) -> rusqlite::Result<Stage> {
+    let stored = row.get_ref(column)?.as_str()?;
+    let stages = [Stage::Claiming, Stage::Held, Stage::Leaving];
+    Ok(stages.into_iter().find(|stage| stage.as_str() == stored).ok_or(FromSqlError::InvalidType)?)
 }
 
 fn read(row: &Row<'_>) -> rusqlite::Result<Claim> {
     Ok(Claim {
         issue: columns::issue(row)?,
         queue: row.get(2)?,
-        stage: row.get(3)?,
+        stage: stage(row, 3)?,
         session: row.get::<_, Option<String>>(4)?.map(SessionId::new),
         bound_at: columns::time(row, 5)?,
         claimed_at: columns::time(row, 6)?,

@@ -18,12 +18,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::ModelCall;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-pub use self::accounts::{Account, ModelCall, Spend};
-pub use self::claims::{Claim, Stage};
-pub use self::outbox::{Handoff, Purpose, Write, WriteRecord};
-pub use self::sessions::{Loss, Session};
 use crate::error::Result;
 
 /// How long finished writes and idle sessions are remembered.

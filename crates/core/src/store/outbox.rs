@@ -1,62 +1,11 @@
 //! Writes to GitHub, recorded before they are sent.
 
-use jiff::Timestamp;
-use rules::model::{Action, IssueKey, Login, Marker, Nonce, SessionId, Tokens};
-use rules::text::Post;
+use rules::model::{IssueKey, Write, WriteRecord};
 use rusqlite::Row;
-use serde::{Deserialize, Serialize};
 
 use super::Tx;
 use super::columns::{self, Json, Time};
 use crate::error::Result;
-
-#[derive(Clone, Debug)]
-pub struct Write {
-    pub id: i64,
-    pub issue: IssueKey,
-    pub record: WriteRecord,
-    pub done_at: Option<Timestamp>,
-    /// It was sent more than once, so the thread is read again at this time for a copy that showed late.
-    pub recheck_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WriteRecord {
-    pub purpose: Purpose,
-    pub queue: String,
-    /// The claim that it was made under, and that must still hold when it is sent.
-    pub claim: Option<Nonce>,
-    /// Who is told if it has to be dropped.
-    pub session: SessionId,
-    /// The same for a repeat of the same request.
-    pub digest: String,
-    /// Forgotten once it is on GitHub.
-    pub text: Option<Post>,
-    pub marker: Marker,
-    /// When it last went out without our learning what became of it.
-    pub tried_at: Option<Timestamp>,
-    pub url: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Purpose {
-    Note,
-    /// Never sent again as it is: its tokens join the next line. So it is stored as done from the start.
-    Progress {
-        sentence: String,
-    },
-    Handoff(Handoff),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Handoff {
-    pub action: Action,
-    pub assignee: Option<Login>,
-    pub tokens: Tokens,
-    /// For the released claim marker.
-    pub attempts: u32,
-}
 
 fn read(row: &Row<'_>) -> rusqlite::Result<Write> {
     let time = |column| row.get::<_, Option<Time>>(column).map(|time| time.map(|time| time.0));

@@ -7,11 +7,11 @@
 mod report;
 
 use jiff::SignedDuration;
-use rules::model::IssueKey;
+use rules::model::{Claim, IssueKey, ModelCall, Session, Stage};
 
 pub use self::report::{IssueUsage, by_model, report};
 use crate::error::Result;
-use crate::store::{Claim, ModelCall, Session, Stage, Tx};
+use crate::store::Tx;
 
 /// A turn this quiet died with its process.
 const STALLED: SignedDuration = SignedDuration::from_hours(1);

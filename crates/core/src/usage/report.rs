@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use rules::model::{IssueKey, IssueNumber, Repo, Tokens};
+use rules::model::{Account, IssueKey, IssueNumber, Repo, Spend, Tokens};
 use rules::settings::DEFAULT_QUEUE;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::store::{Account, Spend, Tx};
+use crate::store::Tx;
 
 #[derive(Serialize)]
 pub struct IssueUsage {

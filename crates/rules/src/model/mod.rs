@@ -1,17 +1,25 @@
 //! The things that the rules talk about. Each forge turns its own answers into these.
 
+mod account;
 mod checks;
+mod claim;
 pub mod event;
 mod issue;
 pub mod marker;
 mod names;
 mod pull;
+mod session;
 mod tokens;
+mod write;
 
+pub use self::account::*;
 pub use self::checks::*;
+pub use self::claim::*;
 pub use self::event::{Event, EventKind};
 pub use self::issue::*;
 pub use self::marker::{Action, ClaimMarker, LeaseState, Mark, Marker, PauseCause, Verdict};
 pub use self::names::*;
 pub use self::pull::*;
+pub use self::session::*;
 pub use self::tokens::Tokens;
+pub use self::write::*;

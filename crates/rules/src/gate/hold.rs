@@ -1,7 +1,7 @@
 //! How a person says "do not merge this yet": with a label, or with words in the title.
 
-use rules::model::{Issue, Label};
-use rules::settings::Queue;
+use crate::model::{Issue, Label};
+use crate::settings::Queue;
 
 const TITLE_MARKS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 

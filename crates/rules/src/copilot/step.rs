@@ -1,6 +1,6 @@
 //! What a decision is made of.
 
-use rules::model::{CommitSha, IssueNumber, PauseCause, ThreadId};
+use crate::model::{CommitSha, IssueNumber, PauseCause, ThreadId};
 
 use super::history::IssueHistory;
 use super::wording;

@@ -2,17 +2,17 @@
 //! function here, in the table's order, and the first that fits decides.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{
-    Mark, MergeReadiness, Mergeable, Outcome, PauseCause, PullState, PullStatus, ReviewDemand, Verdict,
-};
-use rules::settings::{Queue, Reviewer};
 
-use super::ci::{self, Ci};
 use super::failed_start::{self, FailedStart};
 use super::history::{Act, Work};
 use super::snapshot::{Head, Pull, Snapshot, Stray, is_paused, is_persons, may_resolve};
 use super::step::{Decision, FixCause, Need, Obstacle, Permission, State, Step};
 use super::wording;
+use crate::gate::ci::{self, Ci};
+use crate::model::{
+    Mark, MergeReadiness, Mergeable, Outcome, PauseCause, PullState, PullStatus, ReviewDemand, Verdict,
+};
+use crate::settings::{Queue, Reviewer};
 
 const MOST_BRANCH_UPDATES: usize = 3;
 /// GitHub updates a branch in the background; only after this is the request taken as lost.

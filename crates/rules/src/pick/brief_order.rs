@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use rules::model::{Actor, Comment, CommentId, Marker, marker};
-
-use super::wording;
+use crate::model::{Actor, Comment, CommentId, Marker, marker};
+use crate::wording;
 
 /// Whole comments that only ask for attention, in lower case and without spaces, signs or emoji.
 const FILLERS: [&str; 12] = [

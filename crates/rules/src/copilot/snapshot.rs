@@ -1,17 +1,17 @@
 //! One issue as GitHub shows it at one moment, and the questions that the decision asks of it.
 
 use jiff::Timestamp;
-use rules::gate::closing::{self, Closes};
-use rules::model::{
-    Actor, CommitSha, FullIssue, Issue, IssueNumber, Login, Mark, Opinion, PullState, PullStatus, PullSummary, Reports,
-    ReviewDemand, ReviewThread, ThreadComment, Verdict,
-};
-use rules::settings::{MergeMethod, Queue, ResolveThreads};
 
 use super::failed_start::FailedStart;
 use super::history::{Act, IssueHistory, PullHistory};
-use super::hold::{has_hold_label, marks_in};
 use super::linking::fixes_others_too;
+use crate::gate::closing::{self, Closes};
+use crate::gate::hold::{has_hold_label, marks_in};
+use crate::model::{
+    Actor, CommitSha, FullIssue, Issue, IssueNumber, Login, Mark, Opinion, PullState, PullStatus, PullSummary, Reports,
+    ReviewDemand, ReviewThread, ThreadComment, Verdict,
+};
+use crate::settings::{MergeMethod, Queue, ResolveThreads};
 
 pub struct Snapshot {
     /// On GitHub's clock.

@@ -2,11 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use rules::model::{Issue, LeaseState, Login};
-use rules::settings::Queue;
-
 use super::election::{Lease, Leases};
-use crate::store::Claim;
+use crate::model::{Claim, Issue, LeaseState, Login};
+use crate::settings::Queue;
 
 /// Whether our handoff has begun to change labels, so that a change there is no sign of a person.
 #[derive(Clone, Copy, PartialEq, Eq)]

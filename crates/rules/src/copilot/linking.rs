@@ -1,9 +1,9 @@
 //! Which pull requests are an issue's own. A link that says "this fixes it" is believed. Anything less is a guess
 //! unless no other issue could have caused the pull request.
 
+use crate::gate::closing::{self, Closes};
+use crate::model::{Actor, IssueNumber, Link, Links, PullSummary};
 use jiff::{SignedDuration, Timestamp};
-use rules::gate::closing::{self, Closes};
-use rules::model::{Actor, IssueNumber, Link, Links, PullSummary};
 
 use super::history::IssueHistory;
 

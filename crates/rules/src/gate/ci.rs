@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use rules::model::{CheckResult, CheckRun, CheckSource, Outcome, Reports, WorkflowRun};
+use crate::model::{CheckResult, CheckRun, CheckSource, Outcome, Reports, WorkflowRun};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ci {

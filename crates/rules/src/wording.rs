@@ -1,9 +1,8 @@
 //! Every comment that the queue posts.
 
-use rules::model::{Action, IssueNumber, Label, Login, Tokens};
-use rules::text::{self, Post, Scrubber, code_span};
-
 use crate::error::Result;
+use crate::model::{Action, IssueNumber, Label, Login, Tokens, digest};
+use crate::text::{self, Post, Scrubber, code_span};
 
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
 pub const TURN_FINISHED: &str = "Turn finished on this issue.";
@@ -83,4 +82,15 @@ pub fn edited_by_outsider(paused_label: &Label) -> String {
 
 fn to_resume(paused_label: &Label) -> String {
     format!("Remove the label {} to start afresh.", code_span(paused_label.as_str()))
+}
+
+impl<'a> Ending<'a> {
+    pub fn new(action: Action, summary: &'a str) -> Self {
+        Self { action, summary, assignee: None, pull_request: None, resume_label: None }
+    }
+
+    pub fn digest(&self) -> String {
+        let pr = self.pull_request.map(|pr| pr.to_string()).unwrap_or_default();
+        digest(&[self.action.state(), self.summary.trim(), self.assignee.map_or("", Login::as_str), &pr])
+    }
 }

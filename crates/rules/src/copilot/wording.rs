@@ -1,7 +1,7 @@
 //! Every comment that the pipeline posts, and the reasons that a tick prints.
 
-use rules::model::{CommitSha, IssueNumber, Label, Mark, PauseCause, Verdict, digest};
-use rules::text::{self, Post, Scrubber, code_span};
+use crate::model::{CommitSha, IssueNumber, Label, Mark, PauseCause, Verdict, digest};
+use crate::text::{self, Post, Scrubber, code_span};
 
 use super::step::{FixCause, Need, Permission};
 use crate::error::Result;

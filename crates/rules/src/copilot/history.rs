@@ -2,13 +2,13 @@
 //! timeline is by position.
 
 use jiff::Timestamp;
-use rules::model::{
-    Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, PullState, PullSummary, event,
-};
-use rules::settings::Queue;
 
 use super::failed_start::{self, Cause, FailedStart};
-use super::hold;
+use crate::gate::hold;
+use crate::model::{
+    Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, PullState, PullSummary, event,
+};
+use crate::settings::Queue;
 
 /// Copilot's title starts so until it has finished.
 const UNFINISHED_TITLE: &str = "[WIP]";

@@ -3,8 +3,8 @@
 
 use std::cmp::Reverse;
 
+use crate::model::{ClaimMarker, CommentId, LeaseState, Login, Nonce};
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{ClaimMarker, CommentId, LeaseState, Login, Nonce};
 
 /// Others wait this long past a lease's end, so that a write which its holder began in time lands in time.
 pub const GRACE: SignedDuration = SignedDuration::from_secs(60);

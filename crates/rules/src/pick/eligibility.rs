@@ -3,13 +3,13 @@
 use std::fmt::{self, Display};
 
 use jiff::Timestamp;
-use rules::model::{Issue, IssueKey, IssueNumber, Label, Login, Nonce, Repo};
-use rules::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
-use rules::text;
 use serde::{Deserialize, Serialize};
 
-use super::election::Leases;
 use crate::error::{Code, Error};
+use crate::lease::election::Leases;
+use crate::model::{Issue, IssueKey, IssueNumber, Label, Login, Nonce, Repo};
+use crate::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Skip {

@@ -1,7 +1,7 @@
 //! Copilot accepts an assignment or a request, and says in a later comment that it could not start.
 
+use crate::model::{Event, EventKind};
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{Event, EventKind};
 
 /// Words that put the cause with the account, so that every other issue would fail as well.
 const ACCOUNT_WORDS: [&str; 8] =

@@ -1,0 +1,4 @@
+//! Who holds an issue. `docs/protocol.md` explains these rules.
+
+pub mod election;
+pub mod standing;

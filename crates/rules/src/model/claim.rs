@@ -1,0 +1,54 @@
+//! A claim as its own profile keeps it.
+
+use jiff::Timestamp;
+
+use super::names::{CommentId, IssueKey, Label, Nonce, SessionId};
+use crate::text::Post;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The election or the labelling is unfinished, and no session has been told anything.
+    Claiming,
+    Held,
+    /// A handoff is recorded and not yet through.
+    Leaving,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Claiming => "claiming",
+            Self::Held => "held",
+            Self::Leaving => "leaving",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub issue: IssueKey,
+    pub queue: String,
+    pub stage: Stage,
+    /// `None` while claiming. Between two runs of a cron job, [`SessionId::next_run_of`] it.
+    pub session: Option<SessionId>,
+    pub bound_at: Timestamp,
+    pub claimed_at: Timestamp,
+    pub nonce: Nonce,
+    /// The in-progress label that we added, whatever the setting says now. The Python plugin did not record it.
+    pub label: Option<Label>,
+    /// The comment that won the election.
+    pub comment: Option<CommentId>,
+    pub attempts: u32,
+    pub looked_at: Timestamp,
+    pub renew_at: Timestamp,
+    /// Our own early estimate; only GitHub's clock decides.
+    pub expires_at: Timestamp,
+    /// The line that `progress_style: edit` keeps in the claim comment.
+    pub status: Option<Post>,
+}
+
+impl Claim {
+    pub fn seconds_held(&self, now: Timestamp) -> i64 {
+        now.duration_since(self.claimed_at).as_secs().max(0)
+    }
+}

@@ -1,0 +1,64 @@
+//! What we know of one of Hermes's sessions. It is stored as JSON, under these field names.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::names::{IssueKey, SessionId};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    #[serde(skip)]
+    pub id: SessionId,
+    #[serde(skip)]
+    pub active_at: Timestamp,
+    /// Of a subagent: the top session that it works for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<String>,
+    pub ended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handoff: Option<IssueKey>,
+    pub handed_off_this_turn: bool,
+    /// GitHub failed it, so a run that ends without a handoff is not the issue's fault.
+    pub met_outage: bool,
+    /// As `met_outage`, for the model's provider and the latest call to it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub provider_failed: bool,
+    /// A webhook or the like started it, so its prompt may be a stranger's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub started_by_event: bool,
+    /// The id that it had before compression gave it this one. All else is kept under that id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<SessionId>,
+    /// In this turn's latest model call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<Loss>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_at: Option<Timestamp>,
+    /// To be told with the next tool result or turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    /// Of a subagent: its parent's notices that it has been told too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overheard: Vec<String>,
+    /// Why its tool calls are refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<String>,
+}
+
+impl Session {
+    /// No person watches it, so the rules on trust, attempts and budget apply.
+    pub fn is_unattended(&self) -> bool {
+        self.id.is_cron() || self.started_by_event
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loss {
+    pub issue: IssueKey,
+    pub reason: String,
+}
