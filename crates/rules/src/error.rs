@@ -99,11 +99,6 @@ impl Error {
         self.code == Code::Unavailable && self.status == Some(200)
     }
 
-    /// Of a refusal: without our lead, whose path has the repository's name in it.
-    pub fn what_github_said(&self) -> &str {
-        self.message.split_once(": ").map_or(&self.message, |(_, said)| said)
-    }
-
     /// Cause and fix, for a terminal or a chat.
     pub fn explained(&self) -> String {
         match &self.hint {

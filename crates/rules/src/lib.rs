@@ -3,6 +3,7 @@
 //! Nothing here reads a network, a file or a clock. `docs/architecture.md` is the map, and `docs/glossary.md` has the
 //! words.
 
+pub mod change;
 pub mod copilot;
 pub mod error;
 pub mod gate;

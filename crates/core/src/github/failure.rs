@@ -152,3 +152,8 @@ fn complaint(response: &HttpResponse) -> String {
     });
     body["message"].as_str().map(str::to_owned).into_iter().chain(details).collect::<Vec<_>>().join("; ")
 }
+
+/// Of a [`refusal`], in lower case. Our own lead is left out, since its path has the repository's name in it.
+pub fn what_github_said(refusal: &Error) -> String {
+    refusal.message.split_once(": ").map_or(refusal.message.as_str(), |(_, said)| said).to_lowercase()
+}

@@ -2,16 +2,19 @@
 
 use http::Method;
 use jiff::Timestamp;
+use rules::change::{Applied, Refusal};
+use rules::copilot::failed_start::{self, Cause};
+use rules::gate::MergePermit;
 use rules::model::{
     Actor, ChangedFile, CiAccess, CommitSha, Issue, IssueKey, Label, Links, Login, PullId, PullStatus, Repo, Reports,
     ThreadId,
 };
-use rules::settings::MergeMethod;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::client::{GitHub, Repeat, encoded};
+use super::failure::what_github_said;
 use super::graphql::variables;
 use super::issues::label_query;
 use super::paging::Cursor;
@@ -54,16 +57,23 @@ impl GitHub<'_> {
         Ok(actors.into_iter().any(|actor| Actor::from(actor).is_copilot()))
     }
 
-    /// False if GitHub dropped the assignment.
-    pub async fn assign_copilot(&self, issue: &IssueKey, assignment: &Assignment<'_>) -> Result<bool> {
+    pub async fn assign_copilot(&self, issue: &IssueKey, assignment: &Assignment<'_>) -> Result<Applied> {
         let body = json!({"assignees": [COPILOT], "agent_assignment": assignment});
-        let after =
-            self.change::<wire::Issue>(Method::POST, self.issue_url(issue, "/assignees"), body, Repeat::Never).await;
-        // This endpoint answers 404 now and then, for an issue that is there.
-        let passing = |error: Error| {
-            if error.code == Code::NotFound { Error { code: Code::Unavailable, ..error } } else { error }
+        let url = self.issue_url(issue, "/assignees");
+        let error = match self.change::<wire::Issue>(Method::POST, url, body, Repeat::Never).await.map(Issue::from) {
+            Ok(after) if after.is_with_copilot() => return Ok(Applied::Done),
+            Ok(_) => return Ok(Applied::Refused(Refusal::NotAllowed)),
+            Err(error) => error,
         };
-        Ok(Issue::from(after.map_err(passing)?).is_with_copilot())
+        match error.code {
+            // This endpoint answers 404 now and then, for an issue that is there.
+            Code::NotFound => Err(Error { code: Code::Unavailable, ..error }),
+            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&what_github_said(&error)) {
+                Cause::Account => Ok(Applied::Refused(Refusal::NoCredits)),
+                Cause::Other => Ok(Applied::Refused(Refusal::NotAllowed)),
+            },
+            _ => Err(error),
+        }
     }
 
     pub async fn unassign_copilot(&self, issue: &IssueKey) -> Result<()> {
@@ -118,17 +128,23 @@ impl GitHub<'_> {
         self.mutate(include_str!("graphql/close_pull.graphql"), pull_id.as_str()).await
     }
 
-    pub async fn update_branch(&self, pull: &IssueKey, head: &CommitSha) -> Result<()> {
+    pub async fn update_branch(&self, pull: &IssueKey, head: &CommitSha) -> Result<Applied> {
         let body = json!({"expected_head_sha": head});
-        self.change::<IgnoredAny>(Method::PUT, self.pull_url(pull, "update-branch"), body, Repeat::Never)
-            .await
-            .map(drop)
+        match self.change::<IgnoredAny>(Method::PUT, self.pull_url(pull, "update-branch"), body, Repeat::Never).await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) if is_about_workflows(&error) => Ok(Applied::Refused(Refusal::ChangesWorkflows)),
+            Err(error) if error.code == Code::Rejected => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(error) => Err(error),
+        }
     }
 
-    /// GitHub refuses, with 409, if `head` is no longer the head. It is never sent twice on one look.
-    pub async fn merge(&self, pull: &IssueKey, head: &CommitSha, method: MergeMethod) -> Result<()> {
-        let body = json!({"sha": head, "merge_method": method});
-        self.change::<IgnoredAny>(Method::PUT, self.pull_url(pull, "merge"), body, Repeat::Never).await.map(drop)
+    /// It is never sent twice on one permit.
+    pub async fn merge(&self, permit: &MergePermit) -> Result<Applied> {
+        let body = json!({"sha": permit.head(), "merge_method": permit.method()});
+        match self.change::<IgnoredAny>(Method::PUT, self.pull_url(permit.pull(), "merge"), body, Repeat::Never).await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) => merge_refusal(&error).map(Applied::Refused).ok_or(error),
+        }
     }
 
     async fn mutate(&self, document: &str, id: &str) -> Result<()> {
@@ -138,4 +154,25 @@ impl GitHub<'_> {
     fn pull_url(&self, pull: &IssueKey, rest: &str) -> url::Url {
         self.repo_url(&pull.repo, &format!("/pulls/{}/{rest}", pull.number.0))
     }
+}
+
+/// `None` for a failure that is no answer about the merge, such as an outage.
+fn merge_refusal(error: &Error) -> Option<Refusal> {
+    if is_about_workflows(error) {
+        return Some(Refusal::ChangesWorkflows);
+    }
+    let said = what_github_said(error);
+    match error.status? {
+        409 => Some(Refusal::HeadMoved),
+        405 if said.contains("rule violation") || said.contains("protected branch") => Some(Refusal::BranchRules),
+        405 if said.contains("not allowed") => Some(Refusal::NotAllowed),
+        405 => Some(Refusal::NotYet),
+        403 | 404 | 422 => Some(Refusal::NotAllowed),
+        _ => None,
+    }
+}
+
+fn is_about_workflows(error: &Error) -> bool {
+    let said = what_github_said(error);
+    said.contains("refusing to allow") && said.contains("workflow")
 }

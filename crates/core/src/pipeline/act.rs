@@ -1,69 +1,72 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
-use rules::copilot::failed_start::{Cause, cause_in};
-use rules::copilot::snapshot::{Pull, Snapshot};
-use rules::copilot::step::{Decision, Need, Permission, State, Step};
-use rules::copilot::wording;
-use rules::gate::hold::has_hold_label;
+use rules::change::{Applied, Refusal};
+use rules::copilot::{CopilotPull, Decision, Snapshot, State, Step, wording};
+use rules::gate::{GatePolicy, MergePermit, Need, Permission, Preparation, Pull};
 use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause, ThreadId};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 
 use super::Pipeline;
-use crate::edges::Question;
-use crate::error::{Code, Error, Result, Tolerate};
+use crate::error::{Code, Result, Tolerate};
 use crate::github::Assignment;
+
+enum StepResult {
+    Done,
+    /// The step could not be taken, and this follows from that.
+    Instead(Decision),
+}
 
 impl Pipeline<'_> {
     /// Gives the decision as it turned out: GitHub's refusal of one step can call for another.
     pub(super) async fn act(&self, snapshot: &Snapshot, mut decision: Decision) -> Result<Decision> {
-        loop {
-            let instead = match self.take_step(snapshot, &decision).await {
-                Ok(None) => return Ok(decision),
-                Ok(Some(instead)) => instead,
-                Err(error) => match missing_permission(&decision, &error) {
-                    Some(permission) => Decision::ask(State::NeedsHuman, Need::Grant(permission)),
-                    None => return Err(error),
+        while let Some(step) = &decision.step {
+            let instead = match self.take_step(snapshot, &decision, step).await {
+                Ok(StepResult::Done) => break,
+                Ok(StepResult::Instead(instead)) => instead,
+                // The step is tried again on each tick, so it goes through once a person has granted this.
+                Err(error) => match step.permission() {
+                    Some(permission) if error.code == Code::Forbidden => Decision::ask(Need::Grant(permission)),
+                    _ => return Err(error),
                 },
             };
-            decision = Decision { pr: decision.pr, ..instead }.asking_once(&snapshot.history);
+            decision = instead.about(decision.pr).asking_once(&snapshot.history);
         }
+        Ok(decision)
     }
 
-    async fn take_step(&self, snapshot: &Snapshot, decision: &Decision) -> Result<Option<Decision>> {
+    async fn take_step(&self, snapshot: &Snapshot, decision: &Decision, step: &Step) -> Result<StepResult> {
         let (github, issue, settings) = (&self.worker.github, snapshot.issue.number, &self.queue.pipeline);
-        let pull = snapshot.pulls.iter().find(|pull| Some(pull.number()) == decision.pr);
-        match (&decision.step, pull) {
-            (Some(Step::Assign), _) => return self.assign(snapshot, decision.state).await,
-            (Some(Step::Pause(cause)), _) => self.pause(snapshot, *cause, decision.pr).await?,
-            (Some(Step::Unpause), _) => github.remove_label(&self.key(issue), &self.queue.paused_label).await?,
-            (Some(Step::Adopt(pr)), _) => self.say(issue, &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?,
-            (Some(Step::Ask(need)), _) => self.say(issue, &need.comment(decision.pr), need.mark(decision.pr)).await?,
-            (Some(Step::WrapUp), Some(pull)) => self.wrap_up(snapshot, pull.number()).await?,
-            (Some(Step::MarkReady), Some(pull)) => github.mark_ready(&pull.summary.id).await?,
-            (Some(Step::ResolveThreads(threads)), _) => self.resolve(threads).await?,
-            (Some(Step::CloseSuperseded(older)), Some(pull)) => {
+        let pull = decision.pr.and_then(|number| snapshot.pull(number));
+        match (step, pull) {
+            (Step::Assign, _) => return self.assign(snapshot, decision.state).await,
+            (Step::Merge(permit), _) => return self.merge(issue, permit).await,
+            (Step::Pause(cause), _) => self.pause(snapshot, *cause, decision.pr).await?,
+            (Step::Unpause, _) => github.remove_label(&self.key(issue), &self.queue.paused_label).await?,
+            (Step::Adopt(pr), _) => self.say(issue, &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?,
+            (Step::Ask(task), _) => {
+                self.say(issue, &task.text().comment(decision.pr), task.mark(decision.pr)).await?;
+            }
+            (Step::WrapUp, Some(pull)) => self.wrap_up(snapshot, pull.number()).await?,
+            (Step::Prepare(Preparation::MarkReady), Some(pull)) => github.mark_ready(&pull.facts.summary.id).await?,
+            (Step::Prepare(Preparation::ResolveThreads(threads)), _) => self.resolve(threads).await?,
+            (Step::Prepare(Preparation::UpdateBranch { from }), Some(pull)) => {
+                return self.update_branch(snapshot, &pull.facts, from).await;
+            }
+            (Step::CloseSuperseded(older), Some(pull)) => {
                 self.close_superseded(snapshot, *older, pull.number()).await?
             }
-            (Some(Step::UpdateBranch(head)), Some(pull)) => self.update_branch(snapshot, pull, head).await?,
-            (Some(Step::AskForFix { sha, cause, round }), Some(pull)) => {
+            (Step::AskForFix { sha, cause, round }, Some(pull)) => {
                 let request = wording::fix_request(cause, *round, settings.max_fix_rounds, github.scrubber())?;
                 self.say(pull.number(), &request, Mark::FixAsked { sha: sha.clone() }).await?;
             }
-            (Some(Step::WakeReviewer { sha, wake }), Some(pull)) => {
-                self.say(pull.number(), &wording::review_wanted(sha, *wake), Mark::ReviewWanted { sha: sha.clone() })
-                    .await?;
+            (Step::WakeReviewer { sha, wake }, Some(pull)) => {
+                let text = wording::review_wanted(sha, *wake);
+                self.say(pull.number(), &text, Mark::ReviewWanted { sha: sha.clone() }).await?;
             }
-            (Some(Step::Merge { sha, threads, overdue }), Some(pull)) => {
-                self.resolve(threads).await?;
-                return self
-                    .merge(issue, pull, sha)
-                    .await
-                    .or_else(|refusal| after_refusal(refusal, sha, *overdue).map(Some));
-            }
-            (None, _) | (Some(_), None) => {}
+            (_, None) => {}
         }
-        Ok(None)
+        Ok(StepResult::Done)
     }
 
     /// One try. If its answer is lost, the next tick sees from the marker whether it landed.
@@ -71,14 +74,13 @@ impl Pipeline<'_> {
         self.worker.github.post_comment(&self.key(on), text, &Marker::Pipeline(mark)).await.map(drop)
     }
 
-    async fn assign(&self, snapshot: &Snapshot, state: State) -> Result<Option<Decision>> {
+    async fn assign(&self, snapshot: &Snapshot, state: State) -> Result<StepResult> {
         let (github, key, settings) = (&self.worker.github, self.key(snapshot.issue.number), &self.queue.pipeline);
         if state != State::Queued && self.worker.distrust(self.queue, &snapshot.issue).await?.is_some() {
-            return Ok(Some(Decision::ask(State::NeedsHuman, Need::ApproveIssue)));
+            return Ok(StepResult::Instead(Decision::ask(Need::ApproveIssue)));
         }
-        let cannot = Some(Decision::ask(state, Need::EnableCopilot));
         if !github.can_assign_copilot(&key.repo).await? {
-            return Ok(cannot);
+            return Ok(StepResult::Instead(Decision::after_refused_assignment(state, Refusal::NotAllowed)));
         }
         if snapshot.issue.is_with_copilot() {
             github.unassign_copilot(&key).await?;
@@ -91,14 +93,9 @@ impl Pipeline<'_> {
             custom_instructions: &settings.instructions,
             model,
         };
-        match github.assign_copilot(&key, &assignment).await {
-            Ok(true) => Ok(None),
-            Ok(false) => Ok(cannot),
-            Err(error) if !matches!(error.code, Code::Forbidden | Code::Rejected) => Err(error),
-            Err(refusal) if cause_in(refusal.what_github_said()) == Cause::Account => {
-                Ok(Some(Decision::ask(State::NeedsHuman, Need::BuyCredits)))
-            }
-            Err(_) => Ok(cannot),
+        match github.assign_copilot(&key, &assignment).await? {
+            Applied::Refused(refusal) => Ok(StepResult::Instead(Decision::after_refused_assignment(state, refusal))),
+            _ => Ok(StepResult::Done),
         }
     }
 
@@ -132,7 +129,7 @@ impl Pipeline<'_> {
     }
 
     async fn close_superseded(&self, snapshot: &Snapshot, older: IssueNumber, by: IssueNumber) -> Result<()> {
-        for pull in snapshot.pulls.iter().filter(|pull| pull.number() == older) {
+        if let Some(CopilotPull { facts: pull, .. }) = snapshot.pull(older) {
             if !pull.history.is_superseded() {
                 self.say(older, &wording::superseded(by), Mark::Superseded { by }).await?;
             }
@@ -141,15 +138,17 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    async fn update_branch(&self, snapshot: &Snapshot, pull: &Pull, head: &CommitSha) -> Result<()> {
+    async fn update_branch(&self, snapshot: &Snapshot, pull: &Pull, head: &CommitSha) -> Result<StepResult> {
         let mark = Mark::BranchUpdated { from: head.clone() };
-        if snapshot.acts_on(pull).all(|act| act.mark != mark) {
+        if pull.acts_since(snapshot.history.since).all(|act| act.mark != mark) {
             self.say(pull.number(), &wording::branch_update(head), mark).await?;
         }
-        match self.worker.github.update_branch(&self.key(pull.number()), head).await {
-            // The head has moved, or there is a conflict. The next tick sees which.
-            Err(refusal) if refusal.code == Code::Rejected && !is_about_workflows(&refusal) => Ok(()),
-            result => result,
+        match self.worker.github.update_branch(&self.key(pull.number()), head).await? {
+            Applied::Refused(Refusal::ChangesWorkflows) => {
+                Ok(StepResult::Instead(Decision::ask(Need::Grant(Permission::UpdateBranch))))
+            }
+            // If the head has moved or there is a conflict, the next tick sees which.
+            _ => Ok(StepResult::Done),
         }
     }
 
@@ -160,59 +159,18 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    async fn merge(&self, issue: IssueNumber, pull: &Pull, sha: &CommitSha) -> Result<Option<Decision>> {
+    async fn merge(&self, issue: IssueNumber, permit: &MergePermit) -> Result<StepResult> {
+        self.resolve(permit.threads_to_resolve()).await?;
         // A tick can take minutes. If the plugin was disabled meanwhile, this fails.
-        self.worker.env.host.ask::<IgnoredAny>(&Question::Settings)?;
-        if self.was_just_stopped(issue, pull).await? {
-            return Ok(Some(Decision::wait(State::Merging, "a person has just stopped it")));
-        }
-        self.worker.github.merge(&self.key(pull.number()), sha, self.queue.pipeline.merge_method).await.map(|()| None)
-    }
-
-    /// The snapshot took many requests, and a person's "stop" must not fall between them and the merge.
-    async fn was_just_stopped(&self, issue: IssueNumber, pull: &Pull) -> Result<bool> {
+        self.worker.env.host.ask::<IgnoredAny>(&crate::edges::Question::Settings)?;
         let issue = self.worker.github.issue(&self.key(issue)).await?;
-        let pull_now = self.worker.github.issue(&self.key(pull.number())).await?;
-        Ok(!self.is_member(&issue)
-            || !issue.is_open
-            || has_hold_label(&issue, self.queue)
-            || has_hold_label(&pull_now, self.queue)
-            || pull_now.title != pull.as_issue.title)
-    }
-}
-
-/// The step is tried again on each tick, so it goes through once a person has granted this.
-fn missing_permission(decision: &Decision, error: &Error) -> Option<Permission> {
-    if error.code != Code::Forbidden && !is_about_workflows(error) {
-        return None;
-    }
-    match decision.step.as_ref()? {
-        Step::UpdateBranch(_) => Some(Permission::UpdateBranch),
-        Step::MarkReady => Some(Permission::MarkReady),
-        // A refusal of the merge itself is read by `after_refusal`.
-        Step::ResolveThreads(_) | Step::Merge { .. } => Some(Permission::ResolveThreads),
-        Step::AskForFix { .. } | Step::WakeReviewer { .. } | Step::CloseSuperseded(_) => {
-            Some(Permission::CommentAndClose)
+        let pull = self.worker.github.issue(permit.pull()).await?;
+        if !self.is_member(&issue) || !permit.still_holds(&issue, &pull, &GatePolicy::of(self.queue)) {
+            return Ok(StepResult::Instead(Decision::wait(State::Merging, "a person has just stopped it")));
         }
-        Step::WrapUp | Step::Unpause | Step::Pause(_) | Step::Assign | Step::Adopt(_) | Step::Ask(_) => None,
+        match self.worker.github.merge(permit).await? {
+            Applied::Refused(refusal) => Ok(StepResult::Instead(Decision::after_refused_merge(permit, refusal))),
+            _ => Ok(StepResult::Done),
+        }
     }
-}
-
-fn is_about_workflows(refusal: &Error) -> bool {
-    let said = refusal.what_github_said().to_lowercase();
-    said.contains("refusing to allow") && said.contains("workflow")
-}
-
-fn after_refusal(refusal: Error, sha: &CommitSha, overdue: bool) -> Result<Decision> {
-    let says = |words| refusal.what_github_said().to_lowercase().contains(words);
-    Ok(match refusal.status {
-        _ if is_about_workflows(&refusal) => Decision::ask(State::NeedsHuman, Need::Grant(Permission::MergeWorkflows)),
-        Some(409) => Decision::wait(State::Merging, "a push came before the merge, so it is checked again"),
-        Some(405) if says("rule violation") || says("protected branch") => Decision::pause(PauseCause::MergeRules),
-        Some(405) if says("not allowed") => Decision::ask(State::NeedsHuman, Need::MergeRefused),
-        Some(405) if overdue => Decision::ask(State::NeedsHuman, Need::StuckMerge(sha.clone())),
-        Some(405) => Decision::wait(State::Merging, "GitHub refused for now, as it does just after the base moves"),
-        Some(403 | 404 | 422) => Decision::ask(State::NeedsHuman, Need::MergeRefused),
-        _ => return Err(refusal),
-    })
 }

@@ -1,9 +1,9 @@
 //! Reads an issue's snapshot from GitHub.
 
 use jiff::SignedDuration;
-use rules::copilot::history::{IssueHistory, PullHistory};
 use rules::copilot::linking::{self, Found, SESSION_REACH};
-use rules::copilot::snapshot::{self, Head, Pull, Snapshot, Stray};
+use rules::copilot::{CopilotPull, IssueHistory, Snapshot, Stray};
+use rules::gate::Head;
 use rules::model::{Event, Issue, IssueKey, IssueNumber, Links, PullSummary, digest};
 use rules::settings::Reviewer;
 
@@ -21,7 +21,7 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn is_paused(&self, issue: &Issue) -> bool {
-        snapshot::is_paused(issue, self.queue)
+        self.queue.has_pause_label(issue)
     }
 
     pub(super) async fn observe(&self, number: IssueNumber) -> Result<Snapshot> {
@@ -40,14 +40,15 @@ impl Pipeline<'_> {
             if !history.counts(summary) {
                 continue;
             }
-            let is_current = Some(summary.created_at) >= history.assigned_at();
             let as_issue = github.issue(&self.key(summary.number)).await?.summary;
             let timeline = github.timeline(&self.key(summary.number)).await?;
-            let own_history = PullHistory::read(&as_issue, &timeline, &history, &me);
-            if let Some(&failure) = own_history.failed_starts.last().filter(|_| summary.changed_files == 0) {
+            let pull = CopilotPull::read(summary.clone(), as_issue, &timeline, &history, &me);
+            if let Some(&failure) = pull.work.failed_starts.last()
+                && !pull.has_changes()
+            {
                 history.add_failed_start(summary.created_at, failure);
             }
-            pulls.push(Pull { summary: summary.clone(), as_issue, history: own_history, is_current });
+            pulls.push(pull);
         }
         let stray = match found.candidate(&history).filter(|_| !is_resting && issue.is_with_copilot()) {
             Some(pull) if !self.has_rival(number, pull).await? => Some(Stray::Ours(pull.number)),
@@ -135,6 +136,6 @@ impl Pipeline<'_> {
         let reports = github.reports(repo, &gate).await?;
         let is_too_large_for_agent =
             self.queue.pipeline.review == Reviewer::Agent && self.is_diff_too_large(pull, &gate).await?;
-        Ok(Head { gate, reports, is_too_large_for_agent })
+        Ok(Head { status: gate, reports, is_too_large_for_agent })
     }
 }

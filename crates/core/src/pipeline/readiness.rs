@@ -1,6 +1,7 @@
 //! What `doctor` can check of a Copilot queue's needs.
 
-use rules::copilot::step::Need;
+use rules::copilot::PersonsTask;
+use rules::gate::Need;
 use rules::model::CiAccess;
 
 use super::Pipeline;
@@ -17,10 +18,10 @@ impl Pipeline<'_> {
         let (github, repo) = (&self.worker.github, &self.queue.repo);
         let branch = github.repository(repo).await?.default_branch.unwrap_or_else(|| "HEAD".into());
 
-        let stops = |need: Need| Finding::Stops(need.reason(), need.remedy());
+        let stops = |task: PersonsTask| Finding::Stops(task.text().problem, task.text().remedy);
         let mut findings = Vec::new();
         if !github.can_assign_copilot(repo).await? {
-            findings.push(stops(Need::EnableCopilot));
+            findings.push(stops(PersonsTask::EnableCopilot));
         }
         match github.ci_access(repo, &branch).await? {
             CiAccess::Everything => {}
@@ -28,7 +29,7 @@ impl Pipeline<'_> {
                 "the token cannot read check runs, so CI is judged by workflow runs",
                 "A classic token with the scope `repo` can read them.",
             )),
-            CiAccess::TooLittle => findings.push(stops(Need::ReadableCi)),
+            CiAccess::TooLittle => findings.push(stops(Need::ReadableCi.into())),
         }
         if github.holds_copilots_workflows(repo).await? == Some(true) {
             findings.push(Finding::Slows(

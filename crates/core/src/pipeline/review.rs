@@ -1,9 +1,8 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
 use jiff::SignedDuration;
-use rules::copilot::snapshot::{Head, Pull, Snapshot};
-use rules::copilot::wording;
-use rules::gate::ci;
+use rules::copilot::{Snapshot, wording};
+use rules::gate::{Head, Pull, ci, latest_verdict};
 use rules::model::{IssueNumber, Mark, SessionId, Verdict};
 use rules::settings::Reviewer;
 use rules::text;
@@ -44,7 +43,7 @@ pub enum ReviewRequest {
 impl Pipeline<'_> {
     pub async fn review(&self, reviewer: &SessionId, number: IssueNumber, request: &ReviewRequest) -> Result<Value> {
         let snapshot = self.observe(number).await?;
-        let finished = snapshot.finished_pull().zip(snapshot.head.as_ref());
+        let finished = snapshot.finished_pull().map(|pull| &pull.facts).zip(snapshot.head.as_ref());
         let (pull, head) = finished.ok_or_else(|| {
             Error::new(
                 Code::InvalidArgument,
@@ -59,14 +58,14 @@ impl Pipeline<'_> {
                 .hint("Do not review it. A maintainer must read the issue and apply the queue's label again."));
         }
         let mut result = json!({
-            "repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.gate.head,
+            "repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.status.head,
         });
         let named = match request {
             ReviewRequest::Show { head_sha, .. } => head_sha.as_ref(),
             ReviewRequest::Judge { head_sha, .. } => Some(head_sha),
         };
         if named.is_some_and(|named| {
-            named.len() < SHORTEST_SHA || !head.gate.head.as_str().starts_with(&named.to_lowercase())
+            named.len() < SHORTEST_SHA || !head.status.head.as_str().starts_with(&named.to_lowercase())
         }) {
             return Err(head_moved());
         }
@@ -89,9 +88,9 @@ impl Pipeline<'_> {
     }
 
     async fn pages(&self, pull: &Pull, head: &Head) -> Result<Vec<String>> {
-        let diff = self.diff(pull.number(), &head.gate).await?;
+        let diff = self.diff(pull.number(), &head.status).await?;
         // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
-        if self.worker.github.pull_status(&self.key(pull.number())).await?.head != head.gate.head {
+        if self.worker.github.pull_status(&self.key(pull.number())).await?.head != head.status.head {
             return Err(head_moved());
         }
         match diff {
@@ -105,7 +104,7 @@ impl Pipeline<'_> {
     }
 
     fn shown_key(&self, reviewer: &SessionId, head: &Head, page: usize) -> String {
-        format!("shown {} {} page {page} to {reviewer}", self.queue.repo, head.gate.head)
+        format!("shown {} {} page {page} to {reviewer}", self.queue.repo, head.status.head)
     }
 
     /// For a diff of several pages. One page comes with the `head_sha` that a verdict needs.
@@ -168,7 +167,7 @@ impl Pipeline<'_> {
     async fn threads(&self, head: &Head) -> Result<Value> {
         let mut threads = Vec::new();
         for (thread, first) in
-            head.open_threads().filter_map(|thread| Some((thread, thread.comments.first()?))).take(THREADS_SHOWN)
+            head.status.open_threads().filter_map(|thread| Some((thread, thread.comments.first()?))).take(THREADS_SHOWN)
         {
             let author = first.author.as_ref();
             let is_trusted = author.is_some_and(|author| author.is_bot())
@@ -189,7 +188,7 @@ impl Pipeline<'_> {
         verdict: Verdict,
         findings: Option<&str>,
     ) -> Result<Vec<(&'static str, Value)>> {
-        let (sha, invalid) = (&head.gate.head, |problem: String| Error::new(Code::InvalidArgument, problem));
+        let (sha, invalid) = (&head.status.head, |problem: String| Error::new(Code::InvalidArgument, problem));
         if self.queue.pipeline.review != Reviewer::Agent {
             return Err(invalid("this queue's setting `review` is not `agent`".into())
                 .hint("Tell the user what you found instead."));
@@ -202,7 +201,8 @@ impl Pipeline<'_> {
             )
             .hint("Shorten them."));
         }
-        let deduped = snapshot.verdict(pull, &head.gate).is_some_and(|(earlier, _)| earlier == verdict);
+        let deduped =
+            latest_verdict(pull, &head.status, &snapshot.me).is_some_and(|earlier| earlier.verdict == verdict);
         if !deduped {
             let comment = wording::verdict(verdict, sha, findings, self.worker.github.scrubber())?;
             self.say(pull.number(), &comment, Mark::Verdict { pr: pull.number(), sha: sha.clone(), verdict }).await?;

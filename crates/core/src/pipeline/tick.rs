@@ -1,10 +1,8 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
-use rules::copilot::decide::decide;
-use rules::copilot::snapshot::Snapshot;
-use rules::copilot::step::{Decision, Obstacle, State, Step};
-use rules::copilot::wording;
+use rules::copilot::decide;
+use rules::copilot::{Decision, Obstacle, Snapshot, State, Step, wording};
 use rules::model::{Issue, IssueNumber, digest};
 use rules::pick::eligibility::{Skip, belongs_to, pick_order};
 use serde::Serialize;

@@ -46,6 +46,11 @@ pub fn rest_ends(tries: &[Option<FailedStart>]) -> Option<Timestamp> {
     Some(latest.at + SignedDuration::from_hours(*hours))
 }
 
-pub fn is_accounts(failure: Option<FailedStart>) -> bool {
+/// A start that failed for the account is no try at the work.
+pub fn tries_that_count(tries: &[Option<FailedStart>]) -> u32 {
+    tries.iter().filter(|&&failure| !is_accounts(failure)).count() as u32
+}
+
+fn is_accounts(failure: Option<FailedStart>) -> bool {
     failure.is_some_and(|failure| failure.cause == Cause::Account)
 }

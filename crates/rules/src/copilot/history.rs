@@ -1,51 +1,14 @@
-//! What the timelines of an issue and of a pull request say. Times have one second's resolution, so order within a
-//! timeline is by position.
+//! What an issue's timeline says about Copilot's attempts at it, and about our own earlier steps.
 
 use jiff::Timestamp;
 
 use super::failed_start::{self, Cause, FailedStart};
-use crate::gate::hold;
-use crate::model::{
-    Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PauseCause, PullState, PullSummary, event,
-};
+use crate::gate::{Act, acts_in};
+use crate::model::{Event, EventKind, IssueNumber, Login, Mark, PauseCause, PullState, PullSummary, event};
 use crate::settings::Queue;
-
-/// Copilot's title starts so until it has finished.
-const UNFINISHED_TITLE: &str = "[WIP]";
-
-/// A comment of ours. The token's user is often a person too, so only the marker tells.
-#[derive(Clone, Debug)]
-pub struct Act {
-    pub mark: Mark,
-    pub at: Timestamp,
-    pub edited: bool,
-    pub body: String,
-}
-
-/// Oldest first.
-fn acts_in(timeline: &[Event], me: &Login) -> Vec<Act> {
-    let mut acts = Vec::new();
-    for event in timeline {
-        if let EventKind::Commented { body, is_edited, .. } = &event.kind
-            && event.is_by(me)
-            && let Some(Marker::Pipeline(mark)) = Marker::of(body)
-        {
-            acts.push(Act { mark, at: event.at, edited: *is_edited, body: body.clone() });
-        }
-    }
-    acts
-}
 
 fn assigns_copilot(event: &Event) -> bool {
     matches!(&event.kind, EventKind::Assigned(assignee) if assignee.is_copilot())
-}
-
-fn marks_added_by_person(event: &Event) -> Vec<&'static str> {
-    let EventKind::Renamed { from, to } = &event.kind else { return Vec::new() };
-    let before = hold::marks_in(from);
-    let mut added = hold::marks_in(to);
-    added.retain(|mark| !before.contains(mark) && !event.is_by_copilot());
-    added
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,9 +82,8 @@ impl IssueHistory {
         })
     }
 
-    /// A start that failed for the account is no attempt at the issue.
     pub fn attempts(&self) -> u32 {
-        self.tries.iter().filter(|&&failure| !failed_start::is_accounts(failure)).count() as u32
+        failed_start::tries_that_count(&self.tries)
     }
 
     /// Of the latest assignment.
@@ -157,120 +119,4 @@ impl IssueHistory {
     pub fn has(&self, mark: &Mark) -> bool {
         self.acts.iter().any(|act| act.mark == *mark)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Work {
-    Running { since: Timestamp },
-    Finished { at: Timestamp },
-    Failed { at: Timestamp },
-}
-
-impl Work {
-    pub fn at(self) -> Timestamp {
-        let (Self::Running { since: at } | Self::Finished { at } | Self::Failed { at }) = self;
-        at
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct PullHistory {
-    /// Copilot's latest session.
-    pub work: Work,
-    /// Some session finished, so a later one is a fix.
-    pub has_finished: bool,
-    pub acts: Vec<Act>,
-    pub readied_at: Option<Timestamp>,
-    /// Only a person does that, and it means "not yet".
-    pub turned_back_to_draft: bool,
-    pub was_reopened: bool,
-    pub was_closed_by_copilot: bool,
-    pub last_started_at: Option<Timestamp>,
-    pub failed_starts: Vec<FailedStart>,
-    /// What a person added to the title to hold it back. Copilot's own title may have such words for other reasons.
-    pub title_marks: Vec<&'static str>,
-    pub commit_messages: Vec<String>,
-}
-
-impl PullHistory {
-    pub fn read(pull: &Issue, timeline: &[Event], issue: &IssueHistory, me: &Login) -> Self {
-        let work = latest_work(pull, timeline, issue);
-        let acts = acts_in(timeline, me);
-        // We act only on a finished pull request, so any act of ours shows that it was.
-        let we_have_acted = acts.iter().any(|act| !matches!(act.mark, Mark::Superseded { .. }));
-        let last_place = |kind| event::last_place(timeline, &kind);
-        let mut commit_messages = Vec::new();
-        for event in timeline {
-            if let EventKind::Committed { message } = &event.kind {
-                commit_messages.push(message.clone());
-            }
-        }
-        Self {
-            work,
-            has_finished: we_have_acted
-                || matches!(work, Work::Finished { .. })
-                || last_place(EventKind::CopilotFinished).is_some(),
-            acts,
-            readied_at: event::last_time(timeline, &EventKind::MarkedReady),
-            turned_back_to_draft: last_place(EventKind::MadeDraft) > last_place(EventKind::MarkedReady),
-            was_reopened: last_place(EventKind::Reopened).is_some(),
-            was_closed_by_copilot: last_place(EventKind::Closed).is_some_and(|place| timeline[place].is_by_copilot()),
-            last_started_at: event::last_time(timeline, &EventKind::CopilotStarted),
-            failed_starts: timeline.iter().filter_map(FailedStart::reported_by).collect(),
-            title_marks: timeline.iter().flat_map(marks_added_by_person).collect(),
-            commit_messages,
-        }
-    }
-
-    pub fn is_superseded(&self) -> bool {
-        self.acts.iter().any(|act| matches!(act.mark, Mark::Superseded { .. }))
-    }
-}
-
-/// How Copilot's latest session on a pull request stands.
-///
-/// Where Copilot sends no finish event, it ends a session by asking its assigner for a review. But the assigner may be
-/// a code owner too, who is asked on any push. So a request counts only once Copilot has taken `[WIP]` off the title.
-fn latest_work(pull: &Issue, timeline: &[Event], issue: &IssueHistory) -> Work {
-    let mut work = Work::Running { since: pull.created_at };
-    let mut sends_finish_events = false;
-    let mut title_says_unfinished = first_title(pull, timeline).starts_with(UNFINISHED_TITLE);
-    for event in timeline {
-        match &event.kind {
-            EventKind::CopilotStarted => work = Work::Running { since: event.at },
-            EventKind::CopilotFailed => work = Work::Failed { at: event.at },
-            EventKind::CopilotFinished => {
-                work = Work::Finished { at: event.at };
-                sends_finish_events = true;
-            }
-            EventKind::Renamed { to, .. } if event.is_by_copilot() => {
-                title_says_unfinished = to.starts_with(UNFINISHED_TITLE);
-            }
-            EventKind::ReviewRequested { reviewer } if event.is_by_copilot() && issue.assigners.contains(reviewer) => {
-                let is_running = matches!(work, Work::Running { .. });
-                if is_running && !sends_finish_events && !title_says_unfinished {
-                    work = Work::Finished { at: event.at };
-                }
-            }
-            _ => {}
-        }
-    }
-    // A finish on the issue's timeline can only be the latest attempt's.
-    if let Work::Running { since } = work
-        && let Some(at) = issue.finished_at
-        && at > since
-        && Some(pull.created_at) >= issue.assigned_at()
-    {
-        return Work::Finished { at };
-    }
-    work
-}
-
-fn first_title<'a>(pull: &'a Issue, timeline: &'a [Event]) -> &'a str {
-    for event in timeline {
-        if let EventKind::Renamed { from, .. } = &event.kind {
-            return from;
-        }
-    }
-    &pull.title
 }

@@ -49,7 +49,7 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
         links.newest.len() < NEWEST_LISTED || links.newest.iter().any(|pull| pull.created_at < last_assigned_at);
     let mut found = Found { incomplete: links.has_more, ..Found::default() };
     for pull in pulls {
-        let fixes = fixed_by(pull);
+        let fixes = closing::in_body(&pull.body, &pull.repo_name);
         if is_among(pull, &linked) || fixes.contains(&Closes::Here(issue)) {
             found.own.push(pull.clone());
         } else if pull.issues_closed > 0 || !fixes.is_empty() {
@@ -71,16 +71,6 @@ fn is_copilots_in(pull: &PullSummary, repo_name: &str) -> bool {
 
 fn is_among(pull: &PullSummary, others: &[&PullSummary]) -> bool {
     others.iter().any(|other| other.id == pull.id)
-}
-
-/// Merging it would also settle an issue that may be paused, or in a stricter queue.
-pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
-    pull.issues_closed > 1 || fixed_by(pull).iter().any(|&fixed| fixed != Closes::Here(issue))
-}
-
-/// What its body says. GitHub links those issues only when the base is the default branch.
-fn fixed_by(pull: &PullSummary) -> Vec<Closes> {
-    closing::in_body(&pull.body, &pull.repo_name)
 }
 
 impl Found {

@@ -1,9 +1,19 @@
 //! The Copilot pipeline's next step for an issue, up to the gate. `docs/pipeline.md` has the states.
 
-pub mod decide;
+mod decide;
 pub mod failed_start;
-pub mod history;
+mod finished;
+mod history;
 pub mod linking;
-pub mod snapshot;
-pub mod step;
+mod persons_task;
+mod snapshot;
+mod step;
 pub mod wording;
+mod work;
+
+pub use self::decide::decide;
+pub use self::history::IssueHistory;
+pub use self::persons_task::PersonsTask;
+pub use self::snapshot::{CopilotPull, Snapshot, Stray};
+pub use self::step::{Decision, Obstacle, State, Step};
+pub use self::work::{Work, WorkHistory};

@@ -1,9 +1,11 @@
 //! What a decision is made of.
 
-use crate::model::{CommitSha, IssueNumber, PauseCause, ThreadId};
-
 use super::history::IssueHistory;
+use super::persons_task::PersonsTask;
 use super::wording;
+use crate::change::Refusal;
+use crate::gate::{AfterRefusal, FixCause, MergePermit, Need, Permission, Phase, Preparation, Wait, after_refusal};
+use crate::model::{CommitSha, IssueNumber, PauseCause};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -34,7 +36,18 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl From<Phase> for State {
+    fn from(phase: Phase) -> Self {
+        match phase {
+            Phase::Work => Self::Working,
+            Phase::Ci => Self::WaitingCi,
+            Phase::Review => Self::NeedsReview,
+            Phase::Merge => Self::Merging,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
 pub enum Step {
     /// Close the issue, clear our labels, and say so.
     WrapUp,
@@ -43,25 +56,19 @@ pub enum Step {
     /// Unassign Copilot first, if it is assigned.
     Assign,
     Adopt(IssueNumber),
-    Ask(Need),
+    Ask(PersonsTask),
     AskForFix {
         sha: CommitSha,
         cause: FixCause,
         round: u32,
     },
     CloseSuperseded(IssueNumber),
-    MarkReady,
-    UpdateBranch(CommitSha),
+    Prepare(Preparation),
     WakeReviewer {
         sha: CommitSha,
         wake: usize,
     },
-    ResolveThreads(Vec<ThreadId>),
-    Merge {
-        sha: CommitSha,
-        threads: Vec<ThreadId>,
-        overdue: bool,
-    },
+    Merge(MergePermit),
 }
 
 impl Step {
@@ -75,69 +82,29 @@ impl Step {
             Self::Ask(_) => "ask_human",
             Self::AskForFix { .. } => "ask_fix",
             Self::CloseSuperseded(_) => "close_superseded",
-            Self::MarkReady => "mark_ready",
-            Self::UpdateBranch(_) => "update_branch",
+            Self::Prepare(Preparation::MarkReady) => "mark_ready",
+            Self::Prepare(Preparation::UpdateBranch { .. }) => "update_branch",
             Self::WakeReviewer { .. } => "review",
-            Self::ResolveThreads(_) => "resolve_threads",
-            Self::Merge { .. } => "merge",
+            Self::Prepare(Preparation::ResolveThreads(_)) => "resolve_threads",
+            Self::Merge(_) => "merge",
+        }
+    }
+
+    /// What the token lacks if GitHub forbids this step. `None` for a step on the issue, where no comment could say so.
+    pub fn permission(&self) -> Option<Permission> {
+        match self {
+            Self::Prepare(preparation) => Some(preparation.permission()),
+            // A refusal of the merge itself is an outcome, so this can only be of the threads before it.
+            Self::Merge(_) => Some(Permission::ResolveThreads),
+            Self::AskForFix { .. } | Self::WakeReviewer { .. } | Self::CloseSuperseded(_) => {
+                Some(Permission::CommentAndClose)
+            }
+            Self::WrapUp | Self::Unpause | Self::Pause(_) | Self::Assign | Self::Adopt(_) | Self::Ask(_) => None,
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum FixCause {
-    Checks(Vec<String>),
-    Conflict,
-    /// A later session failed or stalled, so the head may be half of a change.
-    Unfinished,
-    /// The comment that holds them.
-    Findings(String),
-}
-
-/// What only a person can do. One that names a commit is asked again for the next commit.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Need {
-    EnableCopilot,
-    BuyCredits,
-    ApproveIssue,
-    ApproveWorkflows(CommitSha),
-    /// With the names of the checks.
-    ActOnChecks(CommitSha, Vec<String>),
-    ChoosePull,
-    TooMuchToRead,
-    ReadableCi,
-    /// How many threads people have written in, so that a new one is announced.
-    ResolveThread(usize),
-    AnswerChangeRequest(CommitSha),
-    SharedPull,
-    MergeQueue,
-    WrongBase,
-    LeaveDraft,
-    LiftHold,
-    UpdateBranch,
-    StuckCi(CommitSha),
-    RunSkippedChecks(CommitSha),
-    RunCancelledChecks(CommitSha),
-    AgentSilent(CommitSha),
-    Approval(CommitSha),
-    ReviewLargeDiff(CommitSha),
-    RequiredReview,
-    StuckMerge(CommitSha),
-    MergeRefused,
-    Grant(Permission),
-}
-
-/// What GitHub has refused the token on a pull request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permission {
-    UpdateBranch,
-    MergeWorkflows,
-    MarkReady,
-    ResolveThreads,
-    CommentAndClose,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Decision {
     pub state: State,
     pub pr: Option<IssueNumber>,
@@ -161,26 +128,51 @@ pub enum Obstacle {
 
 impl Decision {
     pub fn wait(state: State, reason: impl Into<String>) -> Self {
-        Self {
-            state,
-            pr: None,
-            step: None,
-            reason: reason.into(),
-            obstacle: (state == State::Paused).then_some(Obstacle::Person),
-        }
+        let obstacle = if state == State::Paused { Some(Obstacle::Person) } else { None };
+        Self { state, pr: None, step: None, reason: reason.into(), obstacle }
     }
 
     pub fn then(self, step: Step) -> Self {
         Self { step: Some(step), ..self }
     }
 
-    pub fn ask(state: State, need: Need) -> Self {
-        let obstacle = match need {
-            Need::EnableCopilot => Obstacle::NoCopilot,
-            Need::BuyCredits => Obstacle::NoCredits,
+    pub fn about(self, pr: Option<IssueNumber>) -> Self {
+        Self { pr, ..self }
+    }
+
+    pub fn ask(task: impl Into<PersonsTask>) -> Self {
+        let task = task.into();
+        let state = match task {
+            PersonsTask::Gate(Need::Approval(_) | Need::RequiredReview) => State::NeedsReview,
+            _ => State::NeedsHuman,
+        };
+        let obstacle = match task {
+            PersonsTask::EnableCopilot => Obstacle::NoCopilot,
+            PersonsTask::BuyCredits => Obstacle::NoCredits,
             _ => Obstacle::Person,
         };
-        Self::wait(state, need.reason()).then(Step::Ask(need)).because_of(obstacle)
+        Self::wait(state, task.text().problem).then(Step::Ask(task)).because_of(obstacle)
+    }
+
+    pub fn gate_waits(wait: Wait) -> Self {
+        Self::wait(wait.phase().into(), wait.reason())
+    }
+
+    /// When GitHub refuses a merge that the gate allowed.
+    pub fn after_refused_merge(permit: &MergePermit, refusal: Refusal) -> Self {
+        match after_refusal(permit, refusal) {
+            AfterRefusal::Wait(wait) => Self::gate_waits(wait),
+            AfterRefusal::Ask(need) => Self::ask(need),
+            AfterRefusal::Pause => Self::pause(PauseCause::MergeRules),
+        }
+    }
+
+    /// When GitHub will not give Copilot an issue that is in `state`.
+    pub fn after_refused_assignment(state: State, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoCredits => Self::ask(PersonsTask::BuyCredits),
+            _ => Self { state, ..Self::ask(PersonsTask::EnableCopilot) },
+        }
     }
 
     pub fn because_of(self, obstacle: Obstacle) -> Self {
@@ -189,7 +181,11 @@ impl Decision {
 
     /// Drops a question that a person has been asked already.
     pub fn asking_once(mut self, history: &IssueHistory) -> Self {
-        self.step.take_if(|step| matches!(step, Step::Ask(need) if history.has(&need.mark(self.pr))));
+        if let Some(Step::Ask(task)) = &self.step
+            && history.has(&task.mark(self.pr))
+        {
+            self.step = None;
+        }
         self
     }
 

@@ -3,7 +3,7 @@
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
 
-use crate::model::{IssueNumber, IssueRef};
+use crate::model::{IssueNumber, IssueRef, PullSummary};
 use crate::text;
 
 /// An issue's address counts only on a host with `github` or `ghe` in its name. On any other, GitHub's own count of
@@ -42,4 +42,11 @@ pub fn in_commit_message(message: &str, repo: &str) -> Vec<Closes> {
         });
     }
     closed
+}
+
+/// Whether its merge would also settle another issue, which may be paused or in a stricter queue. The body is read
+/// too, since GitHub counts closing words only when the base is the default branch.
+pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
+    let named_in_body = in_body(&pull.body, &pull.repo_name);
+    pull.issues_closed > 1 || named_in_body.iter().any(|&closes| closes != Closes::Here(issue))
 }

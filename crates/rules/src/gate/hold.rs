@@ -1,13 +1,19 @@
 //! How a person says "do not merge this yet": with a label, or with words in the title.
 
+use super::input::GatePolicy;
+use super::pull::Pull;
 use crate::model::{Issue, Label};
-use crate::settings::Queue;
 
 const TITLE_MARKS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 
-pub fn has_hold_label(issue: &Issue, queue: &Queue) -> bool {
-    let holds = || queue.pipeline.hold_labels.iter().chain(queue.pause_labels());
-    issue.labels.iter().any(|label| holds().any(|hold| is_form_of(label, hold)))
+/// A hold on the issue holds all of its pull requests.
+pub fn is_on_hold(issue: &Issue, pull: &Pull, policy: &GatePolicy) -> bool {
+    let is_marked = marks_in(&pull.as_issue.title).iter().any(|mark| pull.history.title_marks.contains(mark));
+    is_marked || has_hold_label(&pull.as_issue, policy) || has_hold_label(issue, policy)
+}
+
+pub fn has_hold_label(issue: &Issue, policy: &GatePolicy) -> bool {
+    issue.labels.iter().any(|label| policy.hold_labels.iter().any(|hold| is_form_of(label, hold)))
 }
 
 /// Repositories decorate their labels, as in `🚫 DO NOT MERGE`, and group them, as in `do-not-merge/hold`.

@@ -1,0 +1,114 @@
+//! The gate's last rule, and the permit that it gives.
+
+use super::ci::Ci;
+use super::hold;
+use super::input::{GateInput, GatePolicy};
+use super::need::{Need, Permission};
+use super::outcome::{GateOutcome, Preparation, Wait};
+use super::review::latest_verdict;
+use crate::change::Refusal;
+use crate::model::{CommitSha, Issue, IssueKey, MergeReadiness, Mergeable, ThreadId};
+use crate::settings::MergeMethod;
+
+/// Leave to merge one commit of one pull request. Its fields are private and it cannot be copied or stored, so the only
+/// way to get one is [`judge`](super::judge):
+///
+/// ```compile_fail
+/// use hermes_issues_rules::gate::MergePermit;
+///
+/// fn forge_one(real: MergePermit) -> MergePermit {
+///     MergePermit { is_overdue: false, ..real }
+/// }
+/// ```
+#[derive(Debug, PartialEq)]
+pub struct MergePermit {
+    pull: IssueKey,
+    head: CommitSha,
+    method: MergeMethod,
+    /// As the gate saw it.
+    title: String,
+    threads_to_resolve: Vec<ThreadId>,
+    is_overdue: bool,
+}
+
+impl MergePermit {
+    pub fn pull(&self) -> &IssueKey {
+        &self.pull
+    }
+
+    /// The forge must refuse the merge if this is no longer the head.
+    pub fn head(&self) -> &CommitSha {
+        &self.head
+    }
+
+    pub fn method(&self) -> MergeMethod {
+        self.method
+    }
+
+    /// Open threads that the queue's settings let us resolve first.
+    pub fn threads_to_resolve(&self) -> &[ThreadId] {
+        &self.threads_to_resolve
+    }
+
+    /// For a last look just before the merge. The gate's facts took many requests, and a person may have said "stop"
+    /// meanwhile.
+    pub fn still_holds(&self, issue: &Issue, pull: &Issue, policy: &GatePolicy) -> bool {
+        let is_held = hold::has_hold_label(issue, policy) || hold::has_hold_label(pull, policy);
+        issue.is_open && !is_held && pull.title == self.title
+    }
+}
+
+/// An admin's token can merge past rules that we cannot read, so the forge's own verdict must agree with ours.
+pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
+    let status = &input.head.status;
+    let open_threads: Vec<_> = status.open_threads().map(|thread| thread.id.clone()).collect();
+    let reviewed_at = latest_verdict(input.pull, status, input.me).map(|review| review.comment.at);
+    let waiting_since = input.ci_could_start_at().max(reviewed_at.unwrap_or_default());
+    let is_overdue = input.now >= waiting_since + policy.timeout;
+
+    let is_mergeable = status.mergeable == Mergeable::Yes;
+    let is_blocked = status.readiness == MergeReadiness::Blocked;
+    let forge_agrees = match status.readiness {
+        MergeReadiness::Clean => true,
+        // The forge still counts the failure of a run that was replaced. We have seen every check, and know better.
+        MergeReadiness::Unstable => *ci == Ci::Passing,
+        MergeReadiness::Behind | MergeReadiness::Blocked | MergeReadiness::Unknown => false,
+    };
+    if is_mergeable && forge_agrees {
+        return GateOutcome::Merge(MergePermit {
+            pull: policy.repo.issue(input.pull.number()),
+            head: input.head_sha(),
+            method: policy.merge_method,
+            title: input.pull.as_issue.title.clone(),
+            threads_to_resolve: open_threads,
+            is_overdue,
+        });
+    }
+    if is_mergeable && is_blocked && !open_threads.is_empty() {
+        return GateOutcome::Prepare(Preparation::ResolveThreads(open_threads));
+    }
+    if is_overdue {
+        return GateOutcome::Ask(Need::StuckMerge(input.head_sha()));
+    }
+    GateOutcome::Wait(if is_blocked { Wait::BranchRule } else { Wait::ForgesVerdict })
+}
+
+#[derive(Debug, PartialEq)]
+pub enum AfterRefusal {
+    Wait(Wait),
+    Ask(Need),
+    /// Branch rules forbid the merge, and will until a person changes something.
+    Pause,
+}
+
+/// What follows when the forge refuses a merge that the gate allowed.
+pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
+    match refusal {
+        Refusal::HeadMoved => AfterRefusal::Wait(Wait::PushBeforeMerge),
+        Refusal::NotYet if permit.is_overdue => AfterRefusal::Ask(Need::StuckMerge(permit.head.clone())),
+        Refusal::NotYet => AfterRefusal::Wait(Wait::RefusedForNow),
+        Refusal::BranchRules => AfterRefusal::Pause,
+        Refusal::ChangesWorkflows => AfterRefusal::Ask(Need::Grant(Permission::MergeWorkflows)),
+        Refusal::NotAllowed | Refusal::NoCredits | Refusal::Deleted => AfterRefusal::Ask(Need::MergeRefused),
+    }
+}

@@ -1,0 +1,245 @@
+//! What the gate asks of a person, and in which words.
+
+use crate::model::{CommitSha, IssueNumber, Mark, digest};
+use crate::text::{Post, code_span};
+
+const CHECKS_NAMED: usize = 20;
+
+/// What only a person can do. One that names a commit is asked again for the next commit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    ApproveIssue,
+    ApproveWorkflows(CommitSha),
+    /// With the names of the checks.
+    ActOnChecks(CommitSha, Vec<String>),
+    TooMuchToRead,
+    ReadableCi,
+    /// How many threads people have written in, so that a new one is announced.
+    ResolveThread(usize),
+    AnswerChangeRequest(CommitSha),
+    SharedPull,
+    MergeQueue,
+    WrongBase,
+    LeaveDraft,
+    LiftHold,
+    UpdateBranch,
+    StuckCi(CommitSha),
+    RunSkippedChecks(CommitSha),
+    RunCancelledChecks(CommitSha),
+    AgentSilent(CommitSha),
+    Approval(CommitSha),
+    ReviewLargeDiff(CommitSha),
+    RequiredReview,
+    StuckMerge(CommitSha),
+    MergeRefused,
+    Grant(Permission),
+}
+
+/// What GitHub has refused the token on a pull request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    UpdateBranch,
+    MergeWorkflows,
+    MarkReady,
+    ResolveThreads,
+    CommentAndClose,
+}
+
+/// A question to a person, in its parts.
+pub struct NeedText {
+    /// Never change a key or an `occasion`: markers hold their digest, to tell what has been asked already.
+    key: &'static str,
+    pub problem: &'static str,
+    pub remedy: &'static str,
+    /// What tells this need from an earlier one of its kind.
+    occasion: String,
+    details: String,
+}
+
+impl NeedText {
+    pub fn new(key: &'static str, problem: &'static str, remedy: &'static str) -> Self {
+        Self { key, problem, remedy, occasion: String::new(), details: String::new() }
+    }
+
+    pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
+        let pr = pr.map(|pr| pr.to_string()).unwrap_or_default();
+        Mark::Asked { key: digest(&[self.key, &pr, &self.occasion]) }
+    }
+
+    pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
+        let Self { problem, remedy, occasion, details, .. } = self;
+        let place = pr.map(|pr| format!(" ({pr}{occasion})")).unwrap_or_default();
+        Post::fixed(format!(
+            "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself.{details}"
+        ))
+    }
+}
+
+impl Need {
+    pub fn text(&self) -> NeedText {
+        let details = match self {
+            Self::ActOnChecks(_, names) => format!("\n\n{}", check_list(names)),
+            _ => String::new(),
+        };
+        NeedText { occasion: self.occasion(), details, ..self.fixed_text() }
+    }
+
+    fn fixed_text(&self) -> NeedText {
+        match self {
+            Self::ApproveIssue => NeedText::new(
+                "trust",
+                "an outsider's text lacks a maintainer's approval",
+                "Read the issue, then remove the queue's label and apply it again.",
+            ),
+            Self::ApproveWorkflows(_) => NeedText::new(
+                "workflows",
+                "workflows await approval",
+                "Read the changes, then choose \"Approve and run workflows\".",
+            ),
+            Self::ActOnChecks(..) => NeedText::new(
+                "action",
+                "a check wants a person's action",
+                "Its details on the pull request say what to do.",
+            ),
+            Self::TooMuchToRead => {
+                NeedText::new("size", "there are over 100 links, threads or reviews", "Merge it by hand.")
+            }
+            Self::ReadableCi => NeedText::new(
+                "unreadable",
+                "CI cannot be read",
+                "Give the token read access to Actions and Commit statuses. For checks by other apps in a private \
+                 repository, use a classic token.",
+            ),
+            Self::ResolveThread(_) => {
+                NeedText::new("thread", "a review thread is open", "Resolve it once it is dealt with.")
+            }
+            Self::AnswerChangeRequest(_) => NeedText::new(
+                "changes",
+                "a reviewer has requested changes",
+                "Approve, or dismiss that review, once it is dealt with.",
+            ),
+            Self::SharedPull => NeedText::new(
+                "shared",
+                "the pull request fixes other issues too",
+                "Merge it by hand, or take their links and closing words out of its text, title and commit messages.",
+            ),
+            Self::MergeQueue => {
+                NeedText::new("queue", "the base branch has a merge queue", "Add the pull request to it by hand.")
+            }
+            Self::WrongBase => NeedText::new(
+                "base",
+                "the pull request targets another branch than the queue's",
+                "Change its base, or merge it by hand.",
+            ),
+            Self::LeaveDraft => NeedText::new(
+                "draft",
+                "a person made the pull request a draft again",
+                "Mark it ready when it may merge.",
+            ),
+            Self::LiftHold => NeedText::new(
+                "hold",
+                "the pull request is on hold",
+                "When it may go on, take the hold label off it and off this issue, and any such mark out of its title.",
+            ),
+            Self::UpdateBranch => {
+                NeedText::new("behind", "the branch is behind again after three updates", "Update it by hand.")
+            }
+            Self::StuckCi(_) => NeedText::new(
+                "ci",
+                "CI has not passed in time",
+                "Run the checks again. If the repository has none, set `require_ci` to false.",
+            ),
+            Self::RunSkippedChecks(_) => NeedText::new(
+                "skipped",
+                "every check was skipped, so nothing is tested",
+                "To get a run, close and reopen the pull request, or push a commit. If the jobs skip drafts, add \
+                 `ready_for_review` to the workflow's `pull_request` types.",
+            ),
+            Self::RunCancelledChecks(_) => NeedText::new("cancelled", "a check was cancelled", "Run it again."),
+            Self::AgentSilent(_) => NeedText::new(
+                "silent",
+                "Hermes gave no verdict after three wakes",
+                "Ask Hermes in a chat to review it with `issue_review`, or merge it by hand.",
+            ),
+            Self::Approval(_) => NeedText::new(
+                "approval",
+                "a person's approval is missing",
+                "Someone with write access must approve this commit.",
+            ),
+            Self::ReviewLargeDiff(_) => NeedText::new(
+                "large",
+                "the diff is too large for Hermes to review",
+                "Someone with write access must approve this commit, or merge it by hand.",
+            ),
+            Self::RequiredReview => NeedText::new(
+                "required",
+                "GitHub requires another review",
+                "Someone with write access must approve it.",
+            ),
+            Self::StuckMerge(_) => NeedText::new(
+                "stuck",
+                "GitHub has not allowed the merge in time",
+                "The pull request's merge box says what is missing.",
+            ),
+            Self::MergeRefused => NeedText::new(
+                "refused",
+                "GitHub refuses the merge",
+                "Give the token write access to Contents, and check that the repository allows the setting \
+                 `merge_method`.",
+            ),
+            Self::Grant(Permission::UpdateBranch) => NeedText::new(
+                "may update",
+                "the token may not update the branch",
+                "If the base has changed a workflow, give the token write access to Workflows (a classic one: the \
+                 scope `workflow`). It needs that to Contents and Pull requests too. Or update the branch by hand.",
+            ),
+            Self::Grant(Permission::MergeWorkflows) => NeedText::new(
+                "may merge workflows",
+                "the token may not merge a change to a workflow",
+                "Merge it by hand, or give the token write access to Workflows (a classic one: the scope `workflow`).",
+            ),
+            Self::Grant(Permission::MarkReady) => NeedText::new(
+                "may ready",
+                "the token may not mark the pull request ready",
+                "Give it write access to Pull requests and to Contents.",
+            ),
+            Self::Grant(Permission::ResolveThreads) => NeedText::new(
+                "may resolve",
+                "the token may not resolve review threads",
+                "Give it write access to Pull requests and to Contents.",
+            ),
+            Self::Grant(Permission::CommentAndClose) => NeedText::new(
+                "may comment",
+                "the token may not comment on pull requests or close them",
+                "Give it write access to Pull requests.",
+            ),
+        }
+    }
+
+    fn occasion(&self) -> String {
+        match self {
+            Self::ApproveWorkflows(sha)
+            | Self::AnswerChangeRequest(sha)
+            | Self::ActOnChecks(sha, _)
+            | Self::StuckCi(sha)
+            | Self::RunSkippedChecks(sha)
+            | Self::RunCancelledChecks(sha)
+            | Self::AgentSilent(sha)
+            | Self::Approval(sha)
+            | Self::ReviewLargeDiff(sha)
+            | Self::StuckMerge(sha) => {
+                format!(" at {}", code_span(sha.short()))
+            }
+            Self::ResolveThread(count @ 2..) => format!(", of {count} by people"),
+            _ => String::new(),
+        }
+    }
+}
+
+pub fn check_list(names: &[String]) -> String {
+    let mut lines: Vec<_> = names.iter().take(CHECKS_NAMED).map(|name| format!("- {}", code_span(name))).collect();
+    if names.len() > CHECKS_NAMED {
+        lines.push(format!("- and {} more", names.len() - CHECKS_NAMED));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,123 @@
+//! What the gate can answer. The worker decides how to carry it out.
+
+use super::fix::FixCause;
+use super::merge::MergePermit;
+use super::need::{Need, Permission};
+use crate::model::{CommitSha, ThreadId};
+
+#[derive(Debug, PartialEq)]
+pub enum GateOutcome {
+    /// It may pass by itself.
+    Wait(Wait),
+    /// Only a person can clear the way.
+    Ask(Need),
+    /// The worker must change the pull request.
+    Fix(FixCause),
+    /// Wake the reviewing agent for this commit. `wake` counts from 1.
+    Review {
+        sha: CommitSha,
+        wake: usize,
+    },
+    Prepare(Preparation),
+    Merge(MergePermit),
+}
+
+/// A change to the pull request that has to come before its merge.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Preparation {
+    MarkReady,
+    UpdateBranch { from: CommitSha },
+    ResolveThreads(Vec<ThreadId>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Changed,
+    BranchUpdate,
+    JustPushed,
+    JustReadied,
+    UnfinishedChecks,
+    CancelledCheck,
+    SkippedChecks,
+    NoChecks,
+    UnseenCheck,
+    AgentsVerdict,
+    BranchRule,
+    ForgesVerdict,
+    PushBeforeMerge,
+    RefusedForNow,
+}
+
+/// How far a pull request has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Work,
+    Ci,
+    Review,
+    Merge,
+}
+
+impl Wait {
+    pub fn phase(self) -> Phase {
+        match self {
+            Self::Changed => Phase::Work,
+            Self::BranchUpdate
+            | Self::JustPushed
+            | Self::JustReadied
+            | Self::UnfinishedChecks
+            | Self::CancelledCheck
+            | Self::SkippedChecks
+            | Self::NoChecks
+            | Self::UnseenCheck => Phase::Ci,
+            Self::AgentsVerdict => Phase::Review,
+            Self::BranchRule | Self::ForgesVerdict | Self::PushBeforeMerge | Self::RefusedForNow => Phase::Merge,
+        }
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Changed => "its pull request changed while it was being read",
+            Self::BranchUpdate => "its branch is being updated",
+            Self::JustPushed => "it was pushed a moment ago",
+            Self::JustReadied => "it was marked ready a moment ago",
+            Self::UnfinishedChecks => "checks are unfinished",
+            Self::CancelledCheck => "a check was cancelled: run it again",
+            Self::SkippedChecks => {
+                "every check was skipped: to get a run, close and reopen the pull request, or push a commit"
+            }
+            Self::NoChecks => "there are no checks",
+            Self::UnseenCheck => "a check that the token cannot read is not passing",
+            Self::AgentsVerdict => "Hermes has not reviewed the head commit",
+            Self::BranchRule => "a branch rule blocks it, such as a required check that has not reported",
+            Self::ForgesVerdict => "GitHub has not yet said that it can be merged",
+            Self::PushBeforeMerge => "a push came before the merge, so it is checked again",
+            Self::RefusedForNow => "GitHub refused for now, as it does just after the base moves",
+        }
+    }
+}
+
+impl Preparation {
+    pub fn phase(&self) -> Phase {
+        match self {
+            Self::MarkReady | Self::UpdateBranch { .. } => Phase::Ci,
+            Self::ResolveThreads(_) => Phase::Merge,
+        }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::MarkReady => "it is a draft",
+            Self::UpdateBranch { .. } => "it is behind its base",
+            Self::ResolveThreads(_) => "open threads block it",
+        }
+    }
+
+    /// What the token lacks if the forge forbids this.
+    pub fn permission(&self) -> Permission {
+        match self {
+            Self::MarkReady => Permission::MarkReady,
+            Self::UpdateBranch { .. } => Permission::UpdateBranch,
+            Self::ResolveThreads(_) => Permission::ResolveThreads,
+        }
+    }
+}

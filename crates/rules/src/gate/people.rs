@@ -1,0 +1,86 @@
+//! The gate's first rules: what no wait and no fix can clear.
+
+use super::ci::Ci;
+use super::closing::{self, Closes};
+use super::hold;
+use super::input::{GateInput, GatePolicy};
+use super::need::Need;
+use super::pull::Pull;
+use crate::model::{Actor, IssueNumber, Opinion, PullStatus, ReviewDemand, ReviewThread, ThreadComment};
+use crate::settings::{MergeMethod, ResolveThreads};
+
+pub fn need_of_person(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Option<Need> {
+    let status = &input.head.status;
+    if hold::is_on_hold(input.issue, input.pull, policy) {
+        return Some(Need::LiftHold);
+    }
+    if let Ci::WantsAction(checks) = ci {
+        return Some(Need::ActOnChecks(input.head_sha(), checks.clone()));
+    }
+    if input.lacks_approval {
+        return Some(Need::ApproveIssue);
+    }
+    if input.has_unread_links || status.has_more {
+        return Some(Need::TooMuchToRead);
+    }
+    if *ci == Ci::AwaitingApproval {
+        return Some(Need::ApproveWorkflows(input.head_sha()));
+    }
+    if *ci == Ci::Unreadable {
+        return Some(Need::ReadableCi);
+    }
+    if status.open_threads().any(|thread| !may_resolve(thread, policy.resolve_threads)) {
+        let peoples_threads = status.threads.iter().filter(|thread| is_persons(thread));
+        return Some(Need::ResolveThread(peoples_threads.count()));
+    }
+    if has_change_request(status) {
+        return Some(Need::AnswerChangeRequest(input.head_sha()));
+    }
+    if would_close_others(input.pull, input.issue.number, policy.merge_method) {
+        return Some(Need::SharedPull);
+    }
+    if status.has_merge_queue {
+        return Some(Need::MergeQueue);
+    }
+    if status.base_branch != *policy.base_branch.as_ref().unwrap_or(&status.default_branch) {
+        return Some(Need::WrongBase);
+    }
+    if status.is_draft && input.pull.history.turned_back_to_draft {
+        return Some(Need::LeaveDraft);
+    }
+    None
+}
+
+fn may_resolve(thread: &ReviewThread, whose: ResolveThreads) -> bool {
+    let is_allowed = match whose {
+        ResolveThreads::All => true,
+        ResolveThreads::Bots => !is_persons(thread),
+        ResolveThreads::None => false,
+    };
+    is_allowed && thread.token_can_resolve
+}
+
+/// A thread is a person's once a person, or a deleted account, has written in it.
+fn is_persons(thread: &ReviewThread) -> bool {
+    let is_by_bot = |comment: &ThreadComment| comment.author.as_ref().is_some_and(Actor::is_bot);
+    thread.has_more_comments || !thread.comments.iter().all(is_by_bot)
+}
+
+fn has_change_request(status: &PullStatus) -> bool {
+    status.review_demand == ReviewDemand::ChangesRequested
+        || status.reviews.iter().any(|review| review.opinion == Opinion::ChangesRequested)
+}
+
+/// By its links and body, or by what the merge would put into commit messages.
+fn would_close_others(pull: &Pull, issue: IssueNumber, method: MergeMethod) -> bool {
+    if closing::fixes_others_too(&pull.summary, issue) {
+        return true;
+    }
+    let mut messages: Vec<&String> = pull.history.commit_messages.iter().collect();
+    if method != MergeMethod::Rebase {
+        messages.push(&pull.as_issue.title);
+    }
+    let repo = &pull.summary.repo_name;
+    let mut closed = messages.into_iter().flat_map(|message| closing::in_commit_message(message, repo));
+    closed.any(|closes| closes != Closes::Here(issue))
+}
