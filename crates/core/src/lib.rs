@@ -7,11 +7,11 @@
 pub mod api;
 pub mod edges;
 mod env;
-mod github;
+mod forge;
 mod pipeline;
 mod queue;
 mod store;
 mod usage;
 
-pub use github::HttpTransport;
+pub use forge::http::HttpTransport;
 pub use rules::error;

@@ -30,7 +30,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::edges::{Clock, Host, Question, SystemClock, Transport, unreadable_answer};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::github::HttpTransport;
+use crate::forge::http::HttpTransport;
 use crate::queue::Origin;
 pub use crate::store::Stores;
 

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::Pipeline;
 use crate::error::{Code, Result, Tolerate};
-use crate::github::Assignment;
+use crate::forge::github::Assignment;
 
 enum StepResult {
     Done,

@@ -39,7 +39,7 @@ pub use self::skip_memory::SkipMemory;
 pub use self::unattended::{Runner, Task, begin_run};
 use crate::env::Env;
 use crate::error::Result;
-use crate::github::{GitHub, Patience};
+use crate::forge::http::{GitHub, Patience};
 use crate::store::Lock;
 
 /// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.

@@ -6,7 +6,7 @@ use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
 
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::github::Patience;
+use crate::forge::http::Patience;
 
 /// A copy that the look-up missed has shown by then.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);

@@ -9,7 +9,7 @@ use rules::settings::{Filter, Queue};
 use super::discussion::{Discussion, Thread};
 use super::{SkipMemory, Worker};
 use crate::error::{Code, Error, Result};
-use crate::github::Cursor;
+use crate::forge::http::Cursor;
 
 /// How many free issues a loser may pass over at random, at most.
 const WIDEST_SPREAD: usize = 16;

@@ -13,7 +13,7 @@ use super::render::{Style, Tone};
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::github::Patience;
+use crate::forge::http::Patience;
 use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
 

@@ -13,14 +13,13 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::client::{GitHub, Repeat, encoded};
 use super::failure::what_github_said;
 use super::graphql::variables;
 use super::issues::label_query;
-use super::paging::Cursor;
 use super::pull_wire;
 use super::wire::{self, converted};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::http::{Cursor, GitHub, Repeat, encoded};
 
 /// Its name in requests. Answers call it `Copilot`.
 const COPILOT: &str = "copilot-swe-agent[bot]";
@@ -96,7 +95,7 @@ impl GitHub<'_> {
     }
 
     pub async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus> {
-        let document = include_str!("graphql/gate.graphql");
+        let document = include_str!("graphql/pull_status.graphql");
         Ok(self.graphql::<pull_wire::PullStatus>(document, variables(pull), "/repository/pullRequest").await?.into())
     }
 

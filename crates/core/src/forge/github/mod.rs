@@ -2,21 +2,13 @@
 //! are endpoints.
 
 mod checks;
-mod client;
-mod credential;
-mod failure;
+pub mod failure;
 mod graphql;
-mod http;
 mod issues;
 mod lenient;
-mod paging;
 mod pull_wire;
 mod pulls;
 mod wire;
-mod writers;
-
-pub use self::client::{GitHub, Patience};
-pub use self::http::HttpTransport;
-pub use self::paging::Cursor;
+pub mod writers;
 
 pub use self::pulls::Assignment;

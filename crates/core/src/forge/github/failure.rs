@@ -8,9 +8,9 @@ use rules::text::{self, Scrubber};
 use serde_json::Value;
 use url::Url;
 
-use super::credential::Credential;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error};
+use crate::forge::http::Credential;
 
 /// GitHub's quota resets every hour, so a longer wait is a mistake.
 const LONGEST_WAIT: i64 = 3700;

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::client::{Call, GitHub, Repeat};
-use super::failure;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error, Result};
+use crate::forge::github::failure;
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
@@ -42,7 +42,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(mut url: Url) -> Self {
+    pub fn new(mut url: Url) -> Self {
         url.query_pairs_mut().append_pair("per_page", &PAGE_SIZE.to_string());
         Self { first: url.clone(), next: Some(url), pages_read: HashSet::new(), bytes_read: 0 }
     }
@@ -55,7 +55,7 @@ impl Cursor {
 }
 
 /// A page of a list, bare or in an envelope.
-pub(super) trait Page: Serialize + DeserializeOwned {
+pub trait Page: Serialize + DeserializeOwned {
     type Item;
 
     fn items(&mut self) -> &mut Vec<Self::Item>;
@@ -75,11 +75,11 @@ impl<T: Serialize + DeserializeOwned> Page for Vec<T> {
 }
 
 impl GitHub<'_> {
-    pub(super) async fn get<T: Serialize + DeserializeOwned>(&self, url: Url) -> Result<T> {
+    pub async fn get<T: Serialize + DeserializeOwned>(&self, url: Url) -> Result<T> {
         Ok(self.conditional(url, |_| true).await?.value)
     }
 
-    pub(super) async fn next_page<P: Page>(&self, cursor: &mut Cursor) -> Result<Option<Vec<P::Item>>> {
+    pub async fn next_page<P: Page>(&self, cursor: &mut Cursor) -> Result<Option<Vec<P::Item>>> {
         let Some(url) = cursor.next.take() else { return Ok(None) };
         if !cursor.pages_read.insert(url.clone()) {
             return Err(Error::unreadable(format!("the list {} leads back to a page that it has shown", url.path())));
@@ -103,7 +103,7 @@ impl GitHub<'_> {
         Ok(Some(std::mem::take(page.value.items())))
     }
 
-    pub(super) async fn all_pages<P: Page>(&self, url: Url) -> Result<Vec<P::Item>> {
+    pub async fn all_pages<P: Page>(&self, url: Url) -> Result<Vec<P::Item>> {
         let (mut cursor, mut items) = (Cursor::new(url), Vec::new());
         while let Some(page) = self.next_page::<P>(&mut cursor).await? {
             if cursor.bytes_read > LIST_LIMIT_MIB << 20 {

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::client::{GitHub, Repeat};
 use super::failure;
 use super::pull_wire::Fix;
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::http::{GitHub, Repeat};
 
 impl GitHub<'_> {
     /// Runs a document and reads what lies at `pointer` under `data`.

@@ -16,11 +16,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::credential::Credential;
-use super::failure;
-use super::writers::Writers;
 use crate::edges::{HttpRequest, HttpResponse};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
+use crate::forge::github::failure;
+use crate::forge::github::writers::Writers;
 
 const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
 const HOOK_BUDGET: SignedDuration = SignedDuration::from_secs(3);
@@ -42,12 +42,12 @@ pub enum Patience {
 
 /// Whether a request may be sent again when nobody knows what became of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Repeat {
+pub enum Repeat {
     Harmless,
     Never,
 }
 
-pub(super) struct Call<'a> {
+pub struct Call<'a> {
     pub method: Method,
     pub url: Url,
     pub body: Option<Value>,
@@ -56,15 +56,15 @@ pub(super) struct Call<'a> {
 }
 
 pub struct GitHub<'a> {
-    pub(super) env: &'a Env<'a>,
-    pub(super) base: &'a Url,
+    pub env: &'a Env<'a>,
+    pub base: &'a Url,
     queues: &'a [Queue],
-    pub(super) credential: Credential,
-    pub(super) me: OnceCell<Login>,
+    pub credential: Credential,
+    pub me: OnceCell<Login>,
     /// Yes-or-no answers that hold for the length of a call, by URL.
-    pub(super) known: RefCell<HashMap<Url, bool>>,
+    pub known: RefCell<HashMap<Url, bool>>,
     /// By repository.
-    pub(super) writers: RefCell<HashMap<String, Writers>>,
+    pub writers: RefCell<HashMap<String, Writers>>,
     patience: Patience,
     deadline: Cell<Option<Timestamp>>,
     server_time: Cell<Option<Timestamp>>,
@@ -128,21 +128,21 @@ impl<'a> GitHub<'a> {
         if left > at_least { Ok(left) } else { Err(late()) }
     }
 
-    pub(super) fn url(&self, path: &str) -> Url {
+    pub fn url(&self, path: &str) -> Url {
         let base = self.base.as_str().trim_end_matches('/');
         Url::parse(&format!("{base}/{path}")).expect("a URL with an encoded path after it is a URL")
     }
 
-    pub(super) fn repo_url(&self, repo: &Repo, rest: &str) -> Url {
+    pub fn repo_url(&self, repo: &Repo, rest: &str) -> Url {
         self.url(&format!("repos/{repo}{rest}"))
     }
 
-    pub(super) fn issue_url(&self, issue: &IssueKey, rest: &str) -> Url {
+    pub fn issue_url(&self, issue: &IssueKey, rest: &str) -> Url {
         self.repo_url(&issue.repo, &format!("/issues/{}{rest}", issue.number.0))
     }
 
     /// A URL that GitHub gave us. The token follows it only within `api_url`'s origin.
-    pub(super) fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
+    pub fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
         from.join(given).ok().filter(|url| url.origin() == self.base.origin() && url.username().is_empty()).ok_or_else(
             || {
                 Error::new(
@@ -154,7 +154,7 @@ impl<'a> GitHub<'a> {
         )
     }
 
-    pub(super) async fn change<T: DeserializeOwned>(
+    pub async fn change<T: DeserializeOwned>(
         &self,
         method: Method,
         url: Url,
@@ -168,7 +168,7 @@ impl<'a> GitHub<'a> {
     }
 
     /// A success or a 304; anything else is an error.
-    pub(super) async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
+    pub async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
         let mut pauses = self.retry_pauses().iter().copied();
         let graphql = call.url.path().ends_with("/graphql") && call.method == Method::POST;
         let limit_key = if graphql { GRAPHQL_LIMIT_KEY } else { REST_LIMIT_KEY };
@@ -237,12 +237,12 @@ fn issue_part(url: &Url) -> Option<&str> {
     url.path().rsplit_once("/issues/")?.1.split('/').next().filter(|part| part.parse::<u32>().is_ok())
 }
 
-pub(super) fn transferred() -> Error {
+pub fn transferred() -> Error {
     Error::new(Code::Gone, "the issue was transferred to another repository").hint("Work on another issue.")
 }
 
 /// One path segment or query value, encoded exactly once.
-pub(super) fn encoded(text: &str) -> String {
+pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 

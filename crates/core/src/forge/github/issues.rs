@@ -11,11 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::client::{GitHub, Repeat, encoded, transferred};
 use super::lenient::Lenient;
-use super::paging::Cursor;
 use super::wire::{self, NamedLabel, converted};
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::http::{Cursor, GitHub, Repeat, encoded, transferred};
 
 const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
 

@@ -4,10 +4,9 @@ use rules::model::{self, CheckResult, CheckSource, CiAccess, Outcome, PullStatus
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::client::{GitHub, encoded};
-use super::paging::Page;
 use super::wire::{App, converted};
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::http::{GitHub, Page, encoded};
 
 const ACTIONS_APP: &str = "github-actions";
 /// What GitHub answers when the token may not read a list.

@@ -5,16 +5,15 @@ use std::collections::HashSet;
 use rules::model::{Login, Repo};
 use serde::{Deserialize, Serialize};
 
-use super::client::GitHub;
-use super::paging::Cursor;
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::http::{Cursor, GitHub};
 
 const ASKED_ONE_BY_ONE: usize = 10;
 /// An organisation may let thousands read, and the list has them all.
 const MOST_PAGES: usize = 10;
 
 /// What one call knows of a repository's writers. Logins are in lower case.
-pub(super) enum Writers {
+pub enum Writers {
     AskedAbout(HashSet<String>),
     Listed(HashSet<String>),
     NotListable,

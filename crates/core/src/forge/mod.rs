@@ -1,0 +1,4 @@
+//! Where issues live.
+
+pub mod github;
+pub mod http;
