@@ -12,7 +12,7 @@ use super::views::{Kind, View};
 use super::{arguments, cron, doctor, outcome, settings, tick, tools};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::http::Patience;
+use crate::forge::Patience;
 use crate::queue::{Origin, Runner, Whose, Worker};
 
 #[derive(Parser)]

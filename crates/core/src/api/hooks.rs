@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{outcome, sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Result};
-use crate::forge::http::Patience;
+use crate::forge::Patience;
 use crate::queue::budget::{self, Level};
 use crate::queue::{self, Worker, wakes};
 use crate::store::Tx;

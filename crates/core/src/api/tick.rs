@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::forge::http::Patience;
+use crate::forge::Patience;
 use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{Runner, Task, Worker};
 

@@ -10,7 +10,7 @@ use super::cron::Cron;
 use super::{sessions, settings};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::http::Patience;
+use crate::forge::{IssueReader, Patience};
 use crate::pipeline::{Pipeline, ReviewRequest};
 use crate::queue::wakes::{self, Excuse};
 use crate::queue::{Origin, Worker};

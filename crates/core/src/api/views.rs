@@ -8,7 +8,7 @@ use super::render::{self, Style};
 use super::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::forge::http::Patience;
+use crate::forge::Patience;
 use crate::pipeline::{Line, Mode, Pipeline};
 use crate::queue::{ClaimView, Entry, Overview, Worker, claim_views};
 use crate::usage::{self, IssueUsage};

@@ -1,4 +1,145 @@
-//! Where issues live.
+//! What the rest of the plugin may ask of a forge, in the model's words. Each forge has a folder here, and its wire types
+//! and strings stay inside it.
+//!
+//! Reading and writing are separate traits. Whoever has only a [`Forge`] can change nothing.
 
 pub mod github;
 pub mod http;
+mod pace;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use rules::change::{Applied, Change};
+use rules::model::{
+    ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, Label, Links, Login, PullStatus, Quota, Repo,
+    Reports, Repository,
+};
+use rules::text::Scrubber;
+
+use self::http::Cursor;
+pub use self::pace::{Pace, Patience};
+use crate::error::Result;
+
+pub trait Forge: IssueReader + PullReader {
+    /// `None` on a forge that has no Copilot.
+    fn copilot(&self) -> Option<&dyn CopilotReader>;
+
+    fn pace(&self) -> &Pace<'_>;
+
+    /// Takes this forge's credential out of text, and whatever else looks like a secret.
+    fn scrubber(&self) -> Scrubber<'_>;
+}
+
+/// Only the outbox is given one.
+#[async_trait(?Send)]
+pub trait Writer {
+    /// Makes one change, and checks its effect where the forge may ignore it without an error. A change that must not
+    /// happen twice is tried once; if its answer is lost, the error is [`uncertain`](crate::error::Error::uncertain).
+    async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied>;
+}
+
+/// Lists only nominate. They can trail writes, hold pull requests too, and hold issues that lack a label asked for.
+pub enum IssueList<'a> {
+    /// Oldest first.
+    Open {
+        labels: &'a [Label],
+    },
+    /// Those touched last come first.
+    Closed {
+        labels: &'a [Label],
+    },
+    OpenAndAssigned,
+    TouchedSince(Timestamp),
+    /// Open or closed. Those touched last come first.
+    LatelyTouched,
+}
+
+/// Issues, people and the repository.
+#[async_trait(?Send)]
+pub trait IssueReader {
+    /// The credential's user, as last learned.
+    async fn me(&self) -> Result<&Login>;
+
+    /// The credential's user, asked afresh.
+    async fn ask_who_i_am(&self) -> Result<Login>;
+
+    /// `None` where the server has no rate limit.
+    async fn quota(&self) -> Result<Option<Quota>>;
+
+    async fn repository(&self, repo: &Repo) -> Result<Repository>;
+
+    async fn is_private(&self, repo: &Repo) -> Result<bool>;
+
+    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>>;
+
+    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool>;
+
+    /// As [`Self::can_write`], for when there may be many people to ask about.
+    async fn is_among_writers(&self, repo: &Repo, login: &Login) -> Result<bool>;
+
+    /// Whether [`Self::is_among_writers`] can now rule people out with no request.
+    fn knows_all_writers(&self, repo: &Repo) -> bool;
+
+    /// Fails unless the credential may write to issues. It changes nothing.
+    async fn check_may_write(&self, repo: &Repo) -> Result<()>;
+
+    fn list(&self, repo: &Repo, which: IssueList<'_>) -> Cursor;
+
+    /// The next page, or `None` after the last.
+    async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>>;
+
+    /// Also reads a pull request, as an issue.
+    async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
+
+    /// By ascending id.
+    async fn comments(&self, issue: &IssueKey) -> Result<Vec<Comment>>;
+
+    async fn timeline(&self, issue: &IssueKey) -> Result<Vec<Event>>;
+
+    async fn body_edited_at(&self, issue: &IssueKey) -> Result<Option<Timestamp>>;
+
+    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool>;
+
+    /// The open pull requests whose merge would close the issue. They may be in other repositories.
+    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>>;
+
+    async fn first_page(&self, repo: &Repo, which: IssueList<'_>) -> Result<Vec<Issue>> {
+        Ok(self.more_issues(&mut self.list(repo, which)).await?.unwrap_or_default())
+    }
+
+    /// Without pull requests.
+    async fn all_issues(&self, repo: &Repo, which: IssueList<'_>) -> Result<Vec<Issue>> {
+        let mut cursor = self.list(repo, which);
+        let mut issues = Vec::new();
+        while let Some(page) = self.more_issues(&mut cursor).await? {
+            issues.extend(page.into_iter().filter(|issue| !issue.is_pull_request()));
+        }
+        Ok(issues)
+    }
+}
+
+/// What the gate needs to know.
+#[async_trait(?Send)]
+pub trait PullReader {
+    async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus>;
+
+    /// The CI of the pull request's head commit.
+    async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports>;
+
+    async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess>;
+
+    fn changed_files(&self, pull: &IssueKey) -> Cursor;
+
+    /// The next page, or `None` after the last.
+    async fn more_files(&self, cursor: &mut Cursor) -> Result<Option<Vec<ChangedFile>>>;
+}
+
+#[async_trait(?Send)]
+pub trait CopilotReader {
+    async fn can_be_assigned(&self, repo: &Repo) -> Result<bool>;
+
+    /// Whether workflows on Copilot's pushes wait for a person. `None` where the token may not ask.
+    async fn workflows_need_approval(&self, repo: &Repo) -> Result<Option<bool>>;
+
+    async fn links(&self, issue: &IssueKey, since: Timestamp) -> Result<Links>;
+}

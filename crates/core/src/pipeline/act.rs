@@ -1,6 +1,6 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
-use rules::change::{Applied, Refusal};
+use rules::change::{Applied, Change, CopilotAssignment, Refusal};
 use rules::copilot::{CopilotPull, Decision, Snapshot, State, Step, wording};
 use rules::gate::{GatePolicy, MergePermit, Need, Permission, Preparation, Pull};
 use rules::model::{CommitSha, IssueNumber, Mark, Marker, PauseCause, ThreadId};
@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::Pipeline;
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::github::Assignment;
+use crate::forge::{CopilotReader, Forge, IssueReader, Writer};
 
 enum StepResult {
     Done,
@@ -42,14 +42,18 @@ impl Pipeline<'_> {
             (Step::Assign, _) => return self.assign(snapshot, decision.state).await,
             (Step::Merge(permit), _) => return self.merge(issue, permit).await,
             (Step::Pause(cause), _) => self.pause(snapshot, *cause, decision.pr).await?,
-            (Step::Unpause, _) => github.remove_label(&self.key(issue), &self.queue.paused_label).await?,
+            (Step::Unpause, _) => {
+                self.worker.apply(&self.key(issue), Change::RemoveLabel(&self.queue.paused_label)).await?
+            }
             (Step::Adopt(pr), _) => self.say(issue, &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?,
             (Step::Ask(task), _) => {
                 self.say(issue, &task.text().comment(decision.pr), task.mark(decision.pr)).await?;
             }
             (Step::WrapUp, Some(pull)) => self.wrap_up(snapshot, pull.number()).await?,
-            (Step::Prepare(Preparation::MarkReady), Some(pull)) => github.mark_ready(&pull.facts.summary.id).await?,
-            (Step::Prepare(Preparation::ResolveThreads(threads)), _) => self.resolve(threads).await?,
+            (Step::Prepare(Preparation::MarkReady), Some(pull)) => {
+                self.worker.apply(&self.key(issue), Change::MarkReady(&pull.facts.summary)).await?
+            }
+            (Step::Prepare(Preparation::ResolveThreads(threads)), _) => self.resolve(issue, threads).await?,
             (Step::Prepare(Preparation::UpdateBranch { from }), Some(pull)) => {
                 return self.update_branch(snapshot, &pull.facts, from).await;
             }
@@ -71,7 +75,7 @@ impl Pipeline<'_> {
 
     /// One try. If its answer is lost, the next tick sees from the marker whether it landed.
     pub(super) async fn say(&self, on: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
-        self.worker.github.post_comment(&self.key(on), text, &Marker::Pipeline(mark)).await.map(drop)
+        self.worker.post_comment(&self.key(on), text, &Marker::Pipeline(mark)).await.map(drop)
     }
 
     async fn assign(&self, snapshot: &Snapshot, state: State) -> Result<StepResult> {
@@ -79,21 +83,17 @@ impl Pipeline<'_> {
         if state != State::Queued && self.worker.distrust(self.queue, &snapshot.issue).await?.is_some() {
             return Ok(StepResult::Instead(Decision::ask(Need::ApproveIssue)));
         }
-        if !github.can_assign_copilot(&key.repo).await? {
+        if !github.can_be_assigned(&key.repo).await? {
             return Ok(StepResult::Instead(Decision::after_refused_assignment(state, Refusal::NotAllowed)));
         }
         if snapshot.issue.is_with_copilot() {
-            github.unassign_copilot(&key).await?;
+            self.worker.apply(&key, Change::UnassignCopilot).await?;
         }
         // A model that Copilot no longer offers fails the start, with a message about rulesets.
         let model = if snapshot.history.has_failed_start_of_unknown_cause() { "" } else { &settings.model };
-        let assignment = Assignment {
-            target_repo: key.repo.as_str(),
-            base_branch: &settings.base_branch,
-            custom_instructions: &settings.instructions,
-            model,
-        };
-        match github.assign_copilot(&key, &assignment).await? {
+        let assignment =
+            CopilotAssignment { base_branch: &settings.base_branch, instructions: &settings.instructions, model };
+        match github.apply(&key, Change::AssignCopilot(assignment)).await? {
             Applied::Refused(refusal) => Ok(StepResult::Instead(Decision::after_refused_assignment(state, refusal))),
             _ => Ok(StepResult::Done),
         }
@@ -111,19 +111,19 @@ impl Pipeline<'_> {
                 .await
                 .tolerate(&[Code::Locked])?;
         }
-        self.worker.github.add_label(&self.key(issue), label).await
+        self.worker.apply(&self.key(issue), Change::AddLabel(label)).await
     }
 
     async fn wrap_up(&self, snapshot: &Snapshot, pr: IssueNumber) -> Result<()> {
         let (github, issue) = (&self.worker.github, &snapshot.issue);
         if issue.is_open {
-            github.close_issue(&self.key(issue.number)).await?;
+            self.worker.apply(&self.key(issue.number), Change::CloseIssue).await?;
         }
         if !snapshot.history.announced_merges.contains(&pr) {
             self.say(issue.number, &wording::merged(pr), Mark::Merged { pr }).await?;
         }
         for label in self.queue.pause_labels().into_iter().filter(|label| issue.has_label(label)) {
-            github.remove_label(&self.key(issue.number), label).await?;
+            self.worker.apply(&self.key(issue.number), Change::RemoveLabel(label)).await?;
         }
         Ok(())
     }
@@ -133,7 +133,7 @@ impl Pipeline<'_> {
             if !pull.history.is_superseded() {
                 self.say(older, &wording::superseded(by), Mark::Superseded { by }).await?;
             }
-            self.worker.github.close_pull(&pull.summary.id).await?;
+            self.worker.apply(&self.key(older), Change::ClosePull(&pull.summary)).await?;
         }
         Ok(())
     }
@@ -143,7 +143,12 @@ impl Pipeline<'_> {
         if pull.acts_since(snapshot.history.since).all(|act| act.mark != mark) {
             self.say(pull.number(), &wording::branch_update(head), mark).await?;
         }
-        match self.worker.github.update_branch(&self.key(pull.number()), head).await? {
+        match self
+            .worker
+            .github
+            .apply(&self.key(snapshot.issue.number), Change::UpdateBranch { pull: pull.number(), from: head })
+            .await?
+        {
             Applied::Refused(Refusal::ChangesWorkflows) => {
                 Ok(StepResult::Instead(Decision::ask(Need::Grant(Permission::UpdateBranch))))
             }
@@ -152,15 +157,15 @@ impl Pipeline<'_> {
         }
     }
 
-    async fn resolve(&self, threads: &[ThreadId]) -> Result<()> {
+    async fn resolve(&self, issue: IssueNumber, threads: &[ThreadId]) -> Result<()> {
         for thread in threads {
-            self.worker.github.resolve_thread(thread).await?;
+            self.worker.apply(&self.key(issue), Change::ResolveThread(thread)).await?;
         }
         Ok(())
     }
 
     async fn merge(&self, issue: IssueNumber, permit: &MergePermit) -> Result<StepResult> {
-        self.resolve(permit.threads_to_resolve()).await?;
+        self.resolve(issue, permit.threads_to_resolve()).await?;
         // A tick can take minutes. If the plugin was disabled meanwhile, this fails.
         self.worker.env.host.ask::<IgnoredAny>(&crate::edges::Question::Settings)?;
         let issue = self.worker.github.issue(&self.key(issue)).await?;
@@ -168,7 +173,7 @@ impl Pipeline<'_> {
         if !self.is_member(&issue) || !permit.still_holds(&issue, &pull, &GatePolicy::of(self.queue)) {
             return Ok(StepResult::Instead(Decision::wait(State::Merging, "a person has just stopped it")));
         }
-        match self.worker.github.merge(permit).await? {
+        match self.worker.github.apply(&self.key(issue.number), Change::Merge(permit)).await? {
             Applied::Refused(refusal) => Ok(StepResult::Instead(Decision::after_refused_merge(permit, refusal))),
             _ => Ok(StepResult::Done),
         }

@@ -6,6 +6,7 @@ use rules::text;
 
 use super::Pipeline;
 use crate::error::Result;
+use crate::forge::PullReader;
 
 pub const PAGE_CHARACTERS: usize = 30_000;
 /// About 75,000 tokens. A reviewer that is shown more forgets the start.

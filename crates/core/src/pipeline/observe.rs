@@ -9,6 +9,7 @@ use rules::settings::Reviewer;
 
 use super::Pipeline;
 use crate::error::Result;
+use crate::forge::{CopilotReader, Forge, IssueList, IssueReader, PullReader};
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
 const RESTING_LINKS: SignedDuration = SignedDuration::from_hours(6);
@@ -55,7 +56,7 @@ impl Pipeline<'_> {
             _ => (!found.unlinked.is_empty() || !found.mentions.is_empty()).then_some(Stray::Anyones),
         };
         let mut snapshot = Snapshot {
-            now: github.now(),
+            now: github.pace().now(),
             me,
             issue,
             history,
@@ -109,9 +110,9 @@ impl Pipeline<'_> {
     /// Whether any other issue of the repository, in any queue or none, could have caused an unlinked pull request.
     async fn has_rival(&self, ours: IssueNumber, pull: &PullSummary) -> Result<bool> {
         let (github, repo) = (&self.worker.github, &self.queue.repo);
-        let mut others = github.all_issues(github.assigned_issues(repo)).await?;
+        let mut others = github.all_issues(repo, IssueList::OpenAndAssigned).await?;
         others.retain(|other| other.is_with_copilot() || other.is_unreadable);
-        others.extend(github.all_issues(github.issues_touched_since(repo, pull.created_at - SESSION_REACH)).await?);
+        others.extend(github.all_issues(repo, IssueList::TouchedSince(pull.created_at - SESSION_REACH)).await?);
         others.retain(|other| other.number != ours);
         others.sort_by_key(|other| (!other.is_with_copilot(), other.number));
         others.dedup_by_key(|other| other.number);

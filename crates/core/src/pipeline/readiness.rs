@@ -6,6 +6,7 @@ use rules::model::CiAccess;
 
 use super::Pipeline;
 use crate::error::Result;
+use crate::forge::{CopilotReader, IssueReader, PullReader};
 
 pub enum Finding {
     /// Nothing will be merged until this is mended.
@@ -20,7 +21,7 @@ impl Pipeline<'_> {
 
         let stops = |task: PersonsTask| Finding::Stops(task.text().problem, task.text().remedy);
         let mut findings = Vec::new();
-        if !github.can_assign_copilot(repo).await? {
+        if !github.can_be_assigned(repo).await? {
             findings.push(stops(PersonsTask::EnableCopilot));
         }
         match github.ci_access(repo, &branch).await? {
@@ -31,7 +32,7 @@ impl Pipeline<'_> {
             )),
             CiAccess::TooLittle => findings.push(stops(Need::ReadableCi.into())),
         }
-        if github.holds_copilots_workflows(repo).await? == Some(true) {
+        if github.workflows_need_approval(repo).await? == Some(true) {
             findings.push(Finding::Slows(
                 "workflows on Copilot's pushes wait for a person's approval",
                 "Switch that off in the repository's settings, under Copilot.",

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Pipeline;
 use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
 use crate::error::{Code, Error, Result};
+use crate::forge::{Forge, IssueReader, PullReader};
 
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 const CHECKS_SHOWN: usize = 50;

@@ -1,14 +1,14 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
-use rules::copilot::decide;
-use rules::copilot::{Decision, Obstacle, Snapshot, State, Step, wording};
+use rules::copilot::{Decision, Obstacle, Snapshot, State, Step, decide, wording};
 use rules::model::{Issue, IssueNumber, digest};
 use rules::pick::eligibility::{Skip, belongs_to, pick_order};
 use serde::Serialize;
 
 use super::Pipeline;
 use crate::error::{Error, Result};
+use crate::forge::{Forge, IssueList, IssueReader};
 use crate::queue::SkipMemory;
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
@@ -76,9 +76,9 @@ impl Pipeline<'_> {
             Mode::StateOnly => None,
         };
         self.worker.env.write(|tx| tx.prune())?;
-        let mut issues = github.all_issues(github.open_issues(&queue.repo, &queue.filter.labels)).await?;
-        let closed = github.lately_closed(&queue.repo, &queue.filter.labels).await?;
-        let is_recent = |issue: &Issue| issue.is_with_copilot() && issue.closed_at > Some(github.now() - LATELY);
+        let mut issues = github.all_issues(&queue.repo, IssueList::Open { labels: &queue.filter.labels }).await?;
+        let closed = github.first_page(&queue.repo, IssueList::Closed { labels: &queue.filter.labels }).await?;
+        let is_recent = |issue: &Issue| issue.is_with_copilot() && issue.closed_at > Some(github.pace().now() - LATELY);
         issues.retain(|open| closed.iter().all(|issue| issue.number != open.number || !is_recent(issue)));
         issues.extend(closed.into_iter().filter(is_recent));
         let mut ticked = Ticked::default();
@@ -130,7 +130,7 @@ impl Pipeline<'_> {
         {
             return Ok(Some(skipped(skip)));
         }
-        let looked_at = self.worker.github.now();
+        let looked_at = self.worker.github.pace().now();
         let snapshot = self.observe(listed.number).await?;
         let (issue, mut decision) = (&snapshot.issue, decide(&snapshot, self.queue));
         if !self.is_member(issue) || !issue.is_open && decision.step != Some(Step::WrapUp) {
@@ -152,7 +152,7 @@ impl Pipeline<'_> {
         }
         if mode == Mode::Act {
             if decision.step == Some(Step::Assign) && std::mem::replace(&mut ticked.has_assigned, true) {
-                self.worker.github.wait(BETWEEN_ASSIGNMENTS).await?;
+                self.worker.github.pace().wait(BETWEEN_ASSIGNMENTS).await?;
             }
             decision = self.act(&snapshot, decision).await?;
             match decision.step {

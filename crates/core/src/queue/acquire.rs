@@ -1,6 +1,7 @@
 //! Winning an issue: bid, wait, count, and only then label and assign. Each step can be taken up again by a later call.
 
 use jiff::{SignedDuration, Timestamp};
+use rules::change::Change;
 use rules::lease::election::{Ballot, GRACE, Lease};
 use rules::model::{Claim, ClaimMarker, CommentId, LeaseState, Login, Marker, Stage};
 use rules::settings::Queue;
@@ -9,6 +10,7 @@ use rules::{text, wording};
 use super::discussion::{Discussion, Thread};
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::{Forge, IssueReader};
 
 /// Between reads that do not show our own comment yet.
 const READ_PAUSES_MS: [i64; 7] = [500, 1000, 2000, 4000, 8000, 8000, 8000];
@@ -43,7 +45,7 @@ impl Worker<'_> {
                 self.env.write(|tx| tx.delete_claim(&claim.issue))?;
                 return Ok(Acquired::Lost { rivals_ahead });
             }
-            let assigned = self.github.within(WRITE_WINDOW, self.mark(queue, thread, leftovers)).await?;
+            let assigned = self.github.pace().within(WRITE_WINDOW, self.mark(queue, thread, leftovers)).await?;
             Ok(Acquired::Won { claim: Box::new(claim.clone()), assigned })
         };
         let result: Result<Acquired> = result.await;
@@ -127,12 +129,12 @@ impl Worker<'_> {
             renewals: 0,
             assigned_before: self.env.read(|tx| tx.account(&claim.issue))?.assigned_before,
         });
-        let mut pauses = self.github.retry_pauses().iter();
+        let mut pauses = self.github.pace().retries();
         loop {
-            match self.github.post_comment(&claim.issue, &wording::claim(claim.status.as_ref()), &marker).await {
+            match self.post_comment(&claim.issue, &wording::claim(claim.status.as_ref()), &marker).await {
                 Ok(comment) => return self.settle(claim, seen, queue.settle).await.map(|()| Some(comment.id)),
                 Err(error) => match pauses.next() {
-                    Some(&pause) if error.uncertain => self.settle(claim, seen, pause.max(queue.settle)).await?,
+                    Some(pause) if error.uncertain => self.settle(claim, seen, pause.max(queue.settle)).await?,
                     _ => return Err(error),
                 },
             }
@@ -144,7 +146,7 @@ impl Worker<'_> {
     }
 
     async fn settle(&self, claim: &Claim, seen: &mut Discussion, wait: SignedDuration) -> Result<()> {
-        self.github.wait(wait).await?;
+        self.github.pace().wait(wait).await?;
         *seen = self.discussion(&claim.issue).await?;
         Ok(())
     }
@@ -156,7 +158,7 @@ impl Worker<'_> {
             tx.update_claim(claim, |claim| {
                 claim.comment = Some(lease.comment);
                 claim.looked_at = tx.now;
-                claim.expires_at = tx.now + lease.ends_at().duration_since(seen_at.max(self.github.now()));
+                claim.expires_at = tx.now + lease.ends_at().duration_since(seen_at.max(self.github.pace().now()));
                 claim.renew_at = claim.expires_at - length * 2 / 3;
             })
         })
@@ -165,7 +167,7 @@ impl Worker<'_> {
     /// Deletes our claim comments, all but the one that won.
     pub(super) async fn delete_spare_bids(&self, claim: &Claim, seen: &Discussion) -> Result<()> {
         for spare in seen.leases.of(&claim.nonce).filter(|bid| Some(bid.comment) != claim.comment) {
-            self.github.delete_comment(&claim.issue.repo, spare.comment).await?;
+            self.apply(&claim.issue, Change::DeleteComment(spare.comment)).await?;
         }
         Ok(())
     }
@@ -173,10 +175,10 @@ impl Worker<'_> {
     /// Shows people who has the issue. False if GitHub would not assign us.
     async fn mark(&self, queue: &Queue, thread: &Thread, mut leftovers: Vec<Login>) -> Result<bool> {
         let (key, me) = (&thread.key, self.github.me().await?);
-        self.github.add_label(key, &queue.in_progress_label).await?;
-        let assigned = self.github.assign(key, me).await.tolerate(&[Code::Forbidden, Code::Rejected])?;
+        self.apply(key, Change::AddLabel(&queue.in_progress_label)).await?;
+        let assigned = self.assign(key, me).await.tolerate(&[Code::Forbidden, Code::Rejected])?;
         leftovers.retain(|login| login != me && thread.issue.is_assigned_to(login));
-        self.github.unassign(key, &leftovers).await?;
+        self.apply(key, Change::Unassign(&leftovers)).await?;
         self.env.write(|tx| {
             let total = tx.total(key)?.total();
             tx.update_account(key, |account| {
@@ -196,8 +198,10 @@ impl Worker<'_> {
         let (leases, mut claim) = (&thread.discussion.leases, claim.clone());
         let leads = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
         if let Some(label) = claim.label.as_ref().filter(|_| leads) {
-            self.github.unassign(&claim.issue, &leases.assignees_to_remove()).await.tolerate(&[Code::Forbidden])?;
-            self.github.remove_label(&claim.issue, label).await.tolerate(&[Code::Forbidden])?;
+            self.apply(&claim.issue, Change::Unassign(&leases.assignees_to_remove()))
+                .await
+                .tolerate(&[Code::Forbidden])?;
+            self.apply(&claim.issue, Change::RemoveLabel(label)).await.tolerate(&[Code::Forbidden])?;
             claim.comment = None;
         }
         self.delete_spare_bids(&claim, &thread.discussion).await?;

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Worker;
 use crate::error::Result;
+use crate::forge::IssueReader;
 
 /// In characters, for body and discussion together.
 const ROOM: usize = 15_000;

@@ -13,6 +13,7 @@ use super::holding::{self, Target};
 use super::pick::{Picker, Writes};
 use super::{Worker, unattended};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::IssueReader;
 use crate::usage;
 
 #[derive(Debug, Default)]

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use rules::change::Change;
 use rules::lease::election::{Lease, Leases};
 use rules::model::{Action, Comment, FullIssue, IssueKey, Login, Marker};
 
 use super::Worker;
 use crate::error::Result;
+use crate::forge::{Forge, IssueReader};
 
 pub struct Discussion {
     pub comments: Vec<Comment>,
@@ -54,7 +56,7 @@ impl Worker<'_> {
     pub async fn discussion(&self, issue: &IssueKey) -> Result<Discussion> {
         let me = self.github.me().await?.clone();
         let comments = self.github.comments(issue).await?;
-        let mut leases = Leases { all: Vec::new(), now: self.github.now() };
+        let mut leases = Leases { all: Vec::new(), now: self.github.pace().now() };
         for comment in &comments {
             if let (Some(Marker::Claim(marker)), Some(author)) = (Marker::of(&comment.body), comment.author())
                 && (*author == me || self.github.can_write(&issue.repo, author).await?)
@@ -67,7 +69,7 @@ impl Worker<'_> {
     }
 
     pub(super) async fn empty_discussion(&self) -> Result<Discussion> {
-        let leases = Leases { all: Vec::new(), now: self.github.now() };
+        let leases = Leases { all: Vec::new(), now: self.github.pace().now() };
         Ok(Discussion { comments: Vec::new(), leases, me: self.github.me().await?.clone() })
     }
 
@@ -81,7 +83,7 @@ impl Worker<'_> {
         let mut seen = HashSet::new();
         for (comment, marker) in discussion.own_markers().rev() {
             if marker.write_id().is_some_and(|id| !seen.insert(id.to_string())) {
-                self.github.delete_comment(&issue.repo, comment.id).await?;
+                self.apply(issue, Change::DeleteComment(comment.id)).await?;
             }
         }
         Ok(())

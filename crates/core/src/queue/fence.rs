@@ -1,6 +1,7 @@
 //! The holder's check before it writes, and the renewal that rides on it.
 
 use jiff::SignedDuration;
+use rules::change::{Applied, Change};
 use rules::lease::election::Lease;
 use rules::lease::standing::{Labels, Ousted, Standing, standing};
 use rules::model::{Claim, ClaimMarker, LeaseState, Marker, Repo, Stage};
@@ -10,6 +11,7 @@ use super::acquire::{Election, WRITE_WINDOW};
 use super::discussion::Thread;
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::{Forge, IssueReader, Writer};
 
 /// How long a look stays good enough for a note or a progress line.
 const FRESH: SignedDuration = SignedDuration::from_secs(60);
@@ -78,7 +80,7 @@ impl Worker<'_> {
             }
             Ok(thread)
         };
-        self.github.within(WRITE_WINDOW, renewing).await
+        self.github.pace().within(WRITE_WINDOW, renewing).await
     }
 
     /// For writes other than a handoff, where a recent look will do.
@@ -111,8 +113,9 @@ impl Worker<'_> {
     pub(super) async fn edit_lease(&self, claim: &Claim, lease: &Lease, marker: ClaimMarker) -> Result<Option<Lease>> {
         let marker = ClaimMarker { renewals: marker.renewals.wrapping_add(1), ..marker };
         let (text, line) = (wording::claim(claim.status.as_ref()), Marker::Claim(marker.clone()));
-        let edited = self.github.edit_comment(&claim.issue.repo, lease.comment, &text, &line).await?;
-        Ok(edited.map(|comment| Lease { updated_at: comment.updated_at, marker, ..lease.clone() }))
+        let edit = Change::EditComment { id: lease.comment, text: &text, marker: &line };
+        let Applied::Comment(edited) = self.github.apply(&claim.issue, edit).await? else { return Ok(None) };
+        Ok(Some(Lease { updated_at: edited.updated_at, marker, ..lease.clone() }))
     }
 
     /// Ends our lease, where it could still count, and writes nothing else.

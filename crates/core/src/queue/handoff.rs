@@ -15,6 +15,7 @@ use super::discussion::Thread;
 use super::holding::{self, Target};
 use super::note::not_an_issue;
 use crate::error::{Code, Error, Result};
+use crate::forge::{Forge, IssueReader};
 use crate::store::Tx;
 
 #[derive(Debug)]
@@ -214,7 +215,7 @@ impl Worker<'_> {
     /// `time` is on GitHub's clock. With no claim, any time is.
     fn is_before_claim(&self, issue: &IssueKey, time: Timestamp) -> Result<bool> {
         let Some(claim) = self.env.read(|tx| tx.claim(issue))? else { return Ok(true) };
-        Ok(self.github.now().duration_since(time).as_secs() > claim.seconds_held(self.env.now()) + 1)
+        Ok(self.github.pace().now().duration_since(time).as_secs() > claim.seconds_held(self.env.now()) + 1)
     }
 
     /// Before any write, since GitHub drops a bad assignment without a word.

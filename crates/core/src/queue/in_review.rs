@@ -2,6 +2,7 @@
 //!
 //! This takes no claim. Each step may be repeated by any worker, and all of them post the same comment.
 
+use rules::change::Change;
 use rules::model::{Action, EventKind, IssueKey, IssueKind, IssueNumber, Marker, Nonce, digest};
 use rules::pick::eligibility::Skip;
 use rules::settings::Queue;
@@ -10,6 +11,7 @@ use rules::wording::{self, Ending};
 use super::Worker;
 use super::discussion::{Discussion, Thread};
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::{Forge, IssueReader};
 
 impl Worker<'_> {
     /// Why the last pull request that was handed in keeps the issue from being picked.
@@ -50,18 +52,18 @@ impl Worker<'_> {
         match *outcome {
             Skip::Merged(pr) => {
                 self.announce(thread, pr, Ending::new(Action::Close, &wording::merged(pr))).await?;
-                self.github.close_issue(key).await
+                self.apply(key, Change::CloseIssue).await
             }
             Skip::Declined(pr) => {
                 let summary = wording::declined(pr, &queue.paused_label);
                 self.announce(thread, pr, Ending::new(Action::Block, &summary)).await?;
                 self.env.write(|tx| tx.update_account(key, |account| account.fresh_budget_due = true))?;
-                self.github.add_label(key, &queue.paused_label).await?;
+                self.apply(key, Change::AddLabel(&queue.paused_label)).await?;
                 let me = self.github.me().await?;
                 if thread.discussion.leases.was_assigned_before(me) {
                     return Ok(());
                 }
-                self.github.unassign(key, std::slice::from_ref(me)).await
+                self.apply(key, Change::Unassign(std::slice::from_ref(me))).await
             }
             _ => Ok(()),
         }
@@ -77,7 +79,7 @@ impl Worker<'_> {
             let id = Nonce::new(digest(&[last_id.as_str(), action.state()]));
             let text = wording::handoff(&ending, None, self.github.scrubber())?;
             let marker = Marker::Handoff { id, action, pr: Some(pr) };
-            self.github.post_comment(key, &text, &marker).await.tolerate(&[Code::Locked])?;
+            self.post_comment(key, &text, &marker).await.tolerate(&[Code::Locked])?;
         }
         self.delete_duplicates(key, &self.discussion(key).await?).await?;
         self.env.write(|tx| tx.update_account(key, |account| account.outcome = Some(action.state().to_owned())))

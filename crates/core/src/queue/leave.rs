@@ -1,6 +1,7 @@
 //! The writes of a handoff. Stopping anywhere in their order leaves a live claim, which the next call finishes or
 //! which expires.
 
+use rules::change::Change;
 use rules::lease::standing::Labels;
 use rules::model::{Action, ClaimMarker, Handoff, IssueKey, LeaseState, Loss, Write};
 use rules::settings::Queue;
@@ -10,6 +11,7 @@ use super::discussion::Thread;
 use super::fence::Fenced;
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::{Forge, IssueReader};
 
 impl Worker<'_> {
     /// Fence, comment, close or pause, assignees, in-progress label, and last the lease.
@@ -34,7 +36,7 @@ impl Worker<'_> {
             let unassigned = self.settle_issue(queue, plan, &fenced).await?;
             let label = claim.as_ref().and_then(|claim| claim.label.as_ref()).unwrap_or(&queue.in_progress_label);
             if fenced.thread.issue.has_label(label) {
-                self.github.remove_label(&write.issue, label).await?;
+                self.apply(&write.issue, Change::RemoveLabel(label)).await?;
             }
             if let (Some(claim), Some(lease)) = (&claim, &fenced.lease) {
                 let marker =
@@ -43,7 +45,7 @@ impl Worker<'_> {
             }
             Ok::<_, Error>(unposted.or(unassigned))
         };
-        let warning = self.github.within(WRITE_WINDOW, steps).await?;
+        let warning = self.github.pace().within(WRITE_WINDOW, steps).await?;
         self.env.write(|tx| {
             claim.iter().try_for_each(|claim| holding::end(tx, claim, plan.action.state()))?;
             tx.update_account(&write.issue, |account| {
@@ -86,9 +88,9 @@ impl Worker<'_> {
         let me = self.github.me().await?;
         let mut warning = None;
         match (plan.action, &plan.assignee) {
-            (Action::Close, _) if issue.is_open => self.github.close_issue(key).await?,
-            (Action::Block, _) if issue.is_open => self.github.add_label(key, &queue.paused_label).await?,
-            (Action::Reassign, Some(login)) if !self.github.assign(key, login).await? => {
+            (Action::Close, _) if issue.is_open => self.apply(key, Change::CloseIssue).await?,
+            (Action::Block, _) if issue.is_open => self.apply(key, Change::AddLabel(&queue.paused_label)).await?,
+            (Action::Reassign, Some(login)) if !self.assign(key, login).await? => {
                 warning = Some(format!("GitHub did not assign {login}"));
             }
             _ => {}
@@ -101,7 +103,7 @@ impl Worker<'_> {
             let leaving =
                 issue.assignees().filter(|&login| if login == me { !i_stay } else { workers.contains(login) });
             let leaving = leaving.filter(|&login| Some(login) != plan.assignee.as_ref());
-            self.github.unassign(key, &leaving.cloned().collect::<Vec<_>>()).await?;
+            self.apply(key, Change::Unassign(&leaving.cloned().collect::<Vec<_>>())).await?;
         }
         Ok(warning)
     }

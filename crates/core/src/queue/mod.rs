@@ -26,8 +26,10 @@ mod unattended;
 pub mod wakes;
 
 use jiff::SignedDuration;
-use rules::model::{Claim, SessionId};
+use rules::change::{Applied, Change};
+use rules::model::{Claim, Comment, IssueKey, Login, Marker, SessionId};
 use rules::settings::{Queue, Settings};
+use rules::text::Post;
 
 pub use self::claim::ClaimRequest;
 pub use self::handoff::{HandedOff, HandoffRequest, Origin};
@@ -38,8 +40,9 @@ pub use self::release::Whose;
 pub use self::skip_memory::SkipMemory;
 pub use self::unattended::{Runner, Task, begin_run};
 use crate::env::Env;
-use crate::error::Result;
-use crate::forge::http::{GitHub, Patience};
+use crate::error::{Error, Result};
+use crate::forge::github::GitHub;
+use crate::forge::{Forge, Patience, Writer};
 use crate::store::Lock;
 
 /// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.
@@ -60,7 +63,8 @@ impl<'a> Worker<'a> {
     /// One call of a profile at a time works on claims and writes. Whatever its holder finds half done was left by a
     /// call that is over.
     async fn lock(&self) -> Result<Lock> {
-        let patience = if self.github.patience() == Patience::Tool { LOCK_PATIENCE } else { SignedDuration::ZERO };
+        let patience =
+            if self.github.pace().patience() == Patience::Tool { LOCK_PATIENCE } else { SignedDuration::ZERO };
         self.env.lock("queue", patience).await
     }
 
@@ -70,5 +74,26 @@ impl<'a> Worker<'a> {
 
     fn queue_of(&self, claim: &Claim) -> &'a Queue {
         self.settings.queue_of_work(&claim.queue)
+    }
+}
+
+impl Worker<'_> {
+    pub async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<()> {
+        if matches!(change, Change::Unassign([])) {
+            return Ok(());
+        }
+        self.github.apply(issue, change).await.map(drop)
+    }
+
+    pub async fn post_comment(&self, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<Comment> {
+        match self.github.apply(issue, Change::Comment { on: issue.number, text, marker }).await? {
+            Applied::Comment(comment) => Ok(comment),
+            _ => Err(Error::unreadable("the forge did not show the comment that it took")),
+        }
+    }
+
+    /// False if the forge dropped the assignment.
+    pub async fn assign(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
+        Ok(matches!(self.github.apply(issue, Change::Assign(login)).await?, Applied::Done))
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Worker;
 use super::holding::{self, Target};
 use crate::error::{Code, Error, Result};
+use crate::forge::{Forge, IssueReader};
 
 #[derive(Debug, Serialize)]
 pub struct Noted {

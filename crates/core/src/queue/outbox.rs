@@ -6,7 +6,7 @@ use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
 
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::http::Patience;
+use crate::forge::{Forge, Patience};
 
 /// A copy that the look-up missed has shown by then.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);
@@ -59,7 +59,7 @@ impl Worker<'_> {
 
     /// On failure the write is either kept, and the error says `queued`, or dropped for good.
     async fn deliver(&self, write: &mut Write) -> Result<Option<String>> {
-        let mut pauses = self.github.retry_pauses().iter();
+        let mut pauses = self.github.pace().retries();
         let error = loop {
             let earlier_try = write.record.tried_at;
             let error = match self.try_once(write).await {
@@ -69,7 +69,7 @@ impl Worker<'_> {
             // Reads and repeatable writes have had their retries in the client.
             let comment_in_doubt = write.record.url.is_none() && write.record.tried_at != earlier_try;
             match pauses.next() {
-                Some(&pause) if comment_in_doubt => self.github.wait(pause).await.map_err(queued)?,
+                Some(pause) if comment_in_doubt => self.github.pace().wait(pause).await.map_err(queued)?,
                 _ => break error,
             }
         };
@@ -119,9 +119,9 @@ impl Worker<'_> {
         let Some(tried_at) = write.record.tried_at.filter(|_| write.record.url.is_none()) else { return Ok(()) };
         let settle = self.settings.queue_of_work(&write.record.queue).settle;
         let early_by = (settle - self.env.now().duration_since(tried_at)).min(settle);
-        let may_wait = self.github.patience() == Patience::Tool;
+        let may_wait = self.github.pace().patience() == Patience::Tool;
         if may_wait {
-            self.github.wait(early_by).await?;
+            self.github.pace().wait(early_by).await?;
         }
         let discussion = self.discussion(&write.issue).await?;
         match discussion.own_markers().rfind(|(_, marker)| *marker == write.record.marker) {
@@ -138,7 +138,7 @@ impl Worker<'_> {
         let earlier_try = write.record.tried_at.replace(self.env.now());
         write.recheck_at = earlier_try.map(|_| self.env.now() + RECHECK_AFTER);
         self.env.write(|tx| tx.save_write(write))?;
-        let posted = self.github.post_comment(&write.issue, &text, &write.record.marker).await;
+        let posted = self.post_comment(&write.issue, &text, &write.record.marker).await;
         match &posted {
             Ok(comment) => write.record.url = Some(comment.url.clone()),
             Err(error) if error.uncertain => write.record.tried_at = Some(self.env.now()),

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Worker;
 use crate::error::Result;
+use crate::forge::{IssueList, IssueReader};
 use crate::store::Tx;
 
 /// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
@@ -77,7 +78,7 @@ pub struct Overview {
 impl Worker<'_> {
     pub async fn overview(&self, queue: &Queue) -> Result<Overview> {
         let rules = Rules { me: self.github.me().await?, settings: self.settings, queue, filter: Some(&queue.filter) };
-        let mut open = self.github.all_issues(self.github.open_issues(&queue.repo, &queue.filter.labels)).await?;
+        let mut open = self.github.all_issues(&queue.repo, IssueList::Open { labels: &queue.filter.labels }).await?;
         open.sort_by_cached_key(|issue| pick_order(queue, issue));
         let ours = self.env.read(|tx| tx.claims())?;
         open.retain(|issue| ours.iter().all(|claim| claim.issue != queue.repo.issue(issue.number)));
@@ -136,7 +137,10 @@ impl Worker<'_> {
 
     /// Issues labelled in progress with no lease behind the label, which no worker will ever take over.
     pub async fn leaseless(&self, queue: &Queue) -> Result<Vec<IssueNumber>> {
-        let labelled = self.github.all_issues(self.github.open_issues(&queue.repo, [&queue.in_progress_label])).await?;
+        let labelled = self
+            .github
+            .all_issues(&queue.repo, IssueList::Open { labels: std::slice::from_ref(&queue.in_progress_label) })
+            .await?;
         let ours = self.env.read(|tx| tx.claims())?;
         let mut found = Vec::new();
         for issue in labelled.iter().filter(|issue| issue.has_label(&queue.in_progress_label)).take(MOST_CLOSER_LOOKS) {

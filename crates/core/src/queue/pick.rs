@@ -10,6 +10,7 @@ use super::discussion::{Discussion, Thread};
 use super::{SkipMemory, Worker};
 use crate::error::{Code, Error, Result};
 use crate::forge::http::Cursor;
+use crate::forge::{Forge, IssueList, IssueReader};
 
 /// How many free issues a loser may pass over at random, at most.
 const WIDEST_SPREAD: usize = 16;
@@ -49,8 +50,10 @@ impl<'a> Picker<'a> {
     pub async fn new(worker: &'a Worker<'a>, queue: &'a Queue, filter: &'a Filter, writes: Writes) -> Result<Self> {
         let rules = Rules { me: worker.github.me().await?, settings: worker.settings, queue, filter: Some(filter) };
         let priorities = queue.priority_labels.iter().map(Some).chain([None]);
-        let lists =
-            priorities.map(|first| (first, worker.github.open_issues(&queue.repo, filter.labels.iter().chain(first))));
+        let lists = priorities.map(|first| {
+            let labels: Vec<_> = filter.labels.iter().chain(first).cloned().collect();
+            (first, worker.github.list(&queue.repo, IssueList::Open { labels: &labels }))
+        });
         let mut local = worker.env.read(|tx| tx.claims())?;
         local.retain(|claim| claim.issue.repo == queue.repo);
         let half_made = local.iter().filter(|claim| claim.stage == Stage::Claiming).map(|claim| claim.issue.number);
@@ -78,7 +81,7 @@ impl<'a> Picker<'a> {
             let key = self.rules.queue.repo.issue(number);
             let half_made = self.local.iter().position(|claim| claim.issue == key && claim.stage == Stage::Claiming);
             let half_made = half_made.map(|place| self.local.swap_remove(place));
-            let looked_at = self.worker.github.now();
+            let looked_at = self.worker.github.pace().now();
             match self.examine(&key, half_made.as_ref()).await {
                 Ok(Examined::Free(thread)) => return Ok(Some(*thread)),
                 // It comes up again in the list, and is counted then.

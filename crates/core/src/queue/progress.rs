@@ -8,6 +8,7 @@ use rules::wording;
 
 use super::Worker;
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::Forge;
 use crate::store::Tx;
 
 const SENTENCE_LIMIT: usize = 180;

@@ -7,6 +7,7 @@ use rules::model::{Issue, Repo};
 use super::Worker;
 use super::discussion::Thread;
 use crate::error::{Code, Result};
+use crate::forge::IssueReader;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(24);
 
@@ -39,7 +40,7 @@ impl Worker<'_> {
         if !self.remembers(&key)? {
             return Ok(());
         }
-        let probed = self.github.probe_issues_write(repo).await;
+        let probed = self.github.check_may_write(repo).await;
         self.env.write(|tx| tx.cache(&key, &probed.is_err(), tx.now + REMEMBER))?;
         probed
     }

@@ -1,11 +1,13 @@
 //! `hermes issues release`: freeing a claim by hand.
 
+use rules::change::Change;
 use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker, Session, Stage};
 use rules::wording::{self, Ending};
 
 use super::holding::{self, Target};
 use super::{HandedOff, Worker};
 use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::{Forge, IssueReader};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Whose {
@@ -52,8 +54,8 @@ impl Worker<'_> {
             leaving.push(me.clone());
         }
         let leaving: Vec<_> = thread.issue.assignees().filter(|&login| leaving.contains(login)).cloned().collect();
-        self.github.unassign(&key, &leaving).await?;
-        self.github.remove_label(&key, &queue.in_progress_label).await?;
+        self.apply(&key, Change::Unassign(&leaving)).await?;
+        self.apply(&key, Change::RemoveLabel(&queue.in_progress_label)).await?;
         let marker = Marker::Claim(ClaimMarker {
             nonce: self.env.nonce(),
             generation: leases.next_generation(),
@@ -65,7 +67,7 @@ impl Worker<'_> {
         });
         let text =
             wording::handoff(&Ending::new(Action::Release, wording::RELEASED_BY_HAND), None, self.github.scrubber())?;
-        let posted = self.github.post_comment(&key, &text, &marker).await.tolerate(&[Code::Locked])?;
+        let posted = self.post_comment(&key, &text, &marker).await.tolerate(&[Code::Locked])?;
         self.env.write(|tx| {
             tx.claim(&key)?.map(|stuck| holding::lose(tx, &stuck, "it was released by hand")).transpose()
         })?;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Worker;
 use crate::error::Result;
+use crate::forge::{IssueList, IssueReader};
 
 /// Some causes change with no sign on the issue: its author may be given write access.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(1);
@@ -70,7 +71,8 @@ impl<'a> SkipMemory<'a> {
 
     async fn may_have_changed(&mut self, pr: IssueNumber, since: Timestamp) -> Result<bool> {
         if self.lately_changed.is_none() {
-            self.lately_changed = Some(self.worker.github.lately_changed(&self.queue.repo).await?);
+            self.lately_changed =
+                Some(self.worker.github.first_page(&self.queue.repo, IssueList::LatelyTouched).await?);
         }
         // Unless the list reaches back to our look, a change may lie beyond its end.
         for changed in self.lately_changed.iter().flatten() {

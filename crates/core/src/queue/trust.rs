@@ -7,6 +7,7 @@ use rules::settings::{Authors, Queue};
 
 use super::Worker;
 use crate::error::Result;
+use crate::forge::IssueReader;
 
 const REMEMBER_EDIT: SignedDuration = SignedDuration::from_hours(30 * 24);
 

@@ -11,6 +11,7 @@ use super::discussion::Thread;
 use super::pick::{Picker, Writes};
 use super::{Worker, holding};
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::IssueReader;
 use crate::store::Tx;
 use crate::usage;
 

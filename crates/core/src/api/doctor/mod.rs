@@ -13,7 +13,7 @@ use super::render::{Style, Tone};
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::http::Patience;
+use crate::forge::{IssueReader, Patience};
 use crate::pipeline::{Finding, Pipeline};
 use crate::queue::Worker;
 
@@ -136,7 +136,7 @@ impl Report {
                 format!("When no issue is claimed, run `{}`.", queue.command_to_move(&name)),
             );
         }
-        self.require("permissions", github.probe_issues_write(repo).await)?;
+        self.require("permissions", github.check_may_write(repo).await)?;
         let has_access = github.can_write(repo, me).await.and_then(|can_write| match can_write {
             true => Ok(()),
             false => Err(Error::new(

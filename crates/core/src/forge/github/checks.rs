@@ -4,9 +4,10 @@ use rules::model::{self, CheckResult, CheckSource, CiAccess, Outcome, PullStatus
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::GitHub;
 use super::wire::{App, converted};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::{GitHub, Page, encoded};
+use crate::forge::http::{Page, encoded};
 
 const ACTIONS_APP: &str = "github-actions";
 /// What GitHub answers when the token may not read a list.
@@ -110,13 +111,13 @@ impl GitHub<'_> {
     /// `revision` is a commit or a branch. Without `filter=all`, a skipped check would hide the failure before it.
     async fn check_runs(&self, repo: &Repo, revision: &str) -> Result<Vec<CheckRun>> {
         let path = format!("/commits/{}/check-runs?filter=all", encoded(revision));
-        self.all_pages::<CheckRuns>(self.repo_url(repo, &path)).await
+        self.http.all_pages::<CheckRuns>(self.repo_url(repo, &path)).await
     }
 
     /// A run's jobs as the check runs that they are, for a token that may not read check runs.
     async fn jobs(&self, repo: &Repo, run: &WorkflowRun) -> Result<Vec<CheckRun>> {
         let path = format!("/actions/runs/{}/jobs?filter=all", run.id);
-        let mut jobs = self.all_pages::<Jobs>(self.repo_url(repo, &path)).await?;
+        let mut jobs = self.http.all_pages::<Jobs>(self.repo_url(repo, &path)).await?;
         for job in &mut jobs {
             job.check_suite = run.check_suite_id.map(|id| Suite { id });
             job.app = Some(App { slug: Some(ACTIONS_APP.into()) });
@@ -126,19 +127,19 @@ impl GitHub<'_> {
 
     async fn statuses(&self, repo: &Repo, revision: &str) -> Result<Vec<CommitStatus>> {
         let path = format!("/commits/{}/status", encoded(revision));
-        self.all_pages::<Statuses>(self.repo_url(repo, &path)).await
+        self.http.all_pages::<Statuses>(self.repo_url(repo, &path)).await
     }
 
     async fn workflow_runs(&self, repo: &Repo, commit: &str) -> Result<Vec<WorkflowRun>> {
         let path = format!("/actions/runs?head_sha={}", encoded(commit));
-        self.all_pages::<WorkflowRuns>(self.repo_url(repo, &path)).await
+        self.http.all_pages::<WorkflowRuns>(self.repo_url(repo, &path)).await
     }
 
     /// By rulesets. Classic protection needs an admin to read, and shows in GitHub's own verdict instead.
     async fn required_checks(&self, repo: &Repo, branch: &str) -> Result<Vec<String>> {
         let url = self.repo_url(repo, &format!("/rules/branches/{}", encoded(branch)));
         // A free plan has no rulesets on private repositories.
-        let rules = self.all_pages::<Vec<Value>>(url).await.tolerate(REFUSED)?.unwrap_or_default();
+        let rules = self.http.all_pages::<Vec<Value>>(url).await.tolerate(REFUSED)?.unwrap_or_default();
         let mut names = Vec::new();
         for rule in &rules {
             for check in rule["parameters"]["required_status_checks"].as_array().into_iter().flatten() {

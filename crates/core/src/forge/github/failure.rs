@@ -1,7 +1,6 @@
 //! What GitHub's refusals mean, and what mends each.
 
-use http::Method;
-use jiff::fmt::rfc2822::DateTimeParser;
+use http::{HeaderMap, HeaderValue, Method};
 use jiff::{SignedDuration, Timestamp};
 use rules::settings::Queue;
 use rules::text::{self, Scrubber};
@@ -10,41 +9,72 @@ use url::Url;
 
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error};
-use crate::forge::http::Credential;
+use crate::forge::http::{Call, Credential, Dialect, RateLimit, server_time};
 
 /// GitHub's quota resets every hour, so a longer wait is a mistake.
 const LONGEST_WAIT: i64 = 3700;
 
-pub struct RateLimit {
-    /// `None` where GitHub names no time.
-    pub wait: Option<SignedDuration>,
+pub struct GitHubDialect<'a> {
+    /// For the hint on a 404.
+    pub queues: &'a [Queue],
 }
 
-pub fn server_time(response: &HttpResponse) -> Option<Timestamp> {
-    DateTimeParser::new().parse_timestamp(response.header("date")?).ok()
+impl Dialect for GitHubDialect<'_> {
+    fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        headers.insert(http::header::ACCEPT, HeaderValue::from_static("application/vnd.github+json"));
+        headers.insert("x-github-api-version", HeaderValue::from_static("2022-11-28"));
+        headers
+    }
+
+    fn limit_name(&self, call: &Call<'_>) -> &'static str {
+        if is_graphql(call) { "GraphQL rate limit" } else { "rate limit" }
+    }
+
+    fn rate_limit(&self, call: &Call<'_>, response: &HttpResponse, now: Timestamp) -> Option<RateLimit> {
+        if !is_rate_limited(call, response) {
+            return None;
+        }
+        let seconds = seconds_to_wait(response, now);
+        Some(RateLimit { wait: seconds.map(|seconds| SignedDuration::from_secs(seconds.clamp(1, LONGEST_WAIT))) })
+    }
+
+    fn refusal(&self, call: &Call<'_>, response: &HttpResponse, credential: &Credential) -> Error {
+        refusal(&call.method, &call.url, response, credential, self.queues)
+    }
 }
 
-pub fn rate_limit(response: &HttpResponse, graphql: bool, now: Timestamp) -> Option<RateLimit> {
-    let spent = response.header("x-ratelimit-remaining") == Some("0");
-    let retry_after = response.header("retry-after");
-    let limited = match response.status.as_u16() {
+fn is_graphql(call: &Call<'_>) -> bool {
+    call.method == Method::POST && call.url.path().ends_with("/graphql")
+}
+
+fn is_rate_limited(call: &Call<'_>, response: &HttpResponse) -> bool {
+    match response.status.as_u16() {
         429 => true,
-        403 => spent || retry_after.is_some() || says_slow_down(&complaint(response)),
-        422 => says_slow_down(&complaint(response)),
-        200 if graphql => {
-            let body: Value = serde_json::from_slice(&response.body).ok()?;
-            body["errors"].as_array()?.iter().any(is_graphql_rate_limit)
+        403 if is_quota_spent(response) || response.header("retry-after").is_some() => true,
+        403 | 422 => says_slow_down(&complaint(response)),
+        200 if is_graphql(call) => {
+            let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+            body["errors"].as_array().is_some_and(|errors| errors.iter().any(is_graphql_rate_limit))
         }
         _ => false,
-    };
-    // The reset is a time on GitHub's clock; as a wait, it holds on ours too.
-    let until_reset = || {
-        let reset: i64 = response.header("x-ratelimit-reset").filter(|_| spent)?.parse().ok()?;
-        Some(reset.saturating_sub(server_time(response).unwrap_or(now).as_second()))
-    };
-    let seconds = retry_after.and_then(|seconds| seconds.trim().parse().ok()).or_else(until_reset);
-    limited
-        .then(|| RateLimit { wait: seconds.map(|seconds| SignedDuration::from_secs(seconds.clamp(1, LONGEST_WAIT))) })
+    }
+}
+
+fn is_quota_spent(response: &HttpResponse) -> bool {
+    response.header("x-ratelimit-remaining") == Some("0")
+}
+
+fn seconds_to_wait(response: &HttpResponse, now: Timestamp) -> Option<i64> {
+    if let Some(Ok(seconds)) = response.header("retry-after").map(|seconds| seconds.trim().parse()) {
+        return Some(seconds);
+    }
+    if !is_quota_spent(response) {
+        return None;
+    }
+    // The reset is a time on GitHub's clock. As a wait, it holds on ours too.
+    let reset: i64 = response.header("x-ratelimit-reset")?.parse().ok()?;
+    Some(reset.saturating_sub(server_time(response).unwrap_or(now).as_second()))
 }
 
 fn says_slow_down(complaint: &str) -> bool {
@@ -59,20 +89,7 @@ fn is_graphql_rate_limit(error: &Value) -> bool {
     }
 }
 
-pub fn rate_limited(until: Timestamp) -> Error {
-    let until = Timestamp::from_second(until.as_second() + i64::from(until.subsec_nanosecond() > 0)).unwrap_or(until);
-    let error = Error::new(Code::RateLimited, format!("GitHub's rate limit is reached until {until}"))
-        .hint("Do not call the issue tools again before then.");
-    Error { retry_at: Some(until), ..error }
-}
-
-pub fn refusal(
-    method: &Method,
-    url: &Url,
-    response: &HttpResponse,
-    credential: &Credential,
-    queues: &[Queue],
-) -> Error {
+fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: &Credential, queues: &[Queue]) -> Error {
     let status = response.status.as_u16();
     let said = text::line(&Scrubber(credential.token()).scrub(&complaint(response)), 300);
     let says = |words: &str| said.to_lowercase().contains(words);
@@ -132,10 +149,6 @@ fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
         "Check {number}the repository's spelling and that the token may see it. `{}` sets another repository.",
         queue.command_to_move("OWNER/NAME")
     )
-}
-
-pub fn unreadable(url: &Url) -> Error {
-    Error::unreadable(format!("the answer from {} is not what GitHub's API sends", url.path()))
 }
 
 fn complaint(response: &HttpResponse) -> String {

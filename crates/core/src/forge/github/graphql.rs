@@ -2,17 +2,15 @@
 //! partial. The one exception is a link to an issue from somewhere that the token may not see.
 
 use http::Method;
-use jiff::Timestamp;
-use rules::model::{EventKind, IssueKey};
+use rules::model::IssueKey;
 use rules::text;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::failure;
-use super::pull_wire::Fix;
-use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::http::{GitHub, Repeat};
+use super::GitHub;
+use crate::error::{Code, Error, Result};
+use crate::forge::Forge;
+use crate::forge::http::{Repeat, unreadable};
 
 impl GitHub<'_> {
     /// Runs a document and reads what lies at `pointer` under `data`.
@@ -23,9 +21,9 @@ impl GitHub<'_> {
         pointer: &str,
     ) -> Result<T> {
         // GitHub Enterprise Server has REST at /api/v3 and GraphQL at /api/graphql.
-        let url = self.url(if self.base.path().ends_with("/api/v3") { "../graphql" } else { "graphql" });
+        let url = self.http.url(if self.http.base.path().ends_with("/api/v3") { "../graphql" } else { "graphql" });
         let body = json!({"query": document, "variables": variables});
-        let answer: Value = self.change(Method::POST, url.clone(), body, Repeat::Harmless).await?;
+        let answer: Value = self.http.request(Method::POST, url.clone(), body, Repeat::Harmless).await?;
         let mut errors = answer["errors"].as_array().into_iter().flatten();
         if let Some(error) = errors.find(|error| !is_withheld_link(error)) {
             let (code, hint) = match error["type"].as_str() {
@@ -42,45 +40,7 @@ impl GitHub<'_> {
             let said = text::line(&self.scrubber().scrub(error["message"].as_str().unwrap_or_default()), 300);
             return Err(Error::new(code, format!("GitHub's GraphQL API answered: {said}")).hint(hint));
         }
-        answer["data"]
-            .pointer(pointer)
-            .and_then(|data| T::deserialize(data).ok())
-            .ok_or_else(|| failure::unreadable(&url))
-    }
-
-    /// GraphQL always costs quota, so it is asked only if something has linked to the issue.
-    pub async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
-        if !self.is_linked_to(issue).await? {
-            return Ok(Vec::new());
-        }
-        let document = include_str!("graphql/open_fixes.graphql");
-        let nodes = "/repository/issue/closedByPullRequestsReferences/nodes";
-        let answer = self.graphql::<Vec<Option<Fix>>>(document, variables(issue), nodes).await;
-        // A token with Issues alone may not see pull requests, and an older server cannot be asked.
-        let fixes = answer.tolerate(&[Code::Forbidden, Code::Rejected])?.unwrap_or_default();
-        Ok(fixes.iter().flatten().filter_map(Fix::key_if_open).collect())
-    }
-
-    async fn is_linked_to(&self, issue: &IssueKey) -> Result<bool> {
-        let url = self.issue_url(issue, "/timeline");
-        if let Some(&known) = self.known.borrow().get(&url) {
-            return Ok(known);
-        }
-        let timeline = self.timeline(issue).await?;
-        let is_linked = timeline.iter().any(|event| event.kind == EventKind::Linked);
-        self.known.borrow_mut().insert(url, is_linked);
-        Ok(is_linked)
-    }
-
-    /// REST does not say when an issue's body was last edited.
-    pub async fn body_edited_at(&self, issue: &IssueKey) -> Result<Option<Timestamp>> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Edited {
-            last_edited_at: Option<Timestamp>,
-        }
-        let document = include_str!("graphql/edited.graphql");
-        Ok(self.graphql::<Edited>(document, variables(issue), "/repository/issue").await?.last_edited_at)
+        answer["data"].pointer(pointer).and_then(|data| T::deserialize(data).ok()).ok_or_else(|| unreadable(&url))
     }
 }
 

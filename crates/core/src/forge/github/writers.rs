@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use rules::model::{Login, Repo};
 use serde::{Deserialize, Serialize};
 
+use super::GitHub;
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::{Cursor, GitHub};
+use crate::forge::http::Cursor;
 
 const ASKED_ONE_BY_ONE: usize = 10;
 /// An organisation may let thousands read, and the list has them all.
@@ -31,23 +32,17 @@ struct Permissions {
 }
 
 impl GitHub<'_> {
-    /// As [`Self::can_write`]. The list only rules people out: a yes is always GitHub's answer about that person.
-    pub async fn is_among_writers(&self, repo: &Repo, login: &Login) -> Result<bool> {
+    /// The list only rules people out. A yes is always GitHub's answer about that one person.
+    pub(super) async fn is_ruled_out_as_writer(&self, repo: &Repo, login: &Login) -> Result<bool> {
         let name = login.as_str().to_lowercase();
         if self.count_question(repo, &name) > ASKED_ONE_BY_ONE {
             let listed = self.list_writers(repo).await.tolerate(&[Code::Forbidden, Code::NotFound])?;
             self.writers.borrow_mut().insert(repo.to_string(), listed.unwrap_or(Writers::NotListable));
         }
-        if let Some(Writers::Listed(writers)) = self.writers.borrow().get(repo.as_str())
-            && !writers.contains(&name)
-        {
-            return Ok(false);
+        match self.writers.borrow().get(repo.as_str()) {
+            Some(Writers::Listed(writers)) => Ok(!writers.contains(&name)),
+            _ => Ok(false),
         }
-        self.can_write(repo, login).await
-    }
-
-    pub fn knows_all_writers(&self, repo: &Repo) -> bool {
-        matches!(self.writers.borrow().get(repo.as_str()), Some(Writers::Listed(_)))
     }
 
     /// How many people this call has asked about, or 0 once it has tried the list.
@@ -66,7 +61,7 @@ impl GitHub<'_> {
         let mut cursor = Cursor::new(self.repo_url(repo, "/collaborators"));
         let mut writers = HashSet::new();
         for _ in 0..=MOST_PAGES {
-            let Some(page) = self.next_page::<Vec<Collaborator>>(&mut cursor).await? else {
+            let Some(page) = self.http.next_page::<Vec<Collaborator>>(&mut cursor).await? else {
                 return Ok(Writers::Listed(writers));
             };
             let with_access = page.iter().filter(|person| person.permissions.push);

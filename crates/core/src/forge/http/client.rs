@@ -1,16 +1,11 @@
-//! What every request shares: the origin, the deadline, redirects, retries and rate limits.
+//! One request, from its first try to an answer or an error.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-
-use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
+use http::header::{IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
+use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
-use once_cell::unsync::OnceCell;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rules::model::{IssueKey, Login, Repo};
-use rules::settings::{Queue, Settings};
-use rules::text::Scrubber;
+use rules::settings::Settings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -19,25 +14,33 @@ use super::credential::Credential;
 use crate::edges::{HttpRequest, HttpResponse};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::github::failure;
-use crate::forge::github::writers::Writers;
+use crate::forge::pace::{Pace, Patience};
 
 const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
-const HOOK_BUDGET: SignedDuration = SignedDuration::from_secs(3);
-const RETRY_PAUSES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_secs(4)];
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 const UNNAMED_RATE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
-const REST_LIMIT_KEY: &str = "rate limit";
-const GRAPHQL_LIMIT_KEY: &str = "GraphQL rate limit";
+const OUR_NAME: &str = concat!("hermes-issue-orchestrator/", env!("CARGO_PKG_VERSION"));
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    /// Somebody asked, and would rather wait than fail.
-    Tool,
-    /// A turn is held up: no retry, and three seconds in all.
-    Hook,
+/// What differs from one forge's HTTP API to another's.
+pub trait Dialect {
+    /// For every request.
+    fn headers(&self) -> HeaderMap;
+
+    /// Calls with the same name here share a rate limit.
+    fn limit_name(&self, call: &Call<'_>) -> &'static str;
+
+    /// `None` unless the answer says to slow down.
+    fn rate_limit(&self, call: &Call<'_>, response: &HttpResponse, now: Timestamp) -> Option<RateLimit>;
+
+    /// What any other answer that is no success means, and what mends it.
+    fn refusal(&self, call: &Call<'_>, response: &HttpResponse, credential: &Credential) -> Error;
+}
+
+pub struct RateLimit {
+    /// `None` where the forge names no time.
+    pub wait: Option<SignedDuration>,
 }
 
 /// Whether a request may be sent again when nobody knows what became of it.
@@ -55,77 +58,28 @@ pub struct Call<'a> {
     pub repeat: Repeat,
 }
 
-pub struct GitHub<'a> {
+pub struct Client<'a> {
     pub env: &'a Env<'a>,
     pub base: &'a Url,
-    queues: &'a [Queue],
     pub credential: Credential,
-    pub me: OnceCell<Login>,
-    /// Yes-or-no answers that hold for the length of a call, by URL.
-    pub known: RefCell<HashMap<Url, bool>>,
-    /// By repository.
-    pub writers: RefCell<HashMap<String, Writers>>,
-    patience: Patience,
-    deadline: Cell<Option<Timestamp>>,
-    server_time: Cell<Option<Timestamp>>,
+    pub pace: Pace<'a>,
+    dialect: Box<dyn Dialect + 'a>,
 }
 
-impl<'a> GitHub<'a> {
-    pub fn new(env: &'a Env<'a>, settings: &'a Settings, patience: Patience) -> Result<Self> {
+impl<'a> Client<'a> {
+    pub fn new(
+        env: &'a Env<'a>,
+        settings: &'a Settings,
+        patience: Patience,
+        dialect: impl Dialect + 'a,
+    ) -> Result<Self> {
         Ok(Self {
             env,
             base: &settings.api_url,
-            queues: &settings.queues,
             credential: Credential::fetch(env, settings.auth_method)?,
-            me: OnceCell::new(),
-            known: RefCell::default(),
-            writers: RefCell::default(),
-            patience,
-            deadline: Cell::new((patience == Patience::Hook).then(|| env.now() + HOOK_BUDGET)),
-            server_time: Cell::new(None),
+            pace: Pace::new(env.clock, patience),
+            dialect: Box::new(dialect),
         })
-    }
-
-    pub fn patience(&self) -> Patience {
-        self.patience
-    }
-
-    pub fn scrubber(&self) -> Scrubber<'_> {
-        Scrubber(self.credential.token())
-    }
-
-    /// GitHub's clock at its last answer: the only clock that machines share.
-    pub fn now(&self) -> Timestamp {
-        self.server_time.get().unwrap_or_else(|| self.env.now())
-    }
-
-    /// The pauses before each further try.
-    pub fn retry_pauses(&self) -> &'static [SignedDuration] {
-        if self.patience == Patience::Tool { &RETRY_PAUSES } else { &[] }
-    }
-
-    /// Waits, unless that would pass the deadline.
-    pub async fn wait(&self, duration: SignedDuration) -> Result<()> {
-        if duration.is_positive() {
-            self.time_left(duration)?;
-            self.env.clock.sleep(duration).await;
-        }
-        Ok(())
-    }
-
-    /// Runs `work` so that none of its requests is still under way after `limit`.
-    pub async fn within<T>(&self, limit: SignedDuration, work: impl Future<Output = T>) -> T {
-        let (outer, inner) = (self.deadline.get(), self.env.now() + limit);
-        self.deadline.set(Some(outer.map_or(inner, |outer| outer.min(inner))));
-        let result = work.await;
-        self.deadline.set(outer);
-        result
-    }
-
-    fn time_left(&self, at_least: SignedDuration) -> Result<SignedDuration> {
-        let left = self.deadline.get().map_or(SignedDuration::MAX, |deadline| deadline.duration_since(self.env.now()));
-        let late = || Error::new(Code::Unavailable, "GitHub took too long").hint("Try again in a few minutes.");
-        if left > at_least { Ok(left) } else { Err(late()) }
     }
 
     pub fn url(&self, path: &str) -> Url {
@@ -133,108 +87,117 @@ impl<'a> GitHub<'a> {
         Url::parse(&format!("{base}/{path}")).expect("a URL with an encoded path after it is a URL")
     }
 
-    pub fn repo_url(&self, repo: &Repo, rest: &str) -> Url {
-        self.url(&format!("repos/{repo}{rest}"))
+    /// A URL that the forge gave us. The token follows it only within `api_url`'s origin.
+    pub(super) fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
+        if let Ok(url) = from.join(given)
+            && url.origin() == self.base.origin()
+            && url.username().is_empty()
+        {
+            return Ok(url);
+        }
+        let problem = format!("the answer to {} points to another host, which was not called", from.path());
+        Err(Error::new(Code::Forbidden, problem).hint("Check that the setting `api_url` is the API's own address."))
     }
 
-    pub fn issue_url(&self, issue: &IssueKey, rest: &str) -> Url {
-        self.repo_url(&issue.repo, &format!("/issues/{}{rest}", issue.number.0))
-    }
-
-    /// A URL that GitHub gave us. The token follows it only within `api_url`'s origin.
-    pub fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
-        from.join(given).ok().filter(|url| url.origin() == self.base.origin() && url.username().is_empty()).ok_or_else(
-            || {
-                Error::new(
-                    Code::Forbidden,
-                    format!("the answer to {} points to another host, which was not called", from.path()),
-                )
-                .hint("Check that the setting `api_url` is the API's own address.")
-            },
-        )
-    }
-
-    pub async fn change<T: DeserializeOwned>(
+    /// A request whose answer is not cached. A null `body` sends none.
+    pub async fn request<T: DeserializeOwned>(
         &self,
         method: Method,
         url: Url,
         body: Value,
         repeat: Repeat,
     ) -> Result<T> {
-        let call = Call { method, url, body: Some(body).filter(|body| !body.is_null()), etag: None, repeat };
+        let body = if body.is_null() { None } else { Some(body) };
+        let call = Call { method, url, body, etag: None, repeat };
         let response = self.send(&call).await?;
-        let body = if response.body.is_empty() { b"null".as_slice() } else { &response.body };
-        serde_json::from_slice(body).map_err(|_| failure::unreadable(&call.url))
+        let answer = if response.body.is_empty() { b"null".as_slice() } else { &response.body };
+        serde_json::from_slice(answer).map_err(|_| unreadable(&call.url))
     }
 
-    /// A success or a 304; anything else is an error.
-    pub async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
-        let mut pauses = self.retry_pauses().iter().copied();
-        let graphql = call.url.path().ends_with("/graphql") && call.method == Method::POST;
-        let limit_key = if graphql { GRAPHQL_LIMIT_KEY } else { REST_LIMIT_KEY };
+    /// Gives a success or a 304. Anything else is an error.
+    pub(super) async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
+        let mut retries = self.pace.retries();
+        let limit_name = self.dialect.limit_name(call);
         loop {
-            if let Some(until) = self.env.read(|tx| tx.cached(limit_key))? {
-                return Err(failure::rate_limited(until));
+            if let Some(until) = self.env.read(|tx| tx.cached(limit_name))? {
+                return Err(rate_limited(until));
             }
             let error = match self.follow_redirects(call).await {
                 Ok(response) => {
-                    if let Some(limit) = failure::rate_limit(&response, graphql, self.env.now()) {
-                        self.sit_out(limit_key, limit.wait, pauses.next()).await?;
+                    if let Some(limit) = self.dialect.rate_limit(call, &response, self.env.now()) {
+                        self.sit_out(limit_name, limit, retries.next()).await?;
                         continue;
                     }
                     if response.status.is_success() || response.status == 304 && call.etag.is_some() {
                         return Ok(response);
                     }
-                    failure::refusal(&call.method, &call.url, &response, &self.credential, self.queues)
+                    self.dialect.refusal(call, &response, &self.credential)
                 }
                 Err(error) if error.is_unreadable() => return Err(error),
                 Err(error) => error,
             };
-            let worth_retry = error.code == Code::Unavailable && error.uncertain && call.repeat == Repeat::Harmless;
-            match pauses.next() {
-                Some(pause) if worth_retry && self.wait(pause).await.is_ok() => {}
-                _ => return Err(error),
+            let is_worth_retry = error.code == Code::Unavailable && error.uncertain && call.repeat == Repeat::Harmless;
+            let Some(pause) = retries.next() else { return Err(error) };
+            if !is_worth_retry || self.pace.wait(pause).await.is_err() {
+                return Err(error);
             }
         }
     }
 
-    /// Waits for a short rate limit to pass, or else closes that API to the whole profile until it has.
-    async fn sit_out(&self, key: &str, named: Option<SignedDuration>, pause: Option<SignedDuration>) -> Result<()> {
-        if let Some(pause) = pause.map(|pause| named.unwrap_or(pause)).filter(|&pause| pause <= LONGEST_PAUSE)
-            && self.wait(pause).await.is_ok()
-        {
-            return Ok(());
+    /// Waits for a short rate limit to pass. A long one closes that API to the whole profile until it has.
+    async fn sit_out(&self, limit_name: &str, limit: RateLimit, retry_pause: Option<SignedDuration>) -> Result<()> {
+        if let Some(retry_pause) = retry_pause {
+            let pause = limit.wait.unwrap_or(retry_pause);
+            if pause <= LONGEST_PAUSE && self.pace.wait(pause).await.is_ok() {
+                return Ok(());
+            }
         }
-        let until = self.env.now() + named.unwrap_or(UNNAMED_RATE_LIMIT);
-        self.env.write(|tx| tx.cache(key, &until, until))?;
-        Err(failure::rate_limited(until))
+        let until = self.env.now() + limit.wait.unwrap_or(UNNAMED_RATE_LIMIT);
+        self.env.write(|tx| tx.cache(limit_name, &until, until))?;
+        Err(rate_limited(until))
     }
 
     /// By hand, because HTTP libraries turn a redirected write into a read that "succeeds".
     async fn follow_redirects(&self, call: &Call<'_>) -> Result<HttpResponse> {
         let mut url = call.url.clone();
         for _ in 0..=MOST_REDIRECTS {
-            let timeout = self.time_left(SignedDuration::ZERO)?.min(REQUEST_TIMEOUT).unsigned_abs();
-            let (method, body) = (call.method.clone(), call.body.clone());
-            let request = HttpRequest { method, url: url.clone(), headers: headers(call.etag), body, timeout };
-            let response = self.credential.send(self.env, request).await?;
-            self.server_time.set(failure::server_time(&response).or(self.server_time.get()));
-            let Some(location) = response.header("location").filter(|_| response.status.is_redirection()) else {
-                return Ok(response);
+            let request = HttpRequest {
+                method: call.method.clone(),
+                url: url.clone(),
+                headers: self.headers(call),
+                body: call.body.clone(),
+                timeout: self.pace.time_left(SignedDuration::ZERO)?.min(REQUEST_TIMEOUT).unsigned_abs(),
             };
-            let target = self.given_url(&url, location)?;
-            if issue_part(&target) != issue_part(&url) {
+            let response = self.credential.send(self.env, request).await?;
+            if let Some(time) = server_time(&response) {
+                self.pace.note_forge_time(time);
+            }
+            let target = match response.header("location") {
+                Some(location) if response.status.is_redirection() => self.given_url(&url, location)?,
+                _ => return Ok(response),
+            };
+            // A renamed repository keeps its issues' numbers, and a transferred issue does not.
+            if issue_number_in(&target) != issue_number_in(&url) {
                 return Err(transferred());
             }
             url = target;
         }
-        Err(failure::unreadable(&call.url))
+        Err(unreadable(&call.url))
+    }
+
+    fn headers(&self, call: &Call<'_>) -> HeaderMap {
+        let mut headers = self.dialect.headers();
+        headers.insert(USER_AGENT, HeaderValue::from_static(OUR_NAME));
+        if let Some(Ok(etag)) = call.etag.map(str::parse) {
+            headers.insert(IF_NONE_MATCH, etag);
+        }
+        headers
     }
 }
 
-/// The part of a path that names an issue. A renamed repository keeps it, and a transferred issue does not.
-fn issue_part(url: &Url) -> Option<&str> {
-    url.path().rsplit_once("/issues/")?.1.split('/').next().filter(|part| part.parse::<u32>().is_ok())
+fn issue_number_in(url: &Url) -> Option<u32> {
+    let (_, rest) = url.path().rsplit_once("/issues/")?;
+    rest.split('/').next()?.parse().ok()
 }
 
 pub fn transferred() -> Error {
@@ -246,12 +209,17 @@ pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-fn headers(etag: Option<&str>) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    headers.insert(ACCEPT, HeaderValue::from_static("application/vnd.github+json"));
-    headers
-        .insert(USER_AGENT, HeaderValue::from_static(concat!("hermes-issue-orchestrator/", env!("CARGO_PKG_VERSION"))));
-    headers.insert("x-github-api-version", HeaderValue::from_static("2022-11-28"));
-    headers.extend(etag.and_then(|etag| etag.parse().ok()).map(|etag| (IF_NONE_MATCH, etag)));
-    headers
+pub fn server_time(response: &HttpResponse) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(response.header("date")?).ok()
+}
+
+fn rate_limited(until: Timestamp) -> Error {
+    let until = Timestamp::from_second(until.as_second() + i64::from(until.subsec_nanosecond() > 0)).unwrap_or(until);
+    let error = Error::new(Code::RateLimited, format!("GitHub's rate limit is reached until {until}"))
+        .hint("Do not call the issue tools again before then.");
+    Error { retry_at: Some(until), ..error }
+}
+
+pub fn unreadable(url: &Url) -> Error {
+    Error::unreadable(format!("the answer from {} is not what GitHub's API sends", url.path()))
 }

@@ -8,10 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::client::{Call, GitHub, Repeat};
+use super::client::{Call, Client, Repeat, unreadable};
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error, Result};
-use crate::forge::github::failure;
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
@@ -48,7 +47,10 @@ impl Cursor {
     }
 
     fn next_by_number(&self) -> Option<Url> {
-        let mut url = (self.pages_read.len() < LAST_NUMBERED_PAGE).then(|| self.first.clone())?;
+        if self.pages_read.len() >= LAST_NUMBERED_PAGE {
+            return None;
+        }
+        let mut url = self.first.clone();
         url.query_pairs_mut().append_pair("page", &(self.pages_read.len() + 1).to_string());
         Some(url)
     }
@@ -74,7 +76,7 @@ impl<T: Serialize + DeserializeOwned> Page for Vec<T> {
     }
 }
 
-impl GitHub<'_> {
+impl Client<'_> {
     pub async fn get<T: Serialize + DeserializeOwned>(&self, url: Url) -> Result<T> {
         Ok(self.conditional(url, |_| true).await?.value)
     }
@@ -96,9 +98,10 @@ impl GitHub<'_> {
         let successor = cursor.next_by_number();
         let mut page = self.conditional(url.clone(), |page| successor.is_some() || !may_grow(page)).await?;
         cursor.bytes_read += page.bytes;
-        cursor.next = match &page.next {
-            Some(next) => Some(self.given_url(&url, next)?),
-            None => successor.filter(|_| may_grow(&mut page)),
+        cursor.next = match page.next.clone() {
+            Some(next) => Some(self.given_url(&url, &next)?),
+            None if may_grow(&mut page) => successor,
+            None => None,
         };
         Ok(Some(std::mem::take(page.value.items())))
     }
@@ -127,11 +130,13 @@ impl GitHub<'_> {
         let call = Call { method: Method::GET, url, body: None, etag, repeat: Repeat::Harmless };
         let response = self.send(&call).await?;
         let Call { url, .. } = call;
-        if let Some(known) = known.filter(|_| response.status == 304) {
+        if let Some(known) = known
+            && response.status == 304
+        {
             self.env.write(|tx| tx.keep_cached(&key, tx.now + KEEP_UNUSED, tx.now + KEEP_UNUSED / 2))?;
             return Ok(known);
         }
-        let value = serde_json::from_slice(&response.body).map_err(|_| failure::unreadable(&url))?;
+        let value = serde_json::from_slice(&response.body).map_err(|_| unreadable(&url))?;
         let mut answer = Answer {
             etag: response.header("etag").map(str::to_owned),
             next: next_link(&response),

@@ -1,0 +1,36 @@
+//! What only the Copilot pipeline asks.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use rules::model::{Actor, IssueKey, Links, Repo};
+use serde_json::{Value, json};
+
+use super::graphql::variables;
+use super::{GitHub, pull_wire};
+use crate::error::{Code, Result, Tolerate};
+use crate::forge::CopilotReader;
+
+#[async_trait(?Send)]
+impl CopilotReader for GitHub<'_> {
+    async fn can_be_assigned(&self, repo: &Repo) -> Result<bool> {
+        let (owner, name) = repo.owner_and_name();
+        let document = include_str!("graphql/assignable.graphql");
+        let assignable: Vec<pull_wire::Author> =
+            self.graphql(document, json!({"owner": owner, "name": name}), "/repository/suggestedActors/nodes").await?;
+        Ok(assignable.into_iter().any(|author| Actor::from(author).is_copilot()))
+    }
+
+    async fn workflows_need_approval(&self, repo: &Repo) -> Result<Option<bool>> {
+        let url = self.repo_url(repo, "/copilot/cloud-agent/configuration");
+        let settings = self.http.get::<Value>(url).await.tolerate(&[Code::Forbidden, Code::NotFound])?;
+        Ok(settings.unwrap_or_default()["require_actions_workflow_approval"].as_bool())
+    }
+
+    async fn links(&self, issue: &IssueKey, since: Timestamp) -> Result<Links> {
+        let mut variables = variables(issue);
+        variables["since"] = json!(since);
+        let links: pull_wire::Links =
+            self.graphql(include_str!("graphql/links.graphql"), variables, "/repository").await?;
+        Ok(links.into())
+    }
+}

@@ -1,0 +1,180 @@
+//! Each change as a request, and each of GitHub's refusals as an outcome.
+
+use async_trait::async_trait;
+use http::Method;
+use rules::change::{Applied, Change, CopilotAssignment, Refusal};
+use rules::copilot::failed_start::{self, Cause};
+use rules::gate::MergePermit;
+use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, Repo};
+use rules::text::Post;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::failure::what_github_said;
+use super::{GitHub, wire};
+use crate::error::{Code, Error, Result, Tolerate};
+use crate::forge::Writer;
+use crate::forge::http::{Repeat, encoded};
+
+/// Its name in requests. Answers call it `Copilot`.
+const COPILOT: &str = "copilot-swe-agent[bot]";
+
+#[async_trait(?Send)]
+impl Writer for GitHub<'_> {
+    async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied> {
+        let repo = &issue.repo;
+        match change {
+            Change::Comment { on, text, marker } => self.post_comment(&repo.issue(on), text, marker).await,
+            Change::EditComment { id, text, marker } => self.edit_comment(repo, id, text, marker).await,
+            Change::DeleteComment(id) => self.delete(self.comment_url(repo, id)).await,
+            Change::AddLabel(label) => self.add_label(issue, label).await,
+            Change::RemoveLabel(label) => {
+                self.delete(self.issue_url(issue, &format!("/labels/{}", encoded(label.as_str())))).await
+            }
+            Change::Assign(login) => self.assign(issue, login).await,
+            Change::Unassign(logins) => self.unassign(issue, logins).await,
+            Change::CloseIssue => self.close_issue(issue).await,
+            Change::AssignCopilot(assignment) => self.assign_copilot(issue, assignment).await,
+            Change::UnassignCopilot => self.unassign(issue, &[Login::new(COPILOT)]).await,
+            Change::MarkReady(pull) => self.mutate(include_str!("graphql/mark_ready.graphql"), pull.id.as_str()).await,
+            Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
+            Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,
+            Change::UpdateBranch { pull, from } => self.update_branch(&repo.issue(pull), from).await,
+            Change::Merge(permit) => self.merge(permit).await,
+        }
+    }
+}
+
+impl GitHub<'_> {
+    async fn post_comment(&self, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<Applied> {
+        let body = json!({"body": text.with_marker(marker)});
+        let url = self.issue_url(issue, "/comments");
+        let posted: wire::Comment = self.http.request(Method::POST, url, body, Repeat::Never).await?;
+        Ok(Applied::Comment(posted.into()))
+    }
+
+    async fn edit_comment(&self, repo: &Repo, id: CommentId, text: &Post, marker: &Marker) -> Result<Applied> {
+        let body = json!({"body": text.with_marker(marker)});
+        let url = self.comment_url(repo, id);
+        let edited = self.http.request::<wire::Comment>(Method::PATCH, url, body, Repeat::Harmless).await;
+        match edited.tolerate(&[Code::NotFound])? {
+            Some(comment) => Ok(Applied::Comment(comment.into())),
+            None => Ok(Applied::Refused(Refusal::Deleted)),
+        }
+    }
+
+    /// GitHub creates a label that the repository lacks.
+    async fn add_label(&self, issue: &IssueKey, label: &Label) -> Result<Applied> {
+        let url = self.issue_url(issue, "/labels");
+        self.http.request::<Vec<IgnoredAny>>(Method::POST, url, json!({"labels": [label]}), Repeat::Harmless).await?;
+        Ok(Applied::Done)
+    }
+
+    /// GitHub drops an assignment that it does not allow, and answers as if it had worked.
+    async fn assign(&self, issue: &IssueKey, login: &Login) -> Result<Applied> {
+        let url = self.issue_url(issue, "/assignees");
+        let after: wire::Issue =
+            self.http.request(Method::POST, url, json!({"assignees": [login]}), Repeat::Harmless).await?;
+        Ok(if Issue::from(after).is_assigned_to(login) { Applied::Done } else { Applied::Refused(Refusal::NotAllowed) })
+    }
+
+    async fn unassign(&self, issue: &IssueKey, logins: &[Login]) -> Result<Applied> {
+        let url = self.issue_url(issue, "/assignees");
+        self.http.request::<wire::Issue>(Method::DELETE, url, json!({"assignees": logins}), Repeat::Harmless).await?;
+        Ok(Applied::Done)
+    }
+
+    async fn close_issue(&self, issue: &IssueKey) -> Result<Applied> {
+        let body = json!({"state": "closed", "state_reason": "completed"});
+        self.http.request::<wire::Issue>(Method::PATCH, self.issue_url(issue, ""), body, Repeat::Harmless).await?;
+        Ok(Applied::Done)
+    }
+
+    async fn assign_copilot(&self, issue: &IssueKey, assignment: CopilotAssignment<'_>) -> Result<Applied> {
+        let details = json!({
+            "target_repo": issue.repo,
+            "base_branch": assignment.base_branch,
+            "custom_instructions": assignment.instructions,
+            "model": assignment.model,
+        });
+        let body = json!({"assignees": [COPILOT], "agent_assignment": details});
+        let url = self.issue_url(issue, "/assignees");
+        let error =
+            match self.http.request::<wire::Issue>(Method::POST, url, body, Repeat::Never).await.map(Issue::from) {
+                Ok(after) if after.is_with_copilot() => return Ok(Applied::Done),
+                Ok(_) => return Ok(Applied::Refused(Refusal::NotAllowed)),
+                Err(error) => error,
+            };
+        match error.code {
+            // This endpoint answers 404 now and then, for an issue that is there.
+            Code::NotFound => Err(Error { code: Code::Unavailable, ..error }),
+            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&what_github_said(&error)) {
+                Cause::Account => Ok(Applied::Refused(Refusal::NoCredits)),
+                Cause::Other => Ok(Applied::Refused(Refusal::NotAllowed)),
+            },
+            _ => Err(error),
+        }
+    }
+
+    async fn update_branch(&self, pull: &IssueKey, head: &CommitSha) -> Result<Applied> {
+        let body = json!({"expected_head_sha": head});
+        let url = self.pull_url(pull, "/update-branch");
+        match self.http.request::<IgnoredAny>(Method::PUT, url, body, Repeat::Never).await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) if is_about_workflows(&error) => Ok(Applied::Refused(Refusal::ChangesWorkflows)),
+            Err(error) if error.code == Code::Rejected => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// With `sha`, GitHub refuses if anything was pushed since the gate looked.
+    async fn merge(&self, permit: &MergePermit) -> Result<Applied> {
+        let body = json!({"sha": permit.head(), "merge_method": permit.method()});
+        let url = self.pull_url(permit.pull(), "/merge");
+        match self.http.request::<IgnoredAny>(Method::PUT, url, body, Repeat::Never).await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) => match merge_refusal(&error) {
+                Some(refusal) => Ok(Applied::Refused(refusal)),
+                None => Err(error),
+            },
+        }
+    }
+
+    /// What is gone already counts as deleted.
+    async fn delete(&self, url: Url) -> Result<Applied> {
+        let sent = self.http.request::<IgnoredAny>(Method::DELETE, url, Value::Null, Repeat::Harmless).await;
+        sent.tolerate(&[Code::NotFound])?;
+        Ok(Applied::Done)
+    }
+
+    async fn mutate(&self, document: &str, id: &str) -> Result<Applied> {
+        self.graphql::<IgnoredAny>(document, json!({"id": id}), "").await?;
+        Ok(Applied::Done)
+    }
+
+    fn comment_url(&self, repo: &Repo, id: CommentId) -> Url {
+        self.repo_url(repo, &format!("/issues/comments/{}", id.0))
+    }
+}
+
+/// `None` for a failure that is no answer about the merge, such as an outage.
+fn merge_refusal(error: &Error) -> Option<Refusal> {
+    if is_about_workflows(error) {
+        return Some(Refusal::ChangesWorkflows);
+    }
+    let said = what_github_said(error);
+    match error.status? {
+        409 => Some(Refusal::HeadMoved),
+        405 if said.contains("rule violation") || said.contains("protected branch") => Some(Refusal::BranchRules),
+        405 if said.contains("not allowed") => Some(Refusal::NotAllowed),
+        405 => Some(Refusal::NotYet),
+        403 | 404 | 422 => Some(Refusal::NotAllowed),
+        _ => None,
+    }
+}
+
+fn is_about_workflows(error: &Error) -> bool {
+    let said = what_github_said(error);
+    said.contains("refusing to allow") && said.contains("workflow")
+}
