@@ -5,13 +5,15 @@
 #![forbid(unsafe_code)]
 
 pub mod api;
+mod app;
 pub mod edges;
+mod engine;
 mod env;
 mod forge;
-mod pipeline;
-mod queue;
+mod lookup;
 mod store;
-mod usage;
+mod views;
+mod workers;
 
 pub use forge::http::HttpTransport;
 pub use rules::error;

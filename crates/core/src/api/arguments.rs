@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::engine::holding::Target;
 use crate::error::{Code, Error, Result};
-use crate::pipeline::{ReviewAction, ReviewRequest};
-use crate::queue::{ClaimRequest, HandoffRequest, Target};
+use crate::workers::copilot::{ReviewAction, ReviewRequest};
+use crate::workers::hermes::claim::ClaimRequest;
+use crate::workers::hermes::handoff::HandoffRequest;
 
 /// Declares a tool's arguments: each is taken as any JSON, to be read leniently, and advertised as the type given.
 macro_rules! arguments {

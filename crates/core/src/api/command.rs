@@ -8,12 +8,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::render::{Style, Terminal};
-use super::views::{Kind, View};
-use super::{arguments, cron, doctor, outcome, settings, tick, tools};
+use super::{arguments, outcome, settings, tools};
+use crate::app::views::{Kind, View};
+use crate::app::{cron, doctor, tick};
+use crate::engine::Worker;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
-use crate::queue::{Origin, Runner, Whose, Worker};
+use crate::workers::hermes::handoff::Origin;
+use crate::workers::hermes::release::Whose;
+use crate::workers::hermes::unattended::Runner;
 
 #[derive(Parser)]
 #[command(name = "hermes issues", bin_name = "hermes issues", no_binary_name = true, disable_help_subcommand = true)]

@@ -7,14 +7,14 @@ use rules::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{outcome, sessions, settings};
+use super::{outcome, settings};
+use crate::engine::budget::{self, Level};
+use crate::engine::{Worker, ledger};
 use crate::env::Env;
 use crate::error::{Code, Result};
 use crate::forge::Patience;
-use crate::queue::budget::{self, Level};
-use crate::queue::{self, Worker, wakes};
 use crate::store::Tx;
-use crate::usage;
+use crate::workers::hermes::{progress, sessions, unattended, wakes};
 
 /// Model calls kept in memory while the database will not take them.
 const MOST_UNSAVED: usize = 10_000;
@@ -130,9 +130,9 @@ async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
     let counted = env.write(|tx| {
         let mut claims = Vec::new();
         for call in &calls {
-            queue::begin_run(tx, &call.session)?;
+            unattended::begin_run(tx, &call.session)?;
             wakes::note_model_answer(tx, &call.session)?;
-            claims = usage::record(tx, call)?;
+            claims = ledger::record(tx, call)?;
         }
         let level = match (&settings, claims.first()) {
             (Ok(settings), Some(claim)) => {
@@ -157,18 +157,18 @@ async fn after_turn(env: &Env<'_>, caller: &SessionId, reply: &str) -> Result<()
     let settings = settings(env)?;
     let (line_on, due, has_unsent) = env.write(|tx| {
         let mut session = tx.top_session(caller)?;
-        let mut claims = usage::claims_of(tx, &session)?;
+        let mut claims = ledger::claims_of(tx, &session)?;
         let mut line_on = None;
         // A subagent's turn is a step of its parent's.
         if session.id == *caller {
-            usage::end_turn(tx, &mut session)?;
+            ledger::end_turn(tx, &mut session)?;
             if let Some(job) = caller.cron_job().filter(|_| !session.provider_failed) {
                 wakes::forget_cut_runs(tx, job)?;
             }
             // A cron run is one turn, and Hermes does not announce its end.
             tx.save_session(&Session { active_at: tx.now, ended: session.is_unattended(), ..session })?;
             if let Some(claim) = claims.first()
-                && queue::is_time_for_line(
+                && progress::is_time_for_line(
                     &settings.queue_of_work(&claim.queue).progress,
                     &tx.account(&claim.issue)?,
                     tx.now,
@@ -253,8 +253,8 @@ fn adopt(env: &Env<'_>, family: Option<(SessionId, SessionId)>) -> Result<()> {
 fn finalize(env: &Env<'_>, id: &SessionId) -> Result<()> {
     env.write(|tx| {
         let mut session = tx.session(id)?;
-        usage::end_turn(tx, &mut session)?;
+        ledger::end_turn(tx, &mut session)?;
         tx.save_session(&Session { ended: true, ..session })?;
-        usage::tidy(tx)
+        ledger::tidy(tx)
     })
 }

@@ -2,18 +2,12 @@
 
 mod arguments;
 mod command;
-mod cron;
-mod doctor;
 mod hooks;
-mod launch;
 #[cfg(feature = "schema")]
 pub mod manifest;
-mod render;
-mod sessions;
+pub(crate) mod render;
 mod slash;
-mod tick;
 mod tools;
-mod views;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -27,12 +21,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::app::launch;
 use crate::edges::{Clock, Host, Question, SystemClock, Transport, unreadable_answer};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::HttpTransport;
-use crate::queue::Origin;
 pub use crate::store::Stores;
+use crate::workers::hermes::handoff::Origin;
 
 /// Far above any real request, whose largest part is one comment or one reply's opening.
 pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
@@ -157,7 +152,7 @@ impl Process<'_> {
 }
 
 /// Hermes is asked each time. Only the parsing of an answer that is the same to the byte is spared.
-fn settings(env: &Env<'_>) -> Result<Rc<Settings>> {
+pub(crate) fn settings(env: &Env<'_>) -> Result<Rc<Settings>> {
     thread_local!(static LAST: RefCell<Option<(Box<RawValue>, Rc<Settings>)>> = const { RefCell::new(None) });
     let raw: Box<RawValue> = env.host.ask(&Question::Settings)?;
     LAST.with_borrow_mut(|last| match last {

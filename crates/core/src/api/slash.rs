@@ -3,7 +3,7 @@
 use rules::text;
 
 use super::render::Style;
-use super::views::{Kind, View};
+use crate::app::views::{Kind, View};
 use crate::env::Env;
 
 const HELP: &str = "\

@@ -6,14 +6,16 @@ use rules::text;
 use serde_json::{Value, json};
 
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
-use super::cron::Cron;
-use super::{sessions, settings};
+use super::settings;
+use crate::app::cron::Cron;
+use crate::engine::Worker;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::{IssueReader, Patience};
-use crate::pipeline::{Pipeline, ReviewRequest};
-use crate::queue::wakes::{self, Excuse};
-use crate::queue::{Origin, Worker};
+use crate::workers::copilot::{Pipeline, ReviewRequest};
+use crate::workers::hermes::handoff::Origin;
+use crate::workers::hermes::sessions;
+use crate::workers::hermes::wakes::{self, Excuse};
 
 pub const CLAIM: &str = "issue_claim";
 pub const NOTE: &str = "issue_comment_progress";

@@ -8,8 +8,8 @@ mod cache;
 mod claims;
 mod columns;
 mod open;
-mod outbox;
 mod sessions;
+mod writes;
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};

@@ -1,0 +1,100 @@
+//! What a cron job's launcher makes of a tick: wake the model, tell the user of a fault, or stay asleep.
+
+use jiff::{SignedDuration, Timestamp};
+use rules::settings::WorkerKind;
+use rules::text;
+use serde::{Deserialize, Serialize};
+
+use super::cron::{Cron, check_label_is_kept};
+use super::tick;
+use crate::api::settings;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::workers::hermes::unattended::Runner;
+use crate::workers::hermes::wakes::Wakes;
+
+/// A failure of a kind that passes by itself is told after this many ticks in a row,
+const FAILED_TICKS: u32 = 3;
+/// and, if it is an outage or a rate limit, only after this long.
+const LONGEST_OUTAGE: SignedDuration = SignedDuration::from_hours(6);
+const REMEMBER: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// With no `output`, the shim wakes the model once for each `lasting` error, as it must for a missing library too.
+#[derive(Serialize)]
+pub struct Launched {
+    output: Option<String>,
+    passing: Option<Error>,
+    lasting: Option<Error>,
+}
+
+pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
+    let Outcome { output, failure } = match run_tick(env, queue).await {
+        Ok(outcome) => outcome,
+        Err(error) => Outcome { output: None, failure: Some(error) },
+    };
+    // A database that cannot count has failed the tick too, with an error of its own.
+    let has_lasted = count_failures(env, queue, failure.as_ref()).unwrap_or(false);
+    match failure {
+        Some(error) if error.code.is_passing() && !has_lasted => {
+            Launched { output, passing: Some(error), lasting: None }
+        }
+        lasting => Launched { output, passing: None, lasting },
+    }
+}
+
+/// Orders go out beside a failure: it will come again, and they will not.
+struct Outcome {
+    output: Option<String>,
+    failure: Option<Error>,
+}
+
+async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
+    let settings = settings(env)?;
+    let queue = settings.queue(Some(queue)).map_err(|error| {
+        let remove = format!("hermes issues schedule --queue {} --remove", text::shell_word(queue));
+        error.hint(format!("The job's queue is not in the settings. Put it back, or run `{remove}`."))
+    })?;
+    let cron = Cron::ask(env)?;
+    let job = cron.job_of(queue);
+    let mut counted = None;
+    // The pipeline counts its own wakes, for each pull request.
+    if let Some(job) = job.filter(|_| queue.worker == WorkerKind::Hermes) {
+        job.check_workdir()?;
+        check_label_is_kept(env, job, queue)?;
+        let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest))?;
+        // With no tick, a claim that this job cannot work on runs out and is free for others.
+        if wakes.is_asleep(env.now()) {
+            return Ok(Outcome { output: None, failure: wakes.fault() });
+        }
+        counted = Some((job, wakes));
+    }
+    let runner = job.map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
+    let tick = tick::run(env, &settings, queue, &runner).await?;
+    let mut failure = tick.fault();
+    if let Some((job, wakes)) = counted.filter(|_| tick.wake_agent) {
+        failure = failure.or(wakes.fault());
+        env.write(|tx| wakes.add_one(tx, &job.id))?;
+    }
+    let output = (tick.wake_agent || failure.is_none()).then(|| tick.text());
+    Ok(Outcome { output, failure })
+}
+
+/// The ticks of a queue that have failed in a row.
+#[derive(Serialize, Deserialize)]
+struct Streak {
+    since: Timestamp,
+    ticks: u32,
+}
+
+/// True once a failure has gone on for too long to be waited out in silence.
+fn count_failures(env: &Env<'_>, queue: &str, failure: Option<&Error>) -> Result<bool> {
+    let key = format!("failed ticks {queue}");
+    env.write(|tx| {
+        let Some(error) = failure else { return tx.forget(&key).map(|()| false) };
+        let mut streak = tx.cached(&key)?.unwrap_or(Streak { since: tx.now, ticks: 0 });
+        streak.ticks += 1;
+        tx.cache(&key, &streak, tx.now + REMEMBER)?;
+        let is_long = tx.now.duration_since(streak.since) >= LONGEST_OUTAGE;
+        Ok(streak.ticks >= FAILED_TICKS && (error.is_unreadable() || is_long))
+    })
+}

@@ -1,0 +1,4 @@
+//! Plain data about queues and usage.
+
+pub mod queue;
+pub mod usage;
