@@ -10,7 +10,8 @@ use crate::engine::{Worker, ledger};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
-use crate::views::queue::{ClaimView, Entry, Overview, claim_views};
+use crate::views::claims::{ClaimView, claim_views};
+use crate::views::queue::{Entry, Overview};
 use crate::views::usage::{self, IssueUsage};
 use crate::workers::copilot::{Line, Mode, Pipeline};
 
@@ -82,7 +83,7 @@ impl View {
 
 async fn overview(worker: &Worker<'_>, queue: &Queue) -> Result<Overview> {
     if queue.worker == WorkerKind::Hermes {
-        return worker.overview(queue).await;
+        return crate::views::queue::overview(worker.lookup(queue), worker.settings).await;
     }
     let entry = |line: Line| {
         let state = if line.is_skipped { "skipped" } else { line.state };

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::change::Change;
+use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, GRACE, Lease};
 use rules::model::{Claim, ClaimMarker, CommentId, LeaseState, Login, Marker, Stage};
 use rules::settings::Queue;
@@ -10,7 +11,7 @@ use rules::{text, wording};
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, IssueReader};
-use crate::lookup::discussion::{Discussion, Thread};
+use crate::lookup::read_discussion;
 
 /// Between reads that do not show our own comment yet.
 const READ_PAUSES_MS: [i64; 7] = [500, 1000, 2000, 4000, 8000, 8000, 8000];
@@ -52,7 +53,7 @@ impl Worker<'_> {
         if let Some(error) = result.as_ref().err().filter(|error| !error.code.is_passing()) {
             // If this fails too, the bid expires.
             let _ = self.withdraw(&claim, thread).await;
-            self.remember_refusal(thread, error.code)?;
+            self.lookup(queue).remember_refusal(&thread.issue, error.code)?;
         }
         result
     }
@@ -147,7 +148,7 @@ impl Worker<'_> {
 
     async fn settle(&self, claim: &Claim, seen: &mut Discussion, wait: SignedDuration) -> Result<()> {
         self.github.pace().wait(wait).await?;
-        *seen = self.discussion(&claim.issue).await?;
+        *seen = read_discussion(&self.github, &claim.issue).await?;
         Ok(())
     }
 

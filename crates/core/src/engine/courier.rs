@@ -7,6 +7,7 @@ use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, Patience};
+use crate::lookup::read_discussion;
 
 /// A copy that the look-up missed has shown by then.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);
@@ -123,7 +124,7 @@ impl Worker<'_> {
         if may_wait {
             self.github.pace().wait(early_by).await?;
         }
-        let discussion = self.discussion(&write.issue).await?;
+        let discussion = read_discussion(&self.github, &write.issue).await?;
         match discussion.own_markers().rfind(|(_, marker)| *marker == write.record.marker) {
             Some((comment, _)) => write.record.url = Some(comment.url.clone()),
             None if may_wait || !early_by.is_positive() => return Ok(()),
@@ -149,7 +150,8 @@ impl Worker<'_> {
     }
 
     async fn recheck(&self, write: &mut Write) -> Result<()> {
-        let tidied = async { self.delete_duplicates(&write.issue, &self.discussion(&write.issue).await?).await };
+        let tidied =
+            async { self.delete_duplicates(&write.issue, &read_discussion(&self.github, &write.issue).await?).await };
         match tidied.await {
             Err(error) if error.code.is_passing() => return Err(error),
             Err(error) => self.env.warn(format!("{} could not be checked for a duplicate: {error}", write.issue)),

@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use rules::change::{Applied, Change};
+use rules::lease::discussion::Thread;
 use rules::lease::election::Lease;
 use rules::lease::standing::{Labels, Ousted, Standing, standing};
 use rules::model::{Claim, ClaimMarker, LeaseState, Marker, Repo, Stage};
@@ -11,7 +12,7 @@ use super::acquire::{Election, WRITE_WINDOW};
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, IssueReader, Writer};
-use crate::lookup::discussion::Thread;
+use crate::lookup::read_thread;
 
 /// How long a look stays good enough for a note or a progress line.
 const FRESH: SignedDuration = SignedDuration::from_secs(60);
@@ -29,7 +30,7 @@ impl Worker<'_> {
     /// Passes only while the issue is ours, claiming it again if the lease has lapsed. Otherwise the claim ends, with
     /// `claim_lost`.
     pub async fn fence(&self, claim: &mut Claim, labels: Labels) -> Result<Fenced> {
-        let mut thread = match self.thread(&claim.issue).await {
+        let mut thread = match read_thread(&self.github, &claim.issue).await {
             Err(error) if self.is_hopeless(&error, &claim.issue.repo).await => {
                 return Err(self.env.write(|tx| holding::lose(tx, claim, &format!("the issue is gone ({error})")))?);
             }

@@ -2,6 +2,7 @@
 //! which expires.
 
 use rules::change::Change;
+use rules::lease::discussion::Thread;
 use rules::lease::standing::Labels;
 use rules::model::{Action, ClaimMarker, Handoff, IssueKey, LeaseState, Loss, Write};
 use rules::settings::Queue;
@@ -11,7 +12,7 @@ use super::fence::Fenced;
 use super::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, IssueReader};
-use crate::lookup::discussion::Thread;
+use crate::lookup::read_thread;
 
 impl Worker<'_> {
     /// Fence, comment, close or pause, assignees, in-progress label, and last the lease.
@@ -59,7 +60,7 @@ impl Worker<'_> {
     }
 
     async fn fence_without_claim(&self, issue: &IssueKey) -> Result<Fenced> {
-        let thread = self.thread(issue).await?;
+        let thread = read_thread(&self.github, issue).await?;
         if thread.discussion.is_claimed() {
             return Err(holding::claim_lost(&Loss {
                 issue: issue.clone(),

@@ -15,6 +15,7 @@ pub mod picker;
 
 use jiff::SignedDuration;
 use rules::change::{Applied, Change};
+use rules::lease::discussion::Discussion;
 use rules::model::{Claim, Comment, IssueKey, Login, Marker, SessionId};
 use rules::settings::{Queue, Settings};
 use rules::text::Post;
@@ -23,6 +24,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::github::GitHub;
 use crate::forge::{Forge, Patience, Writer};
+use crate::lookup::Lookup;
 use crate::store::Lock;
 
 /// Long enough for a few claims ahead of ours, and far short of Hermes's limit on a tool call.
@@ -75,5 +77,18 @@ impl Worker<'_> {
     /// False if the forge dropped the assignment.
     pub async fn assign(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
         Ok(matches!(self.github.apply(issue, Change::Assign(login)).await?, Applied::Done))
+    }
+}
+
+impl Worker<'_> {
+    pub fn lookup<'q>(&'q self, queue: &'q Queue) -> Lookup<'q> {
+        Lookup { env: self.env, forge: &self.github, queue }
+    }
+
+    pub async fn delete_duplicates(&self, issue: &IssueKey, discussion: &Discussion) -> Result<()> {
+        for comment in discussion.duplicates() {
+            self.apply(issue, Change::DeleteComment(comment)).await?;
+        }
+        Ok(())
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
+use rules::lease::discussion::Thread;
 use rules::model::{Claim, Issue, IssueKey, IssueNumber, Label, Stage};
-use rules::pick::eligibility::{Rules, Skip};
+use rules::pick::eligibility::Eligibility;
+use rules::pick::skip::Skip;
 use rules::settings::{Filter, Queue};
 
 use super::Worker;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::Cursor;
 use crate::forge::{Forge, IssueList, IssueReader};
-use crate::lookup::discussion::{Discussion, Thread};
-use crate::lookup::skip_memory::SkipMemory;
+use crate::lookup::{SkipMemory, read_discussion};
 
 /// How many free issues a loser may pass over at random, at most.
 const WIDEST_SPREAD: usize = 16;
@@ -29,7 +30,7 @@ enum Examined {
 
 pub struct Picker<'a> {
     worker: &'a Worker<'a>,
-    rules: Rules<'a>,
+    rules: Eligibility<'a>,
     writes: Writes,
     local: Vec<Claim>,
     /// One list for each priority, then one for the rest.
@@ -49,7 +50,8 @@ pub struct Picker<'a> {
 
 impl<'a> Picker<'a> {
     pub async fn new(worker: &'a Worker<'a>, queue: &'a Queue, filter: &'a Filter, writes: Writes) -> Result<Self> {
-        let rules = Rules { me: worker.github.me().await?, settings: worker.settings, queue, filter: Some(filter) };
+        let rules =
+            Eligibility { me: worker.github.me().await?, settings: worker.settings, queue, filter: Some(filter) };
         let priorities = queue.priority_labels.iter().map(Some).chain([None]);
         let lists = priorities.map(|first| {
             let labels: Vec<_> = filter.labels.iter().chain(first).cloned().collect();
@@ -66,7 +68,7 @@ impl<'a> Picker<'a> {
             local,
             lists: lists.collect(),
             listed: HashMap::new(),
-            memory: SkipMemory::new(worker, queue),
+            memory: SkipMemory::new(worker.lookup(queue)),
             passed_over: VecDeque::new(),
             seen: HashSet::new(),
             losses: 0,
@@ -184,7 +186,7 @@ impl<'a> Picker<'a> {
 
     async fn examine(&self, key: &IssueKey, half_made: Option<&Claim>) -> Result<Examined> {
         let worker = self.worker;
-        let discussion = worker.discussion(key).await?;
+        let discussion = read_discussion(&worker.github, key).await?;
         if half_made.is_none() && discussion.is_claimed() {
             return Ok(Examined::Skipped(Skip::Contested));
         }
@@ -192,10 +194,10 @@ impl<'a> Picker<'a> {
         let ours = half_made.map(|claim| &claim.nonce);
         let skip = match self.rules.judge(&thread.issue, &thread.discussion.leases, ours) {
             Some(Skip::Filtered) if self.rules.is_filtered_for_our_assignment(&thread.issue) => {
-                worker.review_outcome(self.rules.queue, key, &thread.discussion).await?.or(Some(Skip::Filtered))
+                worker.lookup(self.rules.queue).review_outcome(key, &thread.discussion).await?.or(Some(Skip::Filtered))
             }
             Some(skip) => Some(skip),
-            None => worker.vet(self.rules.queue, &thread.issue, &thread.discussion).await?,
+            None => worker.lookup(self.rules.queue).vet(&thread.issue, &thread.discussion).await?,
         };
         let Some(skip) = skip else { return Ok(Examined::Free(Box::new(thread))) };
         if self.writes == Writes::Allowed {
@@ -205,22 +207,5 @@ impl<'a> Picker<'a> {
             worker.end_review(self.rules.queue, &thread, &skip).await?;
         }
         Ok(Examined::Skipped(skip))
-    }
-}
-
-impl Worker<'_> {
-    /// The checks that cost requests, for an issue that has passed the others.
-    pub async fn vet(&self, queue: &Queue, issue: &Issue, discussion: &Discussion) -> Result<Option<Skip>> {
-        if self.takes_no_comments(&queue.repo, issue)? {
-            return Ok(Some(Skip::Locked));
-        }
-        let key = queue.repo.issue(issue.number);
-        if let Some(skip) = self.review_outcome(queue, &key, discussion).await? {
-            return Ok(Some(skip));
-        }
-        if let Some(skip) = self.distrust(queue, issue).await? {
-            return Ok(Some(skip));
-        }
-        Ok(self.github.open_fixes(&key).await?.into_iter().next().map(Skip::HasPull))
     }
 }

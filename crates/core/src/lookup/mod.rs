@@ -1,7 +1,31 @@
-//! Reads of the forge that several parts need.
+//! Reads that workers and views share. Each fetches the facts that a rule needs, and asks the rule. Nothing here can
+//! write to a forge.
 
-pub mod brief;
-pub mod discussion;
-pub mod refusals;
-pub mod skip_memory;
-pub mod trust;
+mod brief;
+mod discussion;
+mod refusals;
+mod skip_memory;
+mod trust;
+mod vetting;
+
+use rules::model::{IssueKey, IssueNumber};
+use rules::settings::Queue;
+
+pub use self::discussion::{read_discussion, read_thread};
+pub use self::skip_memory::SkipMemory;
+use crate::env::Env;
+use crate::forge::Forge;
+
+/// One call's reading of one queue.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub env: &'a Env<'a>,
+    pub forge: &'a dyn Forge,
+    pub queue: &'a Queue,
+}
+
+impl Lookup<'_> {
+    pub fn key(&self, number: IssueNumber) -> IssueKey {
+        self.queue.repo.issue(number)
+    }
+}

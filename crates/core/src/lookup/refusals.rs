@@ -1,48 +1,46 @@
-//! Claims that GitHub refused. A tick only reads, so without this memory it would wake the model again and again for
+//! Claims that the forge refused. A tick only reads, so without this memory it would wake the model again and again for
 //! a write that cannot succeed.
 
 use jiff::SignedDuration;
-use rules::model::{Issue, Repo};
+use rules::model::Issue;
 
-use super::discussion::Thread;
-use crate::engine::Worker;
+use super::Lookup;
 use crate::error::{Code, Result};
-use crate::forge::IssueReader;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(24);
 
-/// Unlocking the issue, or deleting comments, makes it another key.
-fn locked_key(repo: &Repo, issue: &Issue) -> String {
-    format!("takes no comments {repo}{} {} {}", issue.number, issue.is_locked, issue.comment_count)
-}
-
-fn forbidden_key(repo: &Repo) -> String {
-    format!("may not write {repo}")
-}
-
-impl Worker<'_> {
-    pub fn remember_refusal(&self, thread: &Thread, code: Code) -> Result<()> {
+impl Lookup<'_> {
+    pub fn remember_refusal(&self, issue: &Issue, code: Code) -> Result<()> {
         let key = match code {
-            Code::Locked => locked_key(&thread.key.repo, &thread.issue),
-            Code::Forbidden => forbidden_key(&thread.key.repo),
+            Code::Locked => self.locked_key(issue),
+            Code::Forbidden => self.forbidden_key(),
             _ => return Ok(()),
         };
         self.env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER))
     }
 
-    pub fn takes_no_comments(&self, repo: &Repo, issue: &Issue) -> Result<bool> {
-        self.remembers(&locked_key(repo, issue))
+    pub(super) fn takes_no_comments(&self, issue: &Issue) -> Result<bool> {
+        self.remembers(&self.locked_key(issue))
     }
 
     /// After a refusal, fails until the token may write again.
-    pub async fn check_may_write(&self, repo: &Repo) -> Result<()> {
-        let key = forbidden_key(repo);
-        if !self.remembers(&key)? {
-            return Ok(());
+    pub async fn check_may_write(&self) -> Result<()> {
+        let key = self.forbidden_key();
+        if self.remembers(&key)? {
+            let probed = self.forge.check_may_write(&self.queue.repo).await;
+            self.env.write(|tx| tx.cache(&key, &probed.is_err(), tx.now + REMEMBER))?;
+            probed?;
         }
-        let probed = self.github.check_may_write(repo).await;
-        self.env.write(|tx| tx.cache(&key, &probed.is_err(), tx.now + REMEMBER))?;
-        probed
+        Ok(())
+    }
+
+    /// Unlocking the issue, or deleting comments, makes it another key.
+    fn locked_key(&self, issue: &Issue) -> String {
+        format!("takes no comments {} {} {}", self.key(issue.number), issue.is_locked, issue.comment_count)
+    }
+
+    fn forbidden_key(&self) -> String {
+        format!("may not write {}", self.queue.repo)
     }
 
     fn remembers(&self, key: &str) -> Result<bool> {

@@ -1,4 +1,5 @@
-//! Plain data about queues and usage.
+//! Plain data for a terminal or a chat. A view reads the forge and the database, and changes neither.
 
+pub mod claims;
 pub mod queue;
 pub mod usage;

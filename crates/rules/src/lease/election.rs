@@ -40,7 +40,7 @@ impl Lease {
 }
 
 /// An issue's claim comments at one moment of GitHub's clock.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Leases {
     pub all: Vec<Lease>,
     pub now: Timestamp,
@@ -102,14 +102,17 @@ impl Leases {
         logins
     }
 
-    /// The authors of claims that were never handed off. Their being assigned keeps nobody from the issue.
+    /// The authors of claims that were never handed off. A worker that crashes, is paused or loses a race can stay
+    /// assigned. That keeps nobody from the issue, because its claim comment shows that no person assigned it.
     pub fn leftover_assignees(&self) -> Vec<Login> {
         let released =
             self.all.iter().filter(|lease| lease.marker.state == LeaseState::Released && self.has_won(lease));
         let tidy_up_to = released.map(|lease| lease.marker.generation).max().unwrap_or(0);
         let mut logins: Vec<Login> = Vec::new();
         for lease in self.all.iter().filter(|lease| lease.marker.generation > tidy_up_to) {
-            logins.extend((!logins.contains(&lease.author)).then(|| lease.author.clone()));
+            if !logins.contains(&lease.author) {
+                logins.push(lease.author.clone());
+            }
         }
         logins
     }
@@ -123,10 +126,9 @@ impl Leases {
 
     /// Unattended tries that have come to nothing, counting one that was abandoned.
     pub fn attempts(&self, ours: Option<&Nonce>) -> u32 {
-        self.leader().map_or(0, |last| {
-            let taken_over = last.marker.state == LeaseState::Held && !ours.is_some_and(|nonce| last.is(nonce));
-            last.marker.attempts.saturating_add(taken_over.into())
-        })
+        let Some(last) = self.leader() else { return 0 };
+        let was_abandoned = last.marker.state == LeaseState::Held && ours != Some(&last.marker.nonce);
+        last.marker.attempts.saturating_add(was_abandoned.into())
     }
 
     /// Counts the election that we entered with `generation`.

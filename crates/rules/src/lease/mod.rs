@@ -1,4 +1,5 @@
 //! Who holds an issue. `docs/protocol.md` explains these rules.
 
+pub mod discussion;
 pub mod election;
 pub mod standing;

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 pub use self::table::Tone;
 use self::table::{Cell, table};
-use crate::views::queue::{ClaimView, Entry, Overview};
+use crate::views::claims::ClaimView;
+use crate::views::queue::{Entry, Overview};
 use crate::views::usage::{self, IssueUsage};
 
 const BAR_WIDTH: i64 = 20;

@@ -15,6 +15,7 @@ use crate::engine::Worker;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::{IssueReader, Patience};
+use crate::views::queue::leaseless;
 use crate::workers::copilot::{Finding, Pipeline};
 
 const LOW_QUOTA: u32 = 100;
@@ -147,7 +148,7 @@ impl Report {
         });
         self.require("permissions", has_access)?;
         self.pass("permissions", format!("{me} can write issues"));
-        let leaseless = self.require("claims", worker.leaseless(queue).await)?;
+        let leaseless = self.require("claims", leaseless(worker.lookup(queue)).await)?;
         if !leaseless.is_empty() {
             let numbers: Vec<_> = leaseless.iter().map(ToString::to_string).collect();
             let detail = format!("labelled in progress with no lease, so never taken over: {}", numbers.join(", "));

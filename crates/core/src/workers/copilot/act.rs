@@ -80,7 +80,7 @@ impl Pipeline<'_> {
 
     async fn assign(&self, snapshot: &Snapshot, state: State) -> Result<StepResult> {
         let (github, key, settings) = (&self.worker.github, self.key(snapshot.issue.number), &self.queue.pipeline);
-        if state != State::Queued && self.worker.distrust(self.queue, &snapshot.issue).await?.is_some() {
+        if state != State::Queued && self.worker.lookup(self.queue).distrust(&snapshot.issue).await?.is_some() {
             return Ok(StepResult::Instead(Decision::ask(Need::ApproveIssue)));
         }
         if !github.can_be_assigned(&key.repo).await? {

@@ -68,7 +68,7 @@ impl Pipeline<'_> {
         };
         if let Some(pull) = snapshot.finished_pull().filter(|_| !is_resting) {
             snapshot.head = Some(self.head(pull.number()).await?);
-            snapshot.lacks_approval = self.worker.distrust(self.queue, &snapshot.issue).await?.is_some();
+            snapshot.lacks_approval = self.worker.lookup(self.queue).distrust(&snapshot.issue).await?.is_some();
         }
         Ok(snapshot)
     }

@@ -146,7 +146,7 @@ impl Pipeline<'_> {
                 .take(CHECKS_SHOWN)
                 .map(|check| json!({"name": text::line(&check.name, 100), "result": check.outcome}));
             details.push(("title", text::title(&snapshot.issue.title).into()));
-            details.push(("brief", json!(self.worker.brief(self.queue, &snapshot.issue, &comments).await?)));
+            details.push(("brief", json!(self.worker.lookup(self.queue).brief(&snapshot.issue, &comments).await?)));
             details.push(("checks", checks.collect()));
             details.push(("open_threads", self.threads(head).await?));
         }
@@ -172,7 +172,7 @@ impl Pipeline<'_> {
         {
             let author = first.author.as_ref();
             let is_trusted = author.is_some_and(|author| author.is_bot())
-                || self.worker.is_trusted(self.queue, author.map(|author| &author.login)).await?;
+                || self.worker.lookup(self.queue).is_trusted(author.map(|author| &author.login)).await?;
             let said = is_trusted.then(|| text::clip(&text::clean(&first.body), 500));
             threads.push(json!({
                 "path": text::line(&thread.path, 200), "author": author.map(|author| &author.login), "text": said,

@@ -3,13 +3,14 @@
 use jiff::SignedDuration;
 use rules::copilot::{Decision, Obstacle, Snapshot, State, Step, decide, wording};
 use rules::model::{Issue, IssueNumber, digest};
-use rules::pick::eligibility::{Skip, belongs_to, pick_order};
+use rules::pick::eligibility::{belongs_to, pick_order};
+use rules::pick::skip::Skip;
 use serde::Serialize;
 
 use super::Pipeline;
 use crate::error::{Error, Result};
 use crate::forge::{Forge, IssueList, IssueReader};
-use crate::lookup::skip_memory::SkipMemory;
+use crate::lookup::SkipMemory;
 
 /// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
 const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
@@ -89,7 +90,7 @@ impl Pipeline<'_> {
         }
         issues.retain(|issue| self.is_member(issue));
         issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
-        let mut memory = SkipMemory::new(self.worker, queue);
+        let mut memory = SkipMemory::new(self.worker.lookup(queue));
         for issue in &issues {
             match self.advance(issue, mode, &mut memory, &mut ticked).await {
                 Ok(Some(decision)) => ticked.report(issue, decision),
@@ -174,7 +175,7 @@ impl Pipeline<'_> {
 
     /// The checks that cost requests, for an issue that is next.
     async fn vet(&self, snapshot: &Snapshot) -> Result<Option<Skip>> {
-        if let Some(skip) = self.worker.distrust(self.queue, &snapshot.issue).await? {
+        if let Some(skip) = self.worker.lookup(self.queue).distrust(&snapshot.issue).await? {
             return Ok(Some(skip));
         }
         let mut fixes = self.worker.github.open_fixes(&self.key(snapshot.issue.number)).await?;

@@ -1,7 +1,10 @@
 //! `issue_claim`: a claim that the profile has already, a named issue, or the next in the queue.
 
+use rules::lease::discussion::Thread;
 use rules::model::{Claim, IssueKey, IssueNumber, Label, Login, Repo, SessionId, Stage};
-use rules::pick::eligibility::{Rules, Skip, belongs_to};
+use rules::pick::brief::Brief;
+use rules::pick::eligibility::{Eligibility, belongs_to};
+use rules::pick::skip::Skip;
 use rules::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
@@ -13,8 +16,7 @@ use crate::engine::picker::{Picker, Writes};
 use crate::engine::{Worker, ledger};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::IssueReader;
-use crate::lookup::brief::Brief;
-use crate::lookup::discussion::Thread;
+use crate::lookup::read_thread;
 
 #[derive(Debug, Default)]
 pub struct ClaimRequest {
@@ -81,12 +83,12 @@ impl<'a> Worker<'a> {
         if local.as_ref().is_some_and(|claim| claim.stage == Stage::Leaving) {
             return Err(refusal(&key, &"being handed off"));
         }
-        let mut thread = self.thread(&key).await?;
+        let mut thread = read_thread(&self.github, &key).await?;
         let queue = self.queue_for(&request.target, &thread)?;
-        let rules = Rules { me: self.github.me().await?, settings: self.settings, queue, filter: None };
+        let rules = Eligibility { me: self.github.me().await?, settings: self.settings, queue, filter: None };
         let skip = match rules.judge(&thread.issue, &thread.discussion.leases, local.as_ref().map(|claim| &claim.nonce))
         {
-            None if self.is_unattended(session)? => self.distrust(queue, &thread.issue).await?,
+            None if self.is_unattended(session)? => self.lookup(queue).distrust(&thread.issue).await?,
             skip => skip,
         };
         if let Some(skip) = skip {
@@ -157,14 +159,9 @@ impl<'a> Worker<'a> {
         assigned: bool,
     ) -> Result<Claimed> {
         let (queue, me) = (self.queue_of(&claim), self.github.me().await?);
-        let mut brief = self
-            .brief(
-                &Queue { repo: claim.issue.repo.clone(), ..queue.clone() },
-                &thread.issue,
-                &thread.discussion.comments,
-            )
-            .await?;
-        self.name_open_pulls(&claim.issue, &mut brief).await;
+        let queue = &Queue { repo: claim.issue.repo.clone(), ..queue.clone() };
+        let mut brief = self.lookup(queue).brief(&thread.issue, &thread.discussion.comments).await?;
+        self.lookup(queue).name_open_pulls(&claim.issue, &mut brief).await;
         let taken_over = claim.session.as_ref().is_some_and(|holder| holder != session);
         self.env.write(|tx| holding::bind(tx, &mut claim, session))?;
         Ok(Claimed {

@@ -1,6 +1,7 @@
 //! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
 
 use jiff::Timestamp;
+use rules::lease::discussion::Thread;
 use rules::model::{
     Action, Claim, Handoff, IssueKey, IssueNumber, IssueRef, Login, Marker, Nonce, Purpose, Repo, Session, SessionId,
     Stage, Tokens, Write, WriteRecord,
@@ -15,7 +16,7 @@ use crate::engine::Worker;
 use crate::engine::holding::{self, Target};
 use crate::error::{Code, Error, Result};
 use crate::forge::{Forge, IssueReader};
-use crate::lookup::discussion::Thread;
+use crate::lookup::read_thread;
 use crate::store::Tx;
 
 #[derive(Debug)]
@@ -132,7 +133,7 @@ impl Worker<'_> {
             Some(claim) if self.env.read(|tx| holding::is_free_for(tx, claim, &session.id))? => self.queue_of(claim),
             Some(_) => return Err(holding::held_elsewhere(&issue)),
             None => {
-                let thread = self.thread(&issue).await?;
+                let thread = read_thread(&self.github, &issue).await?;
                 if let Some(earlier) =
                     self.env.read(|tx| last_handoff(tx, &issue))?.filter(|write| repeats(write, &ending, &thread))
                 {

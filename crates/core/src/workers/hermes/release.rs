@@ -9,6 +9,7 @@ use crate::engine::Worker;
 use crate::engine::holding::{self, Target};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, IssueReader};
+use crate::lookup::read_thread;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Whose {
@@ -29,7 +30,7 @@ impl Worker<'_> {
                 }
             }
             Some(half_made) if half_made.stage == Stage::Claiming => {
-                self.withdraw(&half_made, &self.thread(&issue).await?).await?;
+                self.withdraw(&half_made, &read_thread(&self.github, &issue).await?).await?;
                 return self.released(issue, false, None);
             }
             _ if whose == Whose::Ours => {
@@ -43,7 +44,7 @@ impl Worker<'_> {
 
     /// Posts a released claim of the next generation, which outranks the holder's without editing anyone's comment.
     async fn force_release(&self, target: &Target, key: IssueKey) -> Result<HandedOff> {
-        let thread = self.thread(&key).await?;
+        let thread = read_thread(&self.github, &key).await?;
         let (queue, leases) = (self.queue_for(target, &thread)?, &thread.discussion.leases);
         if leases.holder().is_none() && !thread.issue.has_label(&queue.in_progress_label) {
             return self.released(key, true, None);

@@ -1,8 +1,10 @@
 //! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
 
 use jiff::Timestamp;
+use rules::lease::discussion::Thread;
 use rules::model::{Action, Claim, IssueNumber, SessionId, Stage};
-use rules::pick::eligibility::Skip;
+use rules::pick::attempts::is_failed_attempt;
+use rules::pick::skip::Skip;
 use rules::settings::Queue;
 use rules::wording;
 
@@ -10,8 +12,6 @@ use crate::engine::acquire::Acquired;
 use crate::engine::picker::{Picker, Writes};
 use crate::engine::{Worker, holding, ledger};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::IssueReader;
-use crate::lookup::discussion::Thread;
 use crate::store::Tx;
 
 /// Who asks for a tick.
@@ -59,7 +59,7 @@ fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()
     let is_earlier = |holder: &SessionId| holder.is_cron() && holder != run;
     let Some((earlier, job)) = claim.session.clone().filter(is_earlier).zip(run.cron_job()) else { return Ok(()) };
     let ending = tx.session(&earlier)?;
-    let is_attempt = !earlier.is_next_run() && !ending.met_outage && !ending.provider_failed;
+    let is_attempt = is_failed_attempt(&ending);
     holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
     tx.update_claim(claim, |claim| {
         claim.session = Some(SessionId::next_run_of(job));
@@ -98,7 +98,7 @@ impl Worker<'_> {
         let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
         let found = self.next_worth_trying(queue, &mut picker, writes).await?;
         if found.is_some() && writes == Writes::Allowed {
-            self.check_may_write(&queue.repo).await?;
+            self.lookup(queue).check_may_write().await?;
         }
         Ok(Next { task: found.map(|(thread, _)| Task::Claim(thread.key.number)), unreadable: picker.unreadable })
     }
@@ -111,7 +111,7 @@ impl Worker<'_> {
             (Action::Close, wording::CLOSED_MEANWHILE.to_owned())
         } else if claim.attempts >= queue.max_attempts {
             (Action::Block, wording::out_of_attempts(claim.attempts, &queue.paused_label))
-        } else if queue.repo == claim.issue.repo && self.distrust(queue, &thread.issue).await?.is_some() {
+        } else if queue.repo == claim.issue.repo && self.lookup(queue).distrust(&thread.issue).await?.is_some() {
             (Action::Block, wording::edited_by_outsider(&queue.paused_label))
         } else {
             return Ok(Some(thread));
@@ -140,13 +140,8 @@ impl Worker<'_> {
     }
 
     pub async fn attempts(&self, queue: &Queue, thread: &Thread) -> Result<u32> {
-        let leases = &thread.discussion.leases;
         let ours = self.env.read(|tx| tx.claim(&thread.key))?.filter(|claim| claim.stage == Stage::Claiming);
-        let attempts = leases.attempts(ours.as_ref().map(|claim| &claim.nonce));
-        let Some(last) = leases.leader().filter(|_| attempts > 0) else { return Ok(0) };
-        let timeline = self.github.timeline(&thread.key).await?;
-        let mut unpausings = timeline.iter().filter(|event| event.removes_label(&queue.paused_label));
-        Ok(if unpausings.any(|event| event.at > last.created_at) { 0 } else { attempts })
+        self.lookup(queue).attempts_used(thread, ours.as_ref().map(|claim| &claim.nonce)).await
     }
 
     /// Claims the issue first, so that of many workers only one says why it is paused.

@@ -1,0 +1,58 @@
+//! This profile's claims, as the database has them.
+
+use rules::model::{Claim, IssueNumber, Repo, SessionId, Tokens};
+use rules::settings::{Queue, Settings};
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::store::Tx;
+
+#[derive(Debug, Serialize)]
+pub struct ClaimView {
+    pub repo: Repo,
+    pub issue_number: IssueNumber,
+    pub title: String,
+    pub queue: String,
+    /// `claiming`, `held` or `leaving`.
+    pub stage: &'static str,
+    pub session: Option<SessionId>,
+    pub held_seconds: i64,
+    /// By our own reckoning: the holder has been silent for the length of its lease.
+    pub expired: bool,
+    pub attempts: u32,
+    pub tokens: Tokens,
+    pub budget_used: i64,
+    pub budget: Option<i64>,
+    pub unsent_writes: usize,
+}
+
+/// With no queue, those of all queues.
+pub fn claim_views(tx: &Tx<'_>, settings: &Settings, only: Option<&Queue>) -> Result<Vec<ClaimView>> {
+    let mut views = Vec::new();
+    for claim in tx.claims()? {
+        if only.is_none_or(|queue| queue.name == claim.queue) {
+            views.push(view_of(claim, tx, settings)?);
+        }
+    }
+    Ok(views)
+}
+
+fn view_of(claim: Claim, tx: &Tx<'_>, settings: &Settings) -> Result<ClaimView> {
+    let account = tx.account(&claim.issue)?;
+    let tokens = tx.total(&claim.issue)?;
+    Ok(ClaimView {
+        title: account.title(),
+        stage: claim.stage.as_str(),
+        held_seconds: claim.seconds_held(tx.now),
+        expired: claim.comment.is_some() && claim.expires_at < tx.now,
+        attempts: claim.attempts,
+        tokens,
+        budget_used: tokens.total() - account.budget_base,
+        budget: settings.queue_of_work(&claim.queue).token_budget,
+        unsent_writes: tx.writes_on(&claim.issue)?.iter().filter(|write| write.done_at.is_none()).count(),
+        repo: claim.issue.repo,
+        issue_number: claim.issue.number,
+        queue: claim.queue,
+        session: claim.session,
+    })
+}

@@ -1,0 +1,140 @@
+//! What a model is told about an issue: bounded, cleaned, and without the words of outsiders that nobody approved.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{Comment, CommentId, FullIssue, Login};
+use crate::text;
+
+/// In characters, for body and discussion together.
+const ROOM: usize = 15_000;
+/// What the body gets however long the discussion is.
+const BODY_SHARE: usize = 8_000;
+const COMMENT_LIMIT: usize = 4_000;
+/// An entry's author, time and JSON.
+const ENTRY_OVERHEAD: usize = 80;
+const LABELS_SHOWN: usize = 20;
+/// Where the token may not list the repository's writers, each author costs a request to check.
+pub const AUTHORS_CHECKED: usize = 100;
+
+#[derive(Debug, Serialize)]
+pub struct Brief {
+    pub body: String,
+    pub labels: Vec<String>,
+    pub author: Option<Login>,
+    pub author_trusted: bool,
+    pub open: bool,
+    /// Oldest first.
+    pub discussion: Vec<Said>,
+    /// Those that would close the issue.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub open_pull_requests: Vec<String>,
+    pub left_out: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Said {
+    #[serde(skip)]
+    id: CommentId,
+    pub author: Option<Login>,
+    pub at: Timestamp,
+    pub text: String,
+    /// False for what an outsider added to their own report before it was approved.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub trusted: bool,
+}
+
+/// What is known of a comment's author.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Trusted,
+    /// An outsider, but a maintainer saw this comment when they labelled the issue.
+    Approved,
+    Untrusted,
+    Unchecked,
+}
+
+/// A brief that is being filled, with the most important comment first.
+pub struct BriefDraft<'a> {
+    issue: &'a FullIssue,
+    body: String,
+    room: usize,
+    shown: Vec<Said>,
+    left_out: LeftOut,
+}
+
+/// Counts of comments.
+#[derive(Default)]
+struct LeftOut {
+    no_room: usize,
+    unchecked: usize,
+    shortened: usize,
+    untrusted: usize,
+}
+
+impl<'a> BriefDraft<'a> {
+    pub fn new(issue: &'a FullIssue) -> Self {
+        let body = text::clean(&issue.body).trim().to_owned();
+        let room = ROOM - body.chars().count().min(BODY_SHARE);
+        Self { issue, body, room, shown: Vec::new(), left_out: LeftOut::default() }
+    }
+
+    /// Once this is false, no author is worth checking.
+    pub fn has_room(&self) -> bool {
+        self.room >= 2 * ENTRY_OVERHEAD
+    }
+
+    pub fn offer(&mut self, comment: &Comment, trust: Trust) {
+        match trust {
+            _ if !self.has_room() => self.left_out.no_room += 1,
+            Trust::Unchecked => self.left_out.unchecked += 1,
+            Trust::Untrusted => self.left_out.untrusted += 1,
+            Trust::Trusted | Trust::Approved => self.show(comment, trust),
+        }
+    }
+
+    fn show(&mut self, comment: &Comment, trust: Trust) {
+        let whole = text::clean(&comment.body);
+        let text = text::clip(whole.trim(), COMMENT_LIMIT.min(self.room - ENTRY_OVERHEAD));
+        if text != whole.trim() {
+            self.left_out.shortened += 1;
+        }
+        self.room -= text.chars().count() + ENTRY_OVERHEAD;
+        self.shown.push(Said {
+            id: comment.id,
+            author: comment.author().cloned(),
+            at: comment.created_at,
+            text,
+            trusted: trust == Trust::Trusted,
+        });
+    }
+
+    /// `author` is the issue's. The body gets whatever room the comments have left.
+    pub fn finish(mut self, author: Trust) -> Brief {
+        let body_room = BODY_SHARE + self.room;
+        let mut left_out = Vec::new();
+        let mut tell = |count: usize, noun: &str, why: &str| {
+            if count > 0 {
+                left_out.push(format!("{} {why}", text::count(count, noun)));
+            }
+        };
+        tell(self.body.chars().count().saturating_sub(body_room), "character", "at the end of the body");
+        tell(self.left_out.no_room, "older comment", "for lack of room");
+        tell(self.left_out.unchecked, "comment", "by more people than could be checked for trust");
+        tell(self.left_out.shortened, "comment", "cut short");
+        tell(self.left_out.untrusted, "comment", "by people who are not trusted");
+        tell(self.issue.labels.len().saturating_sub(LABELS_SHOWN), "label", "for lack of room");
+
+        self.shown.sort_by_key(|said| said.id);
+        Brief {
+            body: text::clip(&self.body, body_room),
+            labels: self.issue.labels.iter().take(LABELS_SHOWN).map(|label| text::line(label.as_str(), 50)).collect(),
+            author: self.issue.author.clone(),
+            author_trusted: author == Trust::Trusted,
+            open: self.issue.is_open,
+            discussion: self.shown,
+            open_pull_requests: Vec::new(),
+            left_out,
+        }
+    }
+}
