@@ -1,13 +1,17 @@
 //! What one call has to work with. It is made for the call and dropped after it, so nothing of a profile is global.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
+use once_cell::unsync::OnceCell;
 use rules::model::Nonce;
+use rules::settings::Settings;
+use serde_json::value::RawValue;
 
-use crate::edges::{Clock, Host, Transport};
+use crate::edges::{Clock, Host, Question, Transport, unreadable_answer};
 use crate::error::{Code, Error, Result};
-use crate::store::{Lock, Store, Tx};
+use crate::store::{Context, Lock, Store, Tx};
 
 const LOCK_POLL: SignedDuration = SignedDuration::from_millis(50);
 
@@ -19,9 +23,25 @@ pub struct Env<'a> {
     pub rng: RefCell<fastrand::Rng>,
     /// Lines for Hermes's log; they travel back in the response.
     pub logs: &'a RefCell<Vec<String>>,
+    pub settings: OnceCell<Rc<Settings>>,
 }
 
 impl Env<'_> {
+    /// Hermes is asked once in each call, so a change needs no restart.
+    pub fn settings(&self) -> Result<&Settings> {
+        let settings = self.settings.get_or_try_init(|| parse_settings(self.host.ask(&Question::Settings)?))?;
+        Ok(settings)
+    }
+
+    /// A cache key for something that holds on this forge alone.
+    pub fn forge_key(&self, name: &str) -> String {
+        format!("{} {name}", self.context().forge_host.unwrap_or_default())
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { now: self.now(), forge_host: self.settings.get().map(|settings| settings.forge_host.as_str()) }
+    }
+
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
@@ -35,11 +55,11 @@ impl Env<'_> {
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        self.store.read(self.now(), work)
+        self.store.read(self.context(), work)
     }
 
     pub fn write<T>(&self, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        self.store.write(self.now(), work)
+        self.store.write(self.context(), work)
     }
 
     /// Takes a lock that all threads and processes of this profile share.
@@ -57,4 +77,20 @@ impl Env<'_> {
             waited += LOCK_POLL;
         }
     }
+}
+
+/// This is on the path of every model call, so an answer that is the same to the byte is not parsed again.
+fn parse_settings(raw: Box<RawValue>) -> Result<Rc<Settings>> {
+    thread_local!(static LAST: RefCell<Option<(Box<RawValue>, Rc<Settings>)>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| {
+        if let Some((known, settings)) = last
+            && known.get() == raw.get()
+        {
+            return Ok(Rc::clone(settings));
+        }
+        let value = serde_json::from_str(raw.get()).map_err(|_| unreadable_answer())?;
+        let settings = Rc::new(Settings::parse(&value)?);
+        *last = Some((raw, Rc::clone(&settings)));
+        Ok(settings)
+    })
 }

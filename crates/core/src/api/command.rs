@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::render::{Style, Terminal};
-use super::{arguments, outcome, settings, tools};
+use super::{arguments, outcome, tools};
 use crate::app::views::{Kind, View};
 use crate::app::{cron, doctor, tick};
 use crate::engine::Worker;
@@ -185,13 +185,13 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             Ok(acted(tool(tools::HANDOFF, args).await?))
         }
         Command::Release { issue, force } => {
-            let (settings, target) = (settings(env)?, arguments::target(&Some(issue.into()), &queue.map(Into::into))?);
+            let (settings, target) = (env.settings()?, arguments::target(&Some(issue.into()), &queue.map(Into::into))?);
             let whose = if force { Whose::Anyones } else { Whose::Ours };
-            Ok(acted(json!(Worker::new(env, &settings, Patience::Tool)?.release(&target, whose).await?)))
+            Ok(acted(json!(Worker::new(env, settings, Patience::Tool)?.release(&target, whose).await?)))
         }
         Command::Tick { state_only } => {
-            let (settings, runner) = (settings(env)?, if state_only { Runner::Onlooker } else { Runner::Person });
-            let tick = tick::run(env, &settings, settings.queue(queue)?, &runner).await?;
+            let (settings, runner) = (env.settings()?, if state_only { Runner::Onlooker } else { Runner::Person });
+            let tick = tick::run(env, settings, settings.queue(queue)?, &runner).await?;
             let heading =
                 if state_only { "Dry run: nothing is written. [Brackets] show what a tick would do.\n" } else { "" };
             Ok(Done {
@@ -202,7 +202,7 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             })
         }
         Command::Schedule(options) if options.remove => {
-            let known = settings(env).and_then(|settings| settings.queue(queue).map(|queue| queue.cron_job_name()));
+            let known = env.settings().and_then(|settings| settings.queue(queue).map(|queue| queue.cron_job_name()));
             let name = known.or_else(|error| queue.map(cron_job_name).ok_or(error))?;
             let removed = cron::remove(env, &name)?;
             let text =
@@ -210,7 +210,7 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             Ok(Done::new(json!({"name": name, "removed": removed}), text))
         }
         Command::Schedule(options) => {
-            let plan = cron::schedule(env, settings(env)?.queue(queue)?, options)?;
+            let plan = cron::schedule(env, env.settings()?.queue(queue)?, options)?;
             let place = plan.workdir.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
             let warning: String = plan.warnings.iter().flat_map(|warning| ["\n", warning]).collect();
             let text = format!(

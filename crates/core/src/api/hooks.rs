@@ -7,7 +7,7 @@ use rules::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{outcome, settings};
+use super::outcome;
 use crate::engine::budget::{self, Level};
 use crate::engine::{Worker, ledger};
 use crate::env::Env;
@@ -70,6 +70,10 @@ pub const FIELDS: &[(&str, &[&str])] = &[
 
 pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
     let given = args.session_id.take().unwrap_or_default();
+    if matches!(name, Name::PreLlmCall | Name::OnSessionFinalize) {
+        // They tell the database which forge is meant. Without them it guesses, which will do.
+        let _ = env.settings();
+    }
     let session = match name {
         // These sit on every tool call, and follow a changed id in the one read that they make.
         Name::PreToolCall | Name::TransformToolResult => given,
@@ -89,6 +93,7 @@ pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
         Name::ApiRequestError => {
             sessions::note_provider_error(env, &session, args.reason.as_deref()).map(|()| Value::Null)
         }
+
         Name::PreLlmCall => before_turn(env, &session),
         Name::PreToolCall => before_tool(env, &session),
         Name::TransformToolResult => take_notices(env, &session).map(|notices| json!(as_text(notices))),
@@ -121,7 +126,7 @@ fn model_call(session: SessionId, args: Payload) -> ModelCall {
 
 async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
     // A mistake in the settings must not cost tokens, so only a plugin that is not set up skips the ledger.
-    let settings = match settings(env) {
+    let settings = match env.settings() {
         Err(error) if error.code == Code::RepoNotSet => return Err(error),
         other => other,
     };
@@ -149,12 +154,12 @@ async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
     if level != Level::Spent && due.is_empty() {
         return Ok(());
     }
-    let worker = Worker::new(env, &settings, Patience::Hook)?;
+    let worker = Worker::new(env, settings, Patience::Hook)?;
     if level == Level::Spent { Box::pin(worker.catch_up()).await } else { Box::pin(worker.keep_alive(due)).await }
 }
 
 async fn after_turn(env: &Env<'_>, caller: &SessionId, reply: &str) -> Result<()> {
-    let settings = settings(env)?;
+    let settings = env.settings()?;
     let (line_on, due, has_unsent) = env.write(|tx| {
         let mut session = tx.top_session(caller)?;
         let mut claims = ledger::claims_of(tx, &session)?;
@@ -183,7 +188,7 @@ async fn after_turn(env: &Env<'_>, caller: &SessionId, reply: &str) -> Result<()
     if line_on.is_none() && due.is_empty() && !has_unsent {
         return Ok(());
     }
-    let worker = Worker::new(env, &settings, Patience::Hook)?;
+    let worker = Worker::new(env, settings, Patience::Hook)?;
     Box::pin(async {
         worker.keep_alive(due).await?;
         worker.catch_up().await?;

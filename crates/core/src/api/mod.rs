@@ -11,18 +11,15 @@ mod tools;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use once_cell::sync::{Lazy, OnceCell};
 use rules::model::{Repo, SessionId};
-use rules::settings::Settings;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::app::launch;
-use crate::edges::{Clock, Host, Question, SystemClock, Transport, unreadable_answer};
+use crate::edges::{Clock, Host, SystemClock, Transport};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::HttpTransport;
@@ -129,7 +126,15 @@ impl Process<'_> {
         };
         let (store, logs) = (self.stores.of(&data_dir), RefCell::default());
         let rng = RefCell::new(fastrand::Rng::with_seed(seed));
-        let env = Env { host, clock: self.clock, transport: self.transport, store: &store, rng, logs: &logs };
+        let env = Env {
+            host,
+            clock: self.clock,
+            transport: self.transport,
+            store: &store,
+            rng,
+            logs: &logs,
+            settings: Default::default(),
+        };
         // Boxed, so that a hook does not pay for the size of a command's state.
         let result = match call {
             // `setup` sets the variable, which also makes cargo rebuild when file times would not.
@@ -149,21 +154,6 @@ impl Process<'_> {
         };
         serde_json::to_vec(&Response { result, logs: logs.take() }).expect("a response is plain data")
     }
-}
-
-/// Hermes is asked each time. Only the parsing of an answer that is the same to the byte is spared.
-pub(crate) fn settings(env: &Env<'_>) -> Result<Rc<Settings>> {
-    thread_local!(static LAST: RefCell<Option<(Box<RawValue>, Rc<Settings>)>> = const { RefCell::new(None) });
-    let raw: Box<RawValue> = env.host.ask(&Question::Settings)?;
-    LAST.with_borrow_mut(|last| match last {
-        Some((known, settings)) if known.get() == raw.get() => Ok(Rc::clone(settings)),
-        _ => {
-            let settings =
-                Rc::new(Settings::parse(&serde_json::from_str(raw.get()).map_err(|_| unreadable_answer())?)?);
-            *last = Some((raw, Rc::clone(&settings)));
-            Ok(settings)
-        }
-    })
 }
 
 /// `{"ok": true, …}` or `{"ok": false, "error", "code", …}`.

@@ -6,7 +6,6 @@ use rules::text;
 use serde_json::{Value, json};
 
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
-use super::settings;
 use crate::app::cron::Cron;
 use crate::engine::Worker;
 use crate::env::Env;
@@ -23,10 +22,10 @@ pub const HANDOFF: &str = "issue_handoff";
 pub const REVIEW: &str = "issue_review";
 
 pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, origin: Origin) -> Result<Value> {
-    let settings = settings(env)?;
+    let settings = env.settings()?;
     let session = &sessions::first_id(env, session.clone(), None)?;
-    let worker = || Worker::new(env, &settings, Patience::Tool);
-    if name != REVIEW && is_review_job(env, &settings, session)? {
+    let worker = || Worker::new(env, settings, Patience::Tool);
+    if name != REVIEW && is_review_job(env, settings, session)? {
         return Err(
             Error::new(Code::Forbidden, "this cron job only reviews").hint("Use issue_review, and no other tool.")
         );
@@ -60,7 +59,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, or
 /// Whether a model should see a tool at all.
 pub fn is_offered(env: &Env<'_>, name: &str) -> bool {
     name != REVIEW
-        || settings(env).is_ok_and(|settings| settings.queues.iter().any(|queue| queue.worker == WorkerKind::Copilot))
+        || env.settings().is_ok_and(|settings| settings.queues.iter().any(|queue| queue.worker == WorkerKind::Copilot))
 }
 
 /// It reads untrusted diffs, and Hermes cannot give a job only part of a toolset.

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::cron::{Cron, check_label_is_kept};
 use super::tick;
-use crate::api::settings;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::workers::hermes::unattended::Runner;
@@ -49,7 +48,7 @@ struct Outcome {
 }
 
 async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
-    let settings = settings(env)?;
+    let settings = env.settings()?;
     let queue = settings.queue(Some(queue)).map_err(|error| {
         let remove = format!("hermes issues schedule --queue {} --remove", text::shell_word(queue));
         error.hint(format!("The job's queue is not in the settings. Put it back, or run `{remove}`."))
@@ -69,7 +68,7 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
         counted = Some((job, wakes));
     }
     let runner = job.map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
-    let tick = tick::run(env, &settings, queue, &runner).await?;
+    let tick = tick::run(env, settings, queue, &runner).await?;
     let mut failure = tick.fault();
     if let Some((job, wakes)) = counted.filter(|_| tick.wake_agent) {
         failure = failure.or(wakes.fault());

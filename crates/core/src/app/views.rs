@@ -5,7 +5,6 @@ use rules::text;
 use serde::Serialize;
 
 use crate::api::render::{self, Style};
-use crate::api::settings;
 use crate::engine::{Worker, ledger};
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -43,18 +42,18 @@ pub enum View {
 impl View {
     /// With no queue named, all of them.
     pub async fn gather(env: &Env<'_>, kind: Kind, queue: Option<&str>) -> Result<Self> {
-        let settings = settings(env)?;
+        let settings = env.settings()?;
         let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
         if kind == Kind::Usage {
             let mut issues = env.write(|tx| ledger::tidy(tx).and_then(|()| usage::report(tx)))?;
             issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
             return Ok(Self::Usage { issues });
         }
-        let claims = env.read(|tx| claim_views(tx, &settings, only))?;
+        let claims = env.read(|tx| claim_views(tx, settings, only))?;
         if kind == Kind::Claimed {
             return Ok(Self::Claimed { claims });
         }
-        let worker = Worker::new(env, &settings, Patience::Tool)?;
+        let worker = Worker::new(env, settings, Patience::Tool)?;
         let (mut queues, mut failure) = (Vec::new(), None);
         for queue in settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)) {
             match overview(&worker, queue).await {

@@ -64,7 +64,8 @@ impl Worker<'_> {
         if matches!(change, Change::Unassign([])) {
             return Ok(());
         }
-        self.github.apply(issue, change).await.map(drop)
+        self.github.apply(issue, change).await?;
+        self.env.write(|tx| tx.confirm_host())
     }
 
     pub async fn post_comment(&self, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<Comment> {

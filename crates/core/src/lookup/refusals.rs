@@ -36,11 +36,12 @@ impl Lookup<'_> {
 
     /// Unlocking the issue, or deleting comments, makes it another key.
     fn locked_key(&self, issue: &Issue) -> String {
-        format!("takes no comments {} {} {}", self.key(issue.number), issue.is_locked, issue.comment_count)
+        let Issue { number, is_locked, comment_count, .. } = *issue;
+        self.env.forge_key(&format!("takes no comments {} {is_locked} {comment_count}", self.key(number)))
     }
 
     fn forbidden_key(&self) -> String {
-        format!("may not write {}", self.queue.repo)
+        self.env.forge_key(&format!("may not write {}", self.queue.repo))
     }
 
     fn remembers(&self, key: &str) -> Result<bool> {

@@ -60,7 +60,7 @@ impl<'a> SkipMemory<'a> {
         let Queue { name, repo, filter, trusted_authors, in_progress_label, worker, .. } = self.lookup.queue;
         let settings = format!("{name} {repo} {filter:?} {trusted_authors:?} {in_progress_label} {worker:?}");
         let version = format!("{} {:?} {} {:?}", listed.number, listed.updated_at, listed.comment_count, listed.labels);
-        digest(&["skip", &settings, &version])
+        self.lookup.env.forge_key(&digest(&["skip", &settings, &version]))
     }
 
     async fn lately_touched(&mut self) -> Result<&[Issue]> {

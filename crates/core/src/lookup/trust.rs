@@ -62,7 +62,7 @@ impl Lookup<'_> {
 
     /// This question always costs quota. An edit cannot be taken back, so remembering one keeps an idle tick free.
     async fn covers_body(&self, approval: &Approval<'_>, issue: &IssueKey) -> Result<bool> {
-        let memo = format!("edited {issue} {}", approval.at);
+        let memo = self.env.forge_key(&format!("edited {issue} {}", approval.at));
         if self.env.read(|tx| tx.cached::<bool>(&memo))?.is_some() {
             return Ok(false);
         }

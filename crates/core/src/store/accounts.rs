@@ -22,42 +22,46 @@ fn spend(row: &Row<'_>, first: usize) -> rusqlite::Result<Spend> {
 
 impl Tx<'_> {
     pub fn account(&self, issue: &IssueKey) -> Result<Account> {
-        let sql = "SELECT record FROM accounts WHERE repo = ?1 AND number = ?2";
-        Ok(self.one(sql, columns::issue_params(issue), |row| columns::json(row, 0))?.unwrap_or_default())
+        let sql = "SELECT record FROM accounts WHERE host = ?1 AND repo = ?2 AND number = ?3";
+        Ok(self.one(sql, self.issue_params(issue)?, |row| columns::json(row, 0))?.unwrap_or_default())
     }
 
     pub fn update_account(&self, issue: &IssueKey, change: impl FnOnce(&mut Account)) -> Result<()> {
         let mut account = self.account(issue)?;
         change(&mut account);
-        self.run("REPLACE INTO accounts VALUES (?1, ?2, ?3)", (issue.repo.as_str(), issue.number.0, Json(account)))
-            .map(drop)
+        let values = (issue.repo.as_str(), issue.number.0, Json(account), self.host()?);
+        self.run("REPLACE INTO accounts VALUES (?1, ?2, ?3, ?4)", values).map(drop)
     }
 
     pub fn accounts(&self) -> Result<Vec<(IssueKey, Account)>> {
-        self.all("SELECT * FROM accounts", [], |row| Ok((columns::issue(row)?, columns::json(row, 2)?)))
+        let sql = "SELECT * FROM accounts WHERE host = ?1";
+        self.all(sql, [self.host()?], |row| Ok((columns::issue(row)?, columns::json(row, 2)?)))
     }
 
     pub fn total(&self, issue: &IssueKey) -> Result<Tokens> {
-        let sql = "SELECT coalesce(sum(input), 0), coalesce(sum(output), 0) FROM usage WHERE repo = ?1 AND number = ?2";
+        let sql = "SELECT coalesce(sum(input), 0), coalesce(sum(output), 0) FROM usage
+                   WHERE host = ?1 AND repo = ?2 AND number = ?3";
         let total =
-            self.one(sql, columns::issue_params(issue), |row| Ok(Tokens { input: row.get(0)?, output: row.get(1)? }));
+            self.one(sql, self.issue_params(issue)?, |row| Ok(Tokens { input: row.get(0)?, output: row.get(1)? }));
         Ok(total?.unwrap_or_default())
     }
 
     pub fn usage(&self) -> Result<Vec<UsageRow>> {
-        self.all("SELECT * FROM usage", [], |row| Ok(UsageRow { issue: columns::issue(row)?, spend: spend(row, 2)? }))
+        let sql = "SELECT * FROM usage WHERE host = ?1";
+        self.all(sql, [self.host()?], |row| Ok(UsageRow { issue: columns::issue(row)?, spend: spend(row, 2)? }))
     }
 
     pub fn charge_issue(&self, issue: &IssueKey, spend: &Spend) -> Result<()> {
-        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                    ON CONFLICT DO UPDATE SET input = input + ?4, output = output + ?5, cached = cached + ?6";
         let Spend { model, tokens, cached } = spend;
-        self.run(sql, (issue.repo.as_str(), issue.number.0, model, tokens.input, tokens.output, cached)).map(drop)
+        let values = (issue.repo.as_str(), issue.number.0, model, tokens.input, tokens.output, cached, self.host()?);
+        self.run(sql, values).map(drop)
     }
 
     /// Keeps tokens whose issue the rest of the turn will decide.
     pub fn charge_turn(&self, session: &SessionId, spend: &Spend) -> Result<()> {
-        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5)
+        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, NULL)
                    ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5";
         let Spend { model, tokens, cached } = spend;
         self.run(sql, (session.as_str(), model, tokens.input, tokens.output, cached)).map(drop)

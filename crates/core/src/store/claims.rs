@@ -36,18 +36,18 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Claim> {
 
 impl Tx<'_> {
     pub fn claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
-        self.one("SELECT * FROM claims WHERE repo = ?1 AND number = ?2", columns::issue_params(issue), read)
+        self.one("SELECT * FROM claims WHERE host = ?1 AND repo = ?2 AND number = ?3", self.issue_params(issue)?, read)
     }
 
     /// Oldest first.
     pub fn claims(&self) -> Result<Vec<Claim>> {
-        self.all("SELECT * FROM claims ORDER BY claimed_at", [], read)
+        self.all("SELECT * FROM claims WHERE host = ?1 ORDER BY claimed_at", [self.host()?], read)
     }
 
     /// What a session holds, its current claim first.
     pub fn claims_held_by(&self, session: &SessionId) -> Result<Vec<Claim>> {
-        let mut claims =
-            self.all("SELECT * FROM claims WHERE session = ?1 AND stage = 'held'", [session.as_str()], read)?;
+        let sql = "SELECT * FROM claims WHERE host = ?1 AND session = ?2 AND stage = 'held'";
+        let mut claims = self.all(sql, [self.host()?, session.as_str()], read)?;
         // SQLite's sorter costs more to start than this query to run.
         claims.sort_by_key(|claim| std::cmp::Reverse(claim.bound_at));
         Ok(claims)
@@ -70,22 +70,30 @@ impl Tx<'_> {
             Time(claim.renew_at),
             Time(claim.expires_at),
             claim.status.as_ref().map(Json),
+            "{}",
+            self.host()?,
         ];
-        self.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+        self.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
     }
 
     /// Changes the stored row, not a copy read before some request, and brings `claim` up to date with it.
     pub fn update_claim(&self, claim: &mut Claim, change: impl FnOnce(&mut Claim)) -> Result<()> {
-        let stored = self.claim(&claim.issue)?.filter(|stored| stored.nonce == claim.nonce);
-        let is_stored = stored.is_some();
-        if let Some(stored) = stored {
-            *claim = stored;
+        match self.claim(&claim.issue)? {
+            Some(stored) if stored.nonce == claim.nonce => {
+                *claim = stored;
+                change(claim);
+                self.save_claim(claim)
+            }
+            // The claim has ended meanwhile, and must not come back.
+            _ => {
+                change(claim);
+                Ok(())
+            }
         }
-        change(claim);
-        if is_stored { self.save_claim(claim) } else { Ok(()) }
     }
 
     pub fn delete_claim(&self, issue: &IssueKey) -> Result<()> {
-        self.run("DELETE FROM claims WHERE repo = ?1 AND number = ?2", columns::issue_params(issue)).map(drop)
+        self.run("DELETE FROM claims WHERE host = ?1 AND repo = ?2 AND number = ?3", self.issue_params(issue)?)
+            .map(drop)
     }
 }

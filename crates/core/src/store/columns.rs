@@ -49,7 +49,3 @@ pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
 pub fn issue(row: &Row<'_>) -> Result<IssueKey> {
     Ok(Repo::new(row.get::<_, String>(0)?).issue(IssueNumber(row.get(1)?)))
 }
-
-pub fn issue_params(issue: &IssueKey) -> (&str, u32) {
-    (issue.repo.as_str(), issue.number.0)
-}

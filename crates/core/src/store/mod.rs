@@ -7,6 +7,7 @@ mod accounts;
 mod cache;
 mod claims;
 mod columns;
+mod hosts;
 mod open;
 mod sessions;
 mod writes;
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
+use once_cell::unsync::OnceCell;
 use rules::model::ModelCall;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
@@ -25,6 +27,17 @@ use crate::error::Result;
 
 /// How long finished writes and idle sessions are remembered.
 const MEMORY: SignedDuration = SignedDuration::from_hours(14 * 24);
+
+const READ: &str = "BEGIN";
+const WRITE: &str = "BEGIN IMMEDIATE";
+
+/// What a transaction knows of the call that it is part of.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub now: Timestamp,
+    /// `None` until the call has read its settings.
+    pub forge_host: Option<&'a str>,
+}
 
 /// The open databases of a process, by data folder.
 #[derive(Default)]
@@ -49,6 +62,8 @@ pub struct Store {
 struct Opened {
     connection: Connection,
     created: Option<SystemTime>,
+    /// The last for which [`Tx::follow_settings`] was seen to.
+    host: Option<String>,
 }
 
 /// Held until dropped, or until the process dies.
@@ -63,12 +78,12 @@ impl Store {
         unpoisoned(&self.open).is_some() || self.file.exists()
     }
 
-    pub fn read<T>(&self, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        self.transact("BEGIN", now, work)
+    pub fn read<T>(&self, context: Context<'_>, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.with_connection(context, |tx| tx.transact(READ, work))
     }
 
-    pub fn write<T>(&self, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        self.transact("BEGIN IMMEDIATE", now, work)
+    pub fn write<T>(&self, context: Context<'_>, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.with_connection(context, |tx| tx.transact(WRITE, work))
     }
 
     pub fn unsaved(&self) -> MutexGuard<'_, Vec<ModelCall>> {
@@ -84,17 +99,32 @@ impl Store {
         }
     }
 
-    fn transact<T>(&self, begin: &str, now: Timestamp, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+    fn with_connection<T>(&self, context: Context<'_>, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         let mut slot = unpoisoned(&self.open);
         // A file that was deleted or replaced under us would swallow every later write.
         let created = || self.file.metadata().map(|file| file.created().ok());
         // Taken out of its slot, the connection closes and rolls back if `work` panics.
-        let opened = match slot.take().filter(|opened| created().is_ok_and(|time| time == opened.created)) {
-            Some(opened) => opened,
-            None => Opened { connection: open::connect(&self.file)?, created: created().ok().flatten() },
+        let mut opened = match slot.take() {
+            Some(opened) if created().is_ok_and(|time| time == opened.created) => opened,
+            stale => {
+                drop(stale);
+                Opened { connection: open::connect(&self.file)?, created: created().ok().flatten(), host: None }
+            }
         };
-        let tx = Tx { connection: &opened.connection, file: &self.file, now };
-        let result = tx.run(begin, []).and_then(|_| work(&tx)).and_then(|value| tx.run("COMMIT", []).map(|_| value));
+        let tx = Tx {
+            connection: &opened.connection,
+            file: &self.file,
+            now: context.now,
+            host_in_settings: context.forge_host,
+            last_host: OnceCell::new(),
+        };
+        if context.forge_host.is_some() && context.forge_host != opened.host.as_deref() {
+            if tx.outdated_host()?.is_some() {
+                tx.transact(WRITE, Tx::follow_settings)?;
+            }
+            opened.host = context.forge_host.map(str::to_owned);
+        }
+        let result = work(&tx);
         if opened.connection.is_autocommit() || tx.run("ROLLBACK", []).is_ok() {
             *slot = Some(opened);
         }
@@ -111,6 +141,8 @@ pub struct Tx<'a> {
     connection: &'a Connection,
     file: &'a Path,
     pub now: Timestamp,
+    host_in_settings: Option<&'a str>,
+    last_host: OnceCell<String>,
 }
 
 impl Tx<'_> {
@@ -120,7 +152,8 @@ impl Tx<'_> {
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(
-            "DELETE FROM writes WHERE done_at < ?1 AND (repo, number) NOT IN (SELECT repo, number FROM claims)",
+            "DELETE FROM writes WHERE done_at < ?1
+             AND (host, repo, number) NOT IN (SELECT host, repo, number FROM claims)",
             [old],
         )?;
         self.run(
@@ -137,6 +170,13 @@ impl Tx<'_> {
             Some(report) if report != "ok" => Err(open::corrupt(self.file, &report)),
             _ => Ok(()),
         }
+    }
+
+    fn transact<T>(&self, begin: &str, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        self.run(begin, [])?;
+        let value = work(self)?;
+        self.run("COMMIT", [])?;
+        Ok(value)
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {

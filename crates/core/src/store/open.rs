@@ -12,8 +12,8 @@ use rusqlite_migration::{M, Migrations};
 
 use crate::error::{Code, Error, Result};
 
-/// A released migration never changes: add one.
-const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql"))];
+/// A released migration never changes: add one. All that are due run in one transaction, so a kill loses nothing.
+const MIGRATIONS: &[M<'static>] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 /// Short, because a model call waits on it.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// A model call changes a few bytes on each of three pages, and whole pages are what is written and synced.

@@ -20,8 +20,8 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Write> {
 
 impl Tx<'_> {
     pub fn add_write(&self, issue: &IssueKey, record: WriteRecord) -> Result<Write> {
-        let sql = "INSERT INTO writes (repo, number, record) VALUES (?1, ?2, ?3)";
-        self.run(sql, (issue.repo.as_str(), issue.number.0, Json(&record)))?;
+        let sql = "INSERT INTO writes (repo, number, record, host) VALUES (?1, ?2, ?3, ?4)";
+        self.run(sql, (issue.repo.as_str(), issue.number.0, Json(&record), self.host()?))?;
         Ok(Write {
             id: self.connection.last_insert_rowid(),
             issue: issue.clone(),
@@ -49,15 +49,15 @@ impl Tx<'_> {
     /// Oldest first.
     pub fn writes_on(&self, issue: &IssueKey) -> Result<Vec<Write>> {
         let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes
-                   WHERE repo = ?1 AND number = ?2 ORDER BY id";
-        self.all(sql, columns::issue_params(issue), read)
+                   WHERE host = ?1 AND repo = ?2 AND number = ?3 ORDER BY id";
+        self.all(sql, self.issue_params(issue)?, read)
     }
 
     /// What is unsent, or due for its second look; oldest first.
     pub fn open_writes(&self) -> Result<Vec<Write>> {
         let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes
                    WHERE (done_at IS NULL OR recheck_at IS NOT NULL) AND (done_at IS NULL OR recheck_at <= ?1)
-                   ORDER BY id";
-        self.all(sql, [Time(self.now)], read)
+                   AND host = ?2 ORDER BY id";
+        self.all(sql, (Time(self.now), self.host()?), read)
     }
 }

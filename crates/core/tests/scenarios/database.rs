@@ -1,6 +1,7 @@
 //! `data.db`: older formats, newer formats, and a file in trouble.
 
-use std::fs;
+use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use rusqlite::Connection;
 
@@ -116,4 +117,81 @@ fn the_file_holds_no_token_and_no_reply_and_its_bookkeeping_is_pruned() {
     assert_eq!(profile.tokens_of(1), (10_200, 0));
     assert_eq!(["counted_requests", "sessions", "writes", "cache"].map(rows), [0; 4]);
     github.expect(1, &[CLAIMED, "Hermes: [redacted]", "Hermes: Turn finished…", "Hermes: closed…"]);
+}
+
+#[test]
+fn a_migration_that_is_killed_halfway_loses_nothing() {
+    const THIS_TEST: &str = "database::a_migration_that_is_killed_halfway_loses_nothing";
+    let github = Scenario::with_issues(2);
+    let profile = github.profile();
+    // The test starts itself again, as the process to kill.
+    if let Ok(folder) = env::var("FOLDER_TO_MIGRATE") {
+        let request = json!({"call": "slash", "text": "claimed", "data_dir": folder});
+        hermes_issues_core::api::call(request.to_string().as_bytes(), &profile);
+        return;
+    }
+
+    // So many totals that the migration takes seconds.
+    let old = Connection::open(profile.database()).unwrap();
+    old.execute_batch(include_str!("format-1.sql")).unwrap();
+    old.execute_batch(
+        "WITH RECURSIVE numbers(n) AS (SELECT 1000 UNION ALL SELECT n + 1 FROM numbers WHERE n < 300999)
+         INSERT INTO usage SELECT 'acme/widgets', n, 'bulk', 1, 0, 0 FROM numbers;
+         PRAGMA journal_mode = WAL",
+    )
+    .unwrap();
+    drop(old);
+
+    let mut migrating = Command::new(env::current_exe().unwrap())
+        .args(["--exact", THIS_TEST])
+        .env("FOLDER_TO_MIGRATE", profile.database().parent().unwrap())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let log = profile.database().with_extension("db-wal");
+    while !fs::metadata(&log).is_ok_and(|log| log.len() > 100_000) {
+        assert!(migrating.try_wait().unwrap().is_none(), "the migration ended before it could be killed");
+        std::thread::yield_now();
+    }
+    migrating.kill().unwrap();
+    migrating.wait().unwrap();
+
+    let ask =
+        |sql| Connection::open(profile.database()).unwrap().query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap();
+    assert_eq!(ask("PRAGMA user_version"), 1);
+    let claims = profile.run_json(&["claimed"])["claims"].take();
+    assert_eq!(ask("PRAGMA user_version"), 2);
+    assert_eq!(ask("SELECT sum(input) FROM usage WHERE model = 'bulk'"), 300_000);
+    assert_eq!([&claims[0]["unsent_writes"], &claims[1]["unsent_writes"]], [1, 1]);
+    assert_eq!(claims[0]["tokens"], json!({"in": 15, "out": 5}));
+}
+
+#[test]
+fn what_is_kept_about_one_forge_is_not_taken_for_anothers() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    profile.agent().claim(1).ok();
+    profile.agent().spend(10, 4);
+
+    profile.set("api_url", "http://127.0.0.1:1");
+    assert_eq!(profile.slash("claimed"), "This profile holds no issue.");
+    assert_eq!(profile.slash("usage"), "No issue has been claimed yet.");
+    profile.agent().hand_off("close", "Done.").fails("no_claim");
+
+    profile.set("api_url", "not a URL");
+    profile.agent().spend(1, 1).fails("invalid_setting");
+    profile.set("api_url", github.server.url.as_str());
+    assert_eq!(profile.tokens_of(1), (11, 5));
+    github.expect_claimed(&[1]);
+}
+
+#[test]
+fn an_upgrade_under_a_mistyped_address_loses_no_claim() {
+    let github = Scenario::with_issues(2);
+    let profile = github.profile_with(json!({"api_url": "http://127.0.0.1:1"}));
+    Connection::open(profile.database()).unwrap().execute_batch(include_str!("format-1.sql")).unwrap();
+    assert_has(profile.slash("claimed"), &["(2)"]);
+    profile.set("api_url", github.server.url.as_str());
+    assert_has(profile.slash("claimed"), &["(2)"]);
+    assert_eq!(profile.tokens_of(1), (15, 5));
 }

@@ -26,6 +26,8 @@ pub enum AuthMethod {
 pub struct Settings {
     pub auth_method: AuthMethod,
     pub api_url: Url,
+    /// Of `api_url`, with its port if it names one. What is stored about an issue is filed under it.
+    pub forge_host: String,
     /// Never empty. Named queues in the order written, then `default` if it has a repository.
     pub queues: Vec<Queue>,
 }
@@ -51,7 +53,9 @@ impl Settings {
             return Err(repo_not_set());
         }
         let auth_method = reader.get("auth_method", typed::choice)?;
-        Ok(Self { auth_method, api_url: reader.get("api_url", typed::api_url)?, queues })
+        let api_url = reader.get("api_url", typed::api_url)?;
+        let forge_host = api_url[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
+        Ok(Self { auth_method, api_url, forge_host, queues })
     }
 
     /// The queue of this name. With no name: `default`, or else the only queue that there is.

@@ -3,7 +3,7 @@
 mod jobs;
 
 use rules::model::{Label, Login};
-use rules::settings::{self, AssigneeFilter, Queue, Settings, WorkerKind, keys};
+use rules::settings::{self, AssigneeFilter, Queue, WorkerKind, keys};
 use rules::text;
 use serde::Serialize;
 use serde_json::Value;
@@ -43,6 +43,8 @@ pub struct Report {
 
 pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
     let mut report = Report::default();
+    // Read first, since they tell the database which forge is meant.
+    let settings = env.settings();
     report.pass("library", format!("version {}", env!("CARGO_PKG_VERSION")));
     if let Some(unsent) =
         report.require("database", env.write(|tx| tx.check_integrity().and_then(|()| tx.open_writes())))
@@ -65,7 +67,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
             format!("Did you mean `{meant}`?"),
         );
     }
-    let Some(settings) = report.require("settings", Settings::parse(&raw)) else { return report };
+    let Some(settings) = report.require("settings", settings) else { return report };
     let Some(only) = report.require("settings", only.map(|name| settings.queue(Some(name))).transpose()) else {
         return report;
     };
@@ -76,12 +78,12 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect::<Vec<_>>().join(", "),
     );
     let cron = report.require("cron", Cron::inspect(env));
-    if let Some(worker) = report.require("credential", Worker::new(env, &settings, Patience::Tool)) {
+    if let Some(worker) = report.require("credential", Worker::new(env, settings, Patience::Tool)) {
         report.github(&worker, &queues, cron.as_ref()).await;
     }
     if let Some(cron) = &cron {
         report.hermes(cron);
-        report.jobs(env, cron, &settings).await;
+        report.jobs(env, cron, settings).await;
     }
     report
 }

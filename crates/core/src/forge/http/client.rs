@@ -117,7 +117,7 @@ impl<'a> Client<'a> {
     /// Gives a success or a 304. Anything else is an error.
     pub(super) async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
         let mut retries = self.pace.retries();
-        let limit_name = self.dialect.limit_name(call);
+        let limit_name = &self.env.forge_key(self.dialect.limit_name(call));
         loop {
             if let Some(until) = self.env.read(|tx| tx.cached(limit_name))? {
                 return Err(rate_limited(until));
