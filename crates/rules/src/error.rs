@@ -43,8 +43,13 @@ pub enum Code {
 
 impl Code {
     /// Passes by itself: nobody has to be told, and it is no attempt at an issue.
-    pub fn is_passing(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::RateLimited | Self::Unavailable | Self::Busy)
+    }
+
+    /// The name that [`Self::is_transient`] has in release 1.0.
+    pub fn is_passing(self) -> bool {
+        self.is_transient()
     }
 
     /// A write that failed this way will fail every time, whatever is mended meanwhile.

@@ -3,13 +3,17 @@
 //! Nothing here reads a network, a file or a clock. `docs/architecture.md` is the map, and `docs/glossary.md` has the
 //! words.
 
+pub mod access;
+pub mod budget;
 pub mod change;
 pub mod copilot;
 pub mod error;
 pub mod gate;
+pub mod handoff;
 pub mod lease;
 pub mod model;
 pub mod pick;
 pub mod settings;
 pub mod text;
+pub mod wakes;
 pub mod wording;

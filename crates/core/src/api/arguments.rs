@@ -1,5 +1,6 @@
 //! The tools' arguments. The doc comments here are what a model reads, through the generated `tools.json`.
 
+use rules::access::Target;
 use rules::model::{Action, IssueRef, Verdict};
 use rules::settings::{AssigneeFilter, keys, typed};
 use rules::text;
@@ -7,7 +8,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::engine::holding::Target;
 use crate::error::{Code, Error, Result};
 use crate::workers::copilot::{ReviewAction, ReviewRequest};
 use crate::workers::hermes::claim::ClaimRequest;

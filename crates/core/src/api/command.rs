@@ -1,7 +1,7 @@
 //! `hermes issues …`, but for `setup`, which has to run before the library exists.
 
 use clap::{Parser, Subcommand};
-use rules::model::{IssueRef, SessionId};
+use rules::model::IssueRef;
 use rules::settings::cron_job_name;
 use rules::text;
 use serde::Serialize;
@@ -15,7 +15,6 @@ use crate::engine::Worker;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
-use crate::workers::hermes::handoff::Origin;
 use crate::workers::hermes::release::Whose;
 use crate::workers::hermes::unattended::Runner;
 
@@ -153,7 +152,7 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
 async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: Style) -> Result<Done> {
     let tool = async |name, mut args: Value| {
         args["queue"] = queue.into();
-        tools::run(env, name, args, &SessionId::default(), Origin::CommandLine).await
+        tools::run(env, name, args, None).await
     };
     let view = async |kind| {
         let view = View::gather(env, kind, queue).await?;
@@ -260,7 +259,7 @@ fn for_people(error: &Error) -> String {
         Code::NotClaimable | Code::ClaimLost => "`hermes issues claim` takes the next free issue.",
         Code::ClaimHeld => "`hermes issues claim N --take-over` takes it; `hermes issues release N` frees it.",
         Code::NoClaim if error.hint.as_ref().is_some_and(|hint| hint.contains(tools::CLAIM)) => {
-            "Name the issue, and claim it first with `hermes issues claim N`."
+            "Name the issue. If this profile does not hold it, claim it first with `hermes issues claim N`."
         }
         Code::InvalidArgument => {
             let flags = [("pull_request", "pr"), ("assignee", "assignee"), ("label", "label"), ("queue", "queue")];

@@ -24,7 +24,6 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::HttpTransport;
 pub use crate::store::Stores;
-use crate::workers::hermes::handoff::Origin;
 
 /// Far above any real request, whose largest part is one comment or one reply's opening.
 pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
@@ -146,7 +145,7 @@ impl Process<'_> {
             Call::Hook(hook) => hooks::run(&env, hook).await,
             Call::Tool { name, args, session_id } => {
                 let session = session_id.unwrap_or_default();
-                outcome(Box::pin(tools::run(&env, &name, args, &session, Origin::Model)).await)
+                outcome(Box::pin(tools::run(&env, &name, args, Some(&session))).await)
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),

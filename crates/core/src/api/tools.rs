@@ -1,6 +1,6 @@
 //! The tools that a model calls. The command line's `claim`, `note` and `handoff` come through here too.
 
-use rules::model::{IssueRef, SessionId};
+use rules::model::{Caller, IssueRef, SessionId};
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde_json::{Value, json};
@@ -12,18 +12,19 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::{IssueReader, Patience};
 use crate::workers::copilot::{Pipeline, ReviewRequest};
-use crate::workers::hermes::handoff::Origin;
-use crate::workers::hermes::sessions;
-use crate::workers::hermes::wakes::{self, Excuse};
+use crate::workers::hermes::sessions::{identify, note_tool_result};
 
 pub const CLAIM: &str = "issue_claim";
 pub const NOTE: &str = "issue_comment_progress";
 pub const HANDOFF: &str = "issue_handoff";
 pub const REVIEW: &str = "issue_review";
 
-pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, origin: Origin) -> Result<Value> {
+pub async fn run(env: &Env<'_>, name: &str, args: Value, session: Option<&SessionId>) -> Result<Value> {
     let settings = env.settings()?;
-    let session = &sessions::first_id(env, session.clone(), None)?;
+    let session = &match session {
+        Some(id) => env.read(|tx| identify(tx, id, None))?,
+        None => Caller::Person,
+    };
     let worker = || Worker::new(env, settings, Patience::Tool);
     if name != REVIEW && is_review_job(env, settings, session)? {
         return Err(
@@ -42,7 +43,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, or
         }
         HANDOFF => {
             let request = arguments::read::<HandoffArguments>(args)?.request()?;
-            worker()?.hand_off(session, origin, &request).await.map(|handed_off| json!(handed_off))
+            worker()?.hand_off(session, &request).await.map(|handed_off| json!(handed_off))
         }
         REVIEW => {
             let (issue, queue, request) = arguments::read::<ReviewArguments>(args)?.request()?;
@@ -50,7 +51,7 @@ pub async fn run(env: &Env<'_>, name: &str, args: Value, session: &SessionId, or
         }
         other => Err(Error::new(Code::BadRequest, format!("there is no tool `{}`", text::line(other, 60)))),
     };
-    if let Err(error) = note_outcome(env, session, &result) {
+    if let Err(error) = note_tool_result(env, session, result.as_ref().err()) {
         env.warn(error.explained());
     }
     result
@@ -63,7 +64,7 @@ pub fn is_offered(env: &Env<'_>, name: &str) -> bool {
 }
 
 /// It reads untrusted diffs, and Hermes cannot give a job only part of a toolset.
-fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Result<bool> {
+fn is_review_job(env: &Env<'_>, settings: &Settings, session: &Caller) -> Result<bool> {
     let mut queues = settings.queues.iter().filter(|queue| queue.worker == WorkerKind::Copilot).peekable();
     let Some(job) = session.cron_job().filter(|_| queues.peek().is_some()) else { return Ok(false) };
     let cron = Cron::ask(env)?;
@@ -71,7 +72,7 @@ fn is_review_job(env: &Env<'_>, settings: &Settings, session: &SessionId) -> Res
 }
 
 /// Hermes runs a job whose folder is gone in some other folder. The run that tells of that must not work there.
-fn require_workdir(env: &Env<'_>, session: &SessionId) -> Result<()> {
+fn require_workdir(env: &Env<'_>, session: &Caller) -> Result<()> {
     let Some(id) = session.cron_job() else { return Ok(()) };
     match Cron::ask(env)?.jobs.iter().find(|job| job.id == id) {
         Some(job) => job.check_workdir(),
@@ -81,13 +82,13 @@ fn require_workdir(env: &Env<'_>, session: &SessionId) -> Result<()> {
 
 async fn review(
     worker: &Worker<'_>,
-    session: &SessionId,
+    session: &Caller,
     issue: &IssueRef,
     queue: Option<&str>,
     request: &ReviewRequest,
 ) -> Result<Value> {
     let is_verdict = matches!(request, ReviewRequest::Judge { .. });
-    if is_verdict && worker.env.read(|tx| tx.top_session(session))?.started_by_event {
+    if is_verdict && matches!(session, Caller::Event(_)) {
         return Err(Error::new(Code::Forbidden, "a run that a webhook started may give no verdict")
             .hint("Leave the review to the queue's cron job, or to a person."));
     }
@@ -105,25 +106,9 @@ async fn review(
     for queue in queues {
         let pipeline = Pipeline { worker, queue };
         if pipeline.is_member(&worker.github.issue(&queue.repo.issue(issue.number)).await?.summary) {
-            return pipeline.review(session, issue.number, request).await;
+            return pipeline.review(&session.own_id(), issue.number, request).await;
         }
     }
     Err(Error::new(Code::InvalidArgument, format!("{} is in no Copilot queue that fits", issue.number))
         .hint("`issue_number` is the issue's number, not the pull request's."))
-}
-
-fn note_outcome(env: &Env<'_>, session: &SessionId, result: &Result<Value>) -> Result<()> {
-    let code = result.as_ref().err().map(|error| error.code);
-    env.write(|tx| {
-        let mut session = tx.top_session(session)?;
-        session.met_outage = code.is_some_and(Code::is_passing);
-        if session.met_outage || matches!(code, Some(Code::NotClaimable | Code::QueueEmpty | Code::Locked)) {
-            wakes::set_excuse(tx, &session.id, Some(Excuse::Refused))?;
-        }
-        if let Some(error) = result.as_ref().err().filter(|error| error.code == Code::ClaimLost) {
-            // The result says it already.
-            session.notices.retain(|notice| !notice.starts_with(&error.message));
-        }
-        tx.save_session(&session)
-    })
 }

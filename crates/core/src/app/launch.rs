@@ -1,21 +1,18 @@
 //! What a cron job's launcher makes of a tick: wake the model, tell the user of a fault, or stay asleep.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use rules::settings::WorkerKind;
 use rules::text;
-use serde::{Deserialize, Serialize};
+use rules::wakes::FailedTicks;
+use serde::Serialize;
 
 use super::cron::{Cron, check_label_is_kept};
 use super::tick;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::workers::hermes::unattended::Runner;
-use crate::workers::hermes::wakes::Wakes;
+use crate::workers::hermes::wakes;
 
-/// A failure of a kind that passes by itself is told after this many ticks in a row,
-const FAILED_TICKS: u32 = 3;
-/// and, if it is an outage or a rate limit, only after this long.
-const LONGEST_OUTAGE: SignedDuration = SignedDuration::from_hours(6);
 const REMEMBER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// With no `output`, the shim wakes the model once for each `lasting` error, as it must for a missing library too.
@@ -34,7 +31,7 @@ pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
     // A database that cannot count has failed the tick too, with an error of its own.
     let has_lasted = count_failures(env, queue, failure.as_ref()).unwrap_or(false);
     match failure {
-        Some(error) if error.code.is_passing() && !has_lasted => {
+        Some(error) if error.code.is_transient() && !has_lasted => {
             Launched { output, passing: Some(error), lasting: None }
         }
         lasting => Launched { output, passing: None, lasting },
@@ -60,7 +57,7 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     if let Some(job) = job.filter(|_| queue.worker == WorkerKind::Hermes) {
         job.check_workdir()?;
         check_label_is_kept(env, job, queue)?;
-        let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest))?;
+        let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest))?;
         // With no tick, a claim that this job cannot work on runs out and is free for others.
         if wakes.is_asleep(env.now()) {
             return Ok(Outcome { output: None, failure: wakes.fault() });
@@ -72,17 +69,10 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     let mut failure = tick.fault();
     if let Some((job, wakes)) = counted.filter(|_| tick.wake_agent) {
         failure = failure.or(wakes.fault());
-        env.write(|tx| wakes.add_one(tx, &job.id))?;
+        env.write(|tx| wakes::add_one(tx, &job.id, wakes))?;
     }
     let output = (tick.wake_agent || failure.is_none()).then(|| tick.text());
     Ok(Outcome { output, failure })
-}
-
-/// The ticks of a queue that have failed in a row.
-#[derive(Serialize, Deserialize)]
-struct Streak {
-    since: Timestamp,
-    ticks: u32,
 }
 
 /// True once a failure has gone on for too long to be waited out in silence.
@@ -90,10 +80,9 @@ fn count_failures(env: &Env<'_>, queue: &str, failure: Option<&Error>) -> Result
     let key = format!("failed ticks {queue}");
     env.write(|tx| {
         let Some(error) = failure else { return tx.forget(&key).map(|()| false) };
-        let mut streak = tx.cached(&key)?.unwrap_or(Streak { since: tx.now, ticks: 0 });
+        let mut streak = tx.cached(&key)?.unwrap_or(FailedTicks { since: tx.now, ticks: 0 });
         streak.ticks += 1;
         tx.cache(&key, &streak, tx.now + REMEMBER)?;
-        let is_long = tx.now.duration_since(streak.since) >= LONGEST_OUTAGE;
-        Ok(streak.ticks >= FAILED_TICKS && (error.is_unreadable() || is_long))
+        Ok(streak.have_lasted(error, tx.now))
     })
 }

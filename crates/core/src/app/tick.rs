@@ -2,7 +2,7 @@
 //!
 //! Hermes scans a script's output and puts it into the prompt, so all of it is numbers and our own wording.
 
-use rules::model::{IssueNumber, Repo};
+use rules::model::{Caller, IssueNumber, Repo};
 use rules::settings::{Queue, Settings, WorkerKind};
 use serde::Serialize;
 use serde_json::json;
@@ -49,7 +49,16 @@ pub async fn run(env: &Env<'_>, settings: &Settings, queue: &Queue, runner: &Run
     };
     match queue.worker {
         WorkerKind::Hermes => {
-            let next = worker.next_task(queue, runner).await?;
+            let next = worker
+                .next_task(
+                    &match runner {
+                        Runner::Job(job) => Caller::Job(job.clone()),
+                        _ => Caller::Person,
+                    },
+                    queue,
+                    runner,
+                )
+                .await?;
             (tick.issues, tick.orders) = next.task.map(|task| describe(task, queue)).unwrap_or_default();
             tick.issues.extend(next.unreadable.iter().copied().map(Line::unreadable));
             tick.unreadable = next.unreadable;

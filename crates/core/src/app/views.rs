@@ -58,7 +58,7 @@ impl View {
         for queue in settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)) {
             match overview(&worker, queue).await {
                 Ok(overview) => queues.push(overview),
-                Err(error) if error.code.is_passing() => {
+                Err(error) if error.code.is_transient() => {
                     return Ok(Self::List { claims, queues, failure: Some(error) });
                 }
                 Err(error) => failure = Some(error),

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::change::Change;
 use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, GRACE, Lease};
-use rules::model::{Claim, ClaimMarker, CommentId, LeaseState, Login, Marker, Stage};
+use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Marker, Stage};
 use rules::settings::Queue;
 use rules::{text, wording};
 
@@ -50,7 +50,7 @@ impl Worker<'_> {
             Ok(Acquired::Won { claim: Box::new(claim.clone()), assigned })
         };
         let result: Result<Acquired> = result.await;
-        if let Some(error) = result.as_ref().err().filter(|error| !error.code.is_passing()) {
+        if let Some(error) = result.as_ref().err().filter(|error| !error.code.is_transient()) {
             // If this fails too, the bid expires.
             let _ = self.withdraw(&claim, thread).await;
             self.lookup(queue).remember_refusal(&thread.issue, error.code)?;
@@ -80,6 +80,7 @@ impl Worker<'_> {
                 renew_at: Timestamp::UNIX_EPOCH,
                 expires_at: Timestamp::UNIX_EPOCH,
                 status: None,
+                record: ClaimRecord::default(),
             };
             tx.update_account(&thread.key, |account| account.assigned_before = thread.is_assigned_by_hand())?;
             tx.save_claim(&claim).map(|()| claim)

@@ -4,7 +4,7 @@
 use jiff::SignedDuration;
 use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
 
-use super::{Worker, holding};
+use super::Worker;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, Patience};
 use crate::lookup::read_discussion;
@@ -35,7 +35,7 @@ impl Worker<'_> {
                 self.deliver(&mut write).await.map(drop)
             };
             let Err(error) = sent else { continue };
-            if error.code.is_passing() || error.queued && next.is_some_and(|next| next.issue == write.issue) {
+            if error.code.is_transient() || error.queued && next.is_some_and(|next| next.issue == write.issue) {
                 return Err(Error { queued: false, ..error });
             }
             let fate = if error.queued { "is still unsent" } else { "was dropped" };
@@ -109,9 +109,7 @@ impl Worker<'_> {
     pub fn claim_behind(&self, write: &Write) -> Result<Option<Claim>> {
         let Some(nonce) = &write.record.claim else { return Ok(None) };
         let claim = self.env.read(|tx| tx.claim(&write.issue))?.filter(|claim| claim.nonce == *nonce);
-        let lost = || {
-            holding::claim_lost(&Loss { issue: write.issue.clone(), reason: "it ended before this was sent".into() })
-        };
+        let lost = || Loss::new(&write.issue, "it ended before this was sent").error();
         claim.map(Some).ok_or_else(lost)
     }
 
@@ -153,7 +151,7 @@ impl Worker<'_> {
         let tidied =
             async { self.delete_duplicates(&write.issue, &read_discussion(&self.github, &write.issue).await?).await };
         match tidied.await {
-            Err(error) if error.code.is_passing() => return Err(error),
+            Err(error) if error.code.is_transient() => return Err(error),
             Err(error) => self.env.warn(format!("{} could not be checked for a duplicate: {error}", write.issue)),
             Ok(()) => {}
         }
@@ -164,6 +162,6 @@ impl Worker<'_> {
 
 fn queued(error: Error) -> Error {
     let advice =
-        error.hint.as_deref().filter(|_| !error.code.is_passing()).unwrap_or("Carry on; do not send it again.");
+        error.hint.as_deref().filter(|_| !error.code.is_transient()).unwrap_or("Carry on; do not send it again.");
     Error { hint: Some(format!("It is saved, and goes out with a later call. {advice}")), queued: true, ..error }
 }

@@ -5,7 +5,7 @@ use rules::change::{Applied, Change};
 use rules::lease::discussion::Thread;
 use rules::lease::election::Lease;
 use rules::lease::standing::{Labels, Ousted, Standing, standing};
-use rules::model::{Claim, ClaimMarker, LeaseState, Marker, Repo, Stage};
+use rules::model::{Claim, ClaimMarker, IssueKey, LeaseState, Marker, Repo, Stage};
 use rules::wording;
 
 use super::acquire::{Election, WRITE_WINDOW};
@@ -32,7 +32,10 @@ impl Worker<'_> {
     pub async fn fence(&self, claim: &mut Claim, labels: Labels) -> Result<Fenced> {
         let mut thread = match read_thread(&self.github, &claim.issue).await {
             Err(error) if self.is_hopeless(&error, &claim.issue.repo).await => {
-                return Err(self.env.write(|tx| holding::lose(tx, claim, &format!("the issue is gone ({error})")))?);
+                return Err(self
+                    .env
+                    .write(|tx| holding::lose(tx, claim, &format!("the issue is gone ({error})")))?
+                    .error());
             }
             other => other?,
         };
@@ -60,7 +63,7 @@ impl Worker<'_> {
             Some(Election::Lost { .. }) => "it expired, and another worker has claimed it",
             None => "it expired, and the issue takes no more comments",
         };
-        Err(self.env.write(|tx| holding::lose(tx, claim, reason))?)
+        Err(self.env.write(|tx| holding::lose(tx, claim, reason))?.error())
     }
 
     /// The fence, then a renewal if one is due or the claim comment is out of date. A closed issue is not renewed.
@@ -93,14 +96,13 @@ impl Worker<'_> {
     }
 
     /// What a hook does for the claims of a session at work.
-    pub async fn keep_alive(&self, claims: Vec<Claim>) -> Result<()> {
+    pub async fn keep_alive(&self, issues: Vec<IssueKey>) -> Result<()> {
         let Some(_lock) = self.lock().await.tolerate(&[Code::Busy])? else { return Ok(()) };
-        for mut claim in claims {
-            let Some(stored) = self.env.read(|tx| tx.claim(&claim.issue))? else { continue };
-            if stored.nonce != claim.nonce || stored.stage != Stage::Held || self.env.now() < stored.renew_at {
+        for issue in issues {
+            let Some(mut claim) = self.env.read(|tx| tx.claim(&issue))? else { continue };
+            if claim.stage != Stage::Held || self.env.now() < claim.renew_at {
                 continue;
             }
-            claim = stored;
             let kept = self.keep(&mut claim).await;
             let pause = RENEWAL_RETRY.min(SignedDuration::from_secs(self.queue_of(&claim).lease_seconds.into()) / 6);
             self.env
@@ -139,7 +141,7 @@ impl Worker<'_> {
         }
         self.env.write(|tx| {
             tx.update_account(&claim.issue, |account| account.fresh_budget_due |= *how == Ousted::Paused)?;
-            holding::lose(tx, claim, &how.to_string())
+            Ok(holding::lose(tx, claim, &how.to_string())?.error())
         })
     }
 

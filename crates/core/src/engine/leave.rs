@@ -62,10 +62,7 @@ impl Worker<'_> {
     async fn fence_without_claim(&self, issue: &IssueKey) -> Result<Fenced> {
         let thread = read_thread(&self.github, issue).await?;
         if thread.discussion.is_claimed() {
-            return Err(holding::claim_lost(&Loss {
-                issue: issue.clone(),
-                reason: "another worker has claimed it".into(),
-            }));
+            return Err(Loss::new(issue, "another worker has claimed it").error());
         }
         Ok(Fenced { thread, lease: None, handed_off: false })
     }

@@ -1,11 +1,12 @@
-//! The token ledger. A token counts toward exactly one issue: the session's current claim, else its next claim in
-//! that turn, else its last handoff in that turn, else none.
+//! The token ledger. A token counts toward exactly one issue: the agent's current claim, else its next claim in that
+//! turn, else the claim that it last handed off or lost in that turn, else none.
 //!
 //! The model call that asks for a claim comes before the claim, and a turn's last call comes after the handoff. So
 //! tokens spent with no claim wait in the turn until it is clear whose they are.
 
 use jiff::SignedDuration;
-use rules::model::{Claim, IssueKey, ModelCall, Session, Stage};
+use rules::access::billed_claim;
+use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId, Spend, Stage};
 
 use crate::error::Result;
 use crate::store::Tx;
@@ -13,35 +14,46 @@ use crate::store::Tx;
 /// A turn this quiet died with its process.
 const STALLED: SignedDuration = SignedDuration::from_hours(1);
 
-/// Counts a model call once, and gives the claims of the session that answers for it.
-pub fn record(tx: &Tx<'_>, call: &ModelCall) -> Result<Vec<Claim>> {
-    let mut session = tx.top_session(&call.session)?;
-    let claims = claims_of(tx, &session)?;
+/// Counts a model call once. `claims` are those of the caller's session, as [`claims_of`] gives them.
+pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) -> Result<()> {
     if let Some(request) = &call.request
         && !tx.count_request(request)?
     {
-        return Ok(claims);
+        return Ok(());
     }
-    // A subagent's turns are its own; its parent's goes on.
-    if session.id == call.session && session.turn != call.turn {
+    let mut session = tx.session(&caller.session())?;
+    // A subagent's turn is a step of its parent's.
+    if caller.subagent().is_none() {
+        follow_turn(tx, &mut session, claims, call)?;
+    }
+    match billed_claim(caller, claims) {
+        Some(claim) => tx.charge_issue(&claim.issue, &call.spend)?,
+        None => charge_without_claim(tx, caller, &call.spend)?,
+    }
+    tx.save_session(&Session {
+        active_at: tx.now,
+        ended: false,
+        between_turns: false,
+        provider_failed: false,
+        ..session
+    })
+}
+
+/// Notices that a new turn has begun, or that the conversation was compressed.
+fn follow_turn(tx: &Tx<'_>, session: &mut Session, claims: &[Claim], call: &ModelCall) -> Result<()> {
+    if session.turn != call.turn {
         if session.turn.is_some() {
-            end_turn(tx, &mut session)?;
+            end_turn(tx, session)?;
         }
         session.turn.clone_from(&call.turn);
         session.message_count = None;
     }
-    if session.id == call.session {
-        // Within a turn the conversation only grows, unless it is compressed.
-        let has_shrunk = call.message_count.is_some() && call.message_count < session.message_count;
-        session.notices.extend(claims.iter().filter(|_| has_shrunk).map(how_to_get_brief));
-        session.message_count = call.message_count;
+    // Within a turn the conversation only grows, unless it is compressed.
+    if call.message_count.is_some() && call.message_count < session.message_count {
+        session.notices.extend(claims.iter().map(how_to_get_brief));
     }
-    match claims.first() {
-        Some(claim) => tx.charge_issue(&claim.issue, &call.spend)?,
-        None => tx.charge_turn(&session.id, &call.spend)?,
-    }
-    tx.save_session(&Session { active_at: tx.now, ended: false, provider_failed: false, ..session })?;
-    Ok(claims)
+    session.message_count = call.message_count;
+    Ok(())
 }
 
 fn how_to_get_brief(claim: &Claim) -> String {
@@ -52,25 +64,73 @@ fn how_to_get_brief(claim: &Claim) -> String {
     )
 }
 
-/// A session's claims, the current one first. With no session id: the profile's claim, if it has exactly one.
-pub fn claims_of(tx: &Tx<'_>, session: &Session) -> Result<Vec<Claim>> {
-    if !session.id.is_anonymous() {
-        return tx.claims_held_by(&session.id);
+fn charge_without_claim(tx: &Tx<'_>, caller: &Caller, spend: &Spend) -> Result<()> {
+    let claimant = tx.session(&caller.claimant())?;
+    // An agent that was stopped can claim nothing more, so there is nothing to wait for.
+    if let (Some(_), Some(issue)) = (&claimant.stop, &claimant.left_this_turn) {
+        return tx.charge_issue(issue, spend);
+    }
+    match caller.subagent() {
+        Some(subagent) => {
+            let spender = subagent.claimant.as_ref().unwrap_or(&subagent.id);
+            tx.charge_turn(spender, Some(&caller.session()), spend)
+        }
+        None => tx.charge_turn(&claimant.id, None, spend),
+    }
+}
+
+/// The claims of the caller's session, the latest first. With no session id: the profile's claim, if it has just one.
+pub fn claims_of(tx: &Tx<'_>, caller: &Caller) -> Result<Vec<Claim>> {
+    if *caller != Caller::Unnamed {
+        return tx.claims_held_by(&caller.session());
     }
     let mut held = tx.claims()?;
     held.retain(|claim| claim.stage == Stage::Held);
     Ok(if held.len() == 1 { held } else { Vec::new() })
 }
 
-pub fn charge_turn_to(tx: &Tx<'_>, session: &Session, issue: Option<&IssueKey>) -> Result<()> {
-    let waiting = tx.take_turn_usage(&session.id)?;
-    issue.map_or(Ok(()), |issue| waiting.iter().try_for_each(|spend| tx.charge_issue(issue, spend)))
+/// The tokens that led up to a claim count toward it. A subagent's claim does not take those of other subagents.
+pub fn charge_new_claim(tx: &Tx<'_>, caller: &Caller, issue: &IssueKey) -> Result<()> {
+    match caller.subagent() {
+        Some(subagent) => settle(tx, &subagent.id, Some(issue))?,
+        None => settle_subagents(tx, &caller.session(), Some(issue))?,
+    }
+    settle(tx, &caller.session(), Some(issue))
 }
 
-/// The caller saves the session.
+/// For a top session. The caller saves it.
 pub fn end_turn(tx: &Tx<'_>, session: &mut Session) -> Result<()> {
-    charge_turn_to(tx, session, session.last_handoff.as_ref().filter(|_| session.handed_off_this_turn))?;
+    let mut issue = session.left_this_turn.take();
+    // Release 1.0 stored only this.
+    if issue.is_none() && session.handed_off_this_turn {
+        issue.clone_from(&session.last_handoff);
+    }
+    settle_subagents(tx, &session.id, issue.as_ref())?;
+    settle(tx, &session.id, issue.as_ref())?;
     session.handed_off_this_turn = false;
+    session.between_turns = true;
+    Ok(())
+}
+
+/// Each subagent's waiting tokens go to the issue that it has left. Failing that they go to its parent's, which is
+/// `parents_issue` or else the parent's latest claim.
+fn settle_subagents(tx: &Tx<'_>, parent: &SessionId, parents_issue: Option<&IssueKey>) -> Result<()> {
+    for subagent in tx.subagents_with_turn_usage(parent)? {
+        let own_issue = tx.session(&subagent)?.left_this_turn;
+        let held = tx.claims_held_by(parent)?;
+        let latest_claim = held.first().map(|claim| &claim.issue);
+        settle(tx, &subagent, own_issue.as_ref().or(parents_issue).or(latest_claim))?;
+    }
+    Ok(())
+}
+
+/// Charges waiting tokens to `issue`, or drops them if there is none.
+fn settle(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<()> {
+    for spend in tx.take_turn_usage(spender)? {
+        if let Some(issue) = issue {
+            tx.charge_issue(issue, &spend)?;
+        }
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ pub mod acquire;
 pub mod budget;
 pub mod courier;
 pub mod fence;
+pub mod handoff_draft;
 pub mod holding;
 pub mod in_review;
 pub mod leave;
@@ -16,7 +17,7 @@ pub mod picker;
 use jiff::SignedDuration;
 use rules::change::{Applied, Change};
 use rules::lease::discussion::Discussion;
-use rules::model::{Claim, Comment, IssueKey, Login, Marker, SessionId};
+use rules::model::{Claim, Comment, IssueKey, Login, Marker};
 use rules::settings::{Queue, Settings};
 use rules::text::Post;
 
@@ -48,10 +49,6 @@ impl<'a> Worker<'a> {
         let patience =
             if self.github.pace().patience() == Patience::Tool { LOCK_PATIENCE } else { SignedDuration::ZERO };
         self.env.lock("queue", patience).await
-    }
-
-    pub fn is_unattended(&self, session: &SessionId) -> Result<bool> {
-        Ok(self.env.read(|tx| tx.session(session))?.is_unattended())
     }
 
     pub fn queue_of(&self, claim: &Claim) -> &'a Queue {

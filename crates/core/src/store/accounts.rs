@@ -60,16 +60,23 @@ impl Tx<'_> {
     }
 
     /// Keeps tokens whose issue the rest of the turn will decide.
-    pub fn charge_turn(&self, session: &SessionId, spend: &Spend) -> Result<()> {
-        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, NULL)
+    pub fn charge_turn(&self, session: &SessionId, parent: Option<&SessionId>, spend: &Spend) -> Result<()> {
+        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                    ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5";
         let Spend { model, tokens, cached } = spend;
-        self.run(sql, (session.as_str(), model, tokens.input, tokens.output, cached)).map(drop)
+        let values = (session.as_str(), model, tokens.input, tokens.output, cached, parent.map(SessionId::as_str));
+        self.run(sql, values).map(drop)
     }
 
     pub fn take_turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
         let sql = "DELETE FROM turn_usage WHERE session = ?1 RETURNING model, input, output, cached";
         self.all(sql, [session.as_str()], |row| spend(row, 0))
+    }
+
+    /// The subagents of `parent` that have tokens waiting.
+    pub fn subagents_with_turn_usage(&self, parent: &SessionId) -> Result<Vec<SessionId>> {
+        let sql = "SELECT session FROM turn_usage WHERE parent = ?1";
+        self.all(sql, [parent.as_str()], |row| row.get::<_, String>(0).map(SessionId::new))
     }
 
     /// False if the request was counted before.

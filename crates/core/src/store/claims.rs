@@ -1,5 +1,8 @@
 //! The claims that this profile holds, or is getting or giving up.
 
+use std::cmp::Reverse;
+
+use rules::access::Holding;
 use rules::model::{Claim, CommentId, IssueKey, Label, Nonce, SessionId, Stage};
 use rules::text::Post;
 use rusqlite::types::FromSqlError;
@@ -31,6 +34,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Claim> {
         renew_at: columns::time(row, 12)?,
         expires_at: columns::time(row, 13)?,
         status: row.get::<_, Option<Json<Post>>>(14)?.map(|json| json.0),
+        record: columns::json(row, 15)?,
     })
 }
 
@@ -49,8 +53,21 @@ impl Tx<'_> {
         let sql = "SELECT * FROM claims WHERE host = ?1 AND session = ?2 AND stage = 'held'";
         let mut claims = self.all(sql, [self.host()?, session.as_str()], read)?;
         // SQLite's sorter costs more to start than this query to run.
-        claims.sort_by_key(|claim| std::cmp::Reverse(claim.bound_at));
+        claims.sort_by_key(|claim| Reverse(claim.bound_at));
         Ok(claims)
+    }
+
+    /// Every held claim with its session, the latest first.
+    pub fn holdings(&self) -> Result<Vec<Holding>> {
+        let mut holdings = Vec::new();
+        for claim in self.claims()? {
+            if claim.stage == Stage::Held {
+                let holder = self.session(&claim.session.clone().unwrap_or_default())?;
+                holdings.push(Holding { claim, holder });
+            }
+        }
+        holdings.sort_by_key(|holding| Reverse(holding.claim.bound_at));
+        Ok(holdings)
     }
 
     pub fn save_claim(&self, claim: &Claim) -> Result<()> {
@@ -70,7 +87,7 @@ impl Tx<'_> {
             Time(claim.renew_at),
             Time(claim.expires_at),
             claim.status.as_ref().map(Json),
-            "{}",
+            Json(&claim.record),
             self.host()?,
         ];
         self.run("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)

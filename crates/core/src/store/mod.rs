@@ -158,7 +158,8 @@ impl Tx<'_> {
         )?;
         self.run(
             "DELETE FROM sessions WHERE active_at < ?1
-             AND id NOT IN (SELECT session FROM claims WHERE session IS NOT NULL UNION SELECT session FROM turn_usage)",
+             AND id NOT IN (SELECT session FROM claims WHERE session IS NOT NULL)
+             AND id NOT IN (SELECT session FROM turn_usage UNION SELECT coalesce(parent, session) FROM turn_usage)",
             [old],
         )?;
         Ok(())

@@ -1,11 +1,14 @@
 //! What we know of Hermes's sessions.
 
 use jiff::Timestamp;
-use rules::model::{Session, SessionId};
+use rules::model::{Caller, Session, SessionId, Subagent};
 
 use super::Tx;
 use super::columns::{self, Json, Time};
 use crate::error::Result;
+
+/// Far more than Hermes allows. It only keeps a loop in the records from hanging a call.
+const DEEPEST_SUBAGENT: usize = 16;
 
 impl Tx<'_> {
     /// A session that we have not met is a blank one.
@@ -25,13 +28,27 @@ impl Tx<'_> {
         }
     }
 
-    /// The session that answers for `id`: its parent if it is a subagent, else itself.
-    pub fn top_session(&self, id: &SessionId) -> Result<Session> {
-        let session = self.first_session(id)?;
-        match &session.parent {
-            Some(parent) => self.session(parent),
-            None => Ok(session),
+    /// Who a session is. For one that was compressed, give the session that it continues.
+    pub fn caller(&self, session: &Session) -> Result<Caller> {
+        let Some(top) = &session.parent else { return Ok(Caller::of(session, None)) };
+        let subagent = Subagent {
+            id: session.id.clone(),
+            started_at: session.started_at.unwrap_or_default(),
+            claimant: self.nearest_claimant(session)?,
+        };
+        Ok(Caller::of(&self.session(top)?, Some(subagent)))
+    }
+
+    fn nearest_claimant(&self, subagent: &Session) -> Result<Option<SessionId>> {
+        let mut subagent = subagent.clone();
+        for _ in 0..DEEPEST_SUBAGENT {
+            if subagent.has_claimed {
+                return Ok(Some(subagent.id));
+            }
+            let Some(above) = &subagent.started_by else { break };
+            subagent = self.session(above)?;
         }
+        Ok(None)
     }
 
     pub fn save_session(&self, session: &Session) -> Result<()> {
@@ -46,9 +63,10 @@ impl Tx<'_> {
         self.save_session(&session)
     }
 
-    /// Sessions with tokens that count toward no issue yet, and no sign of life since `time`.
+    /// Top sessions with tokens that count toward no issue yet, and no sign of life since `time`.
     pub fn sessions_stalled_since(&self, time: Timestamp) -> Result<Vec<SessionId>> {
-        let sql = "SELECT id FROM sessions WHERE id IN (SELECT session FROM turn_usage) AND active_at < ?1";
+        let sql = "SELECT id FROM sessions WHERE id IN (SELECT coalesce(parent, session) FROM turn_usage)
+                   AND active_at < ?1";
         self.all(sql, [Time(time)], |row| row.get::<_, String>(0).map(SessionId::new))
     }
 }

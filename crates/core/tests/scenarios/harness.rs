@@ -301,6 +301,20 @@ impl Session<'_> {
         )
     }
 
+    /// Starts a subagent.
+    pub fn delegate<'c>(self, child: &'c str) -> Session<'c>
+    where
+        Self: 'c,
+    {
+        self.hook("subagent_start", json!({"parent_session_id": self.id, "child_session_id": child}));
+        Session { profile: self.profile, id: child }
+    }
+
+    /// Why its next tool call would be refused.
+    pub fn stop_order(self) -> Option<String> {
+        self.hook("pre_tool_call", json!({}))["message"].as_str().map(Into::into)
+    }
+
     pub fn end_turn(self) -> Value {
         self.hook("post_llm_call", json!({"assistant_response": "Done for now."}))
     }

@@ -24,3 +24,4 @@ mod runaway_answers;
 mod trust;
 mod unattended;
 mod wakes;
+mod who_may_act;

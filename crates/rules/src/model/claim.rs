@@ -1,6 +1,7 @@
 //! A claim as its own profile keeps it.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::names::{CommentId, IssueKey, Label, Nonce, SessionId};
 use crate::text::Post;
@@ -45,6 +46,19 @@ pub struct Claim {
     pub expires_at: Timestamp,
     /// The line that `progress_style: edit` keeps in the claim comment.
     pub status: Option<Post>,
+    pub record: ClaimRecord,
+}
+
+/// Stored as JSON, under these field names.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClaimRecord {
+    /// The subagents of the holding session that have claimed it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subagents: Vec<SessionId>,
+    /// The session has not claimed it itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_subagents: bool,
 }
 
 impl Claim {

@@ -1,6 +1,7 @@
 //! The things that the rules talk about. Each forge turns its own answers into these.
 
 mod account;
+mod caller;
 mod checks;
 mod claim;
 pub mod event;
@@ -13,6 +14,7 @@ mod tokens;
 mod write;
 
 pub use self::account::*;
+pub use self::caller::*;
 pub use self::checks::*;
 pub use self::claim::*;
 pub use self::event::{Event, EventKind};

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::names::{IssueKey, SessionId};
+use crate::error::{Code, Error};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +16,21 @@ pub struct Session {
     /// Of a subagent: the top session that it works for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<SessionId>,
+    /// Of a subagent's subagent: the one that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<SessionId>,
+    /// Of a subagent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    /// Of a subagent: it has claimed an issue, so its parent's claims and notices no longer concern it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_claimed: bool,
+    /// Its last turn is over, and the next has not begun.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub between_turns: bool,
+    /// The issue that it last handed off or lost in this turn. The turn's remaining tokens count toward it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_this_turn: Option<IssueKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<String>,
     pub ended: bool,
@@ -55,10 +71,39 @@ impl Session {
     pub fn is_unattended(&self) -> bool {
         self.id.is_cron() || self.started_by_event
     }
+
+    /// No hook or tool call of it has been seen.
+    pub fn is_new(&self) -> bool {
+        self.active_at == Timestamp::UNIX_EPOCH
+    }
 }
 
+/// A claim that ended without its holder's doing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loss {
     pub issue: IssueKey,
     pub reason: String,
+    /// The holder ran unattended, so its further tool calls are refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stops_holder: bool,
+}
+
+impl Loss {
+    pub fn new(issue: &IssueKey, reason: impl Into<String>) -> Self {
+        Self { issue: issue.clone(), reason: reason.into(), stops_holder: false }
+    }
+
+    pub fn error(&self) -> Error {
+        let next_step = if self.stops_holder {
+            "Stop now: call no more tools, and say where the work stands."
+        } else {
+            "Stop working on this issue, and do not hand it off. Call issue_claim with no number for another."
+        };
+        Error::new(Code::ClaimLost, format!("the claim on {} is lost: {}", self.issue, self.reason)).hint(next_step)
+    }
+
+    /// On one line, for the holder's next tool result.
+    pub fn notice(&self) -> String {
+        self.error().explained().replace('\n', ". ")
+    }
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::caller::Caller;
 use super::marker::{Action, Marker};
 use super::names::{IssueKey, Login, Nonce, SessionId};
 use super::tokens::Tokens;
@@ -26,6 +27,9 @@ pub struct WriteRecord {
     pub claim: Option<Nonce>,
     /// Who is told if it has to be dropped.
     pub session: SessionId,
+    /// For the journal. Release 1.0 did not record it.
+    #[serde(default)]
+    pub asked_by: Option<Caller>,
     /// The same for a repeat of the same request.
     pub digest: String,
     /// Forgotten once it is on GitHub.

@@ -10,7 +10,7 @@ use crate::app::tick;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::workers::hermes::unattended::Runner;
-use crate::workers::hermes::wakes::Wakes;
+use crate::workers::hermes::wakes;
 
 /// Hermes's gateway runs due jobs every minute.
 const TICKER_SILENT_SECONDS: f64 = 200.0;
@@ -51,7 +51,7 @@ impl Report {
             };
             let mut faults = faults_in_hermes(job);
             faults.extend(check_label_is_kept(env, job, queue).err());
-            let wakes = env.read(|tx| Wakes::of(tx, &job.id, &cron.setup_digest));
+            let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest));
             faults.extend(wakes.ok().and_then(|wakes| wakes.fault()));
             if may_tick && let Err(error) = try_tick(env, settings, queue).await {
                 faults.push(Error { message: format!("a tick fails: {error}"), ..error });

@@ -220,8 +220,12 @@ impl Ticked {
     fn report_failure(&mut self, issue: &Issue, error: Error) {
         let (code, title) = (error.code, issue.title.clone());
         let reason = format!("this tick failed on it, with the error {}", serde_json::json!(code));
-        self.lines.push(Line { title, needs_person: !code.is_passing(), ..Line::new(issue.number, "unknown", reason) });
-        if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_passing()) {
+        self.lines.push(Line {
+            title,
+            needs_person: !code.is_transient(),
+            ..Line::new(issue.number, "unknown", reason)
+        });
+        if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_transient()) {
             self.failure = Some(error);
         }
     }

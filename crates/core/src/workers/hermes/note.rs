@@ -1,12 +1,13 @@
 //! `issue_comment_progress`.
 
-use rules::model::{IssueKey, IssueNumber, Marker, Purpose, Repo, SessionId, Stage, WriteRecord, digest};
+use rules::access::Target;
+use rules::handoff::not_an_issue;
+use rules::model::{Caller, IssueNumber, Marker, Purpose, Repo, Stage, WriteRecord, digest};
 use rules::wording;
 use serde::Serialize;
 
-use crate::engine::Worker;
-use crate::engine::holding::{self, Target};
-use crate::error::{Code, Error, Result};
+use crate::engine::{Worker, holding};
+use crate::error::Result;
 use crate::forge::{Forge, IssueReader};
 
 #[derive(Debug, Serialize)]
@@ -18,14 +19,14 @@ pub struct Noted {
 }
 
 impl Worker<'_> {
-    pub async fn note(&self, caller: &SessionId, target: &Target, note: &str) -> Result<Noted> {
+    pub async fn note(&self, caller: &Caller, target: &Target, note: &str) -> Result<Noted> {
         let text = wording::note(note, self.github.scrubber())?;
         let _lock = self.lock().await?;
-        let (session, issue, claim) = self.env.write(|tx| {
-            let session = holding::check_in(tx, caller)?;
-            let issue = target.resolve(tx, self.settings, &session)?;
+        let (issue, claim) = self.env.write(|tx| {
+            holding::check_in(tx, caller)?;
+            let issue = holding::issue_meant(tx, self.settings, caller, target)?;
             let claim = tx.claim(&issue)?.filter(|claim| claim.stage == Stage::Held);
-            Ok((session, issue, claim))
+            Ok((issue, claim))
         })?;
         let queue = claim.as_ref().map_or_else(|| target.queue(self.settings), |claim| Ok(self.queue_of(claim)))?;
         if claim.is_none() && self.github.issue(&issue).await.is_ok_and(|found| found.is_pull_request()) {
@@ -41,7 +42,8 @@ impl Worker<'_> {
                 purpose: Purpose::Note,
                 queue: queue.name.clone(),
                 claim: nonce,
-                session: session.id,
+                session: caller.session(),
+                asked_by: Some(caller.clone()),
                 digest,
                 text: Some(text),
                 marker: Marker::Note { id: self.env.nonce() },
@@ -55,9 +57,4 @@ impl Worker<'_> {
         }
         Ok(Noted { repo: issue.repo, issue_number: issue.number, deduped, url: write.record.url })
     }
-}
-
-pub fn not_an_issue(issue: &IssueKey) -> Error {
-    Error::new(Code::InvalidArgument, format!("{issue} is a pull request, not an issue"))
-        .hint("Give the number of the issue that it belongs to.")
 }

@@ -91,6 +91,7 @@ impl Worker<'_> {
             queue: claim.queue.clone(),
             claim: Some(claim.nonce.clone()),
             session: claim.session.clone().unwrap_or_default(),
+            asked_by: None,
             digest: String::new(),
             text: Some(wording::progress(sentence, new, self.github.scrubber())?),
             marker: Marker::Progress { id, upto },

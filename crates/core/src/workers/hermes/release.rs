@@ -1,12 +1,12 @@
 //! `hermes issues release`: freeing a claim by hand.
 
+use rules::access::Target;
 use rules::change::Change;
-use rules::model::{Action, ClaimMarker, IssueKey, LeaseState, Marker, Session, Stage};
+use rules::model::{Action, Caller, ClaimMarker, IssueKey, LeaseState, Marker, Stage};
 use rules::wording::{self, Ending};
 
 use super::handoff::HandedOff;
-use crate::engine::Worker;
-use crate::engine::holding::{self, Target};
+use crate::engine::{Worker, holding};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::{Forge, IssueReader};
 use crate::lookup::read_thread;
@@ -21,10 +21,10 @@ impl Worker<'_> {
     pub async fn release(&self, target: &Target, whose: Whose) -> Result<HandedOff> {
         let _lock = self.lock().await?;
         self.flush(None).await?;
-        let issue = self.env.read(|tx| target.resolve(tx, self.settings, &Session::default()))?;
+        let issue = self.env.read(|tx| holding::issue_meant(tx, self.settings, &Caller::Person, target))?;
         match self.env.read(|tx| tx.claim(&issue))? {
             Some(claim) if claim.stage == Stage::Held => {
-                match self.end_claim(&claim, Action::Release, wording::RELEASED_BY_HAND).await {
+                match self.end_claim(&Caller::Person, &claim, Action::Release, wording::RELEASED_BY_HAND).await {
                     Err(error) if error.code == Code::ClaimLost && whose == Whose::Anyones => {}
                     released => return released,
                 }
@@ -45,7 +45,7 @@ impl Worker<'_> {
     /// Posts a released claim of the next generation, which outranks the holder's without editing anyone's comment.
     async fn force_release(&self, target: &Target, key: IssueKey) -> Result<HandedOff> {
         let thread = read_thread(&self.github, &key).await?;
-        let (queue, leases) = (self.queue_for(target, &thread)?, &thread.discussion.leases);
+        let (queue, leases) = (target.queue_of_thread(self.settings, &thread)?, &thread.discussion.leases);
         if leases.holder().is_none() && !thread.issue.has_label(&queue.in_progress_label) {
             return self.released(key, true, None);
         }

@@ -1,11 +1,13 @@
 //! What Hermes's hooks reveal about a session: who started it, which one it continues, and how its model calls end.
 
-use jiff::Timestamp;
-use rules::model::{Session, SessionId};
+use rules::model::{Caller, Session, SessionId};
+use rules::wakes::Excuse;
 
-use super::wakes::{self, Excuse};
+use super::wakes;
+use crate::engine::ledger;
 use crate::env::Env;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
+use crate::store::Tx;
 
 /// The platforms on which a program, not a person, writes the prompt.
 const EVENT_PLATFORMS: [&str; 4] = ["webhook", "msgraph_webhook", "homeassistant", "a2a"];
@@ -26,30 +28,38 @@ const PROVIDER_OUTAGES: [&str; 12] = [
     "upstream_rate_limit",
 ];
 
-/// The id under which a session is known. Compression may give it a new one, which shows only in that the id of the
-/// turn still starts with the old.
-pub fn first_id(env: &Env<'_>, id: SessionId, turn: Option<&str>) -> Result<SessionId> {
-    if id.is_anonymous() || !env.store.exists() {
-        return Ok(id);
+/// Who is behind a session id. Compression may give a session a new id, and that shows only in the id of the turn,
+/// which still starts with the old one. So with a `turn`, this may write.
+pub fn identify(tx: &Tx<'_>, id: &SessionId, turn: Option<&str>) -> Result<Caller> {
+    if id.is_anonymous() {
+        return Ok(Caller::Unnamed);
     }
-    if let Some(first) = env.read(|tx| tx.session(&id))?.continues {
-        // Keeps the link from being pruned while the session lives.
-        if turn.is_some() {
-            env.write(|tx| tx.update_session(&id, |session| session.active_at = tx.now))?;
+    let mut session = tx.session(id)?;
+    if let Some(turn) = turn {
+        if session.continues.is_none() {
+            session.continues = session_before_compression(tx, id, turn)?;
         }
-        return Ok(first);
+        // Saving it on every turn also keeps the link from being pruned.
+        if let Some(first) = session.continues.clone() {
+            let link = Session { id: id.clone(), continues: Some(first), active_at: tx.now, ..Session::default() };
+            tx.save_session(&link)?;
+        }
     }
-    let earlier = match turn.and_then(|turn| turn.split_once(':')) {
-        Some((earlier, _)) if earlier != id.as_str() => env.read(|tx| tx.session(&SessionId::new(earlier)))?,
-        _ => return Ok(id),
+    match &session.continues {
+        Some(first) => tx.caller(&tx.session(first)?),
+        None => tx.caller(&session),
+    }
+}
+
+fn session_before_compression(tx: &Tx<'_>, id: &SessionId, turn: &str) -> Result<Option<SessionId>> {
+    let earlier = match turn.split_once(':') {
+        Some((earlier, _)) if earlier != id.as_str() => tx.session(&SessionId::new(earlier))?,
+        _ => return Ok(None),
     };
-    if earlier.active_at == Timestamp::UNIX_EPOCH || earlier.id.is_anonymous() {
-        return Ok(id);
+    if earlier.is_new() || earlier.id.is_anonymous() {
+        return Ok(None);
     }
-    let first = earlier.continues.unwrap_or(earlier.id);
-    let link = Session { id, continues: Some(first.clone()), active_at: env.now(), ..Session::default() };
-    env.write(|tx| tx.save_session(&link))?;
-    Ok(first)
+    Ok(Some(earlier.continues.unwrap_or(earlier.id)))
 }
 
 pub fn note_platform(env: &Env<'_>, id: &SessionId, platform: Option<&str>) -> Result<()> {
@@ -57,7 +67,7 @@ pub fn note_platform(env: &Env<'_>, id: &SessionId, platform: Option<&str>) -> R
         return Ok(());
     }
     env.write(|tx| {
-        tx.update_session(id, |session| {
+        tx.update_session(&tx.first_session(id)?.id, |session| {
             session.started_by_event = true;
             session.active_at = tx.now;
         })
@@ -67,11 +77,58 @@ pub fn note_platform(env: &Env<'_>, id: &SessionId, platform: Option<&str>) -> R
 pub fn note_provider_error(env: &Env<'_>, id: &SessionId, reason: Option<&str>) -> Result<()> {
     let is_outage = PROVIDER_OUTAGES.contains(&reason.unwrap_or_default());
     env.write(|tx| {
-        let session = tx.top_session(id)?;
-        wakes::set_excuse(tx, &session.id, is_outage.then_some(Excuse::Provider))?;
-        if is_outage && session.active_at != Timestamp::UNIX_EPOCH {
-            wakes::note_cut_run(tx, &session.id)?;
+        let caller = identify(tx, id, None)?;
+        let session = tx.session(&caller.session())?;
+        wakes::set_excuse(tx, &caller, if is_outage { Some(Excuse::Provider) } else { None })?;
+        if is_outage && !session.is_new() {
+            wakes::note_cut_run(tx, &caller)?;
         }
         tx.save_session(&Session { provider_failed: is_outage, ..session })
+    })
+}
+
+pub fn note_subagent(env: &Env<'_>, parent: &SessionId, child: &SessionId) -> Result<()> {
+    if parent == child || child.is_anonymous() {
+        return Ok(());
+    }
+    env.write(|tx| {
+        let parent = identify(tx, parent, None)?;
+        tx.update_session(child, |child| {
+            child.parent = Some(parent.session());
+            child.started_by = parent.subagent().map(|subagent| subagent.id.clone());
+            child.started_at = Some(tx.now);
+            child.active_at = tx.now;
+        })
+    })
+}
+
+/// After a tool call. `failure` is its error, if it had one.
+pub fn note_tool_result(env: &Env<'_>, caller: &Caller, failure: Option<&Error>) -> Result<()> {
+    env.write(|tx| {
+        let met_outage = failure.is_some_and(|error| error.code.is_transient());
+        tx.update_session(&caller.session(), |session| session.met_outage = met_outage)?;
+        let Some(error) = failure else { return Ok(()) };
+        if let Some(excuse) = Excuse::for_failure(error.code) {
+            wakes::set_excuse(tx, caller, Some(excuse))?;
+        }
+        if error.code == Code::ClaimLost {
+            // The result says it already.
+            let is_news = |notice: &String| !notice.starts_with(&error.message);
+            tx.update_session(&caller.claimant(), |claimant| claimant.notices.retain(is_news))?;
+        }
+        Ok(())
+    })
+}
+
+/// The claim stays: a one-shot run ends this way too, and may be resumed.
+pub fn note_end(env: &Env<'_>, id: &SessionId) -> Result<()> {
+    env.write(|tx| {
+        let mut session = tx.first_session(id)?;
+        // A subagent's tokens are settled with its parent's turn.
+        if session.parent.is_none() {
+            ledger::end_turn(tx, &mut session)?;
+        }
+        tx.save_session(&Session { ended: true, ..session })?;
+        ledger::tidy(tx)
     })
 }

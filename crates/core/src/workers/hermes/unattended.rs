@@ -1,8 +1,7 @@
 //! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
 
-use jiff::Timestamp;
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Claim, IssueNumber, SessionId, Stage};
+use rules::model::{Action, Caller, Claim, IssueNumber, SessionId, Stage};
 use rules::pick::attempts::is_failed_attempt;
 use rules::pick::skip::Skip;
 use rules::settings::Queue;
@@ -64,22 +63,14 @@ fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()
     tx.update_claim(claim, |claim| {
         claim.session = Some(SessionId::next_run_of(job));
         claim.attempts += u32::from(is_attempt);
+        claim.record.subagents.clear();
+        claim.record.only_subagents = false;
     })
-}
-
-/// A run that was woken to resume an issue has it from its first model call. If it had to ask, a run that never does
-/// would use neither an attempt nor the budget, and the job would wake the model for ever.
-pub fn begin_run(tx: &Tx<'_>, run: &SessionId) -> Result<()> {
-    let Some(job) = run.cron_job() else { return Ok(()) };
-    match tx.claims_held_by(&SessionId::next_run_of(job))?.first_mut() {
-        Some(claim) if tx.session(run)?.active_at == Timestamp::UNIX_EPOCH => holding::bind(tx, claim, run),
-        _ => Ok(()),
-    }
 }
 
 impl Worker<'_> {
     /// One step of a Hermes queue.
-    pub async fn next_task(&self, queue: &Queue, runner: &Runner) -> Result<Next> {
+    pub async fn next_task(&self, caller: &Caller, queue: &Queue, runner: &Runner) -> Result<Next> {
         let writes = if matches!(runner, Runner::Onlooker) { Writes::Forbidden } else { Writes::Allowed };
         let mut _lock = None;
         if writes == Writes::Allowed {
@@ -90,13 +81,18 @@ impl Worker<'_> {
         let next_run = SessionId::next_run_of(if let Runner::Job(job) = runner { job } else { "?" });
         for mut claim in self.env.read(|tx| left_for(tx, queue, &next_run))? {
             if writes == Writes::Forbidden
-                || self.prepare_run(&mut claim, &next_run).await.tolerate(&[Code::ClaimLost])?.flatten().is_some()
+                || self
+                    .prepare_run(caller, &mut claim, &next_run)
+                    .await
+                    .tolerate(&[Code::ClaimLost])?
+                    .flatten()
+                    .is_some()
             {
                 return Ok(Next { task: Some(Task::Resume(claim.issue.number)), ..Next::default() });
             }
         }
         let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
-        let found = self.next_worth_trying(queue, &mut picker, writes).await?;
+        let found = self.next_worth_trying(caller, queue, &mut picker, writes).await?;
         if found.is_some() && writes == Writes::Allowed {
             self.lookup(queue).check_may_write().await?;
         }
@@ -104,7 +100,7 @@ impl Worker<'_> {
     }
 
     /// Gives the issue if `run` may work on it, and otherwise ends the claim.
-    pub async fn prepare_run(&self, claim: &mut Claim, run: &SessionId) -> Result<Option<Thread>> {
+    pub async fn prepare_run(&self, caller: &Caller, claim: &mut Claim, run: &SessionId) -> Result<Option<Thread>> {
         self.env.write(|tx| end_earlier_run(tx, claim, run))?;
         let (queue, thread) = (self.queue_of(claim), self.keep(claim).await?);
         let (action, why) = if !thread.issue.is_open {
@@ -116,12 +112,13 @@ impl Worker<'_> {
         } else {
             return Ok(Some(thread));
         };
-        self.end_claim(claim, action, &why).await.map(|_| None)
+        self.end_claim(caller, claim, action, &why).await.map(|_| None)
     }
 
     /// The picker's next issue that has attempts left, with the number used. It pauses those that have none.
     pub async fn next_worth_trying(
         &self,
+        caller: &Caller,
         queue: &Queue,
         picker: &mut Picker<'_>,
         writes: Writes,
@@ -132,7 +129,7 @@ impl Worker<'_> {
                 return Ok(Some((thread, attempts)));
             }
             if writes == Writes::Allowed {
-                self.pause_exhausted(queue, &mut thread, attempts).await.tolerate(&[Code::Locked])?;
+                self.pause_exhausted(caller, queue, &mut thread, attempts).await.tolerate(&[Code::Locked])?;
             }
             picker.skip(&Skip::Paused);
         }
@@ -145,9 +142,16 @@ impl Worker<'_> {
     }
 
     /// Claims the issue first, so that of many workers only one says why it is paused.
-    pub async fn pause_exhausted(&self, queue: &Queue, thread: &mut Thread, attempts: u32) -> Result<()> {
+    pub async fn pause_exhausted(
+        &self,
+        caller: &Caller,
+        queue: &Queue,
+        thread: &mut Thread,
+        attempts: u32,
+    ) -> Result<()> {
         if let Acquired::Won { claim, .. } = self.acquire(queue, thread, attempts).await? {
-            self.end_claim(&claim, Action::Block, &wording::out_of_attempts(attempts, &queue.paused_label)).await?;
+            self.end_claim(caller, &claim, Action::Block, &wording::out_of_attempts(attempts, &queue.paused_label))
+                .await?;
         }
         Ok(())
     }

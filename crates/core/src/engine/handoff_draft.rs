@@ -1,0 +1,91 @@
+//! Stores a handoff. From then on the claim is leaving: no session holds it, and any call that can reach the forge
+//! finishes the job.
+
+use rules::handoff::is_giving_up;
+use rules::model::{Action, Caller, Handoff, IssueKey, Marker, Nonce, Purpose, SessionId, Stage, Write, WriteRecord};
+use rules::settings::Queue;
+use rules::text::Scrubber;
+use rules::wording::{self, Ending};
+
+use super::holding;
+use crate::error::{Code, Error, Result};
+use crate::store::Tx;
+
+pub struct HandoffDraft<'a> {
+    pub issue: &'a IssueKey,
+    pub queue: &'a Queue,
+    pub caller: &'a Caller,
+    pub decided_by: DecidedBy,
+    pub ending: Ending<'a>,
+    pub id: Nonce,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DecidedBy {
+    /// It called `issue_handoff`.
+    Caller,
+    /// The caller's tokens have used it up.
+    Budget,
+    /// The plugin's own rules, or `hermes issues release`. Whoever holds the claim loses it.
+    Others,
+}
+
+impl HandoffDraft<'_> {
+    pub fn store(self, tx: &Tx<'_>, scrubber: Scrubber<'_>) -> Result<Write> {
+        let Self { issue, queue, caller, decided_by, ending, id } = self;
+        let claim = tx.claim(issue)?;
+        if claim.as_ref().is_some_and(|claim| claim.stage == Stage::Leaving) {
+            let problem = format!("{issue} is being handed off already");
+            return Err(Error::new(Code::NoClaim, problem).hint("Stop working on it."));
+        }
+
+        // Of the handoff as it was asked for, so that a repeat is known even if it turns into a `block` below.
+        let digest = ending.digest();
+        let gives_up = decided_by == DecidedBy::Caller && is_giving_up(ending.action, &tx.session(&caller.session())?);
+        let mut attempts = claim.as_ref().map_or(0, |claim| claim.attempts) + u32::from(gives_up);
+        let last_summary = format!("{}\n\n{}", wording::out_of_attempts(attempts, &queue.paused_label), ending.summary);
+        let was_last_attempt = gives_up && attempts >= queue.max_attempts;
+        let ending = if was_last_attempt { Ending::new(Action::Block, &last_summary) } else { ending };
+        // A paused issue is claimed again only once a person has removed the label, which starts the count again.
+        if ending.action == Action::Block {
+            attempts = 0;
+        }
+
+        let action = ending.action;
+        let tokens = tx.total(issue)?;
+        let record = WriteRecord {
+            purpose: Purpose::Handoff(Handoff { action, assignee: ending.assignee.cloned(), tokens, attempts }),
+            queue: queue.name.clone(),
+            claim: claim.as_ref().map(|claim| claim.nonce.clone()),
+            session: if decided_by == DecidedBy::Others { SessionId::default() } else { caller.session() },
+            asked_by: Some(caller.clone()),
+            digest,
+            text: Some(wording::handoff(&ending, Some(tokens), scrubber)?),
+            marker: Marker::Handoff { id, action, pr: ending.pull_request },
+            tried_at: None,
+            url: None,
+        };
+        if let Some(mut claim) = claim {
+            let is_by_outsider = decided_by == DecidedBy::Caller && claim.session != Some(caller.session());
+            if is_by_outsider || decided_by == DecidedBy::Others {
+                holding::tell_of_loss(tx, &claim, "it was handed off from outside this session")?;
+            }
+            tx.update_claim(&mut claim, |claim| claim.stage = Stage::Leaving)?;
+        }
+        if decided_by != DecidedBy::Others {
+            remember_as_last(tx, caller, issue)?;
+        }
+        tx.add_write(issue, record)
+    }
+}
+
+/// So that a repeated call is known for one, and the rest of the turn is billed to the issue.
+fn remember_as_last(tx: &Tx<'_>, caller: &Caller, issue: &IssueKey) -> Result<()> {
+    tx.update_session(&caller.session(), |session| session.left_this_turn = Some(issue.clone()))?;
+    tx.update_session(&caller.claimant(), |claimant| {
+        claimant.left_this_turn = Some(issue.clone());
+        claimant.last_handoff = Some(issue.clone());
+        claimant.handed_off_this_turn = true;
+        claimant.lost = None;
+    })
+}

@@ -1,0 +1,110 @@
+//! Which issue a note or a handoff is about. With no number, a guess could close somebody else's issue, so any doubt is
+//! a refusal.
+
+use super::target::Target;
+use super::{Holding, is_own};
+use crate::error::{Code, Error, Result};
+use crate::model::{Caller, IssueKey, Loss};
+use crate::settings::Settings;
+
+const CLAIMS_NAMED: usize = 10;
+
+/// `held` has all of the profile's claims, the latest first. `lost` is the claim that the caller last lost.
+pub fn resolve(
+    caller: &Caller,
+    target: &Target,
+    settings: &Settings,
+    held: &[Holding],
+    lost: Option<&Loss>,
+) -> Result<IssueKey> {
+    let named_queue = if target.queue.is_some() { Some(target.queue(settings)?) } else { None };
+    let fitting: Vec<_> = held.iter().filter(|holding| target.fits(&holding.claim.issue, named_queue)).collect();
+    let is_agent = !matches!(caller, Caller::Person | Caller::Unnamed);
+
+    // With a number, any claim of the session will do, whichever of its agents made it.
+    let own = match target.issue {
+        Some(_) => fitting.iter().find(|holding| holding.holder.id == caller.session()),
+        None => fitting.iter().find(|holding| is_agent && is_own(caller, &holding.claim)),
+    };
+    if let Some(own) = own {
+        return Ok(own.claim.issue.clone());
+    }
+    if let Some(loss) = lost
+        && target.fits(&loss.issue, named_queue)
+    {
+        return Err(loss.error());
+    }
+    let Some(named) = &target.issue else {
+        return match implied(caller, &fitting) {
+            Some(holding) => Ok(holding.claim.issue.clone()),
+            None => Err(no_claim(caller, held)),
+        };
+    };
+    match (target.queue(settings), the_only(&fitting)) {
+        (Ok(queue), _) => Ok(queue.repo.issue(named.number)),
+        // Where no queue is the default, a bare number can only mean a claim.
+        (Err(_), Some(only)) => Ok(only.claim.issue.clone()),
+        (Err(error), None) => Err(error),
+    }
+}
+
+/// What a caller means who gave no number and made no claim itself.
+fn implied<'a>(caller: &Caller, held: &[&'a Holding]) -> Option<&'a Holding> {
+    if matches!(caller, Caller::Person | Caller::Unnamed) {
+        return the_only(held);
+    }
+    if caller.subagent().is_some() {
+        return None;
+    }
+    let of_subagents: Vec<_> = held.iter().copied().filter(|holding| holding.holder.id == caller.session()).collect();
+    if !of_subagents.is_empty() {
+        return the_only(&of_subagents);
+    }
+    if let Some(job) = caller.cron_job() {
+        let of_job: Vec<_> = held.iter().copied().filter(|holding| holding.holder.id.cron_job() == Some(job)).collect();
+        return the_only(&of_job);
+    }
+    // A person who starts a new chat goes on where the last one ended.
+    let only = the_only(held)?;
+    let was_made_in_chat = matches!(Caller::of(&only.holder, None), Caller::Chat(_));
+    if matches!(caller, Caller::Chat(_)) && was_made_in_chat && only.holder.ended { Some(only) } else { None }
+}
+
+fn the_only<'a>(held: &[&'a Holding]) -> Option<&'a Holding> {
+    match held {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+/// For a call with no number that could mean no claim, or several.
+fn no_claim(caller: &Caller, held: &[Holding]) -> Error {
+    if held.is_empty() {
+        return Error::new(Code::NoClaim, "this session holds no issue")
+            .hint("Give `issue_number`, or call issue_claim first.");
+    }
+    let mut claims: Vec<_> = held.iter().take(CLAIMS_NAMED).map(|holding| describe(holding, caller)).collect();
+    if held.len() > CLAIMS_NAMED {
+        claims.push(format!("and {} more", held.len() - CLAIMS_NAMED));
+    }
+    let problem = match caller {
+        Caller::Person | Caller::Unnamed => "it is not clear which issue is meant",
+        _ => "this session holds no issue of its own",
+    };
+    Error::new(Code::NoClaim, format!("{problem}; this profile holds {}", claims.join(", ")))
+        .hint("Nothing was done. Give `issue_number` if you were asked to work on one of these, or call issue_claim.")
+}
+
+fn describe(holding: &Holding, caller: &Caller) -> String {
+    let holder = &holding.holder.id;
+    let whose = if holder.is_anonymous() {
+        "the command line's"
+    } else if *holder == caller.session() {
+        if holding.claim.record.only_subagents { "a subagent's" } else { "the parent session's" }
+    } else if holder.is_cron() {
+        "a cron job's"
+    } else {
+        "another session's"
+    };
+    format!("{} ({whose})", holding.claim.issue)
+}
