@@ -1,6 +1,6 @@
-//! The logic of hermes-issue-orchestrator. `docs/architecture.md` is the map.
+//! Everything in hermes-issue-orchestrator that touches the world. The decisions are in the crate `rules`.
 //!
-//! Calls go down only: [`api`], then `queue` and `pipeline`, then `usage`, `github` and `store`, then `text`.
+//! `docs/architecture.md` is the map. Calls go down only, and the test `layers` holds that.
 
 #![forbid(unsafe_code)]
 

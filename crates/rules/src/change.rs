@@ -1,7 +1,9 @@
 //! Every write that can be made to a forge, why it is made, and how it can turn out.
 
+use std::fmt::{self, Display};
+
 use crate::gate::MergePermit;
-use crate::model::{Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullSummary, ThreadId};
+use crate::model::{Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullSummary, ThreadId};
 use crate::text::Post;
 
 /// One write, for the sake of one issue. Unless it names another place, it is made to that issue.
@@ -34,6 +36,72 @@ pub enum Change<'a> {
         from: &'a CommitSha,
     },
     Merge(&'a MergePermit),
+}
+
+/// For the journal. It leaves out what a comment says, which may be a model's words.
+impl Display for Change<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Comment { on, .. } => write!(f, "comment on {on}"),
+            Self::EditComment { id, .. } => write!(f, "edit comment {}", id.0),
+            Self::DeleteComment(id) => write!(f, "delete comment {}", id.0),
+            Self::AddLabel(label) => write!(f, "add label {label}"),
+            Self::RemoveLabel(label) => write!(f, "remove label {label}"),
+            Self::Assign(login) => write!(f, "assign {login}"),
+            Self::Unassign(logins) => {
+                let logins: Vec<_> = logins.iter().map(Login::as_str).collect();
+                write!(f, "unassign {}", logins.join(", "))
+            }
+            Self::CloseIssue => write!(f, "close"),
+            Self::AssignCopilot(_) => write!(f, "assign Copilot"),
+            Self::UnassignCopilot => write!(f, "unassign Copilot"),
+            Self::MarkReady(pull) => write!(f, "mark {} ready", pull.number),
+            Self::ClosePull(pull) => write!(f, "close {}", pull.number),
+            Self::ResolveThread(id) => write!(f, "resolve thread {id}"),
+            Self::UpdateBranch { pull, from } => write!(f, "update {pull} from {from}"),
+            Self::Merge(permit) => write!(f, "merge {} at {}", permit.pull().number, permit.head()),
+        }
+    }
+}
+
+/// What a change is made for.
+#[derive(Clone, Copy, Debug)]
+pub enum Why {
+    Claim,
+    Renewal,
+    /// Of a claim that could not be completed.
+    Withdrawal,
+    LostClaim,
+    /// A comment of ours landed twice, or a bid of ours lost.
+    SpareComment,
+    Note,
+    Progress,
+    Handoff(Action),
+    ForcedRelease,
+    /// The pull request of a `review` handoff was merged or closed.
+    ReviewEnded,
+    Verdict,
+    /// With the name that a tick prints for it.
+    PipelineStep(&'static str),
+}
+
+impl Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Claim => write!(f, "claim"),
+            Self::Renewal => write!(f, "renewal"),
+            Self::Withdrawal => write!(f, "withdrawal"),
+            Self::LostClaim => write!(f, "lost claim"),
+            Self::SpareComment => write!(f, "spare comment"),
+            Self::Note => write!(f, "note"),
+            Self::Progress => write!(f, "progress"),
+            Self::Handoff(action) => write!(f, "handoff: {}", action.state()),
+            Self::ForcedRelease => write!(f, "forced release"),
+            Self::ReviewEnded => write!(f, "review ended"),
+            Self::Verdict => write!(f, "verdict"),
+            Self::PipelineStep(step) => write!(f, "pipeline: {step}"),
+        }
+    }
 }
 
 /// An empty field means GitHub's default.

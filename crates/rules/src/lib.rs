@@ -13,6 +13,7 @@ pub mod handoff;
 pub mod lease;
 pub mod model;
 pub mod pick;
+pub mod progress;
 pub mod settings;
 pub mod text;
 pub mod wakes;

@@ -1,7 +1,7 @@
 //! Every comment that the queue posts.
 
 use crate::error::Result;
-use crate::model::{Action, IssueNumber, Label, Login, Tokens, digest};
+use crate::model::{Action, CommitSha, IssueNumber, Label, Login, Tokens, digest};
 use crate::text::{self, Post, Scrubber, code_span};
 
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
@@ -93,4 +93,8 @@ impl<'a> Ending<'a> {
         let pr = self.pull_request.map(|pr| pr.to_string()).unwrap_or_default();
         digest(&[self.action.state(), self.summary.trim(), self.assignee.map_or("", Login::as_str), &pr])
     }
+}
+
+pub fn branch_update(from: &CommitSha) -> Post {
+    Post::fixed(format!("Hermes: updating the branch, which is behind its base at {}.", code_span(from.short())))
 }

@@ -8,10 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::app::{ClaimRequest, HandoffRequest, ReviewAction, ReviewRequest};
 use crate::error::{Code, Error, Result};
-use crate::workers::copilot::{ReviewAction, ReviewRequest};
-use crate::workers::hermes::claim::ClaimRequest;
-use crate::workers::hermes::handoff::HandoffRequest;
 
 /// Declares a tool's arguments: each is taken as any JSON, to be read leniently, and advertised as the type given.
 macro_rules! arguments {

@@ -1,22 +1,18 @@
 //! `hermes issues …`, but for `setup`, which has to run before the library exists.
 
 use clap::{Parser, Subcommand};
-use rules::model::IssueRef;
-use rules::settings::cron_job_name;
+use rules::model::{Caller, IssueRef};
 use rules::text;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::render::{Style, Terminal};
-use super::{arguments, outcome, tools};
-use crate::app::views::{Kind, View};
-use crate::app::{cron, doctor, tick};
-use crate::engine::Worker;
+use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments};
+use super::render::{self, Style, Terminal};
+use super::{outcome, tools};
+use crate::app::schedule::Options;
+use crate::app::{self, Mode, Whose};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::Patience;
-use crate::workers::hermes::release::Whose;
-use crate::workers::hermes::unattended::Runner;
 
 #[derive(Parser)]
 #[command(name = "hermes issues", bin_name = "hermes issues", no_binary_name = true, disable_help_subcommand = true)]
@@ -94,7 +90,23 @@ enum Command {
         state_only: bool,
     },
     /// Create, update or remove a queue's cron job
-    Schedule(cron::Options),
+    Schedule {
+        /// How often to tick, such as 3m or 1h [default: 3m]
+        #[arg(long, value_name = "INTERVAL")]
+        every: Option<String>,
+        /// The checkout that a Hermes worker works in
+        #[arg(long, value_name = "FOLDER")]
+        workdir: Option<String>,
+        /// Where reports go, as for `hermes cron create` [default: local]
+        #[arg(long, value_name = "TARGET")]
+        deliver: Option<String>,
+        /// Let a queue with no queue_label work on every open issue
+        #[arg(long)]
+        all: bool,
+        /// Remove the job and its launcher
+        #[arg(long, conflicts_with_all = ["every", "workdir", "deliver", "all"])]
+        remove: bool,
+    },
 }
 
 #[derive(Default, Serialize)]
@@ -150,78 +162,89 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
 }
 
 async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: Style) -> Result<Done> {
-    let tool = async |name, mut args: Value| {
-        args["queue"] = queue.into();
-        tools::run(env, name, args, None).await
-    };
-    let view = async |kind| {
-        let view = View::gather(env, kind, queue).await?;
-        let done = Done::new(&view, view.render(style)).succeeded_if(view.failure().is_none());
-        Ok(Done { complaint: view.failure().cloned(), ..done })
-    };
     match command {
         Command::Doctor => {
-            let report = doctor::examine(env, queue).await;
-            Ok(Done::new(&report, report.render(style)).succeeded_if(report.is_healthy()))
+            let report = app::doctor::examine(env, queue).await;
+            Ok(Done::new(&report, render::doctor(&report, style)).succeeded_if(report.is_healthy()))
         }
-        Command::List => view(Kind::List).await,
-        Command::Claimed => view(Kind::Claimed).await,
-        Command::Usage => view(Kind::Usage).await,
+        Command::List => {
+            let listing = app::views::list(env, queue).await?;
+            let done = Done::new(&listing, render::list(&listing.claims, &listing.queues, style));
+            Ok(Done { complaint: listing.failure.clone(), ..done.succeeded_if(listing.failure.is_none()) })
+        }
+        Command::Claimed => {
+            let claims = app::views::claimed(env, queue)?;
+            Ok(Done::new(json!({"claims": claims}), render::claimed(&claims, style)))
+        }
+        Command::Usage => {
+            let issues = app::views::usage(env, queue)?;
+            Ok(Done::new(json!({"issues": issues}), render::usage(&issues, style)))
+        }
         Command::Claim { issue, label, assignee, take_over } => {
-            let args = json!({"issue_number": issue, "label": label, "assignee": assignee, "take_over": take_over});
-            Ok(acted(tool(tools::CLAIM, args).await?))
+            let arguments = ClaimArguments {
+                issue_number: typed(issue),
+                label: typed(label),
+                assignee: typed(assignee),
+                take_over: Some(take_over.into()),
+                queue: typed(queue),
+            };
+            let claimed = app::tools::claim(env, &Caller::Person, &arguments.request()?).await?;
+            Ok(Done::new(&claimed, render::claim(&claimed)))
         }
         Command::Note { issue, note } => {
             refuse_bare_number(issue.as_deref(), &note)?;
-            Ok(acted(tool(tools::NOTE, json!({"issue_number": issue, "note": note})).await?))
+            let arguments = NoteArguments { note: Some(note.into()), issue_number: typed(issue), queue: typed(queue) };
+            let (target, note) = arguments.request()?;
+            let noted = app::tools::note(env, &Caller::Person, &target, &note).await?;
+            Ok(Done::new(&noted, render::note(&noted)))
         }
         Command::Handoff { action, issue, summary, assignee, pull_request } => {
             refuse_bare_number(issue.as_deref(), &summary)?;
-            let args = json!({
-                "action": action, "issue_number": issue, "summary": summary, "assignee": assignee,
-                "pull_request": pull_request,
-            });
-            Ok(acted(tool(tools::HANDOFF, args).await?))
+            let arguments = HandoffArguments {
+                action: Some(action.into()),
+                summary: Some(summary.into()),
+                assignee: typed(assignee),
+                pull_request: typed(pull_request),
+                issue_number: typed(issue),
+                queue: typed(queue),
+            };
+            let handed_off = app::tools::hand_off(env, &Caller::Person, &arguments.request()?).await?;
+            Ok(Done::new(&handed_off, render::handoff(&handed_off)))
         }
         Command::Release { issue, force } => {
-            let (settings, target) = (env.settings()?, arguments::target(&Some(issue.into()), &queue.map(Into::into))?);
-            let whose = if force { Whose::Anyones } else { Whose::Ours };
-            Ok(acted(json!(Worker::new(env, settings, Patience::Tool)?.release(&target, whose).await?)))
+            let target = arguments::target(&Some(issue.into()), &typed(queue))?;
+            let released = app::tools::release(env, &target, if force { Whose::Anyones } else { Whose::Ours }).await?;
+            Ok(Done::new(&released, render::handoff(&released)))
         }
-        Command::Tick { state_only } => {
-            let (settings, runner) = (env.settings()?, if state_only { Runner::Onlooker } else { Runner::Person });
-            let tick = tick::run(env, settings, settings.queue(queue)?, &runner).await?;
-            let heading =
-                if state_only { "Dry run: nothing is written. [Brackets] show what a tick would do.\n" } else { "" };
-            Ok(Done {
-                json: json!(tick),
-                text: format!("{heading}{}", tick.text()),
-                succeeded: tick.failure.is_none(),
-                complaint: tick.failure,
-            })
+        Command::Tick { state_only } => tick(env, queue, if state_only { Mode::DryRun } else { Mode::Act }).await,
+        Command::Schedule { remove: true, .. } => {
+            let job = app::schedule::remove(env, queue)?;
+            Ok(Done::new(&job, render::removal(&job)))
         }
-        Command::Schedule(options) if options.remove => {
-            let known = env.settings().and_then(|settings| settings.queue(queue).map(|queue| queue.cron_job_name()));
-            let name = known.or_else(|error| queue.map(cron_job_name).ok_or(error))?;
-            let removed = cron::remove(env, &name)?;
-            let text =
-                if removed { format!("Removed the cron job {name}.") } else { format!("There is no cron job {name}.") };
-            Ok(Done::new(json!({"name": name, "removed": removed}), text))
-        }
-        Command::Schedule(options) => {
-            let plan = cron::schedule(env, env.settings()?.queue(queue)?, options)?;
-            let place = plan.workdir.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
-            let warning: String = plan.warnings.iter().flat_map(|warning| ["\n", warning]).collect();
-            let text = format!(
-                "The cron job {} runs {}{place}, and delivers to: {}.{warning}\n\
-                 It needs Hermes's gateway; `hermes issues doctor` checks that.",
-                plan.name,
-                plan.schedule,
-                text::line(&plan.deliver, 100)
-            );
-            Ok(Done::new(plan, text))
+        Command::Schedule { every, workdir, deliver, all, remove: false } => {
+            let plan = app::schedule::schedule(env, queue, Options { every, workdir, deliver, all })?;
+            Ok(Done::new(&plan, render::plan(&plan)))
         }
     }
+}
+
+/// What a person types is read as leniently as what a model sends, and with the same messages.
+fn typed(text: Option<impl Into<Value>>) -> Option<Value> {
+    text.map(Into::into)
+}
+
+async fn tick(env: &Env<'_>, queue: Option<&str>, mode: Mode) -> Result<Done> {
+    let report = app::tick::run(env, env.settings()?.queue(queue)?, &Caller::Person, mode).await?;
+    let heading = match mode {
+        Mode::DryRun => "Dry run: nothing is written. [Brackets] show what a tick would do.\n",
+        Mode::Act => "",
+    };
+    Ok(Done {
+        json: json!(report),
+        text: format!("{heading}{}", report.text()),
+        succeeded: report.failure.is_none(),
+        complaint: report.failure,
+    })
 }
 
 /// `hermes issues note 12` has forgotten its text, and should not post "12".
@@ -231,25 +254,6 @@ fn refuse_bare_number(issue: Option<&str>, text: &str) -> Result<()> {
     }
     Err(Error::new(Code::InvalidArgument, format!("there is an issue ({}) but no text", text.trim()))
         .hint("Add the text after it, in quotes."))
-}
-
-/// A tool's result in a line or two.
-fn acted(result: Value) -> Done {
-    let field = |name: &str| result[name].as_str();
-    let state = field("state").unwrap_or("noted").replace('_', " ");
-    let what = if result["taken_over"] == true {
-        "moved here from another session".to_owned()
-    } else if result["deduped"] == true {
-        format!("already {state}")
-    } else {
-        state
-    };
-    let title = field("title").map(|title| format!(": {title}")).unwrap_or_default();
-    let headline = format!("{}#{} {what}{title}", field("repo").unwrap_or_default(), result["issue_number"]);
-    let details =
-        ["url", "assignee_warning", "warning"].into_iter().filter_map(field).map(|detail| text::line(detail, 300));
-    let text = [headline].into_iter().chain(details).collect::<Vec<_>>().join("\n");
-    Done::new(result, text)
 }
 
 /// Hints are written for a model, in the tools' words.

@@ -1,19 +1,16 @@
-//! Hermes's hooks. They sit on every model call and tool call, so each does its local part first and stops there if it
-//! can. None fails: a problem is a line in the log.
+//! Reads a hook's arguments, and puts its result into the shape that Hermes expects. No hook fails: a problem is a line in
+//! the log.
 
 use rules::model::{ModelCall, SessionId, Spend, Tokens};
-use rules::settings::{Settings, typed};
+use rules::settings::typed;
 use rules::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::outcome;
-use crate::engine::Worker;
+use crate::app;
 use crate::env::Env;
-use crate::error::{Code, Result};
-use crate::forge::Patience;
-use crate::workers::hermes::turns::{self, Errands};
-use crate::workers::hermes::{notices, sessions};
+use crate::error::Result;
 
 #[derive(Deserialize)]
 pub struct Hook {
@@ -64,47 +61,52 @@ pub const FIELDS: &[(&str, &[&str])] = &[
     ("on_session_finalize", &["session_id"]),
 ];
 
-pub async fn run(env: &Env<'_>, Hook { name, mut args }: Hook) -> Value {
-    let session = args.session_id.take().unwrap_or_default();
-    if matches!(name, Name::PreLlmCall | Name::OnSessionFinalize) {
-        // They tell the database which forge is meant. Without them it guesses, which will do.
-        let _ = env.settings();
-    }
-
-    if let Err(error) = sessions::note_platform(env, &session, args.platform.as_deref()) {
-        env.warn(error.explained());
-    }
-    let result = match name {
-        Name::PostApiRequest => after_model_call(env, model_call(session, args)).await.map(|()| Value::Null),
-        Name::PostLlmCall => {
-            after_turn(env, &session, &args.assistant_response.unwrap_or_default()).await.map(|()| Value::Null)
-        }
-        // A profile that has never counted a token has nothing to say, and gets no database for asking.
-        _ if !env.store.exists() => Ok(Value::Null),
-        Name::ApiRequestError => {
-            sessions::note_provider_error(env, &session, args.reason.as_deref()).map(|()| Value::Null)
-        }
-
-        Name::PreLlmCall => notices::before_turn(env, &session, args.turn_id.as_deref())
-            .map(|lines| as_text(lines).map_or(Value::Null, |context| json!({"context": context}))),
-        Name::PreToolCall => notices::order_to_stop_for(env, &session)
-            .map(|stop| stop.map_or(Value::Null, |message| json!({"action": "block", "message": message}))),
-        Name::TransformToolResult => notices::take_notices(env, &session).map(|notices| json!(as_text(notices))),
-        Name::SubagentStart => match (args.parent_session_id, args.child_session_id) {
-            (Some(parent), Some(child)) => sessions::note_subagent(env, &parent, &child).map(|()| Value::Null),
-            _ => Ok(Value::Null),
-        },
-        Name::OnSessionFinalize => sessions::note_end(env, &session).map(|()| Value::Null),
+pub async fn run(env: &Env<'_>, Hook { name, args }: Hook) -> Value {
+    let error = match answer(env, name, args).await {
+        Ok(answer) => return answer,
+        Err(error) => error,
     };
-    result.unwrap_or_else(|error| {
-        env.warn(error.explained());
+    env.warn(error.explained());
+    match name {
         // Hermes ignores what these two return. From the others, it would reach the model.
-        if matches!(name, Name::PostApiRequest | Name::PostLlmCall) {
-            outcome(Err::<(), _>(error))
-        } else {
-            Value::Null
+        Name::PostApiRequest | Name::PostLlmCall => outcome(Err::<(), _>(error)),
+        _ => Value::Null,
+    }
+}
+
+async fn answer(env: &Env<'_>, name: Name, mut args: Payload) -> Result<Value> {
+    let session = args.session_id.take().unwrap_or_default();
+    match name {
+        Name::PostApiRequest => app::hooks::after_model_call(env, model_call(session, args)).await?,
+        Name::PostLlmCall => {
+            app::hooks::after_turn(env, &session, &args.assistant_response.unwrap_or_default()).await?
         }
-    })
+        Name::ApiRequestError => app::hooks::after_provider_error(env, &session, args.reason.as_deref())?,
+        Name::OnSessionFinalize => app::hooks::after_session(env, &session)?,
+        Name::SubagentStart => {
+            if let (Some(parent), Some(child)) = (args.parent_session_id, args.child_session_id) {
+                app::hooks::after_subagent_start(env, &parent, &child)?;
+            }
+        }
+        Name::PreLlmCall => {
+            let lines = app::hooks::before_turn(env, &session, args.turn_id.as_deref(), args.platform.as_deref())?;
+            if !lines.is_empty() {
+                return Ok(json!({"context": as_text(&lines)}));
+            }
+        }
+        Name::PreToolCall => {
+            if let Some(message) = app::hooks::before_tool(env, &session)? {
+                return Ok(json!({"action": "block", "message": message}));
+            }
+        }
+        Name::TransformToolResult => {
+            let lines = app::hooks::after_tool(env, &session)?;
+            if !lines.is_empty() {
+                return Ok(as_text(&lines).into());
+            }
+        }
+    }
+    Ok(Value::Null)
 }
 
 fn model_call(session: SessionId, args: Payload) -> ModelCall {
@@ -120,39 +122,7 @@ fn model_call(session: SessionId, args: Payload) -> ModelCall {
     ModelCall { session, turn: args.turn_id, request, message_count: args.message_count, spend }
 }
 
-async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
-    // A mistake in the settings must not cost tokens, so only a plugin that is not set up skips the ledger.
-    let settings = match env.settings() {
-        Err(error) if error.code == Code::RepoNotSet => return Err(error),
-        other => other,
-    };
-    let errands = turns::after_model_call(env, settings.as_ref().ok().copied(), call)?;
-    run_errands(env, settings?, errands, "").await
-}
-
-async fn after_turn(env: &Env<'_>, session: &SessionId, reply: &str) -> Result<()> {
-    let settings = env.settings()?;
-    run_errands(env, settings, turns::after_turn(env, settings, session)?, reply).await
-}
-
-async fn run_errands(env: &Env<'_>, settings: &Settings, errands: Errands, reply: &str) -> Result<()> {
-    if errands.is_empty() {
-        return Ok(());
-    }
-    let worker = Worker::new(env, settings, Patience::Hook)?;
-    Box::pin(async {
-        worker.keep_alive(errands.to_renew).await?;
-        if errands.has_unsent_writes {
-            worker.catch_up().await?;
-        }
-        match errands.progress_on {
-            Some(issue) => worker.report_progress(&issue, reply).await,
-            None => Ok(()),
-        }
-    })
-    .await
-}
-
-fn as_text(lines: Vec<String>) -> Option<String> {
-    (!lines.is_empty()).then(|| lines.iter().map(|line| format!("[issue queue] {line}")).collect::<Vec<_>>().join("\n"))
+fn as_text(lines: &[String]) -> String {
+    let lines: Vec<_> = lines.iter().map(|line| format!("[issue queue] {line}")).collect();
+    lines.join("\n")
 }

@@ -5,7 +5,7 @@ mod command;
 mod hooks;
 #[cfg(feature = "schema")]
 pub mod manifest;
-pub(crate) mod render;
+mod render;
 mod slash;
 mod tools;
 
@@ -145,7 +145,7 @@ impl Process<'_> {
             Call::Hook(hook) => hooks::run(&env, hook).await,
             Call::Tool { name, args, session_id } => {
                 let session = session_id.unwrap_or_default();
-                outcome(Box::pin(tools::run(&env, &name, args, Some(&session))).await)
+                outcome(Box::pin(tools::run(&env, &name, args, &session)).await)
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),

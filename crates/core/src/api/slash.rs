@@ -2,9 +2,10 @@
 
 use rules::text;
 
-use super::render::Style;
-use crate::app::views::{Kind, View};
+use super::render::{self, Style};
+use crate::app;
 use crate::env::Env;
+use crate::error::Result;
 
 const HELP: &str = "\
 /issues: this profile's claims, and each queue in pick order
@@ -18,19 +19,24 @@ To work, ask the agent to claim an issue. In a terminal, `hermes issues --help` 
 pub async fn run(env: &Env<'_>, typed: &str) -> String {
     let typed = typed.trim();
     let (word, rest) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
-    let kind = match word.trim_start_matches('-').to_lowercase().as_str() {
-        "" | "queue" | "list" => Kind::List,
-        "claimed" | "claims" => Kind::Claimed,
-        "usage" => Kind::Usage,
-        "help" | "h" | "?" => return HELP.into(),
-        _ => return format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40)),
+    let name = rest.trim().trim_start_matches("--queue ");
+    let queue = if name.is_empty() { None } else { Some(name) };
+    let shown = match word.trim_start_matches('-').to_lowercase().as_str() {
+        "" | "queue" | "list" => list(env, queue).await,
+        "claimed" | "claims" => app::views::claimed(env, queue).map(|claims| render::claimed(&claims, Style::Chat)),
+        "usage" => app::views::usage(env, queue).map(|issues| render::usage(&issues, Style::Chat)),
+        "help" | "h" | "?" => Ok(HELP.into()),
+        _ => Ok(format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40))),
     };
-    let queue = Some(rest.trim().trim_start_matches("--queue ")).filter(|name| !name.is_empty());
-    match View::gather(env, kind, queue).await {
-        Ok(view) => {
-            let parts = [Some(view.render(Style::Chat)), view.failure().map(|error| error.explained())];
-            parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-        }
-        Err(error) => error.explained(),
+    shown.unwrap_or_else(|error| error.explained())
+}
+
+async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<String> {
+    let listing = app::views::list(env, queue).await?;
+    let shown = render::list(&listing.claims, &listing.queues, Style::Chat);
+    match listing.failure {
+        None => Ok(shown),
+        Some(error) if shown.is_empty() => Err(error),
+        Some(error) => Ok(format!("{shown}\n\n{}", error.explained())),
     }
 }

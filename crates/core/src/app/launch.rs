@@ -1,6 +1,7 @@
 //! What a cron job's launcher makes of a tick: wake the model, tell the user of a fault, or stay asleep.
 
 use jiff::SignedDuration;
+use rules::model::Caller;
 use rules::settings::WorkerKind;
 use rules::text;
 use rules::wakes::FailedTicks;
@@ -8,9 +9,9 @@ use serde::Serialize;
 
 use super::cron::{Cron, check_label_is_kept};
 use super::tick;
+use crate::engine::Mode;
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::workers::hermes::unattended::Runner;
 use crate::workers::hermes::wakes;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -52,26 +53,34 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     })?;
     let cron = Cron::ask(env)?;
     let job = cron.job_of(queue);
-    let mut counted = None;
+    let mut wakes = None;
     // The pipeline counts its own wakes, for each pull request.
-    if let Some(job) = job.filter(|_| queue.worker == WorkerKind::Hermes) {
+    if let Some(job) = job
+        && queue.worker == WorkerKind::Hermes
+    {
         job.check_workdir()?;
         check_label_is_kept(env, job, queue)?;
-        let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest))?;
+        let so_far = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest))?;
         // With no tick, a claim that this job cannot work on runs out and is free for others.
-        if wakes.is_asleep(env.now()) {
-            return Ok(Outcome { output: None, failure: wakes.fault() });
+        if so_far.is_asleep(env.now()) {
+            return Ok(Outcome { output: None, failure: so_far.fault() });
         }
-        counted = Some((job, wakes));
+        wakes = Some(so_far);
     }
-    let runner = job.map_or(Runner::Person, |job| Runner::Job(job.id.clone()));
-    let tick = tick::run(env, settings, queue, &runner).await?;
-    let mut failure = tick.fault();
-    if let Some((job, wakes)) = counted.filter(|_| tick.wake_agent) {
+
+    let caller = match job {
+        Some(job) => Caller::Job(job.id.clone()),
+        None => Caller::Person,
+    };
+    let report = tick::run(env, queue, &caller, Mode::Act).await?;
+    let mut failure = report.fault();
+    if let (Some(job), Some(wakes)) = (job, wakes)
+        && report.wake_agent
+    {
         failure = failure.or(wakes.fault());
         env.write(|tx| wakes::add_one(tx, &job.id, wakes))?;
     }
-    let output = (tick.wake_agent || failure.is_none()).then(|| tick.text());
+    let output = if report.wake_agent || failure.is_none() { Some(report.text()) } else { None };
     Ok(Outcome { output, failure })
 }
 

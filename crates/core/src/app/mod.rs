@@ -1,7 +1,19 @@
-//! What the plugin can be asked to do.
+//! What the plugin can be asked to do, as typed functions. Each connects to the forge, and hands the work to a worker or
+//! a view.
 
+mod connection;
 pub mod cron;
 pub mod doctor;
+pub mod hooks;
 pub mod launch;
+pub mod schedule;
 pub mod tick;
+pub mod tools;
 pub mod views;
+
+pub use crate::engine::Mode;
+pub use crate::views::claims::ClaimView;
+pub use crate::views::queue::{Entry, Overview};
+pub use crate::views::usage::{IssueUsage, summed_by_model};
+pub use crate::workers::copilot::{ReviewAction, ReviewRequest};
+pub use crate::workers::hermes::{ClaimRequest, Claimed, HandedOff, HandoffRequest, Noted, Whose};

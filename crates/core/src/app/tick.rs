@@ -1,26 +1,28 @@
-//! One step of a queue.
+//! One step of a queue, and the report on it.
 //!
-//! Hermes scans a script's output and puts it into the prompt, so all of it is numbers and our own wording.
+//! Hermes scans a script's output and puts it into the prompt, so all of the report is numbers and our own wording.
 
+use rules::copilot::{Decision, Step};
 use rules::model::{Caller, IssueNumber, Repo};
-use rules::settings::{Queue, Settings, WorkerKind};
+use rules::pick::skip::Skip;
+use rules::settings::{Queue, WorkerKind};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::engine::Worker;
+use super::connection::Connection;
+use crate::engine::Mode;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
-use crate::workers::copilot::{Line, Mode, Pipeline};
-use crate::workers::hermes::unattended::{Runner, Task};
+use crate::workers::copilot::{Handled, Ticked};
+use crate::workers::hermes::{NextTask, Task};
 
 const STAY_ASLEEP: &str = r#"{"wakeAgent": false}"#;
-
 /// Of the issues that only wait their turn, a tick's text names this many.
 const QUEUED_SHOWN: usize = 5;
 
 #[derive(Serialize)]
-pub struct Tick {
+pub struct TickReport {
     queue: String,
     repo: Repo,
     issues: Vec<Line>,
@@ -29,16 +31,56 @@ pub struct Tick {
     /// What the agent is woken to do.
     #[serde(skip)]
     orders: Vec<String>,
-    /// On one issue; the others went on.
+    /// The worst thing that kept an issue from being read or moved. The other issues went on.
     #[serde(skip)]
     pub failure: Option<Error>,
     #[serde(skip)]
-    pub unreadable: Vec<IssueNumber>,
+    unreadable: Vec<IssueNumber>,
 }
 
-pub async fn run(env: &Env<'_>, settings: &Settings, queue: &Queue, runner: &Runner) -> Result<Tick> {
-    let worker = &Worker::new(env, settings, Patience::Tool)?;
-    let mut tick = Tick {
+/// One issue in a tick's report.
+#[derive(Serialize)]
+pub(super) struct Line {
+    pub number: IssueNumber,
+    pub state: &'static str,
+    pub pr: Option<IssueNumber>,
+    pub action: Option<&'static str>,
+    pub reason: String,
+}
+
+impl Line {
+    fn new(number: IssueNumber, state: &'static str, reason: impl Into<String>) -> Self {
+        Self { number, state, pr: None, action: None, reason: reason.into() }
+    }
+
+    pub fn unreadable(number: IssueNumber) -> Self {
+        Self::new(number, "unknown", Skip::Unreadable.to_string())
+    }
+
+    pub fn of(handled: &Handled) -> Self {
+        match &handled.decision {
+            Ok(Decision { state, pr, step, reason, .. }) => Self {
+                pr: *pr,
+                action: step.as_ref().map(Step::name),
+                ..Self::new(handled.number, state.name(), reason)
+            },
+            Err(error) => {
+                let reason = format!("this tick failed on it, with the error {}", json!(error.code));
+                Self::new(handled.number, "unknown", reason)
+            }
+        }
+    }
+
+    fn text(&self) -> String {
+        let pr = self.pr.map(|pr| format!(", pull request {pr}")).unwrap_or_default();
+        let action = self.action.map(|action| format!(" [{action}]")).unwrap_or_default();
+        format!("Issue {}{pr}: {}: {}{action}", self.number, self.state, self.reason)
+    }
+}
+
+pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> Result<TickReport> {
+    let connection = Connection::open(env, Patience::Tool)?;
+    let mut report = TickReport {
         queue: queue.name.clone(),
         repo: queue.repo.clone(),
         issues: Vec::new(),
@@ -47,55 +89,77 @@ pub async fn run(env: &Env<'_>, settings: &Settings, queue: &Queue, runner: &Run
         failure: None,
         unreadable: Vec::new(),
     };
-    match queue.worker {
-        WorkerKind::Hermes => {
-            let next = worker
-                .next_task(
-                    &match runner {
-                        Runner::Job(job) => Caller::Job(job.clone()),
-                        _ => Caller::Person,
-                    },
-                    queue,
-                    runner,
-                )
-                .await?;
-            (tick.issues, tick.orders) = next.task.map(|task| describe(task, queue)).unwrap_or_default();
-            tick.issues.extend(next.unreadable.iter().copied().map(Line::unreadable));
-            tick.unreadable = next.unreadable;
-        }
-        WorkerKind::Copilot => {
-            let mode = if matches!(runner, Runner::Onlooker) { Mode::StateOnly } else { Mode::Act };
-            let ticked = Pipeline { worker, queue }.tick(mode).await?;
-            for number in ticked.to_review {
-                let arguments = json!({"issue_number": number, "action": "show", "queue": queue.name});
-                tick.orders.push(format!("Call issue_review with {arguments}."));
-            }
-            for number in ticked.news {
-                tick.orders.push(format!("Tell the user the news about issue {number} of {}.", queue.repo));
-            }
-            tick.issues = ticked.lines;
-            tick.failure = ticked.failure;
-            tick.unreadable = ticked.unreadable;
+    match (queue.worker, mode) {
+        (WorkerKind::Hermes, _) => report.add_task(connection.hermes(caller).next_task(queue, mode).await?),
+        (WorkerKind::Copilot, Mode::DryRun) => report.add_issues(connection.pipeline(queue)?.dry_run().await?),
+        (WorkerKind::Copilot, Mode::Act) => {
+            let ticked = connection.pipeline(queue)?.tick(connection.outbox(caller)).await?;
+            report.add_orders_for(&ticked);
+            report.add_issues(ticked);
         }
     }
-    tick.wake_agent = !tick.orders.is_empty();
-    Ok(tick)
+    report.wake_agent = !report.orders.is_empty();
+    Ok(report)
 }
 
-fn describe(task: Task, queue: &Queue) -> (Vec<Line>, Vec<String>) {
-    let (number, state, action, reason) = match task {
-        Task::Resume(number) => (number, "claimed", "resume", "an earlier run left it unfinished"),
-        Task::Claim(number) => (number, "queued", "claim", "next in the queue"),
-    };
-    let line = Line { action: Some(action), ..Line::new(number, state, reason) };
-    let orders = vec![
-        format!("Call issue_claim with {}.", json!({"issue_number": number, "queue": queue.name})),
-        format!("If that is refused, call issue_claim with {}.", json!({"queue": queue.name})),
-    ];
-    (vec![line], orders)
-}
+impl TickReport {
+    fn add_task(&mut self, next: NextTask) {
+        match next.task {
+            Some(Task::Resume(number)) => {
+                let line = Line::new(number, "claimed", "an earlier run left it unfinished");
+                self.order_claim(Line { action: Some("resume"), ..line });
+            }
+            Some(Task::Claim(number)) => {
+                self.order_claim(Line { action: Some("claim"), ..Line::new(number, "queued", "next in the queue") });
+            }
+            None => {}
+        }
+        self.add_unreadable(next.unreadable);
+    }
 
-impl Tick {
+    fn order_claim(&mut self, line: Line) {
+        let by_number = json!({"issue_number": line.number, "queue": self.queue});
+        self.orders.push(format!("Call issue_claim with {by_number}."));
+        self.orders.push(format!("If that is refused, call issue_claim with {}.", json!({"queue": self.queue})));
+        self.issues.push(line);
+    }
+
+    /// Reviews come first, then news.
+    fn add_orders_for(&mut self, ticked: &Ticked) {
+        let mut news = Vec::new();
+        for Handled { number, decision, .. } in &ticked.issues {
+            let Ok(Decision { step: Some(step), .. }) = decision else { continue };
+            match step {
+                Step::WakeReviewer { .. } => {
+                    let arguments = json!({"issue_number": number, "action": "show", "queue": self.queue});
+                    self.orders.push(format!("Call issue_review with {arguments}."));
+                }
+                Step::WrapUp | Step::Pause(_) | Step::Ask(_) => {
+                    news.push(format!("Tell the user the news about issue {number} of {}.", self.repo));
+                }
+                _ => {}
+            }
+        }
+        self.orders.extend(news);
+    }
+
+    fn add_issues(&mut self, ticked: Ticked) {
+        self.add_unreadable(ticked.unreadable);
+        for handled in ticked.issues {
+            self.issues.push(Line::of(&handled));
+            if let Err(error) = handled.decision
+                && self.failure.as_ref().is_none_or(|earlier| earlier.code.is_transient())
+            {
+                self.failure = Some(error);
+            }
+        }
+    }
+
+    fn add_unreadable(&mut self, numbers: Vec<IssueNumber>) {
+        self.issues.extend(numbers.iter().copied().map(Line::unreadable));
+        self.unreadable = numbers;
+    }
+
     /// What somebody should hear of, if it goes on.
     pub fn fault(&self) -> Option<Error> {
         if self.failure.is_some() {
@@ -109,14 +173,17 @@ impl Tick {
     pub fn text(&self) -> String {
         let (queued, active): (Vec<_>, Vec<_>) =
             self.issues.iter().partition(|line| line.state == "queued" && line.action.is_none());
-        let lines = active.iter().chain(queued.iter().take(QUEUED_SHOWN)).map(|line| {
-            let pr = line.pr.map(|pr| format!(", pull request {pr}")).unwrap_or_default();
-            let action = line.action.map(|action| format!(" [{action}]")).unwrap_or_default();
-            format!("Issue {}{pr}: {}: {}{action}", line.number, line.state, line.reason)
-        });
-        let rest = (queued.len() > QUEUED_SHOWN).then(|| format!("{} more are queued.", queued.len() - QUEUED_SHOWN));
-        let idle = self.issues.is_empty().then(|| format!("Nothing to do in {}.", self.repo));
-        let gate = (!self.wake_agent).then(|| STAY_ASLEEP.to_owned());
-        lines.chain(rest).chain(idle).chain(self.orders.iter().cloned()).chain(gate).collect::<Vec<_>>().join("\n")
+        let mut lines: Vec<_> = active.iter().chain(queued.iter().take(QUEUED_SHOWN)).map(|line| line.text()).collect();
+        if queued.len() > QUEUED_SHOWN {
+            lines.push(format!("{} more are queued.", queued.len() - QUEUED_SHOWN));
+        }
+        if self.issues.is_empty() {
+            lines.push(format!("Nothing to do in {}.", self.repo));
+        }
+        lines.extend(self.orders.iter().cloned());
+        if !self.wake_agent {
+            lines.push(STAY_ASLEEP.to_owned());
+        }
+        lines.join("\n")
     }
 }

@@ -1,105 +1,91 @@
-//! The read-only views that `/issues` and the command line share.
+//! What `/issues` and the command line show. With no queue named, each covers all of them.
 
-use rules::settings::{Queue, WorkerKind};
+use rules::copilot::{Decision, Obstacle, State};
+use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
-use crate::api::render::{self, Style};
-use crate::engine::{Worker, ledger};
+use super::connection::Connection;
+use super::tick::Line;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
 use crate::views::claims::{ClaimView, claim_views};
-use crate::views::queue::{Entry, Overview};
-use crate::views::usage::{self, IssueUsage};
-use crate::workers::copilot::{Line, Mode, Pipeline};
+use crate::views::queue::{Entry, Overview, overview};
+use crate::views::usage::IssueUsage;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    List,
-    Claimed,
-    Usage,
-}
-
+/// A queue that cannot be read hides neither the claims nor the other queues.
 #[derive(Serialize)]
-#[serde(untagged)]
-pub enum View {
-    /// A queue that cannot be read does not hide the claims, nor the other queues.
-    List {
-        claims: Vec<ClaimView>,
-        queues: Vec<Overview>,
-        #[serde(flatten)]
-        failure: Option<Error>,
-    },
-    Claimed {
-        claims: Vec<ClaimView>,
-    },
-    Usage {
-        issues: Vec<IssueUsage>,
-    },
+pub struct Listing {
+    pub claims: Vec<ClaimView>,
+    pub queues: Vec<Overview>,
+    #[serde(flatten)]
+    pub failure: Option<Error>,
 }
 
-impl View {
-    /// With no queue named, all of them.
-    pub async fn gather(env: &Env<'_>, kind: Kind, queue: Option<&str>) -> Result<Self> {
-        let settings = env.settings()?;
-        let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
-        if kind == Kind::Usage {
-            let mut issues = env.write(|tx| ledger::tidy(tx).and_then(|()| usage::report(tx)))?;
-            issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
-            return Ok(Self::Usage { issues });
-        }
-        let claims = env.read(|tx| claim_views(tx, settings, only))?;
-        if kind == Kind::Claimed {
-            return Ok(Self::Claimed { claims });
-        }
-        let worker = Worker::new(env, settings, Patience::Tool)?;
-        let (mut queues, mut failure) = (Vec::new(), None);
-        for queue in settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)) {
-            match overview(&worker, queue).await {
-                Ok(overview) => queues.push(overview),
-                Err(error) if error.code.is_transient() => {
-                    return Ok(Self::List { claims, queues, failure: Some(error) });
-                }
-                Err(error) => failure = Some(error),
-            }
-        }
-        Ok(Self::List { claims, queues, failure })
-    }
-
-    pub fn failure(&self) -> Option<&Error> {
-        if let Self::List { failure, .. } = self { failure.as_ref() } else { None }
-    }
-
-    pub fn render(&self, style: Style) -> String {
-        match self {
-            Self::List { claims, queues, .. } => render::list(claims, queues, style),
-            Self::Claimed { claims } => render::claimed(claims, style),
-            Self::Usage { issues } => render::usage(issues, style),
-        }
-    }
-}
-
-async fn overview(worker: &Worker<'_>, queue: &Queue) -> Result<Overview> {
-    if queue.worker == WorkerKind::Hermes {
-        return crate::views::queue::overview(worker.lookup(queue), worker.settings).await;
-    }
-    let entry = |line: Line| {
-        let state = if line.is_skipped { "skipped" } else { line.state };
-        let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
-        let reason = if line.state == "queued" {
-            line.reason
-        } else {
-            format!("{}{pr}: {}", state.replace('_', " "), line.reason)
+pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
+    let mut listing = Listing { claims: claimed(env, queue)?, queues: Vec::new(), failure: None };
+    let settings = env.settings()?;
+    let connection = Connection::open(env, Patience::Tool)?;
+    for queue in settings.named_or_all(queue)? {
+        let overview = match queue.worker {
+            WorkerKind::Hermes => overview(connection.lookup(queue), settings).await,
+            WorkerKind::Copilot => pipeline_overview(&connection, queue).await,
         };
-        Entry {
-            number: line.number,
-            title: text::title(&line.title),
-            state,
-            reason: Some(reason),
-            needs_person: line.needs_person,
+        match overview {
+            Ok(overview) => listing.queues.push(overview),
+            // The next queue would only wait as long again.
+            Err(error) if error.code.is_transient() => return Ok(Listing { failure: Some(error), ..listing }),
+            Err(error) => listing.failure = Some(error),
         }
-    };
-    let lines = Pipeline { worker, queue }.tick(Mode::StateOnly).await?.lines;
-    Ok(Overview { queue: queue.name.clone(), repo: queue.repo.clone(), issues: lines.into_iter().map(entry).collect() })
+    }
+    Ok(listing)
+}
+
+pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
+    let settings = env.settings()?;
+    let only = named_queue(settings, queue)?;
+    env.read(|tx| claim_views(tx, settings, only))
+}
+
+pub fn usage(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<IssueUsage>> {
+    let only = named_queue(env.settings()?, queue)?;
+    let mut issues = env.read(crate::views::usage::report)?;
+    issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
+    Ok(issues)
+}
+
+fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<&'a Queue>> {
+    if name.is_some() { Ok(Some(settings.queue(name)?)) } else { Ok(None) }
+}
+
+/// A Copilot queue's states are what a dry run finds.
+async fn pipeline_overview(connection: &Connection<'_>, queue: &Queue) -> Result<Overview> {
+    let ticked = connection.pipeline(queue)?.dry_run().await?;
+    let mut issues: Vec<_> = ticked.unreadable.into_iter().map(|number| entry(Line::unreadable(number))).collect();
+    for handled in &ticked.issues {
+        let mut line = Line::of(handled);
+        let needs_person = match &handled.decision {
+            Ok(decision) => {
+                // It would stay queued even with room.
+                if decision.state == State::Queued && decision.obstacle.is_some() {
+                    line.state = "skipped";
+                }
+                decision.obstacle.is_some_and(|obstacle| obstacle != Obstacle::NotFree)
+            }
+            Err(error) => !error.code.is_transient(),
+        };
+        let mut entry = Entry { title: text::title(&handled.title), needs_person, ..entry(line) };
+        if let Ok(Decision { state: State::Queued, reason, .. }) = &handled.decision {
+            entry.reason = Some(reason.clone());
+        }
+        issues.push(entry);
+    }
+    Ok(Overview { queue: queue.name.clone(), repo: queue.repo.clone(), issues })
+}
+
+fn entry(line: Line) -> Entry {
+    let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
+    let reason = format!("{}{pr}: {}", line.state.replace('_', " "), line.reason);
+    Entry { number: line.number, title: String::new(), state: line.state, reason: Some(reason), needs_person: false }
 }

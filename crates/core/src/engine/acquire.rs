@@ -1,69 +1,69 @@
 //! Winning an issue: bid, wait, count, and only then label and assign. Each step can be taken up again by a later call.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::change::Change;
+use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::{Discussion, Thread};
-use rules::lease::election::{Ballot, GRACE, Lease};
+use rules::lease::election::{Ballot, Lease};
 use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Marker, Stage};
 use rules::settings::Queue;
-use rules::{text, wording};
+use rules::wording;
 
-use super::{Worker, holding};
+use super::claims::{Claims, WRITE_WINDOW};
+use super::holding;
+use super::lock::IssueLock;
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::{Forge, IssueReader};
-use crate::lookup::read_discussion;
+use crate::lookup::{Lookup, read_discussion};
 
 /// Between reads that do not show our own comment yet.
 const READ_PAUSES_MS: [i64; 7] = [500, 1000, 2000, 4000, 8000, 8000, 8000];
-/// GitHub's times are cut to the second.
+/// A forge's times are cut to the second.
 const CLOCK_STEP: SignedDuration = SignedDuration::from_secs(1);
-/// Writes that rest on a look at the lease must land within its grace.
-pub const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(GRACE.as_secs() - 5);
 
-pub enum Election {
+pub(super) enum Election {
     Won(Lease),
     Lost { rivals_ahead: usize },
 }
 
 pub enum Acquired {
-    /// Labelled and assigned, and not yet bound to a session.
+    /// Labelled, and not yet bound to a session. The forge may have refused to assign us.
     Won {
         claim: Box<Claim>,
-        assigned: bool,
+        is_assigned: bool,
     },
     Lost {
         rivals_ahead: usize,
     },
 }
 
-impl Worker<'_> {
-    /// For an issue that was just found eligible.
-    pub async fn acquire(&self, queue: &Queue, thread: &mut Thread, attempts: u32) -> Result<Acquired> {
-        let mut claim = self.record_claim(queue, thread, attempts)?;
-        let leftovers = thread.discussion.leases.assignees_to_remove();
-        let result = async {
-            if let Election::Lost { rivals_ahead } = self.elect(&mut claim, &mut thread.discussion).await? {
-                self.env.write(|tx| tx.delete_claim(&claim.issue))?;
-                return Ok(Acquired::Lost { rivals_ahead });
-            }
-            let assigned = self.github.pace().within(WRITE_WINDOW, self.mark(queue, thread, leftovers)).await?;
-            Ok(Acquired::Won { claim: Box::new(claim.clone()), assigned })
-        };
-        let result: Result<Acquired> = result.await;
-        if let Some(error) = result.as_ref().err().filter(|error| !error.code.is_transient()) {
+impl Claims<'_> {
+    /// For an issue that was just found eligible. `thread` is left as it was last read.
+    pub async fn acquire(
+        &self,
+        lock: &IssueLock,
+        queue: &Queue,
+        thread: &mut Thread,
+        attempts: u32,
+    ) -> Result<Acquired> {
+        let mut claim = self.store_new_claim(queue, thread, attempts)?;
+        let acquired = self.win_and_mark(lock, queue, &mut claim, thread).await;
+        if let Err(error) = &acquired
+            && !error.code.is_transient()
+        {
             // If this fails too, the bid expires.
-            let _ = self.withdraw(&claim, thread).await;
-            self.lookup(queue).remember_refusal(&thread.issue, error.code)?;
+            let _ = self.withdraw(lock, &claim, thread).await;
+            Lookup { env: self.env, forge: self.forge, queue }.remember_refusal(&thread.issue, error.code)?;
         }
-        result
+        acquired
     }
 
-    fn record_claim(&self, queue: &Queue, thread: &Thread, attempts: u32) -> Result<Claim> {
+    /// Or gives the half-made claim that an earlier call left.
+    fn store_new_claim(&self, queue: &Queue, thread: &Thread, attempts: u32) -> Result<Claim> {
         self.env.write(|tx| {
-            match tx.claim(&thread.key)? {
-                Some(half_made) if half_made.stage == Stage::Claiming => return Ok(half_made),
-                Some(dead) => drop(holding::lose(tx, &dead, "it expired, and another session has claimed it")?),
-                None => {}
+            if let Some(earlier) = tx.claim(&thread.key)? {
+                if earlier.stage == Stage::Claiming {
+                    return Ok(earlier);
+                }
+                holding::lose(tx, &earlier, "it expired, and another session has claimed it")?;
             }
             let claim = Claim {
                 issue: thread.key.clone(),
@@ -83,45 +83,65 @@ impl Worker<'_> {
                 record: ClaimRecord::default(),
             };
             tx.update_account(&thread.key, |account| account.assigned_before = thread.is_assigned_by_hand())?;
-            tx.save_claim(&claim).map(|()| claim)
+            tx.save_claim(&claim)?;
+            Ok(claim)
         })
     }
 
-    /// `seen` must show no holder but, at most, our own bid. It is left as last read.
-    pub async fn elect(&self, claim: &mut Claim, seen: &mut Discussion) -> Result<Election> {
-        let settle = self.queue_of(claim).settle;
-        let standing_bid = seen.leases.of(&claim.nonce).filter(|bid| bid.is_current(seen.leases.now)).last().cloned();
-        let generation = standing_bid.as_ref().map_or(seen.leases.next_generation(), |bid| bid.marker.generation);
-        let mut posted = None;
-        match standing_bid {
-            Some(bid) if seen.leases.now >= bid.created_at + CLOCK_STEP + settle => {}
-            Some(_) => self.settle(claim, seen, settle).await?,
-            None => posted = self.bid(claim, generation, seen).await?,
+    async fn win_and_mark(
+        &self,
+        lock: &IssueLock,
+        queue: &Queue,
+        claim: &mut Claim,
+        thread: &mut Thread,
+    ) -> Result<Acquired> {
+        let earlier_workers = thread.discussion.leases.assignees_to_remove();
+        if let Election::Lost { rivals_ahead } = self.elect(lock, claim, &mut thread.discussion).await? {
+            self.env.write(|tx| tx.delete_claim(&claim.issue))?;
+            return Ok(Acquired::Lost { rivals_ahead });
         }
-        let mut pauses = READ_PAUSES_MS.map(SignedDuration::from_millis).into_iter();
-        while posted.is_some_and(|id| seen.leases.of(&claim.nonce).all(|bid| bid.comment != id)) {
-            let pause = pauses.next().ok_or_else(|| {
-                Error::new(Code::Unavailable, format!("GitHub does not show the claim on {} yet", claim.issue))
-                    .hint("Call issue_claim again in a minute; it takes up where this left off.")
-            })?;
-            self.settle(claim, seen, pause).await?;
-        }
-        let rivals_ahead = match seen.leases.ballot(&claim.nonce, generation) {
-            Ballot::Won(lease) => {
-                self.confirm(claim, lease, seen.leases.now)?;
-                self.delete_spare_bids(claim, seen).await?;
-                return Ok(Election::Won(lease.clone()));
-            }
-            Ballot::Lost { rivals_ahead } => rivals_ahead,
-            Ballot::Unseen => 1,
-        };
-        self.delete_spare_bids(claim, seen).await?;
-        Ok(Election::Lost { rivals_ahead })
+        let marking = self.label_and_assign(lock, queue, thread, earlier_workers);
+        let is_assigned = self.forge.pace().within(WRITE_WINDOW, marking).await?;
+        self.env.write(|tx| {
+            let total = tx.total(&thread.key)?;
+            tx.update_account(&thread.key, |account| account.open_for_claim(&thread.issue, queue, total))
+        })?;
+        Ok(Acquired::Won { claim: Box::new(claim.clone()), is_assigned })
     }
 
-    /// Posts our claim comment and waits for rivals to show. Gives its id, unless the answer was lost.
-    async fn bid(&self, claim: &Claim, generation: u32, seen: &mut Discussion) -> Result<Option<CommentId>> {
+    /// `seen` must show no holder but, at most, our own bid. It is left as it was last read.
+    pub(super) async fn elect(&self, lock: &IssueLock, claim: &mut Claim, seen: &mut Discussion) -> Result<Election> {
+        let settle = self.queue_of(claim).settle;
+        let earlier_bid = seen.leases.of(&claim.nonce).filter(|bid| bid.is_current(seen.leases.now)).last().cloned();
+        let generation = match earlier_bid {
+            Some(bid) => {
+                if seen.leases.now < bid.created_at + CLOCK_STEP + settle {
+                    *seen = self.read_after(settle, claim).await?;
+                }
+                bid.marker.generation
+            }
+            None => {
+                let generation = seen.leases.next_generation();
+                self.bid(lock, claim, generation, seen).await?;
+                generation
+            }
+        };
+        let election = match seen.leases.ballot(&claim.nonce, generation) {
+            Ballot::Won(lease) => {
+                self.confirm(claim, lease, seen.leases.now)?;
+                Election::Won(lease.clone())
+            }
+            Ballot::Lost { rivals_ahead } => Election::Lost { rivals_ahead },
+            Ballot::Unseen => Election::Lost { rivals_ahead: 1 },
+        };
+        self.delete_spare_bids(lock, claim, seen).await?;
+        Ok(election)
+    }
+
+    /// Posts our claim comment, and reads the comments again once rivals have had time to show.
+    async fn bid(&self, lock: &IssueLock, claim: &Claim, generation: u32, seen: &mut Discussion) -> Result<()> {
         let queue = self.queue_of(claim);
+        let text = wording::claim(claim.status.as_ref());
         let marker = Marker::Claim(ClaimMarker {
             nonce: claim.nonce.clone(),
             generation,
@@ -131,82 +151,74 @@ impl Worker<'_> {
             renewals: 0,
             assigned_before: self.env.read(|tx| tx.account(&claim.issue))?.assigned_before,
         });
-        let mut pauses = self.github.pace().retries();
+        let mut retries = self.forge.pace().retries();
         loop {
-            match self.post_comment(&claim.issue, &wording::claim(claim.status.as_ref()), &marker).await {
-                Ok(comment) => return self.settle(claim, seen, queue.settle).await.map(|()| Some(comment.id)),
-                Err(error) => match pauses.next() {
-                    Some(pause) if error.uncertain => self.settle(claim, seen, pause.max(queue.settle)).await?,
-                    _ => return Err(error),
-                },
+            let error = match self.outbox.comment(lock, &text, &marker, Why::Claim).await {
+                Ok(posted) => return self.read_until_shown(claim, posted.id, seen).await,
+                Err(error) => error,
+            };
+            match retries.next() {
+                Some(pause) if error.uncertain => *seen = self.read_after(pause.max(queue.settle), claim).await?,
+                _ => return Err(error),
             }
-            // Ours or a rival's: either way another bid would add nothing.
+            // There is a bid now, ours or a rival's. Either way another would add nothing.
             if seen.leases.next_generation() > generation {
-                return Ok(None);
+                return Ok(());
             }
         }
     }
 
-    async fn settle(&self, claim: &Claim, seen: &mut Discussion, wait: SignedDuration) -> Result<()> {
-        self.github.pace().wait(wait).await?;
-        *seen = read_discussion(&self.github, &claim.issue).await?;
-        Ok(())
-    }
-
-    /// Records a lease that GitHub showed as ours at its time `seen_at`.
-    pub fn confirm(&self, claim: &mut Claim, lease: &Lease, seen_at: Timestamp) -> Result<()> {
-        let length = SignedDuration::from_secs(lease.marker.lease.into());
-        self.env.write(|tx| {
-            tx.update_claim(claim, |claim| {
-                claim.comment = Some(lease.comment);
-                claim.looked_at = tx.now;
-                claim.expires_at = tx.now + lease.ends_at().duration_since(seen_at.max(self.github.pace().now()));
-                claim.renew_at = claim.expires_at - length * 2 / 3;
-            })
-        })
-    }
-
-    /// Deletes our claim comments, all but the one that won.
-    pub async fn delete_spare_bids(&self, claim: &Claim, seen: &Discussion) -> Result<()> {
-        for spare in seen.leases.of(&claim.nonce).filter(|bid| Some(bid.comment) != claim.comment) {
-            self.apply(&claim.issue, Change::DeleteComment(spare.comment)).await?;
+    async fn read_until_shown(&self, claim: &Claim, posted: CommentId, seen: &mut Discussion) -> Result<()> {
+        let mut pauses = vec![self.queue_of(claim).settle];
+        pauses.extend(READ_PAUSES_MS.map(SignedDuration::from_millis));
+        for pause in pauses {
+            *seen = self.read_after(pause, claim).await?;
+            if seen.leases.of(&claim.nonce).any(|bid| bid.comment == posted) {
+                return Ok(());
+            }
         }
-        Ok(())
+        Err(Error::new(Code::Unavailable, format!("GitHub does not show the claim on {} yet", claim.issue))
+            .hint("Call issue_claim again in a minute; it takes up where this left off."))
     }
 
-    /// Shows people who has the issue. False if GitHub would not assign us.
-    async fn mark(&self, queue: &Queue, thread: &Thread, mut leftovers: Vec<Login>) -> Result<bool> {
-        let (key, me) = (&thread.key, self.github.me().await?);
-        self.apply(key, Change::AddLabel(&queue.in_progress_label)).await?;
-        let assigned = self.assign(key, me).await.tolerate(&[Code::Forbidden, Code::Rejected])?;
-        leftovers.retain(|login| login != me && thread.issue.is_assigned_to(login));
-        self.apply(key, Change::Unassign(&leftovers)).await?;
-        self.env.write(|tx| {
-            let total = tx.total(key)?.total();
-            tx.update_account(key, |account| {
-                account.title = text::title(&thread.issue.title);
-                account.queue = Some(queue.name.clone());
-                if std::mem::take(&mut account.fresh_budget_due) {
-                    (account.budget_base, account.budget_warned) = (total, false);
-                }
-            })
-        })?;
-        Ok(assigned == Some(true))
+    async fn read_after(&self, pause: SignedDuration, claim: &Claim) -> Result<Discussion> {
+        self.forge.pace().wait(pause).await?;
+        read_discussion(self.forge, &claim.issue).await
     }
 
-    /// Undoes a half-made claim that cannot be completed. One that won and was then outranked may touch nothing, and
-    /// keeps its comment: only that tells the next worker whose the label and the assignee are.
-    pub async fn withdraw(&self, claim: &Claim, thread: &Thread) -> Result<()> {
-        let (leases, mut claim) = (&thread.discussion.leases, claim.clone());
-        let leads = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
-        if let Some(label) = claim.label.as_ref().filter(|_| leads) {
-            self.apply(&claim.issue, Change::Unassign(&leases.assignees_to_remove()))
-                .await
-                .tolerate(&[Code::Forbidden])?;
-            self.apply(&claim.issue, Change::RemoveLabel(label)).await.tolerate(&[Code::Forbidden])?;
+    /// Shows people who has the issue. False if the forge would not assign us.
+    async fn label_and_assign(
+        &self,
+        lock: &IssueLock,
+        queue: &Queue,
+        thread: &Thread,
+        mut earlier_workers: Vec<Login>,
+    ) -> Result<bool> {
+        let me = &thread.discussion.me;
+        self.outbox.send(lock, Change::AddLabel(&queue.in_progress_label), Why::Claim).await?;
+        let assigned = self.outbox.send(lock, Change::Assign(me), Why::Claim).await;
+        let assigned = assigned.tolerate(&[Code::Forbidden, Code::Rejected])?;
+        earlier_workers.retain(|login| login != me && thread.issue.is_assigned_to(login));
+        self.outbox.send(lock, Change::Unassign(&earlier_workers), Why::Claim).await?;
+        Ok(matches!(assigned, Some(Applied::Done)))
+    }
+
+    /// Undoes a half-made claim that cannot be completed.
+    ///
+    /// If a newer claim has replaced ours, leave the label and assignee alone. Keep our comment: it shows the next
+    /// worker that we added them, not a person.
+    pub async fn withdraw(&self, lock: &IssueLock, claim: &Claim, thread: &Thread) -> Result<()> {
+        let leases = &thread.discussion.leases;
+        let mut claim = claim.clone();
+        let still_leads = leases.leader().is_some_and(|leader| Some(leader.comment) == claim.comment);
+        if still_leads && let Some(label) = &claim.label {
+            for change in [Change::Unassign(&leases.assignees_to_remove()), Change::RemoveLabel(label)] {
+                self.outbox.send(lock, change, Why::Withdrawal).await.tolerate(&[Code::Forbidden])?;
+            }
+            // That makes the winning comment a spare bid as well.
             claim.comment = None;
         }
-        self.delete_spare_bids(&claim, &thread.discussion).await?;
+        self.delete_spare_bids(lock, &claim, &thread.discussion).await?;
         self.env.write(|tx| tx.delete_claim(&claim.issue))
     }
 }

@@ -1,143 +1,192 @@
-//! Sending recorded writes so that each lands once. GitHub has no idempotency key, so a write whose outcome is unknown
-//! is looked for, by its marker, before it is sent again.
+//! Sends stored writes so that each lands once, and in order on its issue. A forge has no idempotency key, so a comment
+//! whose outcome is unknown is looked for, by its marker, before it is sent again.
 
 use jiff::SignedDuration;
-use rules::model::{Claim, IssueKey, Loss, Purpose, Stage, Write};
+use rules::change::Why;
+use rules::model::{Caller, Claim, IssueKey, Loss, Purpose, Stage, Write};
 
-use super::Worker;
-use crate::error::{Code, Error, Result, Tolerate};
+use super::claims::Claims;
+use super::lock::IssueLock;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
 use crate::forge::{Forge, Patience};
 use crate::lookup::read_discussion;
+use crate::store::Tx;
 
 /// A copy that the look-up missed has shown by then.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);
+/// How long a call spends on writes that other calls have left.
+const CATCH_UP_LIMIT: SignedDuration = SignedDuration::from_secs(8);
 
-impl Worker<'_> {
-    /// Sends what earlier calls left, if no other call is at it.
-    pub async fn catch_up(&self) -> Result<()> {
-        match self.lock().await.tolerate(&[Code::Busy])? {
-            Some(_lock) => self.flush(None).await,
-            None => Ok(()),
-        }
+#[derive(Clone, Copy)]
+pub struct Courier<'a> {
+    pub(super) env: &'a Env<'a>,
+    pub(super) forge: &'a dyn Forge,
+    pub(super) claims: Claims<'a>,
+}
+
+/// A stored write that has landed.
+pub struct Sent {
+    pub write: Write,
+    /// Says which part of it was left out.
+    pub warning: Option<String>,
+}
+
+impl<'a> Courier<'a> {
+    pub fn new(claims: Claims<'a>) -> Self {
+        Self { env: claims.env, forge: claims.forge, claims }
     }
 
-    /// Sends the writes recorded before `next`, or all. It fails only for what would stop `next` too: an outage, or
-    /// an unsent write on the same issue, which must go first.
-    pub async fn flush(&self, next: Option<&Write>) -> Result<()> {
-        let mut stuck: Vec<IssueKey> = Vec::new();
+    /// Sends a write that was just stored, after the earlier ones on its issue. If that fails, the write is either kept,
+    /// and the error says `queued`, or dropped for good.
+    pub async fn submit(&self, lock: &IssueLock, mut write: Write) -> Result<Sent> {
+        self.send_up_to(lock, write.id).await.map_err(queued)?;
+        let warning = self.deliver(lock, &mut write).await?;
+        Ok(Sent { write, warning })
+    }
+
+    /// Sends all that is stored for one issue. It fails if a write has to stay.
+    pub async fn send_stored(&self, lock: &IssueLock) -> Result<()> {
+        self.send_up_to(lock, i64::MAX).await
+    }
+
+    /// Sends what earlier calls have left, on each issue that no other call is at. What fails stays for a later call.
+    pub async fn catch_up(&self) -> Result<()> {
+        let mut issues: Vec<IssueKey> = Vec::new();
+        for write in self.env.read(|tx| tx.open_writes())? {
+            if !issues.contains(&write.issue) {
+                issues.push(write.issue);
+            }
+        }
+        let pace = self.forge.pace();
+        let sending = async {
+            for issue in issues.iter().take_while(|_| pace.time_left(SignedDuration::ZERO).is_ok()) {
+                if let Some(lock) = IssueLock::try_take(self.env, issue)?
+                    && let Err(error) = self.send_stored(&lock).await
+                {
+                    self.env.warn(format!("an earlier write to {issue} is still unsent: {error}"));
+                }
+            }
+            Ok(())
+        };
+        pace.briefly(CATCH_UP_LIMIT, sending).await
+    }
+
+    /// Sends the issue's writes that were stored before the one with this id.
+    async fn send_up_to(&self, lock: &IssueLock, id: i64) -> Result<()> {
         for mut write in self.env.read(|tx| tx.open_writes())? {
-            if next.is_some_and(|next| write.id >= next.id) || stuck.contains(&write.issue) {
+            if write.issue != *lock.issue() || write.id >= id {
                 continue;
             }
-            let sent = if write.done_at.is_some() {
-                self.recheck(&mut write).await
-            } else {
-                self.deliver(&mut write).await.map(drop)
-            };
-            let Err(error) = sent else { continue };
-            if error.code.is_transient() || error.queued && next.is_some_and(|next| next.issue == write.issue) {
-                return Err(Error { queued: false, ..error });
+            if !write.is_unsent() {
+                self.recheck(lock, &mut write).await?;
+                continue;
             }
-            let fate = if error.queued { "is still unsent" } else { "was dropped" };
-            let report = format!("an earlier write to {} {fate}: {error}", write.issue);
-            if error.queued {
-                stuck.push(write.issue);
-            } else if !write.record.session.is_anonymous() {
-                self.env.write(|tx| {
-                    tx.update_session(&write.record.session, |session| session.notices.push(report.clone()))
-                })?;
+            match self.deliver_for_its_caller(lock, &mut write).await {
+                Ok(()) => {}
+                Err(error) if error.queued => return Err(Error { queued: false, ..error }),
+                Err(error) => self.tell_of_drop(&write, &error)?,
             }
-            self.env.warn(report);
         }
         Ok(())
     }
 
-    /// Sends a tool's own write, after all that came before it. Gives a warning where a part was left out.
-    pub async fn submit(&self, write: &mut Write) -> Result<Option<String>> {
-        self.flush(Some(write)).await.map_err(queued)?;
-        self.deliver(write).await
-    }
-
-    /// On failure the write is either kept, and the error says `queued`, or dropped for good.
-    async fn deliver(&self, write: &mut Write) -> Result<Option<String>> {
-        let mut pauses = self.github.pace().retries();
-        let error = loop {
-            let earlier_try = write.record.tried_at;
-            let error = match self.try_once(write).await {
-                Ok(warning) => return Ok(warning),
-                Err(error) => error,
-            };
-            // Reads and repeatable writes have had their retries in the client.
-            let comment_in_doubt = write.record.url.is_none() && write.record.tried_at != earlier_try;
-            match pauses.next() {
-                Some(pause) if comment_in_doubt => self.github.pace().wait(pause).await.map_err(queued)?,
-                _ => break error,
-            }
+    async fn deliver_for_its_caller(&self, lock: &IssueLock, write: &mut Write) -> Result<()> {
+        let caller = match &write.record.asked_by {
+            Some(caller) => caller.clone(),
+            None => self.env.read(|tx| tx.caller(&tx.session(&write.record.session)?))?,
         };
-        if !self.is_hopeless(&error, &write.issue.repo).await {
-            return Err(queued(error));
-        }
-        self.env.write(|tx| {
-            if let (Purpose::Handoff(_), Some(mut claim)) = (&write.record.purpose, tx.claim(&write.issue)?) {
-                tx.update_claim(&mut claim, |claim| claim.stage = Stage::Held)?;
-            }
-            if write.recheck_at.is_none() {
-                return tx.delete_write(write);
-            }
-            // It went out twice, so a copy may have to be deleted. Nothing else of it may count as done.
-            (write.record.purpose, write.record.digest) = (Purpose::Note, String::new());
-            tx.finish_write(write)
-        })?;
-        Err(error)
+        let claims = Claims { outbox: self.claims.outbox.on_behalf_of(&caller), ..self.claims };
+        Courier::new(claims).deliver(lock, write).await.map(drop)
     }
 
-    async fn try_once(&self, write: &mut Write) -> Result<Option<String>> {
+    fn tell_of_drop(&self, write: &Write, error: &Error) -> Result<()> {
+        let report = format!("an earlier write to {} was dropped: {error}", write.issue);
+        let listener = write.record.asked_by.as_ref().map_or(write.record.session.clone(), Caller::claimant);
+        if !write.record.session.is_anonymous() {
+            self.env.write(|tx| tx.update_session(&listener, |session| session.notices.push(report.clone())))?;
+        }
+        self.env.warn(report);
+        Ok(())
+    }
+
+    /// Gives a warning where a part was left out.
+    async fn deliver(&self, lock: &IssueLock, write: &mut Write) -> Result<Option<String>> {
+        match self.try_with_retries(lock, write).await {
+            Ok(warning) => Ok(warning),
+            Err(error) if self.claims.is_hopeless(&error, &write.issue.repo).await => {
+                self.env.write(|tx| drop_write(tx, write))?;
+                Err(error)
+            }
+            Err(error) => Err(queued(error)),
+        }
+    }
+
+    /// Only a comment that got no answer is tried again here. All other requests have had their retries in the client.
+    async fn try_with_retries(&self, lock: &IssueLock, write: &mut Write) -> Result<Option<String>> {
+        let mut retries = self.forge.pace().retries();
+        loop {
+            let earlier_try = write.record.tried_at;
+            let result = self.try_once(lock, write).await;
+            let is_in_doubt = result.is_err() && write.record.url.is_none() && write.record.tried_at != earlier_try;
+            match retries.next() {
+                Some(pause) if is_in_doubt => self.forge.pace().wait(pause).await?,
+                _ => return result,
+            }
+        }
+    }
+
+    async fn try_once(&self, lock: &IssueLock, write: &mut Write) -> Result<Option<String>> {
         self.look_up(write).await?;
         if let Purpose::Handoff(plan) = write.record.purpose.clone() {
-            return self.carry_out(write, &plan).await;
+            return self.carry_out_handoff(lock, write, &plan).await;
         }
         if write.record.url.is_none() {
             if let Some(mut claim) = self.claim_behind(write)? {
-                self.keep_if_stale(&mut claim).await?;
+                self.claims.check_unless_fresh(lock, &mut claim).await?;
             }
-            self.post(write).await?;
+            self.post(lock, write, Why::Note).await?;
         }
-        self.env.write(|tx| tx.finish_write(write)).map(|()| None)
+        self.env.write(|tx| tx.finish_write(write))?;
+        Ok(None)
     }
 
-    /// The claim that a write was made under, which must still be ours.
-    pub fn claim_behind(&self, write: &Write) -> Result<Option<Claim>> {
+    /// The claim that a write was made under, if it had one. It fails if that claim has ended.
+    pub(super) fn claim_behind(&self, write: &Write) -> Result<Option<Claim>> {
         let Some(nonce) = &write.record.claim else { return Ok(None) };
-        let claim = self.env.read(|tx| tx.claim(&write.issue))?.filter(|claim| claim.nonce == *nonce);
-        let lost = || Loss::new(&write.issue, "it ended before this was sent").error();
-        claim.map(Some).ok_or_else(lost)
+        match self.env.read(|tx| tx.claim(&write.issue))? {
+            Some(claim) if claim.nonce == *nonce => Ok(Some(claim)),
+            _ => Err(Loss::new(&write.issue, "it ended before this was sent").error()),
+        }
     }
 
-    /// Finds out what became of a comment whose answer never came: afterwards `url` is set, or it is not there.
-    pub async fn look_up(&self, write: &mut Write) -> Result<()> {
-        let Some(tried_at) = write.record.tried_at.filter(|_| write.record.url.is_none()) else { return Ok(()) };
-        let settle = self.settings.queue_of_work(&write.record.queue).settle;
-        let early_by = (settle - self.env.now().duration_since(tried_at)).min(settle);
-        let may_wait = self.github.pace().patience() == Patience::Tool;
+    /// Finds out what became of a comment whose answer never came. Afterwards its `url` is set, or it is not there.
+    pub(super) async fn look_up(&self, write: &mut Write) -> Result<()> {
+        let (Some(tried_at), None) = (write.record.tried_at, &write.record.url) else { return Ok(()) };
+        // A comment takes up to the settle time to show.
+        let settle = self.claims.settings.queue_of_work(&write.record.queue).settle;
+        let too_early_by = (settle - self.env.now().duration_since(tried_at)).min(settle);
+        let may_wait = self.forge.pace().patience() == Patience::Tool;
         if may_wait {
-            self.github.pace().wait(early_by).await?;
+            self.forge.pace().wait(too_early_by).await?;
         }
-        let discussion = read_discussion(&self.github, &write.issue).await?;
+        let discussion = read_discussion(self.forge, &write.issue).await?;
         match discussion.own_markers().rfind(|(_, marker)| *marker == write.record.marker) {
             Some((comment, _)) => write.record.url = Some(comment.url.clone()),
-            None if may_wait || !early_by.is_positive() => return Ok(()),
+            None if may_wait || !too_early_by.is_positive() => return Ok(()),
             None => return Err(Error::new(Code::Unavailable, "an earlier comment may yet show")),
         }
         self.env.write(|tx| tx.save_write(write))
     }
 
-    /// One try at the comment, recorded first so that a crash leaves a trace.
-    pub async fn post(&self, write: &mut Write) -> Result<()> {
+    /// One try at the comment. The try is stored first, so that after a crash the comment is looked for.
+    pub(super) async fn post(&self, lock: &IssueLock, write: &mut Write, why: Why) -> Result<()> {
         let Some(text) = write.record.text.clone() else { return Ok(()) };
         let earlier_try = write.record.tried_at.replace(self.env.now());
         write.recheck_at = earlier_try.map(|_| self.env.now() + RECHECK_AFTER);
         self.env.write(|tx| tx.save_write(write))?;
-        let posted = self.post_comment(&write.issue, &text, &write.record.marker).await;
+
+        let posted = self.claims.outbox.comment(lock, &text, &write.record.marker, why).await;
         match &posted {
             Ok(comment) => write.record.url = Some(comment.url.clone()),
             Err(error) if error.uncertain => write.record.tried_at = Some(self.env.now()),
@@ -147,21 +196,43 @@ impl Worker<'_> {
         posted.map(drop)
     }
 
-    async fn recheck(&self, write: &mut Write) -> Result<()> {
-        let tidied =
-            async { self.delete_duplicates(&write.issue, &read_discussion(&self.github, &write.issue).await?).await };
-        match tidied.await {
-            Err(error) if error.code.is_transient() => return Err(error),
-            Err(error) => self.env.warn(format!("{} could not be checked for a duplicate: {error}", write.issue)),
-            Ok(()) => {}
-        }
+    /// The second look at a comment that was sent more than once. Its failure holds up no other write.
+    async fn recheck(&self, lock: &IssueLock, write: &mut Write) -> Result<()> {
         write.recheck_at = None;
+        let tidied = match read_discussion(self.forge, &write.issue).await {
+            Ok(discussion) => self.claims.delete_duplicates(lock, &discussion).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = tidied {
+            self.env.warn(format!("{} could not be checked for a duplicate: {error}", write.issue));
+            if error.code.is_transient() {
+                write.recheck_at = Some(self.env.now() + RECHECK_AFTER);
+            }
+        }
         self.env.write(|tx| tx.save_write(write))
     }
 }
 
+/// Gives a write up. If it was a handoff, its claim is held again.
+pub(super) fn drop_write(tx: &Tx<'_>, write: &mut Write) -> Result<()> {
+    if write.is_handoff()
+        && let Some(mut claim) = tx.claim(&write.issue)?
+    {
+        tx.update_claim(&mut claim, |claim| claim.stage = Stage::Held)?;
+    }
+    if write.recheck_at.is_none() {
+        return tx.delete_write(write);
+    }
+    // It went out twice, so it stays until a copy has been looked for. As a blank note, no repeat can match it.
+    write.record.purpose = Purpose::Note;
+    write.record.digest.clear();
+    tx.finish_write(write)
+}
+
 fn queued(error: Error) -> Error {
-    let advice =
-        error.hint.as_deref().filter(|_| !error.code.is_transient()).unwrap_or("Carry on; do not send it again.");
+    let advice = match &error.hint {
+        Some(hint) if !error.code.is_transient() => hint,
+        _ => "Carry on; do not send it again.",
+    };
     Error { hint: Some(format!("It is saved, and goes out with a later call. {advice}")), queued: true, ..error }
 }

@@ -1,152 +1,131 @@
 //! The holder's check before it writes, and the renewal that rides on it.
 
-use jiff::SignedDuration;
-use rules::change::{Applied, Change};
+use rules::change::Why;
 use rules::lease::discussion::Thread;
-use rules::lease::election::Lease;
+use rules::lease::election::{Lease, Leases};
+use rules::lease::renewal::{is_look_fresh, needs_edit, put_off_next_try};
 use rules::lease::standing::{Labels, Ousted, Standing, standing};
-use rules::model::{Claim, ClaimMarker, IssueKey, LeaseState, Marker, Repo, Stage};
-use rules::wording;
+use rules::model::{Claim, ClaimMarker, IssueKey, Loss};
 
-use super::acquire::{Election, WRITE_WINDOW};
-use super::{Worker, holding};
+use super::acquire::Election;
+use super::claims::{Claims, WRITE_WINDOW};
+use super::holding;
+use super::lock::IssueLock;
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::{Forge, IssueReader, Writer};
 use crate::lookup::read_thread;
 
-/// How long a look stays good enough for a note or a progress line.
-const FRESH: SignedDuration = SignedDuration::from_secs(60);
-/// While GitHub is down, a hook tries to renew at most this often, since each try holds up a model call.
-const RENEWAL_RETRY: SignedDuration = SignedDuration::from_secs(60);
-
-pub struct Fenced {
+pub(super) struct Fenced {
     pub thread: Thread,
     /// Ours, where one stands. A closed issue needs none.
     pub lease: Option<Lease>,
-    pub handed_off: bool,
+    /// Our handoff got all the way through, though we never heard so.
+    pub is_handed_off: bool,
 }
 
-impl Worker<'_> {
-    /// Passes only while the issue is ours, claiming it again if the lease has lapsed. Otherwise the claim ends, with
-    /// `claim_lost`.
-    pub async fn fence(&self, claim: &mut Claim, labels: Labels) -> Result<Fenced> {
-        let mut thread = match read_thread(&self.github, &claim.issue).await {
+impl Claims<'_> {
+    /// Passes only while the issue is ours, and claims it again if the lease has lapsed. Otherwise the claim ends, and
+    /// the error is `claim_lost`.
+    pub(super) async fn fence(&self, lock: &IssueLock, claim: &mut Claim, labels: Labels) -> Result<Fenced> {
+        let mut thread = match read_thread(self.forge, &claim.issue).await {
             Err(error) if self.is_hopeless(&error, &claim.issue.repo).await => {
-                return Err(self
-                    .env
-                    .write(|tx| holding::lose(tx, claim, &format!("the issue is gone ({error})")))?
-                    .error());
+                return Err(self.lose(claim, &format!("the issue is gone ({error})")));
             }
             other => other?,
         };
         let leases = thread.discussion.leases.clone();
         let lease = match standing(claim, self.queue_of(claim), &thread.issue, &leases, labels) {
-            Standing::HandedOff => return Ok(Fenced { thread, lease: None, handed_off: true }),
-            Standing::Lost(how) => return Err(self.give_up(claim, &thread, &how).await?),
+            Standing::HandedOff => return Ok(Fenced { thread, lease: None, is_handed_off: true }),
+            Standing::Lost(ousted) => return Err(self.give_up(lock, claim, &leases, &ousted).await),
             Standing::Holds(lease) => {
                 self.confirm(claim, lease, leases.now)?;
-                self.delete_spare_bids(claim, &thread.discussion).await?;
+                self.delete_spare_bids(lock, claim, &thread.discussion).await?;
                 Some(lease.clone())
             }
-            Standing::Lapsed if !thread.issue.is_open => {
-                leases.leader().filter(|lease| lease.is(&claim.nonce)).cloned()
-            }
-            Standing::Lapsed => Some(self.claim_again(claim, &mut thread).await?),
+            Standing::Lapsed if thread.issue.is_open => Some(self.claim_again(lock, claim, &mut thread).await?),
+            Standing::Lapsed => leases.leader().filter(|lease| lease.is(&claim.nonce)).cloned(),
         };
-        self.delete_duplicates(&claim.issue, &thread.discussion).await?;
-        Ok(Fenced { thread, lease, handed_off: false })
+        self.delete_duplicates(lock, &thread.discussion).await?;
+        Ok(Fenced { thread, lease, is_handed_off: false })
     }
 
-    async fn claim_again(&self, claim: &mut Claim, thread: &mut Thread) -> Result<Lease> {
-        let reason = match self.elect(claim, &mut thread.discussion).await.tolerate(&[Code::Locked])? {
-            Some(Election::Won(lease)) => return Ok(lease),
-            Some(Election::Lost { .. }) => "it expired, and another worker has claimed it",
-            None => "it expired, and the issue takes no more comments",
-        };
-        Err(self.env.write(|tx| holding::lose(tx, claim, reason))?.error())
+    async fn claim_again(&self, lock: &IssueLock, claim: &mut Claim, thread: &mut Thread) -> Result<Lease> {
+        match self.elect(lock, claim, &mut thread.discussion).await.tolerate(&[Code::Locked])? {
+            Some(Election::Won(lease)) => Ok(lease),
+            Some(Election::Lost { .. }) => Err(self.lose(claim, "it expired, and another worker has claimed it")),
+            None => Err(self.lose(claim, "it expired, and the issue takes no more comments")),
+        }
     }
 
     /// The fence, then a renewal if one is due or the claim comment is out of date. A closed issue is not renewed.
-    pub async fn keep(&self, claim: &mut Claim) -> Result<Thread> {
-        let renewing = async {
-            let Fenced { thread, lease, .. } = self.fence(claim, Labels::Untouched).await?;
-            let Some(lease) = lease.filter(|_| thread.issue.is_open) else { return Ok(thread) };
-            let text = wording::claim(claim.status.as_ref());
-            let comments = &thread.discussion.comments;
-            let shows_status =
-                comments.iter().any(|shown| shown.id == lease.comment && shown.body.starts_with(text.as_str()));
-            if self.env.now() >= claim.renew_at || lease.marker.attempts != claim.attempts || !shows_status {
-                let lease_seconds = self.queue_of(claim).lease_seconds;
-                let marker = ClaimMarker { lease: lease_seconds, attempts: claim.attempts, ..lease.marker.clone() };
-                if let Some(renewed) = self.edit_lease(claim, &lease, marker).await? {
-                    self.confirm(claim, &renewed, renewed.updated_at)?;
-                }
+    pub async fn check_and_renew(&self, lock: &IssueLock, claim: &mut Claim) -> Result<Thread> {
+        let steps = async {
+            let Fenced { thread, lease, .. } = self.fence(lock, claim, Labels::Untouched).await?;
+            if let Some(lease) = lease
+                && thread.issue.is_open
+                && needs_edit(claim, &lease, &thread.discussion, self.env.now())
+            {
+                self.renew(lock, claim, &lease).await?;
             }
             Ok(thread)
         };
-        self.github.pace().within(WRITE_WINDOW, renewing).await
+        self.forge.pace().within(WRITE_WINDOW, steps).await
+    }
+
+    async fn renew(&self, lock: &IssueLock, claim: &mut Claim, lease: &Lease) -> Result<()> {
+        let length = self.queue_of(claim).lease_seconds;
+        let marker = ClaimMarker { lease: length, attempts: claim.attempts, ..lease.marker.clone() };
+        match self.edit_lease(lock, claim, lease, marker, Why::Renewal).await? {
+            Some(renewed) => self.confirm(claim, &renewed, renewed.updated_at),
+            // The next fence finds the comment gone, and claims again.
+            None => Ok(()),
+        }
     }
 
     /// For writes other than a handoff, where a recent look will do.
-    pub async fn keep_if_stale(&self, claim: &mut Claim) -> Result<()> {
-        let now = self.env.now();
-        let is_fresh =
-            (claim.looked_at..claim.looked_at + FRESH).contains(&now) && now < claim.renew_at.min(claim.expires_at);
-        if is_fresh { Ok(()) } else { self.keep(claim).await.map(drop) }
-    }
-
-    /// What a hook does for the claims of a session at work.
-    pub async fn keep_alive(&self, issues: Vec<IssueKey>) -> Result<()> {
-        let Some(_lock) = self.lock().await.tolerate(&[Code::Busy])? else { return Ok(()) };
-        for issue in issues {
-            let Some(mut claim) = self.env.read(|tx| tx.claim(&issue))? else { continue };
-            if claim.stage != Stage::Held || self.env.now() < claim.renew_at {
-                continue;
-            }
-            let kept = self.keep(&mut claim).await;
-            let pause = RENEWAL_RETRY.min(SignedDuration::from_secs(self.queue_of(&claim).lease_seconds.into()) / 6);
-            self.env
-                .write(|tx| tx.update_claim(&mut claim, |claim| claim.renew_at = claim.renew_at.max(tx.now + pause)))?;
-            kept?;
+    pub(super) async fn check_unless_fresh(&self, lock: &IssueLock, claim: &mut Claim) -> Result<()> {
+        if !is_look_fresh(claim, self.env.now()) {
+            self.check_and_renew(lock, claim).await?;
         }
         Ok(())
     }
 
-    /// `None` if the comment was deleted.
-    pub async fn edit_lease(&self, claim: &Claim, lease: &Lease, marker: ClaimMarker) -> Result<Option<Lease>> {
-        let marker = ClaimMarker { renewals: marker.renewals.wrapping_add(1), ..marker };
-        let (text, line) = (wording::claim(claim.status.as_ref()), Marker::Claim(marker.clone()));
-        let edit = Change::EditComment { id: lease.comment, text: &text, marker: &line };
-        let Applied::Comment(edited) = self.github.apply(&claim.issue, edit).await? else { return Ok(None) };
-        Ok(Some(Lease { updated_at: edited.updated_at, marker, ..lease.clone() }))
+    /// What a hook does for a claim of a session at work, unless another call is at it.
+    pub async fn keep_alive(&self, issue: &IssueKey) -> Result<()> {
+        let Some(lock) = IssueLock::try_take(self.env, issue)? else { return Ok(()) };
+        let Some(mut claim) = self.env.read(|tx| tx.held_claim(issue))? else { return Ok(()) };
+        if self.env.now() < claim.renew_at {
+            return Ok(());
+        }
+        let checked = self.check_and_renew(&lock, &mut claim).await;
+        let queue = self.queue_of(&claim);
+        self.env.write(|tx| tx.update_claim(&mut claim, |claim| put_off_next_try(claim, queue, tx.now)))?;
+        checked.map(drop)
     }
 
-    /// Ends our lease, where it could still count, and writes nothing else.
-    async fn give_up(&self, claim: &Claim, thread: &Thread, how: &Ousted) -> Result<Error> {
-        let leases = &thread.discussion.leases;
-        let counts = |lease: &&Lease| {
-            lease.marker.state == LeaseState::Held && lease.marker.generation >= leases.next_generation() - 1
-        };
-        for lease in leases.of(&claim.nonce).filter(counts) {
-            let (state, attempts) = match how {
-                Ousted::Paused => (LeaseState::Stopped, 0),
-                Ousted::By(_) => (LeaseState::Beaten, claim.attempts),
-                Ousted::Released | Ousted::LabelRemoved => (LeaseState::Lost, claim.attempts),
-            };
-            if let Err(error) =
-                self.edit_lease(claim, lease, ClaimMarker { state, attempts, ..lease.marker.clone() }).await
-            {
+    /// Ends our lease, where it could still count, and writes nothing else. Gives the error for the caller.
+    async fn give_up(&self, lock: &IssueLock, claim: &Claim, leases: &Leases, ousted: &Ousted) -> Error {
+        for lease in leases.still_counting(&claim.nonce) {
+            let marker = ousted.last_marker(claim, lease);
+            if let Err(error) = self.edit_lease(lock, claim, lease, marker, Why::LostClaim).await {
                 self.env.warn(format!("the lease on {} is left to expire: {error}", claim.issue));
             }
         }
-        self.env.write(|tx| {
-            tx.update_account(&claim.issue, |account| account.fresh_budget_due |= *how == Ousted::Paused)?;
-            Ok(holding::lose(tx, claim, &how.to_string())?.error())
-        })
+        let lost = self.env.write(|tx| {
+            tx.update_account(&claim.issue, |account| account.fresh_budget_due |= *ousted == Ousted::Paused)?;
+            holding::lose(tx, claim, &ousted.to_string())
+        });
+        error_of(lost)
     }
 
-    /// A 404 also comes from a token that has lost the whole repository, which can be mended.
-    pub async fn is_hopeless(&self, error: &Error, repo: &Repo) -> bool {
-        error.code.is_final() && (error.code != Code::NotFound || self.github.repository(repo).await.is_ok())
+    /// Ends the claim in the database alone. Gives the error for the caller.
+    fn lose(&self, claim: &Claim, reason: &str) -> Error {
+        error_of(self.env.write(|tx| holding::lose(tx, claim, reason)))
+    }
+}
+
+fn error_of(lost: Result<Loss>) -> Error {
+    match lost {
+        Ok(loss) => loss.error(),
+        Err(database_error) => database_error,
     }
 }

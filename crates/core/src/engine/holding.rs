@@ -14,6 +14,15 @@ pub fn issue_meant(tx: &Tx<'_>, settings: &Settings, caller: &Caller, target: &T
     access::resolve(caller, target, settings, &tx.holdings()?, lost.as_ref())
 }
 
+/// For a call that has waited for the issue's lock, and may have lost its claim meanwhile.
+pub fn check_not_lost(tx: &Tx<'_>, caller: &Caller, issue: &IssueKey) -> Result<()> {
+    let is_held = tx.held_claim(issue)?.is_some_and(|claim| claim.session == Some(caller.session()));
+    match tx.session(&caller.claimant())?.lost {
+        Some(loss) if loss.issue == *issue && !is_held => Err(loss.error()),
+        _ => Ok(()),
+    }
+}
+
 /// Whether the claim is this session's or could move to it.
 pub fn is_free_for(tx: &Tx<'_>, claim: &Claim, session: &SessionId) -> Result<bool> {
     match &claim.session {

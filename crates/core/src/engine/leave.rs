@@ -1,54 +1,68 @@
-//! The writes of a handoff. Stopping anywhere in their order leaves a live claim, which the next call finishes or
-//! which expires.
+//! The writes of a handoff: the comment, closing or pausing, assignees, the in-progress label, and last the lease.
+//! Stopping anywhere in that order leaves a live claim, which the next call finishes or which expires.
 
-use rules::change::Change;
+use rules::change::{Applied, Change, Why};
+use rules::handoff::{assignees_leaving, may_go_without_comment};
 use rules::lease::discussion::Thread;
 use rules::lease::standing::Labels;
-use rules::model::{Action, ClaimMarker, Handoff, IssueKey, LeaseState, Loss, Write};
+use rules::model::{Action, Claim, ClaimMarker, Handoff, Issue, IssueKey, LeaseState, Loss, Write};
 use rules::settings::Queue;
+use rules::wording::{self, Ending};
 
-use super::acquire::WRITE_WINDOW;
+use super::acquire::Acquired;
+use super::claims::WRITE_WINDOW;
+use super::courier::{Courier, Sent};
 use super::fence::Fenced;
-use super::{Worker, holding};
-use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::{Forge, IssueReader};
+use super::handoff_draft::{DecidedBy, HandoffDraft};
+use super::holding;
+use super::lock::IssueLock;
+use crate::error::{Code, Result};
 use crate::lookup::read_thread;
 
-impl Worker<'_> {
-    /// Fence, comment, close or pause, assignees, in-progress label, and last the lease.
-    pub async fn carry_out(&self, write: &mut Write, plan: &Handoff) -> Result<Option<String>> {
-        let mut claim = self.claim_behind(write)?;
-        let queue = self.settings.queue_of_work(&write.record.queue);
-        let steps = async {
-            let labels = if write.record.url.is_some() || write.record.text.is_none() {
-                Labels::OursToChange
-            } else {
-                Labels::Untouched
-            };
-            let fenced = match &mut claim {
-                Some(claim) => self.fence(claim, labels).await?,
-                None => self.fence_without_claim(&write.issue).await?,
-            };
-            if fenced.handed_off {
-                return Ok(None);
-            }
-            let needs_no_word = matches!(plan.action, Action::Release | Action::Block) || !fenced.thread.issue.is_open;
-            let unposted = self.post_summary(write, needs_no_word).await?;
-            let unassigned = self.settle_issue(queue, plan, &fenced).await?;
-            let label = claim.as_ref().and_then(|claim| claim.label.as_ref()).unwrap_or(&queue.in_progress_label);
-            if fenced.thread.issue.has_label(label) {
-                self.apply(&write.issue, Change::RemoveLabel(label)).await?;
-            }
-            if let (Some(claim), Some(lease)) = (&claim, &fenced.lease) {
-                let marker =
-                    ClaimMarker { state: LeaseState::Released, attempts: plan.attempts, ..lease.marker.clone() };
-                self.edit_lease(claim, lease, marker).await?;
-            }
-            Ok::<_, Error>(unposted.or(unassigned))
+impl Courier<'_> {
+    /// Ends a claim on the plugin's own decision, or on `hermes issues release`.
+    pub async fn end_claim(&self, lock: &IssueLock, claim: &Claim, action: Action, summary: &str) -> Result<Sent> {
+        let draft = HandoffDraft {
+            issue: &claim.issue,
+            queue: self.claims.queue_of(claim),
+            caller: self.claims.outbox.caller(),
+            decided_by: DecidedBy::Others,
+            ending: Ending::new(action, summary),
+            id: self.env.nonce(),
         };
-        let warning = self.github.pace().within(WRITE_WINDOW, steps).await?;
+        let write = self.env.write(|tx| draft.store(tx, self.forge.scrubber()))?;
+        self.submit(lock, write).await
+    }
+
+    /// For an issue with no attempts left. It is claimed first, so that of many workers only one says why it is paused.
+    pub async fn pause_exhausted(
+        &self,
+        lock: &IssueLock,
+        queue: &Queue,
+        thread: &mut Thread,
+        attempts: u32,
+    ) -> Result<()> {
+        if let Acquired::Won { claim, .. } = self.claims.acquire(lock, queue, thread, attempts).await? {
+            let summary = wording::out_of_attempts(attempts, &queue.paused_label);
+            self.end_claim(lock, &claim, Action::Block, &summary).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives a warning where a part was left out.
+    pub(super) async fn carry_out_handoff(
+        &self,
+        lock: &IssueLock,
+        write: &mut Write,
+        plan: &Handoff,
+    ) -> Result<Option<String>> {
+        let mut claim = self.claim_behind(write)?;
+        let writes = self.write_handoff(lock, write, plan, claim.as_mut());
+        let warning = self.forge.pace().within(WRITE_WINDOW, writes).await?;
         self.env.write(|tx| {
-            claim.iter().try_for_each(|claim| holding::end(tx, claim, plan.action.state()))?;
+            if let Some(claim) = &claim {
+                holding::end(tx, claim, plan.action.state())?;
+            }
             tx.update_account(&write.issue, |account| {
                 account.outcome = Some(plan.action.state().to_owned());
                 account.report_up_to(plan.tokens);
@@ -59,50 +73,89 @@ impl Worker<'_> {
         Ok(warning)
     }
 
+    async fn write_handoff(
+        &self,
+        lock: &IssueLock,
+        write: &mut Write,
+        plan: &Handoff,
+        mut claim: Option<&mut Claim>,
+    ) -> Result<Option<String>> {
+        let is_past_comment = write.record.url.is_some() || write.record.text.is_none();
+        let labels = if is_past_comment { Labels::OursToChange } else { Labels::Untouched };
+        let Fenced { thread, lease, is_handed_off } = match &mut claim {
+            Some(claim) => self.claims.fence(lock, claim, labels).await?,
+            None => self.fence_without_claim(&write.issue).await?,
+        };
+        if is_handed_off {
+            return Ok(None);
+        }
+
+        let outbox = self.claims.outbox;
+        let why = Why::Handoff(plan.action);
+        let queue = self.claims.settings.queue_of_work(&write.record.queue);
+        let comment_warning = self.post_summary(lock, write, plan.action, &thread.issue).await?;
+        let action_warning = self.apply_action(lock, queue, plan, &thread.issue).await?;
+        outbox.send(lock, Change::Unassign(&assignees_leaving(plan, &thread, lease.as_ref())), why).await?;
+        let label = match &claim {
+            Some(claim) => claim.in_progress_label(queue),
+            None => &queue.in_progress_label,
+        };
+        if thread.issue.has_label(label) {
+            outbox.send(lock, Change::RemoveLabel(label), why).await?;
+        }
+        if let (Some(claim), Some(lease)) = (&claim, &lease) {
+            let marker = ClaimMarker { state: LeaseState::Released, attempts: plan.attempts, ..lease.marker.clone() };
+            self.claims.edit_lease(lock, claim, lease, marker, why).await?;
+        }
+        Ok(comment_warning.or(action_warning))
+    }
+
     async fn fence_without_claim(&self, issue: &IssueKey) -> Result<Fenced> {
-        let thread = read_thread(&self.github, issue).await?;
+        let thread = read_thread(self.forge, issue).await?;
         if thread.discussion.is_claimed() {
             return Err(Loss::new(issue, "another worker has claimed it").error());
         }
-        Ok(Fenced { thread, lease: None, handed_off: false })
+        Ok(Fenced { thread, lease: None, is_handed_off: false })
     }
 
-    /// Letting go must work even on an issue that takes no more comments.
-    async fn post_summary(&self, write: &mut Write, needs_no_word: bool) -> Result<Option<String>> {
+    async fn post_summary(
+        &self,
+        lock: &IssueLock,
+        write: &mut Write,
+        action: Action,
+        issue: &Issue,
+    ) -> Result<Option<String>> {
         if write.record.url.is_some() {
             return Ok(None);
         }
-        let tolerated: &[Code] = if needs_no_word { &[Code::Locked] } else { &[] };
-        if self.post(write).await.tolerate(tolerated)?.is_some() {
-            return Ok(None);
+        match self.post(lock, write, Why::Handoff(action)).await {
+            Ok(()) => Ok(None),
+            Err(error) if error.code == Code::Locked && may_go_without_comment(action, issue) => {
+                write.record.text = None;
+                self.env.write(|tx| tx.save_write(write))?;
+                Ok(Some("the issue takes no comments, so the summary was not posted".into()))
+            }
+            Err(error) => Err(error),
         }
-        write.record.text = None;
-        self.env.write(|tx| tx.save_write(write))?;
-        Ok(Some("the issue takes no comments, so the summary was not posted".into()))
     }
 
-    async fn settle_issue(&self, queue: &Queue, plan: &Handoff, fenced: &Fenced) -> Result<Option<String>> {
-        let Thread { key, issue, discussion } = &fenced.thread;
-        let me = self.github.me().await?;
-        let mut warning = None;
-        match (plan.action, &plan.assignee) {
-            (Action::Close, _) if issue.is_open => self.apply(key, Change::CloseIssue).await?,
-            (Action::Block, _) if issue.is_open => self.apply(key, Change::AddLabel(&queue.paused_label)).await?,
-            (Action::Reassign, Some(login)) if !self.assign(key, login).await? => {
-                warning = Some(format!("GitHub did not assign {login}"));
-            }
-            _ => {}
+    /// Closes the issue, pauses it, or gives it to a person.
+    async fn apply_action(
+        &self,
+        lock: &IssueLock,
+        queue: &Queue,
+        plan: &Handoff,
+        issue: &Issue,
+    ) -> Result<Option<String>> {
+        let change = match (plan.action, &plan.assignee) {
+            (Action::Close, _) if issue.is_open => Change::CloseIssue,
+            (Action::Block, _) if issue.is_open => Change::AddLabel(&queue.paused_label),
+            (Action::Reassign, Some(login)) => Change::Assign(login),
+            _ => return Ok(None),
+        };
+        match (self.claims.outbox.send(lock, change, Why::Handoff(plan.action)).await?, &plan.assignee) {
+            (Applied::Refused(_), Some(login)) => Ok(Some(format!("GitHub did not assign {login}"))),
+            _ => Ok(None),
         }
-        if !matches!(plan.action, Action::Close | Action::Review) {
-            // A rival that saw our claim too late has assigned itself too, and writes nothing once it knows.
-            let workers = discussion.leases.assignees_to_remove();
-            let i_stay = plan.action != Action::Reassign
-                && fenced.lease.as_ref().is_some_and(|lease| lease.marker.assigned_before);
-            let leaving =
-                issue.assignees().filter(|&login| if login == me { !i_stay } else { workers.contains(login) });
-            let leaving = leaving.filter(|&login| Some(login) != plan.assignee.as_ref());
-            self.apply(key, Change::Unassign(&leaving.cloned().collect::<Vec<_>>())).await?;
-        }
-        Ok(warning)
     }
 }

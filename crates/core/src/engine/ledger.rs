@@ -4,15 +4,11 @@
 //! The model call that asks for a claim comes before the claim, and a turn's last call comes after the handoff. So
 //! tokens spent with no claim wait in the turn until it is clear whose they are.
 
-use jiff::SignedDuration;
 use rules::access::billed_claim;
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId, Spend, Stage};
 
 use crate::error::Result;
 use crate::store::Tx;
-
-/// A turn this quiet died with its process.
-const STALLED: SignedDuration = SignedDuration::from_hours(1);
 
 /// Counts a model call once. `claims` are those of the caller's session, as [`claims_of`] gives them.
 pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) -> Result<()> {
@@ -100,13 +96,10 @@ pub fn charge_new_claim(tx: &Tx<'_>, caller: &Caller, issue: &IssueKey) -> Resul
 
 /// For a top session. The caller saves it.
 pub fn end_turn(tx: &Tx<'_>, session: &mut Session) -> Result<()> {
-    let mut issue = session.left_this_turn.take();
-    // Release 1.0 stored only this.
-    if issue.is_none() && session.handed_off_this_turn {
-        issue.clone_from(&session.last_handoff);
-    }
+    let issue = session.issue_left_this_turn().cloned();
     settle_subagents(tx, &session.id, issue.as_ref())?;
     settle(tx, &session.id, issue.as_ref())?;
+    session.left_this_turn = None;
     session.handed_off_this_turn = false;
     session.between_turns = true;
     Ok(())
@@ -136,10 +129,11 @@ fn settle(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<
 
 /// Ends the turns that no hook will, and forgets old bookkeeping.
 pub fn tidy(tx: &Tx<'_>) -> Result<()> {
-    for id in tx.sessions_stalled_since(tx.now - STALLED)? {
-        let mut session = tx.session(&id)?;
-        end_turn(tx, &mut session)?;
-        tx.save_session(&session)?;
+    for mut session in tx.sessions_with_turn_usage()? {
+        if session.is_stalled(tx.now) {
+            end_turn(tx, &mut session)?;
+            tx.save_session(&session)?;
+        }
     }
     tx.prune()
 }

@@ -1,211 +1,193 @@
-//! Auto-pick: walks the backlog in order, reading no more of it than it needs.
+//! Auto-pick: takes a closer look at each of the backlog's nominees, under its lock, until one may be claimed. On the way
+//! it tidies up: it withdraws half-made claims, ends reviews, and pauses issues that have no attempts left.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 
+use jiff::SignedDuration;
 use rules::lease::discussion::Thread;
-use rules::model::{Claim, Issue, IssueKey, IssueNumber, Label, Stage};
+use rules::model::{Claim, IssueKey, IssueNumber, Nonce, Stage};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
+use rules::pick::spread::issues_to_pass_over;
 use rules::settings::{Filter, Queue};
 
-use super::Worker;
-use crate::error::{Code, Error, Result};
-use crate::forge::http::Cursor;
-use crate::forge::{Forge, IssueList, IssueReader};
-use crate::lookup::{SkipMemory, read_discussion};
+use super::Mode;
+use super::claims::Claims;
+use super::courier::Courier;
+use super::lock::IssueLock;
+use crate::error::{Code, Error, Result, Tolerate};
+use crate::lookup::{Backlog, Lookup, read_discussion};
 
-/// How many free issues a loser may pass over at random, at most.
-const WIDEST_SPREAD: usize = 16;
+/// In all, for the issues that other calls of this profile are at. They are tried last.
+const WAIT_FOR_LOCKED: SignedDuration = SignedDuration::from_secs(20);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Writes {
-    Allowed,
-    Forbidden,
+/// An issue that may be claimed, as just read.
+pub struct Pick {
+    pub lock: IssueLock,
+    pub thread: Thread,
+    /// Used so far.
+    pub attempts: u32,
 }
 
 enum Examined {
-    Free(Box<Thread>),
+    Free(Box<Pick>),
     Skipped(Skip),
 }
 
 pub struct Picker<'a> {
-    worker: &'a Worker<'a>,
-    rules: Eligibility<'a>,
-    writes: Writes,
-    local: Vec<Claim>,
-    /// One list for each priority, then one for the rest.
-    lists: VecDeque<(Option<&'a Label>, Cursor)>,
-    nominees: VecDeque<IssueNumber>,
-    /// The nominees' entries in the list.
-    listed: HashMap<IssueNumber, Issue>,
-    memory: SkipMemory<'a>,
+    courier: Courier<'a>,
+    lookup: Lookup<'a>,
+    eligibility: Eligibility<'a>,
+    mode: Mode,
+    pub backlog: Backlog<'a>,
+    /// After lost races.
     passed_over: VecDeque<IssueNumber>,
-    seen: HashSet<IssueNumber>,
     losses: u32,
-    skipped: BTreeMap<&'static str, usize>,
-    pub unreadable: Vec<IssueNumber>,
+    locked: VecDeque<IssueNumber>,
+    lock_patience: SignedDuration,
     /// Met while looking at one issue. REST and GraphQL have separate limits, so the next issue may not meet it.
     rate_limit: Option<Error>,
 }
 
 impl<'a> Picker<'a> {
-    pub async fn new(worker: &'a Worker<'a>, queue: &'a Queue, filter: &'a Filter, writes: Writes) -> Result<Self> {
-        let rules =
-            Eligibility { me: worker.github.me().await?, settings: worker.settings, queue, filter: Some(filter) };
-        let priorities = queue.priority_labels.iter().map(Some).chain([None]);
-        let lists = priorities.map(|first| {
-            let labels: Vec<_> = filter.labels.iter().chain(first).cloned().collect();
-            (first, worker.github.list(&queue.repo, IssueList::Open { labels: &labels }))
-        });
-        let mut local = worker.env.read(|tx| tx.claims())?;
-        local.retain(|claim| claim.issue.repo == queue.repo);
-        let half_made = local.iter().filter(|claim| claim.stage == Stage::Claiming).map(|claim| claim.issue.number);
+    pub async fn new(courier: Courier<'a>, queue: &'a Queue, filter: &'a Filter, mode: Mode) -> Result<Self> {
+        let Claims { env, settings, forge, .. } = courier.claims;
+        let lookup = Lookup { env, forge, queue };
+        let eligibility = Eligibility { me: forge.me().await?, settings, queue, filter: Some(filter) };
         Ok(Self {
-            worker,
-            rules,
-            writes,
-            nominees: half_made.collect(),
-            local,
-            lists: lists.collect(),
-            listed: HashMap::new(),
-            memory: SkipMemory::new(worker.lookup(queue)),
+            courier,
+            lookup,
+            eligibility,
+            mode,
+            backlog: Backlog::new(lookup, eligibility, filter)?,
             passed_over: VecDeque::new(),
-            seen: HashSet::new(),
             losses: 0,
-            skipped: BTreeMap::new(),
-            unreadable: Vec::new(),
+            locked: VecDeque::new(),
+            lock_patience: if mode == Mode::Act { WAIT_FOR_LOCKED } else { SignedDuration::ZERO },
             rate_limit: None,
         })
     }
 
-    /// The next issue that may be claimed, as just read from GitHub.
-    pub async fn next(&mut self) -> Result<Option<Thread>> {
-        while let Some(number) = self.next_nominee().await?.or_else(|| self.passed_over.pop_front()) {
-            let key = self.rules.queue.repo.issue(number);
-            let half_made = self.local.iter().position(|claim| claim.issue == key && claim.stage == Stage::Claiming);
-            let half_made = half_made.map(|place| self.local.swap_remove(place));
-            let looked_at = self.worker.github.pace().now();
-            match self.examine(&key, half_made.as_ref()).await {
-                Ok(Examined::Free(thread)) => return Ok(Some(*thread)),
-                // It comes up again in the list, and is counted then.
-                Ok(Examined::Skipped(_)) if half_made.is_some() => {}
+    pub async fn next(&mut self) -> Result<Option<Pick>> {
+        while let Some(lock) = self.lock_next_nominee().await? {
+            let issue = lock.issue().clone();
+            let looked_at = self.lookup.forge.pace().now();
+            match self.examine(lock).await {
+                Ok(Examined::Free(pick)) => return Ok(Some(*pick)),
                 Ok(Examined::Skipped(skip)) => {
-                    if let Some(listed) = self.listed.remove(&number) {
-                        self.memory.remember(&listed, &skip, looked_at)?;
-                    }
-                    self.skip(&skip);
+                    self.backlog.remember(issue.number, &skip, looked_at)?;
+                    self.backlog.leave_out(issue.number, &skip);
                 }
-                Err(error) if matches!(error.code, Code::Gone | Code::NotFound) => {
-                    if half_made.is_some() && self.writes == Writes::Allowed {
-                        self.worker.env.write(|tx| tx.delete_claim(&key))?;
-                    }
-                }
-                // A half-made claim must be completed or withdrawn before another is begun.
-                Err(error) if error.code == Code::RateLimited && half_made.is_none() => self.rate_limit = Some(error),
-                Err(error) => self.leave_out(number, &Skip::for_error(&error).ok_or(error)?),
+                Err(error) => self.move_on_after(&issue, error)?,
             }
         }
-        self.rate_limit.take().map_or(Ok(None), Err)
-    }
-
-    pub fn leave_out(&mut self, number: IssueNumber, why: &Skip) {
-        self.seen.insert(number);
-        if *why == Skip::Unreadable {
-            self.unreadable.push(number);
+        match self.rate_limit.take() {
+            Some(error) => Err(error),
+            None => Ok(None),
         }
-        self.skip(why);
     }
 
-    pub fn skip(&mut self, why: &Skip) {
-        *self.skipped.entry(why.code()).or_default() += 1;
+    /// For an error in looking at an issue or in claiming it. It fails unless the next issue is worth a try.
+    pub fn move_on_after(&mut self, issue: &IssueKey, error: Error) -> Result<()> {
+        let is_half_made = self.half_made_claim(issue)?.is_some();
+        match error.code {
+            Code::Gone | Code::NotFound if is_half_made && self.mode == Mode::Act => {
+                self.lookup.env.write(|tx| tx.delete_claim(issue))?;
+            }
+            Code::Gone | Code::NotFound => {}
+            Code::Locked => self.backlog.leave_out(issue.number, &Skip::Locked),
+            // A half-made claim must be completed or withdrawn before another is begun.
+            Code::RateLimited if !is_half_made => self.rate_limit = Some(error),
+            _ => self.backlog.leave_out(issue.number, &Skip::for_error(&error).ok_or(error)?),
+        }
+        Ok(())
     }
 
-    /// Losers that all took the very next issue would all meet again there. So each passes over one for every loser
-    /// ahead of it, and after a second loss some more at random. What is passed over is tried last.
-    pub async fn spread_out(&mut self, rivals_ahead: usize) -> Result<()> {
-        self.skip(&Skip::Contested);
-        let scatter = self.worker.env.rng.borrow_mut().usize(..WIDEST_SPREAD.min(1 << (2 * self.losses.min(2))));
+    /// After a lost race for `lost`. What is passed over is tried when nothing else is left.
+    pub async fn spread_out(&mut self, lost: IssueNumber, rivals_ahead: usize) -> Result<()> {
+        self.backlog.leave_out(lost, &Skip::Contested);
+        let random = self.lookup.env.rng.borrow_mut().usize(..);
+        for _ in 0..issues_to_pass_over(rivals_ahead, self.losses, random) {
+            self.passed_over.extend(self.backlog.next_nominee().await?);
+        }
         self.losses += 1;
-        for _ in 0..rivals_ahead.saturating_sub(1) + scatter {
-            let Some(number) = self.next_nominee().await? else { break };
-            self.passed_over.push_back(number);
-        }
         Ok(())
     }
 
-    pub fn nothing_left(&self) -> Error {
-        let counts: Vec<_> =
-            self.skipped.iter().map(|(why, count)| format!("{count} {}", why.replace('_', " "))).collect();
-        let why =
-            if counts.is_empty() { "no open issue matches".into() } else { format!("skipped: {}", counts.join(", ")) };
-        Error::new(Code::QueueEmpty, format!("nothing to claim in {} ({why})", self.rules.queue.repo))
-            .hint("There is no work now. Say so, and stop. `hermes issues list` shows why each issue is skipped.")
-    }
-
-    async fn next_nominee(&mut self) -> Result<Option<IssueNumber>> {
-        while self.nominees.is_empty() {
-            let Some((priority, cursor)) = self.lists.front_mut() else { break };
-            let priority = *priority;
-            let Some(page) = self.worker.github.more_issues(cursor).await? else {
-                self.lists.pop_front();
-                continue;
-            };
-            for issue in page {
-                if priority.is_none_or(|label| issue.has_label(label)) && self.seen.insert(issue.number) {
-                    self.nominate(issue).await?;
+    async fn lock_next_nominee(&mut self) -> Result<Option<IssueLock>> {
+        let env = self.lookup.env;
+        while let Some(number) = self.backlog.next_nominee().await?.or_else(|| self.passed_over.pop_front()) {
+            match IssueLock::try_take(env, &self.lookup.key(number))? {
+                Some(lock) => return Ok(Some(lock)),
+                None => self.locked.push_back(number),
+            }
+        }
+        // The other call may only have been looking, or may fail to claim it.
+        while let Some(number) = self.locked.pop_front() {
+            match IssueLock::take(env, &self.lookup.key(number), self.lock_patience).await.tolerate(&[Code::Busy])? {
+                Some(lock) => return Ok(Some(lock)),
+                None => {
+                    self.lock_patience = SignedDuration::ZERO;
+                    self.backlog.leave_out(number, &Skip::Contested);
                 }
             }
         }
-        Ok(self.nominees.pop_front())
+        Ok(None)
     }
 
-    /// Unless its entry in the list, or an earlier look, rules it out.
-    async fn nominate(&mut self, issue: Issue) -> Result<()> {
-        let screened = self.rules.screen(&issue).filter(|_| !self.rules.is_filtered_for_our_assignment(&issue));
-        let skip = match screened {
-            None if self.is_ours(&issue) => Some(Skip::Contested),
-            None => self.memory.recall(&issue).await?,
-            skip => skip,
-        };
-        match skip {
-            Some(skip) => self.leave_out(issue.number, &skip),
-            None => {
-                self.nominees.push_back(issue.number);
-                self.listed.insert(issue.number, issue);
-            }
+    async fn examine(&self, lock: IssueLock) -> Result<Examined> {
+        let Lookup { forge, queue, .. } = self.lookup;
+        let key = lock.issue().clone();
+        if self.is_ours_by_now(&key)? {
+            return Ok(Examined::Skipped(Skip::Contested));
         }
-        Ok(())
-    }
-
-    fn is_ours(&self, issue: &Issue) -> bool {
-        let now = self.worker.env.now();
-        let is_live =
-            |claim: &Claim| claim.stage == Stage::Leaving || claim.stage == Stage::Held && now < claim.expires_at;
-        self.local.iter().any(|claim| claim.issue.number == issue.number && is_live(claim))
-    }
-
-    async fn examine(&self, key: &IssueKey, half_made: Option<&Claim>) -> Result<Examined> {
-        let worker = self.worker;
-        let discussion = read_discussion(&worker.github, key).await?;
+        let half_made = self.half_made_claim(&key)?;
+        let discussion = read_discussion(forge, &key).await?;
         if half_made.is_none() && discussion.is_claimed() {
             return Ok(Examined::Skipped(Skip::Contested));
         }
-        let thread = Thread { key: key.clone(), issue: worker.github.issue(key).await?, discussion };
-        let ours = half_made.map(|claim| &claim.nonce);
-        let skip = match self.rules.judge(&thread.issue, &thread.discussion.leases, ours) {
-            Some(Skip::Filtered) if self.rules.is_filtered_for_our_assignment(&thread.issue) => {
-                worker.lookup(self.rules.queue).review_outcome(key, &thread.discussion).await?.or(Some(Skip::Filtered))
+        let mut thread = Thread { issue: forge.issue(&key).await?, key, discussion };
+        let our_nonce = half_made.as_ref().map(|claim| &claim.nonce);
+
+        if let Some(skip) = self.reason_to_skip(&thread, our_nonce).await? {
+            if self.mode == Mode::Act {
+                if let Some(claim) = &half_made {
+                    self.courier.claims.withdraw(&lock, claim, &thread).await?;
+                }
+                self.courier.claims.end_review(&lock, queue, &thread, &skip).await?;
             }
-            Some(skip) => Some(skip),
-            None => worker.lookup(self.rules.queue).vet(&thread.issue, &thread.discussion).await?,
-        };
-        let Some(skip) = skip else { return Ok(Examined::Free(Box::new(thread))) };
-        if self.writes == Writes::Allowed {
-            if let Some(claim) = half_made {
-                worker.withdraw(claim, &thread).await?;
-            }
-            worker.end_review(self.rules.queue, &thread, &skip).await?;
+            return Ok(Examined::Skipped(skip));
         }
-        Ok(Examined::Skipped(skip))
+        let attempts = self.lookup.attempts_used(&thread, our_nonce).await?;
+        if attempts < queue.max_attempts {
+            return Ok(Examined::Free(Box::new(Pick { lock, thread, attempts })));
+        }
+        if self.mode == Mode::Act {
+            self.courier.pause_exhausted(&lock, queue, &mut thread, attempts).await.tolerate(&[Code::Locked])?;
+        }
+        Ok(Examined::Skipped(Skip::Paused))
+    }
+
+    async fn reason_to_skip(&self, thread: &Thread, our_nonce: Option<&Nonce>) -> Result<Option<Skip>> {
+        let Thread { key, issue, discussion } = thread;
+        match self.eligibility.judge(issue, &discussion.leases, our_nonce) {
+            None => self.lookup.vet(issue, discussion).await,
+            Some(Skip::Filtered) if self.eligibility.is_filtered_for_our_assignment(issue) => {
+                Ok(self.lookup.review_outcome(key, discussion).await?.or(Some(Skip::Filtered)))
+            }
+            Some(skip) => Ok(Some(skip)),
+        }
+    }
+
+    /// Another call may have claimed it since the backlog was begun, or be waiting to hand it off.
+    fn is_ours_by_now(&self, issue: &IssueKey) -> Result<bool> {
+        self.lookup.env.read(|tx| {
+            let has_live_claim = tx.claim(issue)?.is_some_and(|claim| claim.is_live(tx.now));
+            Ok(has_live_claim || tx.last_handoff(issue)?.is_some_and(|handoff| handoff.is_unsent()))
+        })
+    }
+
+    fn half_made_claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
+        Ok(self.lookup.env.read(|tx| tx.claim(issue))?.filter(|claim| claim.stage == Stage::Claiming))
     }
 }

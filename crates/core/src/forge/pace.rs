@@ -20,7 +20,7 @@ pub enum Patience {
 
 pub struct Pace<'a> {
     clock: &'a dyn Clock,
-    patience: Patience,
+    patience: Cell<Patience>,
     deadline: Cell<Option<Timestamp>>,
     forge_time: Cell<Option<Timestamp>>,
 }
@@ -31,11 +31,11 @@ impl<'a> Pace<'a> {
             Patience::Tool => None,
             Patience::Hook => Some(clock.now() + HOOK_BUDGET),
         };
-        Self { clock, patience, deadline: Cell::new(deadline), forge_time: Cell::new(None) }
+        Self { clock, patience: Cell::new(patience), deadline: Cell::new(deadline), forge_time: Cell::new(None) }
     }
 
     pub fn patience(&self) -> Patience {
-        self.patience
+        self.patience.get()
     }
 
     /// The forge's clock at its last answer. It is the only clock that machines share.
@@ -72,6 +72,14 @@ impl<'a> Pace<'a> {
         self.deadline.set(Some(inner.min(outer.unwrap_or(Timestamp::MAX))));
         let result = work.await;
         self.deadline.set(outer);
+        result
+    }
+
+    /// For work that this call only does on the side. As [`Self::within`], and with no retries.
+    pub async fn briefly<T>(&self, limit: SignedDuration, work: impl Future<Output = T>) -> T {
+        let outer = self.patience.replace(Patience::Hook);
+        let result = self.within(limit, work).await;
+        self.patience.set(outer);
         result
     }
 

@@ -1,8 +1,10 @@
 //! Reads that workers and views share. Each fetches the facts that a rule needs, and asks the rule. Nothing here can
 //! write to a forge.
 
+mod backlog;
 mod brief;
 mod discussion;
+mod head;
 mod refusals;
 mod skip_memory;
 mod trust;
@@ -11,6 +13,7 @@ mod vetting;
 use rules::model::{IssueKey, IssueNumber};
 use rules::settings::Queue;
 
+pub use self::backlog::Backlog;
 pub use self::discussion::{read_discussion, read_thread};
 pub use self::skip_memory::SkipMemory;
 use crate::env::Env;

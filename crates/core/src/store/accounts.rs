@@ -68,6 +68,11 @@ impl Tx<'_> {
         self.run(sql, values).map(drop)
     }
 
+    pub fn turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
+        let sql = "SELECT model, input, output, cached FROM turn_usage WHERE session = ?1";
+        self.all(sql, [session.as_str()], |row| spend(row, 0))
+    }
+
     pub fn take_turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
         let sql = "DELETE FROM turn_usage WHERE session = ?1 RETURNING model, input, output, cached";
         self.all(sql, [session.as_str()], |row| spend(row, 0))
@@ -75,7 +80,7 @@ impl Tx<'_> {
 
     /// The subagents of `parent` that have tokens waiting.
     pub fn subagents_with_turn_usage(&self, parent: &SessionId) -> Result<Vec<SessionId>> {
-        let sql = "SELECT session FROM turn_usage WHERE parent = ?1";
+        let sql = "SELECT DISTINCT session FROM turn_usage WHERE parent = ?1";
         self.all(sql, [parent.as_str()], |row| row.get::<_, String>(0).map(SessionId::new))
     }
 

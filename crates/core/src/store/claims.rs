@@ -43,6 +43,10 @@ impl Tx<'_> {
         self.one("SELECT * FROM claims WHERE host = ?1 AND repo = ?2 AND number = ?3", self.issue_params(issue)?, read)
     }
 
+    pub fn held_claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
+        Ok(self.claim(issue)?.filter(|claim| claim.stage == Stage::Held))
+    }
+
     /// Oldest first.
     pub fn claims(&self) -> Result<Vec<Claim>> {
         self.all("SELECT * FROM claims WHERE host = ?1 ORDER BY claimed_at", [self.host()?], read)

@@ -8,12 +8,13 @@ mod cache;
 mod claims;
 mod columns;
 mod hosts;
+mod journal;
+mod lock;
 mod open;
 mod sessions;
 mod writes;
 
 use std::collections::HashMap;
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -23,9 +24,11 @@ use once_cell::unsync::OnceCell;
 use rules::model::ModelCall;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
+pub use self::accounts::UsageRow;
+pub use self::lock::Lock;
 use crate::error::Result;
 
-/// How long finished writes and idle sessions are remembered.
+/// How long the journal, finished writes and idle sessions are remembered.
 const MEMORY: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 const READ: &str = "BEGIN";
@@ -66,9 +69,6 @@ struct Opened {
     host: Option<String>,
 }
 
-/// Held until dropped, or until the process dies.
-pub struct Lock(#[expect(dead_code, reason = "closing the file frees the lock")] File);
-
 impl Store {
     pub fn file(&self) -> &Path {
         &self.file
@@ -91,12 +91,7 @@ impl Store {
     }
 
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let file = open::lock_file(&self.file, name)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(open::unwritable(&self.file, &cause)),
-        }
+        Lock::try_take(&self.file, name)
     }
 
     fn with_connection<T>(&self, context: Context<'_>, work: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
@@ -150,6 +145,7 @@ impl Tx<'_> {
     pub fn prune(&self) -> Result<()> {
         let (now, old) = (columns::Time(self.now), columns::Time(self.now - MEMORY));
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
+        self.run("DELETE FROM journal WHERE at < ?1", [old])?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(
             "DELETE FROM writes WHERE done_at < ?1

@@ -2,7 +2,6 @@
 //! never written to.
 
 use std::fmt::Display;
-use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
+use super::lock;
 use crate::error::{Code, Error, Result};
 
 /// A released migration never changes: add one. All that are due run in one transaction, so a kill loses nothing.
@@ -25,8 +25,7 @@ const CACHE_KIB: i32 = 256;
 
 pub fn connect(file: &Path) -> Result<Connection> {
     // Two first calls at once would both find the migration undone.
-    let opening = lock_file(file, "open")?;
-    opening.lock().map_err(|cause| unwritable(file, &cause))?;
+    let _opening = lock::wait_for(&file.with_file_name("locks"), "open").map_err(|cause| unwritable(file, &cause))?;
     let sql = |cause: rusqlite::Error| explain(file, &cause);
     let mut connection = Connection::open(file).map_err(sql)?;
     connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
@@ -52,14 +51,6 @@ pub fn connect(file: &Path) -> Result<Connection> {
     connection.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / page_bytes).map_err(sql)?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB).map_err(sql)?;
     Ok(connection)
-}
-
-/// Locks live in files of their own: closing any handle on the database would drop SQLite's locks.
-pub fn lock_file(database: &Path, name: &str) -> Result<File> {
-    let folder = database.with_file_name("locks");
-    fs::create_dir_all(&folder)
-        .and_then(|()| File::create(folder.join(name)))
-        .map_err(|cause| unwritable(database, &cause))
 }
 
 pub fn explain(file: &Path, cause: &rusqlite::Error) -> Error {

@@ -1,6 +1,5 @@
 //! What we know of Hermes's sessions.
 
-use jiff::Timestamp;
 use rules::model::{Caller, Session, SessionId, Subagent};
 
 use super::Tx;
@@ -63,10 +62,10 @@ impl Tx<'_> {
         self.save_session(&session)
     }
 
-    /// Top sessions with tokens that count toward no issue yet, and no sign of life since `time`.
-    pub fn sessions_stalled_since(&self, time: Timestamp) -> Result<Vec<SessionId>> {
-        let sql = "SELECT id FROM sessions WHERE id IN (SELECT coalesce(parent, session) FROM turn_usage)
-                   AND active_at < ?1";
-        self.all(sql, [Time(time)], |row| row.get::<_, String>(0).map(SessionId::new))
+    /// The top sessions that have tokens waiting for an issue, their own or their subagents'.
+    pub fn sessions_with_turn_usage(&self) -> Result<Vec<Session>> {
+        let sql = "SELECT DISTINCT coalesce(parent, session) FROM turn_usage";
+        let ids = self.all(sql, [], |row| row.get::<_, String>(0).map(SessionId::new))?;
+        ids.iter().map(|id| self.session(id)).collect()
     }
 }

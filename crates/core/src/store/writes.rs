@@ -53,6 +53,10 @@ impl Tx<'_> {
         self.all(sql, self.issue_params(issue)?, read)
     }
 
+    pub fn last_handoff(&self, issue: &IssueKey) -> Result<Option<Write>> {
+        Ok(self.writes_on(issue)?.into_iter().rfind(Write::is_handoff))
+    }
+
     /// What is unsent, or due for its second look; oldest first.
     pub fn open_writes(&self) -> Result<Vec<Write>> {
         let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes

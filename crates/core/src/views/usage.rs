@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use rules::model::{Account, IssueKey, IssueNumber, Repo, Spend, Tokens};
+use rules::model::{IssueNumber, Repo, Spend, Tokens};
 use rules::settings::DEFAULT_QUEUE;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::store::Tx;
+use crate::store::{Tx, UsageRow};
 
 #[derive(Serialize)]
 pub struct IssueUsage {
@@ -25,40 +25,61 @@ pub struct IssueUsage {
 
 /// Dearest first.
 pub fn report(tx: &Tx<'_>) -> Result<Vec<IssueUsage>> {
-    let claims = tx.claims()?;
     let mut spent: HashMap<String, Vec<Spend>> = HashMap::new();
-    for row in tx.usage()? {
+    for row in tx.usage()?.into_iter().chain(of_dead_turns(tx)?) {
         spent.entry(row.issue.to_string()).or_default().push(row.spend);
     }
-    let describe = |(issue, account): (IssueKey, Account)| {
+    let claims = tx.claims()?;
+    let mut issues = Vec::new();
+    for (issue, account) in tx.accounts()? {
         let claim = claims.iter().find(|claim| claim.issue == issue);
-        let mut models = spent.remove(&issue.to_string()).unwrap_or_default();
-        models.sort_by_key(|spend| Reverse(spend.tokens.total()));
-        IssueUsage {
+        let models = summed_by_model(&spent.remove(&issue.to_string()).unwrap_or_default());
+        issues.push(IssueUsage {
             repo: issue.repo,
             issue_number: issue.number,
             title: account.title(),
             queue: account.queue.unwrap_or_else(|| DEFAULT_QUEUE.into()),
-            state: account.outcome.filter(|_| claim.is_none()).unwrap_or_else(|| "claimed".into()),
+            state: match account.outcome {
+                Some(outcome) if claim.is_none() => outcome,
+                _ => "claimed".into(),
+            },
             held_seconds: account.held_seconds + claim.map_or(0, |claim| claim.seconds_held(tx.now)),
             tokens: models.iter().map(|spend| spend.tokens).sum(),
             models,
-        }
-    };
-    let mut issues: Vec<_> = tx.accounts()?.into_iter().map(describe).collect();
+        });
+    }
     issues.sort_by_key(|issue| Reverse(issue.tokens.total()));
     Ok(issues)
 }
 
-/// Dearest first.
-pub fn by_model(issues: &[IssueUsage]) -> Vec<Spend> {
-    let mut models: Vec<Spend> = Vec::new();
-    for spend in issues.iter().flat_map(|issue| &issue.models) {
-        match models.iter_mut().find(|sum| sum.model == spend.model) {
-            Some(sum) => (sum.tokens, sum.cached) = (sum.tokens + spend.tokens, sum.cached + spend.cached),
-            None => models.push(spend.clone()),
+/// The last tokens of turns that died with their process. The next claim or tick puts them into the ledger.
+fn of_dead_turns(tx: &Tx<'_>) -> Result<Vec<UsageRow>> {
+    let mut rows = Vec::new();
+    for top in tx.sessions_with_turn_usage()?.iter().filter(|top| top.is_stalled(tx.now)) {
+        let mut spenders = tx.subagents_with_turn_usage(&top.id)?;
+        spenders.push(top.id.clone());
+        for id in &spenders {
+            let spender = tx.session(id)?;
+            if let Some(issue) = spender.issue_left_this_turn().or(top.issue_left_this_turn()) {
+                rows.extend(tx.turn_usage(id)?.into_iter().map(|spend| UsageRow { issue: issue.clone(), spend }));
+            }
         }
     }
-    models.sort_by_key(|spend| Reverse(spend.tokens.total()));
-    models
+    Ok(rows)
+}
+
+/// Dearest first.
+pub fn summed_by_model<'a>(spends: impl IntoIterator<Item = &'a Spend>) -> Vec<Spend> {
+    let mut sums: Vec<Spend> = Vec::new();
+    for spend in spends {
+        match sums.iter_mut().find(|sum| sum.model == spend.model) {
+            Some(sum) => {
+                sum.tokens = sum.tokens + spend.tokens;
+                sum.cached += spend.cached;
+            }
+            None => sums.push(spend.clone()),
+        }
+    }
+    sums.sort_by_key(|sum| Reverse(sum.tokens.total()));
+    sums
 }

@@ -1,4 +1,4 @@
-//! Who does the work on an issue.
+//! Who does the work on an issue. A worker uses the engine and the rules, and never another worker.
 
 pub mod copilot;
 pub mod hermes;

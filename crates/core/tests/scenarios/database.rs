@@ -114,8 +114,9 @@ fn the_file_holds_no_token_and_no_reply_and_its_bookkeeping_is_pruned() {
         |table| database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0)).unwrap();
     assert_eq!(rows("counted_requests"), 9200);
     github.pass(15 * 24 * 3600);
+    profile.agent().hook("on_session_finalize", json!({}));
     assert_eq!(profile.tokens_of(1), (10_200, 0));
-    assert_eq!(["counted_requests", "sessions", "writes", "cache"].map(rows), [0; 4]);
+    assert_eq!(["counted_requests", "sessions", "writes", "cache", "journal"].map(rows), [0; 5]);
     github.expect(1, &[CLAIMED, "Hermes: [redacted]", "Hermes: Turn finished…", "Hermes: closed…"]);
 }
 

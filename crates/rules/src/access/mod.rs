@@ -6,9 +6,10 @@ mod target;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::resolve::resolve;
-pub use self::target::Target;
+pub use self::target::{Target, review_queues};
 use crate::error::{Code, Error};
 use crate::model::{Caller, Claim, IssueKey, Session, SessionId, Stage, Subagent};
+use crate::settings::Queue;
 
 /// A session that has been quiet for this long may have its claim taken by another that names the issue.
 const IDLE: SignedDuration = SignedDuration::from_mins(10);
@@ -55,6 +56,13 @@ pub fn is_free_for(holder: &Session, session: &SessionId, now: Timestamp) -> boo
     let is_same_job = holder.id.is_cron() && holder.id.cron_job() == session.cron_job();
     let has_left = holder.ended || now >= holder.active_at + IDLE;
     holder.id == *session || holder.id.is_anonymous() || is_same_job || has_left
+}
+
+/// Whether an earlier cron run has left this claim for `run` to resume.
+pub fn is_left_for(holding: &Holding, queue: &Queue, run: &SessionId, now: Timestamp) -> bool {
+    // A claim with no session was made in order to pause its issue, and that was cut short.
+    let is_unattended = holding.claim.session.as_ref().is_none_or(SessionId::is_cron);
+    run.is_cron() && is_unattended && holding.claim.queue == queue.name && is_free_for(&holding.holder, run, now)
 }
 
 /// Makes the claim the caller's, and its session's current one. `latest_other` is when that session last got a claim.

@@ -53,3 +53,20 @@ impl Target {
         }
     }
 }
+
+/// The Copilot queues in which `issue_review` looks for an issue. They are all of one repository.
+pub fn review_queues<'a>(settings: &'a Settings, issue: &IssueRef, name: Option<&str>) -> Result<Vec<&'a Queue>> {
+    let mut queues: Vec<_> = settings.copilot_queues().collect();
+    if name.is_some() {
+        let named = settings.queue(name)?;
+        queues.retain(|queue| queue.name == named.name);
+    }
+    if let Some(repo) = &issue.repo {
+        queues.retain(|queue| queue.repo == *repo);
+    }
+    if queues.iter().any(|queue| queue.repo != queues[0].repo) {
+        let problem = "Copilot queues of several repositories could be meant";
+        return Err(Error::new(Code::InvalidArgument, problem).hint("Give `queue`."));
+    }
+    Ok(queues)
+}

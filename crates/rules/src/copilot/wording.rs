@@ -85,10 +85,6 @@ pub fn review_wanted(sha: &CommitSha, wake: usize) -> Post {
     Post::fixed(format!("Hermes: reviewing {}{again}.", code_span(sha.short())))
 }
 
-pub fn branch_update(from: &CommitSha) -> Post {
-    Post::fixed(format!("Hermes: updating the branch, which is behind its base at {}.", code_span(from.short())))
-}
-
 pub fn adopted(pr: IssueNumber) -> Post {
     Post::fixed(format!(
         "Hermes: taking {pr} as this issue's pull request. It is not linked, and no other issue was waiting for one."

@@ -5,6 +5,7 @@
 
 pub mod ci;
 pub mod closing;
+pub mod diff;
 mod fix;
 pub mod hold;
 mod input;

@@ -85,6 +85,13 @@ impl Leases {
         self.all.iter().filter(move |lease| lease.is(nonce))
     }
 
+    /// Our comments that another worker could still take for the holder's.
+    pub fn still_counting<'a>(&'a self, nonce: &Nonce) -> impl Iterator<Item = &'a Lease> {
+        let latest_generation = self.next_generation() - 1;
+        self.of(nonce)
+            .filter(move |lease| lease.marker.state == LeaseState::Held && lease.marker.generation >= latest_generation)
+    }
+
     fn has_won(&self, lease: &Lease) -> bool {
         self.rivals_of(lease).all(|rival| rival.comment > lease.comment)
     }

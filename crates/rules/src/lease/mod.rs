@@ -2,4 +2,5 @@
 
 pub mod discussion;
 pub mod election;
+pub mod renewal;
 pub mod standing;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::election::{Lease, Leases};
-use crate::model::{Claim, Issue, LeaseState, Login};
+use crate::model::{Claim, ClaimMarker, Issue, LeaseState, Login};
 use crate::settings::Queue;
 
 /// Whether our handoff has begun to change labels, so that a change there is no sign of a person.
@@ -42,33 +42,62 @@ impl Display for Ousted {
     }
 }
 
+impl Ousted {
+    /// How our claim comment ends, so that the next worker can tell what was left behind and how many attempts count.
+    pub fn last_marker(&self, claim: &Claim, lease: &Lease) -> ClaimMarker {
+        let state = match self {
+            Self::Paused => LeaseState::Stopped,
+            Self::By(_) => LeaseState::Beaten,
+            Self::Released | Self::LabelRemoved => LeaseState::Lost,
+        };
+        let attempts = if *self == Self::Paused { 0 } else { claim.attempts };
+        ClaimMarker { state, attempts, ..lease.marker.clone() }
+    }
+}
+
 pub fn standing<'a>(claim: &Claim, queue: &Queue, issue: &Issue, leases: &'a Leases, labels: Labels) -> Standing<'a> {
-    let own: Vec<_> = leases.of(&claim.nonce).collect();
-    if labels == Labels::OursToChange && own.iter().any(|lease| lease.marker.state == LeaseState::Released) {
+    let was_released = leases.of(&claim.nonce).any(|lease| lease.marker.state == LeaseState::Released);
+    if labels == Labels::OursToChange && was_released {
         return Standing::HandedOff;
     }
-    let leader = leases.leader();
-    if let Some(leader) = leader {
-        let held = leader.marker.state == LeaseState::Held;
-        // With our comment deleted, an older claim or a beaten rival leads, and neither came after us.
-        let came_after = Some(leader.comment) > claim.comment
-            && !matches!(leader.marker.state, LeaseState::Beaten | LeaseState::Lost);
-        let ousts = !own.is_empty() || leader.blocks(leases.now) || came_after;
-        match leader.is(&claim.nonce) {
-            true if !held => return Standing::Lost(Ousted::Released),
-            false if ousts => return Standing::Lost(Ousted::By(leader.author.clone())),
-            _ => {}
-        }
+    if let Some(ousted) = ousted_by_comment(claim, leases) {
+        return Standing::Lost(ousted);
     }
-    if issue.is_open && labels == Labels::Untouched {
-        if issue.has_label(&queue.paused_label) {
-            return Standing::Lost(Ousted::Paused);
-        }
-        if !issue.has_label(claim.label.as_ref().unwrap_or(&queue.in_progress_label)) {
-            return Standing::Lost(Ousted::LabelRemoved);
-        }
+    if labels == Labels::Untouched
+        && let Some(ousted) = ousted_by_person(claim, queue, issue)
+    {
+        return Standing::Lost(ousted);
     }
-    // A comment of ours that we never saw win is only a bid.
-    let confirmed = leader.filter(|lease| Some(lease.comment) == claim.comment && lease.is_current(leases.now));
-    confirmed.map_or(Standing::Lapsed, Standing::Holds)
+    match leases.leader() {
+        // A comment of ours that we never saw win is only a bid.
+        Some(lease) if Some(lease.comment) == claim.comment && lease.is_current(leases.now) => Standing::Holds(lease),
+        _ => Standing::Lapsed,
+    }
+}
+
+fn ousted_by_comment(claim: &Claim, leases: &Leases) -> Option<Ousted> {
+    let leader = leases.leader()?;
+    if leader.is(&claim.nonce) {
+        return if leader.marker.state == LeaseState::Held { None } else { Some(Ousted::Released) };
+    }
+    let outranks_our_comment = leases.of(&claim.nonce).next().is_some();
+    // If our comment was deleted, an older claim or a beaten rival leads. Neither has taken the issue from us.
+    let has_given_way = matches!(leader.marker.state, LeaseState::Beaten | LeaseState::Lost);
+    let came_after_us = Some(leader.comment) > claim.comment && !has_given_way;
+    if outranks_our_comment || came_after_us || leader.blocks(leases.now) {
+        return Some(Ousted::By(leader.author.clone()));
+    }
+    None
+}
+
+fn ousted_by_person(claim: &Claim, queue: &Queue, issue: &Issue) -> Option<Ousted> {
+    if !issue.is_open {
+        None
+    } else if issue.has_label(&queue.paused_label) {
+        Some(Ousted::Paused)
+    } else if !issue.has_label(claim.in_progress_label(queue)) {
+        Some(Ousted::LabelRemoved)
+    } else {
+        None
+    }
 }

@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::issue::Issue;
 use super::names::SessionId;
 use super::tokens::Tokens;
+use crate::settings::Queue;
 use crate::text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +36,17 @@ impl Account {
     /// Fit to show: the Python plugin stored titles as they came.
     pub fn title(&self) -> String {
         text::title(&self.title)
+    }
+
+    /// When a claim is won. `total` is what the issue has cost so far.
+    pub fn open_for_claim(&mut self, issue: &Issue, queue: &Queue, total: Tokens) {
+        self.title = text::title(&issue.title);
+        self.queue = Some(queue.name.clone());
+        if self.fresh_budget_due {
+            self.fresh_budget_due = false;
+            self.budget_base = total.total();
+            self.budget_warned = false;
+        }
     }
 
     /// Never goes back: a lost line can be found after a handoff has reported more.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::names::{CommentId, IssueKey, Label, Nonce, SessionId};
+use crate::settings::Queue;
 use crate::text::Post;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +63,15 @@ pub struct ClaimRecord {
 }
 
 impl Claim {
+    pub fn in_progress_label<'a>(&'a self, queue: &'a Queue) -> &'a Label {
+        self.label.as_ref().unwrap_or(&queue.in_progress_label)
+    }
+
+    /// By our own reckoning, this profile is working on the issue or handing it off.
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        self.stage == Stage::Leaving || self.stage == Stage::Held && now < self.expires_at
+    }
+
     pub fn seconds_held(&self, now: Timestamp) -> i64 {
         now.duration_since(self.claimed_at).as_secs().max(0)
     }

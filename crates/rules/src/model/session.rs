@@ -1,6 +1,6 @@
 //! What we know of one of Hermes's sessions. It is stored as JSON, under these field names.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::names::{IssueKey, SessionId};
@@ -70,6 +70,20 @@ impl Session {
     /// No person watches it, so the rules on trust, attempts and budget apply.
     pub fn is_unattended(&self) -> bool {
         self.id.is_cron() || self.started_by_event
+    }
+
+    /// Where its waiting tokens go if the turn ends now.
+    pub fn issue_left_this_turn(&self) -> Option<&IssueKey> {
+        match &self.left_this_turn {
+            // Release 1.0 stored only this.
+            None if self.handed_off_this_turn => self.last_handoff.as_ref(),
+            left => left.as_ref(),
+        }
+    }
+
+    /// Its turn has been quiet for so long that it must have died with its process.
+    pub fn is_stalled(&self, now: Timestamp) -> bool {
+        now > self.active_at + SignedDuration::from_hours(1)
     }
 
     /// No hook or tool call of it has been seen.

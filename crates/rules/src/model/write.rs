@@ -59,3 +59,13 @@ pub struct Handoff {
     /// For the released claim marker.
     pub attempts: u32,
 }
+
+impl Write {
+    pub fn is_unsent(&self) -> bool {
+        self.done_at.is_none()
+    }
+
+    pub fn is_handoff(&self) -> bool {
+        matches!(self.record.purpose, Purpose::Handoff(_))
+    }
+}

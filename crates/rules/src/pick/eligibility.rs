@@ -8,6 +8,7 @@ use crate::model::{Issue, IssueNumber, Login, Nonce, Repo};
 use crate::settings::{AssigneeFilter, Filter, Queue, Settings, WorkerKind};
 
 /// One worker's view of one queue.
+#[derive(Clone, Copy)]
 pub struct Eligibility<'a> {
     pub me: &'a Login,
     pub settings: &'a Settings,

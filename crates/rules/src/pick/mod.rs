@@ -7,4 +7,5 @@ pub mod eligibility;
 pub mod in_review;
 pub mod memory;
 pub mod skip;
+pub mod spread;
 pub mod trust;

@@ -78,6 +78,15 @@ impl Settings {
         self.queues.iter().find(|queue| queue.name == name).unwrap_or(last)
     }
 
+    pub fn copilot_queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.iter().filter(|queue| queue.worker == WorkerKind::Copilot)
+    }
+
+    /// The queue of this name, or all of them.
+    pub fn named_or_all(&self, name: Option<&str>) -> Result<Vec<&Queue>> {
+        if name.is_some() { Ok(vec![self.queue(name)?]) } else { Ok(self.queues.iter().collect()) }
+    }
+
     pub fn queues_of<'a>(&'a self, repo: &Repo) -> impl DoubleEndedIterator<Item = &'a Queue> {
         self.queues.iter().filter(move |queue| queue.repo == *repo)
     }

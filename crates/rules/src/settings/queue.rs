@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{DEFAULT_QUEUE, Reader, invalid, typed};
 use crate::error::Result;
-use crate::model::{Issue, Label, Login, Repo, setting_path};
+use crate::model::{Issue, Label, Login, PauseCause, Repo, setting_path};
 use crate::text;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
@@ -158,6 +158,13 @@ impl Queue {
     /// Either stops the Copilot pipeline.
     pub fn pause_labels(&self) -> [&Label; 2] {
         [&self.paused_label, &self.pipeline.ruleset_label]
+    }
+
+    pub fn label_for_pause(&self, cause: PauseCause) -> &Label {
+        match cause {
+            PauseCause::NeverStarted | PauseCause::MergeRules => &self.pipeline.ruleset_label,
+            _ => &self.paused_label,
+        }
     }
 
     pub fn has_pause_label(&self, issue: &Issue) -> bool {

@@ -1,15 +1,15 @@
 //! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
 
+mod results;
 mod table;
 
 use rules::text::{self, duration};
 use serde::Deserialize;
 
+pub use self::results::{claim, doctor, handoff, note, plan, removal};
 pub use self::table::Tone;
 use self::table::{Cell, table};
-use crate::views::claims::ClaimView;
-use crate::views::queue::{Entry, Overview};
-use crate::views::usage::{self, IssueUsage};
+use crate::app::{ClaimView, Entry, IssueUsage, Overview, summed_by_model};
 
 const BAR_WIDTH: i64 = 20;
 
@@ -127,7 +127,7 @@ pub fn usage(issues: &[IssueUsage], style: Style) -> String {
             Cell::new(format!("{}, held {}", issue.state.replace('_', " "), duration(issue.held_seconds)), Tone::Quiet),
         ]
     });
-    let models = usage::by_model(issues);
+    let models = summed_by_model(issues.iter().flat_map(|issue| &issue.models));
     let busiest = models.first().map_or(1, |spend| spend.tokens.total());
     let model_rows = models.iter().map(|spend| {
         let (input, output, cached) =

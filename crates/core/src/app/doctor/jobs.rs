@@ -1,15 +1,15 @@
 //! Whether each cron job can do its work, and what else in Hermes bears on unattended runs.
 
-use rules::model::PLUGIN;
+use rules::model::{Caller, PLUGIN};
 use rules::settings::{Queue, Settings};
 use rules::text;
 
 use super::{Report, Status};
 use crate::app::cron::{Cron, Job, check_label_is_kept};
 use crate::app::tick;
+use crate::engine::Mode;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::workers::hermes::unattended::Runner;
 use crate::workers::hermes::wakes;
 
 /// Hermes's gateway runs due jobs every minute.
@@ -53,7 +53,7 @@ impl Report {
             faults.extend(check_label_is_kept(env, job, queue).err());
             let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest));
             faults.extend(wakes.ok().and_then(|wakes| wakes.fault()));
-            if may_tick && let Err(error) = try_tick(env, settings, queue).await {
+            if may_tick && let Err(error) = try_tick(env, queue).await {
                 faults.push(Error { message: format!("a tick fails: {error}"), ..error });
             }
             self.job(job, faults);
@@ -110,8 +110,8 @@ fn faults_in_hermes(job: &Job) -> Vec<Error> {
     faults
 }
 
-async fn try_tick(env: &Env<'_>, settings: &Settings, queue: &Queue) -> Result<()> {
-    match tick::run(env, settings, queue, &Runner::Onlooker).await?.failure {
+async fn try_tick(env: &Env<'_>, queue: &Queue) -> Result<()> {
+    match tick::run(env, queue, &Caller::Person, Mode::DryRun).await?.failure {
         Some(error) => Err(error),
         None => Ok(()),
     }

@@ -8,37 +8,36 @@ use rules::text;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::connection::Connection;
 use super::cron::{Cron, Job};
-use crate::api::render::{Style, Tone};
 use crate::edges::Question;
-use crate::engine::Worker;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
-use crate::forge::{IssueReader, Patience};
+use crate::forge::Patience;
 use crate::views::queue::leaseless;
-use crate::workers::copilot::{Finding, Pipeline};
+use crate::workers::copilot::Finding;
 
 const LOW_QUOTA: u32 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+pub enum Status {
     Ok,
     Warning,
     Failed,
 }
 
 #[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    status: Status,
-    detail: String,
-    fix: Option<String>,
+pub struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub detail: String,
+    pub fix: Option<String>,
 }
 
 #[derive(Default, Serialize)]
 pub struct Report {
-    checks: Vec<Check>,
+    pub checks: Vec<Check>,
 }
 
 pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
@@ -68,18 +67,14 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         );
     }
     let Some(settings) = report.require("settings", settings) else { return report };
-    let Some(only) = report.require("settings", only.map(|name| settings.queue(Some(name))).transpose()) else {
-        return report;
-    };
-    let queues: Vec<_> =
-        settings.queues.iter().filter(|queue| only.is_none_or(|only| only.name == queue.name)).collect();
+    let Some(queues) = report.require("settings", settings.named_or_all(only)) else { return report };
     report.pass(
         "settings",
         queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect::<Vec<_>>().join(", "),
     );
     let cron = report.require("cron", Cron::inspect(env));
-    if let Some(worker) = report.require("credential", Worker::new(env, settings, Patience::Tool)) {
-        report.github(&worker, &queues, cron.as_ref()).await;
+    if let Some(connection) = report.require("credential", Connection::open(env, Patience::Tool)) {
+        report.forge(&connection, &queues, cron.as_ref()).await;
     }
     if let Some(cron) = &cron {
         report.hermes(cron);
@@ -89,17 +84,17 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
 }
 
 impl Report {
-    async fn github(&mut self, worker: &Worker<'_>, queues: &[&Queue], cron: Option<&Cron>) {
-        let Some(me) = self.require("credential", worker.github.ask_who_i_am().await) else { return };
+    async fn forge(&mut self, connection: &Connection<'_>, queues: &[&Queue], cron: Option<&Cron>) {
+        let Some(me) = self.require("credential", connection.forge().ask_who_i_am().await) else { return };
         self.pass("credential", format!("signed in as {me}"));
         for (place, queue) in queues.iter().enumerate() {
             let is_new_repo = queues[..place].iter().all(|earlier| earlier.repo != queue.repo);
-            if is_new_repo && self.repository(worker, queue, &me).await.is_none() {
+            if is_new_repo && self.repository(connection, queue, &me).await.is_none() {
                 continue;
             }
-            self.labels(worker, queue, cron.and_then(|cron| cron.job_of(queue))).await;
+            self.labels(connection, queue, cron.and_then(|cron| cron.job_of(queue))).await;
             if queue.worker == WorkerKind::Copilot {
-                self.copilot(&Pipeline { worker, queue }).await;
+                self.copilot(connection, queue).await;
             }
             if matches!(&queue.filter.assignee, AssigneeFilter::Login(login) if *login != me) {
                 let detail =
@@ -107,7 +102,7 @@ impl Report {
                 self.warn("settings", detail, format!("Set queue_assignee to {me}, to none, or to nothing."));
             }
         }
-        match self.require("rate limit", worker.github.quota().await).flatten() {
+        match self.require("rate limit", connection.forge().quota().await).flatten() {
             Some(quota) if quota.remaining < LOW_QUOTA => {
                 self.warn(
                     "rate limit",
@@ -122,13 +117,16 @@ impl Report {
         }
     }
 
-    async fn repository(&mut self, worker: &Worker<'_>, queue: &Queue, me: &Login) -> Option<()> {
-        let (github, repo) = (&worker.github, &queue.repo);
-        let found = github.repository(repo).await.and_then(|found| match !found.takes_issues {
-            true => Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
-                .hint("Change that in its settings on GitHub.")),
-            false => Ok(found),
-        });
+    async fn repository(&mut self, connection: &Connection<'_>, queue: &Queue, me: &Login) -> Option<()> {
+        let forge = connection.forge();
+        let repo = &queue.repo;
+        let found = match forge.repository(repo).await {
+            Ok(found) if !found.takes_issues => {
+                Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
+                    .hint("Change that in its settings on GitHub."))
+            }
+            found => found,
+        };
         let found = self.require("repository", found)?;
         self.pass("repository", format!("{repo}, {}", found.visibility.name()));
         if !found.name.eq_ignore_ascii_case(repo.as_str()) {
@@ -139,18 +137,19 @@ impl Report {
                 format!("When no issue is claimed, run `{}`.", queue.command_to_move(&name)),
             );
         }
-        self.require("permissions", github.check_may_write(repo).await)?;
-        let has_access = github.can_write(repo, me).await.and_then(|can_write| match can_write {
-            true => Ok(()),
-            false => Err(Error::new(
-                Code::Forbidden,
-                format!("{me} has no write access to {repo}, so other workers ignore its claims"),
-            )
-            .hint("Give that user the Write role on the repository.")),
-        });
-        self.require("permissions", has_access)?;
+        self.require("permissions", forge.check_may_write(repo).await)?;
+        if !self.require("permissions", forge.can_write(repo, me).await)? {
+            let detail = format!("{me} has no write access to {repo}, so other workers ignore its claims");
+            self.add(
+                "permissions",
+                Status::Failed,
+                detail,
+                Some("Give that user the Write role on the repository.".into()),
+            );
+            return None;
+        }
         self.pass("permissions", format!("{me} can write issues"));
-        let leaseless = self.require("claims", leaseless(worker.lookup(queue)).await)?;
+        let leaseless = self.require("claims", leaseless(connection.lookup(queue)).await)?;
         if !leaseless.is_empty() {
             let numbers: Vec<_> = leaseless.iter().map(ToString::to_string).collect();
             let detail = format!("labelled in progress with no lease, so never taken over: {}", numbers.join(", "));
@@ -160,11 +159,11 @@ impl Report {
     }
 
     /// A queue whose label was renamed looks like an empty one.
-    async fn labels(&mut self, worker: &Worker<'_>, queue: &Queue, job: Option<&Job>) {
+    async fn labels(&mut self, connection: &Connection<'_>, queue: &Queue, job: Option<&Job>) {
         if queue.filter.labels.is_empty() && queue.priority_labels.is_empty() {
             return;
         }
-        let Some(existing) = self.require("labels", worker.github.labels(&queue.repo).await) else { return };
+        let Some(existing) = self.require("labels", connection.forge().labels(&queue.repo).await) else { return };
         for (key, labels) in [("queue_label", &queue.filter.labels), ("priority_labels", &queue.priority_labels)] {
             for label in labels.iter().filter(|label| !existing.contains(label)) {
                 let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
@@ -182,9 +181,10 @@ impl Report {
         }
     }
 
-    async fn copilot(&mut self, pipeline: &Pipeline<'_>) {
+    async fn copilot(&mut self, connection: &Connection<'_>, queue: &Queue) {
+        let Some(pipeline) = self.require("copilot", connection.pipeline(queue)) else { return };
         let Some(findings) = self.require("copilot", pipeline.readiness().await) else { return };
-        let name = &pipeline.queue.name;
+        let name = &queue.name;
         if findings.is_empty() {
             self.pass(
                 "copilot",
@@ -219,18 +219,5 @@ impl Report {
 
     pub fn is_healthy(&self) -> bool {
         self.checks.iter().all(|check| check.status != Status::Failed)
-    }
-
-    pub fn render(&self, style: Style) -> String {
-        let line = |check: &Check| {
-            let mark = match check.status {
-                Status::Ok => Tone::Good.paint("ok  ", style),
-                Status::Warning => Tone::Warning.paint("warn", style),
-                Status::Failed => Tone::Bad.paint("FAIL", style),
-            };
-            let fix = check.fix.as_ref().map(|fix| format!("\n{:19}{fix}", "")).unwrap_or_default();
-            format!("{mark}  {:12} {}{fix}", check.name, check.detail)
-        };
-        self.checks.iter().map(line).collect::<Vec<_>>().join("\n")
     }
 }

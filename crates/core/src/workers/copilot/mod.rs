@@ -1,24 +1,42 @@
 //! The Copilot pipeline: from a labelled issue to a merged pull request. `docs/pipeline.md` has the states.
 //!
-//! Nothing is stored between ticks. [`observe`] reads a [`snapshot`] from GitHub, [`decide`] maps it to a state and at
-//! most one step, and [`act`] takes that step. A wrong merge is the worst outcome, so whatever is unknown means wait.
+//! Nothing is stored between ticks. `observe.rs` reads a snapshot from GitHub, the rules map it to a state and at most
+//! one step, and `act.rs` takes that step.
 
 mod act;
-mod diff;
 mod observe;
 mod readiness;
 mod review;
 mod tick;
 
-use rules::settings::Queue;
+use rules::copilot::is_in_pipeline;
+use rules::model::Issue;
+use rules::settings::Settings;
 
 pub use self::readiness::Finding;
-pub use self::review::{ReviewAction, ReviewRequest};
-pub use self::tick::{Line, Mode};
-use crate::engine::Worker;
+pub use self::review::{ReviewAction, ReviewRequest, Reviewed};
+pub use self::tick::{Handled, Ticked};
+use crate::error::{Code, Error, Result};
+use crate::forge::CopilotReader;
+use crate::lookup::Lookup;
 
-/// One call's access to one Copilot queue.
+/// One call's reading of one Copilot queue. Only the methods that are given an outbox can write.
 pub struct Pipeline<'a> {
-    pub worker: &'a Worker<'a>,
-    pub queue: &'a Queue,
+    lookup: Lookup<'a>,
+    settings: &'a Settings,
+    copilot: &'a dyn CopilotReader,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(lookup: Lookup<'a>, settings: &'a Settings) -> Result<Self> {
+        let Some(copilot) = lookup.forge.copilot() else {
+            let problem = format!("the queue {} is set to Copilot, which its forge does not have", lookup.queue.name);
+            return Err(Error::new(Code::InvalidSetting, problem).hint("Change the setting `worker`."));
+        };
+        Ok(Self { lookup, settings, copilot })
+    }
+
+    pub fn has_issue(&self, issue: &Issue) -> bool {
+        is_in_pipeline(self.settings, self.lookup.queue, issue)
+    }
 }

@@ -6,7 +6,6 @@ use rules::model::CiAccess;
 
 use super::Pipeline;
 use crate::error::Result;
-use crate::forge::{CopilotReader, IssueReader, PullReader};
 
 pub enum Finding {
     /// Nothing will be merged until this is mended.
@@ -16,15 +15,16 @@ pub enum Finding {
 
 impl Pipeline<'_> {
     pub async fn readiness(&self) -> Result<Vec<Finding>> {
-        let (github, repo) = (&self.worker.github, &self.queue.repo);
-        let branch = github.repository(repo).await?.default_branch.unwrap_or_else(|| "HEAD".into());
+        let forge = self.lookup.forge;
+        let repo = &self.lookup.queue.repo;
+        let branch = forge.repository(repo).await?.default_branch.unwrap_or_else(|| "HEAD".into());
 
         let stops = |task: PersonsTask| Finding::Stops(task.text().problem, task.text().remedy);
         let mut findings = Vec::new();
-        if !github.can_be_assigned(repo).await? {
+        if !self.copilot.can_be_assigned(repo).await? {
             findings.push(stops(PersonsTask::EnableCopilot));
         }
-        match github.ci_access(repo, &branch).await? {
+        match forge.ci_access(repo, &branch).await? {
             CiAccess::Everything => {}
             CiAccess::WorkflowsAndStatuses => findings.push(Finding::Slows(
                 "the token cannot read check runs, so CI is judged by workflow runs",
@@ -32,7 +32,7 @@ impl Pipeline<'_> {
             )),
             CiAccess::TooLittle => findings.push(stops(Need::ReadableCi.into())),
         }
-        if github.workflows_need_approval(repo).await? == Some(true) {
+        if self.copilot.workflows_need_approval(repo).await? == Some(true) {
             findings.push(Finding::Slows(
                 "workflows on Copilot's pushes wait for a person's approval",
                 "Switch that off in the repository's settings, under Copilot.",

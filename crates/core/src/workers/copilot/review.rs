@@ -1,18 +1,20 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
 use jiff::SignedDuration;
-use rules::copilot::{Snapshot, wording};
+use rules::change::{Change, Why};
+use rules::copilot::{CopilotPull, Snapshot, wording};
+use rules::gate::diff::DIFF_LIMIT;
 use rules::gate::{Head, Pull, ci, latest_verdict};
-use rules::model::{IssueNumber, Mark, SessionId, Verdict};
+use rules::model::{Actor, CommitSha, IssueNumber, Login, Mark, Marker, Outcome, Repo, SessionId, Verdict};
+use rules::pick::brief::Brief;
 use rules::settings::Reviewer;
 use rules::text;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::Pipeline;
-use super::diff::{Diff, MOST_PAGES, PAGE_CHARACTERS};
+use crate::engine::{IssueLock, LOCK_PATIENCE, Outbox};
 use crate::error::{Code, Error, Result};
-use crate::forge::{Forge, IssueReader, PullReader};
+use crate::lookup::Lookup;
 
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 const CHECKS_SHOWN: usize = 50;
@@ -41,81 +43,195 @@ pub enum ReviewRequest {
     },
 }
 
+#[derive(Serialize)]
+pub struct Reviewed {
+    repo: Repo,
+    issue_number: IssueNumber,
+    pull_request: IssueNumber,
+    head_sha: CommitSha,
+    #[serde(flatten)]
+    answer: Answer,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer {
+    Shown {
+        #[serde(flatten)]
+        background: Option<Box<Background>>,
+        diff: String,
+        page: usize,
+        pages: usize,
+        next: String,
+    },
+    Judged {
+        action: Verdict,
+        deduped: bool,
+    },
+}
+
+/// What comes with the first page.
+#[derive(Serialize)]
+struct Background {
+    title: String,
+    brief: Brief,
+    checks: Vec<ShownCheck>,
+    open_threads: Vec<ShownThread>,
+}
+
+#[derive(Serialize)]
+struct ShownCheck {
+    name: String,
+    result: Outcome,
+}
+
+#[derive(Serialize)]
+struct ShownThread {
+    path: String,
+    author: Option<Login>,
+    /// Of its first comment, if a bot or a trusted person wrote that.
+    text: Option<String>,
+}
+
+/// One reviewer's look at one finished pull request.
+struct Sitting<'a> {
+    lookup: Lookup<'a>,
+    reviewer: SessionId,
+    snapshot: &'a Snapshot,
+    pull: &'a Pull,
+    head: &'a Head,
+}
+
 impl Pipeline<'_> {
-    pub async fn review(&self, reviewer: &SessionId, number: IssueNumber, request: &ReviewRequest) -> Result<Value> {
+    pub async fn review(&self, outbox: Outbox<'_>, number: IssueNumber, request: &ReviewRequest) -> Result<Reviewed> {
+        let key = self.lookup.key(number);
         let snapshot = self.observe(number).await?;
-        let finished = snapshot.finished_pull().map(|pull| &pull.facts).zip(snapshot.head.as_ref());
-        let (pull, head) = finished.ok_or_else(|| {
-            Error::new(
-                Code::InvalidArgument,
-                format!("{} has no finished pull request, or is paused", self.key(number)),
-            )
-            .hint("There is nothing to review.")
-        })?;
+        let (Some(CopilotPull { facts: pull, .. }), Some(head)) = (snapshot.finished_pull(), &snapshot.head) else {
+            let problem = format!("{key} has no finished pull request, or is paused");
+            return Err(Error::new(Code::InvalidArgument, problem).hint("There is nothing to review."));
+        };
         if snapshot.lacks_approval {
-            let problem =
-                format!("{} is by an outsider, and no maintainer has approved its present text", self.key(number));
+            let problem = format!("{key} is by an outsider, and no maintainer has approved its present text");
             return Err(Error::new(Code::Forbidden, problem)
                 .hint("Do not review it. A maintainer must read the issue and apply the queue's label again."));
         }
-        let mut result = json!({
-            "repo": self.queue.repo, "issue_number": number, "pull_request": pull.number(), "head_sha": head.status.head,
-        });
-        let named = match request {
-            ReviewRequest::Show { head_sha, .. } => head_sha.as_ref(),
-            ReviewRequest::Judge { head_sha, .. } => Some(head_sha),
-        };
-        if named.is_some_and(|named| {
-            named.len() < SHORTEST_SHA || !head.status.head.as_str().starts_with(&named.to_lowercase())
-        }) {
-            return Err(head_moved());
-        }
-        let details = match request {
-            ReviewRequest::Show { page, .. } => {
-                let details = self.show(&snapshot, pull, head, *page).await?;
-                let key = self.shown_key(reviewer, head, *page);
-                self.worker.env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER_SHOWN))?;
-                details
-            }
-            ReviewRequest::Judge { verdict, findings, .. } => {
-                if *verdict == Verdict::Approve {
-                    self.require_every_page_shown(reviewer, pull, head).await?;
+
+        let reviewer = outbox.caller().own_id();
+        let sitting = Sitting { lookup: self.lookup, reviewer, snapshot: &snapshot, pull, head };
+        let answer = match request {
+            ReviewRequest::Show { page, head_sha } => {
+                if let Some(named) = head_sha {
+                    sitting.check_is_head(named)?;
                 }
-                self.judge(&snapshot, pull, head, *verdict, findings.as_deref()).await?
+                sitting.show(*page).await?
+            }
+            ReviewRequest::Judge { verdict, head_sha, findings } => {
+                sitting.check_is_head(head_sha)?;
+                sitting.judge(outbox, *verdict, findings.as_deref()).await?
             }
         };
-        details.into_iter().for_each(|(key, value)| result[key] = value);
-        Ok(result)
+        let head_sha = head.status.head.clone();
+        Ok(Reviewed { repo: key.repo, issue_number: number, pull_request: pull.number(), head_sha, answer })
+    }
+}
+
+impl Sitting<'_> {
+    fn check_is_head(&self, named: &str) -> Result<()> {
+        let is_head = named.len() >= SHORTEST_SHA && self.head.status.head.as_str().starts_with(&named.to_lowercase());
+        if is_head { Ok(()) } else { Err(head_moved()) }
     }
 
-    async fn pages(&self, pull: &Pull, head: &Head) -> Result<Vec<String>> {
-        let diff = self.diff(pull.number(), &head.status).await?;
+    async fn show(&self, page: usize) -> Result<Answer> {
+        let mut diff = self.diff_pages().await?;
+        let pages = diff.len();
+        if page > pages {
+            return Err(Error::new(Code::InvalidArgument, format!("the diff has {}", text::count(pages, "page")))
+                .hint("Read any page that you have not seen, then give your verdict."));
+        }
+        let background = if page == 1 { Some(Box::new(self.background().await?)) } else { None };
+        let next = if page < pages {
+            format!("Call issue_review with action show, page {} and this head_sha.", page + 1)
+        } else {
+            "Call issue_review with action approve or request_changes, and this head_sha.".into()
+        };
+        self.lookup.env.write(|tx| tx.cache(&self.shown_key(page), &true, tx.now + REMEMBER_SHOWN))?;
+        Ok(Answer::Shown { background, diff: diff.swap_remove(page - 1), page, pages, next })
+    }
+
+    async fn background(&self) -> Result<Background> {
+        let issue = &self.snapshot.issue;
+        let comments = self.lookup.forge.comments(&self.lookup.key(issue.number)).await?;
+        let mut checks = Vec::new();
+        for check in ci::results(&self.head.reports).iter().take(CHECKS_SHOWN) {
+            checks.push(ShownCheck { name: text::line(&check.name, 100), result: check.outcome });
+        }
+        Ok(Background {
+            title: text::title(&issue.title),
+            brief: self.lookup.brief(issue, &comments).await?,
+            checks,
+            open_threads: self.open_threads().await?,
+        })
+    }
+
+    async fn open_threads(&self) -> Result<Vec<ShownThread>> {
+        let mut threads = Vec::new();
+        for thread in self.head.status.open_threads().take(THREADS_SHOWN) {
+            let Some(first) = thread.comments.first() else { continue };
+            let author = first.author.as_ref().map(|author| author.login.clone());
+            let is_by_bot = first.author.as_ref().is_some_and(Actor::is_bot);
+            let is_trusted = is_by_bot || self.lookup.is_trusted(author.as_ref()).await?;
+            let text = if is_trusted { Some(text::clip(&text::clean(&first.body), 500)) } else { None };
+            threads.push(ShownThread { path: text::line(&thread.path, 200), author, text });
+        }
+        Ok(threads)
+    }
+
+    async fn diff_pages(&self) -> Result<Vec<String>> {
+        let pages = self.lookup.diff_pages(self.pull.number(), &self.head.status).await?;
         // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
-        if self.worker.github.pull_status(&self.key(pull.number())).await?.head != head.status.head {
+        if self.lookup.forge.pull_status(&self.lookup.key(self.pull.number())).await?.head != self.head.status.head {
             return Err(head_moved());
         }
-        match diff {
-            Diff::Pages(pages) => Ok(pages),
-            Diff::TooLarge => {
-                let limit = MOST_PAGES * PAGE_CHARACTERS;
-                let problem = format!("the diff has over {limit} characters, or parts that GitHub does not show");
-                Err(Error::new(Code::TooLong, problem).hint("Give no verdict. A person must review it on GitHub."))
-            }
+        pages.ok_or_else(|| {
+            let problem = format!("the diff has over {DIFF_LIMIT} characters, or parts that GitHub does not show");
+            Error::new(Code::TooLong, problem).hint("Give no verdict. A person must review it on GitHub.")
+        })
+    }
+
+    async fn judge(&self, outbox: Outbox<'_>, verdict: Verdict, findings: Option<&str>) -> Result<Answer> {
+        let Lookup { env, forge, queue } = self.lookup;
+        if verdict == Verdict::Approve {
+            self.check_every_page_was_shown().await?;
         }
+        if queue.pipeline.review != Reviewer::Agent {
+            return Err(Error::new(Code::InvalidArgument, "this queue's setting `review` is not `agent`")
+                .hint("Tell the user what you found instead."));
+        }
+        if findings.is_some_and(|findings| findings.chars().count() > wording::FINDINGS_LIMIT) {
+            let problem = format!("`findings` may have {} characters", wording::FINDINGS_LIMIT);
+            return Err(Error::new(Code::TooLong, problem).hint("Shorten them."));
+        }
+        let earlier = latest_verdict(self.pull, &self.head.status, &self.snapshot.me);
+        let deduped = earlier.is_some_and(|earlier| earlier.verdict == verdict);
+        if !deduped {
+            let pr = self.pull.number();
+            let sha = self.head.status.head.clone();
+            let text = wording::verdict(verdict, &sha, findings, forge.scrubber())?;
+            let marker = Marker::Pipeline(Mark::Verdict { pr, sha, verdict });
+            let lock = IssueLock::take(env, &self.lookup.key(self.snapshot.issue.number), LOCK_PATIENCE).await?;
+            outbox.send(&lock, Change::Comment { on: pr, text: &text, marker: &marker }, Why::Verdict).await?;
+        }
+        Ok(Answer::Judged { action: verdict, deduped })
     }
 
-    fn shown_key(&self, reviewer: &SessionId, head: &Head, page: usize) -> String {
-        format!("shown {} {} page {page} to {reviewer}", self.queue.repo, head.status.head)
-    }
-
-    /// For a diff of several pages. One page comes with the `head_sha` that a verdict needs.
-    async fn require_every_page_shown(&self, reviewer: &SessionId, pull: &Pull, head: &Head) -> Result<()> {
-        let pages = self.pages(pull, head).await?.len();
+    /// For a diff of several pages. A single page comes with the `head_sha` that a verdict needs.
+    async fn check_every_page_was_shown(&self) -> Result<()> {
+        let pages = self.diff_pages().await?.len();
         if pages <= 1 {
             return Ok(());
         }
         for page in 1..=pages {
-            if self.worker.env.read(|tx| tx.cached::<bool>(&self.shown_key(reviewer, head, page)))?.is_none() {
+            if self.lookup.env.read(|tx| tx.cached::<bool>(&self.shown_key(page)))?.is_none() {
                 let problem = format!("the diff has {pages} pages, and you have not been shown them all");
                 return Err(Error::new(Code::InvalidArgument, problem).hint(format!(
                     "Nothing was recorded. Call issue_review with action show, page {page} and this head_sha."
@@ -125,90 +241,10 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    async fn show(
-        &self,
-        snapshot: &Snapshot,
-        pull: &Pull,
-        head: &Head,
-        page: usize,
-    ) -> Result<Vec<(&'static str, Value)>> {
-        let diff = self.pages(pull, head).await?;
-        let pages = diff.len();
-        let shown = diff.get(page - 1).ok_or_else(|| {
-            Error::new(Code::InvalidArgument, format!("the diff has {}", text::count(pages, "page")))
-                .hint("Read any page that you have not seen, then give your verdict.")
-        })?;
-        let mut details = Vec::new();
-        if page == 1 {
-            let comments = self.worker.github.comments(&self.key(snapshot.issue.number)).await?;
-            let checks = ci::results(&head.reports)
-                .into_iter()
-                .take(CHECKS_SHOWN)
-                .map(|check| json!({"name": text::line(&check.name, 100), "result": check.outcome}));
-            details.push(("title", text::title(&snapshot.issue.title).into()));
-            details.push(("brief", json!(self.worker.lookup(self.queue).brief(&snapshot.issue, &comments).await?)));
-            details.push(("checks", checks.collect()));
-            details.push(("open_threads", self.threads(head).await?));
-        }
-        let next = if page < pages {
-            format!("Call issue_review with action show, page {} and this head_sha.", page + 1)
-        } else {
-            "Call issue_review with action approve or request_changes, and this head_sha.".into()
-        };
-        details.extend([
-            ("diff", shown.as_str().into()),
-            ("page", page.into()),
-            ("pages", pages.into()),
-            ("next", next.into()),
-        ]);
-        Ok(details)
-    }
-
-    /// Each by its first comment, if a bot or a trusted person wrote that.
-    async fn threads(&self, head: &Head) -> Result<Value> {
-        let mut threads = Vec::new();
-        for (thread, first) in
-            head.status.open_threads().filter_map(|thread| Some((thread, thread.comments.first()?))).take(THREADS_SHOWN)
-        {
-            let author = first.author.as_ref();
-            let is_trusted = author.is_some_and(|author| author.is_bot())
-                || self.worker.lookup(self.queue).is_trusted(author.map(|author| &author.login)).await?;
-            let said = is_trusted.then(|| text::clip(&text::clean(&first.body), 500));
-            threads.push(json!({
-                "path": text::line(&thread.path, 200), "author": author.map(|author| &author.login), "text": said,
-            }));
-        }
-        Ok(threads.into())
-    }
-
-    async fn judge(
-        &self,
-        snapshot: &Snapshot,
-        pull: &Pull,
-        head: &Head,
-        verdict: Verdict,
-        findings: Option<&str>,
-    ) -> Result<Vec<(&'static str, Value)>> {
-        let (sha, invalid) = (&head.status.head, |problem: String| Error::new(Code::InvalidArgument, problem));
-        if self.queue.pipeline.review != Reviewer::Agent {
-            return Err(invalid("this queue's setting `review` is not `agent`".into())
-                .hint("Tell the user what you found instead."));
-        }
-
-        if findings.is_some_and(|findings| findings.chars().count() > wording::FINDINGS_LIMIT) {
-            return Err(Error::new(
-                Code::TooLong,
-                format!("`findings` may have {} characters", wording::FINDINGS_LIMIT),
-            )
-            .hint("Shorten them."));
-        }
-        let deduped =
-            latest_verdict(pull, &head.status, &snapshot.me).is_some_and(|earlier| earlier.verdict == verdict);
-        if !deduped {
-            let comment = wording::verdict(verdict, sha, findings, self.worker.github.scrubber())?;
-            self.say(pull.number(), &comment, Mark::Verdict { pr: pull.number(), sha: sha.clone(), verdict }).await?;
-        }
-        Ok(vec![("action", json!(verdict)), ("deduped", deduped.into())])
+    fn shown_key(&self, page: usize) -> String {
+        let name =
+            format!("shown {} {} page {page} to {}", self.lookup.queue.repo, self.head.status.head, self.reviewer);
+        self.lookup.env.forge_key(&name)
     }
 }
 

@@ -1,232 +1,155 @@
 //! One tick of a Copilot queue: a step for each issue that is with Copilot, then new ones while there is room.
 
 use jiff::SignedDuration;
-use rules::copilot::{Decision, Obstacle, Snapshot, State, Step, decide, wording};
+use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wrap_up};
 use rules::model::{Issue, IssueNumber, digest};
-use rules::pick::eligibility::{belongs_to, pick_order};
+use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
-use serde::Serialize;
 
 use super::Pipeline;
-use crate::error::{Error, Result};
-use crate::forge::{Forge, IssueList, IssueReader};
-use crate::lookup::SkipMemory;
+use crate::engine::{IssueLock, Outbox};
+use crate::error::Result;
+use crate::forge::IssueList;
+use crate::lookup::{Lookup, SkipMemory};
 
-/// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
-const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
 /// Copilot often fails to start when it is given several issues within seconds.
 const BETWEEN_ASSIGNMENTS: SignedDuration = SignedDuration::from_secs(15);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Act,
-    StateOnly,
-}
-
-/// One issue in a tick's report.
-#[derive(Debug, Serialize)]
-pub struct Line {
-    pub number: IssueNumber,
-    pub state: &'static str,
-    pub pr: Option<IssueNumber>,
-    pub action: Option<&'static str>,
-    pub reason: String,
-    #[serde(skip)]
-    pub title: String,
-    #[serde(skip)]
-    pub needs_person: bool,
-    /// Queued, and it would stay so even with room.
-    #[serde(skip)]
-    pub is_skipped: bool,
-}
-
-impl Line {
-    pub fn new(number: IssueNumber, state: &'static str, reason: impl Into<String>) -> Self {
-        let (reason, title) = (reason.into(), String::new());
-        Self { number, state, pr: None, action: None, reason, title, needs_person: false, is_skipped: false }
-    }
-
-    pub fn unreadable(number: IssueNumber) -> Self {
-        Self::new(number, "unknown", Skip::Unreadable.to_string())
-    }
-}
-
 #[derive(Default)]
 pub struct Ticked {
-    pub lines: Vec<Line>,
-    pub to_review: Vec<IssueNumber>,
-    /// Merged, paused or in need of a person, as of this tick.
-    pub news: Vec<IssueNumber>,
-    /// The worst thing that kept an issue from being read or moved.
-    pub failure: Option<Error>,
+    pub issues: Vec<Handled>,
     /// Their entries in the list made no sense.
     pub unreadable: Vec<IssueNumber>,
-    in_flight: u32,
-    has_assigned: bool,
-    /// An earlier issue has found that Copilot's account lacks credits.
-    queue_rests: bool,
 }
 
-impl Pipeline<'_> {
-    pub async fn tick(&self, mode: Mode) -> Result<Ticked> {
-        let (github, queue) = (&self.worker.github, self.queue);
-        let _lock = match mode {
-            Mode::Act => {
-                Some(self.worker.env.lock(&format!("tick-{}", digest(&[&queue.name])), SignedDuration::ZERO).await?)
-            }
-            Mode::StateOnly => None,
-        };
-        self.worker.env.write(|tx| tx.prune())?;
-        let mut issues = github.all_issues(&queue.repo, IssueList::Open { labels: &queue.filter.labels }).await?;
-        let closed = github.first_page(&queue.repo, IssueList::Closed { labels: &queue.filter.labels }).await?;
-        let is_recent = |issue: &Issue| issue.is_with_copilot() && issue.closed_at > Some(github.pace().now() - LATELY);
-        issues.retain(|open| closed.iter().all(|issue| issue.number != open.number || !is_recent(issue)));
-        issues.extend(closed.into_iter().filter(is_recent));
+/// One issue in a tick.
+pub struct Handled {
+    pub number: IssueNumber,
+    pub title: String,
+    /// As it turned out, or what kept the issue from being read or moved.
+    pub decision: Result<Decision>,
+}
+
+/// What a tick carries from one issue to the next.
+struct Walk<'a> {
+    /// `None` in a dry run.
+    outbox: Option<Outbox<'a>>,
+    room: Room,
+    memory: SkipMemory<'a>,
+    has_assigned: bool,
+}
+
+impl<'a> Pipeline<'a> {
+    /// Fails with `busy` while another tick of this queue is running.
+    pub async fn tick(&self, outbox: Outbox<'a>) -> Result<Ticked> {
+        let Lookup { env, queue, .. } = self.lookup;
+        let _one_tick = env.lock(&format!("tick-{}", digest(&[&queue.name])), SignedDuration::ZERO).await?;
+        env.write(|tx| tx.prune())?;
+        self.walk(Some(outbox)).await
+    }
+
+    /// What a tick would do.
+    pub async fn dry_run(&self) -> Result<Ticked> {
+        self.walk(None).await
+    }
+
+    async fn walk(&self, outbox: Option<Outbox<'a>>) -> Result<Ticked> {
+        let queue = self.lookup.queue;
+        let mut walk =
+            Walk { outbox, room: Room::default(), memory: SkipMemory::new(self.lookup), has_assigned: false };
         let mut ticked = Ticked::default();
+        let mut issues = self.list_issues().await?;
         for issue in issues.iter().filter(|issue| issue.is_unreadable && issue.is_open) {
-            ticked.in_flight += u32::from(issue.is_with_copilot());
+            walk.room.count_failure(issue, queue, false);
             ticked.unreadable.push(issue.number);
-            ticked.lines.push(Line::unreadable(issue.number));
         }
-        issues.retain(|issue| self.is_member(issue));
+        issues.retain(|issue| self.has_issue(issue));
         issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
-        let mut memory = SkipMemory::new(self.worker.lookup(queue));
-        for issue in &issues {
-            match self.advance(issue, mode, &mut memory, &mut ticked).await {
-                Ok(Some(decision)) => ticked.report(issue, decision),
-                Ok(None) => {}
-                Err(error) => {
-                    // It may be with Copilot, and if it is not it keeps its turn.
-                    let lasts = error.code.is_final() || Skip::for_error(&error).is_some();
-                    let keeps_room = issue.is_with_copilot() || !lasts;
-                    ticked.in_flight += u32::from(keeps_room && issue.is_open && !self.is_paused(issue));
-                    ticked.report_failure(issue, error);
-                }
+
+        for issue in issues {
+            let Some(decision) = self.advance(&issue, &mut walk).await.transpose() else { continue };
+            if let Err(error) = &decision {
+                let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
+                walk.room.count_failure(&issue, queue, may_pass);
             }
+            ticked.issues.push(Handled { number: issue.number, title: issue.title, decision });
         }
         Ok(ticked)
     }
 
-    pub fn is_member(&self, issue: &Issue) -> bool {
-        // GitHub assigns whoever assigned Copilot as well.
-        let leftovers: Vec<_> = issue.assignees().filter(|_| issue.is_with_copilot()).cloned().collect();
-        let owner = belongs_to(self.worker.settings, &self.queue.repo, issue, &leftovers);
-        !issue.is_pull_request() && owner.is_some_and(|owner| owner.name == self.queue.name)
+    /// The open issues, and those that a merge may just have closed.
+    async fn list_issues(&self) -> Result<Vec<Issue>> {
+        let Lookup { forge, queue, .. } = self.lookup;
+        let labels = &queue.filter.labels;
+        let mut issues = forge.all_issues(&queue.repo, IssueList::Open { labels }).await?;
+        let mut closed = forge.first_page(&queue.repo, IssueList::Closed { labels }).await?;
+        closed.retain(|issue| is_owed_wrap_up(issue, forge.pace().now()));
+        issues.retain(|open| closed.iter().all(|issue| issue.number != open.number));
+        issues.extend(closed);
+        Ok(issues)
     }
 
     /// `None` for an issue that is no longer the pipeline's.
-    async fn advance(
-        &self,
-        listed: &Issue,
-        mode: Mode,
-        memory: &mut SkipMemory<'_>,
-        ticked: &mut Ticked,
-    ) -> Result<Option<Decision>> {
-        if let Some(waiting) = self.not_to_be_started(listed, ticked).await? {
+    async fn advance(&self, listed: &Issue, walk: &mut Walk<'_>) -> Result<Option<Decision>> {
+        let Lookup { env, forge, queue } = self.lookup;
+        let me = forge.me().await?;
+        if let Some(waiting) = walk.room.reason_not_to_start(listed, queue, me) {
             return Ok(Some(waiting));
         }
-        let skipped = |skip: Skip| Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person);
         if !listed.is_with_copilot()
-            && let Some(skip) = memory.recall(listed).await?
+            && let Some(skip) = walk.memory.recall(listed).await?
         {
-            return Ok(Some(skipped(skip)));
+            return Ok(Some(skipped(&skip)));
         }
-        let looked_at = self.worker.github.pace().now();
+
+        // Taken before the look, so that no verdict of this profile falls between the look and the step.
+        let lock = match walk.outbox {
+            Some(_) => Some(IssueLock::take(env, &self.lookup.key(listed.number), SignedDuration::ZERO).await?),
+            None => None,
+        };
+        let looked_at = forge.pace().now();
         let snapshot = self.observe(listed.number).await?;
-        let (issue, mut decision) = (&snapshot.issue, decide(&snapshot, self.queue));
-        if !self.is_member(issue) || !issue.is_open && decision.step != Some(Step::WrapUp) {
+        let issue = &snapshot.issue;
+        let mut decision = rules::copilot::decide(&snapshot, queue);
+        if !self.has_issue(issue) || !issue.is_open && decision.step != Some(Step::WrapUp) {
             return Ok(None);
         }
         if decision.state == State::Queued {
             // The list may have been stale.
-            if let Some(waiting) = self.not_to_be_started(issue, ticked).await? {
+            if let Some(waiting) = walk.room.reason_not_to_start(issue, queue, me) {
                 return Ok(Some(waiting));
             }
             if let Some(skip) = self.vet(&snapshot).await? {
-                memory.remember(listed, &skip, looked_at)?;
-                return Ok(Some(skipped(skip)));
+                walk.memory.remember(listed, &skip, looked_at)?;
+                return Ok(Some(skipped(&skip)));
             }
         }
-        let needs_copilot = matches!(decision.step, Some(Step::Assign | Step::AskForFix { .. }));
-        if ticked.queue_rests && (needs_copilot || decision.obstacle == Some(Obstacle::NoCredits)) {
-            decision = Decision { pr: decision.pr, ..Decision::wait(State::Queued, wording::QUEUE_RESTS) };
-        }
-        if mode == Mode::Act {
-            if decision.step == Some(Step::Assign) && std::mem::replace(&mut ticked.has_assigned, true) {
-                self.worker.github.pace().wait(BETWEEN_ASSIGNMENTS).await?;
+
+        decision = walk.room.unless_resting(decision);
+        if let (Some(outbox), Some(lock)) = (walk.outbox, &lock) {
+            if decision.step == Some(Step::Assign) {
+                if walk.has_assigned {
+                    forge.pace().wait(BETWEEN_ASSIGNMENTS).await?;
+                }
+                walk.has_assigned = true;
             }
-            decision = self.act(&snapshot, decision).await?;
-            match decision.step {
-                Some(Step::WakeReviewer { .. }) => ticked.to_review.push(issue.number),
-                Some(Step::WrapUp | Step::Pause(_) | Step::Ask(_)) => ticked.news.push(issue.number),
-                _ => {}
-            }
+            decision = self.act(outbox, lock, &snapshot, decision).await?;
         }
-        let is_resting =
-            matches!(decision.state, State::Merged | State::Paused) && decision.step != Some(Step::Unpause);
-        ticked.in_flight += u32::from(!is_resting);
-        ticked.queue_rests |= decision.obstacle == Some(Obstacle::NoCredits);
-        if decision.obstacle == Some(Obstacle::NoCopilot) {
-            // The others would fare no better, and one comment says it.
-            ticked.in_flight = self.queue.pipeline.max_in_flight;
-        }
+        walk.room.count(&decision);
         Ok(Some(decision))
     }
 
     /// The checks that cost requests, for an issue that is next.
     async fn vet(&self, snapshot: &Snapshot) -> Result<Option<Skip>> {
-        if let Some(skip) = self.worker.lookup(self.queue).distrust(&snapshot.issue).await? {
+        if let Some(skip) = self.lookup.distrust(&snapshot.issue).await? {
             return Ok(Some(skip));
         }
-        let mut fixes = self.worker.github.open_fixes(&self.key(snapshot.issue.number)).await?;
+        let fixes = self.lookup.forge.open_fixes(&self.lookup.key(snapshot.issue.number)).await?;
         // What an earlier attempt left is closed when the next one has finished.
-        fixes.retain(|fix| snapshot.pulls.iter().all(|own| own.number() != fix.number));
-        Ok(fixes.into_iter().next().map(Skip::HasPull))
-    }
-
-    /// Why an issue that is not with Copilot stays so, judged with no request for it.
-    async fn not_to_be_started(&self, issue: &Issue, ticked: &Ticked) -> Result<Option<Decision>> {
-        let me = self.worker.github.me().await?;
-        let other = issue.assignees().find(|&login| login != me);
-        let reason = match Skip::waiting_on_others(issue) {
-            _ if issue.is_with_copilot() => return Ok(None),
-            _ if self.is_paused(issue) => return Ok(Some(Decision::wait(State::Paused, "it carries a pause label"))),
-            _ if issue.has_label(&self.queue.in_progress_label) => "another worker has it in progress".into(),
-            _ if other.is_some() => "it is assigned to a person".into(),
-            Some(skip) => skip.to_string(),
-            None if ticked.queue_rests => return Ok(Some(Decision::wait(State::Queued, wording::QUEUE_RESTS))),
-            None => {
-                let is_full = ticked.in_flight >= self.queue.pipeline.max_in_flight;
-                return Ok(is_full.then(|| Decision::wait(State::Queued, "waiting for room")));
-            }
-        };
-        Ok(Some(Decision::wait(State::Queued, reason).because_of(Obstacle::NotFree)))
+        Ok(fixes.into_iter().find(|fix| snapshot.pull(fix.number).is_none()).map(Skip::HasPull))
     }
 }
 
-impl Ticked {
-    fn report(&mut self, issue: &Issue, decision: Decision) {
-        let Decision { state, pr, step, reason, obstacle } = decision;
-        self.lines.push(Line {
-            pr,
-            action: step.as_ref().map(Step::name),
-            title: issue.title.clone(),
-            needs_person: matches!(obstacle, Some(Obstacle::Person | Obstacle::NoCopilot | Obstacle::NoCredits)),
-            is_skipped: state == State::Queued && obstacle.is_some(),
-            ..Line::new(issue.number, state.name(), reason)
-        });
-    }
-
-    fn report_failure(&mut self, issue: &Issue, error: Error) {
-        let (code, title) = (error.code, issue.title.clone());
-        let reason = format!("this tick failed on it, with the error {}", serde_json::json!(code));
-        self.lines.push(Line {
-            title,
-            needs_person: !code.is_transient(),
-            ..Line::new(issue.number, "unknown", reason)
-        });
-        if self.failure.as_ref().is_none_or(|earlier| earlier.code.is_transient()) {
-            self.failure = Some(error);
-        }
-    }
+fn skipped(skip: &Skip) -> Decision {
+    Decision::wait(State::Queued, skip.to_string()).because_of(Obstacle::Person)
 }

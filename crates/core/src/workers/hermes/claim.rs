@@ -2,7 +2,7 @@
 
 use rules::access::{Target, current_claim, held_elsewhere, just_lost};
 use rules::lease::discussion::Thread;
-use rules::model::{Caller, Claim, IssueKey, IssueNumber, Label, Login, Repo, Stage};
+use rules::model::{Claim, IssueKey, IssueNumber, Label, Login, Repo, digest};
 use rules::pick::brief::Brief;
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
@@ -10,12 +10,9 @@ use rules::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
-use super::{unattended, wakes};
-use crate::engine::acquire::Acquired;
-use crate::engine::picker::{Picker, Writes};
-use crate::engine::{Worker, holding, ledger};
+use super::{HermesWorker, wakes};
+use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Mode, Pick, Picker, holding, ledger};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::IssueReader;
 use crate::lookup::read_thread;
 
 #[derive(Debug, Default)]
@@ -43,130 +40,172 @@ pub struct Claimed {
     pub brief: Brief,
 }
 
-impl<'a> Worker<'a> {
-    pub async fn claim(&self, caller: &Caller, request: &ClaimRequest) -> Result<Claimed> {
-        let _lock = self.lock().await?;
-        self.env.write(|tx| ledger::tidy(tx).and_then(|()| holding::check_in(tx, caller)))?;
-        self.flush(None).await?;
-        if let Some(named) = &request.target.issue {
-            return self
-                .claim_by_number(caller, request, request.target.queue(self.settings)?.repo.issue(named.number))
-                .await;
-        }
-        if let Some(own) = current_claim(caller, &self.env.read(|tx| tx.claims_held_by(&caller.session()))?).cloned() {
-            return self.take_up(own, caller).await;
+impl HermesWorker<'_> {
+    pub async fn claim(&self, request: &ClaimRequest) -> Result<Claimed> {
+        self.env.write(|tx| {
+            ledger::tidy(tx)?;
+            holding::check_in(tx, self.caller)
+        })?;
+        let Some(named) = &request.target.issue else { return self.claim_any(request).await };
+        let lock = self.lock(&request.target.queue(self.settings)?.repo.issue(named.number)).await?;
+        let claimed = self.claim_named(&lock, request).await?;
+        self.unlock_and_catch_up(lock).await;
+        Ok(claimed)
+    }
+
+    /// The caller's own claim, else one that an earlier cron run has left, else the next in the queue.
+    async fn claim_any(&self, request: &ClaimRequest) -> Result<Claimed> {
+        // A model may make two calls at once, and must get one issue for both.
+        let agent = format!("agent-{}", digest(&[self.caller.own_id().as_str()]));
+        let _one_at_a_time = self.env.lock(&agent, LOCK_PATIENCE).await?;
+        // An unsent handoff may free the very issue that is next.
+        self.courier.catch_up().await?;
+
+        if let Some(own) = self.own_claim()? {
+            let lock = self.lock(&own.issue).await?;
+            self.env.read(|tx| holding::check_not_lost(tx, self.caller, &own.issue))?;
+            if let Some(still_own) = self.own_claim()?.filter(|claim| claim.issue == own.issue) {
+                return self.resume_claim(&lock, still_own).await;
+            }
         }
         let queue = request.target.queue(self.settings)?;
-        for left in self.env.read(|tx| unattended::left_for(tx, queue, &caller.session()))? {
-            if let Some(claimed) = self.take_up(left, caller).await.tolerate(&[Code::ClaimLost, Code::NotClaimable])? {
+        let run = self.caller.session();
+        for issue in self.issues_left_for(queue, &run)? {
+            let Some((lock, claim)) = self.lock_if_left_for(queue, &run, &issue)? else { continue };
+            let resumed = self.resume_claim(&lock, claim).await;
+            if let Some(claimed) = resumed.tolerate(&[Code::ClaimLost, Code::NotClaimable])? {
                 return Ok(claimed);
             }
         }
-        self.claim_next(caller, queue, request).await
+        self.claim_next(queue, request).await
     }
 
-    async fn claim_by_number(&self, caller: &Caller, request: &ClaimRequest, key: IssueKey) -> Result<Claimed> {
-        let mut local = self.env.read(|tx| tx.claim(&key))?;
-        if let Some(held) = local.take_if(|claim| claim.stage == Stage::Held) {
-            if !request.take_over && !self.env.read(|tx| holding::is_free_for(tx, &held, &caller.session()))? {
-                return Err(held_elsewhere(&key));
+    fn own_claim(&self) -> Result<Option<Claim>> {
+        let of_session = self.env.read(|tx| tx.claims_held_by(&self.caller.session()))?;
+        Ok(current_claim(self.caller, &of_session).cloned())
+    }
+
+    async fn claim_named(&self, lock: &IssueLock, request: &ClaimRequest) -> Result<Claimed> {
+        let key = lock.issue();
+        let sent = self.courier.send_stored(lock).await;
+        if let Some(held) = self.env.read(|tx| tx.held_claim(key))? {
+            let session = self.caller.session();
+            if !request.take_over && !self.env.read(|tx| holding::is_free_for(tx, &held, &session))? {
+                return Err(held_elsewhere(key));
             }
-            let was_ours = held.session == Some(caller.session());
-            match self.take_up(held, caller).await {
+            let was_ours = held.session == Some(session);
+            match self.resume_claim(lock, held).await {
                 // The session that lost it must hear so. To any other, the issue is simply free or not.
                 Err(error) if error.code == Code::ClaimLost && !was_ours => {}
-                taken => return taken,
+                resumed => return resumed,
             }
         }
-        if local.as_ref().is_some_and(|claim| claim.stage == Stage::Leaving) {
-            return Err(refusal(&key, &"being handed off"));
-        }
-        let mut thread = read_thread(&self.github, &key).await?;
-        let queue = request.target.queue_of_thread(self.settings, &thread)?;
-        let rules = Eligibility { me: self.github.me().await?, settings: self.settings, queue, filter: None };
-        let skip = match rules.judge(&thread.issue, &thread.discussion.leases, local.as_ref().map(|claim| &claim.nonce))
-        {
-            None if caller.is_unattended() => self.lookup(queue).distrust(&thread.issue).await?,
-            skip => skip,
-        };
-        if let Some(skip) = skip {
-            if let Some(half_made) = &local {
-                self.withdraw(half_made, &thread).await?;
-            }
-            return Err(match skip {
-                Skip::Paused => refusal(&key, &format!("paused until a person removes `{}`", queue.paused_label)),
-                other => refusal(&key, &other),
+        // A stuck note need not keep anyone from the issue, but a stuck handoff must.
+        if self.env.read(|tx| tx.last_handoff(key))?.is_some_and(|handoff| handoff.is_unsent()) {
+            return Err(match sent {
+                Err(error) if error.code.is_transient() => error,
+                _ => refusal(key, &"being handed off"),
             });
         }
-        let attempts = self.attempts(queue, &thread).await?;
-        if attempts >= queue.max_attempts && caller.is_unattended() {
-            self.pause_exhausted(caller, queue, &mut thread, attempts).await?;
-            return Err(refusal(&key, &Skip::Paused));
+        self.claim_afresh(lock, &request.target).await
+    }
+
+    /// For a named issue that this profile does not hold.
+    async fn claim_afresh(&self, lock: &IssueLock, target: &Target) -> Result<Claimed> {
+        let key = lock.issue();
+        let half_made = self.env.read(|tx| tx.claim(key))?;
+        let our_nonce = half_made.as_ref().map(|claim| &claim.nonce);
+        let mut thread = read_thread(self.forge, key).await?;
+        let queue = target.queue_of_thread(self.settings, &thread)?;
+
+        let eligibility = Eligibility { me: &thread.discussion.me, settings: self.settings, queue, filter: None };
+        let mut skip = eligibility.judge(&thread.issue, &thread.discussion.leases, our_nonce);
+        if skip.is_none() && self.caller.is_unattended() {
+            skip = self.lookup(queue).distrust(&thread.issue).await?;
         }
-        match self.acquire(queue, &mut thread, attempts).await? {
-            Acquired::Won { claim, assigned } => self.hand_over(*claim, &thread, caller, assigned).await,
-            Acquired::Lost { .. } => Err(refusal(&key, &Skip::Contested)),
+        if let Some(skip) = skip {
+            if let Some(half_made) = &half_made {
+                self.claims.withdraw(lock, half_made, &thread).await?;
+            }
+            return Err(match skip {
+                Skip::Paused => refusal(key, &format!("paused until a person removes `{}`", queue.paused_label)),
+                other => refusal(key, &other),
+            });
+        }
+        let attempts = self.lookup(queue).attempts_used(&thread, our_nonce).await?;
+        if attempts >= queue.max_attempts && self.caller.is_unattended() {
+            self.courier.pause_exhausted(lock, queue, &mut thread, attempts).await?;
+            return Err(refusal(key, &Skip::Paused));
+        }
+        match self.claims.acquire(lock, queue, &mut thread, attempts).await? {
+            Acquired::Won { claim, is_assigned } => self.bind_to_session(*claim, &thread, is_assigned).await,
+            Acquired::Lost { .. } => Err(refusal(key, &Skip::Contested)),
         }
     }
 
-    async fn claim_next(&self, caller: &Caller, queue: &Queue, request: &ClaimRequest) -> Result<Claimed> {
+    async fn claim_next(&self, queue: &Queue, request: &ClaimRequest) -> Result<Claimed> {
         if queue.worker == WorkerKind::Copilot {
             return Err(Error::new(Code::InvalidArgument, format!("the queue {} is worked by Copilot", queue.name))
                 .hint("Name another `queue`, or give `issue_number`."));
         }
         let filter = Filter {
-            labels: request.labels.clone().unwrap_or_else(|| queue.filter.labels.clone()),
-            assignee: request.assignee.clone().unwrap_or_else(|| queue.filter.assignee.clone()),
+            labels: request.labels.as_ref().unwrap_or(&queue.filter.labels).clone(),
+            assignee: request.assignee.as_ref().unwrap_or(&queue.filter.assignee).clone(),
         };
-        let mut picker = Picker::new(self, queue, &filter, Writes::Allowed).await?;
-        let claimant = self.env.read(|tx| tx.session(&caller.claimant()))?;
+        let mut picker = Picker::new(self.courier, queue, &filter, Mode::Act).await?;
+        let claimant = self.env.read(|tx| tx.session(&self.caller.claimant()))?;
         if let Some(lost) = just_lost(&claimant, self.env.now())
             && lost.repo == queue.repo
         {
-            picker.leave_out(lost.number, &Skip::JustLost);
+            picker.backlog.leave_out(lost.number, &Skip::JustLost);
         }
-        while let Some((mut thread, attempts)) =
-            self.next_worth_trying(caller, queue, &mut picker, Writes::Allowed).await?
-        {
-            match self.acquire(queue, &mut thread, attempts).await.tolerate(&[Code::Locked])? {
-                Some(Acquired::Won { claim, assigned }) => {
-                    return self.hand_over(*claim, &thread, caller, assigned).await;
+        while let Some(Pick { lock, mut thread, attempts }) = picker.next().await? {
+            match self.claims.acquire(&lock, queue, &mut thread, attempts).await {
+                Ok(Acquired::Won { claim, is_assigned }) => {
+                    return self.bind_to_session(*claim, &thread, is_assigned).await;
                 }
-                Some(Acquired::Lost { rivals_ahead }) => picker.spread_out(rivals_ahead).await?,
-                None => picker.skip(&Skip::Locked),
+                Ok(Acquired::Lost { rivals_ahead }) => picker.spread_out(thread.key.number, rivals_ahead).await?,
+                Err(error) if error.code == Code::Locked => picker.move_on_after(&thread.key, error)?,
+                Err(error) => return Err(error),
             }
         }
-        Err(picker.nothing_left())
+        Err(picker.backlog.nothing_left())
     }
 
-    /// Gives a session a claim that the profile holds already.
-    async fn take_up(&self, mut claim: Claim, caller: &Caller) -> Result<Claimed> {
-        let thread = match caller.is_unattended() {
-            true => self
-                .prepare_run(caller, &mut claim, &caller.session())
-                .await?
-                .ok_or_else(|| refusal(&claim.issue, &"paused or closed"))?,
-            false => self.keep(&mut claim).await?,
+    /// Gives the caller a claim that the profile holds already.
+    async fn resume_claim(&self, lock: &IssueLock, mut claim: Claim) -> Result<Claimed> {
+        let thread = if self.caller.is_unattended() {
+            let prepared = self.prepare_run(lock, &mut claim, &self.caller.session()).await?;
+            prepared.ok_or_else(|| refusal(&claim.issue, &"paused or closed"))?
+        } else {
+            self.claims.check_and_renew(lock, &mut claim).await?
         };
-        let assigned = thread.issue.is_assigned_to(self.github.me().await?);
-        Ok(Claimed { deduped: true, ..self.hand_over(claim, &thread, caller, assigned).await? })
+        let is_assigned = thread.issue.is_assigned_to(&thread.discussion.me);
+        let claimed = self.bind_to_session(claim, &thread, is_assigned).await?;
+        Ok(Claimed { deduped: true, ..claimed })
     }
 
-    /// The session is bound last, so a failure before that leaves a claim that any next call can complete.
-    async fn hand_over(&self, mut claim: Claim, thread: &Thread, caller: &Caller, assigned: bool) -> Result<Claimed> {
-        let (queue, me) = (self.queue_of(&claim), self.github.me().await?);
-        let queue = &Queue { repo: claim.issue.repo.clone(), ..queue.clone() };
-        let mut brief = self.lookup(queue).brief(&thread.issue, &thread.discussion.comments).await?;
-        self.lookup(queue).name_open_pulls(&claim.issue, &mut brief).await;
-        let taken_over = claim.session.as_ref().is_some_and(|holder| *holder != caller.session());
+    /// The brief is read first, so a failure leaves a claim that any next call can complete.
+    async fn bind_to_session(&self, mut claim: Claim, thread: &Thread, is_assigned: bool) -> Result<Claimed> {
+        // The claim may be older than the queue's present repository.
+        let queue = Queue { repo: claim.issue.repo.clone(), ..self.queue_of(&claim).clone() };
+        let lookup = self.lookup(&queue);
+        let mut brief = lookup.brief(&thread.issue, &thread.discussion.comments).await?;
+        lookup.name_open_pulls(&claim.issue, &mut brief).await;
+
+        let taken_over = claim.session.as_ref().is_some_and(|holder| *holder != self.caller.session());
         self.env.write(|tx| {
-            holding::bind(tx, &mut claim, caller)?;
-            match caller.cron_job() {
-                Some(job) => wakes::reset(tx, job),
-                None => Ok(()),
+            if let Some(job) = self.caller.cron_job() {
+                wakes::reset(tx, job)?;
             }
+            holding::bind(tx, &mut claim, self.caller)
         })?;
+
+        let me = &thread.discussion.me;
+        let not_assigned =
+            format!("GitHub did not assign {me}, who may lack write access; the claim holds all the same");
         Ok(Claimed {
+            in_progress_label: claim.in_progress_label(&queue).clone(),
             repo: claim.issue.repo,
             issue_number: claim.issue.number,
             title: text::title(&thread.issue.title),
@@ -174,11 +213,8 @@ impl<'a> Worker<'a> {
             state: "claimed",
             deduped: false,
             taken_over,
-            assignee: assigned.then(|| me.clone()),
-            assignee_warning: (!assigned).then(|| {
-                format!("GitHub did not assign {me}, who may lack write access; the claim holds all the same")
-            }),
-            in_progress_label: claim.label.unwrap_or_else(|| queue.in_progress_label.clone()),
+            assignee: if is_assigned { Some(me.clone()) } else { None },
+            assignee_warning: if is_assigned { None } else { Some(not_assigned) },
             brief,
         })
     }

@@ -1,18 +1,16 @@
-//! `issue_handoff`: who may hand off what, and the record of it. [`super::leave`] carries it out.
+//! `issue_handoff` and `hermes issues release`: checks what is asked, and stores it. The courier carries it out.
 
-use jiff::Timestamp;
 use rules::access::{Target, held_elsewhere, is_own};
-use rules::handoff::{check_allowed_without_claim, is_about_last_handoff, is_repeat};
-use rules::model::{
-    Action, Caller, Claim, Handoff, IssueKey, IssueNumber, IssueRef, Login, Purpose, Repo, Stage, Tokens, Write,
-};
+use rules::handoff::{check_allowed_without_claim, ended_before_claim, is_about_last_handoff, is_repeat};
+use rules::model::{Action, Caller, Handoff, IssueKey, IssueNumber, IssueRef, Login, Purpose, Repo, Tokens, Write};
+use rules::settings::Queue;
 use rules::wording::{self, Ending};
 use serde::Serialize;
 
+use super::HermesWorker;
 use crate::engine::handoff_draft::{DecidedBy, HandoffDraft};
-use crate::engine::{Worker, holding};
+use crate::engine::{IssueLock, Released, Sent, holding};
 use crate::error::{Code, Error, Result};
-use crate::forge::{Forge, IssueReader};
 use crate::lookup::read_thread;
 use crate::store::Tx;
 
@@ -34,6 +32,13 @@ impl HandoffRequest {
     }
 }
 
+/// Whose claim `release` may free.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Whose {
+    Ours,
+    Anyones,
+}
+
 #[derive(Debug, Serialize)]
 pub struct HandedOff {
     pub repo: Repo,
@@ -47,165 +52,163 @@ pub struct HandedOff {
     pub warning: Option<String>,
 }
 
-impl Worker<'_> {
-    pub async fn hand_off(&self, caller: &Caller, request: &HandoffRequest) -> Result<HandedOff> {
-        let ending = request.ending();
-        wording::handoff(&ending, None, self.github.scrubber())?;
-        let _lock = self.lock().await?;
-        let issue = self.env.write(|tx| {
-            holding::check_in(tx, caller)?;
-            self.issue_to_hand_off(tx, caller, request)
-        })?;
-        if let Some(mut unsent) = self.env.read(|tx| last_handoff(tx, &issue))?.filter(|write| write.done_at.is_none())
-        {
-            if unsent.record.digest == ending.digest() {
-                let warning = self.submit(&mut unsent).await?;
-                return Ok(outcome(unsent, true, warning));
-            }
-            self.flush(None).await?;
-        }
-        let claim = self.env.read(|tx| tx.claim(&issue))?.filter(|claim| claim.stage != Stage::Claiming);
-        let queue = match &claim {
-            Some(claim) if self.env.read(|tx| holding::is_free_for(tx, claim, &caller.session()))? => {
-                self.queue_of(claim)
-            }
-            Some(_) => return Err(held_elsewhere(&issue)),
-            None => {
-                let thread = read_thread(&self.github, &issue).await?;
-                if let Some(earlier) = self
-                    .env
-                    .read(|tx| last_handoff(tx, &issue))?
-                    .filter(|write| is_repeat(write, &ending, &thread.issue))
-                {
-                    return Ok(outcome(earlier, true, None));
-                }
-                check_allowed_without_claim(&thread)?;
-                request.target.queue_of_thread(self.settings, &thread)?
-            }
+impl HandedOff {
+    fn new(Sent { write, warning }: Sent) -> Self {
+        let Purpose::Handoff(Handoff { action, tokens, .. }) = write.record.purpose else {
+            unreachable!("only handoffs come here")
         };
-        if request.action == Action::Close && *caller != Caller::Person && !queue.allow_close {
-            self.require_closed(&issue).await?;
+        let IssueKey { repo, number } = write.issue;
+        let url = write.record.url;
+        Self { repo, issue_number: number, action, deduped: false, state: action.state(), url, tokens, warning }
+    }
+
+    fn repeated(sent: Sent) -> Self {
+        Self { deduped: true, ..Self::new(sent) }
+    }
+}
+
+impl HermesWorker<'_> {
+    pub async fn hand_off(&self, request: &HandoffRequest) -> Result<HandedOff> {
+        // A summary that is too long is refused before anything else happens.
+        wording::handoff(&request.ending(), None, self.forge.scrubber())?;
+        let issue = self.env.write(|tx| {
+            holding::check_in(tx, self.caller)?;
+            self.issue_to_hand_off(tx, request)
+        })?;
+        let lock = self.lock(&issue).await?;
+        self.env.read(|tx| holding::check_not_lost(tx, self.caller, &issue))?;
+        let handed_off = self.hand_off_locked(&lock, request).await?;
+        self.unlock_and_catch_up(lock).await;
+        Ok(handed_off)
+    }
+
+    async fn hand_off_locked(&self, lock: &IssueLock, request: &HandoffRequest) -> Result<HandedOff> {
+        let issue = lock.issue();
+        let ending = request.ending();
+        if let Some(unsent) = self.env.read(|tx| tx.last_handoff(issue))?.filter(Write::is_unsent) {
+            if unsent.record.digest == ending.digest() {
+                return Ok(HandedOff::repeated(self.courier.submit(lock, unsent).await?));
+            }
+            self.courier.send_stored(lock).await?;
         }
-        self.check_recipient(&issue, caller, request).await?;
+
+        let queue = if let Some(claim) = self.env.read(|tx| tx.held_claim(issue))? {
+            if !self.env.read(|tx| holding::is_free_for(tx, &claim, &self.caller.session()))? {
+                return Err(held_elsewhere(issue));
+            }
+            self.queue_of(&claim)
+        } else {
+            let thread = read_thread(self.forge, issue).await?;
+            if let Some(write) = self.env.read(|tx| tx.last_handoff(issue))?
+                && is_repeat(&write, &ending, &thread.issue)
+            {
+                return Ok(HandedOff::repeated(Sent { write, warning: None }));
+            }
+            check_allowed_without_claim(&thread)?;
+            request.target.queue_of_thread(self.settings, &thread)?
+        };
+        self.check_request(issue, queue, request).await?;
+
         let draft = HandoffDraft {
-            issue: &issue,
+            issue,
             queue,
-            caller,
+            caller: self.caller,
             decided_by: DecidedBy::Caller,
             ending: Ending { resume_label: Some(&queue.paused_label), ..ending },
             id: self.env.nonce(),
         };
-        let mut write = self.env.write(|tx| draft.store(tx, self.github.scrubber()))?;
-        let warning = self.submit(&mut write).await?;
-        Ok(outcome(write, false, warning))
+        let write = self.env.write(|tx| draft.store(tx, self.forge.scrubber()))?;
+        Ok(HandedOff::new(self.courier.submit(lock, write).await?))
     }
 
-    /// Ends a claim on the plugin's own decision.
-    pub async fn end_claim(&self, caller: &Caller, claim: &Claim, action: Action, summary: &str) -> Result<HandedOff> {
-        let draft = HandoffDraft {
-            issue: &claim.issue,
-            queue: self.queue_of(claim),
-            caller,
-            decided_by: DecidedBy::Others,
-            ending: Ending::new(action, summary),
-            id: self.env.nonce(),
+    pub async fn release(&self, target: &Target, whose: Whose) -> Result<HandedOff> {
+        let issue = self.env.read(|tx| holding::issue_meant(tx, self.settings, self.caller, target))?;
+        let lock = self.lock(&issue).await?;
+        let Released { was_free, url, warning } = match whose {
+            Whose::Ours => self.courier.release(&lock).await?,
+            Whose::Anyones => self.courier.force_release(&lock, target).await?,
         };
-        let mut write = self.env.write(|tx| draft.store(tx, self.github.scrubber()))?;
-        let warning = self.submit(&mut write).await?;
-        Ok(outcome(write, false, warning))
+        self.unlock_and_catch_up(lock).await;
+        Ok(HandedOff {
+            tokens: self.env.read(|tx| tx.total(&issue))?,
+            repo: issue.repo,
+            issue_number: issue.number,
+            action: Action::Release,
+            deduped: was_free,
+            state: Action::Release.state(),
+            url,
+            warning,
+        })
     }
 
-    /// A repeated call means the issue just handed off, never some other claim that the session could reach.
-    fn issue_to_hand_off(&self, tx: &Tx<'_>, caller: &Caller, request: &HandoffRequest) -> Result<IssueKey> {
-        let claimant = tx.session(&caller.claimant())?;
-        let has_own_claim = tx.claims_held_by(&caller.session())?.iter().any(|claim| is_own(caller, claim));
+    /// A repeated call means the issue just handed off, never some other claim that the caller could reach.
+    fn issue_to_hand_off(&self, tx: &Tx<'_>, request: &HandoffRequest) -> Result<IssueKey> {
+        let claimant = tx.session(&self.caller.claimant())?;
+        let has_own_claim = tx.claims_held_by(&self.caller.session())?.iter().any(|claim| is_own(self.caller, claim));
         let is_idle = request.target.issue.is_none() && claimant.lost.is_none() && !has_own_claim;
         if is_idle && let Some(issue) = &claimant.last_handoff {
-            let last_digest = last_handoff(tx, issue)?.map(|write| write.record.digest);
+            let last_digest = tx.last_handoff(issue)?.map(|write| write.record.digest);
             if is_about_last_handoff(&claimant, last_digest.as_deref(), &request.ending()) {
                 return Ok(issue.clone());
             }
         }
-        holding::issue_meant(tx, self.settings, caller, &request.target)
+        holding::issue_meant(tx, self.settings, self.caller, &request.target)
     }
 
-    /// An agent whose issue a merge has closed must still be able to say so, and let go.
-    async fn require_closed(&self, issue: &IssueKey) -> Result<()> {
-        if !self.github.issue(issue).await?.is_open {
-            return Ok(());
-        }
-        let problem = format!("the setting `allow_close` is off, so only a merge or a person closes {issue}");
-        Err(Error::new(Code::InvalidArgument, problem).hint(
-            "Nothing was changed. Push your work, open a pull request and hand off `review` with its number. \
-             If you cannot, or no change is needed, hand off `block` and say why.",
-        ))
-    }
-
-    /// `time` is on GitHub's clock. With no claim, any time is.
-    fn is_before_claim(&self, issue: &IssueKey, time: Timestamp) -> Result<bool> {
-        let Some(claim) = self.env.read(|tx| tx.claim(issue))? else { return Ok(true) };
-        Ok(self.github.pace().now().duration_since(time).as_secs() > claim.seconds_held(self.env.now()) + 1)
-    }
-
-    /// Before any write, since GitHub drops a bad assignment without a word.
-    async fn check_recipient(&self, issue: &IssueKey, caller: &Caller, request: &HandoffRequest) -> Result<()> {
-        let me = self.github.me().await?;
-        if request.assignee.as_ref() == Some(me) && caller.is_unattended() {
-            let problem = format!("{me} is the token's own user, so the next run would take {issue} again");
-            return Err(
-                Error::new(Code::InvalidArgument, problem).hint("Nothing was changed. Use `block` to ask a person.")
-            );
-        }
-        if let Some(login) = &request.assignee
-            && !self.github.is_assignable(issue, login).await?
-        {
-            return Err(Error::new(Code::NotAssignable, format!("{login} cannot be assigned to {issue}")).hint(
-                "Nothing was changed. Give the login of someone with access to the repository, or use `release`.",
+    /// What can be refused is refused before the first write.
+    async fn check_request(&self, issue: &IssueKey, queue: &Queue, request: &HandoffRequest) -> Result<()> {
+        let is_forbidden_close =
+            request.action == Action::Close && !queue.allow_close && *self.caller != Caller::Person;
+        // An agent whose issue a merge has closed must still be able to say so, and let go.
+        if is_forbidden_close && self.forge.issue(issue).await?.is_open {
+            let problem = format!("the setting `allow_close` is off, so only a merge or a person closes {issue}");
+            return Err(Error::new(Code::InvalidArgument, problem).hint(
+                "Nothing was changed. Push your work, open a pull request and hand off `review` with its number. \
+                 If you cannot, or no change is needed, hand off `block` and say why.",
             ));
         }
-        let Some(pr) = &request.pull_request else { return Ok(()) };
-        // A token with Issues alone may be refused a pull request; an outage must not lose the handoff.
-        let found = self.github.issue(&issue.repo.issue(pr.number)).await;
-        let is_wrong = found.as_ref().map_or_else(|error| error.code.is_final(), |found| !found.is_pull_request());
-        if is_wrong || pr.repo.as_ref().is_some_and(|repo| *repo != issue.repo) {
-            return Err(Error::new(
-                Code::InvalidArgument,
-                format!("`pull_request` is not a pull request in {}", issue.repo),
-            )
-            .hint("Nothing was changed. Open the pull request first, then give its number."));
+        if let Some(login) = &request.assignee {
+            self.check_assignee(issue, login).await?;
         }
-        // Its merge would close the issue at once, though it cannot hold this claim's work.
-        if let Ok(found) = found
-            && let Some(closed_at) = found.closed_at
-            && self.is_before_claim(issue, closed_at)?
-        {
-            return Err(Error::new(
-                Code::InvalidArgument,
-                format!("{} had ended before this work on {issue} began", pr.number),
-            )
-            .hint("Nothing was changed. Give the pull request that has your work, or use `block`."));
+        if let Some(pull) = &request.pull_request {
+            self.check_pull_request(issue, pull).await?;
         }
         Ok(())
     }
-}
 
-fn last_handoff(tx: &Tx<'_>, issue: &IssueKey) -> Result<Option<Write>> {
-    Ok(tx.writes_on(issue)?.into_iter().rfind(|write| matches!(write.record.purpose, Purpose::Handoff(_))))
-}
+    async fn check_assignee(&self, issue: &IssueKey, login: &Login) -> Result<()> {
+        if self.caller.is_unattended() && login == self.forge.me().await? {
+            let problem = format!("{login} is the token's own user, so the next run would take {issue} again");
+            let hint = "Nothing was changed. Use `block` to ask a person.";
+            return Err(Error::new(Code::InvalidArgument, problem).hint(hint));
+        }
+        if !self.forge.is_assignable(issue, login).await? {
+            let hint =
+                "Nothing was changed. Give the login of someone with access to the repository, or use `release`.";
+            return Err(Error::new(Code::NotAssignable, format!("{login} cannot be assigned to {issue}")).hint(hint));
+        }
+        Ok(())
+    }
 
-fn outcome(write: Write, deduped: bool, warning: Option<String>) -> HandedOff {
-    let Purpose::Handoff(Handoff { action, tokens, .. }) = write.record.purpose else {
-        unreachable!("only handoffs come here")
-    };
-    let IssueKey { repo, number } = write.issue;
-    HandedOff {
-        repo,
-        issue_number: number,
-        action,
-        deduped,
-        state: action.state(),
-        url: write.record.url,
-        tokens,
-        warning,
+    async fn check_pull_request(&self, issue: &IssueKey, named: &IssueRef) -> Result<()> {
+        let not_a_pull =
+            Error::new(Code::InvalidArgument, format!("`pull_request` is not a pull request in {}", issue.repo))
+                .hint("Nothing was changed. Open the pull request first, then give its number.");
+        if named.repo.as_ref().is_some_and(|repo| *repo != issue.repo) {
+            return Err(not_a_pull);
+        }
+        let pull = match self.forge.issue(&issue.repo.issue(named.number)).await {
+            Ok(pull) if pull.is_pull_request() => pull,
+            // A token with Issues alone may be refused a pull request, and an outage must not lose the handoff.
+            Err(error) if !error.code.is_final() => return Ok(()),
+            _ => return Err(not_a_pull),
+        };
+        let seconds_held = self.env.read(|tx| tx.claim(issue))?.map(|claim| claim.seconds_held(self.env.now()));
+        if ended_before_claim(&pull, seconds_held, self.forge.pace().now()) {
+            let problem = format!("{} had ended before this work on {issue} began", named.number);
+            let hint = "Nothing was changed. Give the pull request that has your work, or use `block`.";
+            return Err(Error::new(Code::InvalidArgument, problem).hint(hint));
+        }
+        Ok(())
     }
 }

@@ -2,13 +2,14 @@
 
 use rules::access::Target;
 use rules::handoff::not_an_issue;
-use rules::model::{Caller, IssueNumber, Marker, Purpose, Repo, Stage, WriteRecord, digest};
+use rules::model::{IssueKey, IssueNumber, Marker, Nonce, Purpose, Repo, WriteRecord, digest};
+use rules::text::Post;
 use rules::wording;
 use serde::Serialize;
 
-use crate::engine::{Worker, holding};
+use super::HermesWorker;
+use crate::engine::holding;
 use crate::error::Result;
-use crate::forge::{Forge, IssueReader};
 
 #[derive(Debug, Serialize)]
 pub struct Noted {
@@ -18,43 +19,54 @@ pub struct Noted {
     pub url: Option<String>,
 }
 
-impl Worker<'_> {
-    pub async fn note(&self, caller: &Caller, target: &Target, note: &str) -> Result<Noted> {
-        let text = wording::note(note, self.github.scrubber())?;
-        let _lock = self.lock().await?;
-        let (issue, claim) = self.env.write(|tx| {
-            holding::check_in(tx, caller)?;
-            let issue = holding::issue_meant(tx, self.settings, caller, target)?;
-            let claim = tx.claim(&issue)?.filter(|claim| claim.stage == Stage::Held);
-            Ok((issue, claim))
+impl HermesWorker<'_> {
+    pub async fn note(&self, target: &Target, note: &str) -> Result<Noted> {
+        let text = wording::note(note, self.forge.scrubber())?;
+        let issue = self.env.write(|tx| {
+            holding::check_in(tx, self.caller)?;
+            holding::issue_meant(tx, self.settings, self.caller, target)
         })?;
-        let queue = claim.as_ref().map_or_else(|| target.queue(self.settings), |claim| Ok(self.queue_of(claim)))?;
-        if claim.is_none() && self.github.issue(&issue).await.is_ok_and(|found| found.is_pull_request()) {
-            return Err(not_an_issue(&issue));
-        }
-        let nonce = claim.map(|claim| claim.nonce);
-        let digest = digest(&["note", nonce.as_ref().map_or("", |nonce| nonce.as_str()), text.as_str()]);
-        let (mut write, deduped) = self.env.write(|tx| {
-            if let Some(earlier) = tx.writes_on(&issue)?.into_iter().find(|write| write.record.digest == digest) {
-                return Ok((earlier, true));
-            }
-            let record = WriteRecord {
-                purpose: Purpose::Note,
-                queue: queue.name.clone(),
-                claim: nonce,
-                session: caller.session(),
-                asked_by: Some(caller.clone()),
-                digest,
-                text: Some(text),
-                marker: Marker::Note { id: self.env.nonce() },
-                tried_at: None,
-                url: None,
-            };
-            Ok((tx.add_write(&issue, record)?, false))
-        })?;
-        if write.done_at.is_none() {
-            self.submit(&mut write).await?;
+        let lock = self.lock(&issue).await?;
+        self.env.read(|tx| holding::check_not_lost(tx, self.caller, &issue))?;
+        let record = self.note_record(&issue, target, text).await?;
+
+        // The same note is posted once for each claim.
+        let stored = self.env.read(|tx| tx.writes_on(&issue))?;
+        let earlier = stored.into_iter().find(|write| write.record.digest == record.digest);
+        let deduped = earlier.is_some();
+        let mut write = match earlier {
+            Some(earlier) => earlier,
+            None => self.env.write(|tx| tx.add_write(&issue, record))?,
+        };
+        if write.is_unsent() {
+            write = self.courier.submit(&lock, write).await?.write;
+            self.unlock_and_catch_up(lock).await;
         }
         Ok(Noted { repo: issue.repo, issue_number: issue.number, deduped, url: write.record.url })
+    }
+
+    async fn note_record(&self, issue: &IssueKey, target: &Target, text: Post) -> Result<WriteRecord> {
+        let claim = self.env.read(|tx| tx.held_claim(issue))?;
+        let queue = match &claim {
+            Some(claim) => self.queue_of(claim),
+            None => target.queue(self.settings)?,
+        };
+        // An outage must not lose the note, so only a clear answer refuses it.
+        if claim.is_none() && self.forge.issue(issue).await.is_ok_and(|found| found.is_pull_request()) {
+            return Err(not_an_issue(issue));
+        }
+        let nonce = claim.map(|claim| claim.nonce);
+        Ok(WriteRecord {
+            purpose: Purpose::Note,
+            queue: queue.name.clone(),
+            digest: digest(&["note", nonce.as_ref().map_or("", Nonce::as_str), text.as_str()]),
+            claim: nonce,
+            session: self.caller.session(),
+            asked_by: Some(self.caller.clone()),
+            text: Some(text),
+            marker: Marker::Note { id: self.env.nonce() },
+            tried_at: None,
+            url: None,
+        })
     }
 }

@@ -6,9 +6,9 @@ use std::mem;
 use rules::access::{billed_claim, current_claim};
 use rules::budget::BudgetStep;
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId};
+use rules::progress::is_time_for_line;
 use rules::settings::Settings;
 
-use super::progress::is_time_for_line;
 use super::sessions::identify;
 use super::wakes;
 use crate::engine::budget::enforce;

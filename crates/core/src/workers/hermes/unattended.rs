@@ -1,26 +1,16 @@
-//! Work with nobody watching: what the next cron run should do, and when to stop trying an issue.
+//! Work with nobody watching: what the next cron run should do.
 
+use rules::access::is_left_for;
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Caller, Claim, IssueNumber, SessionId, Stage};
-use rules::pick::attempts::is_failed_attempt;
-use rules::pick::skip::Skip;
+use rules::model::{Action, Claim, IssueKey, IssueNumber, SessionId};
+use rules::pick::attempts::{NoResume, is_failed_attempt, objection_to_resuming};
 use rules::settings::Queue;
 use rules::wording;
 
-use crate::engine::acquire::Acquired;
-use crate::engine::picker::{Picker, Writes};
-use crate::engine::{Worker, holding, ledger};
-use crate::error::{Code, Result, Tolerate};
+use super::HermesWorker;
+use crate::engine::{IssueLock, Mode, Picker, holding, ledger};
+use crate::error::{Code, Result};
 use crate::store::Tx;
-
-/// Who asks for a tick.
-pub enum Runner {
-    /// The launcher of this cron job, whose earlier runs are therefore over.
-    Job(String),
-    Person,
-    /// Writes nothing.
-    Onlooker,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Task {
@@ -29,130 +19,106 @@ pub enum Task {
 }
 
 #[derive(Default)]
-pub struct Next {
+pub struct NextTask {
     /// `None` leaves the model asleep.
     pub task: Option<Task>,
     /// Passed over on the way to it.
     pub unreadable: Vec<IssueNumber>,
 }
 
-/// The claims of a queue that earlier cron runs left for this one.
-pub fn left_for(tx: &Tx<'_>, queue: &Queue, run: &SessionId) -> Result<Vec<Claim>> {
-    let mut left = Vec::new();
-    for claim in tx.claims()? {
-        let is_unattended = claim.session.as_ref().is_none_or(SessionId::is_cron);
-        if run.is_cron()
-            && is_unattended
-            && claim.stage == Stage::Held
-            && claim.queue == queue.name
-            && holding::is_free_for(tx, &claim, run)?
-        {
-            left.push(claim);
-        }
-    }
-    Ok(left)
-}
-
-/// Counts a run that ended without a handoff, and sets its claim aside for the next run of `run`'s job.
-fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()> {
-    let is_earlier = |holder: &SessionId| holder.is_cron() && holder != run;
-    let Some((earlier, job)) = claim.session.clone().filter(is_earlier).zip(run.cron_job()) else { return Ok(()) };
-    let ending = tx.session(&earlier)?;
-    let is_attempt = is_failed_attempt(&ending);
-    holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
-    tx.update_claim(claim, |claim| {
-        claim.session = Some(SessionId::next_run_of(job));
-        claim.attempts += u32::from(is_attempt);
-        claim.record.subagents.clear();
-        claim.record.only_subagents = false;
-    })
-}
-
-impl Worker<'_> {
-    /// One step of a Hermes queue.
-    pub async fn next_task(&self, caller: &Caller, queue: &Queue, runner: &Runner) -> Result<Next> {
-        let writes = if matches!(runner, Runner::Onlooker) { Writes::Forbidden } else { Writes::Allowed };
-        let mut _lock = None;
-        if writes == Writes::Allowed {
-            _lock = Some(self.lock().await?);
+impl HermesWorker<'_> {
+    /// One tick of a queue that Hermes works.
+    pub async fn next_task(&self, queue: &Queue, mode: Mode) -> Result<NextTask> {
+        if mode == Mode::Act {
             self.env.write(ledger::tidy)?;
-            self.flush(None).await?;
+            self.courier.catch_up().await?;
         }
-        let next_run = SessionId::next_run_of(if let Runner::Job(job) = runner { job } else { "?" });
-        for mut claim in self.env.read(|tx| left_for(tx, queue, &next_run))? {
-            if writes == Writes::Forbidden
-                || self
-                    .prepare_run(caller, &mut claim, &next_run)
-                    .await
-                    .tolerate(&[Code::ClaimLost])?
-                    .flatten()
-                    .is_some()
-            {
-                return Ok(Next { task: Some(Task::Resume(claim.issue.number)), ..Next::default() });
-            }
+        if let Some(number) = self.issue_to_resume(queue, mode).await? {
+            return Ok(NextTask { task: Some(Task::Resume(number)), ..NextTask::default() });
         }
-        let mut picker = Picker::new(self, queue, &queue.filter, writes).await?;
-        let found = self.next_worth_trying(caller, queue, &mut picker, writes).await?;
-        if found.is_some() && writes == Writes::Allowed {
+        let mut picker = Picker::new(self.courier, queue, &queue.filter, mode).await?;
+        let next = picker.next().await?.map(|pick| pick.thread.key.number);
+        if next.is_some() && mode == Mode::Act {
             self.lookup(queue).check_may_write().await?;
         }
-        Ok(Next { task: found.map(|(thread, _)| Task::Claim(thread.key.number)), unreadable: picker.unreadable })
+        Ok(NextTask { task: next.map(Task::Claim), unreadable: picker.backlog.unreadable })
     }
 
-    /// Gives the issue if `run` may work on it, and otherwise ends the claim.
-    pub async fn prepare_run(&self, caller: &Caller, claim: &mut Claim, run: &SessionId) -> Result<Option<Thread>> {
-        self.env.write(|tx| end_earlier_run(tx, claim, run))?;
-        let (queue, thread) = (self.queue_of(claim), self.keep(claim).await?);
-        let (action, why) = if !thread.issue.is_open {
-            (Action::Close, wording::CLOSED_MEANWHILE.to_owned())
-        } else if claim.attempts >= queue.max_attempts {
-            (Action::Block, wording::out_of_attempts(claim.attempts, &queue.paused_label))
-        } else if queue.repo == claim.issue.repo && self.lookup(queue).distrust(&thread.issue).await?.is_some() {
-            (Action::Block, wording::edited_by_outsider(&queue.paused_label))
-        } else {
-            return Ok(Some(thread));
-        };
-        self.end_claim(caller, claim, action, &why).await.map(|_| None)
-    }
-
-    /// The picker's next issue that has attempts left, with the number used. It pauses those that have none.
-    pub async fn next_worth_trying(
-        &self,
-        caller: &Caller,
-        queue: &Queue,
-        picker: &mut Picker<'_>,
-        writes: Writes,
-    ) -> Result<Option<(Thread, u32)>> {
-        while let Some(mut thread) = picker.next().await? {
-            let attempts = self.attempts(queue, &thread).await?;
-            if attempts < queue.max_attempts {
-                return Ok(Some((thread, attempts)));
+    async fn issue_to_resume(&self, queue: &Queue, mode: Mode) -> Result<Option<IssueNumber>> {
+        // A job's launcher knows that the job's earlier runs are over. A person's tick belongs to no job.
+        let next_run = SessionId::next_run_of(self.caller.cron_job().unwrap_or("?"));
+        for issue in self.issues_left_for(queue, &next_run)? {
+            if mode == Mode::DryRun {
+                return Ok(Some(issue.number));
             }
-            if writes == Writes::Allowed {
-                self.pause_exhausted(caller, queue, &mut thread, attempts).await.tolerate(&[Code::Locked])?;
+            let Some((lock, mut claim)) = self.lock_if_left_for(queue, &next_run, &issue)? else { continue };
+            match self.prepare_run(&lock, &mut claim, &next_run).await {
+                Ok(Some(_)) => return Ok(Some(issue.number)),
+                Ok(None) => {}
+                Err(error) if error.code == Code::ClaimLost => {}
+                Err(error) => return Err(error),
             }
-            picker.skip(&Skip::Paused);
         }
         Ok(None)
     }
 
-    pub async fn attempts(&self, queue: &Queue, thread: &Thread) -> Result<u32> {
-        let ours = self.env.read(|tx| tx.claim(&thread.key))?.filter(|claim| claim.stage == Stage::Claiming);
-        self.lookup(queue).attempts_used(thread, ours.as_ref().map(|claim| &claim.nonce)).await
+    /// The issues of a queue that earlier cron runs have left unfinished, oldest first.
+    pub(super) fn issues_left_for(&self, queue: &Queue, run: &SessionId) -> Result<Vec<IssueKey>> {
+        let mut left = self.env.read(|tx| tx.holdings())?;
+        left.retain(|holding| is_left_for(holding, queue, run, self.env.now()));
+        left.sort_by_key(|holding| holding.claim.claimed_at);
+        Ok(left.into_iter().map(|holding| holding.claim.issue).collect())
     }
 
-    /// Claims the issue first, so that of many workers only one says why it is paused.
-    pub async fn pause_exhausted(
+    /// `None` if another call is at the issue, or has taken the claim meanwhile.
+    pub(super) fn lock_if_left_for(
         &self,
-        caller: &Caller,
         queue: &Queue,
-        thread: &mut Thread,
-        attempts: u32,
-    ) -> Result<()> {
-        if let Acquired::Won { claim, .. } = self.acquire(queue, thread, attempts).await? {
-            self.end_claim(caller, &claim, Action::Block, &wording::out_of_attempts(attempts, &queue.paused_label))
-                .await?;
+        run: &SessionId,
+        issue: &IssueKey,
+    ) -> Result<Option<(IssueLock, Claim)>> {
+        let Some(lock) = IssueLock::try_take(self.env, issue)? else { return Ok(None) };
+        match self.env.read(|tx| tx.held_claim(issue))? {
+            Some(claim) if self.issues_left_for(queue, run)?.contains(issue) => Ok(Some((lock, claim))),
+            _ => Ok(None),
         }
-        Ok(())
     }
+
+    /// Gives the issue if `run` may work on it. Otherwise it ends the claim, and gives `None`.
+    pub(super) async fn prepare_run(
+        &self,
+        lock: &IssueLock,
+        claim: &mut Claim,
+        run: &SessionId,
+    ) -> Result<Option<Thread>> {
+        self.env.write(|tx| end_earlier_run(tx, claim, run))?;
+        let queue = self.queue_of(claim);
+        let thread = self.claims.check_and_renew(lock, claim).await?;
+        if let Some(NoResume { action, summary }) = objection_to_resuming(claim, &thread.issue, queue) {
+            self.courier.end_claim(lock, claim, action, &summary).await?;
+            return Ok(None);
+        }
+        if queue.repo == claim.issue.repo && self.lookup(queue).distrust(&thread.issue).await?.is_some() {
+            let summary = wording::edited_by_outsider(&queue.paused_label);
+            self.courier.end_claim(lock, claim, Action::Block, &summary).await?;
+            return Ok(None);
+        }
+        Ok(Some(thread))
+    }
+}
+
+/// Counts a run that ended without a handoff, and keeps its claim for the next run of `run`'s job.
+fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()> {
+    let Some(job) = run.cron_job() else { return Ok(()) };
+    let earlier_run = match &claim.session {
+        Some(holder) if holder.is_cron() && holder != run => tx.session(holder)?,
+        _ => return Ok(()),
+    };
+    holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
+    tx.update_claim(claim, |claim| {
+        claim.session = Some(SessionId::next_run_of(job));
+        claim.attempts += u32::from(is_failed_attempt(&earlier_run));
+        claim.record.subagents.clear();
+        claim.record.only_subagents = false;
+    })
 }

@@ -1,0 +1,52 @@
+//! The one place that chooses a forge, and the one that hands out its writer.
+
+use rules::model::Caller;
+use rules::settings::{Queue, Settings};
+
+use crate::engine::Outbox;
+use crate::env::Env;
+use crate::error::Result;
+use crate::forge::github::GitHub;
+use crate::forge::{Forge, Patience, Writer};
+use crate::lookup::Lookup;
+use crate::workers::copilot::Pipeline;
+use crate::workers::hermes::HermesWorker;
+
+trait ReadsAndWrites: Forge + Writer {}
+
+impl<T: Forge + Writer> ReadsAndWrites for T {}
+
+/// One call's way to the forge.
+pub struct Connection<'a> {
+    env: &'a Env<'a>,
+    settings: &'a Settings,
+    forge: Box<dyn ReadsAndWrites + 'a>,
+}
+
+impl<'a> Connection<'a> {
+    /// This fetches the credential, and makes no request.
+    pub fn open(env: &'a Env<'a>, patience: Patience) -> Result<Self> {
+        let settings = env.settings()?;
+        Ok(Self { env, settings, forge: Box::new(GitHub::new(env, settings, patience)?) })
+    }
+
+    pub fn forge(&self) -> &dyn Forge {
+        &*self.forge
+    }
+
+    pub fn lookup<'c>(&'c self, queue: &'c Queue) -> Lookup<'c> {
+        Lookup { env: self.env, forge: self.forge(), queue }
+    }
+
+    pub fn outbox<'c>(&'c self, caller: &'c Caller) -> Outbox<'c> {
+        Outbox::new(self.env, &*self.forge, caller)
+    }
+
+    pub fn hermes<'c>(&'c self, caller: &'c Caller) -> HermesWorker<'c> {
+        HermesWorker::new(self.env, self.settings, self.forge(), self.outbox(caller))
+    }
+
+    pub fn pipeline<'c>(&'c self, queue: &'c Queue) -> Result<Pipeline<'c>> {
+        Pipeline::new(self.lookup(queue), self.settings)
+    }
+}

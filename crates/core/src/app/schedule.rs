@@ -1,0 +1,175 @@
+//! `hermes issues schedule`: what a queue's cron job should be. The shim stores it, since only Hermes can.
+
+use std::path::Path;
+
+use jiff::SignedDuration;
+use rules::model::{PLUGIN, digest, setting_path};
+use rules::settings::{Queue, WorkerKind, cron_job_name};
+use rules::text;
+use serde::Serialize;
+use serde_json::json;
+
+use super::cron::{Cron, Job, check_label_is_kept, had_label_key};
+use crate::edges::Question;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::workers::hermes::wakes;
+
+const WORK_PROMPT: &str = "Do what the script output above says. Work on that one issue only, in the working \
+    directory, which may hold an earlier run's work. Start from a clean, current default branch, use a branch of \
+    this issue's own, test, push, open a pull request, and end with issue_handoff and the action `review`. The skill \
+    has the steps. Nobody is watching, so to ask a question, or if you cannot push, use the action `block`. \
+    Then reply with one or two sentences on what happened.";
+const REVIEW_PROMPT: &str = "Do what the script output above says: review each pull request that it names, with \
+    issue_review, and pass on its news in one sentence each. If there is no news, reply [SILENT] when you are done.";
+
+/// What is not given stays as the job has it.
+pub struct Options {
+    pub every: Option<String>,
+    pub workdir: Option<String>,
+    pub deliver: Option<String>,
+    /// A queue with no label may work on every open issue.
+    pub all: bool,
+}
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub name: String,
+    queue: String,
+    pub schedule: String,
+    prompt: &'static str,
+    skills: [String; 1],
+    /// `None` leaves Hermes's choice for cron.
+    enabled_toolsets: Option<[&'static str; 2]>,
+    pub workdir: Option<String>,
+    pub deliver: String,
+    script: String,
+    /// About the job as Hermes has stored it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Removal {
+    pub name: String,
+    /// False if there was no such job.
+    pub removed: bool,
+}
+
+pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<Plan> {
+    let queue = env.settings()?.queue(queue)?;
+    let cron = Cron::ask(env)?;
+    let existing = cron.job_of(queue);
+    let is_reviewer = queue.worker == WorkerKind::Copilot;
+    let mut workdir = None;
+    if !is_reviewer {
+        check_scope(env, queue, existing, &options)?;
+        workdir = Some(choose_workdir(queue, existing, &options)?);
+    }
+    let schedule = match (&options.every, existing) {
+        (Some(typed), _) => interval(typed)?,
+        (None, Some(job)) => job.schedule.clone(),
+        (None, None) => "every 3m".into(),
+    };
+    let earlier_target = existing.and_then(|job| job.deliver.clone());
+    let slug: String = queue.name.chars().filter(char::is_ascii_alphanumeric).take(30).collect();
+    let mut plan = Plan {
+        name: queue.cron_job_name(),
+        queue: queue.name.clone(),
+        schedule,
+        prompt: if is_reviewer { REVIEW_PROMPT } else { WORK_PROMPT },
+        skills: [format!("{PLUGIN}:{}", if is_reviewer { "issue-review" } else { "issue-queue" })],
+        // A reviewer reads untrusted diffs, so it gets no other tool. Hermes adds MCP servers unless told not to.
+        enabled_toolsets: if is_reviewer { Some([PLUGIN, "no_mcp"]) } else { None },
+        workdir,
+        deliver: options.deliver.or(earlier_target).unwrap_or("local".into()),
+        script: format!("issues-{slug}-{}.py", &digest(&[&queue.name])[..8]),
+        warnings: Vec::new(),
+    };
+    env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
+
+    if let Some(saved) = Cron::inspect(env)?.job_of(queue) {
+        check_label_is_kept(env, saved, queue)?;
+        plan.warnings = warnings(saved, &plan);
+        // Scheduling again is how a person says that a sleeping job is mended.
+        env.write(|tx| {
+            wakes::reset(tx, &saved.id)?;
+            wakes::forget_cut_runs(tx, &saved.id)
+        })?;
+    }
+    Ok(plan)
+}
+
+/// A job works on every open issue only if a person has said so.
+fn check_scope(env: &Env<'_>, queue: &Queue, existing: Option<&Job>, options: &Options) -> Result<()> {
+    if let Some(job) = existing {
+        if options.all {
+            env.write(|tx| tx.forget(&had_label_key(job)))?;
+        }
+        return check_label_is_kept(env, job, queue);
+    }
+    if queue.filter.labels.is_empty() && !options.all {
+        let problem = format!("the queue has no label, so it would work on every open issue of {}", queue.repo);
+        let fix = format!("Run `hermes config set {} agent`, or add --all.", setting_path("queue_label"));
+        return Err(Error::new(Code::InvalidArgument, problem).hint(fix));
+    }
+    Ok(())
+}
+
+fn choose_workdir(queue: &Queue, existing: Option<&Job>, options: &Options) -> Result<String> {
+    if let Some(typed) = &options.workdir {
+        return checkout(typed);
+    }
+    if let Some(job @ Job { workdir: Some(folder), .. }) = existing {
+        job.check_workdir()?;
+        return Ok(folder.clone());
+    }
+    Err(Error::new(Code::InvalidArgument, "the agent needs a checkout to work in")
+        .hint(format!("Add --workdir with a clone of {}.", queue.repo)))
+}
+
+fn warnings(saved: &Job, plan: &Plan) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if saved.reaches_nobody || plan.deliver == "local" {
+        let warning = "That reaches nobody: reports are only saved in cron/output. \
+                       Give --deliver a chat that Hermes is set up for.";
+        warnings.push(warning.into());
+    }
+    if !saved.enabled {
+        warnings.push(format!("It is paused, until you run `hermes cron resume {}`.", saved.id));
+    }
+    warnings
+}
+
+/// The queue may be gone from the settings, and its job must still be removable.
+pub fn remove(env: &Env<'_>, queue: Option<&str>) -> Result<Removal> {
+    let name = match (env.settings().and_then(|settings| settings.queue(queue)), queue) {
+        (Ok(known), _) => known.cron_job_name(),
+        (Err(_), Some(gone)) => cron_job_name(gone),
+        (Err(error), None) => return Err(error),
+    };
+    let removed = env.host.ask(&Question::RemoveCronJob { name: &name })?;
+    Ok(Removal { name, removed })
+}
+
+fn checkout(typed: &str) -> Result<String> {
+    let folder = std::path::absolute(Path::new(typed)).ok().filter(|folder| folder.is_dir());
+    folder.map(|folder| folder.display().to_string()).ok_or_else(|| {
+        Error::new(Code::InvalidArgument, format!("--workdir {} is not a folder", text::quote(&typed.into())))
+            .hint("Clone the repository there first.")
+    })
+}
+
+/// Always with `every`: to Hermes 0.19 a bare `3m` means once.
+fn interval(typed: &str) -> Result<String> {
+    let parsed = typed.to_lowercase().trim().trim_start_matches("every").trim().parse::<SignedDuration>().ok();
+    let minutes =
+        parsed.filter(|every| every.as_secs() % 60 == 0).map(|every| every.as_mins()).filter(|&minutes| minutes > 0);
+    minutes.map(|minutes| format!("every {minutes}m")).ok_or_else(|| {
+        Error::new(
+            Code::InvalidArgument,
+            format!("--every {} is not a whole number of minutes or hours", text::quote(&typed.into())),
+        )
+        .hint("Write it with its unit, such as 3m or 1h.")
+    })
+}

@@ -1,0 +1,84 @@
+//! This profile's claims on the forge. `acquire.rs` wins one, `fence.rs` keeps it, and `release.rs` frees one by force.
+
+use jiff::{SignedDuration, Timestamp};
+use rules::change::{Applied, Change, Why};
+use rules::lease::discussion::Discussion;
+use rules::lease::election::{GRACE, Lease};
+use rules::lease::renewal::note_lease;
+use rules::model::{Claim, ClaimMarker, Marker, Repo};
+use rules::settings::{Queue, Settings};
+use rules::wording;
+
+use super::lock::IssueLock;
+use super::outbox::Outbox;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::forge::Forge;
+
+/// Writes that rest on a look at the lease must land within its grace.
+pub(super) const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(GRACE.as_secs() - 5);
+
+#[derive(Clone, Copy)]
+pub struct Claims<'a> {
+    pub(super) env: &'a Env<'a>,
+    pub(super) settings: &'a Settings,
+    pub(super) forge: &'a dyn Forge,
+    pub(super) outbox: Outbox<'a>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(env: &'a Env<'a>, settings: &'a Settings, forge: &'a dyn Forge, outbox: Outbox<'a>) -> Self {
+        Self { env, settings, forge, outbox }
+    }
+
+    pub(super) fn queue_of(&self, claim: &Claim) -> &'a Queue {
+        self.settings.queue_of_work(&claim.queue)
+    }
+
+    /// Records a lease that the forge showed as ours at its time `seen_at`.
+    pub(super) fn confirm(&self, claim: &mut Claim, lease: &Lease, seen_at: Timestamp) -> Result<()> {
+        let forge_now = seen_at.max(self.forge.pace().now());
+        self.env.write(|tx| tx.update_claim(claim, |claim| note_lease(claim, lease, forge_now, tx.now)))
+    }
+
+    /// Rewrites our claim comment, which also renews the lease. `None` if the comment was deleted.
+    pub(super) async fn edit_lease(
+        &self,
+        lock: &IssueLock,
+        claim: &Claim,
+        lease: &Lease,
+        mut marker: ClaimMarker,
+        why: Why,
+    ) -> Result<Option<Lease>> {
+        marker.renewals = marker.renewals.wrapping_add(1);
+        let text = wording::claim(claim.status.as_ref());
+        let edit = Change::EditComment { id: lease.comment, text: &text, marker: &Marker::Claim(marker.clone()) };
+        match self.outbox.send(lock, edit, why).await? {
+            Applied::Comment(edited) => Ok(Some(Lease { updated_at: edited.updated_at, marker, ..lease.clone() })),
+            _ => Ok(None),
+        }
+    }
+
+    /// Deletes our claim comments, all but the one that won.
+    pub(super) async fn delete_spare_bids(&self, lock: &IssueLock, claim: &Claim, seen: &Discussion) -> Result<()> {
+        for bid in seen.leases.of(&claim.nonce) {
+            if Some(bid.comment) != claim.comment {
+                self.outbox.send(lock, Change::DeleteComment(bid.comment), Why::SpareComment).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_duplicates(&self, lock: &IssueLock, seen: &Discussion) -> Result<()> {
+        for comment in seen.duplicates() {
+            self.outbox.send(lock, Change::DeleteComment(comment), Why::SpareComment).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the same request will fail for ever. A 404 also comes from a token that has lost the whole repository,
+    /// and that can be mended.
+    pub(super) async fn is_hopeless(&self, error: &Error, repo: &Repo) -> bool {
+        error.code.is_final() && (error.code != Code::NotFound || self.forge.repository(repo).await.is_ok())
+    }
+}

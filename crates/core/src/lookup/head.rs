@@ -1,0 +1,46 @@
+//! Reads what the gate and a reviewer need to know about a pull request's newest commit.
+
+use jiff::SignedDuration;
+use rules::gate::Head;
+use rules::gate::diff::Diff;
+use rules::model::{IssueNumber, PullStatus};
+use rules::settings::Reviewer;
+
+use super::Lookup;
+use crate::error::Result;
+
+const REMEMBER_SIZE: SignedDuration = SignedDuration::from_hours(24);
+
+impl Lookup<'_> {
+    pub async fn head(&self, pull: IssueNumber) -> Result<Head> {
+        let status = self.forge.pull_status(&self.key(pull)).await?;
+        let reports = self.forge.reports(&self.queue.repo, &status).await?;
+        let is_too_large_for_agent =
+            self.queue.pipeline.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
+        Ok(Head { status, reports, is_too_large_for_agent })
+    }
+
+    /// `None` if no agent can be shown all of the diff.
+    pub async fn diff_pages(&self, pull: IssueNumber, status: &PullStatus) -> Result<Option<Vec<String>>> {
+        let mut diff = Diff::default();
+        let mut cursor = self.forge.changed_files(&self.key(pull));
+        while !diff.is_too_large()
+            && let Some(files) = self.forge.more_files(&mut cursor).await?
+        {
+            files.iter().for_each(|file| diff.add(file));
+        }
+        Ok(diff.into_pages(status.changed_files))
+    }
+
+    /// Measured once for each commit.
+    async fn is_diff_too_large(&self, pull: IssueNumber, status: &PullStatus) -> Result<bool> {
+        let name = format!("diff too large {} {} {}", self.key(pull), status.head, status.changed_files);
+        let key = self.env.forge_key(&name);
+        if let Some(known) = self.env.read(|tx| tx.cached(&key))? {
+            return Ok(known);
+        }
+        let is_too_large = self.diff_pages(pull, status).await?.is_none();
+        self.env.write(|tx| tx.cache(&key, &is_too_large, tx.now + REMEMBER_SIZE))?;
+        Ok(is_too_large)
+    }
+}

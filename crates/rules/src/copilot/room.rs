@@ -1,0 +1,87 @@
+//! Which issues a tick looks at, and how many of them Copilot is given at a time.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::step::{Decision, Obstacle, State, Step};
+use super::wording;
+use crate::model::{Issue, Login};
+use crate::pick::eligibility::belongs_to;
+use crate::pick::skip::Skip;
+use crate::settings::{Queue, Settings};
+
+/// A merge closes its issue, which is then owed its closing comment, even after a weekend switched off.
+const LATELY: SignedDuration = SignedDuration::from_hours(4 * 24);
+
+pub fn is_in_pipeline(settings: &Settings, queue: &Queue, issue: &Issue) -> bool {
+    // GitHub assigns whoever assigned Copilot as well, so nobody's assignment counts then.
+    let not_counted: Vec<_> = if issue.is_with_copilot() { issue.assignees().cloned().collect() } else { Vec::new() };
+    let owner = belongs_to(settings, &queue.repo, issue, &not_counted);
+    !issue.is_pull_request() && owner.is_some_and(|owner| owner.name == queue.name)
+}
+
+/// Whether a closed issue is still worth a look.
+pub fn is_owed_wrap_up(issue: &Issue, now: Timestamp) -> bool {
+    issue.is_with_copilot() && issue.closed_at > Some(now - LATELY)
+}
+
+/// What a tick has learned so far about the queue as a whole. It takes the issues that are with Copilot first.
+#[derive(Default)]
+pub struct Room {
+    in_flight: u32,
+    /// An issue has found that Copilot cannot be assigned. The others would fare no better, and one comment says it.
+    has_no_copilot: bool,
+    /// An issue has found that Copilot's account lacks credits.
+    rests: bool,
+}
+
+impl Room {
+    /// Why an issue that is not with Copilot stays so. This is judged with no request for it.
+    pub fn reason_not_to_start(&self, issue: &Issue, queue: &Queue, me: &Login) -> Option<Decision> {
+        let queued = |reason: &str| Decision::wait(State::Queued, reason);
+        let not_free = |reason: &str| queued(reason).because_of(Obstacle::NotFree);
+        if issue.is_with_copilot() {
+            None
+        } else if queue.has_pause_label(issue) {
+            Some(Decision::wait(State::Paused, "it carries a pause label"))
+        } else if issue.has_label(&queue.in_progress_label) {
+            Some(not_free("another worker has it in progress"))
+        } else if issue.assignees().any(|login| login != me) {
+            Some(not_free("it is assigned to a person"))
+        } else if let Some(skip) = Skip::waiting_on_others(issue) {
+            Some(not_free(&skip.to_string()))
+        } else if self.rests {
+            Some(queued(wording::QUEUE_RESTS))
+        } else if self.has_no_copilot || self.in_flight >= queue.pipeline.max_in_flight {
+            Some(queued("waiting for room"))
+        } else {
+            None
+        }
+    }
+
+    /// While the queue rests, no second issue gives Copilot work or asks for credits.
+    pub fn unless_resting(&self, decision: Decision) -> Decision {
+        let needs_copilot = matches!(decision.step, Some(Step::Assign | Step::AskForFix { .. }));
+        if self.rests && (needs_copilot || decision.obstacle == Some(Obstacle::NoCredits)) {
+            return Decision::wait(State::Queued, wording::QUEUE_RESTS).about(decision.pr);
+        }
+        decision
+    }
+
+    /// For an issue that was looked at in full.
+    pub fn count(&mut self, decision: &Decision) {
+        let is_over = matches!(decision.state, State::Merged | State::Paused) && decision.step != Some(Step::Unpause);
+        if !is_over {
+            self.in_flight += 1;
+        }
+        self.rests |= decision.obstacle == Some(Obstacle::NoCredits);
+        self.has_no_copilot |= decision.obstacle == Some(Obstacle::NoCopilot);
+    }
+
+    /// For an issue that could not be read or moved. It takes room if it is with Copilot. If it is not, it keeps its
+    /// turn for as long as the failure `may_pass`.
+    pub fn count_failure(&mut self, issue: &Issue, queue: &Queue, may_pass: bool) {
+        if issue.is_open && !queue.has_pause_label(issue) && (issue.is_with_copilot() || may_pass) {
+            self.in_flight += 1;
+        }
+    }
+}
