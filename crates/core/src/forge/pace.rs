@@ -20,7 +20,8 @@ pub enum Patience {
 
 pub struct Pace<'a> {
     clock: &'a dyn Clock,
-    patience: Cell<Patience>,
+    patience: Patience,
+    may_retry: Cell<bool>,
     deadline: Cell<Option<Timestamp>>,
     forge_time: Cell<Option<Timestamp>>,
 }
@@ -31,11 +32,17 @@ impl<'a> Pace<'a> {
             Patience::Tool => None,
             Patience::Hook => Some(clock.now() + HOOK_BUDGET),
         };
-        Self { clock, patience: Cell::new(patience), deadline: Cell::new(deadline), forge_time: Cell::new(None) }
+        Self {
+            clock,
+            patience,
+            may_retry: Cell::new(patience == Patience::Tool),
+            deadline: Cell::new(deadline),
+            forge_time: Cell::new(None),
+        }
     }
 
     pub fn patience(&self) -> Patience {
-        self.patience.get()
+        self.patience
     }
 
     /// The forge's clock at its last answer. It is the only clock that machines share.
@@ -49,10 +56,7 @@ impl<'a> Pace<'a> {
 
     /// The pause before each further try. It ends when there are to be no more.
     pub fn retries(&self) -> impl Iterator<Item = SignedDuration> + use<> {
-        let pauses: &[SignedDuration] = match self.patience() {
-            Patience::Tool => &RETRY_PAUSES,
-            Patience::Hook => &[],
-        };
+        let pauses: &[SignedDuration] = if self.may_retry.get() { &RETRY_PAUSES } else { &[] };
         pauses.iter().copied()
     }
 
@@ -77,9 +81,9 @@ impl<'a> Pace<'a> {
 
     /// For work that this call only does on the side. As [`Self::within`], and with no retries.
     pub async fn briefly<T>(&self, limit: SignedDuration, work: impl Future<Output = T>) -> T {
-        let outer = self.patience.replace(Patience::Hook);
+        let outer = self.may_retry.replace(false);
         let result = self.within(limit, work).await;
-        self.patience.set(outer);
+        self.may_retry.set(outer);
         result
     }
 

@@ -189,7 +189,7 @@ fn a_bare_number_means_the_default_queues_issue_and_queue_names_another_reposito
     let note = |args| profile.agent().tool("issue_comment_progress", args).ok()["repo"].take();
     assert_eq!(note(json!({"issue_number": 1, "note": "here"})), REPO);
     assert_eq!(note(json!({"issue_number": 1, "note": "there", "queue": "site"})), "acme/site");
-    profile.agent().hand_off_with(json!({"action": "block", "summary": "x", "queue": "site"})).ok();
+    profile.agent().hand_off_with(json!({"action": "block", "summary": "x", "issue_number": 1, "queue": "site"})).ok();
     assert_eq!(github.issue(1).labels, ["On hold"]);
     profile.agent().claim_with(json!({"queue": "site"})).fails("queue_empty");
     github.expect(1, &[CLAIMED, "Hermes: there", "Hermes: needs a human…"]);

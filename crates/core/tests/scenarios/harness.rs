@@ -301,11 +301,12 @@ impl Session<'_> {
         )
     }
 
-    /// Starts a subagent.
+    /// Starts a subagent, which takes a model call.
     pub fn delegate<'c>(self, child: &'c str) -> Session<'c>
     where
         Self: 'c,
     {
+        self.spend(0, 0);
         self.hook("subagent_start", json!({"parent_session_id": self.id, "child_session_id": child}));
         Session { profile: self.profile, id: child }
     }

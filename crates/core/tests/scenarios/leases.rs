@@ -261,10 +261,11 @@ fn a_stopped_worker_and_its_subagent_are_told_once_and_it_does_not_pick_the_issu
 }
 
 #[test]
-fn a_call_that_waits_too_long_for_another_of_its_profile_says_busy() {
-    let (github, profile) = claimed();
-    let lock = std::fs::File::create(profile.database().with_file_name("locks").join("queue")).unwrap();
-    lock.lock().unwrap();
-    assert_eq!(github.traffic(|| drop(profile.agent().note("x").fails("busy"))).seconds, 120);
+fn a_call_that_waits_too_long_for_another_on_the_same_issue_says_busy() {
+    let github = Scenario::with_issues(1);
+    let profile = std::sync::Arc::new(github.profile());
+    let other = std::sync::Arc::clone(&profile);
+    profile.state().while_waiting = Some(Box::new(move || drop(other.session("b").claim(1).fails("busy"))));
+    assert_eq!(github.traffic(|| drop(profile.agent().claim(1).ok())).seconds, 120 + 2);
     github.expect_claimed(&[1]);
 }

@@ -26,14 +26,14 @@ fn the_same_note_is_posted_once_per_claim() {
 }
 
 #[test]
-fn a_note_goes_to_the_given_issue_else_the_sessions_else_the_only_one_that_could_move() {
+fn a_note_goes_to_the_given_issue_else_the_sessions_else_the_only_one_of_a_chat_that_ended() {
     let (github, profile) = claimed();
     profile.agent().tool("issue_comment_progress", json!({"note": "given", "issue_number": "#2"})).ok();
     profile.session("b").note("too soon").fails("no_claim");
-    github.pass(600);
+    profile.agent().hook("on_session_finalize", json!({}));
     profile.session("b").note("only").ok();
     profile.session("c").claim(2).ok();
-    github.pass(600);
+    profile.session("c").hook("on_session_finalize", json!({}));
     profile.session("b").note("which?").fails("no_claim");
     github.expect(1, &[CLAIMED, "Hermes: only"]);
     github.expect(2, &["Hermes: given", CLAIMED]);
