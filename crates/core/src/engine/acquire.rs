@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, Lease};
-use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Marker, Stage};
+use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage};
 use rules::settings::Queue;
 use rules::wording;
 
@@ -63,8 +63,10 @@ impl Claims<'_> {
                 if earlier.stage == Stage::Claiming {
                     return Ok(earlier);
                 }
-                holding::lose(tx, &earlier, "it expired, and another session has claimed it")?;
+                holding::lose(tx, &earlier, Loss::new(&thread.key, "it expired, and another session has claimed it"))?;
             }
+            let mut queue_labels = queue.filter.labels.clone();
+            queue_labels.retain(|label| thread.issue.has_label(label));
             let claim = Claim {
                 issue: thread.key.clone(),
                 queue: queue.name.clone(),
@@ -80,7 +82,7 @@ impl Claims<'_> {
                 renew_at: Timestamp::UNIX_EPOCH,
                 expires_at: Timestamp::UNIX_EPOCH,
                 status: None,
-                record: ClaimRecord::default(),
+                record: ClaimRecord { queue_labels: Some(queue_labels), ..ClaimRecord::default() },
             };
             tx.update_account(&thread.key, |account| account.assigned_before = thread.is_assigned_by_hand())?;
             tx.save_claim(&claim)?;

@@ -1,9 +1,9 @@
 //! The holder's check before it writes, and the renewal that rides on it.
 
-use rules::change::Why;
+use rules::change::{Change, Why};
 use rules::lease::discussion::Thread;
-use rules::lease::election::{Lease, Leases};
-use rules::lease::renewal::{is_look_fresh, needs_edit, put_off_next_try};
+use rules::lease::election::Lease;
+use rules::lease::renewal::{is_check_due, is_look_fresh, needs_edit, put_off_next_try};
 use rules::lease::standing::{Labels, Ousted, Standing, standing};
 use rules::model::{Claim, ClaimMarker, IssueKey, Loss};
 
@@ -35,7 +35,7 @@ impl Claims<'_> {
         let leases = thread.discussion.leases.clone();
         let lease = match standing(claim, self.queue_of(claim), &thread.issue, &leases, labels) {
             Standing::HandedOff => return Ok(Fenced { thread, lease: None, is_handed_off: true }),
-            Standing::Lost(ousted) => return Err(self.give_up(lock, claim, &leases, &ousted).await),
+            Standing::Lost(ousted) => return Err(self.give_up(lock, claim, &thread, &ousted).await),
             Standing::Holds(lease) => {
                 self.confirm(claim, lease, leases.now)?;
                 self.delete_spare_bids(lock, claim, &thread.discussion).await?;
@@ -93,7 +93,7 @@ impl Claims<'_> {
     pub async fn keep_alive(&self, issue: &IssueKey) -> Result<()> {
         let Some(lock) = IssueLock::try_take(self.env, issue)? else { return Ok(()) };
         let Some(mut claim) = self.env.read(|tx| tx.held_claim(issue))? else { return Ok(()) };
-        if self.env.now() < claim.renew_at {
+        if !is_check_due(&claim, self.env.now()) {
             return Ok(());
         }
         let checked = self.check_and_renew(&lock, &mut claim).await;
@@ -102,24 +102,32 @@ impl Claims<'_> {
         checked.map(drop)
     }
 
-    /// Ends our lease, where it could still count, and writes nothing else. Gives the error for the caller.
-    async fn give_up(&self, lock: &IssueLock, claim: &Claim, leases: &Leases, ousted: &Ousted) -> Error {
-        for lease in leases.still_counting(&claim.nonce) {
+    /// Ends our lease, where it could still count. On an open issue it writes nothing else. Gives the caller's error.
+    async fn give_up(&self, lock: &IssueLock, claim: &Claim, thread: &Thread, ousted: &Ousted) -> Error {
+        let label = claim.in_progress_label(self.queue_of(claim));
+        if *ousted == Ousted::Closed
+            && thread.issue.has_label(label)
+            && let Err(error) = self.outbox.send(lock, Change::RemoveLabel(label), Why::LostClaim).await
+        {
+            self.env.warn(format!("{} is closed, and keeps its in-progress label: {error}", claim.issue));
+        }
+        for lease in thread.discussion.leases.still_counting(&claim.nonce) {
             let marker = ousted.last_marker(claim, lease);
             if let Err(error) = self.edit_lease(lock, claim, lease, marker, Why::LostClaim).await {
                 self.env.warn(format!("the lease on {} is left to expire: {error}", claim.issue));
             }
         }
+        let loss = Loss { was_closed: *ousted == Ousted::Closed, ..Loss::new(&claim.issue, ousted.to_string()) };
         let lost = self.env.write(|tx| {
             tx.update_account(&claim.issue, |account| account.fresh_budget_due |= *ousted == Ousted::Paused)?;
-            holding::lose(tx, claim, &ousted.to_string())
+            holding::lose(tx, claim, loss)
         });
         error_of(lost)
     }
 
     /// Ends the claim in the database alone. Gives the error for the caller.
     fn lose(&self, claim: &Claim, reason: &str) -> Error {
-        error_of(self.env.write(|tx| holding::lose(tx, claim, reason)))
+        error_of(self.env.write(|tx| holding::lose(tx, claim, Loss::new(&claim.issue, reason))))
     }
 }
 

@@ -2,7 +2,9 @@
 //! finishes the job.
 
 use rules::handoff::is_giving_up;
-use rules::model::{Action, Caller, Handoff, IssueKey, Marker, Nonce, Purpose, SessionId, Stage, Write, WriteRecord};
+use rules::model::{
+    Action, Caller, Handoff, IssueKey, Loss, Marker, Nonce, Purpose, SessionId, Stage, Write, WriteRecord,
+};
 use rules::settings::Queue;
 use rules::text::Scrubber;
 use rules::wording::{self, Ending};
@@ -68,7 +70,9 @@ impl HandoffDraft<'_> {
         if let Some(mut claim) = claim {
             let is_by_outsider = decided_by == DecidedBy::Caller && claim.session != Some(caller.session());
             if is_by_outsider || decided_by == DecidedBy::Others {
-                holding::tell_of_loss(tx, &claim, "it was handed off from outside this session")?;
+                holding::tell_of_loss(tx, &claim, Loss::new(issue, "it was handed off from outside this session"))?;
+                // Taking the queue's label off stops the holder. It does not stop others from tidying up.
+                tx.update_claim(&mut claim, |claim| claim.record.queue_labels = Some(Vec::new()))?;
             }
             tx.update_claim(&mut claim, |claim| claim.stage = Stage::Leaving)?;
         }

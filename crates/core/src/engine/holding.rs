@@ -1,7 +1,7 @@
 //! Keeps track of which session has each claim, and tells a session when it has lost one. No request is made here.
 
 use rules::access::{self, Target, must_session_stop};
-use rules::model::{Caller, Claim, IssueKey, Loss, Session, SessionId};
+use rules::model::{Action, Caller, Claim, IssueKey, Loss, Session, SessionId};
 use rules::settings::Settings;
 
 use super::ledger;
@@ -43,7 +43,7 @@ pub fn check_in(tx: &Tx<'_>, caller: &Caller) -> Result<()> {
 /// Makes this the caller's current claim.
 pub fn bind(tx: &Tx<'_>, claim: &mut Claim, caller: &Caller) -> Result<()> {
     if claim.session != Some(caller.session()) {
-        tell_of_loss(tx, claim, "another session has taken it over")?;
+        tell_of_loss(tx, claim, Loss::new(&claim.issue, "another session has taken it over"))?;
     }
     let latest_other = tx.claims_held_by(&caller.session())?.first().map(|other| other.bound_at);
     tx.update_claim(claim, |claim| access::bind(claim, caller, latest_other, tx.now))?;
@@ -65,16 +65,15 @@ pub fn end(tx: &Tx<'_>, claim: &Claim, outcome: &str) -> Result<()> {
 }
 
 /// Ends a claim that was taken from us.
-pub fn lose(tx: &Tx<'_>, claim: &Claim, reason: &str) -> Result<Loss> {
-    end(tx, claim, "lost")?;
-    tell_of_loss(tx, claim, reason)
+pub fn lose(tx: &Tx<'_>, claim: &Claim, loss: Loss) -> Result<Loss> {
+    end(tx, claim, if loss.was_closed { Action::Close.state() } else { "lost" })?;
+    tell_of_loss(tx, claim, loss)
 }
 
 /// The holder hears of it with its next tool result. If it runs unattended, its further tool calls are refused.
-pub fn tell_of_loss(tx: &Tx<'_>, claim: &Claim, reason: &str) -> Result<Loss> {
-    let mut loss = Loss::new(&claim.issue, reason);
+pub fn tell_of_loss(tx: &Tx<'_>, claim: &Claim, mut loss: Loss) -> Result<Loss> {
     for Listener { mut session, must_stop } in listeners(tx, claim)? {
-        let told = Loss { stops_holder: must_stop, ..Loss::new(&claim.issue, reason) };
+        let told = Loss { stops_holder: must_stop, ..loss.clone() };
         loss.stops_holder |= must_stop;
         session.notices.push(told.notice());
         if must_stop {

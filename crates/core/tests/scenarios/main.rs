@@ -21,6 +21,7 @@ mod pull_requests;
 mod refusals;
 mod release_1_0;
 mod runaway_answers;
+mod stopping;
 mod trust;
 mod unattended;
 mod wakes;

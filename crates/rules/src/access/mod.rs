@@ -83,6 +83,7 @@ pub fn bind(claim: &mut Claim, caller: &Caller, latest_other: Option<Timestamp>,
         None => now,
     };
     claim.session = Some(caller.session());
+    claim.record.is_held_for_event = matches!(caller, Caller::Event(_));
     if claim.stage == Stage::Claiming {
         claim.stage = Stage::Held;
     }

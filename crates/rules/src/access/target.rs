@@ -42,7 +42,7 @@ impl Target {
     }
 
     /// Whether nothing that was said rules this issue out. `named_queue` is the queue that `self.queue` names.
-    pub(super) fn fits(&self, issue: &IssueKey, named_queue: Option<&Queue>) -> bool {
+    pub fn fits(&self, issue: &IssueKey, named_queue: Option<&Queue>) -> bool {
         if named_queue.is_some_and(|queue| queue.repo != issue.repo) {
             return false;
         }

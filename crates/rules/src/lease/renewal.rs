@@ -29,6 +29,13 @@ pub fn is_look_fresh(claim: &Claim, now: Timestamp) -> bool {
     is_recent && now < claim.renew_at && now < claim.expires_at
 }
 
+/// Whether a hook should look at the issue now. Nobody watches an unattended run, and it may make no tool call of ours
+/// for an hour. So it looks every minute for a person's "stop".
+pub fn is_check_due(claim: &Claim, now: Timestamp) -> bool {
+    let last_try = claim.looked_at.max(claim.record.tried_at.unwrap_or_default());
+    now >= claim.renew_at || claim.is_unattended() && now >= last_try + FRESH
+}
+
 /// Whether the claim comment is due to be edited: to renew the lease, or because it is out of date.
 pub fn needs_edit(claim: &Claim, lease: &Lease, discussion: &Discussion, now: Timestamp) -> bool {
     let text = wording::claim(claim.status.as_ref());
@@ -37,8 +44,9 @@ pub fn needs_edit(claim: &Claim, lease: &Lease, discussion: &Discussion, now: Ti
     now >= claim.renew_at || lease.marker.attempts != claim.attempts || !shows_status
 }
 
-/// After a hook has tried to renew, whether or not it worked.
+/// After a hook has tried to check the claim, whether or not it worked.
 pub fn put_off_next_try(claim: &mut Claim, queue: &Queue, now: Timestamp) {
     let pause = RENEWAL_RETRY.min(SignedDuration::from_secs(queue.lease_seconds.into()) / 6);
     claim.renew_at = claim.renew_at.max(now + pause);
+    claim.record.tried_at = Some(now);
 }

@@ -29,6 +29,8 @@ pub enum Ousted {
     Released,
     Paused,
     LabelRemoved,
+    Closed,
+    QueueLabelRemoved,
 }
 
 impl Display for Ousted {
@@ -38,6 +40,8 @@ impl Display for Ousted {
             Self::Released => write!(f, "it was released by hand"),
             Self::Paused => write!(f, "a person paused it"),
             Self::LabelRemoved => write!(f, "a person removed the in-progress label"),
+            Self::Closed => write!(f, "it was closed"),
+            Self::QueueLabelRemoved => write!(f, "a person took it out of the queue"),
         }
     }
 }
@@ -46,7 +50,8 @@ impl Ousted {
     /// How our claim comment ends, so that the next worker can tell what was left behind and how many attempts count.
     pub fn last_marker(&self, claim: &Claim, lease: &Lease) -> ClaimMarker {
         let state = match self {
-            Self::Paused => LeaseState::Stopped,
+            // The in-progress label stays, or may stay, and the next worker must not take it for a person's.
+            Self::Paused | Self::QueueLabelRemoved | Self::Closed => LeaseState::Stopped,
             Self::By(_) => LeaseState::Beaten,
             Self::Released | Self::LabelRemoved => LeaseState::Lost,
         };
@@ -92,12 +97,21 @@ fn ousted_by_comment(claim: &Claim, leases: &Leases) -> Option<Ousted> {
 
 fn ousted_by_person(claim: &Claim, queue: &Queue, issue: &Issue) -> Option<Ousted> {
     if !issue.is_open {
-        None
+        // With no agent to stop, the claim ends with a handoff, which tidies up.
+        if claim.is_being_worked() { Some(Ousted::Closed) } else { None }
     } else if issue.has_label(&queue.paused_label) {
         Some(Ousted::Paused)
     } else if !issue.has_label(claim.in_progress_label(queue)) {
         Some(Ousted::LabelRemoved)
+    } else if claim.is_unattended() && has_left_queue(claim, queue, issue) {
+        Some(Ousted::QueueLabelRemoved)
     } else {
         None
     }
+}
+
+/// The queue's present labels count too, since its label may have been renamed.
+fn has_left_queue(claim: &Claim, queue: &Queue, issue: &Issue) -> bool {
+    let labels_when_claimed = claim.record.queue_labels.as_ref().unwrap_or(&queue.filter.labels);
+    !issue.has_all_labels(labels_when_claimed) && !issue.has_all_labels(&queue.filter.labels)
 }

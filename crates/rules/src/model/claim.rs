@@ -60,11 +60,29 @@ pub struct ClaimRecord {
     /// The session has not claimed it itself.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_subagents: bool,
+    /// A run that an event started holds it. A cron run shows in its id.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_for_event: bool,
+    /// Those of the queue's labels that the issue had when it was claimed. Release 1.0 did not record them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_labels: Option<Vec<Label>>,
+    /// When a hook last tried to check the claim, whether or not that worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tried_at: Option<Timestamp>,
 }
 
 impl Claim {
     pub fn in_progress_label<'a>(&'a self, queue: &'a Queue) -> &'a Label {
         self.label.as_ref().unwrap_or(&queue.in_progress_label)
+    }
+
+    pub fn is_unattended(&self) -> bool {
+        self.record.is_held_for_event || self.session.as_ref().is_some_and(SessionId::is_cron)
+    }
+
+    /// An agent has it now. It is not being handed off, nor waiting for a job's next run.
+    pub fn is_being_worked(&self) -> bool {
+        self.stage == Stage::Held && self.session.as_ref().is_some_and(|session| !session.is_next_run())
     }
 
     /// By our own reckoning, this profile is working on the issue or handing it off.

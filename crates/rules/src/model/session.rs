@@ -100,11 +100,14 @@ pub struct Loss {
     /// The holder ran unattended, so its further tool calls are refused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stops_holder: bool,
+    /// The issue was closed, perhaps by the merge of the holder's own work. It may still post its summary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_closed: bool,
 }
 
 impl Loss {
     pub fn new(issue: &IssueKey, reason: impl Into<String>) -> Self {
-        Self { issue: issue.clone(), reason: reason.into(), stops_holder: false }
+        Self { issue: issue.clone(), reason: reason.into(), stops_holder: false, was_closed: false }
     }
 
     pub fn error(&self) -> Error {

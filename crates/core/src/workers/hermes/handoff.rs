@@ -145,6 +145,18 @@ impl HermesWorker<'_> {
     fn issue_to_hand_off(&self, tx: &Tx<'_>, request: &HandoffRequest) -> Result<IssueKey> {
         let claimant = tx.session(&self.caller.claimant())?;
         let has_own_claim = tx.claims_held_by(&self.caller.session())?.iter().any(|claim| is_own(self.caller, claim));
+        if let Some(loss) = &claimant.lost
+            && loss.was_closed
+            && !has_own_claim
+            && request.target.fits(&loss.issue, None)
+        {
+            // The summary is still worth having. It goes out as a handoff without a claim.
+            tx.update_session(&claimant.id, |claimant| {
+                claimant.lost = None;
+                claimant.notices.clear();
+            })?;
+            return Ok(loss.issue.clone());
+        }
         let is_idle = request.target.issue.is_none() && claimant.lost.is_none() && !has_own_claim;
         if is_idle && let Some(issue) = &claimant.last_handoff {
             let last_digest = tx.last_handoff(issue)?.map(|write| write.record.digest);

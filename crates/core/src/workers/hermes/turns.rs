@@ -5,6 +5,7 @@ use std::mem;
 
 use rules::access::{billed_claim, current_claim};
 use rules::budget::BudgetStep;
+use rules::lease::renewal::is_check_due;
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId};
 use rules::progress::is_time_for_line;
 use rules::settings::Settings;
@@ -126,5 +127,5 @@ fn end_turn_of(tx: &Tx<'_>, caller: &Caller) -> Result<()> {
 }
 
 fn due(tx: &Tx<'_>, claims: &[Claim]) -> Vec<IssueKey> {
-    claims.iter().filter(|claim| claim.renew_at <= tx.now).map(|claim| claim.issue.clone()).collect()
+    claims.iter().filter(|claim| is_check_due(claim, tx.now)).map(|claim| claim.issue.clone()).collect()
 }

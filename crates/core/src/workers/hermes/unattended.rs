@@ -2,7 +2,7 @@
 
 use rules::access::is_left_for;
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Claim, IssueKey, IssueNumber, SessionId};
+use rules::model::{Action, Claim, IssueKey, IssueNumber, Loss, SessionId};
 use rules::pick::attempts::{NoResume, is_failed_attempt, objection_to_resuming};
 use rules::settings::Queue;
 use rules::wording;
@@ -114,7 +114,7 @@ fn end_earlier_run(tx: &Tx<'_>, claim: &mut Claim, run: &SessionId) -> Result<()
         Some(holder) if holder.is_cron() && holder != run => tx.session(holder)?,
         _ => return Ok(()),
     };
-    holding::tell_of_loss(tx, claim, "a later run has taken it over")?;
+    holding::tell_of_loss(tx, claim, Loss::new(&claim.issue, "a later run has taken it over"))?;
     tx.update_claim(claim, |claim| {
         claim.session = Some(SessionId::next_run_of(job));
         claim.attempts += u32::from(is_failed_attempt(&earlier_run));
