@@ -14,6 +14,7 @@ pub mod lease;
 pub mod model;
 pub mod pick;
 pub mod progress;
+pub mod setback;
 pub mod settings;
 pub mod text;
 pub mod wakes;

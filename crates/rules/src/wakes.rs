@@ -54,7 +54,8 @@ impl Excuse {
     /// For a run whose tool call failed with `code`.
     pub fn for_failure(code: Code) -> Option<Self> {
         let met_rival = matches!(code, Code::NotClaimable | Code::QueueEmpty | Code::Locked);
-        if code.is_transient() || met_rival { Some(Self::Refused) } else { None }
+        let was_refused_by_forge = code.is_transient() || matches!(code, Code::Forbidden | Code::Rejected);
+        if met_rival || was_refused_by_forge { Some(Self::Refused) } else { None }
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use rules::model::Caller;
 use rules::settings::WorkerKind;
 use rules::text;
-use rules::wakes::FailedTicks;
+use rules::wakes::{Excuse, FailedTicks};
 use serde::Serialize;
 
 use super::cron::{Cron, check_label_is_kept};
@@ -77,7 +77,10 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     if let (Some(job), Some(wakes)) = (job, wakes)
         && report.wake_agent
     {
-        failure = failure.or(wakes.fault());
+        // Runs that met a failing issue are explained by its setback, which is told in its own time.
+        if !(report.has_setback && wakes.excuse == Some(Excuse::Refused)) {
+            failure = failure.or(wakes.fault());
+        }
         env.write(|tx| wakes::add_one(tx, &job.id, wakes))?;
     }
     let output = if report.wake_agent || failure.is_none() { Some(report.text()) } else { None };

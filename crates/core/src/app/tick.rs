@@ -36,6 +36,9 @@ pub struct TickReport {
     pub failure: Option<Error>,
     #[serde(skip)]
     unreadable: Vec<IssueNumber>,
+    /// Some issue of the queue's repository keeps failing.
+    #[serde(skip)]
+    pub has_setback: bool,
 }
 
 /// One issue in a tick's report.
@@ -88,6 +91,7 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
         orders: Vec::new(),
         failure: None,
         unreadable: Vec::new(),
+        has_setback: false,
     };
     match (queue.worker, mode) {
         (WorkerKind::Hermes, _) => report.add_task(connection.hermes(caller).next_task(queue, mode).await?),
@@ -96,6 +100,16 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
             let ticked = connection.pipeline(queue)?.tick(connection.outbox(caller)).await?;
             report.add_orders_for(&ticked);
             report.add_issues(ticked);
+        }
+    }
+    for (issue, setback) in env.read(|tx| tx.setbacks())? {
+        if issue.repo != queue.repo {
+            continue;
+        }
+        report.add_setback(issue.number);
+        if matches!(caller, Caller::Job(_)) && setback.has_lasted(env.now()) && !setback.was_told {
+            report.order_telling_of_setback(issue.number);
+            env.write(|tx| tx.mark_setback_told(&issue))?;
         }
     }
     report.wake_agent = !report.orders.is_empty();
@@ -112,9 +126,29 @@ impl TickReport {
             Some(Task::Claim(number)) => {
                 self.order_claim(Line { action: Some("claim"), ..Line::new(number, "queued", "next in the queue") });
             }
+            Some(Task::TryAgain(number)) => {
+                let line = Line::new(number, "queued", "it failed before, and is tried again");
+                self.issues.push(Line { action: Some("claim"), ..line });
+                self.orders.push(format!("Call issue_claim with {}.", json!({"queue": self.queue})));
+            }
             None => {}
         }
         self.add_unreadable(next.unreadable);
+    }
+
+    fn add_setback(&mut self, number: IssueNumber) {
+        self.has_setback = true;
+        if self.issues.iter().all(|line| line.number != number) {
+            self.issues.push(Line::new(number, Skip::Failing.code(), Skip::Failing.to_string()));
+        }
+    }
+
+    fn order_telling_of_setback(&mut self, number: IssueNumber) {
+        self.orders.push(format!(
+            "Tell the user that GitHub has been failing on issue {number} of {} for over a day, that the other issues \
+             go on, and that `hermes issues doctor` shows why.",
+            self.repo
+        ));
     }
 
     fn order_claim(&mut self, line: Line) {

@@ -50,14 +50,36 @@ impl<'a> Courier<'a> {
         self.send_up_to(lock, i64::MAX).await
     }
 
-    /// Sends what earlier calls have left, on each issue that no other call is at. What fails stays for a later call.
+    /// Sends what earlier calls have left, except on issues that are resting after a failure.
     pub async fn catch_up(&self) -> Result<()> {
-        let mut issues: Vec<IssueKey> = Vec::new();
-        for write in self.env.read(|tx| tx.open_writes())? {
-            if !issues.contains(&write.issue) {
-                issues.push(write.issue);
+        let mut issues = self.issues_with_open_writes()?;
+        let resting = self.env.read(|tx| tx.setbacks())?;
+        issues.retain(|issue| !resting.iter().any(|(key, setback)| key == issue && setback.is_resting(self.env.now())));
+        self.send_briefly(&issues).await
+    }
+
+    /// For a person who asks to try everything now.
+    pub async fn catch_up_on_all(&self) -> Result<()> {
+        self.send_briefly(&self.issues_with_open_writes()?).await
+    }
+
+    /// Those that have failed least come first, so that one that hangs cannot use up the time of all.
+    fn issues_with_open_writes(&self) -> Result<Vec<IssueKey>> {
+        self.env.read(|tx| {
+            let mut by_failures = Vec::new();
+            for write in tx.open_writes()? {
+                let failures = tx.setback(&write.issue)?.map_or(0, |setback| setback.failures);
+                if by_failures.iter().all(|(_, issue)| *issue != write.issue) {
+                    by_failures.push((failures, write.issue));
+                }
             }
-        }
+            by_failures.sort_by_key(|(failures, _)| *failures);
+            Ok(by_failures.into_iter().map(|(_, issue)| issue).collect())
+        })
+    }
+
+    /// It passes over an issue that another call is at. What fails stays for a later call.
+    async fn send_briefly(&self, issues: &[IssueKey]) -> Result<()> {
         let pace = self.forge.pace();
         let sending = async {
             for issue in issues.iter().take_while(|_| pace.time_left(SignedDuration::ZERO).is_ok()) {
@@ -112,14 +134,22 @@ impl<'a> Courier<'a> {
 
     /// Gives a warning where a part was left out.
     async fn deliver(&self, lock: &IssueLock, write: &mut Write) -> Result<Option<String>> {
-        match self.try_with_retries(lock, write).await {
-            Ok(warning) => Ok(warning),
-            Err(error) if self.claims.is_hopeless(&error, &write.issue.repo).await => {
-                self.env.write(|tx| drop_write(tx, write))?;
-                Err(error)
+        let error = match self.try_with_retries(lock, write).await {
+            Ok(warning) => {
+                self.env.write(|tx| tx.clear_setback(&write.issue))?;
+                return Ok(warning);
             }
-            Err(error) => Err(queued(error)),
+            Err(error) => error,
+        };
+        if self.claims.is_hopeless(&error, &write.issue.repo).await {
+            self.env.write(|tx| {
+                drop_write(tx, write)?;
+                tx.clear_setback(&write.issue)
+            })?;
+            return Err(error);
         }
+        self.env.write(|tx| tx.add_setback(&write.issue, &error))?;
+        Err(queued(error))
     }
 
     /// Only a comment that got no answer is tried again here. All other requests have had their retries in the client.

@@ -18,14 +18,16 @@ mod outbox;
 mod picker;
 mod progress;
 mod release;
+mod setbacks;
 
 pub use self::acquire::Acquired;
 pub use self::claims::Claims;
 pub use self::courier::{Courier, Sent};
 pub use self::lock::{IssueLock, LOCK_PATIENCE};
 pub use self::outbox::Outbox;
-pub use self::picker::{Pick, Picker};
+pub use self::picker::{Pick, PickFor, Picker};
 pub use self::release::Released;
+pub use self::setbacks::set_aside;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {

@@ -9,12 +9,14 @@ use rules::model::{Claim, IssueKey, IssueNumber, Nonce, Stage};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
 use rules::pick::spread::issues_to_pass_over;
+use rules::setback::Failures;
 use rules::settings::{Filter, Queue};
 
 use super::Mode;
 use super::claims::Claims;
 use super::courier::Courier;
 use super::lock::IssueLock;
+use super::setbacks::set_aside;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::lookup::{Backlog, Lookup, read_discussion};
 
@@ -29,6 +31,13 @@ pub struct Pick {
     pub attempts: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PickFor {
+    /// Somebody wants an issue now, so one that is resting after a failure is tried when nothing else is left.
+    Claim,
+    Tick(Mode),
+}
+
 enum Examined {
     Free(Box<Pick>),
     Skipped(Skip),
@@ -39,18 +48,25 @@ pub struct Picker<'a> {
     lookup: Lookup<'a>,
     eligibility: Eligibility<'a>,
     mode: Mode,
+    tries_resting: bool,
     pub backlog: Backlog<'a>,
     /// After lost races.
     passed_over: VecDeque<IssueNumber>,
     losses: u32,
     locked: VecDeque<IssueNumber>,
     lock_patience: SignedDuration,
+    resting: VecDeque<IssueNumber>,
+    pub failures: Failures,
     /// Met while looking at one issue. REST and GraphQL have separate limits, so the next issue may not meet it.
     rate_limit: Option<Error>,
 }
 
 impl<'a> Picker<'a> {
-    pub async fn new(courier: Courier<'a>, queue: &'a Queue, filter: &'a Filter, mode: Mode) -> Result<Self> {
+    pub async fn new(courier: Courier<'a>, queue: &'a Queue, filter: &'a Filter, purpose: PickFor) -> Result<Self> {
+        let mode = match purpose {
+            PickFor::Claim => Mode::Act,
+            PickFor::Tick(mode) => mode,
+        };
         let Claims { env, settings, forge, .. } = courier.claims;
         let lookup = Lookup { env, forge, queue };
         let eligibility = Eligibility { me: forge.me().await?, settings, queue, filter: Some(filter) };
@@ -64,6 +80,9 @@ impl<'a> Picker<'a> {
             losses: 0,
             locked: VecDeque::new(),
             lock_patience: if mode == Mode::Act { WAIT_FOR_LOCKED } else { SignedDuration::ZERO },
+            tries_resting: purpose == PickFor::Claim,
+            resting: VecDeque::new(),
+            failures: Failures::default(),
             rate_limit: None,
         })
     }
@@ -77,14 +96,24 @@ impl<'a> Picker<'a> {
                 Ok(Examined::Skipped(skip)) => {
                     self.backlog.remember(issue.number, &skip, looked_at)?;
                     self.backlog.leave_out(issue.number, &skip);
+                    self.forget_setback(&issue)?;
                 }
                 Err(error) => self.move_on_after(&issue, error)?,
             }
         }
         match self.rate_limit.take() {
             Some(error) => Err(error),
-            None => Ok(None),
+            None => self.failures.check().map(|()| None),
         }
+    }
+
+    /// For an issue that is skipped anyway, so that nobody is told of a failure that no longer matters.
+    fn forget_setback(&self, issue: &IssueKey) -> Result<()> {
+        let env = self.lookup.env;
+        if self.mode == Mode::Act && env.read(|tx| tx.setback(issue))?.is_some() {
+            env.write(|tx| tx.clear_setback(issue))?;
+        }
+        Ok(())
     }
 
     /// For an error in looking at an issue or in claiming it. It fails unless the next issue is worth a try.
@@ -98,7 +127,9 @@ impl<'a> Picker<'a> {
             Code::Locked => self.backlog.leave_out(issue.number, &Skip::Locked),
             // A half-made claim must be completed or withdrawn before another is begun.
             Code::RateLimited if !is_half_made => self.rate_limit = Some(error),
-            _ => self.backlog.leave_out(issue.number, &Skip::for_error(&error).ok_or(error)?),
+            _ if Skip::for_error(&error).is_some() => self.backlog.leave_out(issue.number, &Skip::Unreadable),
+            _ if self.mode == Mode::Act => set_aside(self.lookup.env, &mut self.failures, issue, error)?,
+            _ => self.failures.add(error, self.lookup.env.read(|tx| tx.setback(issue))?.as_ref())?,
         }
         Ok(())
     }
@@ -114,9 +145,20 @@ impl<'a> Picker<'a> {
         Ok(())
     }
 
+    /// The backlog's nominees, then those that were passed over, then those that are resting.
+    async fn next_number(&mut self) -> Result<Option<IssueNumber>> {
+        while let Some(number) = self.backlog.next_nominee().await?.or_else(|| self.passed_over.pop_front()) {
+            if !self.lookup.env.read(|tx| tx.is_resting(&self.lookup.key(number)))? {
+                return Ok(Some(number));
+            }
+            self.resting.push_back(number);
+        }
+        Ok(if self.tries_resting { self.resting.pop_front() } else { None })
+    }
+
     async fn lock_next_nominee(&mut self) -> Result<Option<IssueLock>> {
         let env = self.lookup.env;
-        while let Some(number) = self.backlog.next_nominee().await?.or_else(|| self.passed_over.pop_front()) {
+        while let Some(number) = self.next_number().await? {
             match IssueLock::try_take(env, &self.lookup.key(number))? {
                 Some(lock) => return Ok(Some(lock)),
                 None => self.locked.push_back(number),

@@ -12,6 +12,7 @@ mod journal;
 mod lock;
 mod open;
 mod sessions;
+mod setbacks;
 mod writes;
 
 use std::collections::HashMap;
@@ -145,6 +146,7 @@ impl Tx<'_> {
     pub fn prune(&self) -> Result<()> {
         let (now, old) = (columns::Time(self.now), columns::Time(self.now - MEMORY));
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
+        self.run("DELETE FROM setbacks WHERE failed_at < ?1", [old])?;
         self.run("DELETE FROM journal WHERE at < ?1", [old])?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(

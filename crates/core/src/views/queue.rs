@@ -4,6 +4,7 @@ use rules::lease::discussion::Discussion;
 use rules::model::{Action, Issue, IssueNumber, Repo};
 use rules::pick::eligibility::{Eligibility, pick_order};
 use rules::pick::skip::Skip;
+use rules::setback::Failures;
 use rules::settings::Settings;
 use rules::{text, wording};
 use serde::Serialize;
@@ -62,6 +63,8 @@ pub async fn overview(lookup: Lookup<'_>, settings: &Settings) -> Result<Overvie
 
     let mut issues = Vec::with_capacity(open.len());
     let mut counts = Counts::default();
+    let setbacks = env.read(|tx| tx.setbacks())?;
+    let mut failures = Failures::default();
     for issue in &open {
         let is_labelled = issue.has_label(&queue.in_progress_label);
         let mut sight = Sight { skip: eligibility.screen(issue), question: None };
@@ -73,9 +76,18 @@ pub async fn overview(lookup: Lookup<'_>, settings: &Settings) -> Result<Overvie
         };
         if shown_of_its_kind < CLOSER_LOOKS && counts.closer_looks < MOST_CLOSER_LOOKS {
             counts.closer_looks += 1;
+            let setback = setbacks.iter().find(|(key, _)| *key == lookup.key(issue.number)).map(|(_, setback)| setback);
+            let skipped = |skip| Sight { skip: Some(skip), question: None };
             sight = match look_closer(lookup, &eligibility, issue).await {
+                Ok(Sight { skip: None, .. }) if setback.is_some_and(|setback| setback.is_resting(env.now())) => {
+                    skipped(Skip::Failing)
+                }
                 Ok(sight) => sight,
-                Err(error) => Sight { skip: Some(Skip::for_error(&error).ok_or(error)?), question: None },
+                Err(error) if Skip::for_error(&error).is_some() => skipped(Skip::Unreadable),
+                Err(error) => {
+                    failures.add(error, setback)?;
+                    skipped(Skip::Failing)
+                }
             };
         } else if sight.skip.is_none() && is_labelled {
             sight.skip = Some(Skip::Contested);

@@ -64,7 +64,7 @@ impl Scenario {
         let profile = Profile {
             server: Arc::clone(&self.server),
             folder: tempfile::tempdir().unwrap(),
-            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
+            runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
             http: HttpTransport::default(),
             stores: Stores::default(),
             state: Mutex::new(State { token: Some(token_of(BOT)), ..State::default() }),

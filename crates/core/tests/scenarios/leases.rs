@@ -175,13 +175,14 @@ fn a_person_stops_a_worker_by_removing_the_label_or_pausing() {
 }
 
 #[test]
-fn a_closed_issue_is_not_renewed() {
+fn a_claim_on_a_closed_issue_ends_and_is_not_renewed() {
     let (github, profile) = claimed();
     github.world(|world| world.close(1, OWNER));
-    for _ in 0..3 {
-        github.pass(1500);
-        assert!(github.traffic(|| drop(profile.agent().spend(1, 1))).writes.is_empty());
-    }
+    github.pass(1500);
+    profile.agent().spend(1, 1).fails("claim_lost");
+    assert!(github.issue(1).labels.is_empty());
+    github.pass(1500);
+    assert_eq!(github.traffic(|| drop(profile.agent().spend(1, 1))).requests, 0);
     github.expect_claimed(&[1]);
 }
 

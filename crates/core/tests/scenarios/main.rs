@@ -14,6 +14,7 @@ mod large_queues;
 mod leases;
 mod notes;
 mod odd_answers;
+mod one_bad_issue;
 mod own_assignment;
 mod pipeline;
 mod progress;

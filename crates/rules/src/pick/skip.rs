@@ -40,6 +40,8 @@ pub enum Skip {
     JustLost,
     /// GitHub's answer about it makes no sense.
     Unreadable,
+    /// It has a [`Setback`](crate::setback::Setback).
+    Failing,
 }
 
 impl Skip {
@@ -63,6 +65,7 @@ impl Skip {
             Self::Locked => "locked",
             Self::JustLost => "taken_from_this_session",
             Self::Unreadable => "unreadable",
+            Self::Failing => "failing",
         }
     }
 
@@ -117,6 +120,7 @@ impl Display for Skip {
             Self::Contested => write!(f, "in progress"),
             Self::JustLost => write!(f, "taken from this session"),
             Self::Unreadable => write!(f, "left alone: what GitHub says about it cannot be read"),
+            Self::Failing => write!(f, "set aside for now: requests about it fail"),
         }
     }
 }

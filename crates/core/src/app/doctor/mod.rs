@@ -2,7 +2,9 @@
 
 mod jobs;
 
-use rules::model::{Label, Login};
+use jiff::Timestamp;
+use rules::model::{IssueKey, Label, Login};
+use rules::setback::Setback;
 use rules::settings::{self, AssigneeFilter, Queue, WorkerKind, keys};
 use rules::text;
 use serde::Serialize;
@@ -79,6 +81,11 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
     if let Some(cron) = &cron {
         report.hermes(cron);
         report.jobs(env, cron, settings).await;
+    }
+    for (issue, setback) in env.read(|tx| tx.setbacks()).unwrap_or_default() {
+        if queues.iter().any(|queue| queue.repo == issue.repo) {
+            report.setback(&issue, &setback, env.now());
+        }
     }
     report
 }
@@ -199,6 +206,17 @@ impl Report {
                 Finding::Slows(problem, fix) => self.warn("copilot", format!("{name}: {problem}"), fix),
             }
         }
+    }
+
+    fn setback(&mut self, issue: &IssueKey, setback: &Setback, now: Timestamp) {
+        let length = text::duration(now.duration_since(setback.since).as_secs());
+        let detail = format!("{issue} has been failing for {length}: {}", setback.cause);
+        let fix = format!(
+            "It is tried again by itself. To give it up, pause or close it, and run `hermes issues release {} --force`.",
+            issue.number.0
+        );
+        let status = if setback.has_lasted(now) { Status::Failed } else { Status::Warning };
+        self.add("issues", status, detail, Some(fix));
     }
 
     fn add(&mut self, name: &'static str, status: Status, detail: impl Into<String>, fix: Option<String>) {

@@ -5,10 +5,11 @@ use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wr
 use rules::model::{Issue, IssueNumber, digest};
 use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
+use rules::setback::Setback;
 
 use super::Pipeline;
 use crate::engine::{IssueLock, Outbox};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::forge::IssueList;
 use crate::lookup::{Lookup, SkipMemory};
 
@@ -68,13 +69,35 @@ impl<'a> Pipeline<'a> {
 
         for issue in issues {
             let Some(decision) = self.advance(&issue, &mut walk).await.transpose() else { continue };
+            let setback = self.follow_setback(&issue, decision.as_ref().err(), &walk)?;
             if let Err(error) = &decision {
                 let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
-                walk.room.count_failure(&issue, queue, may_pass);
+                walk.room.count_failure(
+                    &issue,
+                    queue,
+                    may_pass && setback.is_none_or(|setback| setback.keeps_its_turn()),
+                );
             }
             ticked.issues.push(Handled { number: issue.number, title: issue.title, decision });
         }
         Ok(ticked)
+    }
+
+    /// Counts a failure on the issue, or ends the count. Gives the setback as it then stands.
+    fn follow_setback(&self, issue: &Issue, failure: Option<&Error>, walk: &Walk<'_>) -> Result<Option<Setback>> {
+        let env = self.lookup.env;
+        let key = self.lookup.key(issue.number);
+        let earlier = env.read(|tx| tx.setback(&key))?;
+        if walk.outbox.is_none() || failure.is_none() && earlier.is_none() {
+            return Ok(earlier);
+        }
+        env.write(|tx| {
+            match failure {
+                Some(error) => tx.add_setback(&key, error)?,
+                None => tx.clear_setback(&key)?,
+            }
+            tx.setback(&key)
+        })
     }
 
     /// The open issues, and those that a merge may just have closed.

@@ -6,13 +6,14 @@ use rules::model::{Claim, IssueKey, IssueNumber, Label, Login, Repo, digest};
 use rules::pick::brief::Brief;
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
+use rules::setback::{Failures, may_be_issues_own};
 use rules::settings::{AssigneeFilter, Filter, Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
 use super::{HermesWorker, wakes};
-use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Mode, Pick, Picker, holding, ledger};
-use crate::error::{Code, Error, Result, Tolerate};
+use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Pick, PickFor, Picker, holding, ledger, set_aside};
+use crate::error::{Code, Error, Result};
 use crate::lookup::read_thread;
 
 #[derive(Debug, Default)]
@@ -48,9 +49,12 @@ impl HermesWorker<'_> {
         })?;
         let Some(named) = &request.target.issue else { return self.claim_any(request).await };
         let lock = self.lock(&request.target.queue(self.settings)?.repo.issue(named.number)).await?;
-        let claimed = self.claim_named(&lock, request).await?;
-        self.unlock_and_catch_up(lock).await;
-        Ok(claimed)
+        let claimed = self.claim_named(&lock, request).await;
+        match &claimed {
+            Ok(_) => self.unlock_and_catch_up(lock).await,
+            Err(error) => self.env.write(|tx| tx.add_setback(lock.issue(), error))?,
+        }
+        claimed
     }
 
     /// The caller's own claim, else one that an earlier cron run has left, else the next in the queue.
@@ -70,14 +74,16 @@ impl HermesWorker<'_> {
         }
         let queue = request.target.queue(self.settings)?;
         let run = self.caller.session();
+        let mut failures = Failures::default();
         for issue in self.issues_left_for(queue, &run)? {
             let Some((lock, claim)) = self.lock_if_left_for(queue, &run, &issue)? else { continue };
-            let resumed = self.resume_claim(&lock, claim).await;
-            if let Some(claimed) = resumed.tolerate(&[Code::ClaimLost, Code::NotClaimable])? {
-                return Ok(claimed);
+            match self.resume_claim(&lock, claim).await {
+                Ok(claimed) => return Ok(claimed),
+                Err(error) if matches!(error.code, Code::ClaimLost | Code::NotClaimable) => {}
+                Err(error) => set_aside(self.env, &mut failures, &issue, error)?,
             }
         }
-        self.claim_next(queue, request).await
+        self.claim_next(queue, request, failures).await
     }
 
     fn own_claim(&self) -> Result<Option<Claim>> {
@@ -143,7 +149,7 @@ impl HermesWorker<'_> {
         }
     }
 
-    async fn claim_next(&self, queue: &Queue, request: &ClaimRequest) -> Result<Claimed> {
+    async fn claim_next(&self, queue: &Queue, request: &ClaimRequest, failures: Failures) -> Result<Claimed> {
         if queue.worker == WorkerKind::Copilot {
             return Err(Error::new(Code::InvalidArgument, format!("the queue {} is worked by Copilot", queue.name))
                 .hint("Name another `queue`, or give `issue_number`."));
@@ -152,7 +158,8 @@ impl HermesWorker<'_> {
             labels: request.labels.as_ref().unwrap_or(&queue.filter.labels).clone(),
             assignee: request.assignee.as_ref().unwrap_or(&queue.filter.assignee).clone(),
         };
-        let mut picker = Picker::new(self.courier, queue, &filter, Mode::Act).await?;
+        let mut picker = Picker::new(self.courier, queue, &filter, PickFor::Claim).await?;
+        picker.failures = failures;
         let claimant = self.env.read(|tx| tx.session(&self.caller.claimant()))?;
         if let Some(lost) = just_lost(&claimant, self.env.now())
             && lost.repo == queue.repo
@@ -165,7 +172,9 @@ impl HermesWorker<'_> {
                     return self.bind_to_session(*claim, &thread, is_assigned).await;
                 }
                 Ok(Acquired::Lost { rivals_ahead }) => picker.spread_out(thread.key.number, rivals_ahead).await?,
-                Err(error) if error.code == Code::Locked => picker.move_on_after(&thread.key, error)?,
+                Err(error) if error.code == Code::Locked || may_be_issues_own(&error) => {
+                    picker.move_on_after(&thread.key, error)?
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -198,6 +207,7 @@ impl HermesWorker<'_> {
             if let Some(job) = self.caller.cron_job() {
                 wakes::reset(tx, job)?;
             }
+            tx.clear_setback(&claim.issue)?;
             holding::bind(tx, &mut claim, self.caller)
         })?;
 

@@ -87,9 +87,12 @@ fn count(tx: &Tx<'_>, call: &ModelCall) -> Result<Counted> {
 /// would use neither an attempt nor the budget, and the job would wake the model for ever.
 fn begin_run(tx: &Tx<'_>, run: &Caller) -> Result<()> {
     let Some(job) = run.cron_job() else { return Ok(()) };
-    if let Some(claim) = tx.claims_held_by(&SessionId::next_run_of(job))?.first_mut() {
-        holding::bind(tx, claim, run)?;
-        wakes::reset(tx, job)?;
+    for mut claim in tx.claims_held_by(&SessionId::next_run_of(job))? {
+        // One with a setback was set aside, and the run was woken for another issue.
+        if tx.setback(&claim.issue)?.is_none() {
+            holding::bind(tx, &mut claim, run)?;
+            return wakes::reset(tx, job);
+        }
     }
     Ok(())
 }

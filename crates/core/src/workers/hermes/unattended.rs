@@ -2,13 +2,14 @@
 
 use rules::access::is_left_for;
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Claim, IssueKey, IssueNumber, Loss, SessionId};
+use rules::model::{Action, Caller, Claim, IssueKey, IssueNumber, Loss, SessionId, Write};
 use rules::pick::attempts::{NoResume, is_failed_attempt, objection_to_resuming};
+use rules::setback::Failures;
 use rules::settings::Queue;
 use rules::wording;
 
 use super::HermesWorker;
-use crate::engine::{IssueLock, Mode, Picker, holding, ledger};
+use crate::engine::{IssueLock, Mode, PickFor, Picker, holding, ledger, set_aside};
 use crate::error::{Code, Result};
 use crate::store::Tx;
 
@@ -16,6 +17,8 @@ use crate::store::Tx;
 pub enum Task {
     Resume(IssueNumber),
     Claim(IssueNumber),
+    /// The issue is next, and has failed before. The run asks for any issue, so that it gets another if this fails again.
+    TryAgain(IssueNumber),
 }
 
 #[derive(Default)]
@@ -31,20 +34,30 @@ impl HermesWorker<'_> {
     pub async fn next_task(&self, queue: &Queue, mode: Mode) -> Result<NextTask> {
         if mode == Mode::Act {
             self.env.write(ledger::tidy)?;
-            self.courier.catch_up().await?;
+            match self.caller {
+                Caller::Person => self.courier.catch_up_on_all().await?,
+                _ => self.courier.catch_up().await?,
+            }
         }
-        if let Some(number) = self.issue_to_resume(queue, mode).await? {
+        let mut failures = Failures::default();
+        if let Some(number) = self.issue_to_resume(queue, mode, &mut failures).await? {
             return Ok(NextTask { task: Some(Task::Resume(number)), ..NextTask::default() });
         }
-        let mut picker = Picker::new(self.courier, queue, &queue.filter, mode).await?;
-        let next = picker.next().await?.map(|pick| pick.thread.key.number);
-        if next.is_some() && mode == Mode::Act {
+
+        let mut picker = Picker::new(self.courier, queue, &queue.filter, PickFor::Tick(mode)).await?;
+        picker.failures = failures;
+        let task = match picker.next().await?.map(|pick| pick.thread.key) {
+            Some(issue) if self.env.read(|tx| tx.setback(&issue))?.is_some() => Some(Task::TryAgain(issue.number)),
+            Some(issue) => Some(Task::Claim(issue.number)),
+            None => None,
+        };
+        if task.is_some() && mode == Mode::Act {
             self.lookup(queue).check_may_write().await?;
         }
-        Ok(NextTask { task: next.map(Task::Claim), unreadable: picker.backlog.unreadable })
+        Ok(NextTask { task, unreadable: picker.backlog.unreadable })
     }
 
-    async fn issue_to_resume(&self, queue: &Queue, mode: Mode) -> Result<Option<IssueNumber>> {
+    async fn issue_to_resume(&self, queue: &Queue, mode: Mode, failures: &mut Failures) -> Result<Option<IssueNumber>> {
         // A job's launcher knows that the job's earlier runs are over. A person's tick belongs to no job.
         let next_run = SessionId::next_run_of(self.caller.cron_job().unwrap_or("?"));
         for issue in self.issues_left_for(queue, &next_run)? {
@@ -52,22 +65,36 @@ impl HermesWorker<'_> {
                 return Ok(Some(issue.number));
             }
             let Some((lock, mut claim)) = self.lock_if_left_for(queue, &next_run, &issue)? else { continue };
+            // A run could report nothing on an issue whose earlier writes are stuck.
+            if self.env.read(|tx| tx.writes_on(&issue))?.iter().any(Write::is_unsent) {
+                continue;
+            }
             match self.prepare_run(&lock, &mut claim, &next_run).await {
-                Ok(Some(_)) => return Ok(Some(issue.number)),
+                Ok(Some(_)) => {
+                    self.env.write(|tx| tx.clear_setback(&issue))?;
+                    return Ok(Some(issue.number));
+                }
                 Ok(None) => {}
                 Err(error) if error.code == Code::ClaimLost => {}
-                Err(error) => return Err(error),
+                Err(error) => set_aside(self.env, failures, &issue, error)?,
             }
         }
         Ok(None)
     }
 
-    /// The issues of a queue that earlier cron runs have left unfinished, oldest first.
+    /// The issues of a queue that earlier cron runs have left unfinished, oldest first, less those that are resting.
     pub(super) fn issues_left_for(&self, queue: &Queue, run: &SessionId) -> Result<Vec<IssueKey>> {
-        let mut left = self.env.read(|tx| tx.holdings())?;
-        left.retain(|holding| is_left_for(holding, queue, run, self.env.now()));
-        left.sort_by_key(|holding| holding.claim.claimed_at);
-        Ok(left.into_iter().map(|holding| holding.claim.issue).collect())
+        self.env.read(|tx| {
+            let mut holdings = tx.holdings()?;
+            holdings.sort_by_key(|holding| holding.claim.claimed_at);
+            let mut left = Vec::new();
+            for holding in holdings {
+                if is_left_for(&holding, queue, run, tx.now) && !tx.is_resting(&holding.claim.issue)? {
+                    left.push(holding.claim.issue);
+                }
+            }
+            Ok(left)
+        })
     }
 
     /// `None` if another call is at the issue, or has taken the claim meanwhile.

@@ -211,3 +211,16 @@ fn a_stray_404_on_assigning_passes_and_the_issue_keeps_its_turn() {
     assert_eq!(line.profile().call(json!({"call": "launch", "queue": "default"}))["passing"]["code"], "unavailable");
     line.steps(&[(3, "queued assign, queued")]);
 }
+
+#[test]
+fn a_queued_issue_that_keeps_failing_gives_up_its_turn() {
+    let line = Line::new(json!({"max_in_flight": 1}));
+    line.world(|world| world.open("next", &["Jeeves"]));
+    line.always("POST /issues/1/assignees", Effect::status(500, "Server Error"));
+    let profile = line.profile();
+    for started in [0, 0, 1] {
+        profile.run(&["tick"]);
+        assert_eq!(line.assignments(), started);
+    }
+    assert!(line.issue(2).is_assigned_to(COPILOT));
+}
