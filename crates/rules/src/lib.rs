@@ -15,6 +15,8 @@ pub mod model;
 pub mod pick;
 pub mod progress;
 pub mod setback;
+#[cfg(test)]
+mod samples;
 pub mod settings;
 pub mod text;
 pub mod wakes;
