@@ -30,3 +30,27 @@ pub fn fix_cause(input: &GateInput<'_>) -> Option<FixCause> {
     }
     if input.is_work_finished { None } else { Some(FixCause::Unfinished) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::GateOutcome;
+    use crate::samples::*;
+
+    #[test]
+    fn the_worker_is_told_what_to_fix() {
+        fn reject(gate: &mut Gate, sha: CommitSha) {
+            gate.pull.history.acts.push(verdict_on(sha, Verdict::RequestChanges));
+        }
+        let rows: &[Row<Gate, Option<FixCause>>] = &[
+            ("CI failed", |g| g.ci(Outcome::Failed), Some(FixCause::Checks(vec!["test".into()]))),
+            ("conflict", |g| g.head.status.mergeable = Mergeable::Conflicts, Some(FixCause::Conflict)),
+            ("findings", |g| reject(g, head()), Some(FixCause::Findings("Our comment.".into()))),
+            ("findings before a push", |g| reject(g, older()), None),
+            ("half-done work", |g| g.is_work_finished = false, Some(FixCause::Unfinished)),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(changed(Gate::ready(), change).objection(), expected.clone().map(GateOutcome::Fix), "{name}");
+        }
+    }
+}

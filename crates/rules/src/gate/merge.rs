@@ -112,3 +112,80 @@ pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
         Refusal::NotAllowed | Refusal::NoCredits | Refusal::Deleted => AfterRefusal::Ask(Need::MergeRefused),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn permit(gate: &Gate) -> MergePermit {
+        match gate.judge() {
+            GateOutcome::Merge(permit) => permit,
+            other => panic!("no permit, but {other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_permit_names_the_commit_the_method_and_the_threads_to_resolve() {
+        let rows: &[Row<Gate, (MergeMethod, usize)>] = &[
+            ("default", |_| {}, (MergeMethod::Squash, 0)),
+            ("rebase", |g| g.policy.merge_method = MergeMethod::Rebase, (MergeMethod::Rebase, 0)),
+            ("a bot's thread", |g| g.open_thread(&["bot"]), (MergeMethod::Squash, 1)),
+        ];
+        for (name, change, (method, threads)) in rows {
+            let permit = permit(&changed(Gate::ready(), change));
+            let seen = (permit.pull(), permit.head(), permit.method(), permit.threads_to_resolve().len());
+            assert_eq!(seen, (&key(9), &head(), *method, *threads), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_forge_must_agree_unless_we_have_seen_every_check() {
+        use MergeReadiness::*;
+        let resolve = prepares(Preparation::ResolveThreads(vec![ThreadId::new("thread")]));
+        let rows: &[(_, _, fn(&mut Gate), _)] = &[
+            ("unstable, all seen", Unstable, |_| {}, MERGES),
+            ("unstable, some unseen", Unstable, |g| g.head.reports.checks = None, waits(Wait::UnseenCheck)),
+            ("clean, some unseen", Clean, |g| g.head.reports.checks = None, MERGES),
+            ("blocked by a thread", Blocked, |g| g.open_thread(&["bot"]), resolve),
+            ("blocked", Blocked, |g| g.now = at(TIMEOUT - 1), waits(Wait::BranchRule)),
+            ("blocked too long", Blocked, |g| g.now = at(TIMEOUT), asks(Need::StuckMerge(head()))),
+        ];
+        for (name, readiness, change, expected) in rows {
+            let gate = changed(Gate::ready(), |g| g.head.status.readiness = *readiness);
+            assert_eq!(changed(gate, change).objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_person_can_stop_the_merge_after_the_permit_is_given() {
+        let rows: &[Row<Gate, bool>] = &[
+            ("nothing changed", |_| {}, true),
+            ("a harmless label", |g| g.pull.as_issue.label("bug"), true),
+            ("issue closed", |g| g.issue.is_open = false, false),
+            ("issue paused", |g| g.issue.label(PAUSED), false),
+            ("pull request held", |g| g.pull.as_issue.label("hold"), false),
+            ("title changed", |g| g.pull.as_issue.title = "WIP".into(), false),
+        ];
+        for (name, change, expected) in rows {
+            let later = changed(Gate::ready(), change);
+            let holds = permit(&Gate::ready()).still_holds(&later.issue, &later.pull.as_issue, &later.policy);
+            assert_eq!(holds, *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_refused_merge_waits_asks_or_pauses() {
+        use AfterRefusal::{Ask, Pause};
+        for (name, refusal, second, expected) in [
+            ("a push", Refusal::HeadMoved, TIMEOUT, AfterRefusal::Wait(Wait::PushBeforeMerge)),
+            ("not yet", Refusal::NotYet, TIMEOUT - 1, AfterRefusal::Wait(Wait::RefusedForNow)),
+            ("not yet, for too long", Refusal::NotYet, TIMEOUT, Ask(Need::StuckMerge(head()))),
+            ("rules", Refusal::BranchRules, HOUR, Pause),
+            ("workflows", Refusal::ChangesWorkflows, HOUR, Ask(Need::Grant(Permission::MergeWorkflows))),
+            ("not allowed", Refusal::NotAllowed, HOUR, Ask(Need::MergeRefused)),
+        ] {
+            assert_eq!(after_refusal(&permit(&Gate { now: at(second), ..Gate::ready() }), refusal), expected, "{name}");
+        }
+    }
+}

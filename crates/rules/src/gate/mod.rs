@@ -46,3 +46,62 @@ pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     }
     merge::merge_if_forge_agrees(input, policy, &ci)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_ready_pull_request_merges_and_any_one_flaw_stops_it() {
+        let conflict = Some(GateOutcome::Fix(FixCause::Conflict));
+        let review = Some(GateOutcome::Review { sha: head(), wake: 1 });
+        let rows: &[Row<Gate, Objection>] = &[
+            ("ready", |_| {}, MERGES),
+            ("closed", |g| g.head.status.state = PullState::Closed, waits(Wait::Changed)),
+            ("merged", |g| g.head.status.state = PullState::Merged, waits(Wait::Changed)),
+            ("empty", |g| g.head.status.changed_files = 0, waits(Wait::Changed)),
+            ("on hold", |g| g.pull.as_issue.label("hold"), asks(Need::LiftHold)),
+            ("issue rewritten", |g| g.lacks_approval = true, asks(Need::ApproveIssue)),
+            ("unread links", |g| g.has_unread_links = true, asks(Need::TooMuchToRead)),
+            ("unread reviews", |g| g.head.status.has_more = true, asks(Need::TooMuchToRead)),
+            ("workflows held", |g| g.ci(Outcome::AwaitingApproval), asks(Need::ApproveWorkflows(head()))),
+            ("sign-off", |g| g.ci(Outcome::WantsAction), asks(Need::ActOnChecks(head(), vec!["test".into()]))),
+            ("CI unreadable", |g| g.head.reports.runs = None, asks(Need::ReadableCi)),
+            ("person's thread", |g| g.open_thread(&["ann"]), asks(Need::ResolveThread(1))),
+            ("change request", |g| g.review(Opinion::ChangesRequested), asks(Need::AnswerChangeRequest(head()))),
+            ("closes two issues", |g| g.pull.summary.issues_closed = 2, asks(Need::SharedPull)),
+            ("merge queue", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
+            ("another base", |g| g.head.status.base_branch = "dev".into(), asks(Need::WrongBase)),
+            ("conflict", |g| g.head.status.mergeable = Mergeable::Conflicts, conflict),
+            ("draft", |g| g.head.status.is_draft = true, prepares(Preparation::MarkReady)),
+            ("CI running", |g| g.ci(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
+            ("no verdict", |g| g.pull.history.acts.clear(), review),
+            ("rule wants review", |g| g.head.status.review_demand = ReviewDemand::Approval, asks(Need::RequiredReview)),
+            ("blocked", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
+            ("readiness unknown", |g| g.head.status.readiness = MergeReadiness::Unknown, waits(Wait::ForgesVerdict)),
+            ("conflicts unknown", |g| g.head.status.mergeable = Mergeable::Unknown, waits(Wait::ForgesVerdict)),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(changed(Gate::ready(), change).objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn people_come_first_then_fixes_then_ci_then_review() {
+        // Each row adds its flaw to those above it.
+        let rows: &[Row<Gate, Objection>] = &[
+            ("forge", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
+            ("review", |g| g.policy.reviewer = crate::settings::Reviewer::Human, asks(Need::Approval(head()))),
+            ("CI", |g| g.ci(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
+            ("fix", |g| g.is_work_finished = false, Some(GateOutcome::Fix(FixCause::Unfinished))),
+            ("person", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
+            ("hold", |g| g.issue.label("hold"), asks(Need::LiftHold)),
+        ];
+        let mut gate = Gate::ready();
+        for (name, change, expected) in rows {
+            change(&mut gate);
+            assert_eq!(gate.objection(), *expected, "{name}");
+        }
+    }
+}

@@ -84,3 +84,66 @@ fn would_close_others(pull: &Pull, issue: IssueNumber, method: MergeMethod) -> b
     let mut closed = messages.into_iter().flat_map(|message| closing::in_commit_message(message, repo));
     closed.any(|closes| closes != Closes::Here(issue))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::Preparation;
+    use crate::samples::*;
+
+    #[test]
+    fn an_open_thread_blocks_unless_we_may_resolve_it() {
+        let blocks = |peoples_threads| asks(Need::ResolveThread(peoples_threads));
+        let rows: &[(_, _, _, fn(&mut ReviewThread), _)] = &[
+            ("a bot's", ResolveThreads::Bots, "bot", |_| {}, MERGES),
+            ("a person's", ResolveThreads::Bots, "ann", |_| {}, blocks(1)),
+            ("a person's, resolved", ResolveThreads::Bots, "ann", |t| t.is_resolved = true, MERGES),
+            ("a deleted account's", ResolveThreads::Bots, "bot", |t| t.comments[1].author = None, blocks(1)),
+            ("partly unread", ResolveThreads::Bots, "bot", |t| t.has_more_comments = true, blocks(1)),
+            ("all may be resolved", ResolveThreads::All, "ann", |_| {}, MERGES),
+            ("none may be resolved", ResolveThreads::None, "bot", |_| {}, blocks(0)),
+            ("the token cannot", ResolveThreads::All, "bot", |t| t.token_can_resolve = false, blocks(0)),
+        ];
+        for (name, setting, second_writer, change, expected) in rows {
+            let mut gate = Gate::ready();
+            gate.policy.resolve_threads = *setting;
+            gate.open_thread(&["bot", second_writer]);
+            change(&mut gate.head.status.threads[0]);
+            assert_eq!(gate.objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn closing_words_for_another_issue_count_where_the_merge_would_keep_them() {
+        for (name, method, title, commit, expected) in [
+            ("own issue", MergeMethod::Squash, "Fix #1", "Fix #1", MERGES),
+            ("in a commit", MergeMethod::Rebase, "Mend", "Fix #2", asks(Need::SharedPull)),
+            ("in a squashed title", MergeMethod::Squash, "Fix #2", "Mend", asks(Need::SharedPull)),
+            ("in a merged title", MergeMethod::Merge, "Fix #2", "Mend", asks(Need::SharedPull)),
+            ("a rebase drops the title", MergeMethod::Rebase, "Fix #2", "Mend", MERGES),
+        ] {
+            let mut gate = Gate::ready();
+            gate.policy.merge_method = method;
+            gate.pull.as_issue.title = title.into();
+            gate.pull.history.commit_messages.push(commit.into());
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_draft_waits_for_a_person_who_has_said_how_it_must_be() {
+        let ready = || prepares(Preparation::MarkReady);
+        let changes = asks(Need::AnswerChangeRequest(head()));
+        let rows: &[Row<Gate, Objection>] = &[
+            ("the worker's draft", |_| {}, ready()),
+            ("a person's draft", |g| g.pull.history.turned_back_to_draft = true, asks(Need::LeaveDraft)),
+            ("the queue's base", |g| g.policy.base_branch = Some("main".into()), ready()),
+            ("not the queue's base", |g| g.policy.base_branch = Some("dev".into()), asks(Need::WrongBase)),
+            ("changes wanted", |g| g.head.status.review_demand = ReviewDemand::ChangesRequested, changes),
+        ];
+        for (name, change, expected) in rows {
+            let draft = changed(Gate::ready(), |g| g.head.status.is_draft = true);
+            assert_eq!(changed(draft, change).objection(), *expected, "{name}");
+        }
+    }
+}

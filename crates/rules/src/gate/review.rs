@@ -108,3 +108,99 @@ fn commit_before_our_update<'a>(
     let was_asked_for = pull.history.acts.iter().any(|act| act.mark == request);
     if is_ours && was_asked_for { Some(updated) } else { None }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn wakes(wake: usize) -> Objection {
+        Some(GateOutcome::Review { sha: head(), wake })
+    }
+
+    #[test]
+    fn only_the_latest_unedited_verdict_on_this_head_counts() {
+        let approval = || verdict_on(head(), Verdict::Approve);
+        let copied = act(0, Mark::Verdict { pr: IssueNumber(8), sha: head(), verdict: Verdict::Approve });
+        for (name, acts, expected) in [
+            ("approved at last", vec![verdict_on(head(), Verdict::RequestChanges), approval()], MERGES),
+            ("before a push", vec![verdict_on(older(), Verdict::Approve)], wakes(1)),
+            ("of another pull request", vec![copied], wakes(1)),
+            ("the latest is edited", vec![approval(), Act { edited: true, ..approval() }], wakes(1)),
+        ] {
+            assert_eq!(changed(Gate::ready(), |g| g.pull.history.acts = acts).objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_outlives_only_our_own_branch_update() {
+        let rows: &[Row<Gate, Objection>] = &[
+            ("ours", |_| {}, MERGES),
+            ("unsigned", |g| g.head.status.commits[0].is_signed_by_forge = false, wakes(1)),
+            ("somebody else's", |g| g.head.status.commits[0].author = Some(Login::new("ann")), wakes(1)),
+            ("no merge commit", |g| g.head.status.commits[0].parents.truncate(1), wakes(1)),
+            ("never asked for", |g| g.pull.history.acts.truncate(1), wakes(1)),
+        ];
+        for (name, change, expected) in rows {
+            let mut gate = Gate::ready();
+            let request = act(0, Mark::BranchUpdated { from: older() });
+            gate.pull.history.acts = vec![verdict_on(older(), Verdict::Approve), request];
+            let update = &mut gate.head.status.commits[0];
+            update.parents = vec![older(), CommitSha::new("base")];
+            update.author = Some(me());
+            update.is_signed_by_forge = true;
+            assert_eq!(changed(gate, change).objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_agent_is_woken_three_times_with_10_20_and_40_minutes_to_answer() {
+        for (name, earlier_wakes, seconds_since, expected) in [
+            ("first is waited for", 1, 10 * MINUTE - 1, waits(Wait::AgentsVerdict)),
+            ("first is over", 1, 10 * MINUTE, wakes(2)),
+            ("second is waited for", 2, 20 * MINUTE - 1, waits(Wait::AgentsVerdict)),
+            ("second is over", 2, 20 * MINUTE, wakes(3)),
+            ("third is waited for", 3, 40 * MINUTE - 1, waits(Wait::AgentsVerdict)),
+            ("third is over", 3, 40 * MINUTE, asks(Need::AgentSilent(head()))),
+        ] {
+            let mut gate = Gate { now: at(earlier_wakes * HOUR + seconds_since), ..Gate::ready() };
+            let wake = |count| act(count * HOUR, Mark::ReviewWanted { sha: head() });
+            gate.pull.history.acts = (1..=earlier_wakes).map(wake).collect();
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_human_approval_must_be_of_the_head_and_by_a_person_who_may_write() {
+        let rows: &[Row<Review, bool>] = &[
+            ("approved", |_| {}, true),
+            ("only a comment", |r| r.opinion = Opinion::Other, false),
+            ("before a push", |r| r.commit = Some(older()), false),
+            ("no write access", |r| r.author_can_write = false, false),
+            ("a bot", |r| r.author = Some(actor("bot")), false),
+            ("a deleted account", |r| r.author = None, false),
+        ];
+        for (name, change, counts) in rows {
+            let mut gate = changed(Gate::ready(), |g| g.review(Opinion::Approved));
+            gate.policy.reviewer = Reviewer::Human;
+            change(&mut gate.head.status.reviews[0]);
+            assert_eq!(gate.objection(), if *counts { MERGES } else { asks(Need::Approval(head())) }, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_person_stands_in_for_the_agent_only_on_a_large_diff() {
+        for (name, reviewer, is_large, persons_opinion, expected) in [
+            ("small", Reviewer::Agent, false, Opinion::Approved, wakes(1)),
+            ("large", Reviewer::Agent, true, Opinion::Other, asks(Need::ReviewLargeDiff(head()))),
+            ("large and approved", Reviewer::Agent, true, Opinion::Approved, MERGES),
+            ("no review wanted", Reviewer::None, true, Opinion::Other, MERGES),
+        ] {
+            let mut gate = changed(Gate::ready(), |g| g.review(persons_opinion));
+            gate.pull.history.acts.clear();
+            gate.policy.reviewer = reviewer;
+            gate.head.is_too_large_for_agent = is_large;
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+}

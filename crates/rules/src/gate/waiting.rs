@@ -72,3 +72,92 @@ fn unless_overdue(outcome: GateOutcome, input: &GateInput<'_>, policy: &GatePoli
         _ => Need::StuckCi(input.head_sha()),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn each_wait_for_ci_ends_by_telling_a_person() {
+        for (name, outcome, second, expected) in [
+            ("just pushed", Outcome::Passed, 59, waits(Wait::JustPushed)),
+            ("pushed a minute ago", Outcome::Passed, 60, MERGES),
+            ("passed long ago", Outcome::Passed, TIMEOUT, MERGES),
+            ("unfinished", Outcome::Unfinished, TIMEOUT - 1, waits(Wait::UnfinishedChecks)),
+            ("unfinished too long", Outcome::Unfinished, TIMEOUT, asks(Need::StuckCi(head()))),
+            ("cancelled", Outcome::Cancelled, TIMEOUT - 1, waits(Wait::CancelledCheck)),
+            ("cancelled too long", Outcome::Cancelled, TIMEOUT, asks(Need::RunCancelledChecks(head()))),
+            ("skipped", Outcome::Skipped, TIMEOUT - 1, waits(Wait::SkippedChecks)),
+            ("skipped too long", Outcome::Skipped, TIMEOUT, asks(Need::RunSkippedChecks(head()))),
+        ] {
+            let gate = changed(Gate { now: at(second), ..Gate::ready() }, |g| g.ci(outcome));
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_wait_starts_again_whenever_ci_gets_a_new_chance() {
+        let waiting = || waits(Wait::UnfinishedChecks);
+        let rows: &[Row<Gate, Objection>] = &[
+            ("more work", |g| g.worked_at = at(1), waiting()),
+            ("unpaused", |g| g.period_start = at(1), waiting()),
+            ("marked ready", |g| g.pull.history.readied_at = Some(at(1)), waiting()),
+            ("updated", |g| g.pull.history.acts.push(act(1, Mark::BranchUpdated { from: older() })), waiting()),
+            ("pushed", |g| g.head.status.commits[0].committed_at = at(1), waiting()),
+            ("future date", |g| g.head.status.commits[0].committed_at = at(9 * HOUR), asks(Need::StuckCi(head()))),
+        ];
+        for (name, change, expected) in rows {
+            let overdue = changed(Gate { now: at(TIMEOUT), ..Gate::ready() }, |g| g.ci(Outcome::Unfinished));
+            assert_eq!(changed(overdue, change).objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn require_ci_excuses_only_checks_that_are_not_there() {
+        let no_checks = || Reports { statuses: Some(vec![]), ..reports(Outcome::Passed) };
+        for (name, require_ci, reports, expected) in [
+            ("required and absent", true, no_checks(), waits(Wait::NoChecks)),
+            ("absent", false, no_checks(), MERGES),
+            ("unfinished", false, reports(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
+            ("unreadable", false, Reports::default(), asks(Need::ReadableCi)),
+        ] {
+            let mut gate = Gate::ready();
+            gate.policy.require_ci = require_ci;
+            gate.head.reports = reports;
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_skipped_check_gets_a_minute_to_start_once_the_draft_is_ready() {
+        for (name, outcome, second, expected) in [
+            ("skipped", Outcome::Skipped, HOUR + 59, waits(Wait::JustReadied)),
+            ("still skipped", Outcome::Skipped, HOUR + 60, MERGES),
+            ("nothing was skipped", Outcome::Passed, HOUR + 59, MERGES),
+        ] {
+            let mut gate = Gate { now: at(second), ..Gate::ready() };
+            gate.pull.history.readied_at = Some(at(HOUR));
+            gate.head.reports.statuses.as_mut().unwrap().push(CheckResult { name: "slow".into(), outcome });
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_branch_that_is_behind_is_updated_up_to_three_times() {
+        let update = || prepares(Preparation::UpdateBranch { from: head() });
+        for (name, updated_from, second, expected) in [
+            ("first", vec![], 0, update()),
+            ("third", vec![older(); 2], 0, update()),
+            ("fourth", vec![older(); 3], 0, asks(Need::UpdateBranch)),
+            ("under way", vec![head()], 119, waits(Wait::BranchUpdate)),
+            ("request lost", vec![head()], 120, update()),
+            ("never arrives", vec![head()], TIMEOUT, asks(Need::StuckCi(head()))),
+        ] {
+            let mut gate = Gate { now: at(second), ..Gate::ready() };
+            gate.head.status.readiness = MergeReadiness::Behind;
+            gate.pull.history.acts.extend(updated_from.into_iter().map(|from| act(0, Mark::BranchUpdated { from })));
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+}
