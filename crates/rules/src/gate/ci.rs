@@ -176,6 +176,7 @@ fn names_with(outcome: Outcome, results: &[CheckResult]) -> Vec<String> {
 mod tests {
     use super::Outcome::*;
     use super::*;
+    use crate::samples::{Row, changed, reports};
 
     #[test]
     fn the_newest_outcome_that_tested_something_stands() {
@@ -189,6 +190,64 @@ mod tests {
             (vec![Skipped], Skipped),
         ] {
             assert_eq!(standing(outcomes.clone()), expected, "{outcomes:?}");
+        }
+    }
+
+    /// Adds a run of the one workflow, with one job called `job`.
+    fn add_run(reports: &mut Reports, trigger: &str, outcome: Outcome) {
+        let runs = reports.runs.as_mut().unwrap();
+        let id = runs.len() as u64;
+        let (suite, trigger) = (Some(id), trigger.into());
+        runs.push(WorkflowRun { id, name: "CI".into(), workflow_id: 1, trigger, outcome, is_running: false, suite });
+        let job = CheckRun { id, name: "job".into(), outcome, source: CheckSource::Workflow, suite };
+        reports.checks.as_mut().unwrap().push(job);
+    }
+
+    fn failing(name: &str) -> Ci {
+        Ci::Failing(vec![name.into()])
+    }
+
+    #[test]
+    fn a_workflow_is_judged_by_the_runs_that_tested_something() {
+        for (name, runs, expected) in [
+            ("no run", vec![], Ci::Absent),
+            ("run again", vec![("push", Failed), ("push", Passed)], Ci::Passing),
+            ("a skip hides no failure", vec![("push", Failed), ("push", Skipped)], failing("job")),
+            ("nor does another trigger", vec![("push", Failed), ("pull", Passed)], failing("job")),
+            ("only skipped", vec![("push", Skipped)], Ci::AllSkipped),
+            ("only cancelled", vec![("push", Cancelled)], Ci::Cancelled),
+            ("a cancelled twin", vec![("push", Cancelled), ("pull", Passed)], Ci::Passing),
+            ("an unfinished twin", vec![("push", Unfinished), ("pull", Passed)], Ci::Unfinished),
+            ("held back", vec![("push", AwaitingApproval)], Ci::AwaitingApproval),
+        ] {
+            let mut reports = Reports { statuses: Some(vec![]), ..reports(Passed) };
+            runs.into_iter().for_each(|(trigger, outcome)| add_run(&mut reports, trigger, outcome));
+            assert_eq!(verdict(&reports), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn ci_passes_only_if_nothing_is_missing_or_unreadable() {
+        fn add_apps_check(reports: &mut Reports, outcome: Outcome) {
+            let check =
+                CheckRun { id: 9, name: "job".into(), outcome, source: CheckSource::App("app".into()), suite: None };
+            reports.checks.as_mut().unwrap().push(check);
+        }
+        let rows: &[Row<Reports, Ci>] = &[
+            ("required and there", |r| r.required.push("job".into()), Ci::Passing),
+            ("required but missing", |r| r.required.push("lint".into()), Ci::Unfinished),
+            ("a status failed", |r| r.statuses = reports(Failed).statuses, failing("test")),
+            ("an app's namesake failed", |r| add_apps_check(r, Failed), failing("job")),
+            ("an app's check was skipped", |r| add_apps_check(r, Skipped), Ci::Passing),
+            ("being run again", |r| r.runs.as_mut().unwrap()[0].is_running = true, Ci::Unfinished),
+            ("failed outside its jobs", |r| r.runs.as_mut().unwrap()[0].outcome = Failed, failing("CI")),
+            ("checks unreadable", |r| r.checks = None, Ci::PassingAsFarAsSeen),
+            ("runs unreadable", |r| r.runs = None, Ci::Unreadable),
+            ("statuses unreadable", |r| r.statuses = None, Ci::Unreadable),
+        ];
+        for (name, change, expected) in rows {
+            let passing = changed(reports(Passed), |r| add_run(r, "push", Passed));
+            assert_eq!(verdict(&changed(passing, change)), *expected, "{name}");
         }
     }
 }

@@ -50,3 +50,43 @@ pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
     let named_in_body = in_body(&pull.body, &pull.repo_name);
     pull.issues_closed > 1 || named_in_body.iter().any(|&closes| closes != Closes::Here(issue))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Closes::*;
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn closing_words_are_read_as_github_reads_them() {
+        let here = |number| Here(IssueNumber(number));
+        for (message, expected) in [
+            ("Fixes #2", vec![here(2)]),
+            ("CLOSED: #2, and resolves GH-3", vec![here(2), here(3)]),
+            ("fix Acme/Widgets#2", vec![here(2)]),
+            ("fix https://github.com/acme/widgets/issues/2", vec![here(2)]),
+            ("`fix #2`", vec![here(2)]),
+            ("fix acme/site#2", vec![InAnotherRepository]),
+            ("See #2", vec![]),
+            ("prefixes #2", vec![]),
+            ("fix #2nd", vec![]),
+        ] {
+            assert_eq!(in_commit_message(message, "acme/widgets"), expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_pull_request_is_shared_by_its_prose_or_by_githubs_count() {
+        for (name, body, issues_closed, expected) in [
+            ("own issue", "Fixes #1", 1, false),
+            ("counted", "Fixes #1", 2, true),
+            ("named", "Fixes #1, fixes #2", 0, true),
+            ("same number elsewhere", "Fixes acme/site#1", 0, true),
+            ("quoted", "> Fixes #2", 1, false),
+            ("in code", "`Fixes #2`", 1, false),
+        ] {
+            let pull = PullSummary { body: body.into(), issues_closed, ..pull_summary(9, 0) };
+            assert_eq!(fixes_others_too(&pull, IssueNumber(1)), expected, "{name}");
+        }
+    }
+}

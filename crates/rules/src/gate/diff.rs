@@ -39,3 +39,41 @@ impl Diff {
         Some(self.characters.chunks(PAGE_CHARACTERS).map(String::from_iter).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn diff(patch: Option<String>, changed_lines: u64) -> Diff {
+        let mut diff = Diff::default();
+        diff.add(&ChangedFile {
+            name: "a".into(),
+            earlier_name: None,
+            description: "added".into(),
+            patch,
+            changed_lines,
+        });
+        diff
+    }
+
+    /// Its heading counts toward the size.
+    fn diff_of_size(characters: usize) -> Diff {
+        let heading = diff(Some(String::new()), 1).characters.len();
+        diff(Some("é".repeat(characters - heading)), 1)
+    }
+
+    #[test]
+    fn an_agent_is_shown_all_of_a_diff_in_up_to_ten_pages_or_none_of_it() {
+        for (name, diff, changed_files, pages) in [
+            ("one full page", diff_of_size(30_000), 1, Some(1)),
+            ("just over a page", diff_of_size(30_001), 1, Some(2)),
+            ("ten full pages", diff_of_size(300_000), 1, Some(10)),
+            ("just over ten pages", diff_of_size(300_001), 1, None),
+            ("a binary file", diff(None, 0), 1, Some(1)),
+            ("text that the forge hides", diff(None, 5), 1, None),
+            ("a file that the forge leaves out", diff_of_size(100), 2, None),
+        ] {
+            assert_eq!(diff.into_pages(changed_files).map(|pages| pages.len()), pages, "{name}");
+        }
+    }
+}

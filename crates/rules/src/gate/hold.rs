@@ -34,3 +34,46 @@ fn words(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join(" ").to_lowercase()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::PullHistory;
+    use crate::samples::*;
+
+    #[test]
+    fn a_hold_label_counts_in_its_decorated_forms() {
+        for (label, expected) in [
+            ("do-not-merge", true),
+            ("Hold", true),
+            ("🚫 DO NOT MERGE", true),
+            ("do-not-merge/wip", true),
+            (PAUSED, true),
+            (RULESET, true),
+            ("threshold", false),
+            ("area/hold", false),
+            ("🚫", false),
+        ] {
+            let issue = changed(issue(), |issue| issue.label(label));
+            assert_eq!(has_hold_label(&issue, &GatePolicy::of(&queue())), expected, "{label}");
+        }
+    }
+
+    #[test]
+    fn a_title_holds_only_by_words_that_a_person_added() {
+        for (name, by, from, to, title_now, expected) in [
+            ("WIP", "ann", "Mend", "[WIP] Mend", "[WIP] Mend", true),
+            ("DNM", "ann", "Mend", "dnm: Mend", "dnm: Mend", true),
+            ("in words", "ann", "Mend", "Do not merge", "Do not merge", true),
+            ("part of a word", "ann", "Mend", "Mend swipe", "Mend swipe", false),
+            ("the worker's", "copilot", "Mend", "WIP limit", "WIP limit", false),
+            ("there before", "ann", "WIP limt", "WIP limit", "WIP limit", false),
+            ("taken out again", "ann", "Mend", "[WIP] Mend", "Mend", false),
+        ] {
+            let mut pull = pull();
+            pull.history = PullHistory::read(&[renamed(by, from, to)], &me(), Event::is_by_copilot);
+            pull.as_issue.title = title_now.into();
+            assert_eq!(is_on_hold(&issue(), &pull, &GatePolicy::of(&queue())), expected, "{name}");
+        }
+    }
+}

@@ -243,3 +243,30 @@ pub fn check_list(names: &[String]) -> String {
     }
     lines.join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    /// These digests stand in comments on the forge. If one changes, people are asked everything again.
+    #[test]
+    fn the_mark_of_a_question_never_changes() {
+        for (name, need, pr, key) in [
+            ("plain", Need::LiftHold, Some(PR), "9303576a52dec629"),
+            ("with a commit", Need::Approval(head()), Some(PR), "52cea33cf82eaf89"),
+            ("one thread", Need::ResolveThread(1), Some(PR), "47875c89f3ec81dd"),
+            ("two threads", Need::ResolveThread(2), Some(PR), "22120fbee37e025b"),
+            ("no pull request", Need::Grant(Permission::UpdateBranch), None, "415752a1f2b0557b"),
+        ] {
+            assert_eq!(need.text().mark(pr), Mark::Asked { key: key.into() }, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_list_names_twenty_checks_and_counts_the_rest() {
+        for (checks, last_line) in [(20, "- `test`"), (21, "- and 1 more")] {
+            assert_eq!(check_list(&vec!["test".to_owned(); checks]).lines().last(), Some(last_line), "{checks} checks");
+        }
+    }
+}

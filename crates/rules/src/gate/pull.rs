@@ -90,3 +90,39 @@ impl Pull {
         self.history.acts.iter().filter(move |act| act.at >= time)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn only_our_own_pipeline_markers_are_acts() {
+        let marker = Marker::Pipeline(Mark::FixAsked { sha: head() });
+        let edit = EventKind::Commented { id: None, body: marker.to_string(), is_edited: true };
+        for (name, event, is_each_act_edited) in [
+            ("ours", said(0, "me", &marker), vec![false]),
+            ("ours, edited", event(0, "me", edit), vec![true]),
+            ("a copy", said(0, "ann", &marker), vec![]),
+            ("our user's own words", said(0, "me", "Looks good"), vec![]),
+            ("a note", said(0, "me", Marker::Note { id: Nonce::new("a") }), vec![]),
+        ] {
+            let seen: Vec<_> = acts_in(&[event], &me()).iter().map(|act| act.edited).collect();
+            assert_eq!(seen, is_each_act_edited, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_last_word_on_being_a_draft_stands() {
+        let ready = |second| event(second, "ann", EventKind::MarkedReady);
+        let draft = |second| event(second, "ann", EventKind::MadeDraft);
+        for (name, timeline, turned_back, readied_at) in [
+            ("untouched", vec![], false, None),
+            ("turned back", vec![ready(1), draft(2)], true, Some(at(1))),
+            ("ready again", vec![ready(1), draft(2), ready(3)], false, Some(at(3))),
+        ] {
+            let history = PullHistory::read(&timeline, &me(), Event::is_by_copilot);
+            assert_eq!((history.turned_back_to_draft, history.readied_at), (turned_back, readied_at), "{name}");
+        }
+    }
+}
