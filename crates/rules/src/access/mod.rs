@@ -109,3 +109,92 @@ pub fn held_elsewhere(issue: &IssueKey) -> Error {
         issue.number.0
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_caller_works_on_its_own_claim_and_its_tokens_follow() {
+        let both = || vec![subagents_claim(2, "a"), claim(1, "chat")];
+        let of_a = |second| vec![Claim { bound_at: at(second), ..subagents_claim(2, "a") }];
+        for (name, caller, claims, current, billed) in [
+            ("the session", caller("chat"), both(), Some(1), Some(1)),
+            ("a subagent that claimed", subagent("a", true), both(), Some(2), Some(2)),
+            ("a helper shares its parent's", subagent("b", false), both(), Some(1), Some(1)),
+            ("one whose claim has ended", subagent("b", true), both(), None, None),
+            ("left to the session", caller("chat"), of_a(0), Some(2), Some(2)),
+            ("started after a sibling's claim", subagent("b", false), of_a(-1), None, Some(2)),
+            ("started before it", subagent("b", false), of_a(1), None, None),
+        ] {
+            let seen = [current_claim(&caller, &claims), billed_claim(&caller, &claims)];
+            assert_eq!(seen.map(|claim| claim.map(|claim| claim.issue.number.0)), [current, billed], "{name}");
+        }
+    }
+
+    #[test]
+    fn a_claim_may_move_once_its_session_has_ended_or_idled_for_ten_minutes() {
+        for (name, holder, asker, second, expected) in [
+            ("its own", session("chat"), "chat", 0, true),
+            ("busy", session("chat"), "other", 10 * MINUTE - 1, false),
+            ("idle", session("chat"), "other", 10 * MINUTE, true),
+            ("ended", Session { ended: true, ..session("chat") }, "other", 0, true),
+            ("the command line's", session(""), "other", 0, true),
+            ("the same job's", session(RUN), LATER_RUN, 0, true),
+            ("another job's", session(RUN), OTHER_JOBS_RUN, 0, false),
+        ] {
+            assert_eq!(is_free_for(&holder, &SessionId::new(asker), at(second)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_cron_run_resumes_only_what_cron_left_in_its_queue() {
+        for (name, claim, run, second, expected) in [
+            ("an earlier run's", claim(1, RUN), LATER_RUN, 0, true),
+            ("a busy job's", claim(1, OTHER_JOBS_RUN), RUN, 0, false),
+            ("an idle chat's", claim(1, "chat"), RUN, HOUR, false),
+            ("another queue's", Claim { queue: "docs".into(), ..claim(1, RUN) }, LATER_RUN, 0, false),
+            ("a chat asks", claim(1, RUN), "chat", HOUR, false),
+        ] {
+            assert_eq!(is_left_for(&holding(claim), &queue(), &SessionId::new(run), at(second)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn binding_gives_a_claim_to_the_caller_and_takes_it_from_other_sessions() {
+        let agents = [caller("chat"), subagent("a", true), caller("other")];
+        for (name, mut claim, binder, is_each_ones) in [
+            ("from another session", claim(1, "other"), caller("chat"), [true, false, false]),
+            ("to a subagent alone", claim(1, "other"), subagent("a", true), [false, true, false]),
+            ("a subagent joins", claim(1, "chat"), subagent("a", true), [true, true, false]),
+            ("its parent joins", subagents_claim(1, "a"), caller("chat"), [true, true, false]),
+            ("to another session", subagents_claim(1, "a"), caller("other"), [false, false, true]),
+        ] {
+            bind(&mut claim, &binder, None, at(0));
+            assert_eq!(agents.each_ref().map(|agent| is_own(agent, &claim)), is_each_ones, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_an_unattended_session_stops_with_its_claim() {
+        let by_event = Session { started_by_event: true, ..session("hook") };
+        for (name, holder, claims, expected) in [
+            ("a chat", session("chat"), vec![claim(1, "chat")], false),
+            ("an event's run", by_event, vec![claim(1, "hook")], true),
+            ("a cron run's own", session(RUN), vec![claim(1, RUN), claim(2, RUN)], true),
+            ("a subagent's, and no other work", session(RUN), vec![subagents_claim(1, "a")], true),
+            ("a subagent's, and other work", session(RUN), vec![subagents_claim(1, "a"), claim(2, RUN)], false),
+        ] {
+            assert_eq!(must_session_stop(&holder, &claims[0], &claims), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_session_keeps_away_from_a_lost_issue_for_thirty_minutes() {
+        let loser = Session { lost: Some(Loss::new(&key(1), "paused")), lost_at: Some(at(0)), ..session("chat") };
+        for (name, second, expected) in [("just before", 30 * MINUTE - 1, Some(&key(1))), ("over", 30 * MINUTE, None)] {
+            assert_eq!(just_lost(&loser, at(second)), expected, "{name}");
+        }
+    }
+}

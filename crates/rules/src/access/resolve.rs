@@ -108,3 +108,58 @@ fn describe(holding: &Holding, caller: &Caller) -> String {
     };
     format!("{} ({whose})", holding.claim.issue)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn meant(caller: &Caller, typed: &str, held: &[Holding], lost: Option<u32>) -> Result<u32, Code> {
+        let target = Target { issue: IssueRef::parse(typed), queue: None };
+        let lost = lost.map(|number| Loss::new(&key(number), "paused"));
+        let found = resolve(caller, &target, &settings(json!({})), held, lost.as_ref());
+        found.map(|issue| issue.number.0).map_err(|error| error.code)
+    }
+
+    #[test]
+    fn with_no_number_any_doubt_is_a_refusal() {
+        let of = |number, session| holding(claim(number, session));
+        let ended = |number, session| changed(of(number, session), |holding| holding.holder.ended = true);
+        let of_subagent = |number, id| holding(subagents_claim(number, id));
+        let refused = Err(Code::NoClaim);
+        for (name, caller, held, expected) in [
+            ("no claim at all", caller("chat"), vec![], refused),
+            ("its own", caller("chat"), vec![of(2, "other"), of(1, "chat")], Ok(1)),
+            ("a live chat's", caller("chat"), vec![of(1, "other")], refused),
+            ("an ended chat's", caller("chat"), vec![ended(1, "other")], Ok(1)),
+            ("two ended chats'", caller("chat"), vec![ended(1, "other"), ended(2, "third")], refused),
+            ("an ended cron run's", caller("chat"), vec![ended(1, RUN)], refused),
+            ("its job's", caller(LATER_RUN), vec![of(2, OTHER_JOBS_RUN), of(1, RUN)], Ok(1)),
+            ("cron and an ended chat's", caller(RUN), vec![ended(1, "chat")], refused),
+            ("a subagent's own", subagent("a", true), vec![of(2, "chat"), of_subagent(1, "a")], Ok(1)),
+            ("its parent's", subagent("a", false), vec![of(1, "chat")], Ok(1)),
+            ("its sibling's", subagent("b", false), vec![of_subagent(1, "a")], refused),
+            ("its one subagent's", caller("chat"), vec![of_subagent(1, "a")], Ok(1)),
+            ("two subagents'", caller("chat"), vec![of_subagent(1, "a"), of_subagent(2, "b")], refused),
+            ("a person and one claim", Caller::Person, vec![of(1, RUN)], Ok(1)),
+            ("a person and two", Caller::Person, vec![of(1, ""), of(2, RUN)], refused),
+        ] {
+            assert_eq!(meant(&caller, "", &held, None), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_number_is_believed_unless_its_claim_was_lost() {
+        for (name, typed, held, lost, expected) in [
+            ("not the one held", "2", Some(1), None, Ok(2)),
+            ("another repository's", "acme/site#1", Some(1), None, Err(Code::InvalidArgument)),
+            ("lost", "1", None, Some(1), Err(Code::ClaimLost)),
+            ("lost, and no number", "", None, Some(1), Err(Code::ClaimLost)),
+            ("another was lost", "2", None, Some(1), Ok(2)),
+            ("claimed again", "1", Some(1), Some(1), Ok(1)),
+        ] {
+            let held = held.map(|number| holding(claim(number, "chat")));
+            assert_eq!(meant(&caller("chat"), typed, held.as_slice(), lost), expected, "{name}");
+        }
+    }
+}

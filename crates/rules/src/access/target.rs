@@ -70,3 +70,66 @@ pub fn review_queues<'a>(settings: &'a Settings, issue: &IssueRef, name: Option<
     }
     Ok(queues)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn four_queues() -> Settings {
+        settings(json!({"queues": {
+        "docs": {"queue_label": "docs"},
+        "jeeves": {"queue_label": "jeeves", "worker": "copilot"},
+        "site": {"queue_label": "jeeves", "worker": "copilot", "repo": "acme/site"},
+        }}))
+    }
+
+    #[test]
+    fn the_queue_is_the_named_one_or_else_that_of_the_repository() {
+        for (name, typed, queue, expected) in [
+            ("a bare number", "1", None, Ok("default")),
+            ("named", "1", Some("docs"), Ok("docs")),
+            ("by repository", "acme/site#1", None, Ok("site")),
+            ("a repository with several", "acme/widgets#1", None, Ok("default")),
+            ("an unknown queue", "1", Some("nope"), Err(Code::InvalidArgument)),
+            ("an unknown repository", "acme/nope#1", None, Err(Code::InvalidArgument)),
+            ("the two disagree", "acme/site#1", Some("docs"), Err(Code::InvalidArgument)),
+        ] {
+            let (settings, target) =
+                (four_queues(), Target { issue: IssueRef::parse(typed), queue: queue.map(Into::into) });
+            let found = target.queue(&settings).map(|queue| queue.name.as_str());
+            assert_eq!(found.map_err(|error| error.code), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_issue_that_was_read_is_in_its_own_queue_unless_one_is_named() {
+        for (name, label, queue, expected) in [
+            ("by label", "docs", None, "docs"),
+            ("no label fits", "bug", None, "default"),
+            ("named", "docs", Some("jeeves"), "jeeves"),
+        ] {
+            let thread = changed(thread(&[], vec![]), |thread| thread.issue.summary.label(label));
+            let target = Target { issue: None, queue: queue.map(Into::into) };
+            assert_eq!(target.queue_of_thread(&four_queues(), &thread).unwrap().name, expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_review_looks_in_the_copilot_queues_of_one_repository() {
+        let settings = four_queues();
+        for (name, typed, queue, expected) in [
+            ("two repositories fit", "1", None, Err(Code::InvalidArgument)),
+            ("by name", "1", Some("jeeves"), Ok(vec!["jeeves"])),
+            ("by repository", "acme/site#1", None, Ok(vec!["site"])),
+            ("not Copilot's", "1", Some("docs"), Ok(vec![])),
+        ] {
+            let found = review_queues(&settings, &IssueRef::parse(typed).unwrap(), queue).map_err(|error| error.code);
+            assert_eq!(
+                found.map(|queues| queues.iter().map(|queue| queue.name.as_str()).collect()),
+                expected,
+                "{name}"
+            );
+        }
+    }
+}
