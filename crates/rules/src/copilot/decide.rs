@@ -134,3 +134,93 @@ fn assign_or_pause(history: &IssueHistory, queue: &Queue, decision: Decision, pa
     let never_started = history.tries.iter().all(Option::is_some);
     Decision::pause(if never_started { PauseCause::NeverStarted } else { pause_cause })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::EventKind::{CopilotFailed, CopilotFinished, CopilotStarted};
+    use crate::samples::*;
+
+    const WAITS: Next = (State::Working, None);
+    const TRIES_AGAIN: Next = (State::Working, Some(Step::Assign));
+
+    #[test]
+    fn an_attempt_goes_on_until_it_fails_or_runs_out_of_time() {
+        fn close(snapshot: &mut Snapshot, by_copilot: bool) {
+            let pull = snapshot.add_pull(9, CopilotStarted);
+            pull.facts.summary.state = PullState::Closed;
+            pull.work.was_closed_by_copilot = by_copilot;
+        }
+        let rows: &[Row<Snapshot, Next>] = &[
+            ("not assigned yet", |s| s.issue.summary.assignees.clear(), (State::Queued, Some(Step::Assign))),
+            ("in time", |s| s.now = at(TIMEOUT - 1), WAITS),
+            ("out of time", |s| s.now = at(TIMEOUT), TRIES_AGAIN),
+            ("the timeline trails", |s| s.history = issue_history(&[]), WAITS),
+            ("at work", |s| _ = s.add_pull(9, CopilotStarted), WAITS),
+            ("session failed", |s| _ = s.add_pull(9, CopilotFailed), TRIES_AGAIN),
+            ("no changes", |s| s.add_pull(9, CopilotFinished).facts.summary.changed_files = 0, TRIES_AGAIN),
+            ("closed by Copilot", |s| close(s, true), TRIES_AGAIN),
+            ("closed by a person", |s| close(s, false), pauses(PauseCause::PullClosed)),
+            ("unpaused", |s| s.history = issue_history(&[copilot_assigned(0), unlabeled(1, PAUSED)]), TRIES_AGAIN),
+            ("unlinked, ours", |s| s.stray = Some(Stray::Ours(PR)), (State::Working, Some(Step::Adopt(PR)))),
+            ("unlinked, anyone's", |s| s.stray = Some(Stray::Anyones), WAITS),
+            ("unread links", |s| s.links_incomplete = true, needs(Need::TooMuchToRead)),
+            ("on hold", |s| s.add_pull(9, CopilotFailed).facts.as_issue.label("hold"), needs(Need::LiftHold)),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(changed(assigned(), change).next(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_third_attempt_is_the_last_and_a_lack_of_credits_is_none() {
+        let silent = "";
+        for (name, answers, second, expected) in [
+            ("two timed out", vec![silent; 2], TIMEOUT, TRIES_AGAIN),
+            ("three timed out", vec![silent; 3], TIMEOUT, pauses(PauseCause::Timeout)),
+            ("one failed start", vec![BLAMES_RULESET], 0, TRIES_AGAIN),
+            ("three failed starts", vec![BLAMES_RULESET; 3], 0, pauses(PauseCause::NeverStarted)),
+            ("one of three started", vec![silent, BLAMES_RULESET, BLAMES_RULESET], 0, pauses(PauseCause::Attempts)),
+            ("resting", vec![silent, silent, LACKS_CREDITS], HOUR - 1, needs(PersonsTask::BuyCredits)),
+            ("rested", vec![silent, silent, LACKS_CREDITS], HOUR, TRIES_AGAIN),
+        ] {
+            let timeline: Vec<_> =
+                answers.iter().flat_map(|text| [copilot_assigned(0), said(0, "copilot", text)]).collect();
+            let snapshot = Snapshot { now: at(second), history: issue_history(&timeline), ..assigned() };
+            assert_eq!(snapshot.next(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_merge_is_wrapped_up_once_even_on_a_paused_issue() {
+        for (name, announced, label, step) in [
+            ("just merged", vec![], "bug", Some(Step::WrapUp)),
+            ("announced", vec![PR], "bug", None),
+            ("our label is left", vec![PR], PAUSED, Some(Step::WrapUp)),
+        ] {
+            let mut snapshot = changed(finished(), |s| s.pulls[0].facts.summary.state = PullState::Merged);
+            snapshot.history.announced_merges = announced;
+            snapshot.issue.summary.label(label);
+            assert_eq!(snapshot.next(), (State::Merged, step), "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_pause_for_a_timeout_lifts_itself() {
+        let rows: &[(_, _, _, fn(&mut Snapshot), _)] = &[
+            ("finished since", PauseCause::Timeout, -HOUR, |_| {}, Some(Step::Unpause)),
+            ("finished as we paused", PauseCause::Timeout, 2 * MINUTE, |_| {}, Some(Step::Unpause)),
+            ("a later label is a person's", PauseCause::Timeout, 2 * MINUTE + 1, |_| {}, None),
+            ("nothing has turned up", PauseCause::Timeout, -HOUR, |s| s.pulls.clear(), None),
+            ("rules block it too", PauseCause::Timeout, -HOUR, |s| s.issue.summary.label(RULESET), None),
+            ("another cause", PauseCause::Attempts, -HOUR, |_| {}, None),
+        ];
+        for (name, cause, second, change, step) in rows {
+            let comment = said(*second, "me", Marker::Pipeline(Mark::Paused { cause: *cause }));
+            let mut snapshot = Snapshot { history: issue_history(&[comment, labeled(*second, PAUSED)]), ..finished() };
+            snapshot.issue.summary.label(PAUSED);
+            let next = changed(snapshot, change).next();
+            assert_eq!((next.0, &next.1), (State::Paused, step), "{name}");
+        }
+    }
+}

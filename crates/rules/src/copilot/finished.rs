@@ -105,3 +105,72 @@ impl<'a> FixRequests<'a> {
         failed_start::tries_that_count(&self.failed_starts)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::FixCause;
+    use crate::samples::*;
+
+    fn status(snapshot: &mut Snapshot) -> &mut PullStatus {
+        &mut snapshot.head.as_mut().unwrap().status
+    }
+
+    #[test]
+    fn a_finished_pull_request_follows_the_gate_once_it_is_the_only_one() {
+        fn add_earlier(snapshot: &mut Snapshot) -> &mut CopilotPull {
+            let pull = snapshot.add_pull(8, EventKind::CopilotFailed);
+            pull.is_current = false;
+            pull
+        }
+        let rows: &[Row<Snapshot, (&str, Option<&str>)>] = &[
+            ("ready", |_| {}, ("merging", Some("merge"))),
+            ("draft", |s| status(s).is_draft = true, ("waiting_ci", Some("mark_ready"))),
+            ("just pushed", |s| s.now = at(1), ("waiting_ci", None)),
+            ("no verdict", |s| s.pulls[0].facts.history.acts.clear(), ("needs_review", Some("review"))),
+            ("issue rewritten", |s| s.lacks_approval = true, ("needs_human", Some("ask_human"))),
+            ("closed meanwhile", |s| status(s).state = PullState::Closed, ("working", None)),
+            ("a later session runs", |s| s.set_work(Work::Running { since: at(1) }), ("fixing", None)),
+            ("a later session failed", |s| s.set_work(Work::Failed { at: at(1) }), ("fixing", Some("ask_fix"))),
+            ("two fit", |s| _ = s.add_pull(8, EventKind::CopilotStarted), ("needs_human", Some("ask_human"))),
+            ("an earlier one", |s| _ = add_earlier(s), ("merging", Some("close_superseded"))),
+            ("reopened", |s| add_earlier(s).facts.history.was_reopened = true, ("merging", Some("merge"))),
+            ("shared", |s| add_earlier(s).facts.summary.issues_closed = 2, ("merging", Some("merge"))),
+            ("held", |s| add_earlier(s).facts.as_issue.label("hold"), ("needs_human", Some("ask_human"))),
+        ];
+        for (name, change, expected) in rows {
+            let (state, step) = changed(finished(), change).next();
+            assert_eq!((state.name(), step.as_ref().map(Step::name)), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn copilot_gets_two_rounds_to_fix_it_and_time_for_each() {
+        fn cannot_start(snapshot: &mut Snapshot, message: &str) {
+            snapshot.pulls[0].work.failed_starts.extend(FailedStart::reported_by(&said(0, "copilot", message)));
+        }
+        let waits = || (State::Fixing, None);
+        let round = |round| (State::Fixing, Some(Step::AskForFix { sha: head(), cause: FixCause::Conflict, round }));
+        let rows: &[(_, _, _, fn(&mut Snapshot), _)] = &[
+            ("not asked yet", vec![], HOUR, |_| {}, round(1)),
+            ("asked", vec![head()], TIMEOUT - 1, |_| {}, waits()),
+            ("never answered", vec![head()], TIMEOUT, |_| {}, round(2)),
+            ("pushed in vain", vec![older()], HOUR, |_| {}, round(2)),
+            ("pushed nothing", vec![head()], HOUR, |s| s.set_work(Work::Finished { at: at(1) }), round(2)),
+            ("at work", vec![head()], TIMEOUT, |s| s.set_work(Work::Running { since: at(1) }), waits()),
+            ("stalled", vec![head()], TIMEOUT + 1, |s| s.set_work(Work::Running { since: at(1) }), round(2)),
+            ("could not start", vec![head()], 1, |s| cannot_start(s, BLAMES_RULESET), round(2)),
+            ("resting", vec![head()], HOUR - 1, |s| cannot_start(s, LACKS_CREDITS), needs(PersonsTask::BuyCredits)),
+            ("rested", vec![head()], HOUR, |s| cannot_start(s, LACKS_CREDITS), round(1)),
+            ("rounds used", vec![older(); 2], HOUR, |_| {}, pauses(PauseCause::FixRounds)),
+            ("unpaused since", vec![older(); 2], HOUR, |s| s.history.since = at(1), round(1)),
+        ];
+        for (name, asked_about, second, change, expected) in rows {
+            let mut snapshot = Snapshot { now: at(*second), ..finished() };
+            status(&mut snapshot).mergeable = Mergeable::Conflicts;
+            let requests = asked_about.iter().map(|sha| act(0, Mark::FixAsked { sha: sha.clone() }));
+            snapshot.pulls[0].facts.history.acts.extend(requests);
+            assert_eq!(changed(snapshot, change).next(), *expected, "{name}");
+        }
+    }
+}

@@ -85,3 +85,86 @@ impl Room {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::copilot::PersonsTask;
+    use crate::samples::*;
+
+    #[test]
+    fn an_issue_is_in_the_pipeline_of_the_first_queue_that_it_matches() {
+        let jeeves = json!({"worker": "copilot", "queue_label": "agent", "queue_assignee": "none"});
+        let settings = settings(json!({"queues": {"docs": {"queue_label": "docs"}, "jeeves": jeeves}}));
+        let rows: &[Row<Issue, bool>] = &[
+            ("labelled", |_| {}, true),
+            ("label removed", |i| i.labels.clear(), false),
+            ("an earlier queue's", |i| i.label("docs"), false),
+            ("a pull request", |i| i.kind = pull().as_issue.kind, false),
+            ("assigned", |i| i.assign("me"), false),
+            ("assigned along with Copilot", |i| i.assignees = vec![actor("me"), actor("copilot")], true),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(is_in_pipeline(&settings, &settings.queues[1], &changed(issue(), change)), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_closed_issue_of_copilots_is_looked_at_for_four_days() {
+        for (name, assignee, second, expected) in [
+            ("just before", "copilot", 96 * HOUR - 1, true),
+            ("over", "copilot", 96 * HOUR, false),
+            ("never Copilot's", "ann", 0, false),
+        ] {
+            let issue = Issue { closed_at: Some(at(0)), assignees: vec![actor(assignee)], ..issue() };
+            assert_eq!(is_owed_wrap_up(&issue, at(second)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_free_issue_is_started() {
+        let rows: &[Row<Issue, Option<State>>] = &[
+            ("free", |_| {}, None),
+            ("assigned to us", |i| i.assign("me"), None),
+            ("assigned to a person", |i| i.assign("ann"), Some(State::Queued)),
+            ("in progress", |i| i.label("in-progress"), Some(State::Queued)),
+            ("blocked", |i| i.has_open_blocker = true, Some(State::Queued)),
+            ("paused", |i| i.label(RULESET), Some(State::Paused)),
+        ];
+        for (name, change, stays) in rows {
+            let reason = Room::default().reason_not_to_start(&changed(issue(), change), &queue(), &me());
+            assert_eq!(reason.map(|decision| decision.state), *stays, "{name}");
+        }
+    }
+
+    #[test]
+    fn earlier_issues_take_the_room_until_they_are_paused_or_merged() {
+        let in_state = |state| Decision::wait(state, "");
+        for (name, max_in_flight, earlier, has_room) in [
+            ("full", 1, in_state(State::Working), false),
+            ("room for two", 2, in_state(State::Working), true),
+            ("waiting for a person", 1, in_state(State::NeedsHuman), false),
+            ("merged", 1, in_state(State::Merged), true),
+            ("paused", 1, in_state(State::Paused), true),
+            ("being unpaused", 1, in_state(State::Paused).then(Step::Unpause), false),
+            ("no credits", 2, Decision::ask(PersonsTask::BuyCredits), false),
+            ("no Copilot", 2, Decision::ask(PersonsTask::EnableCopilot), false),
+        ] {
+            let queue = changed(queue(), |queue| queue.pipeline.max_in_flight = max_in_flight);
+            let room = changed(Room::default(), |room| room.count(&earlier));
+            assert_eq!(room.reason_not_to_start(&issue(), &queue, &me()).is_none(), has_room, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_resting_queue_drops_only_steps_that_need_credits() {
+        let room = changed(Room::default(), |room| room.count(&Decision::ask(PersonsTask::BuyCredits)));
+        for (name, decision, step) in [
+            ("an assignment", Decision::wait(State::Queued, "").then(Step::Assign), None),
+            ("the same question", Decision::ask(PersonsTask::BuyCredits), None),
+            ("a wrap-up", Decision::wait(State::Merged, "").then(Step::WrapUp), Some(Step::WrapUp)),
+        ] {
+            assert_eq!(room.unless_resting(decision).step, step, "{name}");
+        }
+    }
+}

@@ -193,3 +193,39 @@ impl Decision {
         Self::wait(State::Paused, wording::pause_reason(cause)).then(Step::Pause(cause))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_person_is_asked_each_question_once() {
+        let approval = |sha| PersonsTask::Gate(Need::Approval(sha));
+        for (name, asked, asked_about, task, is_asked) in [
+            ("the same", approval(head()), 9, approval(head()), false),
+            ("a new commit", approval(older()), 9, approval(head()), true),
+            ("a new pull request", approval(head()), 8, approval(head()), true),
+            ("another question", PersonsTask::ChoosePull, 9, approval(head()), true),
+            ("credits, with a new draft", PersonsTask::BuyCredits, 8, PersonsTask::BuyCredits, false),
+        ] {
+            let history = issue_history(&[said(0, "me", Marker::Pipeline(asked.mark(Some(IssueNumber(asked_about)))))]);
+            assert_eq!(Decision::ask(task).about(Some(PR)).asking_once(&history).step.is_some(), is_asked, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_question_or_a_refusal_sets_the_state_and_the_obstacle() {
+        let refused = |refusal| Decision::after_refused_assignment(State::Queued, refusal);
+        for (name, decision, state, obstacle) in [
+            ("an approval", Decision::ask(Need::Approval(head())), State::NeedsReview, Obstacle::Person),
+            ("a required review", Decision::ask(Need::RequiredReview), State::NeedsReview, Obstacle::Person),
+            ("a silent agent", Decision::ask(Need::AgentSilent(head())), State::NeedsHuman, Obstacle::Person),
+            ("a pause", Decision::pause(PauseCause::Attempts), State::Paused, Obstacle::Person),
+            ("no credits", refused(Refusal::NoCredits), State::NeedsHuman, Obstacle::NoCredits),
+            ("no Copilot", refused(Refusal::NotAllowed), State::Queued, Obstacle::NoCopilot),
+        ] {
+            assert_eq!((decision.state, decision.obstacle), (state, Some(obstacle)), "{name}");
+        }
+    }
+}
