@@ -54,3 +54,39 @@ pub fn tries_that_count(tries: &[Option<FailedStart>]) -> u32 {
 fn is_accounts(failure: Option<FailedStart>) -> bool {
     failure.is_some_and(|failure| failure.cause == Cause::Account)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn only_copilot_can_report_a_failed_start() {
+        for (name, by, text, expected) in [
+            ("ruleset", "copilot", BLAMES_RULESET, Some(Cause::Other)),
+            ("credits", "copilot", LACKS_CREDITS, Some(Cause::Account)),
+            ("a word before the cause", "copilot", "On billing: unable to start working.", Some(Cause::Other)),
+            ("other talk", "copilot", "I mended the quota.", None),
+            ("a person quotes it", "ann", LACKS_CREDITS, None),
+        ] {
+            assert_eq!(FailedStart::reported_by(&said(0, by, text)).map(|failure| failure.cause), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_lack_of_credits_is_no_try_and_rests_for_1_2_4_and_then_6_hours() {
+        let [credits, other] = [Cause::Account, Cause::Other].map(|cause| Some(FailedStart { at: at(0), cause }));
+        for (name, tries, rest_hours, counted) in [
+            ("first", vec![credits], Some(1), 0),
+            ("second", vec![credits; 2], Some(2), 0),
+            ("third", vec![credits; 3], Some(4), 0),
+            ("fourth", vec![credits; 4], Some(6), 0),
+            ("fifth", vec![credits; 5], Some(6), 0),
+            ("a start in between", vec![credits, None, credits], Some(1), 1),
+            ("another cause since", vec![credits, other], None, 1),
+        ] {
+            let expected = (rest_hours.map(|hours| at(hours * HOUR)), counted);
+            assert_eq!((rest_ends(&tries), tries_that_count(&tries)), expected, "{name}");
+        }
+    }
+}

@@ -120,3 +120,43 @@ impl IssueHistory {
         self.acts.iter().any(|act| act.mark == *mark)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::samples::*;
+
+    #[test]
+    fn attempts_count_since_the_issue_was_last_unpaused_or_reopened() {
+        for (name, in_between, expected) in [
+            ("another label removed", unlabeled(1, "bug"), 2),
+            ("a person assigned", event(1, "me", EventKind::Assigned(actor("ann"))), 2),
+            ("a failed start", said(1, "copilot", BLAMES_RULESET), 2),
+            ("no credits", said(1, "copilot", LACKS_CREDITS), 1),
+            ("unpaused", unlabeled(1, PAUSED), 1),
+            ("unblocked", unlabeled(1, RULESET), 1),
+            ("reopened", reopened(1), 1),
+        ] {
+            assert_eq!(
+                issue_history(&[copilot_assigned(0), in_between, copilot_assigned(2)]).attempts(),
+                expected,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn unpausing_forgets_a_closed_pull_request_and_only_reopening_forgets_a_merge() {
+        for (name, state, event, expected) in [
+            ("open", PullState::Open, reopened(1), true),
+            ("closed, then unpaused", PullState::Closed, unlabeled(1, PAUSED), false),
+            ("unpaused, then closed", PullState::Closed, unlabeled(-1, PAUSED), true),
+            ("merged, then unpaused", PullState::Merged, unlabeled(1, PAUSED), true),
+            ("merged, then reopened", PullState::Merged, reopened(1), false),
+            ("reopened, then merged", PullState::Merged, reopened(-1), true),
+        ] {
+            let pull =
+                PullSummary { state, closed_at: (state != PullState::Open).then(|| at(0)), ..pull_summary(9, -9) };
+            assert_eq!(issue_history(&[event]).counts(&pull), expected, "{name}");
+        }
+    }
+}

@@ -109,3 +109,78 @@ impl Found {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    /// Copilot has opened one pull request, which is linked to nothing.
+    fn unlinked() -> Links {
+        Links { repo_name: repo().to_string(), newest: vec![pull_summary(9, 0)], ..Default::default() }
+    }
+
+    fn add(links: &mut Links, events: &[fn(PullSummary) -> Link]) {
+        links.events.extend(events.iter().map(|link| link(pull_summary(9, 0))));
+    }
+
+    #[test]
+    fn a_pull_request_is_the_issues_own_only_if_it_is_linked_as_a_fix() {
+        let rows: &[Row<Links, &str>] = &[
+            ("closing reference", |l| l.closing = l.newest.clone(), "own"),
+            ("closing words", |l| l.newest[0].body = "Fixes #1".into(), "own"),
+            ("connected", |l| add(l, &[Link::Connected]), "own"),
+            ("disconnected again", |l| add(l, &[Link::Connected, Link::Disconnected]), "unlinked"),
+            ("mentioned", |l| add(l, &[Link::Mentioned]), "mention"),
+            ("another issue's", |l| l.newest[0].body = "Fixes #2".into(), "ignored"),
+            ("a person's", |l| l.newest[0].author = Some(actor("ann")), "ignored"),
+            ("from a fork", |l| l.newest[0].is_from_fork = true, "ignored"),
+            ("in another repository", |l| l.newest[0].repo_name = "acme/site".into(), "ignored"),
+            ("before the assignment", |l| l.newest[0].created_at = at(-1), "ignored"),
+            ("on another branch", |l| l.newest[0].branch = "mend".into(), "ignored"),
+        ];
+        for (name, change, expected) in rows {
+            let found = find(&changed(unlinked(), change), IssueNumber(1), &issue_history(&[copilot_assigned(0)]));
+            let seen = match (found.own.len(), found.mentions.len(), found.unlinked.len()) {
+                (1, 0, 0) => "own",
+                (0, 1, 0) => "mention",
+                (0, 0, 1) => "unlinked",
+                (0, 0, 0) => "ignored",
+                _ => "counted twice",
+            };
+            assert_eq!(seen, *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_the_one_pull_request_that_the_attempt_could_have_opened_is_a_candidate() {
+        let rows: &[Row<Links, Option<u32>>] = &[
+            ("at the end of its reach", |l| l.newest[0].created_at = at(75 * MINUTE), Some(9)),
+            ("out of reach", |l| l.newest[0].created_at = at(75 * MINUTE + 1), None),
+            ("two fit", |l| l.newest.push(pull_summary(8, 0)), None),
+            ("a mention ranks higher", |l| l.events.push(Link::Mentioned(pull_summary(8, 0))), Some(8)),
+            ("it has its own", |l| l.closing.push(pull_summary(8, 0)), None),
+            ("unread links", |l| l.has_more = true, None),
+        ];
+        let history = issue_history(&[copilot_assigned(0)]);
+        for (name, change, expected) in rows {
+            let found = find(&changed(unlinked(), change), IssueNumber(1), &history);
+            assert_eq!(found.candidate(&history).map(|pull| pull.number.0), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn another_issue_may_be_the_cause_while_its_assignment_has_no_pull_request() {
+        let own = || Found { own: vec![pull_summary(8, 1)], ..Default::default() };
+        for (name, found, is_waiting, opened_at, expected) in [
+            ("in reach", Found::default(), false, 75 * MINUTE, true),
+            ("out of reach", Found::default(), false, 75 * MINUTE + 1, false),
+            ("still waiting", Found::default(), true, 9 * HOUR, true),
+            ("it has its own", own(), true, MINUTE, false),
+            ("unread links", Found { incomplete: true, ..own() }, false, 9 * HOUR, true),
+        ] {
+            let history = issue_history(&[copilot_assigned(0)]);
+            assert_eq!(found.could_have_caused(&history, is_waiting, &pull_summary(9, opened_at)), expected, "{name}");
+        }
+    }
+}

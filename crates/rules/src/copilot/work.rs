@@ -99,3 +99,45 @@ fn first_title<'a>(pull: &'a Issue, timeline: &'a [Event]) -> &'a str {
     }
     &pull.title
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn the_latest_work_event_decides_and_failing_that_a_request_for_the_assigners_review() {
+        let start = |second| event(second, "copilot", EventKind::CopilotStarted);
+        let finish = |second| event(second, "copilot", EventKind::CopilotFinished);
+        let request = |by, of| event(5, by, EventKind::ReviewRequested { reviewer: Login::new(of) });
+        let retitle = |by| renamed(by, "[WIP] Mend", "Mend");
+        let running = |second| Work::Running { since: at(second) };
+        for (name, timeline, expected) in [
+            ("no event", vec![], running(0)),
+            ("finished", vec![start(1), finish(2)], Work::Finished { at: at(2) }),
+            ("failed", vec![event(2, "copilot", EventKind::CopilotFailed)], Work::Failed { at: at(2) }),
+            ("started again", vec![finish(2), start(3)], running(3)),
+            ("asks its assigner", vec![retitle("copilot"), request("copilot", "me")], Work::Finished { at: at(5) }),
+            ("asks while [WIP]", vec![request("copilot", "me"), retitle("copilot")], running(0)),
+            ("a person took [WIP] off", vec![retitle("ann"), request("copilot", "me")], running(0)),
+            ("asks a code owner", vec![request("copilot", "ann")], running(0)),
+            ("a person asks", vec![request("ann", "me")], running(0)),
+            ("asks in a later session", vec![finish(2), start(3), request("copilot", "me")], running(3)),
+        ] {
+            assert_eq!(WorkHistory::read(&pull(), &timeline, &assigned().history).latest, expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_finish_on_the_issue_counts_for_the_latest_attempt_alone() {
+        for (name, assigned_at, finished_at, expected) in [
+            ("this attempt's", 0, 5, Work::Finished { at: at(5) }),
+            ("a later attempt's", 1, 5, Work::Running { since: at(0) }),
+            ("before it was opened", -9, -5, Work::Running { since: at(0) }),
+        ] {
+            let finish = event(finished_at, "copilot", EventKind::CopilotFinished);
+            let history = issue_history(&[copilot_assigned(assigned_at), finish]);
+            assert_eq!(WorkHistory::read(&pull(), &[], &history).latest, expected, "{name}");
+        }
+    }
+}
