@@ -35,3 +35,47 @@ pub fn objection_to_resuming(claim: &Claim, issue: &Issue, queue: &Queue) -> Opt
     }
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn unpausing_after_the_last_claim_starts_the_count_again() {
+        let leases = leases(vec![lease("me", LeaseState::Released)], HOUR);
+        for (name, event, expected) in [
+            ("unpaused since", unlabeled(1, PAUSED), 0),
+            ("unpaused before", unlabeled(-1, PAUSED), 2),
+            ("another label", unlabeled(1, "bug"), 2),
+        ] {
+            assert_eq!(attempts_since_unpausing(2, &leases, &[event], &queue()), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_outage_is_no_attempt() {
+        let rows: &[Row<Session, bool>] = &[
+            ("it just ended", |_| {}, true),
+            ("GitHub failed", |run| run.met_outage = true, false),
+            ("the provider failed", |run| run.provider_failed = true, false),
+            ("it never began", |run| run.id = SessionId::next_run_of("a"), false),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(is_failed_attempt(&changed(session(RUN), change)), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_claim_is_resumed_while_its_issue_is_open_and_has_attempts_left() {
+        for (name, attempts, is_open, expected) in [
+            ("one left", 2, true, None),
+            ("used up", 3, true, Some(Action::Block)),
+            ("closed", 3, false, Some(Action::Close)),
+        ] {
+            let objection =
+                objection_to_resuming(&Claim { attempts, ..claim(1, RUN) }, &Issue { is_open, ..issue() }, &queue());
+            assert_eq!(objection.map(|objection| objection.action), expected, "{name}");
+        }
+    }
+}

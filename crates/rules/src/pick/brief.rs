@@ -138,3 +138,48 @@ impl<'a> BriefDraft<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn an_outsiders_comment_is_shown_only_if_approved_and_is_marked() {
+        for (trust, shown, left_out) in [
+            (Trust::Trusted, vec![("Hello", true)], ""),
+            (Trust::Approved, vec![("Hello", false)], ""),
+            (Trust::Untrusted, vec![], "1 comment by people who are not trusted"),
+            (Trust::Unchecked, vec![], "1 comment by more people than could be checked for trust"),
+        ] {
+            let issue = full(issue());
+            let mut draft = BriefDraft::new(&issue);
+            draft.offer(&comment(1, "eve", "Hello<!-- hidden -->"), trust);
+            let brief = draft.finish(Trust::Trusted);
+            let seen: Vec<_> = brief.discussion.iter().map(|said| (said.text.as_str(), said.trusted)).collect();
+            assert_eq!((seen, brief.left_out.concat().as_str()), (shown, left_out), "{trust:?}");
+        }
+    }
+
+    #[test]
+    fn a_brief_is_bounded_and_says_what_it_left_out() {
+        let crowded =
+            vec!["1 character at the end of the body", "1 older comment for lack of room", "1 comment cut short"];
+        for (name, body, comments, shown, left_out) in [
+            ("the body fills it", 15_000, vec![], vec![], vec![]),
+            ("the body is too long", 15_001, vec![], vec![], vec!["1 character at the end of the body"]),
+            ("the longest comment", 10, vec![4_000], vec![4_000], vec![]),
+            ("a longer one", 10, vec![4_001], vec![4_000], vec!["1 comment cut short"]),
+            ("crowded", 8_001, vec![10, 4_000, 4_000], vec![2_840, 4_000], crowded),
+        ] {
+            let issue = FullIssue { body: "é".repeat(body), ..full(issue()) };
+            let mut draft = BriefDraft::new(&issue);
+            for (id, length) in comments.into_iter().enumerate().rev() {
+                draft.offer(&comment(id as i64, "ann", "é".repeat(length)), Trust::Trusted);
+            }
+            let brief = draft.finish(Trust::Trusted);
+            let lengths: Vec<_> = brief.discussion.iter().map(|said| said.text.chars().count()).collect();
+            assert_eq!((lengths, brief.left_out.join("; ")), (shown, left_out.join("; ")), "{name}");
+        }
+    }
+}

@@ -77,3 +77,29 @@ fn is_bookkeeping(body: &str) -> bool {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn people_come_first_then_reports_then_notes_then_noise() {
+        let person = |id| comment(id, "ann", format!("Thought {id}"));
+        let note = |id| comment(id, "me", Marker::Note { id: Nonce::new("a") });
+        let handoff = |id| handoff_comment(id, "me", Action::Release, None);
+        let progress = comment(2, "me", Marker::Progress { id: Nonce::new("a"), upto: Tokens::default() });
+        for (name, comments, approved, expected) in [
+            ("the newest first", vec![person(1), person(2)], None, vec![2, 1]),
+            ("a report", vec![person(1), person(2), note(3)], Some(CommentId(2)), vec![1, 2, 3]),
+            ("only the latest handoff", vec![person(1), handoff(2), handoff(3)], None, vec![3, 1, 2]),
+            ("a bot", vec![note(1), comment(2, "bot", "Coverage fell")], None, vec![1, 2]),
+            ("a filler", vec![note(1), comment(2, "ann", "+1 👍")], None, vec![1, 2]),
+            ("a repeat", vec![person(1), comment(2, "ann", "thought 1!")], None, vec![1, 2]),
+            ("bookkeeping", vec![claim_comment(1, "me", LeaseState::Held), progress], None, vec![]),
+        ] {
+            let order: Vec<_> = by_importance(&comments, approved.as_slice()).iter().map(|c| c.comment.id.0).collect();
+            assert_eq!(order, expected, "{name}");
+        }
+    }
+}

@@ -109,3 +109,85 @@ pub fn pick_order(queue: &Queue, issue: &Issue) -> (usize, Timestamp, IssueNumbe
     let priority = queue.priority_labels.iter().take_while(|label| !issue.has_label(label)).count();
     (priority, issue.created_at, issue.number)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    /// As the queue `default` sees it. A queue `docs` comes before it.
+    fn skip(issue: &Issue, leases: &Leases, by_number: bool) -> Option<Skip> {
+        let settings = settings(json!({"queue_label": "agent", "queues": {"docs": {"queue_label": "docs"}}}));
+        let queue = &settings.queues[1];
+        let filter = if by_number { None } else { Some(&queue.filter) };
+        Eligibility { me: &me(), settings: &settings, queue, filter }.judge(issue, leases, Some(&Nonce::new("me")))
+    }
+
+    #[test]
+    fn a_claim_by_number_ignores_only_filters_and_order() {
+        let always = |skip: Skip| [Some(skip.clone()), Some(skip)];
+        let only_on_auto_pick = |skip| [Some(skip), None];
+        let rows: &[Row<Issue, [Option<Skip>; 2]>] = &[
+            ("free", |_| {}, [None, None]),
+            ("assigned to us", |i| i.assign("me"), [None, None]),
+            ("a pull request", |i| i.kind = pull().as_issue.kind, always(Skip::PullRequest)),
+            ("unreadable", |i| i.is_unreadable = true, always(Skip::Unreadable)),
+            ("closed", |i| i.is_open = false, always(Skip::Closed)),
+            ("paused", |i| i.label(PAUSED), always(Skip::Paused)),
+            ("a person's label", |i| i.label("In-Progress"), always(Skip::InProgress)),
+            ("assigned", |i| i.assign("ann"), always(Skip::Assigned(Login::new("ann")))),
+            ("not labelled", |i| i.labels.clear(), only_on_auto_pick(Skip::Filtered)),
+            ("an earlier queue's", |i| i.label("docs"), only_on_auto_pick(Skip::OtherQueue("docs".into()))),
+            ("blocked", |i| i.has_open_blocker = true, only_on_auto_pick(Skip::Blocked)),
+            ("sub-issues", |i| i.has_open_sub_issues = true, only_on_auto_pick(Skip::SubIssues)),
+        ];
+        for (name, change, expected) in rows {
+            let issue = changed(issue(), change);
+            assert_eq!([false, true].map(|by_number| skip(&issue, &Leases::default(), by_number)), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_claim_that_was_never_handed_off_is_free_in_spite_of_its_label_and_assignee() {
+        let held = Some(Skip::Held { by: Login::new("ann"), seconds: HOUR + 60 });
+        for (name, by, state, second, expected) in [
+            ("within the grace", "ann", LeaseState::Held, HOUR + 60, held),
+            ("expired", "ann", LeaseState::Held, HOUR + 61, None),
+            ("our own, half made", "me", LeaseState::Held, 0, None),
+            ("stopped", "ann", LeaseState::Stopped, 0, None),
+            ("beaten", "ann", LeaseState::Beaten, 0, None),
+            ("released, so the label is a person's", "ann", LeaseState::Released, 0, Some(Skip::InProgress)),
+            ("lost, so the label is a person's", "ann", LeaseState::Lost, 0, Some(Skip::InProgress)),
+        ] {
+            let issue = changed(Issue { assignees: vec![actor(by)], ..issue() }, |i| i.label("in-progress"));
+            assert_eq!(skip(&issue, &leases(vec![lease(by, state)], second), false), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_filter_of_ones_own_reaches_into_other_queues_but_not_into_copilots() {
+        let queues = json!({"docs": {"queue_label": "docs"}, "jeeves": {"queue_label": "jeeves", "worker": "copilot"}});
+        let settings = settings(json!({"queues": queues}));
+        for (label, expected) in [("docs", None), ("jeeves", Some(Skip::OtherQueue("jeeves".into())))] {
+            let filter = Filter { labels: vec![Label::new(label)], assignee: AssigneeFilter::Anyone };
+            let view =
+                Eligibility { me: &me(), settings: &settings, queue: &settings.queues[2], filter: Some(&filter) };
+            assert_eq!(view.screen(&changed(issue(), |i| i.label(label))), expected, "{label}");
+        }
+    }
+
+    #[test]
+    fn issues_are_taken_by_priority_and_then_by_age() {
+        let queue = &settings(json!({"priority_labels": "p0, p1"})).queues[0];
+        let place = |(label, second)| {
+            pick_order(queue, &changed(Issue { created_at: at(second), ..issue() }, |i| i.label(label)))
+        };
+        for (name, first, second) in [
+            ("older", ("bug", 0), ("bug", 1)),
+            ("any priority", ("p1", 1), ("bug", 0)),
+            ("higher priority", ("p0", 1), ("p1", 0)),
+        ] {
+            assert!(place(first) < place(second), "{name}");
+        }
+    }
+}

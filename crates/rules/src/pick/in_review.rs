@@ -32,3 +32,40 @@ pub fn ended_review(pull: &Issue, issue_timeline: &[Event], queue: &Queue) -> Op
     }
     Some(if is_merged { Skip::Merged(pull.number) } else { Skip::Declined(pull.number) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn our_last_handoff_names_the_pull_request_until_the_issue_is_claimed_again() {
+        let review = |by| handoff_comment(2, by, Action::Review, Some(PR));
+        let claim = |id| claim_comment(id, "ann", LeaseState::Released);
+        for (name, comments, pull, is_claimed_since) in [
+            ("handed in", vec![claim(1), review("me")], Some(PR), false),
+            ("a copied marker", vec![review("eve")], None, false),
+            ("released since", vec![review("me"), handoff_comment(3, "me", Action::Release, None)], None, false),
+            ("claimed since", vec![review("me"), claim(3)], Some(PR), true),
+        ] {
+            let discussion = discussion(comments);
+            let seen = (pull_handed_in(&discussion), was_claimed_since_handoff(&discussion));
+            assert_eq!(seen, (pull, is_claimed_since), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_end_of_a_review_stands_until_a_person_asks_for_more() {
+        for (name, is_merged, timeline, expected) in [
+            ("merged", true, vec![], Some(Skip::Merged(PR))),
+            ("merged, then reopened", true, vec![reopened(0)], None),
+            ("reopened, then merged", true, vec![reopened(-1)], Some(Skip::Merged(PR))),
+            ("merged, then unpaused", true, vec![unlabeled(1, PAUSED)], Some(Skip::Merged(PR))),
+            ("declined", false, vec![], Some(Skip::Declined(PR))),
+            ("declined, then unpaused", false, vec![unlabeled(1, PAUSED)], None),
+        ] {
+            let pull = Issue { kind: IssueKind::PullRequest { is_merged }, closed_at: Some(at(0)), ..pull().as_issue };
+            assert_eq!(ended_review(&pull, &timeline, &queue()), expected, "{name}");
+        }
+    }
+}

@@ -37,3 +37,45 @@ pub fn may_have_changed(pr: IssueNumber, looked_at: Timestamp, lately_touched: &
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_skip_is_remembered_only_if_its_end_would_show_as_a_change() {
+        for (name, skip, looked_at, expected) in [
+            ("untrusted", Skip::Untrusted, 1, true),
+            ("in review", Skip::InReview(PR), 1, true),
+            ("changed in the same second", Skip::Untrusted, 0, false),
+            ("a lease runs out unseen", Skip::Held { by: me(), seconds: 0 }, 1, false),
+        ] {
+            assert_eq!(is_worth_remembering(&issue(), &skip, at(looked_at)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_pull_request_of_this_repository_is_watched() {
+        for (name, skip, expected) in [
+            ("in review", Skip::InReview(PR), Some(PR)),
+            ("here", Skip::HasPull(key(9)), Some(PR)),
+            ("elsewhere", Skip::HasPull(Repo::new("acme/site").issue(PR)), None),
+        ] {
+            assert_eq!(pull_behind(&skip, &repo()), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_pull_request_is_unchanged_only_if_the_list_reaches_back_to_our_look() {
+        let touched = |number, second| Issue { number: IssueNumber(number), updated_at: Some(at(second)), ..issue() };
+        for (name, list, expected) in [
+            ("touched as we looked", vec![touched(9, 0), touched(2, -1)], true),
+            ("touched before", vec![touched(9, -1)], false),
+            ("only others", vec![touched(2, 1), touched(3, -1)], false),
+            ("the list is too short", vec![touched(2, 1)], true),
+        ] {
+            assert_eq!(may_have_changed(PR, at(0), &list), expected, "{name}");
+        }
+    }
+}

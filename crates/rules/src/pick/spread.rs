@@ -13,3 +13,22 @@ pub fn issues_to_pass_over(rivals_ahead: usize, earlier_losses: u32, random: usi
     };
     losers_ahead + random % spread
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn losers_spread_by_their_place_and_then_ever_wider_by_chance() {
+        for (name, rivals_ahead, earlier_losses, least, most) in [
+            ("no rival showed", 0, 0, 0, 0),
+            ("runner-up", 1, 0, 0, 0),
+            ("fourth", 3, 0, 2, 2),
+            ("second loss", 3, 1, 2, 5),
+            ("many losses", 1, 9, 0, 15),
+        ] {
+            let draws = (0..100).map(|random| issues_to_pass_over(rivals_ahead, earlier_losses, random));
+            assert_eq!((draws.clone().min(), draws.max()), (Some(least), Some(most)), "{name}");
+        }
+    }
+}

@@ -60,3 +60,69 @@ impl<'a> Approval<'a> {
         is_unchanged && self.earlier_events.iter().any(is_its_event)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn the_settings_trust_our_user_and_those_listed() {
+        for (name, listed, login, expected) in [
+            ("our user", "", Some("me"), true),
+            ("listed", "@Ann", Some("ann"), true),
+            ("not listed", "ann", Some("eve"), false),
+            ("a deleted account", "ann", None, false),
+            ("everyone", "*", Some("eve"), true),
+        ] {
+            let queue = &settings(json!({"trusted_authors": listed})).queues[0];
+            assert_eq!(is_trusted_by_settings(queue, &me(), login.map(Login::new).as_ref()), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_an_issue_with_all_of_a_queues_labels_can_be_approved() {
+        for (labels, expected) in [("agent", true), ("agent, docs", false), ("", false)] {
+            let queue = &settings(json!({"queue_label": labels})).queues[0];
+            assert_eq!(can_be_approved(queue, &issue()), expected, "{labels:?}");
+        }
+    }
+
+    #[test]
+    fn an_approval_covers_the_text_as_it_was_at_the_last_labelling() {
+        let rename = || renamed("eve", "Mend", "Break");
+        for (name, timeline, body_edited_at, expected) in [
+            ("untouched", vec![labeled(5, "agent")], None, true),
+            ("another label", vec![labeled(5, "bug")], None, false),
+            ("edited before", vec![labeled(5, "agent")], Some(4), true),
+            ("edited in the same second", vec![labeled(5, "agent")], Some(5), false),
+            ("renamed since", vec![labeled(0, "agent"), rename()], None, false),
+            ("labelled again", vec![labeled(0, "agent"), rename(), labeled(5, "agent")], Some(4), true),
+        ] {
+            let covers =
+                |approval: Approval<'_>| approval.covers_title() && approval.covers_body(body_edited_at.map(at));
+            assert_eq!(Approval::find(&queue(), &timeline).is_some_and(covers), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_approval_covers_only_comments_that_were_there_and_are_unchanged() {
+        let posted = |second, id| {
+            event(
+                second,
+                "eve",
+                EventKind::Commented { id: Some(CommentId(id)), body: String::new(), is_edited: false },
+            )
+        };
+        let timeline = [posted(0, 1), posted(5, 2), labeled(5, "agent"), posted(5, 3)];
+        for (name, id, created, updated, expected) in [
+            ("edited before", 1, 0, 4, true),
+            ("edited in the same second", 1, 0, 5, false),
+            ("posted just before", 2, 5, 5, true),
+            ("posted just after", 3, 5, 5, false),
+        ] {
+            let comment = Comment { created_at: at(created), updated_at: at(updated), ..comment(id, "eve", "") };
+            assert_eq!(Approval::find(&queue(), &timeline).unwrap().covers_comment(&comment), expected, "{name}");
+        }
+    }
+}
