@@ -39,3 +39,23 @@ pub fn order_to_stop(issue: &IssueKey, budget: i64) -> String {
          where the work stands."
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_warns_once_at_80_percent_and_ends_at_100() {
+        for (name, total, budget_base, budget_warned, expected) in [
+            ("just under 80%", 799, 0, false, BudgetStep::GoOn),
+            ("80%", 800, 0, false, BudgetStep::Warn),
+            ("warned already", 999, 0, true, BudgetStep::GoOn),
+            ("100%", 1000, 0, true, BudgetStep::HandToPerson),
+            ("100% with no warning", 1000, 0, false, BudgetStep::HandToPerson),
+            ("a fresh budget", 1799, 1000, false, BudgetStep::GoOn),
+        ] {
+            let account = Account { budget_base, budget_warned, ..Default::default() };
+            assert_eq!(budget_step(&account, Tokens { input: total - 100, output: 100 }, 1000), expected, "{name}");
+        }
+    }
+}

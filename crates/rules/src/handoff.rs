@@ -91,3 +91,135 @@ fn workers_assigned(thread: &Thread, we_stay: bool) -> Vec<Login> {
     }
     logins
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn only_an_unattended_release_uses_an_attempt() {
+        for (name, action, by, expected) in [
+            ("cron releases", Action::Release, session(RUN), true),
+            ("cron blocks", Action::Block, session(RUN), false),
+            ("a chat releases", Action::Release, session("chat"), false),
+            ("after an outage", Action::Release, Session { met_outage: true, ..session(RUN) }, false),
+        ] {
+            assert_eq!(is_giving_up(action, &by), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_call_means_the_last_handoff_in_the_same_turn_or_in_the_same_words() {
+        let last = Ending::new(Action::Close, "Done").digest();
+        for (name, id, handed_off_this_turn, summary, expected) in [
+            ("same turn", "chat", true, "Finished", true),
+            ("same words", "chat", false, " Done ", true),
+            ("neither", "chat", false, "Finished", false),
+            ("no session, so no turn", "", true, "Finished", false),
+        ] {
+            let caller = Session { handed_off_this_turn, ..session(id) };
+            let ending = Ending::new(Action::Close, summary);
+            assert_eq!(is_about_last_handoff(&caller, Some(&last), &ending), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_close_repeats_while_the_issue_is_closed_and_other_handoffs_by_their_words() {
+        use Action::{Close, Release};
+        for (name, earlier, action, summary, is_open, expected) in [
+            ("a reworded close", Close, Close, "Finished", false, true),
+            ("reopened", Close, Close, "Done", true, false),
+            ("a close after a release", Release, Close, "Done", false, false),
+            ("the same release", Release, Release, "Done", true, true),
+            ("a reworded release", Release, Release, "Finished", true, false),
+        ] {
+            let record = WriteRecord {
+                purpose: Purpose::Handoff(plan(earlier, None)),
+                queue: "default".into(),
+                claim: None,
+                session: SessionId::default(),
+                asked_by: None,
+                digest: Ending::new(earlier, "Done").digest(),
+                text: None,
+                marker: Marker::Handoff { id: Nonce::new("a"), action: earlier, pr: None },
+                tried_at: None,
+                url: None,
+            };
+            let write = Write { id: 1, issue: key(1), record, done_at: None, recheck_at: None };
+            assert_eq!(
+                is_repeat(&write, &Ending::new(action, summary), &Issue { is_open, ..issue() }),
+                expected,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn with_no_claim_only_an_issue_that_is_ours_and_not_held_is_handed_off() {
+        let a_pull = changed(thread(&["me"], vec![]), |thread| thread.issue.summary.kind = pull().as_issue.kind);
+        for (name, thread, expected) in [
+            ("assigned to us", thread(&["me"], vec![]), Ok(())),
+            ("somebody else's", thread(&["ann"], vec![]), Err(Code::NoClaim)),
+            ("held", thread(&["me"], vec![claim_comment(1, "ann", LeaseState::Held)]), Err(Code::NoClaim)),
+            ("a pull request", a_pull, Err(Code::InvalidArgument)),
+        ] {
+            assert_eq!(check_allowed_without_claim(&thread).map_err(|error| error.code), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_pull_request_that_ended_before_the_claim_cannot_hold_its_work() {
+        for (name, closed_at, seconds_held, expected) in [
+            ("open", None, None, false),
+            ("ended, and no claim", Some(50), None, true),
+            ("during the claim", Some(50), Some(100), false),
+            ("a second of slack for the clocks", Some(-1), Some(100), false),
+            ("before the claim", Some(-2), Some(100), true),
+        ] {
+            let pull = Issue { closed_at: closed_at.map(at), ..pull().as_issue };
+            assert_eq!(ended_before_claim(&pull, seconds_held, at(100)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_open_issue_that_takes_no_comments_can_only_be_let_go() {
+        for (action, is_open, expected) in [
+            (Action::Release, true, true),
+            (Action::Block, true, true),
+            (Action::Close, true, false),
+            (Action::Review, true, false),
+            (Action::Reassign, true, false),
+            (Action::Close, false, true),
+        ] {
+            assert_eq!(
+                may_go_without_comment(action, &Issue { is_open, ..issue() }),
+                expected,
+                "{action:?}, open: {is_open}"
+            );
+        }
+    }
+
+    fn plan(action: Action, assignee: Option<&str>) -> Handoff {
+        Handoff { action, assignee: assignee.map(Login::new), tokens: Tokens::default(), attempts: 0 }
+    }
+
+    #[test]
+    fn a_handoff_unassigns_workers_and_never_people() {
+        // `ann` is a rival worker that assigned itself, and `bob` is a person.
+        let thread = thread(&["me", "ann", "bob"], vec![claim_comment(2, "ann", LeaseState::Beaten)]);
+        for (name, plan, assigned_before, expected) in [
+            ("close", plan(Action::Close, None), false, vec![]),
+            ("review", plan(Action::Review, None), false, vec![]),
+            ("release", plan(Action::Release, None), false, vec!["me", "ann"]),
+            ("block", plan(Action::Block, None), false, vec!["me", "ann"]),
+            ("a person assigned us", plan(Action::Release, None), true, vec!["ann"]),
+            ("reassign all the same", plan(Action::Reassign, Some("bob")), true, vec!["me", "ann"]),
+            ("reassign to the rival", plan(Action::Reassign, Some("ann")), false, vec!["me"]),
+        ] {
+            let ours = changed(lease("me", LeaseState::Held), |lease| lease.marker.assigned_before = assigned_before);
+            let leaving = assignees_leaving(&plan, &thread, Some(&ours));
+            assert_eq!(leaving.iter().map(Login::as_str).collect::<Vec<_>>(), expected, "{name}");
+        }
+    }
+}

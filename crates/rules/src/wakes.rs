@@ -126,3 +126,60 @@ impl FailedTicks {
         self.ticks >= FAILED_TICKS && (error.is_unreadable() || is_long)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_job_sleeps_after_three_wakes_that_claimed_nothing() {
+        for (name, count, excuse, second, is_asleep) in [
+            ("two", 2, None, 0, false),
+            ("three", 3, None, 24 * HOUR - 1, true),
+            ("a day later", 3, None, 24 * HOUR, false),
+            ("refused", 3, Some(Excuse::Refused), 15 * MINUTE - 1, true),
+            ("refused, 15 minutes later", 3, Some(Excuse::Refused), 15 * MINUTE, false),
+            ("the model was not reached", 3, Some(Excuse::Provider), 0, false),
+        ] {
+            let wakes = Wakes { count, excuse, last_at: at(0), ..Default::default() };
+            assert_eq!(wakes.is_asleep(at(second)), is_asleep, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_wake_that_never_reached_the_model_is_not_counted() {
+        for (excuse, expected) in [(None, 2), (Some(Excuse::Refused), 2), (Some(Excuse::Provider), 1)] {
+            let wakes = changed(Wakes { count: 1, excuse, ..Default::default() }, |wakes| wakes.add_one(at(0)));
+            assert_eq!((wakes.count, wakes.excuse), (expected, None), "{excuse:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_tries_once_an_hour_after_ten_runs_were_cut_off() {
+        for (name, runs, second, is_asleep) in
+            [("nine", 9, 0, false), ("ten", 10, HOUR - 1, true), ("an hour later", 10, HOUR, false)]
+        {
+            let mut wakes = Wakes::default();
+            // Each run fails twice, and counts once.
+            for run in (0..runs).flat_map(|run| [run, run]) {
+                wakes.cut_runs.add(&SessionId::new(format!("run {run}")), at(0));
+            }
+            assert_eq!(wakes.is_asleep(at(second)), is_asleep, "{name}");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_told_after_three_ticks_and_an_outage_after_six_hours() {
+        let (nonsense, outage) = (Error::unreadable("HTML"), Error::new(Code::Unavailable, "502"));
+        for (name, error, ticks, second, expected) in [
+            ("nonsense twice", &nonsense, 2, 0, false),
+            ("nonsense three times", &nonsense, 3, 0, true),
+            ("an outage", &outage, 99, 6 * HOUR - 1, false),
+            ("a long outage", &outage, 3, 6 * HOUR, true),
+            ("two ticks far apart", &outage, 2, 6 * HOUR, false),
+        ] {
+            assert_eq!(FailedTicks { since: at(0), ticks }.have_lasted(error, at(second)), expected, "{name}");
+        }
+    }
+}

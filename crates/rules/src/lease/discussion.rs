@@ -100,3 +100,49 @@ impl Thread {
         self.issue.is_assigned_to(me) && (leases.was_assigned_before(me) || !was_left_assigned)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::samples::*;
+
+    #[test]
+    fn a_claim_counts_from_anyone_with_write_access() {
+        for (name, comment, expected) in [
+            ("ours", claim_comment(1, "me", LeaseState::Held), true),
+            ("another writer's", claim_comment(1, "ann", LeaseState::Held), true),
+            ("an outsider's", claim_comment(1, "eve", LeaseState::Held), false),
+            ("released", claim_comment(1, "me", LeaseState::Released), false),
+        ] {
+            assert_eq!(discussion(vec![comment]).is_claimed(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn all_but_the_newest_copy_of_our_write_are_duplicates() {
+        let note = |id, by, write| comment(id, by, Marker::Note { id: Nonce::new(write) });
+        for (name, comments, expected) in [
+            ("two writes", vec![note(1, "me", "a"), note(2, "me", "b")], vec![]),
+            ("three copies", vec![note(1, "me", "a"), note(2, "me", "a"), note(3, "me", "a")], vec![2, 1]),
+            ("somebody else's copy", vec![note(1, "me", "a"), note(2, "ann", "a")], vec![]),
+        ] {
+            let ids: Vec<_> = discussion(comments).duplicates().iter().map(|id| id.0).collect();
+            assert_eq!(ids, expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_assignment_that_a_claim_left_is_not_by_hand() {
+        let handoff = |action| handoff_comment(2, "me", action, None);
+        let found_assigned = ClaimMarker { assigned_before: true, ..lease("me", LeaseState::Held).marker };
+        for (name, assignee, comments, expected) in [
+            ("never claimed", "me", vec![], true),
+            ("somebody else", "ann", vec![], false),
+            ("left by a claim", "me", vec![claim_comment(1, "me", LeaseState::Stopped)], false),
+            ("left by a review", "me", vec![handoff(Action::Review)], false),
+            ("after a release", "me", vec![handoff(Action::Release)], true),
+            ("there before the claim", "me", vec![comment(1, "me", Marker::Claim(found_assigned))], true),
+        ] {
+            assert_eq!(thread(&[assignee], comments).is_assigned_by_hand(), expected, "{name}");
+        }
+    }
+}
