@@ -222,4 +222,18 @@ mod tests {
             assert_eq!(leaving.iter().map(Login::as_str).collect::<Vec<_>>(), expected, "{name}");
         }
     }
+
+    #[test]
+    fn a_forced_release_leaves_an_assignment_that_a_person_made() {
+        for (name, by, assigned_before, expected) in [
+            ("our claim", "me", false, vec!["me"]),
+            ("a person assigned us", "me", true, vec![]),
+            ("another worker's claim", "ann", false, vec!["ann"]),
+            ("a person assigned that worker", "ann", true, vec![]),
+        ] {
+            let marker = Marker::Claim(ClaimMarker { assigned_before, ..lease(by, LeaseState::Held).marker });
+            let leaving = assignees_forced_out(&thread(&[by, "bob"], vec![comment(1, by, marker)]));
+            assert_eq!(leaving.iter().map(Login::as_str).collect::<Vec<_>>(), expected, "{name}");
+        }
+    }
 }

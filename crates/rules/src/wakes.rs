@@ -182,4 +182,11 @@ mod tests {
             assert_eq!(FailedTicks { since: at(0), ticks }.have_lasted(error, at(second)), expected, "{name}");
         }
     }
+
+    #[test]
+    fn an_outage_or_a_rival_excuses_a_run_and_a_bad_token_does_not() {
+        for (code, is_excused) in [(Code::RateLimited, true), (Code::NotClaimable, true), (Code::Unauthorized, false)] {
+            assert_eq!(Excuse::for_failure(code), is_excused.then_some(Excuse::Refused), "{code:?}");
+        }
+    }
 }

@@ -159,4 +159,16 @@ mod tests {
             assert_eq!(issue_history(&[event]).counts(&pull), expected, "{name}");
         }
     }
+
+    #[test]
+    fn a_failed_start_on_a_pull_request_belongs_to_the_attempt_that_opened_it() {
+        let failure = super::FailedStart { at: at(HOUR), cause: super::Cause::Other };
+        for (name, opened_at, has_each_failed) in
+            [("the first's", 9, [true, false]), ("the second's", 10, [false, true])]
+        {
+            let mut history = issue_history(&[copilot_assigned(0), copilot_assigned(10)]);
+            history.add_failed_start(at(opened_at), failure);
+            assert_eq!(history.tries.iter().map(Option::is_some).collect::<Vec<_>>(), has_each_failed, "{name}");
+        }
+    }
 }

@@ -167,4 +167,20 @@ mod tests {
             assert_eq!(room.unless_resting(decision).step, step, "{name}");
         }
     }
+
+    #[test]
+    fn an_issue_that_failed_keeps_its_room_if_it_is_with_copilot_or_may_recover() {
+        let rows: &[(_, fn(&mut Issue), _, _)] = &[
+            ("with Copilot", |i| i.assign("copilot"), false, false),
+            ("a passing failure", |_| {}, true, false),
+            ("a lasting failure", |_| {}, false, true),
+            ("paused", |i| i.label(PAUSED), true, true),
+            ("closed", |i| i.is_open = false, true, true),
+        ];
+        for (name, change, may_pass, has_room) in rows {
+            let mut room = Room::default();
+            room.count_failure(&changed(issue(), change), &queue(), *may_pass);
+            assert_eq!(room.reason_not_to_start(&issue(), &queue(), &me()).is_none(), *has_room, "{name}");
+        }
+    }
 }
