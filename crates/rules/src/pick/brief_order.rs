@@ -1,9 +1,9 @@
 //! Which comments get a brief's room first.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use crate::model::{Actor, Comment, CommentId, Marker, marker};
+use crate::model::{Actor, Comment, CommentId, Login, Marker, marker};
 use crate::wording;
 
 /// Whole comments that only ask for attention, in lower case and without spaces, signs or emoji.
@@ -43,15 +43,20 @@ pub struct Candidate<'a> {
 
 /// By rank, and the newest first within one. Claims and progress lines are left out.
 pub fn by_importance<'a>(comments: &'a [Comment], approved: &[CommentId]) -> Vec<Candidate<'a>> {
-    let is_handoff = |comment: &&Comment| matches!(Marker::of(&comment.body), Some(Marker::Handoff { .. }));
-    let latest_handoff = comments.iter().rfind(is_handoff).map(|comment| comment.id);
+    // Each author's, since anybody can copy a marker and must not push the real handoff out.
+    let mut latest_handoffs = HashMap::new();
+    for comment in comments {
+        if let Some(Marker::Handoff { .. }) = comment.marker() {
+            latest_handoffs.insert(comment.author().map(Login::as_str), comment.id);
+        }
+    }
     let mut said_before: HashSet<String> = FILLERS.map(String::from).into();
     let mut candidates = Vec::new();
     for comment in comments.iter().filter(|comment| !is_bookkeeping(&comment.body)) {
         let words = comment.body.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let adds_nothing = !said_before.insert(words);
         let is_approved = approved.contains(&comment.id);
-        let rank = if Some(comment.id) == latest_handoff {
+        let rank = if latest_handoffs.get(&comment.author().map(Login::as_str)) == Some(&comment.id) {
             Rank::First
         } else if adds_nothing || comment.author.as_ref().is_some_and(Actor::is_bot) {
             Rank::Noise
@@ -93,6 +98,12 @@ mod tests {
             ("the newest first", vec![person(1), person(2)], None, vec![2, 1]),
             ("a report", vec![person(1), person(2), note(3)], Some(CommentId(2)), vec![1, 2, 3]),
             ("only the latest handoff", vec![person(1), handoff(2), handoff(3)], None, vec![3, 1, 2]),
+            (
+                "a stranger's copy",
+                vec![person(1), handoff(2), handoff_comment(3, "eve", Action::Close, None)],
+                None,
+                vec![3, 2, 1],
+            ),
             ("a bot", vec![note(1), comment(2, "bot", "Coverage fell")], None, vec![1, 2]),
             ("a filler", vec![note(1), comment(2, "ann", "+1 👍")], None, vec![1, 2]),
             ("a repeat", vec![person(1), comment(2, "ann", "thought 1!")], None, vec![1, 2]),
