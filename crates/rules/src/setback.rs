@@ -35,6 +35,12 @@ pub fn may_be_issues_own(error: &Error) -> bool {
 
 impl Setback {
     pub fn after(earlier: Option<&Self>, error: &Error, now: Timestamp) -> Self {
+        // Calls that name the issue may fail many times in a minute. That says nothing new.
+        if let Some(earlier) = earlier
+            && earlier.is_resting(now)
+        {
+            return Self { cause: error.message.clone(), ..earlier.clone() };
+        }
         let earlier_failures = earlier.map_or(0, |earlier| earlier.failures);
         // A request that hung would hold up the next call too, so it never gets the try with no rest.
         let got_no_answer = error.uncertain && error.status.is_none();
@@ -90,6 +96,72 @@ impl Failures {
         match self.first.take() {
             Some(error) => Err(error),
             None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn server_error() -> Error {
+        Error { status: Some(500), ..Error::new(Code::Unavailable, "500").uncertain() }
+    }
+
+    fn after_failures(count: u32, error: &Error) -> Setback {
+        let mut setback = Setback::after(None, error, at(0));
+        for _ in 1..count {
+            setback = Setback::after(Some(&setback), error, setback.retry_at);
+        }
+        setback
+    }
+
+    #[test]
+    fn each_failure_makes_the_rest_longer_up_to_a_quarter_of_an_hour() {
+        let hung = Error::new(Code::Unavailable, "no answer").uncertain();
+        for (failures, error, retry_minute) in [
+            (1, server_error(), 0),
+            (2, server_error(), 1),
+            (3, server_error(), 6),
+            (4, server_error(), 21),
+            (5, server_error(), 36),
+            (1, hung, 1),
+        ] {
+            assert_eq!(
+                after_failures(failures, &error).retry_at,
+                at(retry_minute * MINUTE),
+                "{failures} times {error}"
+            );
+        }
+        let during_rest = Setback::after(Some(&after_failures(2, &server_error())), &server_error(), at(59));
+        assert_eq!(during_rest.retry_at, at(MINUTE));
+    }
+
+    #[test]
+    fn a_setback_has_lasted_a_day_after_its_first_failure() {
+        for (failures, now, expected) in [(2, 24 * HOUR - 1, false), (2, 24 * HOUR, true), (1, 24 * HOUR, false)] {
+            assert_eq!(after_failures(failures, &server_error()).has_lasted(at(now)), expected, "{failures} {now}");
+        }
+    }
+
+    #[test]
+    fn a_call_gives_up_at_an_outage_and_goes_on_past_issues_that_fail_alone() {
+        const NEW: bool = false;
+        const KNOWN: bool = true;
+        for (name, code, issues, expected) in [
+            ("one new", Code::Unavailable, vec![NEW], true),
+            ("two new", Code::Unavailable, vec![NEW, NEW], false),
+            ("one new among known ones", Code::Forbidden, vec![KNOWN, NEW, KNOWN, KNOWN], true),
+            ("too many", Code::Unavailable, vec![KNOWN; 5], false),
+            ("a rate limit", Code::RateLimited, vec![KNOWN], false),
+            ("a bad token", Code::Unauthorized, vec![NEW], false),
+        ] {
+            let earlier = after_failures(1, &server_error());
+            let mut failures = Failures::default();
+            let goes_on =
+                issues.iter().all(|&known| failures.add(Error::new(code, "no"), known.then_some(&earlier)).is_ok());
+            assert_eq!(goes_on, expected, "{name}");
         }
     }
 }

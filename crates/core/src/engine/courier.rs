@@ -52,9 +52,17 @@ impl<'a> Courier<'a> {
 
     /// Sends what earlier calls have left, except on issues that are resting after a failure.
     pub async fn catch_up(&self) -> Result<()> {
-        let mut issues = self.issues_with_open_writes()?;
-        let resting = self.env.read(|tx| tx.setbacks())?;
-        issues.retain(|issue| !resting.iter().any(|(key, setback)| key == issue && setback.is_resting(self.env.now())));
+        self.catch_up_including(&[]).await
+    }
+
+    /// As [`Self::catch_up`], but `own` are tried even while they rest.
+    pub async fn catch_up_including(&self, own: &[IssueKey]) -> Result<()> {
+        let mut issues = Vec::new();
+        for issue in self.issues_with_open_writes()? {
+            if own.contains(&issue) || !self.env.read(|tx| tx.is_resting(&issue))? {
+                issues.push(issue);
+            }
+        }
         self.send_briefly(&issues).await
     }
 

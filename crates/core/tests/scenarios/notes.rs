@@ -99,7 +99,7 @@ fn in_an_outage_notes_are_queued_and_go_out_in_order_with_a_later_call() {
     assert_has(profile.slash("claimed"), &["2 unsent writes"]);
     github.mend();
     profile.restart();
-    github.pass(5);
+    github.pass(60);
     profile.session("another").end_turn();
     github.expect(1, &[CLAIMED, "Hermes: first", "Hermes: second"]);
 }

@@ -60,6 +60,7 @@ fn a_providers_outage_is_no_wake_and_githubs_brings_only_a_short_sleep() {
     }
     github.always("POST *", Effect::status(503, "down"));
     for _ in 0..3 {
+        github.pass(180);
         assert!(wakes(&profile));
         profile.session(RUN).claim(1).fails("unavailable");
     }

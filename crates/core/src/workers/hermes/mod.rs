@@ -47,7 +47,8 @@ impl<'a> HermesWorker<'a> {
             renewed = renewed.and(self.claims.keep_alive(issue).await);
         }
         if errands.has_unsent_writes {
-            self.courier.catch_up().await?;
+            // A progress line should not overtake the notes before it.
+            self.courier.catch_up_including(errands.progress_on.as_slice()).await?;
         }
         renewed?;
         match &errands.progress_on {

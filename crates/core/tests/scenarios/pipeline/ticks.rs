@@ -219,6 +219,7 @@ fn a_queued_issue_that_keeps_failing_gives_up_its_turn() {
     line.always("POST /issues/1/assignees", Effect::status(500, "Server Error"));
     let profile = line.profile();
     for started in [0, 0, 1] {
+        line.pass(180);
         profile.run(&["tick"]);
         assert_eq!(line.assignments(), started);
     }
