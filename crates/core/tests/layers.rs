@@ -90,8 +90,9 @@ fn calls_go_down_only() {
             assert!(allowed.iter().chain(&SHARED).any(|layer| named.starts_with(layer)), "{path} uses {named}");
         }
         // These would reach another layer without `crate::`.
-        assert!(!code.contains("super::super"), "{path} goes round this test");
-        assert!(!path.ends_with("mod.rs") || path.contains("doctor") || !code.contains("super::"), "{path} does too");
+        let is_top_of_layer = LAYERS.iter().any(|(folder, _)| path == format!("{folder}mod.rs"));
+        let way_round = if is_top_of_layer { "super::" } else { "super::super" };
+        assert!(!code.contains(way_round), "{path} goes round this test");
     }
 }
 

@@ -53,6 +53,7 @@ pub fn ended_before_claim(pull: &Issue, seconds_held: Option<i64>, now: Timestam
     match (pull.closed_at, seconds_held) {
         (None, _) => false,
         (Some(_), None) => true,
+        // Both spans are cut to the second, so they may differ by one.
         (Some(closed_at), Some(seconds_held)) => now.duration_since(closed_at).as_secs() > seconds_held + 1,
     }
 }

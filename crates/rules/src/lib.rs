@@ -14,9 +14,9 @@ pub mod lease;
 pub mod model;
 pub mod pick;
 pub mod progress;
-pub mod setback;
 #[cfg(test)]
 mod samples;
+pub mod setback;
 pub mod settings;
 pub mod text;
 pub mod wakes;

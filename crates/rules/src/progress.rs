@@ -19,7 +19,7 @@ pub fn says_something_new(account: &Account, total: Tokens, sentence: &str) -> b
     total != account.reported || account.last_sentence != Some(digest(&[sentence]))
 }
 
-/// The reply's first line of prose, where the settings allow that.
+/// The reply's first line with words in it, where the settings allow that.
 pub fn progress_sentence(settings: &Progress, reply: &str, scrubber: Scrubber<'_>) -> String {
     if settings.include_reply {
         // Scrubbed before it is cut, or half a secret would no longer look like one.

@@ -19,6 +19,7 @@ pub fn decide_finished(snapshot: &Snapshot, queue: &Queue, pull: &CopilotPull, h
     }
 
     let fixes = FixRequests::read(&input, pull);
+    // These hold whichever pull request a person keeps, so they are asked before the choice.
     let is_first_question = matches!(outcome, GateOutcome::Ask(Need::ActOnChecks(..) | Need::ApproveIssue));
     let decision = if let Some(waiting) = wait_for_fix(&input, queue, pull, &fixes) {
         waiting

@@ -50,3 +50,39 @@ pub fn put_off_next_try(claim: &mut Claim, queue: &Queue, now: Timestamp) {
     claim.renew_at = claim.renew_at.max(now + pause);
     claim.record.tried_at = Some(now);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_hook_looks_when_a_renewal_is_due_and_every_minute_for_an_unattended_run() {
+        for (name, session, tried_at, now, expected) in [
+            ("a chat", "chat", None, HOUR / 3 - 1, false),
+            ("a chat, after a third of the lease", "chat", None, HOUR / 3, true),
+            ("a run", "cron_job_1_1", None, 59, false),
+            ("a run, after a minute", "cron_job_1_1", None, 60, true),
+            ("a run whose last try failed", "cron_job_1_1", Some(at(60)), 119, false),
+        ] {
+            let claim = changed(claim(1, session), |claim| claim.record.tried_at = tried_at);
+            assert_eq!(is_check_due(&claim, at(now)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_look_is_good_for_a_minute_unless_the_clock_went_back() {
+        for (now, expected) in [(0, true), (59, true), (60, false), (-1, false)] {
+            assert_eq!(is_look_fresh(&claim(1, "chat"), at(now)), expected, "{now}");
+        }
+    }
+
+    #[test]
+    fn only_the_time_that_is_left_carries_over_from_the_forges_clock() {
+        for our_time in [600, 9000, -9000] {
+            let mut claim = claim(1, "chat");
+            note_lease(&mut claim, &lease("me", LeaseState::Held), at(600), at(our_time));
+            assert_eq!((claim.renew_at, claim.expires_at), (at(our_time + 600), at(our_time + 3000)), "{our_time}");
+        }
+    }
+}

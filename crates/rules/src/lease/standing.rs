@@ -115,3 +115,104 @@ fn has_left_queue(claim: &Claim, queue: &Queue, issue: &Issue) -> bool {
     let labels_when_claimed = claim.record.queue_labels.as_ref().unwrap_or(&queue.filter.labels);
     !issue.has_all_labels(labels_when_claimed) && !issue.has_all_labels(&queue.filter.labels)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    /// A cron run holds #1, and looks at it ten seconds into its lease.
+    struct Look {
+        claim: Claim,
+        issue: Issue,
+        leases: Leases,
+        labels: Labels,
+    }
+
+    fn rival(look: &mut Look, generation: u32, state: LeaseState) {
+        let mut rival = Lease { comment: CommentId(2), ..lease("ann", state) };
+        rival.marker.generation = generation;
+        look.leases.all.push(rival);
+    }
+
+    fn leave_queue(look: &mut Look) {
+        look.issue.labels.remove(0);
+    }
+
+    fn verdict(look: &Look) -> String {
+        match standing(&look.claim, &queue(), &look.issue, &look.leases, look.labels) {
+            Standing::Holds(_) => "holds".into(),
+            Standing::Lost(Ousted::By(login)) => format!("lost to {login}"),
+            Standing::Lost(ousted) => format!("{ousted:?}"),
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_holder_goes_on_only_while_no_rival_and_no_person_says_otherwise() {
+        let rows: &[Row<Look, &str>] = &[
+            ("nothing has changed", |_| {}, "holds"),
+            ("the lease's last second", |look| look.leases.now = at(HOUR), "holds"),
+            ("a second later", |look| look.leases.now = at(HOUR + 1), "Lapsed"),
+            ("our comment was deleted", |look| look.leases.all.clear(), "Lapsed"),
+            ("a bid that we never saw win", |look| look.claim.comment = None, "Lapsed"),
+            ("a later bid of our round", |look| rival(look, 1, LeaseState::Held), "holds"),
+            ("a takeover", |look| rival(look, 2, LeaseState::Held), "lost to ann"),
+            ("a forced release", |look| rival(look, 2, LeaseState::Released), "lost to ann"),
+            ("our lease was ended", |look| look.leases.all[0].marker.state = LeaseState::Released, "Released"),
+            ("paused", |look| look.issue.label(PAUSED), "Paused"),
+            ("no in-progress label", |look| look.issue.labels.truncate(1), "LabelRemoved"),
+            ("closed", |look| look.issue.is_open = false, "Closed"),
+            ("out of the queue", leave_queue, "QueueLabelRemoved"),
+            (
+                "out of the queue, held by a chat",
+                |look| {
+                    leave_queue(look);
+                    look.claim.session = Some(SessionId::new("chat"));
+                },
+                "holds",
+            ),
+            (
+                "never in the queue",
+                |look| {
+                    leave_queue(look);
+                    look.claim.record.queue_labels = Some(Vec::new());
+                },
+                "holds",
+            ),
+            (
+                "closed between two runs",
+                |look| {
+                    look.issue.is_open = false;
+                    look.claim.session = Some(SessionId::next_run_of("job"));
+                },
+                "holds",
+            ),
+            (
+                "paused by our own handoff",
+                |look| {
+                    look.issue.label(PAUSED);
+                    look.labels = Labels::OursToChange;
+                },
+                "holds",
+            ),
+            (
+                "released by our own handoff",
+                |look| {
+                    look.leases.all[0].marker.state = LeaseState::Released;
+                    look.labels = Labels::OursToChange;
+                },
+                "HandedOff",
+            ),
+        ];
+        for (name, change, expected) in rows {
+            let look = Look {
+                claim: claim(1, "cron_job_1_1"),
+                issue: changed(issue(), |issue| issue.label("in-progress")),
+                leases: leases(vec![lease("me", LeaseState::Held)], 10),
+                labels: Labels::Untouched,
+            };
+            assert_eq!(verdict(&changed(look, change)), *expected, "{name}");
+        }
+    }
+}

@@ -124,3 +124,20 @@ impl Display for Skip {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_fault_in_an_issues_own_data_makes_it_unreadable() {
+        for (error, expected) in [
+            (Error::unreadable("nonsense"), Some(Skip::Unreadable)),
+            (Error::new(Code::TooLong, "too many comments"), Some(Skip::Unreadable)),
+            (Error::new(Code::Unavailable, "an outage"), None),
+            (Error::new(Code::Forbidden, "no permission"), None),
+        ] {
+            assert_eq!(Skip::for_error(&error), expected, "{error}");
+        }
+    }
+}

@@ -45,7 +45,7 @@ pub const KEYS: &[Key] = &[
     key("timeout_minutes", "integer", "90", "Copilot: longest wait, from the event that began the state"),
     key("review", "string", "agent", "Copilot: who approves the head commit: agent, human or none"),
     key("resolve_threads", "string", "bots", "Copilot: whose open threads are resolved to merge: bots, all or none"),
-    key("require_ci", "boolean", "true", "Copilot: with false, a commit that has no checks at all may merge"),
+    key("require_ci", "boolean", "true", "Copilot: with false, a commit with no checks, or only skipped ones, may merge"),
     key("max_fix_rounds", "integer", "2", "Copilot: times it is asked to mend one pull request"),
     key("hold_labels", "list", "do-not-merge, do not merge, hold", "Copilot: a pull request with one of these is left alone"),
     key("merge_method", "string", "squash", "Copilot: squash, merge or rebase"),
