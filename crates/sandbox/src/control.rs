@@ -33,6 +33,10 @@ pub enum Order {
         issue: u32,
         body: String,
     },
+    Label {
+        issue: u32,
+        label: String,
+    },
     Unlabel {
         issue: u32,
         label: String,
@@ -88,6 +92,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         }
         Order::OpenPull { issue } => return world.open_pull(OWNER, issue, Link::Mention).into(),
         Order::Comment { issue, body } => return world.comment(issue, OWNER, &body).into(),
+        Order::Label { issue, label } => world.label(issue, OWNER, &label),
         Order::Unlabel { issue, label } => return world.unlabel(issue, OWNER, &label).into(),
         Order::Close { issue } => world.close(issue, OWNER),
         Order::AddRepo { name } => return world.add_repo(&name).into(),

@@ -23,6 +23,8 @@ struct Step {
     tokens: Option<(u64, u64)>,
     /// The provider answers with this status instead.
     status: Option<u16>,
+    /// An order of `control.rs`: what a person does while the model thinks about this step.
+    meanwhile: Option<Value>,
 }
 
 #[derive(Default)]
@@ -36,6 +38,10 @@ impl Model {
     /// The status with which the script refuses this request.
     pub fn refusal(&self, request: &Value) -> Option<u16> {
         self.step_for(current_turn(request)?)?.status
+    }
+
+    pub fn persons_act(&self, request: &Value) -> Option<Value> {
+        self.step_for(current_turn(request)?)?.meanwhile.clone()
     }
 
     fn step_for(&self, turn: &[Value]) -> Option<&Step> {

@@ -96,6 +96,9 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
     let send = |status, (body, kind): (String, &str)| {
         Reply::Send(Response { status, headers: vec![("content-type".into(), kind.into())], body })
     };
+    if let Some(act) = state.model.persons_act(&request.body) {
+        control::obey(state, serde_json::from_value(act).expect("the script has a valid order"));
+    }
     match request.path() {
         "/v1/chat/completions" => match state.model.refusal(&request.body) {
             Some(status) => send(status, (r#"{"error": {"message": "Refused."}}"#.into(), "application/json")),
