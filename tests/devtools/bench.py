@@ -46,10 +46,14 @@ class Bench:
             sandbox.open("Task")
             times = probe(hermes, "hooks")
         baseline, floor = times.pop("baseline"), times.pop("floor")
-        yield "the floor for `post_*`", f"{floor:.0f} µs against {baseline:.0f}: {baseline / floor:.0f}x", "none", True
+        yield "the floor for `post_*`", f"{floor:.0f} µs", "none", True
         for name, micros in times.items():
-            wanted, ratio = 15 if name.startswith("post_") else 30, baseline / micros
-            yield f"`{name}`", f"{micros:.0f} µs against {baseline:.0f}: {ratio:.1f}x", f"{wanted}x", ratio >= wanted
+            if name.startswith("post_"):
+                ratio = micros / floor
+                yield f"`{name}`", f"{micros:.0f} µs: {ratio:.1f}x the floor", "at most 3x", ratio <= 3
+            else:
+                ratio = baseline / micros
+                yield f"`{name}`", f"{micros:.0f} µs against {baseline:.0f}: {ratio:.1f}x", "30x", ratio >= 30
 
     def footprint(self) -> Iterator[Row]:
         with self.profile() as (hermes, sandbox):
