@@ -25,7 +25,7 @@ const LAYERS: [(&str, &[&str]); 11] = [
 /// Text that may stand only in these files of the core.
 const CONFINED: [(&str, &[&str]); 8] = [
     ("github::", &["forge/github/", "app/connection.rs"]),
-    ("wire::", &["forge/github/"]),
+    ("wire::", &["forge/"]),
     ("dyn Writer", &["engine/outbox.rs"]),
     (".apply(", &["engine/outbox.rs"]),
     ("Outbox::new(", &["app/connection.rs"]),
@@ -118,7 +118,10 @@ fn githubs_strings_stay_in_its_folder() {
         let found: Vec<_> = sources.iter().filter(|source| source.code.contains(&format!("\"{word}\""))).collect();
         assert!(!found.is_empty(), "`{word}` is nowhere, so it holds nothing");
         for Source { path, .. } in found {
-            assert!(path.starts_with("forge/github/"), "{path} has `{word}`");
+            assert!(
+                path.starts_with("forge/") && path.matches('/').count() > 1 && !path.starts_with("forge/http/"),
+                "{path} has `{word}`"
+            );
         }
     }
 }

@@ -64,14 +64,14 @@ pub fn may_go_without_comment(action: Action, issue: &Issue) -> bool {
 }
 
 /// Who is unassigned by a handoff. `lease` is ours, where one stands.
-pub fn assignees_leaving(plan: &Handoff, thread: &Thread, lease: Option<&Lease>) -> Vec<Login> {
-    if matches!(plan.action, Action::Close | Action::Review) {
+pub fn assignees_leaving(handoff: &Handoff, thread: &Thread, lease: Option<&Lease>) -> Vec<Login> {
+    if matches!(handoff.action, Action::Close | Action::Review) {
         return Vec::new();
     }
     let person_assigned_us = lease.is_some_and(|lease| lease.marker.assigned_before);
-    let we_stay = person_assigned_us && plan.action != Action::Reassign;
+    let we_stay = person_assigned_us && handoff.action != Action::Reassign;
     let mut leaving = workers_assigned(thread, we_stay);
-    leaving.retain(|login| Some(login) != plan.assignee.as_ref());
+    leaving.retain(|login| Some(login) != handoff.assignee.as_ref());
     leaving
 }
 

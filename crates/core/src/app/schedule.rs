@@ -60,7 +60,10 @@ pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<
     let queue = env.settings()?.queue(queue)?;
     let cron = Cron::ask(env)?;
     let existing = cron.job_of(queue);
-    let is_reviewer = queue.worker == WorkerKind::Copilot;
+    let is_reviewer = match queue.worker {
+        WorkerKind::Hermes => false,
+        WorkerKind::Copilot => true,
+    };
     let mut workdir = None;
     if !is_reviewer {
         check_scope(env, queue, existing, &options)?;

@@ -176,8 +176,8 @@ impl<'a> Courier<'a> {
 
     async fn try_once(&self, lock: &IssueLock, write: &mut Write) -> Result<Option<String>> {
         self.look_up(write).await?;
-        if let Purpose::Handoff(plan) = write.record.purpose.clone() {
-            return self.carry_out_handoff(lock, write, &plan).await;
+        if let Purpose::Handoff(handoff) = write.record.purpose.clone() {
+            return self.carry_out_handoff(lock, write, &handoff).await;
         }
         if write.record.url.is_none() {
             if let Some(mut claim) = self.claim_behind(write)? {

@@ -4,7 +4,7 @@ use rules::change::{Change, Why};
 use rules::lease::discussion::Thread;
 use rules::lease::election::Lease;
 use rules::lease::renewal::{is_check_due, is_look_fresh, needs_edit, put_off_next_try};
-use rules::lease::standing::{Labels, Ousted, Standing, standing};
+use rules::lease::standing::{LabelChanges, Ousted, Standing, standing};
 use rules::model::{Claim, ClaimMarker, IssueKey, Loss};
 
 use super::acquire::Election;
@@ -25,7 +25,7 @@ pub(super) struct Fenced {
 impl Claims<'_> {
     /// Passes only while the issue is ours, and claims it again if the lease has lapsed. Otherwise the claim ends, and
     /// the error is `claim_lost`.
-    pub(super) async fn fence(&self, lock: &IssueLock, claim: &mut Claim, labels: Labels) -> Result<Fenced> {
+    pub(super) async fn fence(&self, lock: &IssueLock, claim: &mut Claim, labels: LabelChanges) -> Result<Fenced> {
         let mut thread = match read_thread(self.forge, &claim.issue).await {
             Err(error) if self.is_hopeless(&error, &claim.issue.repo).await => {
                 return Err(self.lose(claim, &format!("the issue is gone ({error})")));
@@ -59,7 +59,7 @@ impl Claims<'_> {
     /// The fence, then a renewal if one is due or the claim comment is out of date. A closed issue is not renewed.
     pub async fn check_and_renew(&self, lock: &IssueLock, claim: &mut Claim) -> Result<Thread> {
         let steps = async {
-            let Fenced { thread, lease, .. } = self.fence(lock, claim, Labels::Untouched).await?;
+            let Fenced { thread, lease, .. } = self.fence(lock, claim, LabelChanges::Untouched).await?;
             if let Some(lease) = lease
                 && thread.issue.is_open
                 && needs_edit(claim, &lease, &thread.discussion, self.env.now())

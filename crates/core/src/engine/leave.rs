@@ -4,7 +4,7 @@
 use rules::change::{Applied, Change, Why};
 use rules::handoff::{assignees_leaving, may_go_without_comment};
 use rules::lease::discussion::Thread;
-use rules::lease::standing::Labels;
+use rules::lease::standing::LabelChanges;
 use rules::model::{Action, Claim, ClaimMarker, Handoff, Issue, IssueKey, LeaseState, Loss, Write};
 use rules::settings::Queue;
 use rules::wording::{self, Ending};
@@ -54,34 +54,34 @@ impl Courier<'_> {
         &self,
         lock: &IssueLock,
         write: &mut Write,
-        plan: &Handoff,
+        handoff: &Handoff,
     ) -> Result<Option<String>> {
         let mut claim = self.claim_behind(write)?;
-        let writes = self.write_handoff(lock, write, plan, claim.as_mut());
+        let writes = self.write_handoff(lock, write, handoff, claim.as_mut());
         let warning = self.forge.pace().within(WRITE_WINDOW, writes).await?;
         self.env.write(|tx| {
             if let Some(claim) = &claim {
-                holding::end(tx, claim, plan.action.state())?;
+                holding::end(tx, claim, handoff.action.state())?;
             }
             tx.update_account(&write.issue, |account| {
-                account.outcome = Some(plan.action.state().to_owned());
-                account.report_up_to(plan.tokens);
-                account.fresh_budget_due |= plan.action == Action::Block;
+                account.outcome = Some(handoff.action.state().to_owned());
+                account.report_up_to(handoff.tokens);
+                account.fresh_budget_due |= handoff.action == Action::Block;
             })?;
             tx.finish_write(write)
         })?;
         Ok(warning)
     }
 
+    /// `claim` is `None` for a handoff that was made without one. Each write here is safe to repeat.
     async fn write_handoff(
         &self,
         lock: &IssueLock,
         write: &mut Write,
-        plan: &Handoff,
+        handoff: &Handoff,
         mut claim: Option<&mut Claim>,
     ) -> Result<Option<String>> {
-        let is_past_comment = write.record.url.is_some() || write.record.text.is_none();
-        let labels = if is_past_comment { Labels::OursToChange } else { Labels::Untouched };
+        let labels = if write.is_comment_done() { LabelChanges::OursToChange } else { LabelChanges::Untouched };
         let Fenced { thread, lease, is_handed_off } = match &mut claim {
             Some(claim) => self.claims.fence(lock, claim, labels).await?,
             None => self.fence_without_claim(&write.issue).await?,
@@ -91,11 +91,11 @@ impl Courier<'_> {
         }
 
         let outbox = self.claims.outbox;
-        let why = Why::Handoff(plan.action);
+        let why = Why::Handoff(handoff.action);
         let queue = self.claims.settings.queue_of_work(&write.record.queue);
-        let comment_warning = self.post_summary(lock, write, plan.action, &thread.issue).await?;
-        let action_warning = self.apply_action(lock, queue, plan, &thread.issue).await?;
-        outbox.send(lock, Change::Unassign(&assignees_leaving(plan, &thread, lease.as_ref())), why).await?;
+        let comment_warning = self.post_summary(lock, write, handoff.action, &thread.issue).await?;
+        let action_warning = self.apply_action(lock, queue, handoff, &thread.issue).await?;
+        outbox.send(lock, Change::Unassign(&assignees_leaving(handoff, &thread, lease.as_ref())), why).await?;
         let label = match &claim {
             Some(claim) => claim.in_progress_label(queue),
             None => &queue.in_progress_label,
@@ -104,7 +104,8 @@ impl Courier<'_> {
             outbox.send(lock, Change::RemoveLabel(label), why).await?;
         }
         if let (Some(claim), Some(lease)) = (&claim, &lease) {
-            let marker = ClaimMarker { state: LeaseState::Released, attempts: plan.attempts, ..lease.marker.clone() };
+            let marker =
+                ClaimMarker { state: LeaseState::Released, attempts: handoff.attempts, ..lease.marker.clone() };
             self.claims.edit_lease(lock, claim, lease, marker, why).await?;
         }
         Ok(comment_warning.or(action_warning))
@@ -144,16 +145,16 @@ impl Courier<'_> {
         &self,
         lock: &IssueLock,
         queue: &Queue,
-        plan: &Handoff,
+        handoff: &Handoff,
         issue: &Issue,
     ) -> Result<Option<String>> {
-        let change = match (plan.action, &plan.assignee) {
+        let change = match (handoff.action, &handoff.assignee) {
             (Action::Close, _) if issue.is_open => Change::CloseIssue,
             (Action::Block, _) if issue.is_open => Change::AddLabel(&queue.paused_label),
             (Action::Reassign, Some(login)) => Change::Assign(login),
             _ => return Ok(None),
         };
-        match (self.claims.outbox.send(lock, change, Why::Handoff(plan.action)).await?, &plan.assignee) {
+        match (self.claims.outbox.send(lock, change, Why::Handoff(handoff.action)).await?, &handoff.assignee) {
             (Applied::Refused(_), Some(login)) => Ok(Some(format!("GitHub did not assign {login}"))),
             _ => Ok(None),
         }

@@ -36,7 +36,7 @@ impl Merging<'_> {
         env.host.ask::<IgnoredAny>(&Question::Settings)?;
         let issue = forge.issue(self.lock.issue()).await?;
         let pull = forge.issue(permit.pull()).await?;
-        if !is_in_queue(&issue) || !permit.still_holds(&issue, &pull, &GatePolicy::of(queue)) {
+        if !is_in_queue(&issue) || !permit.is_still_good(&issue, &pull, &GatePolicy::of(queue)) {
             return Ok(MergeResult::Stopped);
         }
         match self.send(Change::Merge(permit)).await? {

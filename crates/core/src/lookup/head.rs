@@ -29,12 +29,12 @@ impl Lookup<'_> {
         {
             files.iter().for_each(|file| diff.add(file));
         }
-        Ok(diff.into_pages(status.changed_files))
+        Ok(diff.into_pages(status.changed_file_count))
     }
 
     /// Measured once for each commit.
     async fn is_diff_too_large(&self, pull: IssueNumber, status: &PullStatus) -> Result<bool> {
-        let name = format!("diff too large {} {} {}", self.key(pull), status.head, status.changed_files);
+        let name = format!("diff too large {} {} {}", self.key(pull), status.head, status.changed_file_count);
         let key = self.env.forge_key(&name);
         if let Some(known) = self.env.read(|tx| tx.cached(&key))? {
             return Ok(known);

@@ -158,7 +158,7 @@ mod tests {
             ("the timeline trails", |s| s.history = issue_history(&[]), WAITS),
             ("at work", |s| _ = s.add_pull(9, CopilotStarted), WAITS),
             ("session failed", |s| _ = s.add_pull(9, CopilotFailed), TRIES_AGAIN),
-            ("no changes", |s| s.add_pull(9, CopilotFinished).facts.summary.changed_files = 0, TRIES_AGAIN),
+            ("no changes", |s| s.add_pull(9, CopilotFinished).facts.summary.changed_file_count = 0, TRIES_AGAIN),
             ("closed by Copilot", |s| close(s, true), TRIES_AGAIN),
             ("closed by a person", |s| close(s, false), pauses(PauseCause::PullClosed)),
             ("unpaused", |s| s.history = issue_history(&[copilot_assigned(0), unlabeled(1, PAUSED)]), TRIES_AGAIN),

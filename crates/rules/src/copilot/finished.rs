@@ -129,7 +129,7 @@ mod tests {
             ("draft", |s| status(s).is_draft = true, ("waiting_ci", Some("mark_ready"))),
             ("just pushed", |s| s.now = at(1), ("waiting_ci", None)),
             ("no verdict", |s| s.pulls[0].facts.history.acts.clear(), ("needs_review", Some("review"))),
-            ("issue rewritten", |s| s.lacks_approval = true, ("needs_human", Some("ask_human"))),
+            ("issue rewritten", |s| s.issue_lacks_approval = true, ("needs_human", Some("ask_human"))),
             ("closed meanwhile", |s| status(s).state = PullState::Closed, ("working", None)),
             ("a later session runs", |s| s.set_work(Work::Running { since: at(1) }), ("fixing", None)),
             ("a later session failed", |s| s.set_work(Work::Failed { at: at(1) }), ("fixing", Some("ask_fix"))),

@@ -21,7 +21,7 @@ pub struct Snapshot {
     /// Of [`Self::finished_pull`], where the decision gets that far.
     pub head: Option<Head>,
     /// The issue's text is an outsider's, and no maintainer has approved it as it now stands. Read with `head`.
-    pub lacks_approval: bool,
+    pub issue_lacks_approval: bool,
 }
 
 /// A pull request of Copilot's that is linked to no issue.
@@ -50,7 +50,7 @@ impl CopilotPull {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.facts.summary.changed_files > 0
+        self.facts.summary.changed_file_count > 0
     }
 }
 
@@ -110,7 +110,7 @@ impl Snapshot {
             issue: &self.issue,
             pull: &pull.facts,
             head,
-            lacks_approval: self.lacks_approval,
+            issue_lacks_approval: self.issue_lacks_approval,
             has_unread_links: self.links_incomplete,
             period_start: self.history.since,
             acts_on_issue: &self.history.acts,

@@ -22,7 +22,7 @@ pub enum Ci {
     Unreadable,
 }
 
-pub fn verdict(reports: &Reports) -> Ci {
+pub fn summary(reports: &Reports) -> Ci {
     if reports.runs.is_none() || reports.statuses.is_none() {
         return Ci::Unreadable;
     }
@@ -222,7 +222,7 @@ mod tests {
         ] {
             let mut reports = Reports { statuses: Some(vec![]), ..reports(Passed) };
             runs.into_iter().for_each(|(trigger, outcome)| add_run(&mut reports, trigger, outcome));
-            assert_eq!(verdict(&reports), expected, "{name}");
+            assert_eq!(summary(&reports), expected, "{name}");
         }
     }
 
@@ -247,7 +247,7 @@ mod tests {
         ];
         for (name, change, expected) in rows {
             let passing = changed(reports(Passed), |r| add_run(r, "push", Passed));
-            assert_eq!(verdict(&changed(passing, change)), *expected, "{name}");
+            assert_eq!(summary(&changed(passing, change)), *expected, "{name}");
         }
     }
 }

@@ -31,9 +31,9 @@ impl Diff {
         self.hides_text || self.characters.len() > DIFF_LIMIT
     }
 
-    /// `None` if no agent can be shown all of it. That includes a forge that lists fewer than `changed_files`.
-    pub fn into_pages(self, changed_files: u32) -> Option<Vec<String>> {
-        if self.is_too_large() || self.files < changed_files as usize {
+    /// `None` if no agent can be shown all of it. That includes a forge that lists fewer than `changed_file_count`.
+    pub fn into_pages(self, changed_file_count: u32) -> Option<Vec<String>> {
+        if self.is_too_large() || self.files < changed_file_count as usize {
             return None;
         }
         Some(self.characters.chunks(PAGE_CHARACTERS).map(String::from_iter).collect())
@@ -64,7 +64,7 @@ mod tests {
 
     #[test]
     fn an_agent_is_shown_all_of_a_diff_in_up_to_ten_pages_or_none_of_it() {
-        for (name, diff, changed_files, pages) in [
+        for (name, diff, changed_file_count, pages) in [
             ("one full page", diff_of_size(30_000), 1, Some(1)),
             ("just over a page", diff_of_size(30_001), 1, Some(2)),
             ("ten full pages", diff_of_size(300_000), 1, Some(10)),
@@ -73,7 +73,7 @@ mod tests {
             ("text that the forge hides", diff(None, 5), 1, None),
             ("a file that the forge leaves out", diff_of_size(100), 2, None),
         ] {
-            assert_eq!(diff.into_pages(changed_files).map(|pages| pages.len()), pages, "{name}");
+            assert_eq!(diff.into_pages(changed_file_count).map(|pages| pages.len()), pages, "{name}");
         }
     }
 }

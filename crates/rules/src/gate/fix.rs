@@ -17,7 +17,7 @@ pub enum FixCause {
 }
 
 pub fn fix_cause(input: &GateInput<'_>) -> Option<FixCause> {
-    if let Ci::Failing(names) = ci::verdict(&input.head.reports) {
+    if let Ci::Failing(names) = ci::summary(&input.head.reports) {
         return Some(FixCause::Checks(names));
     }
     if input.head.status.mergeable == Mergeable::Conflicts {

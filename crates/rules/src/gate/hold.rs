@@ -4,11 +4,11 @@ use super::input::GatePolicy;
 use super::pull::Pull;
 use crate::model::{Issue, Label};
 
-const TITLE_MARKS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
+const TITLE_HOLDS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 
 /// A hold on the issue holds all of its pull requests.
 pub fn is_on_hold(issue: &Issue, pull: &Pull, policy: &GatePolicy) -> bool {
-    let is_marked = marks_in(&pull.as_issue.title).iter().any(|mark| pull.history.title_marks.contains(mark));
+    let is_marked = holds_in(&pull.as_issue.title).iter().any(|mark| pull.history.title_holds.contains(mark));
     is_marked || has_hold_label(&pull.as_issue, policy) || has_hold_label(issue, policy)
 }
 
@@ -23,10 +23,10 @@ fn is_form_of(label: &Label, hold: &Label) -> bool {
     label == hold || !wanted.is_empty() && (words(label.as_str()) == wanted || words(group) == wanted)
 }
 
-/// The marks, such as `wip`, that a title has as whole words.
-pub fn marks_in(title: &str) -> Vec<&'static str> {
+/// The words for a hold, such as `wip`, that a title has.
+pub fn holds_in(title: &str) -> Vec<&'static str> {
     let title = format!(" {} ", words(title));
-    TITLE_MARKS.into_iter().filter(|mark| title.contains(&format!(" {mark} "))).collect()
+    TITLE_HOLDS.into_iter().filter(|mark| title.contains(&format!(" {mark} "))).collect()
 }
 
 /// In lower case, with one space between them and nothing else.

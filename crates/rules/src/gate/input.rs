@@ -16,7 +16,7 @@ pub struct GateInput<'a> {
     pub pull: &'a Pull,
     pub head: &'a Head,
     /// The issue's text is an outsider's, and no maintainer has approved it as it now stands.
-    pub lacks_approval: bool,
+    pub issue_lacks_approval: bool,
     /// The issue has more links than were read, so it may have another pull request.
     pub has_unread_links: bool,
     /// When the issue was last unpaused or reopened. Counts and waits start again there.

@@ -52,7 +52,7 @@ impl MergePermit {
 
     /// For a last look just before the merge. The gate's facts took many requests, and a person may have said "stop"
     /// meanwhile.
-    pub fn still_holds(&self, issue: &Issue, pull: &Issue, policy: &GatePolicy) -> bool {
+    pub fn is_still_good(&self, issue: &Issue, pull: &Issue, policy: &GatePolicy) -> bool {
         let is_held = hold::has_hold_label(issue, policy) || hold::has_hold_label(pull, policy);
         issue.is_open && !is_held && pull.title == self.title
     }
@@ -90,7 +90,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
     if is_overdue {
         return GateOutcome::Ask(Need::StuckMerge(input.head_sha()));
     }
-    GateOutcome::Wait(if is_blocked { Wait::BranchRule } else { Wait::ForgesVerdict })
+    GateOutcome::Wait(if is_blocked { Wait::BranchRule } else { Wait::ForgeToAgree })
 }
 
 #[derive(Debug, PartialEq)]
@@ -169,7 +169,7 @@ mod tests {
         ];
         for (name, change, expected) in rows {
             let later = changed(Gate::ready(), change);
-            let holds = permit(&Gate::ready()).still_holds(&later.issue, &later.pull.as_issue, &later.policy);
+            let holds = permit(&Gate::ready()).is_still_good(&later.issue, &later.pull.as_issue, &later.policy);
             assert_eq!(holds, *expected, "{name}");
         }
     }

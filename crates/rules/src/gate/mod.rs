@@ -28,10 +28,10 @@ use crate::model::PullState;
 
 pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     let status = &input.head.status;
-    if status.state != PullState::Open || status.changed_files == 0 {
+    if status.state != PullState::Open || status.changed_file_count == 0 {
         return GateOutcome::Wait(Wait::Changed);
     }
-    let ci = ci::verdict(&input.head.reports);
+    let ci = ci::summary(&input.head.reports);
     if let Some(need) = people::need_of_person(input, policy, &ci) {
         return GateOutcome::Ask(need);
     }
@@ -60,9 +60,9 @@ mod tests {
             ("ready", |_| {}, MERGES),
             ("closed", |g| g.head.status.state = PullState::Closed, waits(Wait::Changed)),
             ("merged", |g| g.head.status.state = PullState::Merged, waits(Wait::Changed)),
-            ("empty", |g| g.head.status.changed_files = 0, waits(Wait::Changed)),
+            ("empty", |g| g.head.status.changed_file_count = 0, waits(Wait::Changed)),
             ("on hold", |g| g.pull.as_issue.label("hold"), asks(Need::LiftHold)),
-            ("issue rewritten", |g| g.lacks_approval = true, asks(Need::ApproveIssue)),
+            ("issue rewritten", |g| g.issue_lacks_approval = true, asks(Need::ApproveIssue)),
             ("unread links", |g| g.has_unread_links = true, asks(Need::TooMuchToRead)),
             ("unread reviews", |g| g.head.status.has_more = true, asks(Need::TooMuchToRead)),
             ("workflows held", |g| g.ci(Outcome::AwaitingApproval), asks(Need::ApproveWorkflows(head()))),
@@ -79,8 +79,8 @@ mod tests {
             ("no verdict", |g| g.pull.history.acts.clear(), review),
             ("rule wants review", |g| g.head.status.review_demand = ReviewDemand::Approval, asks(Need::RequiredReview)),
             ("blocked", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
-            ("readiness unknown", |g| g.head.status.readiness = MergeReadiness::Unknown, waits(Wait::ForgesVerdict)),
-            ("conflicts unknown", |g| g.head.status.mergeable = Mergeable::Unknown, waits(Wait::ForgesVerdict)),
+            ("readiness unknown", |g| g.head.status.readiness = MergeReadiness::Unknown, waits(Wait::ForgeToAgree)),
+            ("conflicts unknown", |g| g.head.status.mergeable = Mergeable::Unknown, waits(Wait::ForgeToAgree)),
         ];
         for (name, change, expected) in rows {
             assert_eq!(changed(Gate::ready(), change).objection(), *expected, "{name}");

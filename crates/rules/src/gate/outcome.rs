@@ -43,7 +43,7 @@ pub enum Wait {
     UnseenCheck,
     AgentsVerdict,
     BranchRule,
-    ForgesVerdict,
+    ForgeToAgree,
     PushBeforeMerge,
     RefusedForNow,
 }
@@ -70,7 +70,7 @@ impl Wait {
             | Self::NoChecks
             | Self::UnseenCheck => Phase::Ci,
             Self::AgentsVerdict => Phase::Review,
-            Self::BranchRule | Self::ForgesVerdict | Self::PushBeforeMerge | Self::RefusedForNow => Phase::Merge,
+            Self::BranchRule | Self::ForgeToAgree | Self::PushBeforeMerge | Self::RefusedForNow => Phase::Merge,
         }
     }
 
@@ -89,7 +89,7 @@ impl Wait {
             Self::UnseenCheck => "a check that the token cannot read is not passing",
             Self::AgentsVerdict => "Hermes has not reviewed the head commit",
             Self::BranchRule => "a branch rule blocks it, such as a required check that has not reported",
-            Self::ForgesVerdict => "GitHub has not yet said that it can be merged",
+            Self::ForgeToAgree => "GitHub has not yet said that it can be merged",
             Self::PushBeforeMerge => "a push came before the merge, so it is checked again",
             Self::RefusedForNow => "GitHub refused for now, as it does just after the base moves",
         }

@@ -17,7 +17,7 @@ pub fn need_of_person(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Op
     if let Ci::WantsAction(checks) = ci {
         return Some(Need::ActOnChecks(input.head_sha(), checks.clone()));
     }
-    if input.lacks_approval {
+    if input.issue_lacks_approval {
         return Some(Need::ApproveIssue);
     }
     if input.has_unread_links || status.has_more {

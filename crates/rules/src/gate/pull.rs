@@ -21,7 +21,7 @@ pub struct PullHistory {
     pub turned_back_to_draft: bool,
     pub was_reopened: bool,
     /// What a person added to the title to hold it back. The worker's own title may have such words for other reasons.
-    pub title_marks: Vec<&'static str>,
+    pub title_holds: Vec<&'static str>,
     pub commit_messages: Vec<String>,
 }
 
@@ -61,9 +61,9 @@ impl PullHistory {
                     history.readied_at = Some(event.at);
                 }
                 EventKind::Renamed { from, to } if !is_by_worker(event) => {
-                    let marks_before = hold::marks_in(from);
-                    let marks_added = hold::marks_in(to).into_iter().filter(|mark| !marks_before.contains(mark));
-                    history.title_marks.extend(marks_added);
+                    let holds_before = hold::holds_in(from);
+                    let holds_added = hold::holds_in(to).into_iter().filter(|mark| !holds_before.contains(mark));
+                    history.title_holds.extend(holds_added);
                 }
                 _ => {}
             }

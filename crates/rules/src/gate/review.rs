@@ -55,7 +55,7 @@ fn wait_for_agent(input: &GateInput<'_>) -> GateOutcome {
 
 /// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it.
 pub fn latest_verdict<'a>(pull: &'a Pull, status: &PullStatus, me: &Login) -> Option<AgentsReview<'a>> {
-    let commits = same_as_head(pull, status, me);
+    let commits = commits_reviewed_as_head(pull, status, me);
     for act in pull.history.acts.iter().rev() {
         if let Mark::Verdict { pr, sha, verdict } = &act.mark
             && *pr == pull.number()
@@ -72,7 +72,7 @@ fn is_approved_by_agent(input: &GateInput<'_>) -> bool {
 }
 
 fn is_approved_by_person(input: &GateInput<'_>) -> bool {
-    let commits = same_as_head(input.pull, &input.head.status, input.me);
+    let commits = commits_reviewed_as_head(input.pull, &input.head.status, input.me);
     input.head.status.reviews.iter().any(|review| {
         let is_by_person = review.author.as_ref().is_some_and(|author| !author.is_bot());
         let is_of_head = review.commit.as_ref().is_some_and(|commit| commits.contains(&commit));
@@ -81,7 +81,7 @@ fn is_approved_by_person(input: &GateInput<'_>) -> bool {
 }
 
 /// The head commit, and those from which only our own branch updates lead to it. A review of any holds for all.
-fn same_as_head<'a>(pull: &Pull, status: &'a PullStatus, me: &Login) -> Vec<&'a CommitSha> {
+fn commits_reviewed_as_head<'a>(pull: &Pull, status: &'a PullStatus, me: &Login) -> Vec<&'a CommitSha> {
     let mut commits = vec![&status.head];
     let mut oldest = &status.head;
     while let Some(earlier) = commit_before_our_update(oldest, pull, status, me)

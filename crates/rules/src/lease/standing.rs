@@ -8,7 +8,7 @@ use crate::settings::Queue;
 
 /// Whether our handoff has begun to change labels, so that a change there is no sign of a person.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Labels {
+pub enum LabelChanges {
     Untouched,
     OursToChange,
 }
@@ -60,15 +60,21 @@ impl Ousted {
     }
 }
 
-pub fn standing<'a>(claim: &Claim, queue: &Queue, issue: &Issue, leases: &'a Leases, labels: Labels) -> Standing<'a> {
+pub fn standing<'a>(
+    claim: &Claim,
+    queue: &Queue,
+    issue: &Issue,
+    leases: &'a Leases,
+    labels: LabelChanges,
+) -> Standing<'a> {
     let was_released = leases.of(&claim.nonce).any(|lease| lease.marker.state == LeaseState::Released);
-    if labels == Labels::OursToChange && was_released {
+    if labels == LabelChanges::OursToChange && was_released {
         return Standing::HandedOff;
     }
     if let Some(ousted) = ousted_by_comment(claim, leases) {
         return Standing::Lost(ousted);
     }
-    if labels == Labels::Untouched
+    if labels == LabelChanges::Untouched
         && let Some(ousted) = ousted_by_person(claim, queue, issue)
     {
         return Standing::Lost(ousted);
@@ -126,7 +132,7 @@ mod tests {
         claim: Claim,
         issue: Issue,
         leases: Leases,
-        labels: Labels,
+        labels: LabelChanges,
     }
 
     fn rival(look: &mut Look, generation: u32, state: LeaseState) {
@@ -192,7 +198,7 @@ mod tests {
                 "paused by our own handoff",
                 |look| {
                     look.issue.label(PAUSED);
-                    look.labels = Labels::OursToChange;
+                    look.labels = LabelChanges::OursToChange;
                 },
                 "holds",
             ),
@@ -200,7 +206,7 @@ mod tests {
                 "released by our own handoff",
                 |look| {
                     look.leases.all[0].marker.state = LeaseState::Released;
-                    look.labels = Labels::OursToChange;
+                    look.labels = LabelChanges::OursToChange;
                 },
                 "HandedOff",
             ),
@@ -210,7 +216,7 @@ mod tests {
                 claim: claim(1, "cron_job_1_1"),
                 issue: changed(issue(), |issue| issue.label("in-progress")),
                 leases: leases(vec![lease("me", LeaseState::Held)], 10),
-                labels: Labels::Untouched,
+                labels: LabelChanges::Untouched,
             };
             assert_eq!(verdict(&changed(look, change)), *expected, "{name}");
         }

@@ -23,7 +23,7 @@ pub struct PullSummary {
     pub body: String,
     pub created_at: Timestamp,
     pub closed_at: Option<Timestamp>,
-    pub changed_files: u32,
+    pub changed_file_count: u32,
     pub branch: String,
     pub is_from_fork: bool,
     pub author: Option<Actor>,
@@ -61,7 +61,7 @@ pub enum Link {
 pub struct PullStatus {
     pub state: PullState,
     pub is_draft: bool,
-    pub changed_files: u32,
+    pub changed_file_count: u32,
     pub head: CommitSha,
     pub base_branch: String,
     pub default_branch: String,

@@ -32,7 +32,7 @@ pub struct WriteRecord {
     pub asked_by: Option<Caller>,
     /// The same for a repeat of the same request.
     pub digest: String,
-    /// Forgotten once it is on GitHub.
+    /// Forgotten once the write is done, or when a handoff goes on without its comment.
     pub text: Option<Post>,
     pub marker: Marker,
     /// When it last went out without our learning what became of it.
@@ -63,6 +63,11 @@ pub struct Handoff {
 impl Write {
     pub fn is_unsent(&self) -> bool {
         self.done_at.is_none()
+    }
+
+    /// Its comment has landed, or was given up.
+    pub fn is_comment_done(&self) -> bool {
+        self.record.url.is_some() || self.record.text.is_none()
     }
 
     pub fn is_handoff(&self) -> bool {

@@ -85,7 +85,7 @@ impl Eligibility<'_> {
         }
         let owner = belongs_to(self.settings, &self.queue.repo, issue, leftovers)?;
         // Who names a filter of their own may reach into other queues, but not into Copilot's.
-        let may_reach_in = *filter != self.queue.filter && owner.worker != WorkerKind::Copilot;
+        let may_reach_in = *filter != self.queue.filter && owner.worker == WorkerKind::Hermes;
         if owner.name == self.queue.name || may_reach_in { None } else { Some(Skip::OtherQueue(owner.name.clone())) }
     }
 }

@@ -25,7 +25,7 @@ pub fn assigned() -> Snapshot {
         links_incomplete: false,
         stray: None,
         head: None,
-        lacks_approval: false,
+        issue_lacks_approval: false,
     }
 }
 

@@ -93,7 +93,7 @@ choices! {
 
 impl Queue {
     /// The command that points this queue at `repo`.
-    pub fn command_to_move(&self, repo: &str) -> String {
+    pub fn command_to_set_repo(&self, repo: &str) -> String {
         match self.repo_key.as_str() {
             "repo" => format!("hermes issues setup --repo {repo}"),
             key => format!("hermes config set {} {repo}", text::shell_word(&setting_path(key))),
@@ -146,7 +146,7 @@ impl Queue {
                 ruleset_label: from.get("ruleset_label", typed::label)?,
             },
         };
-        if queue.worker == WorkerKind::Copilot && queue.filter.labels.is_empty() {
+        if queue.worker != WorkerKind::Hermes && queue.filter.labels.is_empty() {
             return Err(invalid(&from.path("queue_label"), "must be set, or Copilot would be given every issue"));
         }
         if queue.in_progress_label == queue.paused_label || queue.filter.labels.contains(&queue.in_progress_label) {

@@ -141,7 +141,7 @@ impl Report {
             self.warn(
                 "repository",
                 format!("it was renamed to {name}"),
-                format!("When no issue is claimed, run `{}`.", queue.command_to_move(&name)),
+                format!("When no issue is claimed, run `{}`.", queue.command_to_set_repo(&name)),
             );
         }
         self.require("permissions", forge.check_may_write(repo).await)?;

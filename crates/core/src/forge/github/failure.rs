@@ -147,7 +147,7 @@ fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
     let number = if rest.contains(|c: char| c.is_ascii_digit()) { "the number, " } else { "" };
     format!(
         "Check {number}the repository's spelling and that the token may see it. `{}` sets another repository.",
-        queue.command_to_move("OWNER/NAME")
+        queue.command_to_set_repo("OWNER/NAME")
     )
 }
 

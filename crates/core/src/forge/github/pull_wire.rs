@@ -89,7 +89,7 @@ impl From<PullSummary> for model::PullSummary {
             body: pull.body,
             created_at: pull.created_at,
             closed_at: pull.closed_at,
-            changed_files: pull.changed_files,
+            changed_file_count: pull.changed_files,
             branch: pull.head_ref_name,
             is_from_fork: pull.is_cross_repository,
             author: pull.author.map(Actor::from),
@@ -318,7 +318,7 @@ impl From<PullStatus> for model::PullStatus {
         Self {
             state: pull_state(&pull.state),
             is_draft: pull.is_draft,
-            changed_files: pull.changed_files,
+            changed_file_count: pull.changed_files,
             head: pull.head_ref_oid,
             base_branch: pull.base_ref_name,
             default_branch: pull.base_repository.default_branch_ref.name,

@@ -56,11 +56,11 @@ impl Pipeline<'_> {
             links_incomplete: found.incomplete,
             stray,
             head: None,
-            lacks_approval: false,
+            issue_lacks_approval: false,
         };
         if !is_resting && let Some(pull) = snapshot.finished_pull() {
             snapshot.head = Some(self.lookup.head(pull.number()).await?);
-            snapshot.lacks_approval = self.lookup.distrust(&snapshot.issue).await?.is_some();
+            snapshot.issue_lacks_approval = self.lookup.distrust(&snapshot.issue).await?.is_some();
         }
         Ok(snapshot)
     }

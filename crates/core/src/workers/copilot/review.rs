@@ -110,7 +110,7 @@ impl Pipeline<'_> {
             let problem = format!("{key} has no finished pull request, or is paused");
             return Err(Error::new(Code::InvalidArgument, problem).hint("There is nothing to review."));
         };
-        if snapshot.lacks_approval {
+        if snapshot.issue_lacks_approval {
             let problem = format!("{key} is by an outsider, and no maintainer has approved its present text");
             return Err(Error::new(Code::Forbidden, problem)
                 .hint("Do not review it. A maintainer must read the issue and apply the queue's label again."));

@@ -150,7 +150,7 @@ impl HermesWorker<'_> {
     }
 
     async fn claim_next(&self, queue: &Queue, request: &ClaimRequest, failures: Failures) -> Result<Claimed> {
-        if queue.worker == WorkerKind::Copilot {
+        if queue.worker != WorkerKind::Hermes {
             return Err(Error::new(Code::InvalidArgument, format!("the queue {} is worked by Copilot", queue.name))
                 .hint("Name another `queue`, or give `issue_number`."));
         }
