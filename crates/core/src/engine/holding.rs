@@ -10,8 +10,7 @@ use crate::store::Tx;
 
 /// The issue that a note or a handoff is about.
 pub fn issue_meant(tx: &Tx<'_>, settings: &Settings, caller: &Caller, target: &Target) -> Result<IssueKey> {
-    let lost = tx.session(&caller.claimant())?.lost;
-    access::resolve(caller, target, settings, &tx.holdings()?, lost.as_ref())
+    access::resolve(caller, target, settings, &tx.holdings()?, &tx.session(&caller.claimant())?)
 }
 
 /// For a call that has waited for the issue's lock, and may have lost its claim meanwhile.
@@ -58,6 +57,7 @@ pub fn bind(tx: &Tx<'_>, claim: &mut Claim, caller: &Caller) -> Result<()> {
 /// `outcome` is what `usage` will show as the issue's state.
 pub fn end(tx: &Tx<'_>, claim: &Claim, outcome: &str) -> Result<()> {
     tx.delete_claim(&claim.issue)?;
+    tx.clear_setback(&claim.issue)?;
     tx.update_account(&claim.issue, |account| {
         account.held_seconds += claim.seconds_held(tx.now);
         account.outcome = Some(outcome.to_owned());

@@ -44,6 +44,10 @@ fn follow_turn(tx: &Tx<'_>, session: &mut Session, claims: &[Claim], call: &Mode
         session.turn.clone_from(&call.turn);
         session.message_count = None;
     }
+    // Some platforms send event after event to one session. An order to stop was about the earlier one.
+    if session.between_turns && session.started_by_event {
+        session.stop = None;
+    }
     // Within a turn the conversation only grows, unless it is compressed.
     if call.message_count.is_some() && call.message_count < session.message_count {
         session.notices.extend(claims.iter().map(how_to_get_brief));

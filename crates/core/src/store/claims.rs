@@ -67,7 +67,8 @@ impl Tx<'_> {
         for claim in self.claims()? {
             if claim.stage == Stage::Held {
                 let holder = self.session(&claim.session.clone().unwrap_or_default())?;
-                holdings.push(Holding { claim, holder });
+                let has_setback = self.setback(&claim.issue)?.is_some();
+                holdings.push(Holding { claim, holder, has_setback });
             }
         }
         holdings.sort_by_key(|holding| Reverse(holding.claim.bound_at));

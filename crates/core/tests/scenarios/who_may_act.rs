@@ -60,6 +60,44 @@ fn a_person_with_no_number_means_the_only_claim_and_is_shown_them_if_there_are_t
 }
 
 #[test]
+fn subagents_of_a_cron_run_each_get_an_issue_of_their_own() {
+    let github = Scenario::with_issues(2);
+    let profile = github.profile();
+    let run = profile.session(RUN);
+    assert_eq!([run.delegate("first").pick(), run.delegate("second").pick()], [1, 2]);
+    github.expect_claimed(&[1, 2]);
+}
+
+#[test]
+fn a_run_that_has_handed_off_its_issue_does_not_mean_another_of_its_job() {
+    let github = Scenario::with_issues(2);
+    let profile = github.profile();
+    profile.session(RUN).claim(1).ok();
+    let run = profile.session(NEXT_RUN);
+    run.claim(2).ok();
+    run.hand_off("release", "No.").ok();
+    run.note("One more thing.").fails("no_claim");
+    github.expect_claimed(&[1]);
+    github.expect(2, &[CLAIMED, "Hermes: released…"]);
+}
+
+#[test]
+fn a_session_that_events_keep_using_is_stopped_for_one_turn_only() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    let home = profile.session("home");
+    home.hook("pre_llm_call", json!({"platform": "homeassistant"}));
+    home.claim(1).ok();
+    assert_eq!(profile.run(&["release", "1"]).0, 0);
+    home.spend(1, 0);
+    assert!(home.stop_order().is_some());
+    home.end_turn();
+    home.spend(1, 0);
+    assert_eq!(home.stop_order(), None);
+    github.expect(1, &[CLAIMED, "Hermes: released…"]);
+}
+
+#[test]
 fn each_subagent_means_the_claim_that_it_made_and_pays_for_it() {
     let github = Scenario::with_issues(2);
     let profile = github.profile();

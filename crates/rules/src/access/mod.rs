@@ -19,6 +19,8 @@ const KEEP_AWAY: SignedDuration = SignedDuration::from_mins(30);
 pub struct Holding {
     pub claim: Claim,
     pub holder: Session,
+    /// The forge keeps failing on the issue, so its job's runs are woken for others.
+    pub has_setback: bool,
 }
 
 /// Whether the caller made this claim. A subagent that has made none shares those that its parent made.
@@ -62,7 +64,13 @@ pub fn is_free_for(holder: &Session, session: &SessionId, now: Timestamp) -> boo
 pub fn is_left_for(holding: &Holding, queue: &Queue, run: &SessionId, now: Timestamp) -> bool {
     // A claim with no session was made in order to pause its issue, and that was cut short.
     let is_unattended = holding.claim.session.as_ref().is_none_or(SessionId::is_cron);
-    run.is_cron() && is_unattended && holding.claim.queue == queue.name && is_free_for(&holding.holder, run, now)
+    // What the run holds already is one of its own agents' work.
+    let is_runs_own = holding.holder.id == *run && !run.is_next_run();
+    run.is_cron()
+        && is_unattended
+        && !is_runs_own
+        && holding.claim.queue == queue.name
+        && is_free_for(&holding.holder, run, now)
 }
 
 /// Makes the claim the caller's, and its session's current one. `latest_other` is when that session last got a claim.

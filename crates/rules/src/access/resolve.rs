@@ -4,18 +4,18 @@
 use super::target::Target;
 use super::{Holding, is_own};
 use crate::error::{Code, Error, Result};
-use crate::model::{Caller, IssueKey, Loss};
+use crate::model::{Caller, IssueKey, Session};
 use crate::settings::Settings;
 
 const CLAIMS_NAMED: usize = 10;
 
-/// `held` has all of the profile's claims, the latest first. `lost` is the claim that the caller last lost.
+/// `held` has all of the profile's claims, the latest first. `claimant` is the record of [`Caller::claimant`].
 pub fn resolve(
     caller: &Caller,
     target: &Target,
     settings: &Settings,
     held: &[Holding],
-    lost: Option<&Loss>,
+    claimant: &Session,
 ) -> Result<IssueKey> {
     let named_queue = if target.queue.is_some() { Some(target.queue(settings)?) } else { None };
     let fitting: Vec<_> = held.iter().filter(|holding| target.fits(&holding.claim.issue, named_queue)).collect();
@@ -29,13 +29,13 @@ pub fn resolve(
     if let Some(own) = own {
         return Ok(own.claim.issue.clone());
     }
-    if let Some(loss) = lost
+    if let Some(loss) = &claimant.lost
         && target.fits(&loss.issue, named_queue)
     {
         return Err(loss.error());
     }
     let Some(named) = &target.issue else {
-        return match implied(caller, &fitting) {
+        return match implied(caller, claimant, &fitting) {
             Some(holding) => Ok(holding.claim.issue.clone()),
             None => Err(no_claim(caller, held)),
         };
@@ -49,7 +49,7 @@ pub fn resolve(
 }
 
 /// What a caller means who gave no number and made no claim itself.
-fn implied<'a>(caller: &Caller, held: &[&'a Holding]) -> Option<&'a Holding> {
+fn implied<'a>(caller: &Caller, claimant: &Session, held: &[&'a Holding]) -> Option<&'a Holding> {
     if matches!(caller, Caller::Person | Caller::Unnamed) {
         return the_only(held);
     }
@@ -60,8 +60,13 @@ fn implied<'a>(caller: &Caller, held: &[&'a Holding]) -> Option<&'a Holding> {
     if !of_subagents.is_empty() {
         return the_only(&of_subagents);
     }
+    // It is still talking about the issue that it has just finished.
+    if claimant.handed_off_this_turn {
+        return None;
+    }
     if let Some(job) = caller.cron_job() {
-        let of_job: Vec<_> = held.iter().copied().filter(|holding| holding.holder.id.cron_job() == Some(job)).collect();
+        let mut of_job = held.to_vec();
+        of_job.retain(|holding| holding.holder.id.cron_job() == Some(job) && !holding.has_setback);
         return the_only(&of_job);
     }
     // A person who starts a new chat goes on where the last one ended.
@@ -117,7 +122,7 @@ mod tests {
     fn meant(caller: &Caller, typed: &str, held: &[Holding], lost: Option<u32>) -> Result<u32, Code> {
         let target = Target { issue: IssueRef::parse(typed), queue: None };
         let lost = lost.map(|number| Loss::new(&key(number), "paused"));
-        let found = resolve(caller, &target, &settings(json!({})), held, lost.as_ref());
+        let found = resolve(caller, &target, &settings(json!({})), held, &Session { lost, ..Session::default() });
         found.map(|issue| issue.number.0).map_err(|error| error.code)
     }
 

@@ -53,5 +53,5 @@ pub fn subagents_claim(number: u32, subagent: &str) -> Claim {
 }
 
 pub fn holding(claim: Claim) -> Holding {
-    Holding { holder: session(claim.session.as_ref().unwrap().as_str()), claim }
+    Holding { holder: session(claim.session.as_ref().unwrap().as_str()), claim, has_setback: false }
 }
