@@ -10,8 +10,8 @@ use crate::error::{Code, Error, Result};
 const REST_MINUTES: [i64; 4] = [0, 1, 5, 15];
 /// Then a person is told.
 const LONGEST_SETBACK: SignedDuration = SignedDuration::from_hours(24);
-/// An issue that has not failed for this long is no longer being tried. It may have been closed.
-pub const SETBACK_MEMORY: SignedDuration = SignedDuration::from_hours(6);
+/// An issue that has not failed for this long is no longer being tried. A job may tick only once a day.
+pub const SETBACK_MEMORY: SignedDuration = SignedDuration::from_hours(26);
 /// In one call. Each may have taken a minute.
 const MOST_FAILURES: u32 = 4;
 const TRIES_WITH_A_TURN: u32 = 3;
@@ -21,6 +21,7 @@ const TRIES_WITH_A_TURN: u32 = 3;
 pub struct Setback {
     pub failures: u32,
     pub since: Timestamp,
+    pub last_at: Timestamp,
     pub retry_at: Timestamp,
     /// The latest failure's message.
     pub cause: String,
@@ -48,6 +49,7 @@ impl Setback {
         Self {
             failures: earlier_failures.saturating_add(1),
             since: earlier.map_or(now, |earlier| earlier.since),
+            last_at: now,
             retry_at: now + SignedDuration::from_mins(REST_MINUTES[step]),
             cause: error.message.clone(),
             was_told: earlier.is_some_and(|earlier| earlier.was_told),
@@ -59,8 +61,8 @@ impl Setback {
         now < self.retry_at
     }
 
-    pub fn has_lasted(&self, now: Timestamp) -> bool {
-        self.failures > 1 && now >= self.since + LONGEST_SETBACK
+    pub fn has_lasted(&self) -> bool {
+        self.last_at >= self.since + LONGEST_SETBACK
     }
 
     /// Whether a queued issue still keeps those behind it from Copilot. After a blip, the queue's order should hold.
@@ -89,6 +91,11 @@ impl Failures {
         self.has_new_one |= earlier.is_none();
         self.first.get_or_insert(error);
         Ok(())
+    }
+
+    /// As [`Self::check`], for a tick. A failure that is known already would wake the model after every rest.
+    pub fn check_for_news(&mut self) -> Result<()> {
+        if self.has_new_one { self.check() } else { Ok(()) }
     }
 
     /// For a call that has found nothing else: the first failure is then its result.
@@ -139,9 +146,10 @@ mod tests {
     }
 
     #[test]
-    fn a_setback_has_lasted_a_day_after_its_first_failure() {
-        for (failures, now, expected) in [(2, 24 * HOUR - 1, false), (2, 24 * HOUR, true), (1, 24 * HOUR, false)] {
-            assert_eq!(after_failures(failures, &server_error()).has_lasted(at(now)), expected, "{failures} {now}");
+    fn a_setback_has_lasted_once_it_fails_a_day_after_its_first_failure() {
+        for (fails_again_at, expected) in [(24 * HOUR - 1, false), (24 * HOUR, true)] {
+            let first = after_failures(1, &server_error());
+            assert_eq!(Setback::after(Some(&first), &server_error(), at(fails_again_at)).has_lasted(), expected);
         }
     }
 

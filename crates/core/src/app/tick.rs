@@ -107,7 +107,7 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
             continue;
         }
         report.add_setback(issue.number);
-        if matches!(caller, Caller::Job(_)) && setback.has_lasted(env.now()) && !setback.was_told {
+        if matches!(caller, Caller::Job(_)) && setback.has_lasted() && !setback.was_told {
             report.order_telling_of_setback(issue.number);
             env.write(|tx| tx.mark_setback_told(&issue))?;
         }

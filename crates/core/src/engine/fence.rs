@@ -13,6 +13,7 @@ use super::holding;
 use super::lock::IssueLock;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::lookup::read_thread;
+use jiff::SignedDuration;
 
 pub(super) struct Fenced {
     pub thread: Thread,
@@ -93,7 +94,9 @@ impl Claims<'_> {
     pub async fn keep_alive(&self, issue: &IssueKey) -> Result<()> {
         let Some(lock) = IssueLock::try_take(self.env, issue)? else { return Ok(()) };
         let Some(mut claim) = self.env.read(|tx| tx.held_claim(issue))? else { return Ok(()) };
-        if !is_check_due(&claim, self.env.now()) {
+        // If another claim has used up the hook's time, this one stays due for the next hook.
+        let has_time = self.forge.pace().time_left(SignedDuration::ZERO).is_ok();
+        if !has_time || !is_check_due(&claim, self.env.now()) {
             return Ok(());
         }
         let checked = self.check_and_renew(&lock, &mut claim).await;

@@ -48,7 +48,7 @@ pub struct Picker<'a> {
     lookup: Lookup<'a>,
     eligibility: Eligibility<'a>,
     mode: Mode,
-    tries_resting: bool,
+    purpose: PickFor,
     pub backlog: Backlog<'a>,
     /// After lost races.
     passed_over: VecDeque<IssueNumber>,
@@ -80,7 +80,7 @@ impl<'a> Picker<'a> {
             losses: 0,
             locked: VecDeque::new(),
             lock_patience: if mode == Mode::Act { WAIT_FOR_LOCKED } else { SignedDuration::ZERO },
-            tries_resting: purpose == PickFor::Claim,
+            purpose,
             resting: VecDeque::new(),
             failures: Failures::default(),
             rate_limit: None,
@@ -103,7 +103,8 @@ impl<'a> Picker<'a> {
         }
         match self.rate_limit.take() {
             Some(error) => Err(error),
-            None => self.failures.check().map(|()| None),
+            None if self.purpose == PickFor::Claim => self.failures.check().map(|()| None),
+            None => self.failures.check_for_news().map(|()| None),
         }
     }
 
@@ -153,7 +154,7 @@ impl<'a> Picker<'a> {
             }
             self.resting.push_back(number);
         }
-        Ok(if self.tries_resting { self.resting.pop_front() } else { None })
+        Ok(if self.purpose == PickFor::Claim { self.resting.pop_front() } else { None })
     }
 
     async fn lock_next_nominee(&mut self) -> Result<Option<IssueLock>> {

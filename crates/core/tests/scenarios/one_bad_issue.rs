@@ -127,6 +127,46 @@ fn a_claim_that_cannot_be_resumed_is_set_aside_and_pays_for_no_other_run() {
 }
 
 #[test]
+fn a_claim_that_keeps_failing_is_a_ticks_error_once_and_is_forgotten_when_it_ends() {
+    let github = Scenario::with_issues(1);
+    let profile = scheduled(&github);
+    profile.session("cron_job1_20270101_000000").claim(1).ok();
+    github.always("GET /issues/1", Effect::status(403, "No"));
+    let mut errors = 0;
+    // Twice a day, so that each failure is long after the last.
+    for _ in 0..3 {
+        errors += usize::from(!profile.launch()["lasting"].is_null());
+        github.pass(12 * 3600);
+    }
+    assert_eq!(errors, 1);
+    assert_eq!(profile.run(&["doctor"]).0, 1);
+
+    github.mend();
+    github.world(|world| world.label(1, OWNER, PAUSED));
+    profile.launch();
+    assert_eq!(profile.run(&["doctor"]).0, 0);
+    github.expect_claimed(&[1]);
+}
+
+#[test]
+fn a_claim_that_uses_up_a_hooks_time_does_not_keep_another_from_being_checked() {
+    let github = Scenario::with_issues(2);
+    let profile = github.profile();
+    let run = profile.session("cron_job1_20270101_000000");
+    let (first, second) = (run.delegate("first"), run.delegate("second"));
+    first.claim(1).ok();
+    second.claim(2).ok();
+    github
+        .always("GET /issues/2/comments", Effect::meanwhile(|world| world.advance(jiff::SignedDuration::from_secs(3))));
+    github.world(|world| world.label(1, OWNER, PAUSED));
+    github.pass(60);
+    first.spend(1, 0);
+    first.spend(1, 0);
+    assert_has(first.stop_order().unwrap(), &["a person paused it"]);
+    github.expect_claimed(&[1, 2]);
+}
+
+#[test]
 fn the_list_shows_the_other_issues_when_one_cannot_be_read() {
     let github = Scenario::with_issues(2);
     github.always("GET /issues/1/timeline", Effect::status(500, "Server Error"));

@@ -2,7 +2,6 @@
 
 mod jobs;
 
-use jiff::Timestamp;
 use rules::model::{IssueKey, Label, Login};
 use rules::setback::Setback;
 use rules::settings::{self, AssigneeFilter, Queue, WorkerKind, keys};
@@ -84,7 +83,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
     }
     for (issue, setback) in env.read(|tx| tx.setbacks()).unwrap_or_default() {
         if queues.iter().any(|queue| queue.repo == issue.repo) {
-            report.setback(&issue, &setback, env.now());
+            report.setback(&issue, &setback);
         }
     }
     report
@@ -208,14 +207,14 @@ impl Report {
         }
     }
 
-    fn setback(&mut self, issue: &IssueKey, setback: &Setback, now: Timestamp) {
-        let length = text::duration(now.duration_since(setback.since).as_secs());
+    fn setback(&mut self, issue: &IssueKey, setback: &Setback) {
+        let length = text::duration(setback.last_at.duration_since(setback.since).as_secs());
         let detail = format!("{issue} has been failing for {length}: {}", setback.cause);
         let fix = format!(
             "It is tried again by itself. To give it up, pause or close it, and run `hermes issues release {} --force`.",
             issue.number.0
         );
-        let status = if setback.has_lasted(now) { Status::Failed } else { Status::Warning };
+        let status = if setback.has_lasted() { Status::Failed } else { Status::Warning };
         self.add("issues", status, detail, Some(fix));
     }
 

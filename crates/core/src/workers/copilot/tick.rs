@@ -69,8 +69,8 @@ impl<'a> Pipeline<'a> {
 
         for issue in issues {
             let Some(decision) = self.advance(&issue, &mut walk).await.transpose() else { continue };
-            let setback = self.follow_setback(&issue, decision.as_ref().err(), &walk)?;
             if let Err(error) = &decision {
+                let setback = self.count_setback(&issue, error, &walk)?;
                 let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
                 walk.room.count_failure(
                     &issue,
@@ -83,21 +83,13 @@ impl<'a> Pipeline<'a> {
         Ok(ticked)
     }
 
-    /// Counts a failure on the issue, or ends the count. Gives the setback as it then stands.
-    fn follow_setback(&self, issue: &Issue, failure: Option<&Error>, walk: &Walk<'_>) -> Result<Option<Setback>> {
-        let env = self.lookup.env;
+    /// Gives the issue's setback as it then stands.
+    fn count_setback(&self, issue: &Issue, failure: &Error, walk: &Walk<'_>) -> Result<Option<Setback>> {
         let key = self.lookup.key(issue.number);
-        let earlier = env.read(|tx| tx.setback(&key))?;
-        if walk.outbox.is_none() || failure.is_none() && earlier.is_none() {
-            return Ok(earlier);
+        if walk.outbox.is_some() {
+            self.lookup.env.write(|tx| tx.add_setback(&key, failure))?;
         }
-        env.write(|tx| {
-            match failure {
-                Some(error) => tx.add_setback(&key, error)?,
-                None => tx.clear_setback(&key)?,
-            }
-            tx.setback(&key)
-        })
+        self.lookup.env.read(|tx| tx.setback(&key))
     }
 
     /// The open issues, and those that a merge may just have closed.
@@ -157,6 +149,7 @@ impl<'a> Pipeline<'a> {
                 walk.has_assigned = true;
             }
             decision = self.act(outbox, lock, &snapshot, decision).await?;
+            env.write(|tx| tx.clear_setback(lock.issue()))?;
         }
         walk.room.count(&decision);
         Ok(Some(decision))

@@ -129,6 +129,9 @@ fn end_turn_of(tx: &Tx<'_>, caller: &Caller) -> Result<()> {
     tx.save_session(&Session { active_at: tx.now, ended: caller.is_unattended(), ..session })
 }
 
+/// The one that was tried longest ago comes first.
 fn due(tx: &Tx<'_>, claims: &[Claim]) -> Vec<IssueKey> {
-    claims.iter().filter(|claim| is_check_due(claim, tx.now)).map(|claim| claim.issue.clone()).collect()
+    let mut due: Vec<_> = claims.iter().filter(|claim| is_check_due(claim, tx.now)).collect();
+    due.sort_by_key(|claim| claim.record.tried_at);
+    due.iter().map(|claim| claim.issue.clone()).collect()
 }

@@ -224,4 +224,6 @@ fn a_queued_issue_that_keeps_failing_gives_up_its_turn() {
         assert_eq!(line.assignments(), started);
     }
     assert!(line.issue(2).is_assigned_to(COPILOT));
+    profile.run(&["tick"]);
+    assert_has(profile.run(&["doctor"]).1, &["acme/widgets#1 has been failing"]);
 }
