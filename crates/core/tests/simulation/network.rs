@@ -1,6 +1,7 @@
 //! An unreliable network between processes that die and a GitHub that falters. All chance comes from one seed.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
 use std::path::Path;
 use std::pin::pin;
@@ -25,6 +26,27 @@ pub struct Sender {
     pub call_began: Timestamp,
 }
 
+/// An issue on which every write fails with this status.
+#[derive(Clone, Copy)]
+pub struct BadIssue {
+    pub number: u32,
+    pub status: u16,
+}
+
+impl BadIssue {
+    fn refuses(self, world: &mut World, request: &Request) -> bool {
+        let Some((_, rest)) = request.target.split_once("/issues/") else { return false };
+        let is_about_it = match rest.strip_prefix("comments/") {
+            Some(id) => world.issue(self.number).comments.iter().any(|comment| comment.id.to_string() == id),
+            None => rest.split('/').next() == Some(&self.number.to_string()),
+        };
+        request.method != "GET" && is_about_it
+    }
+}
+
+/// No slow request and no rate limit lasts longer.
+const LONGEST_MISHAP: SignedDuration = SignedDuration::from_secs(40);
+
 /// Sees the world just after each write that it carried out.
 type Observer = Box<dyn Fn(&mut World, Sender, &Request)>;
 
@@ -35,6 +57,9 @@ pub struct Network {
     /// The chance that a request meets a fault, and that a process dies at an await.
     pub trouble: Cell<f64>,
     pub longest_lag_ms: Cell<u64>,
+    pub bad_issue: Cell<Option<BadIssue>>,
+    /// By profile.
+    last_mishap: RefCell<BTreeMap<usize, Timestamp>>,
     pub observer: RefCell<Option<Observer>>,
     pub tally: RefCell<Tally>,
     verbose: bool,
@@ -50,6 +75,8 @@ impl Network {
             rng: RefCell::new(fastrand::Rng::with_seed(seed)),
             trouble: Cell::new(0.0),
             longest_lag_ms: Cell::new(0),
+            bad_issue: Cell::new(None),
+            last_mishap: RefCell::default(),
             observer: RefCell::default(),
             tally: RefCell::default(),
             verbose: std::env::var_os("SEED").is_some(),
@@ -92,13 +119,30 @@ impl Network {
         }
     }
 
-    fn latency(&self) -> Duration {
-        Duration::from_millis(self.below(if self.chance(self.trouble.get()) { 20_000 } else { 400 }))
+    /// From when on the profile has been free of faults, slow requests and crashes.
+    pub fn calm_since(&self, profile: usize) -> Timestamp {
+        self.last_mishap.borrow().get(&profile).map_or(self.start.1, |&mishap| mishap + LONGEST_MISHAP)
     }
 
-    fn fault(&self, request: &Request) -> Option<Effect> {
+    fn has_mishap(&self, profile: usize, probability: f64) -> bool {
+        let happens = self.chance(probability);
+        if happens {
+            self.last_mishap.borrow_mut().insert(profile, self.now());
+        }
+        happens
+    }
+
+    fn latency(&self, profile: usize) -> Duration {
+        Duration::from_millis(self.below(if self.has_mishap(profile, self.trouble.get()) { 20_000 } else { 400 }))
+    }
+
+    fn fault(&self, world: &mut World, profile: usize, request: &Request) -> Option<Effect> {
+        if let Some(bad) = self.bad_issue.get().filter(|bad| bad.refuses(world, request)) {
+            self.count(if bad.status == 403 { "bad issue: 403" } else { "bad issue: 500" });
+            return Some(Effect::status(bad.status, "No"));
+        }
         let partial = json!({"data": {"repository": null}, "errors": [{"message": "Something went wrong"}]});
-        self.chance(self.trouble.get()).then(|| match self.below(8) {
+        self.has_mishap(profile, self.trouble.get()).then(|| match self.below(8) {
             0 | 1 => Effect::status(502, "Bad Gateway"),
             2 | 3 => Effect::FailAfter(502),
             4 => Effect::status(429, "rate limit").header("retry-after", self.one_of(&[1, 5, 30])),
@@ -110,7 +154,7 @@ impl Network {
 
     fn deliver(&self, sender: Sender, request: &Request) -> Reply {
         self.world(|world| {
-            let fault = self.fault(request);
+            let fault = self.fault(world, sender.profile, request);
             let is_carried_out = !matches!(fault, Some(Effect::Answer { .. }));
             world.faults.clear();
             fault.into_iter().for_each(|effect| world.once("*", effect));
@@ -173,7 +217,7 @@ impl Node<'_> {
                 self.profile,
                 request["session_id"],
                 request["name"],
-                request["args"],
+                request.get("argv").unwrap_or(&request["args"]),
                 json!(response).to_string()
             )
         });
@@ -184,7 +228,7 @@ impl Node<'_> {
 impl Running<'_> {
     fn dies(&self) -> bool {
         let network = self.node.network;
-        self.is_dead.set(network.chance(network.trouble.get() / 4.0));
+        self.is_dead.set(network.has_mishap(self.node.profile, network.trouble.get() / 4.0));
         self.is_dead.get().then(|| network.count("crashes")).is_some()
     }
 
@@ -198,8 +242,8 @@ impl Running<'_> {
             body: body.unwrap_or_default(),
         };
         // Once sent, a request arrives whether or not its sender lives, but never after its timeout.
-        let (there, back) =
-            (network.latency().min(timeout.saturating_sub(Duration::from_millis(2))), network.latency());
+        let there = network.latency(sender.profile).min(timeout.saturating_sub(Duration::from_millis(2)));
+        let back = network.latency(sender.profile);
         let arrival = tokio::task::spawn_local(async move {
             sleep(there).await;
             network.deliver(sender, &request)
@@ -249,8 +293,11 @@ impl Clock for Running<'_> {
 
 impl Host for Running<'_> {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
-        let is_settings = question == br#"{"ask":"settings"}"#;
-        let value = if is_settings { self.node.settings.clone() } else { token_of(self.node.login).into() };
+        let value = match question {
+            br#"{"ask":"settings"}"# => self.node.settings.clone(),
+            br#"{"ask":"cron_jobs"}"# => json!({"jobs": []}),
+            _ => token_of(self.node.login).into(),
+        };
         Some(json!({"value": value}).to_string().into_bytes())
     }
 }
