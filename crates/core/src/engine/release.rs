@@ -49,7 +49,12 @@ if may_be_issues_own(&error) { error.hint(hint) } else { error } })?;
     /// Frees anyone's claim, or an in-progress label with no claim behind it. A claim of this profile always ends, even
     /// if the forge takes no write at all.
     pub async fn force_release(&self, lock: &IssueLock, target: &Target) -> Result<Released> {
-        if let Ok(released) = self.release(lock).await {
+        // Withdrawing a half-made claim frees nothing if another worker has won the issue.
+        let is_half_made =
+            self.env.read(|tx| tx.claim(lock.issue()))?.is_some_and(|ours| ours.stage == Stage::Claiming);
+        if let Ok(released) = self.release(lock).await
+            && !is_half_made
+        {
             return Ok(released);
         }
         let Forgotten { claim, dropped_writes } = self.env.write(|tx| forget(tx, lock.issue()))?;
