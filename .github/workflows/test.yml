@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests build release 1.0 from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -30,6 +32,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests build release 1.0 from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"

@@ -69,7 +69,9 @@ fn main() -> Result<()> {
             if pytest.is_empty() {
                 run(&mut cargo_test(""))?;
             }
-            run(workspace.with_hermes()?.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
+            let mut python = workspace.with_hermes()?;
+            python.envs(release::build(&workspace)?);
+            run(python.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
         }
         Task::Lint => {
             run(&mut workspace.cargo("fmt --all --check"))?;
