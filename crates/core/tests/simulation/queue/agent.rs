@@ -71,7 +71,7 @@ impl Agent {
         if simulation.goes_bad.is_some_and(|bad| bad.number == issue) {
             simulation.network.bad_issue.set(simulation.goes_bad);
         }
-        if simulation.network.chance(simulation.meddling) {
+        if simulation.network.chance(simulation.meddling * if self.is_unattended() { 1.5 } else { 1.0 }) {
             simulation.start(people::stop_the_worker(Rc::clone(simulation), issue));
         }
         Some(issue)

@@ -66,7 +66,7 @@ struct Simulation {
     settings: Value,
     issues: u32,
     lags_beyond_settle: bool,
-    /// The chance that a person steps in after a claim.
+    /// The chance that a person steps in after a chat's claim. For a cron run it is higher.
     meddling: f64,
     /// It goes bad at its first claim, so that its holder is left with writes that are stuck.
     goes_bad: Option<BadIssue>,

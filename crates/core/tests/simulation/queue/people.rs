@@ -102,7 +102,7 @@ pub async fn act_at_random(simulation: Rc<Simulation>) {
 /// Soon after a claim. Most people think better of it later.
 pub async fn stop_the_worker(simulation: Rc<Simulation>, issue: u32) {
     let network = &simulation.network;
-    network.pause_up_to(40).await;
+    network.pause_up_to(15).await;
     let stop = network.one_of(&STOPS);
     apply(&simulation, stop, issue).await;
     if stop != Stop::ForceRelease && network.chance(0.7) {

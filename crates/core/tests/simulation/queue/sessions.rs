@@ -150,6 +150,8 @@ async fn run(agent: &Agent, issue: u32) -> bool {
     };
     truth.borrow_mut().runs.insert(agent.id.clone(), Run::on(issue));
     let (planned_steps, mut is_blocked) = (network.below(7), false);
+    // A note would find the stop too. A silent run has only its hooks.
+    let is_silent = network.chance(0.6);
     for step in 0..MOST_STEPS {
         if is_blocked || step >= planned_steps && !truth.borrow().runs[&agent.id].was_told_to_stop() {
             break;
@@ -161,7 +163,7 @@ async fn run(agent: &Agent, issue: u32) -> bool {
         if is_blocked {
             // The model reads the refusal, and says its last words.
             spend().await;
-        } else if network.chance(0.15) {
+        } else if !is_silent && network.chance(0.3) {
             note(agent, issue).await;
         }
     }
