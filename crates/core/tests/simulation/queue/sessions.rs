@@ -50,24 +50,31 @@ pub async fn one_after_another(profile: Rc<Profile>, seat: u32) {
 /// Each claims an issue of its own. A third claims none, and must not get at theirs.
 async fn two_subagents(parent: &Agent) {
     let network = &parent.profile.simulation.network;
+    let idle = parent.delegate("idle").await;
+    // A run's first model call may give it its job's earlier claim. Its subagents would all share that one.
+    if parent.claims_of_profile().await.iter().any(|claim| claim["session"] == parent.id) {
+        return;
+    }
     let mut tasks = Vec::new();
     for name in ["first", "second"] {
         let subagent = parent.delegate(name).await;
         tasks.push(spawn_local(async move {
-            if let Some(issue) = subagent.claim().await {
+            let network = &subagent.profile.simulation.network;
+            network.pause_up_to(network.one_of(&[1, 20])).await;
+            if !subagent.is_blocked().await
+                && let Some(issue) = subagent.claim().await
+            {
                 work(&subagent, issue).await;
             }
         }));
     }
-    let idle = parent.delegate("idle").await;
     network.pause_up_to(30).await;
     let mut held = parent.claims_of_profile().await;
     held.retain(|claim| claim["session"] == parent.id);
     if held.len() >= 2 {
         network.count("two subagents held an issue each");
     }
-    // A run's first model call may give it its job's earlier claim, which its subagents then share.
-    if !held.is_empty() && !parent.is_unattended() {
+    if !held.is_empty() {
         expect_refusal(&idle, "no number: an idle subagent refused").await;
     }
     for task in tasks {
