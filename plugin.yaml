@@ -151,7 +151,7 @@ config_schema:
   require_ci:
     type: boolean
     default: true
-    description: "Copilot: with false, a commit that has no checks at all may merge"
+    description: "Copilot: with false, a commit with no checks, or only skipped ones, may merge"
   max_fix_rounds:
     type: integer
     default: 2

@@ -1,5 +1,5 @@
-//! An issue on which the forge keeps failing. It is set aside for a while, so that it holds up no other, and tried again
-//! less and less often.
+//! An issue on which the forge keeps failing. It is set aside for a while, so that it holds up no other, and tried
+//! again less and less often.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,5 @@
-//! Reads a hook's arguments, and puts its result into the shape that Hermes expects. No hook fails: a problem is a line in
-//! the log.
+//! Reads a hook's arguments, and puts its result into the shape that Hermes expects. No hook fails: a problem is a line
+//! in the log.
 
 use rules::model::{ModelCall, SessionId, Spend, Tokens};
 use rules::settings::typed;

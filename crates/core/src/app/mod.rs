@@ -1,5 +1,5 @@
-//! What the plugin can be asked to do, as typed functions. Each connects to the forge, and hands the work to a worker or
-//! a view.
+//! What the plugin can be asked to do, as typed functions. Each connects to the forge, and hands the work to a worker
+//! or a view.
 
 mod connection;
 pub mod cron;

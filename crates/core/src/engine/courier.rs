@@ -37,8 +37,8 @@ impl<'a> Courier<'a> {
         Self { env: claims.env, forge: claims.forge, claims }
     }
 
-    /// Sends a write that was just stored, after the earlier ones on its issue. If that fails, the write is either kept,
-    /// and the error says `queued`, or dropped for good.
+    /// Sends a write that was just stored, after the earlier ones on its issue. If that fails, the write is either
+    /// kept, and the error says `queued`, or dropped for good.
     pub async fn submit(&self, lock: &IssueLock, mut write: Write) -> Result<Sent> {
         self.send_up_to(lock, write.id).await.map_err(queued)?;
         let warning = self.deliver(lock, &mut write).await?;

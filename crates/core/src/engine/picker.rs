@@ -1,5 +1,5 @@
-//! Auto-pick: takes a closer look at each of the backlog's nominees, under its lock, until one may be claimed. On the way
-//! it tidies up: it withdraws half-made claims, ends reviews, and pauses issues that have no attempts left.
+//! Auto-pick: takes a closer look at each of the backlog's nominees, under its lock, until one may be claimed. On the
+//! way it tidies up: it withdraws half-made claims, ends reviews, and pauses issues that have no attempts left.
 
 use std::collections::VecDeque;
 

@@ -29,9 +29,11 @@ impl Courier<'_> {
     /// Frees a claim of this profile, whichever session has it.
     pub async fn release(&self, lock: &IssueLock) -> Result<Released> {
         let issue = lock.issue();
-        self.send_stored(lock).await.map_err(|error| {
-let hint = format!("An earlier write to {issue} is stuck. `hermes issues release {} --force` drops it, and frees the issue.", issue.number.0);
-if may_be_issues_own(&error) { error.hint(hint) } else { error } })?;
+        if let Err(error) = self.send_stored(lock).await {
+            let force = format!("hermes issues release {} --force", issue.number.0);
+            let hint = format!("An earlier write to {issue} is stuck. `{force}` drops it, and frees the issue.");
+            return Err(if may_be_issues_own(&error) { error.hint(hint) } else { error });
+        }
         match self.env.read(|tx| tx.claim(issue))? {
             Some(held) if held.stage == Stage::Held => {
                 let sent = self.end_claim(lock, &held, Action::Release, wording::RELEASED_BY_HAND).await?;
@@ -68,8 +70,10 @@ if may_be_issues_own(&error) { error.hint(hint) } else { error } })?;
         };
         if dropped_writes > 0 {
             let dropped = format!("Dropped: {}.", text::count(dropped_writes, "unsent write"));
-            released.warning =
-                Some([Some(dropped), released.warning].into_iter().flatten().collect::<Vec<_>>().join(" "));
+            released.warning = Some(match released.warning {
+                Some(other) => format!("{dropped} {other}"),
+                None => dropped,
+            });
         }
         Ok(released)
     }

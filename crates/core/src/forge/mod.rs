@@ -1,5 +1,5 @@
-//! What the rest of the plugin may ask of a forge, in the model's words. Each forge has a folder here, and its wire types
-//! and strings stay inside it.
+//! What the rest of the plugin may ask of a forge, in the model's words. Each forge has a folder here, and its wire
+//! types and strings stay inside it.
 //!
 //! Reading and writing are separate traits. Whoever has only a [`Forge`] can change nothing.
 

@@ -1,4 +1,5 @@
-//! Which forge's rows a transaction sees. Rows of another host stay in the file, and show again when `api_url` names it.
+//! Which forge's rows a transaction sees. Rows of another host stay in the file, and show again when `api_url` names
+//! it.
 
 use rules::model::IssueKey;
 

@@ -194,6 +194,19 @@ fn force_frees_an_issue_whose_comments_are_refused() {
 }
 
 #[test]
+fn force_frees_a_rivals_claim_although_our_own_is_half_made() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    github.always(POSTS_ON_1, Effect::status(500, "Server Error"));
+    profile.agent().claim(1).fails("unavailable");
+    github.mend();
+    github.profile_of("hermes-other").agent().claim(1).ok();
+    profile.run_json(&["release", "1", "--force"]).ok();
+    assert!(github.issue(1).labels.is_empty());
+    github.expect(1, &[CLAIMED, "Hermes: released…"]);
+}
+
+#[test]
 fn force_frees_our_own_claim_in_an_outage_and_says_what_is_left() {
     let github = Scenario::with_issues(2);
     let profile = github.profile();

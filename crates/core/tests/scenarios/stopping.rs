@@ -14,7 +14,8 @@ fn queue_of_one() -> (Scenario, Profile) {
 
 #[test]
 fn an_unattended_run_notices_each_way_of_stopping_it_within_two_minutes() {
-    let stops: [(&str, fn(&mut World)); 4] = [
+    type Stop = fn(&mut World);
+    let stops: [(&str, Stop); 4] = [
         ("it was closed", |world| world.close(1, OWNER)),
         ("a person paused it", |world| world.label(1, OWNER, PAUSED)),
         ("took it out of the queue", |world| _ = world.unlabel(1, OWNER, "agent")),

@@ -1,7 +1,7 @@
 //! The gate before every merge. It looks at one pull request, and does not know which worker made it.
 //!
-//! [`judge`] asks its rules in order, and the first that objects decides. Whatever is unknown means wait. Only when none
-//! objects does it make a [`MergePermit`], and a forge merges nothing without one.
+//! [`judge`] asks its rules in order, and the first that objects decides. Whatever is unknown means wait. Only when
+//! none objects does it make a [`MergePermit`], and a forge merges nothing without one.
 
 pub mod ci;
 pub mod closing;

@@ -210,10 +210,8 @@ impl Report {
     fn setback(&mut self, issue: &IssueKey, setback: &Setback) {
         let length = text::duration(setback.last_at.duration_since(setback.since).as_secs());
         let detail = format!("{issue} has been failing for {length}: {}", setback.cause);
-        let fix = format!(
-            "It is tried again by itself. To give it up, pause or close it, and run `hermes issues release {} --force`.",
-            issue.number.0
-        );
+        let force = format!("hermes issues release {} --force", issue.number.0);
+        let fix = format!("It is tried again by itself. To give it up, pause or close it, and run `{force}`.");
         let status = if setback.has_lasted() { Status::Failed } else { Status::Warning };
         self.add("issues", status, detail, Some(fix));
     }

@@ -17,7 +17,8 @@ use crate::store::Tx;
 pub enum Task {
     Resume(IssueNumber),
     Claim(IssueNumber),
-    /// The issue is next, and has failed before. The run asks for any issue, so that it gets another if this fails again.
+    /// The issue is next, and has failed before. The run asks for any issue, so that it gets another if this fails
+    /// again.
     TryAgain(IssueNumber),
 }
 

@@ -143,7 +143,8 @@ async fn chat(agent: &Agent, issue: u32) -> bool {
     true
 }
 
-/// One long turn of model calls, which are all billed to the issue, whatever becomes of the claim. False if it was stopped.
+/// One long turn of model calls, which are all billed to the issue, whatever becomes of the claim. False if it was
+/// stopped.
 async fn run(agent: &Agent, issue: u32) -> bool {
     let simulation = &agent.profile.simulation;
     let (network, truth) = (&simulation.network, &simulation.truth);
