@@ -74,7 +74,9 @@ def test_after_compression_the_run_keeps_its_claim_and_is_told_how_to_get_the_br
     assert lengths != sorted(lengths), "Hermes did not compress"
     assert "to read its brief again" in json.dumps(requests[-1])
     (usage,) = json.loads(hermes.issues("usage", "--json").stdout)["issues"]
-    assert usage["tokens"]["out"] == 10 * len(requests)
+    # Hermes reports no tokens for the summary that it asks for at the limit of turns. 0.22 offers tools with that.
+    reported = [request for request in requests if "maximum number of tool-calling" not in json.dumps(request)]
+    assert usage["tokens"]["out"] == 10 * len(reported)
     assert ("in_place" in hermes.issues("doctor", check=False).stdout) != in_place
 
 
