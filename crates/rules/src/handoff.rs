@@ -2,15 +2,24 @@
 
 use jiff::Timestamp;
 
+use crate::access::Target;
 use crate::error::{Code, Error, Result};
 use crate::lease::discussion::Thread;
 use crate::lease::election::Lease;
-use crate::model::{Action, Handoff, Issue, IssueKey, Login, Marker, Session, Write};
+use crate::model::{Action, Caller, Handoff, Issue, IssueKey, Login, Marker, Session, Write};
+use crate::settings::Queue;
 use crate::wording::Ending;
 
-/// Whether this handoff uses up one of the issue's attempts. `by` is the session that asks for it.
-pub fn is_giving_up(action: Action, by: &Session) -> bool {
-    action == Action::Release && by.is_unattended() && !by.met_outage
+/// An agent whose issue was closed under it may still post its summary, as a handoff without a claim. This is for an
+/// agent that has no other claim.
+pub fn closed_under<'a>(claimant: &'a Session, target: &Target) -> Option<&'a IssueKey> {
+    let loss = claimant.lost.as_ref()?;
+    if loss.was_closed && target.fits(&loss.issue, None) { Some(&loss.issue) } else { None }
+}
+
+/// With `allow_close` off, only a merge or a person closes an issue.
+pub fn leaves_closing_to_others(action: Action, queue: &Queue, caller: &Caller) -> bool {
+    action == Action::Close && !queue.allow_close && *caller != Caller::Person
 }
 
 /// A model that has just handed an issue off may call again, in the same words or in others. With no number, it then
@@ -99,14 +108,32 @@ mod tests {
     use crate::samples::*;
 
     #[test]
-    fn only_an_unattended_release_uses_an_attempt() {
-        for (name, action, by, expected) in [
-            ("cron releases", Action::Release, session(RUN), true),
-            ("cron blocks", Action::Block, session(RUN), false),
-            ("a chat releases", Action::Release, session("chat"), false),
-            ("after an outage", Action::Release, Session { met_outage: true, ..session(RUN) }, false),
+    fn only_a_closed_issue_takes_a_handoff_after_its_claim_was_lost() {
+        for (name, was_closed, typed, expected) in [
+            ("closed", true, "", Some(&key(1))),
+            ("closed, and named", true, "1", Some(&key(1))),
+            ("another is named", true, "2", None),
+            ("lost in another way", false, "", None),
         ] {
-            assert_eq!(is_giving_up(action, &by), expected, "{name}");
+            let claimant = Session { lost: Some(Loss { was_closed, ..Loss::new(&key(1), "") }), ..session("chat") };
+            let target = Target { issue: IssueRef::parse(typed), queue: None };
+            assert_eq!(closed_under(&claimant, &target), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn allow_close_binds_agents_and_not_people() {
+        for (name, action, allow_close, caller, expected) in [
+            ("on", Action::Close, true, caller("chat"), false),
+            ("off", Action::Close, false, caller("chat"), true),
+            ("off, for a person", Action::Close, false, Caller::Person, false),
+            ("off, for a release", Action::Release, false, caller("chat"), false),
+        ] {
+            assert_eq!(
+                leaves_closing_to_others(action, &Queue { allow_close, ..queue() }, &caller),
+                expected,
+                "{name}"
+            );
         }
     }
 

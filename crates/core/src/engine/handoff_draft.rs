@@ -1,10 +1,10 @@
 //! Stores a handoff. From then on the claim is leaving: no session holds it, and any call that can reach the forge
 //! finishes the job.
 
-use rules::handoff::is_giving_up;
 use rules::model::{
     Action, Caller, Handoff, IssueKey, Loss, Marker, Nonce, Purpose, SessionId, Stage, Write, WriteRecord,
 };
+use rules::pick::attempts::{AttemptsAfter, attempts_after_handoff};
 use rules::settings::Queue;
 use rules::text::Scrubber;
 use rules::wording::{self, Ending};
@@ -43,15 +43,17 @@ impl HandoffDraft<'_> {
 
         // Of the handoff as it was asked for, so that a repeat is known even if it turns into a `block` below.
         let digest = ending.digest();
-        let gives_up = decided_by == DecidedBy::Caller && is_giving_up(ending.action, &tx.session(&caller.session())?);
-        let mut attempts = claim.as_ref().map_or(0, |claim| claim.attempts) + u32::from(gives_up);
-        let last_summary = format!("{}\n\n{}", wording::out_of_attempts(attempts, &queue.paused_label), ending.summary);
-        let was_last_attempt = gives_up && attempts >= queue.max_attempts;
-        let ending = if was_last_attempt { Ending::new(Action::Block, &last_summary) } else { ending };
-        // A paused issue is claimed again only once a person has removed the label, which starts the count again.
-        if ending.action == Action::Block {
-            attempts = 0;
-        }
+        let asked_by = if decided_by == DecidedBy::Caller { Some(tx.session(&caller.session())?) } else { None };
+        let used = claim.as_ref().map_or(0, |claim| claim.attempts);
+        let last_summary;
+        let (ending, attempts) = match attempts_after_handoff(ending.action, asked_by.as_ref(), used, queue) {
+            AttemptsAfter::Used(attempts) => (ending, attempts),
+            AttemptsAfter::RanOut(failed) => {
+                last_summary =
+                    format!("{}\n\n{}", wording::out_of_attempts(failed, &queue.paused_label), ending.summary);
+                (Ending::new(Action::Block, &last_summary), 0)
+            }
+        };
 
         let action = ending.action;
         let tokens = tx.total(issue)?;

@@ -226,7 +226,7 @@ impl<'a> Picker<'a> {
     fn is_ours_by_now(&self, issue: &IssueKey) -> Result<bool> {
         self.lookup.env.read(|tx| {
             let has_live_claim = tx.claim(issue)?.is_some_and(|claim| claim.is_live(tx.now));
-            Ok(has_live_claim || tx.last_handoff(issue)?.is_some_and(|handoff| handoff.is_unsent()))
+            Ok(has_live_claim || tx.unsent_handoff(issue)?.is_some())
         })
     }
 

@@ -57,6 +57,10 @@ impl Tx<'_> {
         Ok(self.writes_on(issue)?.into_iter().rfind(Write::is_handoff))
     }
 
+    pub fn unsent_handoff(&self, issue: &IssueKey) -> Result<Option<Write>> {
+        Ok(self.last_handoff(issue)?.filter(Write::is_unsent))
+    }
+
     /// What is unsent, or due for its second look; oldest first.
     pub fn open_writes(&self) -> Result<Vec<Write>> {
         let sql = "SELECT repo, number, id, record, done_at, recheck_at FROM writes

@@ -17,6 +17,28 @@ pub fn is_failed_attempt(run: &Session) -> bool {
     !run.id.is_next_run() && !run.met_outage && !run.provider_failed
 }
 
+/// The count that a handoff leaves in the claim marker.
+#[derive(Debug, PartialEq)]
+pub enum AttemptsAfter {
+    Used(u32),
+    /// This many have failed, and none is left. The handoff becomes a `block`.
+    RanOut(u32),
+}
+
+/// `asked_by` is the session that called `issue_handoff`, if one did. `used` is the claim's count until now.
+pub fn attempts_after_handoff(action: Action, asked_by: Option<&Session>, used: u32, queue: &Queue) -> AttemptsAfter {
+    // A paused issue is claimed again only once a person has removed the label, which starts the count again.
+    if action == Action::Block {
+        return AttemptsAfter::Used(0);
+    }
+    let gives_up = action == Action::Release && asked_by.is_some_and(|by| by.is_unattended() && !by.met_outage);
+    if !gives_up {
+        return AttemptsAfter::Used(used);
+    }
+    let used = used + 1;
+    if used < queue.max_attempts { AttemptsAfter::Used(used) } else { AttemptsAfter::RanOut(used) }
+}
+
 /// The handoff with which the plugin ends a claim that the next run may not resume.
 #[derive(Debug, PartialEq)]
 pub struct NoResume {
@@ -63,6 +85,23 @@ mod tests {
         ];
         for (name, change, expected) in rows {
             assert_eq!(is_failed_attempt(&changed(session(RUN), change)), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_an_unattended_release_uses_an_attempt() {
+        use AttemptsAfter::{RanOut, Used};
+        let after_outage = Session { met_outage: true, ..session(RUN) };
+        for (name, action, asked_by, used, expected) in [
+            ("cron releases", Action::Release, Some(session(RUN)), 1, Used(2)),
+            ("for the last time", Action::Release, Some(session(RUN)), 2, RanOut(3)),
+            ("after an outage", Action::Release, Some(after_outage), 2, Used(2)),
+            ("a chat releases", Action::Release, Some(session("chat")), 2, Used(2)),
+            ("released by hand", Action::Release, None, 2, Used(2)),
+            ("cron hands in its work", Action::Review, Some(session(RUN)), 2, Used(2)),
+            ("a pause starts the count again", Action::Block, Some(session(RUN)), 2, Used(0)),
+        ] {
+            assert_eq!(attempts_after_handoff(action, asked_by.as_ref(), used, &queue()), expected, "{name}");
         }
     }
 

@@ -107,7 +107,7 @@ impl HermesWorker<'_> {
             }
         }
         // A stuck note need not keep anyone from the issue, but a stuck handoff must.
-        if self.env.read(|tx| tx.last_handoff(key))?.is_some_and(|handoff| handoff.is_unsent()) {
+        if self.env.read(|tx| tx.unsent_handoff(key))?.is_some() {
             return Err(match sent {
                 Err(error) if error.code.is_transient() => error,
                 _ => refusal(key, &"being handed off"),

@@ -1,8 +1,11 @@
 //! `issue_handoff` and `hermes issues release`: checks what is asked, and stores it. The courier carries it out.
 
 use rules::access::{Target, held_elsewhere, is_own};
-use rules::handoff::{check_allowed_without_claim, ended_before_claim, is_about_last_handoff, is_repeat};
-use rules::model::{Action, Caller, Handoff, IssueKey, IssueNumber, IssueRef, Login, Purpose, Repo, Tokens, Write};
+use rules::handoff::{
+    check_allowed_without_claim, closed_under, ended_before_claim, is_about_last_handoff, is_repeat,
+    leaves_closing_to_others,
+};
+use rules::model::{Action, Handoff, IssueKey, IssueNumber, IssueRef, Login, Purpose, Repo, Tokens};
 use rules::settings::Queue;
 use rules::wording::{self, Ending};
 use serde::Serialize;
@@ -85,7 +88,7 @@ impl HermesWorker<'_> {
     async fn hand_off_locked(&self, lock: &IssueLock, request: &HandoffRequest) -> Result<HandedOff> {
         let issue = lock.issue();
         let ending = request.ending();
-        if let Some(unsent) = self.env.read(|tx| tx.last_handoff(issue))?.filter(Write::is_unsent) {
+        if let Some(unsent) = self.env.read(|tx| tx.unsent_handoff(issue))? {
             if unsent.record.digest == ending.digest() {
                 return Ok(HandedOff::repeated(self.courier.submit(lock, unsent).await?));
             }
@@ -145,17 +148,12 @@ impl HermesWorker<'_> {
     fn issue_to_hand_off(&self, tx: &Tx<'_>, request: &HandoffRequest) -> Result<IssueKey> {
         let claimant = tx.session(&self.caller.claimant())?;
         let has_own_claim = tx.claims_held_by(&self.caller.session())?.iter().any(|claim| is_own(self.caller, claim));
-        if let Some(loss) = &claimant.lost
-            && loss.was_closed
-            && !has_own_claim
-            && request.target.fits(&loss.issue, None)
-        {
-            // The summary is still worth having. It goes out as a handoff without a claim.
+        if !has_own_claim && let Some(closed) = closed_under(&claimant, &request.target) {
             tx.update_session(&claimant.id, |claimant| {
                 claimant.lost = None;
                 claimant.notices.clear();
             })?;
-            return Ok(loss.issue.clone());
+            return Ok(closed.clone());
         }
         let is_idle = request.target.issue.is_none() && claimant.lost.is_none() && !has_own_claim;
         if is_idle && let Some(issue) = &claimant.last_handoff {
@@ -169,10 +167,8 @@ impl HermesWorker<'_> {
 
     /// What can be refused is refused before the first write.
     async fn check_request(&self, issue: &IssueKey, queue: &Queue, request: &HandoffRequest) -> Result<()> {
-        let is_forbidden_close =
-            request.action == Action::Close && !queue.allow_close && *self.caller != Caller::Person;
         // An agent whose issue a merge has closed must still be able to say so, and let go.
-        if is_forbidden_close && self.forge.issue(issue).await?.is_open {
+        if leaves_closing_to_others(request.action, queue, self.caller) && self.forge.issue(issue).await?.is_open {
             let problem = format!("the setting `allow_close` is off, so only a merge or a person closes {issue}");
             return Err(Error::new(Code::InvalidArgument, problem).hint(
                 "Nothing was changed. Push your work, open a pull request and hand off `review` with its number. \
