@@ -4,6 +4,7 @@
 //! words.
 
 pub mod access;
+pub mod billing;
 pub mod budget;
 pub mod change;
 pub mod copilot;

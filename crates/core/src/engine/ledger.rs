@@ -1,10 +1,7 @@
-//! The token ledger. A token counts toward exactly one issue: the agent's current claim, else its next claim in that
-//! turn, else the claim that it last handed off or lost in that turn, else none.
-//!
-//! The model call that asks for a claim comes before the claim, and a turn's last call comes after the handoff. So
-//! tokens spent with no claim wait in the turn until it is clear whose they are.
+//! The token ledger: counts each model call once, toward the issue that `rules::billing` names.
 
 use rules::access::billed_claim;
+use rules::billing::{Payer, payer_without_claim, subagents_issue, was_compressed};
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId, Spend, Stage};
 
 use crate::error::Result;
@@ -37,20 +34,18 @@ pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) 
 
 /// Notices that a new turn has begun, or that the conversation was compressed.
 fn follow_turn(tx: &Tx<'_>, session: &mut Session, claims: &[Claim], call: &ModelCall) -> Result<()> {
+    if was_compressed(session, call) {
+        session.notices.extend(claims.iter().map(how_to_get_brief));
+    }
     if session.turn != call.turn {
         if session.turn.is_some() {
             end_turn(tx, session)?;
         }
         session.turn.clone_from(&call.turn);
-        session.message_count = None;
     }
     // Some platforms send event after event to one session. An order to stop was about the earlier one.
     if session.between_turns && session.started_by_event {
         session.stop = None;
-    }
-    // Within a turn the conversation only grows, unless it is compressed.
-    if call.message_count.is_some() && call.message_count < session.message_count {
-        session.notices.extend(claims.iter().map(how_to_get_brief));
     }
     session.message_count = call.message_count;
     Ok(())
@@ -65,17 +60,9 @@ fn how_to_get_brief(claim: &Claim) -> String {
 }
 
 fn charge_without_claim(tx: &Tx<'_>, caller: &Caller, spend: &Spend) -> Result<()> {
-    let claimant = tx.session(&caller.claimant())?;
-    // An agent that was stopped can claim nothing more, so there is nothing to wait for.
-    if let (Some(_), Some(issue)) = (&claimant.stop, &claimant.left_this_turn) {
-        return tx.charge_issue(issue, spend);
-    }
-    match caller.subagent() {
-        Some(subagent) => {
-            let spender = subagent.claimant.as_ref().unwrap_or(&subagent.id);
-            tx.charge_turn(spender, Some(&caller.session()), spend)
-        }
-        None => tx.charge_turn(&claimant.id, None, spend),
+    match payer_without_claim(caller, &tx.session(&caller.claimant())?) {
+        Payer::Issue(issue) => tx.charge_issue(&issue, spend),
+        Payer::Undecided { spender, parent } => tx.charge_turn(&spender, parent.as_ref(), spend),
     }
 }
 
@@ -109,14 +96,10 @@ pub fn end_turn(tx: &Tx<'_>, session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-/// Each subagent's waiting tokens go to the issue that it has left. Failing that they go to its parent's, which is
-/// `parents_issue` or else the parent's latest claim.
 fn settle_subagents(tx: &Tx<'_>, parent: &SessionId, parents_issue: Option<&IssueKey>) -> Result<()> {
     for subagent in tx.subagents_with_turn_usage(parent)? {
-        let own_issue = tx.session(&subagent)?.left_this_turn;
         let held = tx.claims_held_by(parent)?;
-        let latest_claim = held.first().map(|claim| &claim.issue);
-        settle(tx, &subagent, own_issue.as_ref().or(parents_issue).or(latest_claim))?;
+        settle(tx, &subagent, subagents_issue(&tx.session(&subagent)?, parents_issue, &held))?;
     }
     Ok(())
 }
