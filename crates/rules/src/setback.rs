@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Error, Result};
+use crate::pick::skip::Skip;
 
 /// After the first failure, the second, and so on.
 const REST_MINUTES: [i64; 4] = [0, 1, 5, 15];
@@ -64,11 +65,13 @@ impl Setback {
     pub fn has_lasted(&self) -> bool {
         self.last_at >= self.since + LONGEST_SETBACK
     }
+}
 
-    /// Whether a queued issue still keeps those behind it from Copilot. After a blip, the queue's order should hold.
-    pub fn keeps_its_turn(&self) -> bool {
-        self.failures < TRIES_WITH_A_TURN
-    }
+/// Whether a queued issue that has just failed still keeps those behind it from Copilot. After a blip, the queue's order
+/// should hold. `setback` is the issue's, with this failure counted.
+pub fn keeps_its_turn(error: &Error, setback: Option<&Setback>) -> bool {
+    let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
+    may_pass && setback.is_none_or(|setback| setback.failures < TRIES_WITH_A_TURN)
 }
 
 /// The failures that one call has met while it walks over several issues.
@@ -150,6 +153,29 @@ mod tests {
         for (fails_again_at, expected) in [(24 * HOUR - 1, false), (24 * HOUR, true)] {
             let first = after_failures(1, &server_error());
             assert_eq!(Setback::after(Some(&first), &server_error(), at(fails_again_at)).has_lasted(), expected);
+        }
+    }
+
+    #[test]
+    fn an_issue_keeps_its_turn_through_two_failures_that_may_pass() {
+        for (name, error, failures, expected) in [
+            ("a rate limit, which is no setback", Error::new(Code::RateLimited, "wait"), None, true),
+            ("twice", server_error(), Some(2), true),
+            ("three times", server_error(), Some(3), false),
+            ("deleted", Error::new(Code::Gone, "410"), None, false),
+            ("nonsense", Error::unreadable("HTML"), Some(1), false),
+        ] {
+            let setback = failures.map(|count| after_failures(count, &error));
+            assert_eq!(keeps_its_turn(&error, setback.as_ref()), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_tick_fails_only_for_a_failure_that_is_news() {
+        for (earlier, is_news) in [(None, true), (Some(after_failures(1, &server_error())), false)] {
+            let mut failures = Failures::default();
+            failures.add(server_error(), earlier.as_ref()).unwrap();
+            assert_eq!(failures.check_for_news().is_err(), is_news);
         }
     }
 

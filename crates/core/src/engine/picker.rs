@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 
 use jiff::SignedDuration;
 use rules::lease::discussion::Thread;
-use rules::model::{Claim, IssueKey, IssueNumber, Nonce, Stage};
+use rules::model::{IssueKey, IssueNumber, Nonce};
 use rules::pick::eligibility::Eligibility;
+use rules::pick::failure::{AfterFailure, after_failure};
 use rules::pick::skip::Skip;
 use rules::pick::spread::issues_to_pass_over;
 use rules::setback::Failures;
@@ -57,7 +58,7 @@ pub struct Picker<'a> {
     lock_patience: SignedDuration,
     resting: VecDeque<IssueNumber>,
     pub failures: Failures,
-    /// Met while looking at one issue. REST and GraphQL have separate limits, so the next issue may not meet it.
+    /// Met while looking at one issue.
     rate_limit: Option<Error>,
 }
 
@@ -119,18 +120,17 @@ impl<'a> Picker<'a> {
 
     /// For an error in looking at an issue or in claiming it. It fails unless the next issue is worth a try.
     pub fn move_on_after(&mut self, issue: &IssueKey, error: Error) -> Result<()> {
-        let is_half_made = self.half_made_claim(issue)?.is_some();
-        match error.code {
-            Code::Gone | Code::NotFound if is_half_made && self.mode == Mode::Act => {
-                self.lookup.env.write(|tx| tx.delete_claim(issue))?;
+        let env = self.lookup.env;
+        let half_made = env.read(|tx| tx.half_made_claim(issue))?;
+        match after_failure(&error, half_made.as_ref()) {
+            AfterFailure::Forget if half_made.is_some() && self.mode == Mode::Act => {
+                env.write(|tx| tx.delete_claim(issue))?
             }
-            Code::Gone | Code::NotFound => {}
-            Code::Locked => self.backlog.leave_out(issue.number, &Skip::Locked),
-            // A half-made claim must be completed or withdrawn before another is begun.
-            Code::RateLimited if !is_half_made => self.rate_limit = Some(error),
-            _ if Skip::for_error(&error).is_some() => self.backlog.leave_out(issue.number, &Skip::Unreadable),
-            _ if self.mode == Mode::Act => set_aside(self.lookup.env, &mut self.failures, issue, error)?,
-            _ => self.failures.add(error, self.lookup.env.read(|tx| tx.setback(issue))?.as_ref())?,
+            AfterFailure::Forget => {}
+            AfterFailure::LeaveOut(skip) => self.backlog.leave_out(issue.number, &skip),
+            AfterFailure::TryPastRateLimit => self.rate_limit = Some(error),
+            AfterFailure::SetAside if self.mode == Mode::Act => set_aside(env, &mut self.failures, issue, error)?,
+            AfterFailure::SetAside => self.failures.add(error, env.read(|tx| tx.setback(issue))?.as_ref())?,
         }
         Ok(())
     }
@@ -179,12 +179,12 @@ impl<'a> Picker<'a> {
     }
 
     async fn examine(&self, lock: IssueLock) -> Result<Examined> {
-        let Lookup { forge, queue, .. } = self.lookup;
+        let Lookup { env, forge, queue } = self.lookup;
         let key = lock.issue().clone();
         if self.is_ours_by_now(&key)? {
             return Ok(Examined::Skipped(Skip::Contested));
         }
-        let half_made = self.half_made_claim(&key)?;
+        let half_made = env.read(|tx| tx.half_made_claim(&key))?;
         let discussion = read_discussion(forge, &key).await?;
         if half_made.is_none() && discussion.is_claimed() {
             return Ok(Examined::Skipped(Skip::Contested));
@@ -228,9 +228,5 @@ impl<'a> Picker<'a> {
             let has_live_claim = tx.claim(issue)?.is_some_and(|claim| claim.is_live(tx.now));
             Ok(has_live_claim || tx.unsent_handoff(issue)?.is_some())
         })
-    }
-
-    fn half_made_claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
-        Ok(self.lookup.env.read(|tx| tx.claim(issue))?.filter(|claim| claim.stage == Stage::Claiming))
     }
 }

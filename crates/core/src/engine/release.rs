@@ -52,8 +52,7 @@ impl Courier<'_> {
     /// if the forge takes no write at all.
     pub async fn force_release(&self, lock: &IssueLock, target: &Target) -> Result<Released> {
         // Withdrawing a half-made claim frees nothing if another worker has won the issue.
-        let is_half_made =
-            self.env.read(|tx| tx.claim(lock.issue()))?.is_some_and(|ours| ours.stage == Stage::Claiming);
+        let is_half_made = self.env.read(|tx| tx.half_made_claim(lock.issue()))?.is_some();
         if let Ok(released) = self.release(lock).await
             && !is_half_made
         {

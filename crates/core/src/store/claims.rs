@@ -47,6 +47,10 @@ impl Tx<'_> {
         Ok(self.claim(issue)?.filter(|claim| claim.stage == Stage::Held))
     }
 
+    pub fn half_made_claim(&self, issue: &IssueKey) -> Result<Option<Claim>> {
+        Ok(self.claim(issue)?.filter(|claim| claim.stage == Stage::Claiming))
+    }
+
     /// Oldest first.
     pub fn claims(&self) -> Result<Vec<Claim>> {
         self.all("SELECT * FROM claims WHERE host = ?1 ORDER BY claimed_at", [self.host()?], read)

@@ -145,8 +145,15 @@ impl PartialEq for Label {
 }
 
 impl CommitSha {
+    const SHORT: usize = 7;
+
     pub fn short(&self) -> &str {
-        self.0.get(..7).unwrap_or(&self.0)
+        self.0.get(..Self::SHORT).unwrap_or(&self.0)
+    }
+
+    /// In full, or shortened as git shortens it.
+    pub fn is_named_by(&self, typed: &str) -> bool {
+        typed.len() >= Self::SHORT && self.0.starts_with(&typed.to_lowercase())
     }
 }
 
@@ -246,6 +253,21 @@ mod tests {
         }
         for typed in ["", "widgets", "https://github.com/acme", "github.com/acme", "acme/..", "a b/c", "acme/wid%20"] {
             assert_eq!(Repo::parse(typed), None, "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_commit_is_named_by_at_least_seven_of_its_first_characters() {
+        let commit = CommitSha::new("abcdef0123");
+        for (typed, expected) in [
+            ("abcdef0123", true),
+            ("ABCDEF0", true),
+            ("abcdef", false),
+            ("", false),
+            ("abcdef1", false),
+            ("abcdef01234", false),
+        ] {
+            assert_eq!(commit.is_named_by(typed), expected, "{typed}");
         }
     }
 

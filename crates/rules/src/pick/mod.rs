@@ -4,6 +4,7 @@ pub mod attempts;
 pub mod brief;
 pub mod brief_order;
 pub mod eligibility;
+pub mod failure;
 pub mod in_review;
 pub mod memory;
 pub mod skip;

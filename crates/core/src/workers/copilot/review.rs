@@ -19,7 +19,6 @@ use crate::lookup::Lookup;
 const REMEMBER_SHOWN: SignedDuration = SignedDuration::from_hours(24);
 const CHECKS_SHOWN: usize = 50;
 const THREADS_SHOWN: usize = 20;
-const SHORTEST_SHA: usize = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -137,8 +136,7 @@ impl Pipeline<'_> {
 
 impl Sitting<'_> {
     fn check_is_head(&self, named: &str) -> Result<()> {
-        let is_head = named.len() >= SHORTEST_SHA && self.head.status.head.as_str().starts_with(&named.to_lowercase());
-        if is_head { Ok(()) } else { Err(head_moved()) }
+        if self.head.status.head.is_named_by(named) { Ok(()) } else { Err(head_moved()) }
     }
 
     async fn show(&self, page: usize) -> Result<Answer> {

@@ -5,7 +5,7 @@ use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wr
 use rules::model::{Issue, IssueNumber, digest};
 use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
-use rules::setback::Setback;
+use rules::setback::{Setback, keeps_its_turn};
 
 use super::Pipeline;
 use crate::engine::{IssueLock, Outbox};
@@ -71,12 +71,7 @@ impl<'a> Pipeline<'a> {
             let Some(decision) = self.advance(&issue, &mut walk).await.transpose() else { continue };
             if let Err(error) = &decision {
                 let setback = self.count_setback(&issue, error, &walk)?;
-                let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
-                walk.room.count_failure(
-                    &issue,
-                    queue,
-                    may_pass && setback.is_none_or(|setback| setback.keeps_its_turn()),
-                );
+                walk.room.count_failure(&issue, queue, keeps_its_turn(error, setback.as_ref()));
             }
             ticked.issues.push(Handled { number: issue.number, title: issue.title, decision });
         }
