@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use rules::model::{IssueNumber, Repo, Spend, Tokens};
+use rules::billing::subagents_issue;
+use rules::model::{IssueKey, IssueNumber, Repo, SessionId, Spend, Tokens};
 use rules::settings::DEFAULT_QUEUE;
 use serde::Serialize;
 
@@ -56,16 +57,19 @@ pub fn report(tx: &Tx<'_>) -> Result<Vec<IssueUsage>> {
 fn of_dead_turns(tx: &Tx<'_>) -> Result<Vec<UsageRow>> {
     let mut rows = Vec::new();
     for top in tx.sessions_with_turn_usage()?.iter().filter(|top| top.is_stalled(tx.now)) {
-        let mut spenders = tx.subagents_with_turn_usage(&top.id)?;
-        spenders.push(top.id.clone());
-        for id in &spenders {
-            let spender = tx.session(id)?;
-            if let Some(issue) = spender.issue_left_this_turn().or(top.issue_left_this_turn()) {
-                rows.extend(tx.turn_usage(id)?.into_iter().map(|spend| UsageRow { issue: issue.clone(), spend }));
-            }
+        let tops_issue = top.issue_left_this_turn();
+        let held = tx.claims_held_by(&top.id)?;
+        for subagent in tx.subagents_with_turn_usage(&top.id)? {
+            rows.extend(waiting(tx, &subagent, subagents_issue(&tx.session(&subagent)?, tops_issue, &held))?);
         }
+        rows.extend(waiting(tx, &top.id, tops_issue)?);
     }
     Ok(rows)
+}
+
+fn waiting(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<Vec<UsageRow>> {
+    let Some(issue) = issue else { return Ok(Vec::new()) };
+    Ok(tx.turn_usage(spender)?.into_iter().map(|spend| UsageRow { issue: issue.clone(), spend }).collect())
 }
 
 /// Dearest first.

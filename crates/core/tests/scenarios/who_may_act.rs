@@ -125,6 +125,22 @@ fn each_subagent_means_the_claim_that_it_made_and_pays_for_it() {
 }
 
 #[test]
+fn usage_counts_the_subagents_of_a_dead_turn_as_the_ledger_will() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    let parent = profile.agent();
+    let (claimer, idle) = (parent.delegate("claimer"), parent.delegate("idle"));
+    claimer.claim(1).ok();
+    idle.spend(7, 0);
+    github.pass(3601);
+    assert_eq!(profile.tokens_of(1), (7, 0));
+    // The end of any session settles the turns that have died.
+    profile.session("other").hook("on_session_finalize", json!({}));
+    assert_eq!(profile.tokens_of(1), (7, 0));
+    github.expect_claimed(&[1]);
+}
+
+#[test]
 fn a_subagent_with_no_claim_means_its_parents_and_never_a_siblings() {
     let github = Scenario::with_issues(2);
     let profile = github.profile();
