@@ -3,6 +3,7 @@
 use rules::change::{Change, Why};
 use rules::lease::discussion::Thread;
 use rules::lease::election::Lease;
+use rules::lease::late_marks::{bid_that_lost_to_handoff, late_marks};
 use rules::lease::renewal::{is_check_due, is_look_fresh, needs_edit, put_off_next_try};
 use rules::lease::standing::{LabelChanges, Ousted, Standing, standing};
 use rules::model::{Claim, ClaimMarker, IssueKey, Loss};
@@ -105,7 +106,21 @@ impl Claims<'_> {
         checked.map(drop)
     }
 
-    /// Ends our lease, where it could still count. On an open issue it writes nothing else. Gives the caller's error.
+    async fn take_back_late_marks(&self, lock: &IssueLock, claim: &Claim, thread: &Thread) -> Result<()> {
+        let Some(bid_at) = bid_that_lost_to_handoff(claim, thread) else { return Ok(()) };
+        let label = claim.in_progress_label(self.queue_of(claim));
+        let marks = late_marks(thread, &self.forge.timeline(&claim.issue).await?, label, bid_at);
+        if marks.has_assignee {
+            let me = std::slice::from_ref(&thread.discussion.me);
+            self.outbox.send(lock, Change::Unassign(me), Why::LostClaim).await?;
+        }
+        if marks.has_label {
+            self.outbox.send(lock, Change::RemoveLabel(label), Why::LostClaim).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends our lease, where it could still count, and removes only what nobody else will. Gives the caller's error.
     async fn give_up(&self, lock: &IssueLock, claim: &Claim, thread: &Thread, ousted: &Ousted) -> Error {
         let label = claim.in_progress_label(self.queue_of(claim));
         if *ousted == Ousted::Closed
@@ -113,6 +128,9 @@ impl Claims<'_> {
             && let Err(error) = self.outbox.send(lock, Change::RemoveLabel(label), Why::LostClaim).await
         {
             self.env.warn(format!("{} is closed, and keeps its in-progress label: {error}", claim.issue));
+        }
+        if let Err(error) = self.take_back_late_marks(lock, claim, thread).await {
+            self.env.warn(format!("{} may keep our label and assignee: {error}", claim.issue));
         }
         for lease in thread.discussion.leases.still_counting(&claim.nonce) {
             let marker = ousted.last_marker(claim, lease);

@@ -156,6 +156,20 @@ fn a_rival_that_shows_after_the_settle_time_is_found_at_the_fence() {
 }
 
 #[test]
+fn a_beaten_worker_takes_back_what_it_added_after_the_winners_handoff() {
+    for (by, is_taken_back) in [("hermes-two", true), (OWNER, false)] {
+        let (github, first, second) = claimed_twice();
+        first.agent().hand_off("release", "first").ok();
+        // The loser's label and assignee were slow to land. Or else a person has added the same.
+        github.world(|world| (world.label(1, by, IN_PROGRESS), world.assign(1, by, "hermes-two")));
+        second.agent().hand_off("close", "second").fails("claim_lost");
+        let issue = github.issue(1);
+        assert_eq!([issue.has_label(IN_PROGRESS), issue.is_assigned_to("hermes-two")], [!is_taken_back; 2], "{by}");
+        github.expect(1, &[CLAIMED, CLAIMED, "Hermes: released back to the queue — first…"]);
+    }
+}
+
+#[test]
 fn a_person_stops_a_worker_by_removing_the_label_or_pausing() {
     for pauses in [false, true] {
         let (github, profile) = claimed();

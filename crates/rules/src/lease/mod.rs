@@ -2,5 +2,6 @@
 
 pub mod discussion;
 pub mod election;
+pub mod late_marks;
 pub mod renewal;
 pub mod standing;
