@@ -148,6 +148,21 @@ mod tests {
     }
 
     #[test]
+    fn a_sleeping_job_is_a_lasting_fault_only_if_nothing_excuses_it() {
+        for (name, count, excuse, cut_runs, expected) in [
+            ("awake", 2, None, 9, None),
+            ("no excuse", 3, None, 0, Some(Code::HostError)),
+            ("refused", 3, Some(Excuse::Refused), 0, Some(Code::Unavailable)),
+            ("the model was not reached", 3, Some(Excuse::Provider), 0, None),
+            ("cut off", 0, None, 10, Some(Code::Unavailable)),
+        ] {
+            let cut_runs = CutRuns { count: cut_runs, ..Default::default() };
+            let wakes = Wakes { count, excuse, cut_runs, ..Default::default() };
+            assert_eq!(wakes.fault().map(|fault| fault.code), expected, "{name}");
+        }
+    }
+
+    #[test]
     fn a_wake_that_never_reached_the_model_is_not_counted() {
         for (excuse, expected) in [(None, 2), (Some(Excuse::Refused), 2), (Some(Excuse::Provider), 1)] {
             let wakes = changed(Wakes { count: 1, excuse, ..Default::default() }, |wakes| wakes.add_one(at(0)));

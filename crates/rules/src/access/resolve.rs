@@ -154,6 +154,22 @@ mod tests {
     }
 
     #[test]
+    fn a_named_queue_means_its_own_repository() {
+        let settings = settings(json!({"queues": {"site": {"repo": "acme/site"}}}));
+        let held = [holding(claim(1, "chat"))];
+        for (name, queue, typed, expected) in [
+            ("the claim's", "default", "", Ok(key(1))),
+            ("another, and no number", "site", "", Err(Code::NoClaim)),
+            ("another, and the same number", "site", "1", Ok(Repo::new("acme/site").issue(IssueNumber(1)))),
+            ("unknown", "typo", "1", Err(Code::InvalidArgument)),
+        ] {
+            let target = Target { issue: IssueRef::parse(typed), queue: Some(queue.into()) };
+            let found = resolve(&caller("chat"), &target, &settings, &held, &Session::default());
+            assert_eq!(found.map_err(|error| error.code), expected, "{name}");
+        }
+    }
+
+    #[test]
     fn a_number_is_believed_unless_its_claim_was_lost() {
         for (name, typed, held, lost, expected) in [
             ("not the one held", "2", Some(1), None, Ok(2)),

@@ -215,6 +215,32 @@ mod tests {
     }
 
     #[test]
+    fn only_a_step_on_a_pull_request_names_a_missing_permission() {
+        for (step, expected) in [
+            (Step::Prepare(Preparation::MarkReady), Some(Permission::MarkReady)),
+            (Step::Prepare(Preparation::UpdateBranch { from: head() }), Some(Permission::UpdateBranch)),
+            (Step::Merge(Gate::ready().permit()), Some(Permission::ResolveThreads)),
+            (Step::CloseSuperseded(PR), Some(Permission::CommentAndClose)),
+            (Step::WrapUp, None),
+            (Step::Pause(PauseCause::Attempts), None),
+        ] {
+            assert_eq!(step.permission(), expected, "{step:?}");
+        }
+    }
+
+    #[test]
+    fn a_refused_merge_is_never_followed_by_another_in_the_same_tick() {
+        for (refusal, expected) in [
+            (Refusal::HeadMoved, None),
+            (Refusal::NotYet, None),
+            (Refusal::BranchRules, Some(Step::Pause(PauseCause::MergeRules))),
+            (Refusal::NotAllowed, Some(Step::Ask(Need::MergeRefused.into()))),
+        ] {
+            assert_eq!(Decision::after_refused_merge(&Gate::ready().permit(), refusal).step, expected, "{refusal:?}");
+        }
+    }
+
+    #[test]
     fn a_question_or_a_refusal_sets_the_state_and_the_obstacle() {
         let refused = |refusal| Decision::after_refused_assignment(State::Queued, refusal);
         for (name, decision, state, obstacle) in [

@@ -227,6 +227,24 @@ mod tests {
     }
 
     #[test]
+    fn a_cancelled_job_is_covered_only_by_itself_or_by_its_expanded_matrix() {
+        for (cancelled, passed, expected) in [
+            ("test (linux)", "test (linux)", Ci::Passing),
+            ("test (windows)", "test (linux)", Ci::Cancelled),
+            ("test", "test (linux)", Ci::Passing),
+            ("test (${{ matrix.os }})", "test (linux)", Ci::Passing),
+            ("lint", "test (linux)", Ci::Cancelled),
+        ] {
+            let mut reports = Reports { statuses: Some(vec![]), ..reports(Passed) };
+            add_run(&mut reports, "push", Cancelled);
+            add_run(&mut reports, "pull", Passed);
+            let jobs = reports.checks.as_mut().unwrap();
+            (jobs[0].name, jobs[1].name) = (cancelled.into(), passed.into());
+            assert_eq!(summary(&reports), expected, "{cancelled} beside {passed}");
+        }
+    }
+
+    #[test]
     fn ci_passes_only_if_nothing_is_missing_or_unreadable() {
         fn add_apps_check(reports: &mut Reports, outcome: Outcome) {
             let check =

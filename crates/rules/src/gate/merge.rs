@@ -118,13 +118,6 @@ mod tests {
     use super::*;
     use crate::samples::*;
 
-    fn permit(gate: &Gate) -> MergePermit {
-        match gate.judge() {
-            GateOutcome::Merge(permit) => permit,
-            other => panic!("no permit, but {other:?}"),
-        }
-    }
-
     #[test]
     fn a_permit_names_the_commit_the_method_and_the_threads_to_resolve() {
         let rows: &[Row<Gate, (MergeMethod, usize)>] = &[
@@ -133,7 +126,7 @@ mod tests {
             ("a bot's thread", |g| g.open_thread(&["bot"]), (MergeMethod::Squash, 1)),
         ];
         for (name, change, (method, threads)) in rows {
-            let permit = permit(&changed(Gate::ready(), change));
+            let permit = changed(Gate::ready(), change).permit();
             let seen = (permit.pull(), permit.head(), permit.method(), permit.threads_to_resolve().len());
             assert_eq!(seen, (&key(9), &head(), *method, *threads), "{name}");
         }
@@ -169,7 +162,7 @@ mod tests {
         ];
         for (name, change, expected) in rows {
             let later = changed(Gate::ready(), change);
-            let holds = permit(&Gate::ready()).is_still_good(&later.issue, &later.pull.as_issue, &later.policy);
+            let holds = Gate::ready().permit().is_still_good(&later.issue, &later.pull.as_issue, &later.policy);
             assert_eq!(holds, *expected, "{name}");
         }
     }
@@ -185,7 +178,7 @@ mod tests {
             ("workflows", Refusal::ChangesWorkflows, HOUR, Ask(Need::Grant(Permission::MergeWorkflows))),
             ("not allowed", Refusal::NotAllowed, HOUR, Ask(Need::MergeRefused)),
         ] {
-            assert_eq!(after_refusal(&permit(&Gate { now: at(second), ..Gate::ready() }), refusal), expected, "{name}");
+            assert_eq!(after_refusal(&Gate { now: at(second), ..Gate::ready() }.permit(), refusal), expected, "{name}");
         }
     }
 }

@@ -216,6 +216,7 @@ impl Need {
         }
     }
 
+    /// A need with no occasion is asked once for a pull request, whatever is pushed later.
     fn occasion(&self) -> String {
         match self {
             Self::ApproveWorkflows(sha)
@@ -231,7 +232,19 @@ impl Need {
                 format!(" at {}", code_span(sha.short()))
             }
             Self::ResolveThread(count @ 2..) => format!(", of {count} by people"),
-            _ => String::new(),
+            Self::ResolveThread(_)
+            | Self::ApproveIssue
+            | Self::TooMuchToRead
+            | Self::ReadableCi
+            | Self::SharedPull
+            | Self::MergeQueue
+            | Self::WrongBase
+            | Self::LeaveDraft
+            | Self::LiftHold
+            | Self::UpdateBranch
+            | Self::RequiredReview
+            | Self::MergeRefused
+            | Self::Grant(_) => String::new(),
         }
     }
 }

@@ -118,6 +118,18 @@ mod tests {
     }
 
     #[test]
+    fn the_forge_is_asked_once_about_each_author_of_a_claim() {
+        let claim_by = |by| claim_comment(1, by, LeaseState::Held);
+        for (name, comments, expected) in [
+            ("two authors", vec![claim_by("ann"), claim_by("eve"), claim_by("ann")], vec!["ann", "eve"]),
+            ("no claim", vec![comment(1, "ann", "Hello."), handoff_comment(2, "ann", Action::Close, None)], vec![]),
+        ] {
+            let authors: Vec<_> = super::claim_authors(&comments).into_iter().map(Login::as_str).collect();
+            assert_eq!(authors, expected, "{name}");
+        }
+    }
+
+    #[test]
     fn all_but_the_newest_copy_of_our_write_are_duplicates() {
         let note = |id, by, write| comment(id, by, Marker::Note { id: Nonce::new(write) });
         for (name, comments, expected) in [

@@ -78,6 +78,34 @@ mod tests {
     }
 
     #[test]
+    fn a_claim_comment_is_edited_when_it_is_due_or_out_of_date() {
+        let shown = wording::claim(None);
+        for (name, body, attempts, now, expected) in [
+            ("up to date", shown.as_str(), 0, HOUR / 3 - 1, false),
+            ("due", shown.as_str(), 0, HOUR / 3, true),
+            ("another attempt", shown.as_str(), 1, 0, true),
+            ("other words", "Edited.", 0, 0, true),
+        ] {
+            let claim = Claim { attempts, ..claim(1, "chat") };
+            let discussion = discussion(vec![comment(1, "me", body)]);
+            assert_eq!(needs_edit(&claim, &lease("me", LeaseState::Held), &discussion, at(now)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_renewal_that_failed_waits_a_minute_or_a_sixth_of_the_lease() {
+        for (name, lease_seconds, now, expected) in [
+            ("an hour's lease", 3600, HOUR, HOUR + 60),
+            ("a short one", 120, HOUR, HOUR + 20),
+            ("not due", 3600, 0, HOUR / 3),
+        ] {
+            let mut claim = claim(1, "chat");
+            put_off_next_try(&mut claim, &Queue { lease_seconds, ..queue() }, at(now));
+            assert_eq!(claim.renew_at, at(expected), "{name}");
+        }
+    }
+
+    #[test]
     fn only_the_time_that_is_left_carries_over_from_the_forges_clock() {
         for our_time in [600, 9000, -9000] {
             let mut claim = claim(1, "chat");

@@ -177,6 +177,24 @@ mod tests {
     }
 
     #[test]
+    fn a_queue_of_unassigned_issues_still_looks_at_those_that_we_may_have_handed_in() {
+        let settings = settings(json!({}));
+        let filter = Filter { labels: vec![], assignee: AssigneeFilter::Nobody };
+        let view = Eligibility { me: &me(), settings: &settings, queue: &settings.queues[0], filter: Some(&filter) };
+        let rows: &[Row<Issue, bool>] = &[
+            ("ours, with comments", |_| {}, true),
+            ("no comments", |i| i.comment_count = 0, false),
+            ("somebody else's", |i| i.assignees = vec![actor("ann")], false),
+            ("paused", |i| i.label(PAUSED), false),
+            ("closed", |i| i.is_open = false, false),
+        ];
+        for (name, change, expected) in rows {
+            let issue = changed(Issue { assignees: vec![actor("me")], comment_count: 1, ..issue() }, change);
+            assert_eq!(view.is_filtered_for_our_assignment(&issue), *expected, "{name}");
+        }
+    }
+
+    #[test]
     fn issues_are_taken_by_priority_and_then_by_age() {
         let queue = &settings(json!({"priority_labels": "p0, p1"})).queues[0];
         let place = |(label, second)| {

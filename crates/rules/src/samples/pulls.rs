@@ -96,6 +96,13 @@ pub struct Gate {
 }
 
 impl Gate {
+    pub fn permit(&self) -> gate::MergePermit {
+        match self.judge() {
+            GateOutcome::Merge(permit) => permit,
+            other => panic!("no permit, but {other:?}"),
+        }
+    }
+
     /// Under the default settings, ten minutes after the work ended.
     pub fn ready() -> Self {
         Self {
