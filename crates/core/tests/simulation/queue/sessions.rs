@@ -85,7 +85,9 @@ async fn two_subagents(parent: &Agent) {
 async fn expect_refusal(agent: &Agent, what: &'static str) {
     let network = &agent.profile.simulation.network;
     let result = if network.chance(0.5) { agent.note(None).await } else { agent.hand_off(None).await };
-    assert_eq!(result["code"], "no_claim", "{} has no claim and gave no number: {result}", agent.id);
+    // A subagent with no claim hears what its session hears, which includes the loss of a sibling's claim.
+    let hears_of_loss = agent.is_subagent() && result["code"] == "claim_lost";
+    assert!(result["code"] == "no_claim" || hears_of_loss, "{} has no claim and gave no number: {result}", agent.id);
     network.count(what);
 }
 
