@@ -59,7 +59,10 @@ def test_the_review_of_memory_posts_nothing(hermes, github):
 def test_after_compression_the_run_keeps_its_claim_and_is_told_how_to_get_the_brief(hermes, github, tmp_path, in_place):
     github.open("Task")
     hermes.change_config(
-        compression={"in_place": in_place, "protect_first_n": 1, "protect_last_n": 2}, agent={"max_turns": 14}
+        compression={"in_place": in_place, "protect_first_n": 1, "protect_last_n": 2},
+        agent={"max_turns": 14},
+        # A review of skills would follow so many steps, and race the end of the process.
+        skills={"creation_nudge_interval": 0},
     )
     for number in range(9):
         (tmp_path / f"{number}.txt").write_text(f"line of file {number}\n" * 400)
