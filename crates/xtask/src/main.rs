@@ -10,6 +10,9 @@ use clap::{Parser, ValueEnum};
 
 use crate::workspace::{Workspace, run};
 
+/// Where the sandbox keeps each request and its answer.
+const RECORDINGS: &str = "recordings";
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -27,7 +30,11 @@ enum Task {
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
     /// Hold every request and answer of the scenarios against GitHub's published schemas (needs npm)
-    Contract,
+    Contract {
+        /// Take what the last `cargo xtask test` recorded, and do not run the scenarios again
+        #[arg(long)]
+        recorded: bool,
+    },
     /// Run the simulations for many seeds
     Simulate {
         #[arg(long, default_value_t = 10_000)]
@@ -67,7 +74,7 @@ fn main() -> Result<()> {
         }
         Task::Test { pytest } => {
             if pytest.is_empty() {
-                run(&mut cargo_test(""))?;
+                run(cargo_test("").env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
             }
             let mut python = workspace.with_hermes()?;
             python.envs(release::build(&workspace)?);
@@ -80,10 +87,11 @@ fn main() -> Result<()> {
                 .into_iter()
                 .try_for_each(|tool| run(workspace.python()?.arg("-m").args(tool.split(' '))))
         }
-        Task::Contract => {
-            let recordings = workspace.empty_folder("recordings")?;
-            run(cargo_test("--test scenarios --quiet").env("SANDBOX_RECORD", &recordings))?;
-            run(workspace.python()?.args(["-m", "devtools.contract"]).arg(recordings))
+        Task::Contract { recorded } => {
+            if !recorded {
+                run(cargo_test("--test scenarios --quiet").env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
+            }
+            run(workspace.python()?.args(["-m", "devtools.contract"]).arg(workspace.folder(RECORDINGS)))
         }
         Task::Simulate { seeds } => {
             run(cargo_test("--profile simulation --test simulation -- --nocapture").env("SEEDS", seeds.to_string()))

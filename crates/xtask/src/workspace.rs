@@ -63,8 +63,12 @@ impl Workspace {
         Ok(python)
     }
 
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.target.join(name)
+    }
+
     pub fn empty_folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.target.join(name);
+        let folder = self.folder(name);
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
