@@ -16,7 +16,6 @@ use rules::model::{
 };
 use rules::text::Scrubber;
 
-use self::http::Cursor;
 pub use self::pace::{Pace, Patience};
 use crate::error::Result;
 
@@ -38,20 +37,22 @@ pub trait Writer {
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied>;
 }
 
-/// Lists only nominate. They can trail writes, hold pull requests too, and hold issues that lack a label asked for.
-pub enum IssueList<'a> {
-    /// Oldest first.
-    Open {
-        labels: &'a [Label],
-    },
-    /// Those touched last come first.
-    Closed {
-        labels: &'a [Label],
-    },
-    OpenAndAssigned,
-    TouchedSince(Timestamp),
-    /// Open or closed. Those touched last come first.
-    LatelyTouched,
+/// A list that is read only as far as it is needed.
+pub type Pages<'a, T> = Box<dyn Pager<T> + 'a>;
+
+#[async_trait(?Send)]
+pub trait Pager<T> {
+    /// `None` after the last.
+    async fn next_page(&mut self) -> Result<Option<Vec<T>>>;
+}
+
+/// Without pull requests.
+pub async fn all_issues(mut pages: Pages<'_, Issue>) -> Result<Vec<Issue>> {
+    let mut issues = Vec::new();
+    while let Some(page) = pages.next_page().await? {
+        issues.extend(page.into_iter().filter(|issue| !issue.is_pull_request()));
+    }
+    Ok(issues)
 }
 
 /// Issues, people and the repository.
@@ -83,10 +84,11 @@ pub trait IssueReader {
     /// Fails unless the credential may write to issues. It changes nothing.
     async fn check_may_write(&self, repo: &Repo) -> Result<()>;
 
-    fn list(&self, repo: &Repo, which: IssueList<'_>) -> Cursor;
+    /// Oldest first. A list only nominates: it can trail writes, and hold pull requests and issues that lack `labels`.
+    fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue>;
 
-    /// The next page, or `None` after the last.
-    async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>>;
+    /// Some issues and pull requests, open or closed. Those touched last come first.
+    async fn lately_touched(&self, repo: &Repo) -> Result<Vec<Issue>>;
 
     /// Also reads a pull request, as an issue.
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
@@ -102,20 +104,6 @@ pub trait IssueReader {
 
     /// The open pull requests whose merge would close the issue. They may be in other repositories.
     async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>>;
-
-    async fn first_page(&self, repo: &Repo, which: IssueList<'_>) -> Result<Vec<Issue>> {
-        Ok(self.more_issues(&mut self.list(repo, which)).await?.unwrap_or_default())
-    }
-
-    /// Without pull requests.
-    async fn all_issues(&self, repo: &Repo, which: IssueList<'_>) -> Result<Vec<Issue>> {
-        let mut cursor = self.list(repo, which);
-        let mut issues = Vec::new();
-        while let Some(page) = self.more_issues(&mut cursor).await? {
-            issues.extend(page.into_iter().filter(|issue| !issue.is_pull_request()));
-        }
-        Ok(issues)
-    }
 }
 
 /// What the gate needs to know.
@@ -128,10 +116,7 @@ pub trait PullReader {
 
     async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess>;
 
-    fn changed_files(&self, pull: &IssueKey) -> Cursor;
-
-    /// The next page, or `None` after the last.
-    async fn more_files(&self, cursor: &mut Cursor) -> Result<Option<Vec<ChangedFile>>>;
+    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile>;
 }
 
 #[async_trait(?Send)]
@@ -142,4 +127,12 @@ pub trait CopilotReader {
     async fn workflows_need_approval(&self, repo: &Repo) -> Result<Option<bool>>;
 
     async fn links(&self, issue: &IssueKey, since: Timestamp) -> Result<Links>;
+
+    /// One page, with those touched last first. It may hold pull requests, and issues that lack `labels`.
+    async fn lately_closed(&self, repo: &Repo, labels: &[Label]) -> Result<Vec<Issue>>;
+
+    async fn open_and_assigned(&self, repo: &Repo) -> Result<Vec<Issue>>;
+
+    /// Open or closed.
+    async fn touched_since(&self, repo: &Repo, time: Timestamp) -> Result<Vec<Issue>>;
 }

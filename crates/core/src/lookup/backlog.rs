@@ -12,8 +12,7 @@ use rules::settings::Filter;
 use super::Lookup;
 use super::skip_memory::SkipMemory;
 use crate::error::{Code, Error, Result};
-use crate::forge::IssueList;
-use crate::forge::http::Cursor;
+use crate::forge::Pages;
 
 pub struct Backlog<'a> {
     lookup: Lookup<'a>,
@@ -33,7 +32,7 @@ pub struct Backlog<'a> {
 
 struct List<'a> {
     priority: Option<&'a Label>,
-    cursor: Cursor,
+    pages: Pages<'a, Issue>,
 }
 
 impl<'a> Backlog<'a> {
@@ -43,7 +42,7 @@ impl<'a> Backlog<'a> {
         let mut lists = VecDeque::new();
         for priority in queue.priority_labels.iter().map(Some).chain([None]) {
             let labels: Vec<_> = filter.labels.iter().chain(priority).cloned().collect();
-            lists.push_back(List { priority, cursor: forge.list(&queue.repo, IssueList::Open { labels: &labels }) });
+            lists.push_back(List { priority, pages: forge.open_issues(&queue.repo, &labels) });
         }
         let mut half_made = VecDeque::new();
         let mut ours = Vec::new();
@@ -73,7 +72,7 @@ impl<'a> Backlog<'a> {
             && let Some(list) = self.lists.front_mut()
         {
             let priority = list.priority;
-            let Some(page) = self.lookup.forge.more_issues(&mut list.cursor).await? else {
+            let Some(page) = list.pages.next_page().await? else {
                 self.lists.pop_front();
                 continue;
             };

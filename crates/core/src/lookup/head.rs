@@ -23,9 +23,9 @@ impl Lookup<'_> {
     /// `None` if no agent can be shown all of the diff.
     pub async fn diff_pages(&self, pull: IssueNumber, status: &PullStatus) -> Result<Option<Vec<String>>> {
         let mut diff = Diff::default();
-        let mut cursor = self.forge.changed_files(&self.key(pull));
+        let mut pages = self.forge.changed_files(&self.key(pull));
         while !diff.is_too_large()
-            && let Some(files) = self.forge.more_files(&mut cursor).await?
+            && let Some(files) = pages.next_page().await?
         {
             files.iter().for_each(|file| diff.add(file));
         }

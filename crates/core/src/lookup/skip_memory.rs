@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Lookup;
 use crate::error::Result;
-use crate::forge::IssueList;
 
 /// Some causes change with no sign on the issue: its author may be given write access.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(1);
@@ -66,7 +65,7 @@ impl<'a> SkipMemory<'a> {
     async fn lately_touched(&mut self) -> Result<&[Issue]> {
         if self.lately_touched.is_none() {
             let Lookup { forge, queue, .. } = self.lookup;
-            self.lately_touched = Some(forge.first_page(&queue.repo, IssueList::LatelyTouched).await?);
+            self.lately_touched = Some(forge.lately_touched(&queue.repo).await?);
         }
         Ok(self.lately_touched.as_deref().unwrap_or_default())
     }

@@ -10,7 +10,7 @@ use rules::{text, wording};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::forge::IssueList;
+use crate::forge::all_issues;
 use crate::lookup::{Lookup, read_discussion};
 
 /// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
@@ -56,7 +56,7 @@ struct Counts {
 pub async fn overview(lookup: Lookup<'_>, settings: &Settings) -> Result<Overview> {
     let Lookup { env, forge, queue } = lookup;
     let eligibility = Eligibility { me: forge.me().await?, settings, queue, filter: Some(&queue.filter) };
-    let mut open = forge.all_issues(&queue.repo, IssueList::Open { labels: &queue.filter.labels }).await?;
+    let mut open = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
     open.sort_by_cached_key(|issue| pick_order(queue, issue));
     let ours = env.read(|tx| tx.claims())?;
     open.retain(|issue| ours.iter().all(|claim| claim.issue != lookup.key(issue.number)));
@@ -138,7 +138,7 @@ async fn look_closer(lookup: Lookup<'_>, eligibility: &Eligibility<'_>, issue: &
 pub async fn leaseless(lookup: Lookup<'_>) -> Result<Vec<IssueNumber>> {
     let Lookup { env, forge, queue } = lookup;
     let label = &queue.in_progress_label;
-    let labelled = forge.all_issues(&queue.repo, IssueList::Open { labels: std::slice::from_ref(label) }).await?;
+    let labelled = all_issues(forge.open_issues(&queue.repo, std::slice::from_ref(label))).await?;
     let ours = env.read(|tx| tx.claims())?;
     let mut found = Vec::new();
     for issue in labelled.iter().filter(|issue| issue.has_label(label)).take(MOST_CLOSER_LOOKS) {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::GitHub;
+use super::paging::Page;
 use super::wire::{App, converted};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::{Page, encoded};
+use crate::forge::http::encoded;
 
 const ACTIONS_APP: &str = "github-actions";
 /// What GitHub answers when the token may not read a list.

@@ -2,13 +2,15 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rules::model::{Actor, IssueKey, Links, Repo};
+use rules::model::{Actor, Issue, IssueKey, Label, Links, Repo};
 use serde_json::{Value, json};
 
 use super::graphql::variables;
+use super::issues::label_query;
 use super::{GitHub, pull_wire};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::CopilotReader;
+use crate::forge::http::encoded;
+use crate::forge::{CopilotReader, all_issues};
 
 #[async_trait(?Send)]
 impl CopilotReader for GitHub<'_> {
@@ -32,5 +34,18 @@ impl CopilotReader for GitHub<'_> {
         let links: pull_wire::Links =
             self.graphql(include_str!("graphql/links.graphql"), variables, "/repository").await?;
         Ok(links.into())
+    }
+
+    async fn lately_closed(&self, repo: &Repo, labels: &[Label]) -> Result<Vec<Issue>> {
+        let query = format!("state=closed&sort=updated&direction=desc{}", label_query(labels));
+        Ok(self.list(repo, &query).next_page().await?.unwrap_or_default())
+    }
+
+    async fn open_and_assigned(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        all_issues(self.list(repo, "state=open&assignee=*")).await
+    }
+
+    async fn touched_since(&self, repo: &Repo, time: Timestamp) -> Result<Vec<Issue>> {
+        all_issues(self.list(repo, &format!("state=all&since={}", encoded(&time.to_string())))).await
     }
 }

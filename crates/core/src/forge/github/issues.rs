@@ -14,12 +14,13 @@ use url::Url;
 use super::GitHub;
 use super::graphql::variables;
 use super::lenient::Lenient;
+use super::paging::pages;
 use super::pull_wire::Fix;
 use super::wire::{self, NamedLabel, converted};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::{Cursor, Repeat, encoded, transferred};
-use crate::forge::{IssueList, IssueReader};
+use crate::forge::http::{Repeat, encoded, transferred};
+use crate::forge::{IssueReader, Pages};
 
 const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
 
@@ -115,19 +116,12 @@ impl IssueReader for GitHub<'_> {
         sent.tolerate(&[Code::Rejected]).map(drop)
     }
 
-    fn list(&self, repo: &Repo, which: IssueList<'_>) -> Cursor {
-        let query = match which {
-            IssueList::Open { labels } => format!("state=open&sort=created&direction=asc{}", label_query(labels)),
-            IssueList::Closed { labels } => format!("state=closed&sort=updated&direction=desc{}", label_query(labels)),
-            IssueList::OpenAndAssigned => "state=open&assignee=*".to_owned(),
-            IssueList::TouchedSince(time) => format!("state=all&since={}", encoded(&time.to_string())),
-            IssueList::LatelyTouched => "state=all&sort=updated&direction=desc".to_owned(),
-        };
-        Cursor::new(self.repo_url(repo, &format!("/issues?{query}")))
+    fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue> {
+        self.list(repo, &format!("state=open&sort=created&direction=asc{}", label_query(labels)))
     }
 
-    async fn more_issues(&self, cursor: &mut Cursor) -> Result<Option<Vec<Issue>>> {
-        Ok(self.http.next_page::<Lenient<wire::Issue>>(cursor).await?.map(converted))
+    async fn lately_touched(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        Ok(self.list(repo, "state=all&sort=updated&direction=desc").next_page().await?.unwrap_or_default())
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {
@@ -183,6 +177,10 @@ impl IssueReader for GitHub<'_> {
 }
 
 impl GitHub<'_> {
+    pub(super) fn list(&self, repo: &Repo, query: &str) -> Pages<'_, Issue> {
+        pages::<Lenient<wire::Issue>, _>(&self.http, self.repo_url(repo, &format!("/issues?{query}")))
+    }
+
     /// A 404 is a no.
     async fn ask_once<T: Serialize + DeserializeOwned>(
         &self,
@@ -210,7 +208,7 @@ impl GitHub<'_> {
 }
 
 /// GitHub cannot filter by a label that has a comma in its name.
-fn label_query(labels: &[Label]) -> String {
+pub(super) fn label_query(labels: &[Label]) -> String {
     let names: Vec<_> = labels.iter().map(Label::as_str).filter(|name| !name.contains(',')).map(encoded).collect();
     if names.is_empty() { String::new() } else { format!("&labels={}", names.join(",")) }
 }

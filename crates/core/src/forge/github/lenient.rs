@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::paging::Page;
 use super::wire::{Comment, Event, Issue};
-use crate::forge::http::Page;
 
 /// The kinds of event whose details decide something.
 const EVENTS_THAT_MATTER: [&str; 14] = [

@@ -4,11 +4,10 @@ use async_trait::async_trait;
 use rules::model::{ChangedFile, CiAccess, IssueKey, PullStatus, Repo, Reports};
 
 use super::graphql::variables;
-use super::wire::converted;
+use super::paging::pages;
 use super::{GitHub, pull_wire};
 use crate::error::Result;
-use crate::forge::PullReader;
-use crate::forge::http::Cursor;
+use crate::forge::{Pages, PullReader};
 
 #[async_trait(?Send)]
 impl PullReader for GitHub<'_> {
@@ -26,11 +25,7 @@ impl PullReader for GitHub<'_> {
         self.probe_ci(repo, branch).await
     }
 
-    fn changed_files(&self, pull: &IssueKey) -> Cursor {
-        Cursor::new(self.pull_url(pull, "/files"))
-    }
-
-    async fn more_files(&self, cursor: &mut Cursor) -> Result<Option<Vec<ChangedFile>>> {
-        Ok(self.http.next_page::<Vec<pull_wire::ChangedFile>>(cursor).await?.map(converted))
+    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile> {
+        pages::<Vec<pull_wire::ChangedFile>, _>(&self.http, self.pull_url(pull, "/files"))
     }
 }

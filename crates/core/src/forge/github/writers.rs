@@ -6,8 +6,8 @@ use rules::model::{Login, Repo};
 use serde::{Deserialize, Serialize};
 
 use super::GitHub;
+use super::paging::Cursor;
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::Cursor;
 
 const ASKED_ONE_BY_ONE: usize = 10;
 /// An organisation may let thousands read, and the list has them all.

@@ -88,7 +88,7 @@ impl<'a> Client<'a> {
     }
 
     /// A URL that the forge gave us. The token follows it only within `api_url`'s origin.
-    pub(super) fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
+    pub fn given_url(&self, from: &Url, given: &str) -> Result<Url> {
         if let Ok(url) = from.join(given)
             && url.origin() == self.base.origin()
             && url.username().is_empty()
@@ -115,7 +115,7 @@ impl<'a> Client<'a> {
     }
 
     /// Gives a success or a 304. Anything else is an error.
-    pub(super) async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
+    pub async fn send(&self, call: &Call<'_>) -> Result<HttpResponse> {
         let mut retries = self.pace.retries();
         let limit_name = &self.env.forge_key(self.dialect.limit_name(call));
         loop {

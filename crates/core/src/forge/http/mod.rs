@@ -1,11 +1,8 @@
-//! What requests to any forge share: the deadline, retries, redirects, rate limits, paging and ETags.
-
+//! What requests to any forge share: the deadline, retries, redirects and rate limits.
 mod client;
 mod credential;
-mod paging;
 mod transport;
 
 pub use self::client::*;
 pub use self::credential::Credential;
-pub use self::paging::*;
 pub use self::transport::HttpTransport;

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
 use crate::error::Result;
-use crate::forge::IssueList;
 use crate::lookup::Lookup;
 
 /// For an issue at rest, only an unlinked pull request can turn up with no event on any timeline.
@@ -124,9 +123,9 @@ impl Pipeline<'_> {
     /// Whether any other issue of the repository, in any queue or none, could have caused an unlinked pull request.
     async fn has_rival(&self, ours: IssueNumber, pull: &PullSummary) -> Result<bool> {
         let Lookup { forge, queue, .. } = self.lookup;
-        let mut others = forge.all_issues(&queue.repo, IssueList::OpenAndAssigned).await?;
+        let mut others = self.copilot.open_and_assigned(&queue.repo).await?;
         others.retain(|other| other.is_with_copilot() || other.is_unreadable);
-        others.extend(forge.all_issues(&queue.repo, IssueList::TouchedSince(pull.created_at - SESSION_REACH)).await?);
+        others.extend(self.copilot.touched_since(&queue.repo, pull.created_at - SESSION_REACH).await?);
         others.retain(|other| other.number != ours);
         others.sort_by_key(|other| (!other.is_with_copilot(), other.number));
         others.dedup_by_key(|other| other.number);

@@ -10,7 +10,7 @@ use rules::setback::{Setback, keeps_its_turn};
 use super::Pipeline;
 use crate::engine::{IssueLock, Outbox};
 use crate::error::{Error, Result};
-use crate::forge::IssueList;
+use crate::forge::all_issues;
 use crate::lookup::{Lookup, SkipMemory};
 
 /// Copilot often fails to start when it is given several issues within seconds.
@@ -91,8 +91,8 @@ impl<'a> Pipeline<'a> {
     async fn list_issues(&self) -> Result<Vec<Issue>> {
         let Lookup { forge, queue, .. } = self.lookup;
         let labels = &queue.filter.labels;
-        let mut issues = forge.all_issues(&queue.repo, IssueList::Open { labels }).await?;
-        let mut closed = forge.first_page(&queue.repo, IssueList::Closed { labels }).await?;
+        let mut issues = all_issues(forge.open_issues(&queue.repo, labels)).await?;
+        let mut closed = self.copilot.lately_closed(&queue.repo, labels).await?;
         closed.retain(|issue| is_owed_wrap_up(issue, forge.pace().now()));
         issues.retain(|open| closed.iter().all(|issue| issue.number != open.number));
         issues.extend(closed);

@@ -1,16 +1,20 @@
 //! Reads. Each is conditional: GitHub is always asked, and an unchanged answer costs no quota.
 
 use std::collections::HashSet;
+use std::marker::PhantomData;
 
+use async_trait::async_trait;
 use http::Method;
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::client::{Call, Client, Repeat, unreadable};
+use super::wire::converted;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error, Result};
+use crate::forge::http::{Call, Client, Repeat, unreadable};
+use crate::forge::{Pager, Pages};
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;
@@ -74,6 +78,24 @@ impl<T: Serialize + DeserializeOwned> Page for Vec<T> {
     fn items(&mut self) -> &mut Vec<T> {
         self
     }
+}
+
+/// A list whose pages are of type `P`.
+struct List<'c, P> {
+    http: &'c Client<'c>,
+    cursor: Cursor,
+    page: PhantomData<P>,
+}
+
+#[async_trait(?Send)]
+impl<P: Page<Item: Into<Model>>, Model> Pager<Model> for List<'_, P> {
+    async fn next_page(&mut self) -> Result<Option<Vec<Model>>> {
+        Ok(self.http.next_page::<P>(&mut self.cursor).await?.map(converted))
+    }
+}
+
+pub fn pages<'c, P: Page<Item: Into<Model>> + 'c, Model>(http: &'c Client<'c>, url: Url) -> Pages<'c, Model> {
+    Box::new(List::<P> { http, cursor: Cursor::new(url), page: PhantomData })
 }
 
 impl Client<'_> {
