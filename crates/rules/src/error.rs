@@ -71,10 +71,10 @@ pub struct Error {
     /// The write is stored and goes out with a later call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
-    /// GitHub's status, where it answered.
+    /// The forge's status, where it answered.
     #[serde(skip)]
     pub status: Option<u16>,
-    /// GitHub may have carried out the request all the same.
+    /// The forge may have carried out the request all the same.
     #[serde(skip)]
     pub uncertain: bool,
 }
@@ -96,7 +96,9 @@ impl Error {
     /// An answer came, and made no sense. Unlike an outage, that seldom passes by itself.
     pub fn unreadable(message: impl Into<String>) -> Self {
         Self { status: Some(200), ..Self::new(Code::Unavailable, message) }
-            .hint("A proxy or a sign-in page may be in the way. Try again, and check the setting `api_url`.")
+            .hint(
+                "A proxy or a sign-in page may be in the way. Try again, and check the settings `api_url` and `forge`.",
+            )
             .uncertain()
     }
 

@@ -1,4 +1,4 @@
-//! Who holds an issue, as a function of its claim comments and GitHub's clock. Every reader applies these same rules,
+//! Who holds an issue, as a function of its claim comments and the forge's clock. Every reader applies these same rules,
 //! which is all that makes the comment a lock.
 
 use std::cmp::Reverse;
@@ -39,7 +39,7 @@ impl Lease {
     }
 }
 
-/// An issue's claim comments at one moment of GitHub's clock.
+/// An issue's claim comments at one moment of the forge's clock.
 #[derive(Clone, Debug, Default)]
 pub struct Leases {
     pub all: Vec<Lease>,

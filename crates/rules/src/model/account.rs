@@ -18,7 +18,7 @@ pub struct Account {
     pub outcome: Option<String>,
     /// Over all claims that have ended.
     pub held_seconds: i64,
-    /// The part of the total that GitHub is known to show.
+    /// The part of the total that the forge is known to show.
     pub reported: Tokens,
     pub last_line_at: Option<Timestamp>,
     /// A digest, since the sentence may be the model's.

@@ -43,7 +43,7 @@ pub struct Claim {
     pub attempts: u32,
     pub looked_at: Timestamp,
     pub renew_at: Timestamp,
-    /// Our own early estimate; only GitHub's clock decides.
+    /// Our own early estimate; only the forge's clock decides.
     pub expires_at: Timestamp,
     /// The line that `progress_style: edit` keeps in the claim comment.
     pub status: Option<Post>,

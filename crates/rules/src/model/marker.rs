@@ -100,7 +100,7 @@ pub struct ClaimMarker {
     pub state: LeaseState,
     /// Unattended tries that came to nothing before this one or, once released, with it.
     pub attempts: u32,
-    /// Makes each renewal a real edit, so that GitHub moves `updated_at`.
+    /// Makes each renewal a real edit, so that the forge moves `updated_at`.
     pub renewals: u32,
     /// A person had assigned the claim's author already, so that assignment outlives the claim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

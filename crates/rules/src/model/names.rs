@@ -1,4 +1,4 @@
-//! The names of things on GitHub and in Hermes, read the way people type them.
+//! The names of things on a forge and in Hermes, read the way people type them.
 
 use std::fmt::{self, Display, Write};
 
@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub const PLUGIN: &str = "hermes-issue-orchestrator";
-pub const TOKEN_VARIABLE: &str = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN";
 
 /// The full path of a setting in Hermes's configuration.
 pub fn setting_path(key: &str) -> String {
@@ -57,12 +56,12 @@ text_name! {
     Repo
 }
 text_name! {
-    /// Compared without case, as GitHub does.
+    /// Compared without case, as people expect.
     #[derive(Default)]
     Login
 }
 text_name! {
-    /// Compared without case, as GitHub does.
+    /// Compared without case, as people expect.
     Label
 }
 text_name! {
@@ -92,7 +91,7 @@ text_name! {
 }
 
 impl Repo {
-    /// Takes `owner/name`, or a web, API or SSH URL, with or without `.git` and a trailing path.
+    /// Takes `owner/name`, or a web, API or SSH URL as GitHub has them, with or without `.git` and a trailing path.
     pub fn parse(typed: &str) -> Option<Self> {
         let typed = typed.trim().to_lowercase();
         let (has_scheme, rest) = typed.split_once("://").map_or((false, typed.as_str()), |(_, rest)| (true, rest));
@@ -105,11 +104,24 @@ impl Repo {
             }
             _ => rest.trim_start_matches('@'),
         };
-        let mut parts = path.trim_start_matches('/').split('/').map(str::trim);
+        let mut parts = path.trim_start_matches('/').split('/');
         let (owner, name) = (parts.next()?, parts.next()?);
-        let name = name.strip_suffix(".git").unwrap_or(name);
-        let fits = is_name(owner, "-_") && is_name(name, "-_.") && name != "." && name != "..";
+        if owner.contains('.') { None } else { Self::from_parts(owner, name) }
+    }
+
+    /// On Gitea, an owner's name may have dots.
+    pub fn from_parts(owner: &str, name: &str) -> Option<Self> {
+        let (owner, name) = (owner.trim().to_lowercase(), name.trim().to_lowercase());
+        let name = name.strip_suffix(".git").unwrap_or(&name);
+        let fits = is_login(&owner) && is_name(name) && name != "." && name != "..";
         fits.then(|| Self(format!("{owner}/{name}")))
+    }
+
+    /// The last two parts of a path. A site under a sub-path has any number of parts before them.
+    pub fn at_end_of(path: &str) -> Option<Self> {
+        let mut parts = path.rsplit('/');
+        let (name, owner) = (parts.next()?, parts.next()?);
+        Self::from_parts(owner, name)
     }
 
     pub fn owner_and_name(&self) -> (&str, &str) {
@@ -121,14 +133,18 @@ impl Repo {
     }
 }
 
-fn is_name(text: &str, punctuation: &str) -> bool {
-    (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+fn is_name(text: &str) -> bool {
+    (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_login(text: &str) -> bool {
+    is_name(text) && !text.starts_with('.') && !text.ends_with('.')
 }
 
 impl Login {
     pub fn parse(typed: &str) -> Option<Self> {
         let login = typed.trim().trim_start_matches('@');
-        is_name(login.strip_suffix("[bot]").unwrap_or(login), "-_").then(|| Self::new(login))
+        is_login(login.strip_suffix("[bot]").unwrap_or(login)).then(|| Self::new(login))
     }
 }
 
@@ -181,7 +197,7 @@ impl SessionId {
     }
 }
 
-/// The number of an issue or of a pull request: GitHub counts them together.
+/// The number of an issue or of a pull request: forges count them together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct IssueNumber(pub u32);
@@ -224,7 +240,11 @@ impl IssueRef {
             Some((repo, rest)) => (repo, rest.split(['/', '?', '#']).next()?),
             None => typed.split_once('#').unwrap_or(("", typed)),
         };
-        let repo = if repo.is_empty() { None } else { Some(Repo::parse(repo)?) };
+        let repo = match in_url {
+            _ if repo.is_empty() => None,
+            Some(_) => Some(Repo::at_end_of(repo).or_else(|| Repo::parse(repo))?),
+            None => Some(Repo::parse(repo).or_else(|| Repo::at_end_of(repo))?),
+        };
         let number = digits.trim().parse().ok().filter(|&number| number > 0)?;
         Some(Self { repo, number: IssueNumber(number) })
     }
@@ -277,7 +297,13 @@ mod tests {
         for typed in ["12", " #12 "] {
             assert_eq!(IssueRef::parse(typed), named(None));
         }
-        for typed in ["A/b#12", "https://github.com/a/b/issues/12#issuecomment-5", "github.com/a/b/pull/12/files"] {
+        assert_eq!(IssueRef::parse("jo.doe/b#12"), named(Some("jo.doe/b")));
+        for typed in [
+            "A/b#12",
+            "https://github.com/a/b/issues/12#issuecomment-5",
+            "github.com/a/b/pull/12/files",
+            "http://nas:3000/git/a/b/pulls/12",
+        ] {
             assert_eq!(IssueRef::parse(typed), named(Some("a/b")), "{typed}");
         }
         for typed in ["", "0", "-1", "1.5", "twelve", "12, 13", "b#12", "99999999999"] {

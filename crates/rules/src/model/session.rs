@@ -37,7 +37,7 @@ pub struct Session {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handoff: Option<IssueKey>,
     pub handed_off_this_turn: bool,
-    /// GitHub failed it, so a run that ends without a handoff is not the issue's fault.
+    /// The forge failed it, so a run that ends without a handoff is not the issue's fault.
     pub met_outage: bool,
     /// As `met_outage`, for the model's provider and the latest call to it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -38,7 +38,7 @@ pub enum Skip {
     Contested,
     /// The asking session has just lost it, perhaps to a person who meant to stop the work.
     JustLost,
-    /// GitHub's answer about it makes no sense.
+    /// The forge's answer about it makes no sense.
     Unreadable,
     /// It has a [`Setback`](crate::setback::Setback).
     Failing,
@@ -119,7 +119,7 @@ impl Display for Skip {
             Self::Locked => write!(f, "closed to comments"),
             Self::Contested => write!(f, "in progress"),
             Self::JustLost => write!(f, "taken from this session"),
-            Self::Unreadable => write!(f, "left alone: what GitHub says about it cannot be read"),
+            Self::Unreadable => write!(f, "left alone: what the forge says about it cannot be read"),
             Self::Failing => write!(f, "set aside for now: requests about it fail"),
         }
     }

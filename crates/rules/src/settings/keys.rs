@@ -10,7 +10,7 @@ pub struct Key {
 }
 
 /// These hold for the whole profile: a named queue cannot override them.
-pub const TOP_LEVEL_ONLY: [&str; 3] = ["auth_method", "api_url", "queues"];
+pub const TOP_LEVEL_ONLY: [&str; 5] = ["forge", "auth_method", "api_url", "allow_http", "queues"];
 
 const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
     Key { name, kind, default, meaning }
@@ -19,8 +19,10 @@ const fn key(name: &'static str, kind: &'static str, default: &'static str, mean
 #[rustfmt::skip]
 pub const KEYS: &[Key] = &[
     key("repo", "string", "", "The repository, as owner/name or its URL"),
-    key("auth_method", "string", "pat", "pat or oauth"),
-    key("api_url", "string", "https://api.github.com", "For GitHub Enterprise. HTTPS only, but for loopback"),
+    key("forge", "string", "github", "github or gitea; forgejo and codeberg mean gitea"),
+    key("auth_method", "string", "pat", "pat or, on GitHub, oauth"),
+    key("api_url", "string", "https://api.github.com", "A Gitea's address, or the API of a GitHub Enterprise"),
+    key("allow_http", "boolean", "false", "Lets api_url be plain HTTP to another machine, as on a home network"),
     key("queue_label", "string", "", "Auto-pick takes only issues with this label, or with all of several"),
     key("queue_assignee", "string", "", "Auto-pick takes only issues of this login; none means unassigned"),
     key("in_progress_label", "string", "in-progress", "Added on claim, removed on handoff"),
@@ -37,7 +39,7 @@ pub const KEYS: &[Key] = &[
     key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
     key("allow_close", "boolean", "true", "With false an agent's close is refused: only a merge or a person closes"),
     key("worker", "string", "hermes", "Who writes the code: hermes or copilot"),
-    key("queues", "object", "", "Named queues; each may override any key but auth_method and api_url"),
+    key("queues", "object", "", "Named queues; each may override any key but forge, auth_method, api_url and allow_http"),
     key("max_in_flight", "integer", "1", "Copilot: issues of the queue with Copilot at once"),
     key("copilot_model", "string", "", "Copilot: the model to ask for; empty is GitHub's default"),
     key("copilot_instructions", "string", "", "Copilot: sent with each assignment"),

@@ -1,16 +1,19 @@
 //! The profile's settings. They are read on each call, so a change needs no restart.
 
+mod address;
 pub mod keys;
 mod queue;
+mod site;
 pub mod typed;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use url::Url;
 
+pub use self::address::{Place, RepoAddress};
 pub use self::queue::*;
+pub use self::site::Site;
 use crate::error::{Code, Error, Result};
-use crate::model::{Repo, setting_path};
+use crate::model::{ForgeKind, Repo, setting_path};
 use crate::text;
 
 pub const DEFAULT_QUEUE: &str = "default";
@@ -25,9 +28,7 @@ pub enum AuthMethod {
 #[derive(Debug)]
 pub struct Settings {
     pub auth_method: AuthMethod,
-    pub api_url: Url,
-    /// Of `api_url`, with its port if it names one. What is stored about an issue is filed under it.
-    pub forge_host: String,
+    pub site: Site,
     /// Never empty. Named queues in the order written, then `default` if it has a repository.
     pub queues: Vec<Queue>,
 }
@@ -36,6 +37,7 @@ impl Settings {
     pub fn parse(raw: &Value) -> Result<Self> {
         let top = mapping(raw, "")?;
         let reader = Reader { top: &top, queue: None };
+        let site = Site::read(&reader)?;
         let mut queues = Vec::new();
         for (name, overrides) in named_queues(&top)? {
             let invalid = |key: &str, problem: &str| invalid(&format!("queues.{name}{key}"), problem);
@@ -45,17 +47,18 @@ impl Settings {
             if let Some(key) = keys::TOP_LEVEL_ONLY.iter().find(|&&key| overrides.contains_key(key)) {
                 return Err(invalid(&format!(".{key}"), "can be set only at the top level"));
             }
-            queues
-                .push(Queue::read(&Reader { top: &top, queue: Some((&name, &overrides)) })?.ok_or_else(repo_not_set)?);
+            let reader = Reader { top: &top, queue: Some((&name, &overrides)) };
+            queues.push(Queue::read(&reader, &site)?.ok_or_else(repo_not_set)?);
         }
-        queues.extend(Queue::read(&reader)?);
+        queues.extend(Queue::read(&reader, &site)?);
         if queues.is_empty() {
             return Err(repo_not_set());
         }
         let auth_method = reader.get("auth_method", typed::choice)?;
-        let api_url = reader.get("api_url", typed::api_url)?;
-        let forge_host = api_url[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
-        Ok(Self { auth_method, api_url, forge_host, queues })
+        if auth_method == AuthMethod::Oauth && site.forge != ForgeKind::GitHub {
+            return Err(invalid("auth_method", &format!("must be pat on {}: oauth is for GitHub alone", site.forge)));
+        }
+        Ok(Self { auth_method, site, queues })
     }
 
     /// The queue of this name. With no name: `default`, or else the only queue that there is.

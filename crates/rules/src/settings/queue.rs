@@ -4,9 +4,9 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DEFAULT_QUEUE, Reader, invalid, typed};
+use super::{DEFAULT_QUEUE, Reader, Site, invalid, typed};
 use crate::error::Result;
-use crate::model::{Issue, Label, Login, PauseCause, Repo, setting_path};
+use crate::model::{ForgeKind, Issue, Label, Login, PauseCause, Repo, setting_path};
 use crate::text;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
@@ -101,8 +101,8 @@ impl Queue {
     }
 
     /// `None` while no repository is set.
-    pub(super) fn read(from: &Reader<'_>) -> Result<Option<Self>> {
-        let Some(repo) = from.get("repo", typed::repo)? else { return Ok(None) };
+    pub(super) fn read(from: &Reader<'_>, site: &Site) -> Result<Option<Self>> {
+        let Some(repo) = from.get("repo", |value| typed::repo(value, site))? else { return Ok(None) };
         let whole =
             |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::whole(value, range.clone()));
         let queue = Self {
@@ -146,6 +146,9 @@ impl Queue {
                 ruleset_label: from.get("ruleset_label", typed::label)?,
             },
         };
+        if queue.worker == WorkerKind::Copilot && site.forge != ForgeKind::GitHub {
+            return Err(invalid(&from.source("worker"), &format!("cannot be copilot: {} has no Copilot", site.forge)));
+        }
         if queue.worker != WorkerKind::Hermes && queue.filter.labels.is_empty() {
             return Err(invalid(&from.path("queue_label"), "must be set, or Copilot would be given every issue"));
         }
@@ -185,7 +188,7 @@ impl AssigneeFilter {
         match typed::text(value)?.to_lowercase().as_str() {
             "" => Ok(Self::Anyone),
             "none" => Ok(Self::Nobody),
-            _ => typed::login(value).map(Self::Login).map_err(|_| "a GitHub login, or none".into()),
+            _ => typed::login(value).map(Self::Login).map_err(|_| "a login, or none".into()),
         }
     }
 }
@@ -197,6 +200,6 @@ impl Authors {
             return Ok(Self::Everyone);
         }
         let logins = names.iter().flat_map(|name| name.split_whitespace()).map(Login::parse).collect::<Option<_>>();
-        logins.map(Self::Listed).ok_or_else(|| "GitHub logins, or *".into())
+        logins.map(Self::Listed).ok_or_else(|| "logins, or *".into())
     }
 }

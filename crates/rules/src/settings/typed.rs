@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
+use super::Site;
 use crate::model::{Label, Login, Repo};
 
 pub type Read<T> = Result<T, String>;
@@ -80,33 +81,27 @@ pub fn labels(value: &Value) -> Read<Vec<Label>> {
 }
 
 pub fn login(value: &Value) -> Read<Login> {
-    Login::parse(&text(value)?).ok_or_else(|| "a GitHub login".into())
+    Login::parse(&text(value)?).ok_or_else(|| "a login".into())
 }
 
-pub fn repo(value: &Value) -> Read<Option<Repo>> {
+pub fn repo(value: &Value, site: &Site) -> Read<Option<Repo>> {
     let typed = text(value)?;
     if typed.is_empty() {
         return Ok(None);
     }
-    Repo::parse(&typed).map(Some).ok_or_else(|| "owner/name, or the repository's URL".into())
+    site.read_repo(&typed).map(Some).ok_or_else(|| format!("owner/name, or the repository's URL on {}", site.forge))
 }
 
-pub fn api_url(value: &Value) -> Read<Url> {
+pub fn url(value: &Value) -> Read<Url> {
     let typed = text(value)?;
     let typed = if typed.contains("://") { typed } else { format!("https://{typed}") };
     let url = Url::parse(typed.trim_end_matches('/')).map_err(|_| "a URL")?;
-    let loopback = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
+
     let plain =
         url.username().is_empty() && url.password().is_none() && url.query().is_none() && url.fragment().is_none();
-    let safe = url.scheme() == "https" || url.scheme() == "http" && loopback;
-    if safe && plain {
+    if plain && matches!(url.scheme(), "https" | "http") {
         Ok(url)
     } else {
-        Err("an https:// URL with no login or query (http:// only on loopback)".into())
+        Err("an https:// URL with no login or query".into())
     }
 }

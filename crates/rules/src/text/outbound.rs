@@ -1,4 +1,4 @@
-//! What we post. A [`Post`] is the only thing that the GitHub client accepts as a comment.
+//! What we post. A [`Post`] is the only thing that a forge's writer accepts as a comment.
 
 use once_cell::sync::Lazy;
 use regex_lite::{Captures, Regex};
