@@ -39,7 +39,7 @@ def launch(queue: str) -> None:
     told.parent.mkdir(parents=True, exist_ok=True)
     with told.open("a") as faults:
         print(fault, file=faults)
-    # Not the message, which may quote GitHub: Hermes puts this into the prompt.
+    # Not the message, which may quote the forge: Hermes puts this into the prompt.
     command = "setup" if code.startswith("library_") else "doctor"
     print(f"Call no tool. Tell the user: the issue queue has met the error `{code}`, and this is its advice to them.")
     print(f"{fix}\nRunning `hermes issues {command}` is the next step. This is said only once.")

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
-use rules::model::Nonce;
+use rules::model::{ForgeKind, Nonce};
 use rules::settings::Settings;
 use serde_json::value::RawValue;
 
@@ -35,11 +35,16 @@ impl Env<'_> {
 
     /// A cache key for something that holds on this forge alone.
     pub fn forge_key(&self, name: &str) -> String {
-        format!("{} {name}", self.context().forge_host.unwrap_or_default())
+        format!("{} {name}", self.context().site.map_or("", |site| &site.storage_key))
+    }
+
+    /// For messages. A call reads its settings before it does anything that could be about a forge.
+    pub fn forge_name(&self) -> ForgeKind {
+        self.context().site.map_or(ForgeKind::GitHub, |site| site.forge)
     }
 
     fn context(&self) -> Context<'_> {
-        Context { now: self.now(), forge_host: self.settings.get().map(|settings| settings.forge_host.as_str()) }
+        Context { now: self.now(), site: self.settings.get().map(|settings| &settings.site) }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -70,8 +75,8 @@ impl Env<'_> {
                 return Ok(lock);
             }
             if waited >= patience {
-                return Err(Error::new(Code::Busy, "another call of this profile is still talking to GitHub")
-                    .hint("Try again in a minute."));
+                let problem = format!("another call of this profile is still talking to {}", self.forge_name());
+                return Err(Error::new(Code::Busy, problem).hint("Try again in a minute."));
             }
             self.clock.sleep(LOCK_POLL).await;
             waited += LOCK_POLL;

@@ -26,7 +26,7 @@ macro_rules! arguments {
 }
 
 arguments! {
-    /// Claim a GitHub issue to work on: the next one, or by number. Returns its text and discussion as `brief`.
+    /// Claim a GitHub or Gitea issue: the next one, or by number. Returns its text and discussion as `brief`.
     /// Call it before you start on an issue.
     ClaimArguments {
         /// Leave out to get the next free issue.
@@ -43,7 +43,7 @@ arguments! {
 }
 
 arguments! {
-    /// Post a progress note on the GitHub issue that you claimed. Use it for findings and milestones.
+    /// Post a progress note on the issue that you claimed. Use it for findings and milestones.
     NoteArguments {
         /// What is done and what is next, in Markdown.
         note: "String",
@@ -55,14 +55,14 @@ arguments! {
 }
 
 arguments! {
-    /// Finish with your GitHub issue: close it or pass it on. Call it once for every issue that you claim.
+    /// Finish with your claimed issue: close it or pass it on. Call it once for every issue that you claim.
     HandoffArguments {
         /// `review`: you opened a pull request. `close`: done, with nothing to merge. `block`: you need a person's
         /// answer. `release`: you give up. `reassign`: a named person takes it.
         action: "Action",
         /// What you did and what is left, or your question. The next worker reads it.
         summary: "String",
-        /// For `reassign`: the GitHub login that takes the issue.
+        /// For `reassign`: the login that takes the issue.
         assignee: "Option<String>",
         /// For `review`: the pull request's number.
         pull_request: "Option<u32>",

@@ -33,7 +33,7 @@ enum Command {
     Doctor,
     /// Show this profile's claims, and each queue in pick order
     List,
-    /// Show this profile's claims, without asking GitHub
+    /// Show this profile's claims, with no request to the forge
     Claimed,
     /// Claim an issue: the next one, or the one given
     Claim {

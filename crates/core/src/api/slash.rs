@@ -10,7 +10,7 @@ use crate::error::Result;
 const HELP: &str = "\
 /issues: this profile's claims, and each queue in pick order
 /issues queue NAME: one queue
-/issues claimed: this profile's claims, without asking GitHub
+/issues claimed: this profile's claims, with no request to the forge
 /issues usage: tokens and time for each issue
 /issues help: this text
 

@@ -1,6 +1,6 @@
 //! The one place that chooses a forge, and the one that hands out its writer.
 
-use rules::model::Caller;
+use rules::model::{Caller, ForgeKind};
 use rules::settings::{Queue, Settings};
 
 use crate::engine::Outbox;
@@ -32,6 +32,10 @@ impl<'a> Connection<'a> {
 
     pub fn forge(&self) -> &dyn Forge {
         &*self.forge
+    }
+
+    pub fn forge_name(&self) -> ForgeKind {
+        self.settings.site.forge
     }
 
     pub fn lookup<'c>(&'c self, queue: &'c Queue) -> Lookup<'c> {

@@ -3,7 +3,7 @@
 //! Hermes scans a script's output and puts it into the prompt, so all of the report is numbers and our own wording.
 
 use rules::copilot::{Decision, Step};
-use rules::model::{Caller, IssueNumber, Repo};
+use rules::model::{Caller, ForgeKind, IssueNumber, Repo};
 use rules::pick::skip::Skip;
 use rules::settings::{Queue, WorkerKind};
 use serde::Serialize;
@@ -25,6 +25,8 @@ const QUEUED_SHOWN: usize = 5;
 pub struct TickReport {
     queue: String,
     repo: Repo,
+    #[serde(skip)]
+    forge: ForgeKind,
     issues: Vec<Line>,
     #[serde(rename = "wakeAgent")]
     pub wake_agent: bool,
@@ -86,6 +88,7 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
     let mut report = TickReport {
         queue: queue.name.clone(),
         repo: queue.repo.clone(),
+        forge: env.forge_name(),
         issues: Vec::new(),
         wake_agent: false,
         orders: Vec::new(),
@@ -145,9 +148,9 @@ impl TickReport {
 
     fn order_telling_of_setback(&mut self, number: IssueNumber) {
         self.orders.push(format!(
-            "Tell the user that GitHub has been failing on issue {number} of {} for over a day, that the other issues \
-             go on, and that `hermes issues doctor` shows why.",
-            self.repo
+            "Tell the user that {} has been failing on issue {number} of {} for over a day, that the other issues go \
+             on, and that `hermes issues doctor` shows why.",
+            self.forge, self.repo
         ));
     }
 
@@ -200,8 +203,9 @@ impl TickReport {
             return self.failure.clone();
         }
         let number = self.unreadable.first()?;
-        let error = Error::unreadable(format!("what GitHub says about {}{number} cannot be read", self.repo));
-        Some(error.hint(format!("The other issues go on. Look at {number} on GitHub, or take it out of the queue.")))
+        let Self { forge, repo, .. } = self;
+        let error = Error::unreadable(format!("what {forge} says about {repo}{number} cannot be read"));
+        Some(error.hint(format!("The other issues go on. Look at {number} on {forge}, or take it out of the queue.")))
     }
 
     pub fn text(&self) -> String {

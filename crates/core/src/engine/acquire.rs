@@ -179,7 +179,8 @@ impl Claims<'_> {
                 return Ok(());
             }
         }
-        Err(Error::new(Code::Unavailable, format!("GitHub does not show the claim on {} yet", claim.issue))
+        let problem = format!("{} does not show the claim on {} yet", self.env.forge_name(), claim.issue);
+        Err(Error::new(Code::Unavailable, problem)
             .hint("Call issue_claim again in a minute; it takes up where this left off."))
     }
 

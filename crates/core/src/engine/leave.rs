@@ -155,7 +155,7 @@ impl Courier<'_> {
             _ => return Ok(None),
         };
         match (self.claims.outbox.send(lock, change, Why::Handoff(handoff.action)).await?, &handoff.assignee) {
-            (Applied::Refused(_), Some(login)) => Ok(Some(format!("GitHub did not assign {login}"))),
+            (Applied::Refused(_), Some(login)) => Ok(Some(format!("{} did not assign {login}", self.env.forge_name()))),
             _ => Ok(None),
         }
     }

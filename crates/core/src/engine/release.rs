@@ -62,7 +62,8 @@ impl Courier<'_> {
         let mut released = match self.free_on_forge(lock, target, claim.as_ref()).await {
             Ok(released) => released,
             Err(error) if claim.is_some() || dropped_writes > 0 => {
-                let warning = format!("It is free here. On GitHub, any lease is left to expire: {error}");
+                let forge = self.env.forge_name();
+                let warning = format!("It is free here. On {forge}, any lease is left to expire: {error}");
                 Released { warning: Some(warning), ..Released::default() }
             }
             Err(error) => return Err(error),

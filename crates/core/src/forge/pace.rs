@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use jiff::{SignedDuration, Timestamp};
+use rules::model::ForgeKind;
 
 use crate::edges::Clock;
 use crate::error::{Code, Error, Result};
@@ -20,6 +21,7 @@ pub enum Patience {
 
 pub struct Pace<'a> {
     clock: &'a dyn Clock,
+    forge: ForgeKind,
     patience: Patience,
     may_retry: Cell<bool>,
     deadline: Cell<Option<Timestamp>>,
@@ -27,13 +29,14 @@ pub struct Pace<'a> {
 }
 
 impl<'a> Pace<'a> {
-    pub fn new(clock: &'a dyn Clock, patience: Patience) -> Self {
+    pub fn new(clock: &'a dyn Clock, forge: ForgeKind, patience: Patience) -> Self {
         let deadline = match patience {
             Patience::Tool => None,
             Patience::Hook => Some(clock.now() + HOOK_BUDGET),
         };
         Self {
             clock,
+            forge,
             patience,
             may_retry: Cell::new(patience == Patience::Tool),
             deadline: Cell::new(deadline),
@@ -92,7 +95,8 @@ impl<'a> Pace<'a> {
         let Some(deadline) = self.deadline.get() else { return Ok(SignedDuration::MAX) };
         let left = deadline.duration_since(self.clock.now());
         if left <= at_least {
-            return Err(Error::new(Code::Unavailable, "GitHub took too long").hint("Try again in a few minutes."));
+            let problem = format!("{} took too long", self.forge);
+            return Err(Error::new(Code::Unavailable, problem).hint("Try again in a few minutes."));
         }
         Ok(left)
     }

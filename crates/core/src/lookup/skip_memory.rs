@@ -17,7 +17,7 @@ const REMEMBER: SignedDuration = SignedDuration::from_hours(1);
 #[derive(Serialize, Deserialize)]
 struct Entry {
     skip: Skip,
-    /// On GitHub's clock, from before the look that found it.
+    /// On the forge's clock, from before the look that found it.
     since: Timestamp,
 }
 

@@ -13,7 +13,8 @@ impl Tx<'_> {
         if let Some(host) = self.host_in_settings {
             return Ok(host);
         }
-        let sql = "SELECT coalesce((SELECT host FROM unconfirmed_host),
+        let sql = "SELECT coalesce((SELECT host FROM journal WHERE result = 'done' ORDER BY id DESC LIMIT 1),
+                                   (SELECT host FROM unconfirmed_host WHERE host != ''),
                                    (SELECT host FROM journal ORDER BY id DESC LIMIT 1),
                                    (SELECT host FROM claims ORDER BY claimed_at DESC LIMIT 1),
                                    (SELECT host FROM accounts), '')";

@@ -1,7 +1,7 @@
-//! `data.db`: what only this profile knows. Who holds an issue is GitHub's to say; no credential and none of the
+//! `data.db`: what only this profile knows. Who holds an issue is the forge's to say; no credential and none of the
 //! conversation is kept here.
 //!
-//! A transaction is a plain closure, so none can stay open across a request to GitHub.
+//! A transaction is a plain closure, so none can stay open across a request to a forge.
 
 mod accounts;
 mod cache;
@@ -22,7 +22,8 @@ use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
-use rules::model::ModelCall;
+use rules::model::{ForgeKind, ModelCall};
+use rules::settings::Site;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 pub use self::accounts::UsageRow;
@@ -40,7 +41,7 @@ const WRITE: &str = "BEGIN IMMEDIATE";
 pub struct Context<'a> {
     pub now: Timestamp,
     /// `None` until the call has read its settings.
-    pub forge_host: Option<&'a str>,
+    pub site: Option<&'a Site>,
 }
 
 /// The open databases of a process, by data folder.
@@ -111,14 +112,17 @@ impl Store {
             connection: &opened.connection,
             file: &self.file,
             now: context.now,
-            host_in_settings: context.forge_host,
+            host_in_settings: context.site.map(|site| site.storage_key.as_str()),
             last_host: OnceCell::new(),
         };
-        if context.forge_host.is_some() && context.forge_host != opened.host.as_deref() {
-            if tx.outdated_host()?.is_some() {
+        if let Some(site) = context.site
+            && opened.host.as_ref() != Some(&site.storage_key)
+        {
+            // Format 1 knew no other forge, so its rows are GitHub's whatever the settings say now.
+            if site.forge == ForgeKind::GitHub && tx.outdated_host()?.is_some() {
                 tx.transact(WRITE, Tx::follow_settings)?;
             }
-            opened.host = context.forge_host.map(str::to_owned);
+            opened.host = Some(site.storage_key.clone());
         }
         let result = work(&tx);
         if opened.connection.is_autocommit() || tx.run("ROLLBACK", []).is_ok() {

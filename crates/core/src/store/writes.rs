@@ -1,4 +1,4 @@
-//! Writes to GitHub, recorded before they are sent.
+//! Writes to the forge, recorded before they are sent.
 
 use rules::model::{IssueKey, Write, WriteRecord};
 use rusqlite::Row;

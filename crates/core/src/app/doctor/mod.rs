@@ -54,7 +54,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         if unsent > 0 {
             report.warn(
                 "database",
-                format!("{} to GitHub", text::count(unsent, "unsent write")),
+                format!("{} to {}", text::count(unsent, "unsent write"), env.forge_name()),
                 "Run `hermes issues tick` to send them now.",
             );
         }
@@ -129,7 +129,7 @@ impl Report {
         let found = match forge.repository(repo).await {
             Ok(found) if !found.takes_issues => {
                 Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
-                    .hint("Change that in its settings on GitHub."))
+                    .hint(format!("Change that in its settings on {}.", connection.forge_name())))
             }
             found => found,
         };
@@ -175,7 +175,8 @@ impl Report {
                 let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
                 let missing = text::code_span(label.as_str());
                 let detail = format!("{} has no label {missing}, which queue {} names", queue.repo, queue.name);
-                let mut fix = format!("Create it on GitHub or, if it was renamed, change the setting {key}.");
+                let forge = connection.forge_name();
+                let mut fix = format!("Create it on {forge} or, if it was renamed, change the setting {key}.");
                 let is_alike = |name: &&str| strsim::jaro(&name.to_lowercase(), &label.as_str().to_lowercase()) > 0.6;
                 if let Some(nearest) =
                     keys::nearest(label.as_str(), existing.iter().map(Label::as_str).filter(is_alike))

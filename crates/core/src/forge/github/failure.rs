@@ -142,7 +142,7 @@ fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
     let asked =
         queues.iter().rev().find_map(|queue| Some((queue, path.split_once(&format!("/repos/{}/", queue.repo))?.1)));
     let Some((queue, rest)) = asked else {
-        return "Check the setting `api_url`, and that the token may see the repository.".into();
+        return "Check the settings `api_url` and `forge`, and that the token may see the repository.".into();
     };
     let number = if rest.contains(|c: char| c.is_ascii_digit()) { "the number, " } else { "" };
     format!(

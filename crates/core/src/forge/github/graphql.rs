@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::GitHub;
 use crate::error::{Code, Error, Result};
 use crate::forge::Forge;
-use crate::forge::http::{Repeat, unreadable};
+use crate::forge::http::Repeat;
 
 impl GitHub<'_> {
     /// Runs a document and reads what lies at `pointer` under `data`.
@@ -40,7 +40,10 @@ impl GitHub<'_> {
             let said = text::line(&self.scrubber().scrub(error["message"].as_str().unwrap_or_default()), 300);
             return Err(Error::new(code, format!("GitHub's GraphQL API answered: {said}")).hint(hint));
         }
-        answer["data"].pointer(pointer).and_then(|data| T::deserialize(data).ok()).ok_or_else(|| unreadable(&url))
+        answer["data"]
+            .pointer(pointer)
+            .and_then(|data| T::deserialize(data).ok())
+            .ok_or_else(|| self.http.unreadable(&url))
     }
 }
 

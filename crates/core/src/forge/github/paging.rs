@@ -13,7 +13,7 @@ use url::Url;
 use super::wire::converted;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error, Result};
-use crate::forge::http::{Call, Client, Repeat, unreadable};
+use crate::forge::http::{Call, Client, Repeat};
 use crate::forge::{Pager, Pages};
 
 const PAGE_SIZE: usize = 100;
@@ -158,7 +158,7 @@ impl Client<'_> {
             self.env.write(|tx| tx.keep_cached(&key, tx.now + KEEP_UNUSED, tx.now + KEEP_UNUSED / 2))?;
             return Ok(known);
         }
-        let value = serde_json::from_slice(&response.body).map_err(|_| unreadable(&url))?;
+        let value = serde_json::from_slice(&response.body).map_err(|_| self.unreadable(&url))?;
         let mut answer = Answer {
             etag: response.header("etag").map(str::to_owned),
             next: next_link(&response),

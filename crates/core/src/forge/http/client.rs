@@ -75,9 +75,9 @@ impl<'a> Client<'a> {
     ) -> Result<Self> {
         Ok(Self {
             env,
-            base: &settings.api_url,
-            credential: Credential::fetch(env, settings.auth_method)?,
-            pace: Pace::new(env.clock, patience),
+            base: &settings.site.api_url,
+            credential: Credential::fetch(env, settings)?,
+            pace: Pace::new(env.clock, settings.site.forge, patience),
             dialect: Box::new(dialect),
         })
     }
@@ -111,7 +111,7 @@ impl<'a> Client<'a> {
         let call = Call { method, url, body, etag: None, repeat };
         let response = self.send(&call).await?;
         let answer = if response.body.is_empty() { b"null".as_slice() } else { &response.body };
-        serde_json::from_slice(answer).map_err(|_| unreadable(&call.url))
+        serde_json::from_slice(answer).map_err(|_| self.unreadable(&call.url))
     }
 
     /// Gives a success or a 304. Anything else is an error.
@@ -120,7 +120,7 @@ impl<'a> Client<'a> {
         let limit_name = &self.env.forge_key(self.dialect.limit_name(call));
         loop {
             if let Some(until) = self.env.read(|tx| tx.cached(limit_name))? {
-                return Err(rate_limited(until));
+                return Err(self.rate_limited(until));
             }
             let error = match self.follow_redirects(call).await {
                 Ok(response) => {
@@ -154,7 +154,7 @@ impl<'a> Client<'a> {
         }
         let until = self.env.now() + limit.wait.unwrap_or(UNNAMED_RATE_LIMIT);
         self.env.write(|tx| tx.cache(limit_name, &until, until))?;
-        Err(rate_limited(until))
+        Err(self.rate_limited(until))
     }
 
     /// By hand, because HTTP libraries turn a redirected write into a read that "succeeds".
@@ -182,7 +182,7 @@ impl<'a> Client<'a> {
             }
             url = target;
         }
-        Err(unreadable(&call.url))
+        Err(self.unreadable(&call.url))
     }
 
     fn headers(&self, call: &Call<'_>) -> HeaderMap {
@@ -192,6 +192,18 @@ impl<'a> Client<'a> {
             headers.insert(IF_NONE_MATCH, etag);
         }
         headers
+    }
+
+    fn rate_limited(&self, until: Timestamp) -> Error {
+        let whole_seconds = until.as_second() + i64::from(until.subsec_nanosecond() > 0);
+        let until = Timestamp::from_second(whole_seconds).unwrap_or(until);
+        let problem = format!("{}'s rate limit is reached until {until}", self.env.forge_name());
+        let error = Error::new(Code::RateLimited, problem).hint("Do not call the issue tools again before then.");
+        Error { retry_at: Some(until), ..error }
+    }
+
+    pub fn unreadable(&self, url: &Url) -> Error {
+        Error::unreadable(format!("the answer from {} is not what {}'s API sends", url.path(), self.env.forge_name()))
     }
 }
 
@@ -211,15 +223,4 @@ pub fn encoded(text: &str) -> String {
 
 pub fn server_time(response: &HttpResponse) -> Option<Timestamp> {
     DateTimeParser::new().parse_timestamp(response.header("date")?).ok()
-}
-
-fn rate_limited(until: Timestamp) -> Error {
-    let until = Timestamp::from_second(until.as_second() + i64::from(until.subsec_nanosecond() > 0)).unwrap_or(until);
-    let error = Error::new(Code::RateLimited, format!("GitHub's rate limit is reached until {until}"))
-        .hint("Do not call the issue tools again before then.");
-    Error { retry_at: Some(until), ..error }
-}
-
-pub fn unreadable(url: &Url) -> Error {
-    Error::unreadable(format!("the answer from {} is not what GitHub's API sends", url.path()))
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, StatusCode};
-use rules::model::{PLUGIN, TOKEN_VARIABLE, digest};
-use rules::settings::AuthMethod;
+use rules::model::{PLUGIN, digest};
+use rules::settings::{AuthMethod, Settings};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
@@ -19,20 +19,25 @@ pub enum Credential {
 }
 
 impl Credential {
-    pub fn fetch(env: &Env<'_>, method: AuthMethod) -> Result<Self> {
-        if method == AuthMethod::Oauth {
+    pub fn fetch(env: &Env<'_>, settings: &Settings) -> Result<Self> {
+        if settings.auth_method == AuthMethod::Oauth {
             return Ok(Self::Oauth);
         }
-        let secret: Option<String> = env.host.ask(&Question::Secret { name: TOKEN_VARIABLE })?;
+        let forge = settings.site.forge;
+        let name = forge.token_variable();
+        let secret: Option<String> = env.host.ask(&Question::Secret { name })?;
         let token = secret.as_deref().unwrap_or_default().trim().trim_matches(['"', '\'']);
-        let token = token.strip_prefix("Bearer ").unwrap_or(token);
+        let token = token.strip_prefix("Bearer ").or(token.strip_prefix("token ")).unwrap_or(token);
         let problem = match token {
             "" => "is not set",
             _ if !token.chars().all(|c| c.is_ascii_graphic()) => "holds spaces or other characters that no token has",
             _ => return Ok(Self::Token(token.into())),
         };
-        Err(Error::new(Code::MissingToken, format!("the GitHub token ({TOKEN_VARIABLE}) {problem}"))
-            .hint(format!("Run `hermes issues setup` in a terminal, or `hermes config set {TOKEN_VARIABLE} TOKEN`.")))
+        let hint = format!(
+            "Run `hermes issues setup` in a terminal, or `hermes config set {name} TOKEN`. \
+             If the repository is not on {forge}, change the setting `forge`."
+        );
+        Err(Error::new(Code::MissingToken, format!("the {forge} token ({name}) {problem}")).hint(hint))
     }
 
     pub fn token(&self) -> Option<&SecretString> {

@@ -17,8 +17,8 @@ const BODY_LIMIT_MIB: usize = 32;
 #[derive(Default)]
 pub struct HttpTransport {
     secure: OnceCell<reqwest::Client>,
-    /// Plain HTTP carries the token in the clear. It is allowed on loopback alone, so it must not meet a proxy.
-    loopback: OnceCell<reqwest::Client>,
+    /// Plain HTTP carries the token in the clear. It is for loopback or a home network, so it must not meet a proxy.
+    plain: OnceCell<reqwest::Client>,
 }
 
 impl HttpTransport {
@@ -33,7 +33,7 @@ impl HttpTransport {
             reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).pool_idle_timeout(IDLE_CONNECTION)
         };
         match scheme {
-            "http" => self.loopback.get_or_try_init(|| builder().no_proxy().tls_certs_only([]).build()),
+            "http" => self.plain.get_or_try_init(|| builder().no_proxy().tls_certs_only([]).build()),
             _ => self.secure.get_or_try_init(|| builder().build()),
         }
     }

@@ -212,8 +212,9 @@ impl HermesWorker<'_> {
         })?;
 
         let me = &thread.discussion.me;
+        let forge = self.env.forge_name();
         let not_assigned =
-            format!("GitHub did not assign {me}, who may lack write access; the claim holds all the same");
+            format!("{forge} did not assign {me}, who may lack write access; the claim holds all the same");
         Ok(Claimed {
             in_progress_label: claim.in_progress_label(&queue).clone(),
             repo: claim.issue.repo,
