@@ -131,7 +131,8 @@ fn the_gate_knows_no_worker_and_alone_makes_a_permit() {
     for Source { path, code } in sources_of("rules") {
         let names_worker = code.to_lowercase().contains("copilot") || code.contains("WorkerKind");
         assert!(!path.starts_with("gate/") || !names_worker, "{path} names a worker");
-        assert!(path == "gate/merge.rs" || !code.contains("MergePermit {"), "{path} makes a permit");
+        let makes_permit = code.replace("-> gate::MergePermit {", "").contains("MergePermit {");
+        assert!(path == "gate/merge.rs" || !makes_permit, "{path} makes a permit");
     }
 }
 
