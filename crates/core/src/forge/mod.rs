@@ -11,9 +11,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::change::{Applied, Change};
 use rules::model::{
-    ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, Label, Links, Login, PullStatus, Quota, Repo,
-    Reports, Repository,
+    BodyEdit, ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Links, Login,
+    PullStatus, Quota, Repo, Reports, Repository, WriteAccess,
 };
+use rules::settings::Queue;
 use rules::text::Scrubber;
 
 pub use self::pace::{Pace, Patience};
@@ -55,6 +56,12 @@ pub async fn all_issues(mut pages: Pages<'_, Issue>) -> Result<Vec<Issue>> {
     Ok(issues)
 }
 
+/// Something about a queue that works less well on this forge than its user may expect.
+pub struct Caveat {
+    pub problem: String,
+    pub fix: String,
+}
+
 /// Issues, people and the repository.
 #[async_trait(?Send)]
 pub trait IssueReader {
@@ -73,22 +80,25 @@ pub trait IssueReader {
 
     async fn labels(&self, repo: &Repo) -> Result<Vec<Label>>;
 
-    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool>;
+    /// Whether a claim by `login` counts. Every worker must get the same answer, whatever its own token may see.
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool>;
 
-    /// As [`Self::can_write`], for when there may be many people to ask about.
-    async fn is_among_writers(&self, repo: &Repo, login: &Login) -> Result<bool>;
+    /// There may be many people to ask about.
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess>;
 
-    /// Whether [`Self::is_among_writers`] can now rule people out with no request.
+    /// Whether [`Self::write_access`] can now rule people out with no request.
     fn knows_all_writers(&self, repo: &Repo) -> bool;
 
     /// Fails unless the credential may write to issues. It changes nothing.
     async fn check_may_write(&self, repo: &Repo) -> Result<()>;
 
+    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>>;
+
     /// Oldest first. A list only nominates: it can trail writes, and hold pull requests and issues that lack `labels`.
     fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue>;
 
-    /// Some issues and pull requests, open or closed. Those touched last come first.
-    async fn lately_touched(&self, repo: &Repo) -> Result<Vec<Issue>>;
+    /// It need not reach further back than `since`, and may not reach as far.
+    async fn lately_touched(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched>;
 
     /// Also reads a pull request, as an issue.
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
@@ -98,7 +108,13 @@ pub trait IssueReader {
 
     async fn timeline(&self, issue: &IssueKey) -> Result<Vec<Event>>;
 
-    async fn body_edited_at(&self, issue: &IssueKey) -> Result<Option<Timestamp>>;
+    async fn last_body_edit(&self, issue: &IssueKey) -> Result<BodyEdit>;
+
+    /// An open blocker, on a forge whose issues do not show them.
+    async fn unlisted_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
+
+    /// An open blocker, on a forge that will not close a blocked issue.
+    async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
 
     async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool>;
 

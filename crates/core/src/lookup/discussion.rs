@@ -12,7 +12,7 @@ pub async fn read_discussion(forge: &dyn Forge, issue: &IssueKey) -> Result<Disc
     let read_at = forge.pace().now();
     let mut writers = Vec::new();
     for author in claim_authors(&comments) {
-        if author == me || forge.can_write(&issue.repo, author).await? {
+        if author == me || forge.may_claim(&issue.repo, author).await? {
             writers.push(author.clone());
         }
     }

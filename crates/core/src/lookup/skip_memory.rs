@@ -2,8 +2,8 @@
 //! on every tick.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{Issue, digest};
-use rules::pick::memory::{is_worth_remembering, may_have_changed, pull_behind};
+use rules::model::{Issue, LatelyTouched, digest};
+use rules::pick::memory::{cause_of, is_worth_remembering, may_have_changed};
 use rules::pick::skip::Skip;
 use rules::settings::Queue;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// Some causes change with no sign on the issue: its author may be given write access.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(1);
+/// A look takes some time before it is remembered.
+const OLDEST_LOOK: SignedDuration = SignedDuration::from_mins(65);
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -24,8 +26,8 @@ struct Entry {
 /// One walk through a queue's list.
 pub struct SkipMemory<'a> {
     lookup: Lookup<'a>,
-    /// Newest first. Read once, and only for a skip that rests on a pull request.
-    lately_touched: Option<Vec<Issue>>,
+    /// Read once, and only for a skip that rests on a pull request or a blocker.
+    lately_touched: Option<LatelyTouched>,
 }
 
 impl<'a> SkipMemory<'a> {
@@ -46,8 +48,8 @@ impl<'a> SkipMemory<'a> {
         let Some(Entry { skip, since }) = self.lookup.env.read(|tx| tx.cached(&self.key(listed)))? else {
             return Ok(None);
         };
-        if let Some(pr) = pull_behind(&skip, &self.lookup.queue.repo)
-            && may_have_changed(pr, since, self.lately_touched().await?)
+        if let Some(cause) = cause_of(&skip, &self.lookup.queue.repo)
+            && may_have_changed(cause, since, self.lately_touched().await?)
         {
             return Ok(None);
         }
@@ -62,11 +64,12 @@ impl<'a> SkipMemory<'a> {
         self.lookup.env.forge_key(&digest(&["skip", &settings, &version]))
     }
 
-    async fn lately_touched(&mut self) -> Result<&[Issue]> {
-        if self.lately_touched.is_none() {
-            let Lookup { forge, queue, .. } = self.lookup;
-            self.lately_touched = Some(forge.lately_touched(&queue.repo).await?);
-        }
-        Ok(self.lately_touched.as_deref().unwrap_or_default())
+    async fn lately_touched(&mut self) -> Result<&LatelyTouched> {
+        let Lookup { forge, queue, .. } = self.lookup;
+        let list = match self.lately_touched.take() {
+            Some(list) => list,
+            None => forge.lately_touched(&queue.repo, forge.pace().now() - OLDEST_LOOK).await?,
+        };
+        Ok(self.lately_touched.insert(list))
     }
 }

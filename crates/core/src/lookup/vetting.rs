@@ -16,6 +16,11 @@ impl Lookup<'_> {
             return Ok(Some(Skip::Locked));
         }
         let key = self.key(issue.number);
+        if issue.has_open_blocker.is_none()
+            && let Some(blocker) = self.forge.unlisted_blocker(&key).await?
+        {
+            return Ok(Some(Skip::BlockedBy(blocker)));
+        }
         if let Some(skip) = self.review_outcome(&key, discussion).await? {
             return Ok(Some(skip));
         }

@@ -128,7 +128,7 @@ mod tests {
             ("assigned to us", |i| i.assign("me"), None),
             ("assigned to a person", |i| i.assign("ann"), Some(State::Queued)),
             ("in progress", |i| i.label("in-progress"), Some(State::Queued)),
-            ("blocked", |i| i.has_open_blocker = true, Some(State::Queued)),
+            ("blocked", |i| i.has_open_blocker = Some(true), Some(State::Queued)),
             ("paused", |i| i.label(RULESET), Some(State::Paused)),
         ];
         for (name, change, stays) in rows {

@@ -30,6 +30,15 @@ impl Actor {
     }
 }
 
+/// Whether someone may write to a repository.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteAccess {
+    Yes,
+    No,
+    /// They have some access, and the forge does not show which.
+    Unknown,
+}
+
 /// Forges list pull requests among their issues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IssueKind {
@@ -50,11 +59,14 @@ pub struct Issue {
     pub comment_count: u32,
     pub is_open: bool,
     pub is_locked: bool,
-    pub has_open_blocker: bool,
+    /// `None` where the forge must be asked about each issue.
+    pub has_open_blocker: Option<bool>,
     pub has_open_sub_issues: bool,
     pub created_at: Timestamp,
     pub updated_at: Option<Timestamp>,
     pub closed_at: Option<Timestamp>,
+    /// Stands for its body, on a forge that may not tell when that was edited.
+    pub body_digest: Option<Box<str>>,
     /// Its entry in a list made no sense. Only the number, the kind and the assignees mean anything.
     pub is_unreadable: bool,
 }
@@ -101,6 +113,22 @@ impl std::ops::Deref for FullIssue {
     }
 }
 
+/// When an issue's body was last edited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyEdit {
+    Never,
+    At(Timestamp),
+    NotShown,
+}
+
+/// Issues and pull requests, open or closed. Those touched last come first.
+#[derive(Debug, Default)]
+pub struct LatelyTouched {
+    pub issues: Vec<Issue>,
+    /// Nothing that was touched since then is missing. `None` for a list that is simply cut off.
+    pub complete_since: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Comment {
     pub id: CommentId,
@@ -136,7 +164,7 @@ pub struct Repository {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
     Public,
-    /// A whole enterprise can read it and open issues.
+    /// A whole enterprise or organisation can read it and open issues.
     Internal,
     Private,
 }

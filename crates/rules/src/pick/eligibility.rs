@@ -138,7 +138,7 @@ mod tests {
             ("assigned", |i| i.assign("ann"), always(Skip::Assigned(Login::new("ann")))),
             ("not labelled", |i| i.labels.clear(), only_on_auto_pick(Skip::Filtered)),
             ("an earlier queue's", |i| i.label("docs"), only_on_auto_pick(Skip::OtherQueue("docs".into()))),
-            ("blocked", |i| i.has_open_blocker = true, only_on_auto_pick(Skip::Blocked)),
+            ("blocked", |i| i.has_open_blocker = Some(true), only_on_auto_pick(Skip::Blocked)),
             ("sub-issues", |i| i.has_open_sub_issues = true, only_on_auto_pick(Skip::SubIssues)),
         ];
         for (name, change, expected) in rows {

@@ -3,39 +3,45 @@
 use jiff::Timestamp;
 
 use super::skip::Skip;
-use crate::model::{Issue, IssueNumber, Repo};
+use crate::model::{Issue, IssueNumber, LatelyTouched, Repo};
 
 /// `looked_at` is the forge's time from before the look that found the skip.
 pub fn is_worth_remembering(listed: &Issue, skip: &Skip, looked_at: Timestamp) -> bool {
     let lasts = matches!(
         skip,
-        Skip::Untrusted | Skip::EditedSinceApproval | Skip::InProgress | Skip::InReview(_) | Skip::HasPull(_)
+        Skip::Untrusted
+            | Skip::EditedSinceApproval
+            | Skip::PerhapsEdited
+            | Skip::BlockedBy(_)
+            | Skip::InProgress
+            | Skip::InReview(_)
+            | Skip::HasPull(_)
     );
     // A second change within the same second would not show in `updated_at`.
     let is_settled = listed.updated_at.is_some_and(|updated_at| updated_at < looked_at);
     lasts && is_settled
 }
 
-/// The pull request of `repo` that a skip rests on. A change to it does not show on the issue.
-pub fn pull_behind(skip: &Skip, repo: &Repo) -> Option<IssueNumber> {
+/// The pull request or blocker in `repo` that a skip rests on. A change to it does not show on the issue.
+pub fn cause_of(skip: &Skip, repo: &Repo) -> Option<IssueNumber> {
     match skip {
         Skip::InReview(pr) => Some(*pr),
-        Skip::HasPull(pr) if pr.repo == *repo => Some(pr.number),
+        Skip::HasPull(other) | Skip::BlockedBy(other) if other.repo == *repo => Some(other.number),
         _ => None,
     }
 }
 
-/// `lately_touched` is newest first. Unless it reaches back to our look, a change may lie beyond its end.
-pub fn may_have_changed(pr: IssueNumber, looked_at: Timestamp, lately_touched: &[Issue]) -> bool {
-    for touched in lately_touched {
+/// Unless the list reaches back to our look, a change may lie beyond its end.
+pub fn may_have_changed(cause: IssueNumber, looked_at: Timestamp, lately_touched: &LatelyTouched) -> bool {
+    for touched in &lately_touched.issues {
         if touched.updated_at.is_some_and(|updated_at| updated_at < looked_at) {
             return false;
         }
-        if touched.number == pr {
+        if touched.number == cause {
             return true;
         }
     }
-    true
+    lately_touched.complete_since.is_none_or(|since| since > looked_at)
 }
 
 #[cfg(test)]
@@ -60,21 +66,25 @@ mod tests {
         for (name, skip, expected) in [
             ("in review", Skip::InReview(PR), Some(PR)),
             ("here", Skip::HasPull(key(9)), Some(PR)),
+            ("a blocker", Skip::BlockedBy(key(9)), Some(PR)),
             ("elsewhere", Skip::HasPull(Repo::new("acme/site").issue(PR)), None),
         ] {
-            assert_eq!(pull_behind(&skip, &repo()), expected, "{name}");
+            assert_eq!(cause_of(&skip, &repo()), expected, "{name}");
         }
     }
 
     #[test]
     fn a_pull_request_is_unchanged_only_if_the_list_reaches_back_to_our_look() {
         let touched = |number, second| Issue { number: IssueNumber(number), updated_at: Some(at(second)), ..issue() };
-        for (name, list, expected) in [
-            ("touched as we looked", vec![touched(9, 0), touched(2, -1)], true),
-            ("touched before", vec![touched(9, -1)], false),
-            ("only others", vec![touched(2, 1), touched(3, -1)], false),
-            ("the list is too short", vec![touched(2, 1)], true),
+        for (name, issues, complete_since, expected) in [
+            ("touched as we looked", vec![touched(9, 0), touched(2, -1)], None, true),
+            ("touched before", vec![touched(9, -1)], None, false),
+            ("only others", vec![touched(2, 1), touched(3, -1)], None, false),
+            ("the list is too short", vec![touched(2, 1)], None, true),
+            ("short, but complete", vec![touched(2, 1)], Some(0), false),
+            ("complete only since later", vec![touched(2, 1)], Some(1), true),
         ] {
+            let list = LatelyTouched { issues, complete_since: complete_since.map(at) };
             assert_eq!(may_have_changed(PR, at(0), &list), expected, "{name}");
         }
     }

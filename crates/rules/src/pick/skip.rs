@@ -24,6 +24,8 @@ pub enum Skip {
     InProgress,
     Assigned(Login),
     Blocked,
+    /// As `Blocked`, where it took a request to find out.
+    BlockedBy(IssueKey),
     SubIssues,
     InReview(IssueNumber),
     /// The pull request of its `review` handoff is merged, so it is due to be closed.
@@ -34,6 +36,8 @@ pub enum Skip {
     HasPull(IssueKey),
     Untrusted,
     EditedSinceApproval,
+    /// The forge does not show whether it was edited.
+    PerhapsEdited,
     Locked,
     Contested,
     /// The asking session has just lost it, perhaps to a person who meant to stop the work.
@@ -55,13 +59,13 @@ impl Skip {
             Self::Paused => "paused",
             Self::Held { .. } | Self::InProgress | Self::Contested => "in_progress",
             Self::Assigned(_) => "assigned",
-            Self::Blocked => "blocked",
+            Self::Blocked | Self::BlockedBy(_) => "blocked",
             Self::SubIssues => "open_sub_issues",
             Self::InReview(_) => "in_review",
             Self::Merged(_) => "merged",
             Self::Declined(_) => "declined",
             Self::HasPull(_) => "open_pull_request",
-            Self::Untrusted | Self::EditedSinceApproval => "untrusted",
+            Self::Untrusted | Self::EditedSinceApproval | Self::PerhapsEdited => "untrusted",
             Self::Locked => "locked",
             Self::JustLost => "taken_from_this_session",
             Self::Unreadable => "unreadable",
@@ -78,6 +82,7 @@ impl Skip {
                 | Self::HasPull(_)
                 | Self::Untrusted
                 | Self::EditedSinceApproval
+                | Self::PerhapsEdited
         )
     }
 
@@ -87,7 +92,7 @@ impl Skip {
     }
 
     pub fn waiting_on_others(issue: &Issue) -> Option<Self> {
-        if issue.has_open_blocker {
+        if issue.has_open_blocker == Some(true) {
             Some(Self::Blocked)
         } else if issue.has_open_sub_issues {
             Some(Self::SubIssues)
@@ -108,7 +113,7 @@ impl Display for Skip {
             Self::Held { by, seconds } => write!(f, "in progress, held by {by} for {}", text::duration(*seconds)),
             Self::InProgress => write!(f, "labelled in progress, with no lease"),
             Self::Assigned(login) => write!(f, "assigned to {login}"),
-            Self::Blocked => write!(f, "blocked by an open issue"),
+            Self::Blocked | Self::BlockedBy(_) => write!(f, "blocked by an open issue"),
             Self::SubIssues => write!(f, "waiting for its sub-issues"),
             Self::InReview(pr) => write!(f, "in review in {pr}"),
             Self::Merged(pr) => write!(f, "done: {pr} is merged"),
@@ -116,6 +121,9 @@ impl Display for Skip {
             Self::HasPull(pr) => write!(f, "waiting for the open pull request {} of {}", pr.number, pr.repo),
             Self::Untrusted => write!(f, "by an outsider: a maintainer must apply the queue's label"),
             Self::EditedSinceApproval => write!(f, "by an outsider, and edited: a maintainer must label it again"),
+            Self::PerhapsEdited => {
+                write!(f, "by an outsider, and perhaps edited since it was labelled: a maintainer must label it again")
+            }
             Self::Locked => write!(f, "closed to comments"),
             Self::Contested => write!(f, "in progress"),
             Self::JustLost => write!(f, "taken from this session"),

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 
-use crate::model::{Comment, Event, EventKind, Issue, Login};
+use crate::model::{Comment, Event, EventKind, Issue, Login, WriteAccess};
 use crate::settings::{Authors, Queue};
 
 /// Whether the settings alone make someone trusted. If not, write access or a private repository still does. `None` is
@@ -41,6 +41,21 @@ impl<'a> Approval<'a> {
             earlier_events: &timeline[..place],
             later_events: &timeline[place..],
         })
+    }
+
+    /// For a labeller whom the settings do not trust. Only a writer can label somebody else's issue, so that settles
+    /// an unknown access. On one's own issue, a template may have done it.
+    pub fn is_by_writer(&self, access: WriteAccess, issue: &Issue) -> bool {
+        match access {
+            WriteAccess::Yes => true,
+            WriteAccess::No => false,
+            WriteAccess::Unknown => self.by != issue.author.as_ref(),
+        }
+    }
+
+    /// Nothing has happened to the issue since the label, so its text is the one that was approved.
+    pub fn is_last_change_to(&self, issue: &Issue) -> bool {
+        issue.updated_at.is_some_and(|updated_at| updated_at <= self.at)
     }
 
     pub fn covers_title(&self) -> bool {
@@ -102,6 +117,29 @@ mod tests {
             let covers =
                 |approval: Approval<'_>| approval.covers_title() && approval.covers_body(body_edited_at.map(at));
             assert_eq!(Approval::find(&queue(), &timeline).is_some_and(covers), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_label_on_somebody_elses_issue_settles_an_unknown_access() {
+        for (by, access, expected) in [
+            ("bob", WriteAccess::Unknown, true),
+            ("ann", WriteAccess::Unknown, false),
+            ("ann", WriteAccess::Yes, true),
+            ("bob", WriteAccess::No, false),
+        ] {
+            let timeline = [event(0, by, EventKind::Labeled(Label::new("agent")))];
+            let approval = Approval::find(&queue(), &timeline).unwrap();
+            assert_eq!(approval.is_by_writer(access, &issue()), expected, "{by} {access:?}");
+        }
+    }
+
+    #[test]
+    fn an_issue_that_was_touched_after_its_label_may_have_another_text() {
+        let timeline = [labeled(5, "agent")];
+        let approval = Approval::find(&queue(), &timeline).unwrap();
+        for (updated_at, expected) in [(Some(5), true), (Some(6), false), (None, false)] {
+            assert_eq!(approval.is_last_change_to(&Issue { updated_at: updated_at.map(at), ..issue() }), expected);
         }
     }
 

@@ -27,11 +27,12 @@ pub fn issue() -> Issue {
         comment_count: 0,
         is_open: true,
         is_locked: false,
-        has_open_blocker: false,
+        has_open_blocker: Some(false),
         has_open_sub_issues: false,
         created_at: at(0),
         updated_at: Some(at(0)),
         closed_at: None,
+        body_digest: None,
         is_unreadable: false,
     }
 }

@@ -99,6 +99,9 @@ impl Report {
                 continue;
             }
             self.labels(connection, queue, cron.and_then(|cron| cron.job_of(queue))).await;
+            for caveat in self.require("forge", connection.forge().caveats(queue).await).unwrap_or_default() {
+                self.warn("forge", caveat.problem, caveat.fix);
+            }
             if queue.worker == WorkerKind::Copilot {
                 self.copilot(connection, queue).await;
             }
@@ -144,7 +147,7 @@ impl Report {
             );
         }
         self.require("permissions", forge.check_may_write(repo).await)?;
-        if !self.require("permissions", forge.can_write(repo, me).await)? {
+        if !self.require("permissions", forge.may_claim(repo, me).await)? {
             let detail = format!("{me} has no write access to {repo}, so other workers ignore its claims");
             self.add(
                 "permissions",

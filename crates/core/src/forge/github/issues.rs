@@ -4,8 +4,10 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use rules::model::{
-    Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, Login, Quota, Repo, Repository, Visibility,
+    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Quota, Repo,
+    Repository, Visibility, WriteAccess,
 };
+use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,7 +22,7 @@ use super::wire::{self, NamedLabel, converted};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded, transferred};
-use crate::forge::{IssueReader, Pages};
+use crate::forge::{Caveat, IssueReader, Pages};
 
 const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
 
@@ -76,7 +78,7 @@ impl IssueReader for GitHub<'_> {
     }
 
     /// Asked of GitHub, because a comment's `author_association` depends on who reads it.
-    async fn can_write(&self, repo: &Repo, login: &Login) -> Result<bool> {
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
         #[derive(Serialize, Deserialize)]
         struct Access {
             permission: String,
@@ -93,11 +95,11 @@ impl IssueReader for GitHub<'_> {
         self.ask_once(self.repo_url(repo, ""), is_private).await
     }
 
-    async fn is_among_writers(&self, repo: &Repo, login: &Login) -> Result<bool> {
-        if self.is_ruled_out_as_writer(repo, login).await? {
-            return Ok(false);
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
+        if self.is_ruled_out_as_writer(repo, login).await? || !self.may_claim(repo, login).await? {
+            return Ok(WriteAccess::No);
         }
-        self.can_write(repo, login).await
+        Ok(WriteAccess::Yes)
     }
 
     fn knows_all_writers(&self, repo: &Repo) -> bool {
@@ -116,12 +118,18 @@ impl IssueReader for GitHub<'_> {
         sent.tolerate(&[Code::Rejected]).map(drop)
     }
 
+    async fn caveats(&self, _: &Queue) -> Result<Vec<Caveat>> {
+        Ok(Vec::new())
+    }
+
     fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue> {
         self.list(repo, &format!("state=open&sort=created&direction=asc{}", label_query(labels)))
     }
 
-    async fn lately_touched(&self, repo: &Repo) -> Result<Vec<Issue>> {
-        Ok(self.list(repo, "state=all&sort=updated&direction=desc").next_page().await?.unwrap_or_default())
+    /// Always the same page, so that it costs no quota while nothing happens.
+    async fn lately_touched(&self, repo: &Repo, _: Timestamp) -> Result<LatelyTouched> {
+        let page = self.list(repo, "state=all&sort=updated&direction=desc").next_page().await?;
+        Ok(LatelyTouched { issues: page.unwrap_or_default(), complete_since: None })
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {
@@ -146,14 +154,23 @@ impl IssueReader for GitHub<'_> {
         Ok(converted(self.http.all_pages::<Lenient<wire::Event>>(self.issue_url(issue, "/timeline")).await?))
     }
 
-    async fn body_edited_at(&self, issue: &IssueKey) -> Result<Option<Timestamp>> {
+    async fn last_body_edit(&self, issue: &IssueKey) -> Result<BodyEdit> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Edited {
             last_edited_at: Option<Timestamp>,
         }
         let document = include_str!("graphql/edited.graphql");
-        Ok(self.graphql::<Edited>(document, variables(issue), "/repository/issue").await?.last_edited_at)
+        let edited: Edited = self.graphql(document, variables(issue), "/repository/issue").await?;
+        Ok(edited.last_edited_at.map_or(BodyEdit::Never, BodyEdit::At))
+    }
+
+    async fn unlisted_blocker(&self, _: &IssueKey) -> Result<Option<IssueKey>> {
+        Ok(None)
+    }
+
+    async fn obstacle_to_closing(&self, _: &IssueKey) -> Result<Option<IssueKey>> {
+        Ok(None)
     }
 
     async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {

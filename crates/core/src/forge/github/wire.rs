@@ -111,11 +111,12 @@ impl From<Issue> for model::Issue {
             comment_count: issue.comments,
             is_open: issue.state == "open",
             is_locked: issue.locked,
-            has_open_blocker: issue.issue_dependencies_summary.blocked_by > 0,
+            has_open_blocker: Some(issue.issue_dependencies_summary.blocked_by > 0),
             has_open_sub_issues: issue.sub_issues_summary.completed < issue.sub_issues_summary.total,
             created_at: issue.created_at,
             updated_at: issue.updated_at,
             closed_at: issue.closed_at,
+            body_digest: None,
             is_unreadable: issue.is_unreadable,
         }
     }

@@ -175,6 +175,13 @@ impl HermesWorker<'_> {
                  If you cannot, or no change is needed, hand off `block` and say why.",
             ));
         }
+        if request.action == Action::Close
+            && let Some(blocker) = self.forge.obstacle_to_closing(issue).await?
+        {
+            let problem = format!("{} will not close {issue} while {blocker} blocks it", self.env.forge_name());
+            let hint = "Nothing was changed. Hand off `block`, and say what is done.";
+            return Err(Error::new(Code::InvalidArgument, problem).hint(hint));
+        }
         if let Some(login) = &request.assignee {
             self.check_assignee(issue, login).await?;
         }
