@@ -16,6 +16,7 @@ use rules::model::{
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
+use serde::{Deserialize, Deserializer};
 
 pub use self::pace::{Pace, Patience};
 use crate::error::Result;
@@ -151,4 +152,14 @@ pub trait CopilotReader {
 
     /// Open or closed.
     async fn touched_since(&self, repo: &Repo, time: Timestamp) -> Result<Vec<Issue>>;
+}
+
+/// A list in the model's types.
+fn converted<Wire: Into<Model>, Model>(items: Vec<Wire>) -> Vec<Model> {
+    items.into_iter().map(Into::into).collect()
+}
+
+/// For a field that a forge sends as null when it is empty.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::GitHub;
 use super::paging::Page;
-use super::wire::{App, converted};
+use super::wire::App;
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::converted;
 use crate::forge::http::encoded;
 
 const ACTIONS_APP: &str = "github-actions";

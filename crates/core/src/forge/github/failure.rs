@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error};
-use crate::forge::http::{Call, Credential, Dialect, RateLimit, server_time};
+use crate::forge::http::{Call, Credential, Dialect, RateLimit, not_found_hint, server_time};
 
 /// GitHub's quota resets every hour, so a longer wait is a mistake.
 const LONGEST_WAIT: i64 = 3700;
@@ -137,20 +137,6 @@ fn forbidden_hint(said: &str, response: &HttpResponse, credential: &Credential) 
     format!("{fix} Then run `hermes issues doctor`.")
 }
 
-fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
-    let path = format!("{}/", url.path());
-    let asked =
-        queues.iter().rev().find_map(|queue| Some((queue, path.split_once(&format!("/repos/{}/", queue.repo))?.1)));
-    let Some((queue, rest)) = asked else {
-        return "Check the settings `api_url` and `forge`, and that the token may see the repository.".into();
-    };
-    let number = if rest.contains(|c: char| c.is_ascii_digit()) { "the number, " } else { "" };
-    format!(
-        "Check {number}the repository's spelling and that the token may see it. `{}` sets another repository.",
-        queue.command_to_set_repo("OWNER/NAME")
-    )
-}
-
 fn complaint(response: &HttpResponse) -> String {
     let Ok(body) = serde_json::from_slice::<Value>(&response.body) else {
         return "a page that is not JSON, such as a proxy's or an outage page".into();
@@ -164,9 +150,4 @@ fn complaint(response: &HttpResponse) -> String {
             .join(" "),
     });
     body["message"].as_str().map(str::to_owned).into_iter().chain(details).collect::<Vec<_>>().join("; ")
-}
-
-/// Of a [`refusal`], in lower case. Our own lead is left out, since its path has the repository's name in it.
-pub fn what_github_said(refusal: &Error) -> String {
-    refusal.message.split_once(": ").map_or(refusal.message.as_str(), |(_, said)| said).to_lowercase()
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use http::Method;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rules::model::{
     BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Quota, Repo,
     Repository, Visibility, WriteAccess,
@@ -18,32 +18,16 @@ use super::graphql::variables;
 use super::lenient::Lenient;
 use super::paging::pages;
 use super::pull_wire::Fix;
-use super::wire::{self, NamedLabel, converted};
+use super::wire::{self, NamedLabel};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded, transferred};
-use crate::forge::{Caveat, IssueReader, Pages};
-
-const KEEP_IDENTITY: SignedDuration = SignedDuration::from_hours(1);
+use crate::forge::{Caveat, IssueReader, Pages, converted};
 
 #[async_trait(?Send)]
 impl IssueReader for GitHub<'_> {
     async fn me(&self) -> Result<&Login> {
-        if let Some(me) = self.me.get() {
-            return Ok(me);
-        }
-        // Under OAuth we cannot see the grant change, so we ask on every call.
-        let key = self.http.credential.fingerprint().map(|token| format!("user {} {token}", self.http.base));
-        if let Some(key) = &key
-            && let Some(me) = self.http.env.read(|tx| tx.cached(key))?
-        {
-            return Ok(self.me.get_or_init(|| me));
-        }
-        let me = self.ask_who_i_am().await?;
-        if let Some(key) = &key {
-            self.http.env.write(|tx| tx.cache(key, &me, tx.now + KEEP_IDENTITY))?;
-        }
-        Ok(self.me.get_or_init(|| me))
+        self.http.me(self.ask_who_i_am()).await
     }
 
     async fn ask_who_i_am(&self) -> Result<Login> {

@@ -16,8 +16,7 @@ mod writes;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use once_cell::unsync::OnceCell;
-use rules::model::{IssueKey, Login, Repo};
+use rules::model::{IssueKey, Repo};
 use rules::settings::Settings;
 use rules::text::Scrubber;
 use url::Url;
@@ -33,7 +32,6 @@ use crate::error::Result;
 /// It lasts for one call, and so does what it remembers.
 pub struct GitHub<'a> {
     http: Client<'a>,
-    me: OnceCell<Login>,
     /// Yes-or-no answers, by URL.
     known: RefCell<HashMap<Url, bool>>,
     /// By repository.
@@ -43,7 +41,7 @@ pub struct GitHub<'a> {
 impl<'a> GitHub<'a> {
     pub fn new(env: &'a Env<'a>, settings: &'a Settings, patience: Patience) -> Result<Self> {
         let http = Client::new(env, settings, patience, GitHubDialect { queues: &settings.queues })?;
-        Ok(Self { http, me: OnceCell::new(), known: RefCell::default(), writers: RefCell::default() })
+        Ok(Self { http, known: RefCell::default(), writers: RefCell::default() })
     }
 
     fn repo_url(&self, repo: &Repo, rest: &str) -> Url {

@@ -10,11 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::wire::converted;
 use crate::edges::HttpResponse;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::{Call, Client, Repeat};
-use crate::forge::{Pager, Pages};
+use crate::forge::{Pager, Pages, converted};
 
 const PAGE_SIZE: usize = 100;
 const MOST_PAGES: usize = 1000;

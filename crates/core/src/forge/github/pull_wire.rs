@@ -8,7 +8,7 @@ use rules::model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::wire::converted;
+use crate::forge::converted;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]

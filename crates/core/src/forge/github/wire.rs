@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use rules::model::{self, Actor, ActorKind, CommentId, EventKind, IssueKind, IssueNumber, Label, Login, Visibility};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
+
+use crate::forge::or_default;
 
 /// The ids on github.com of Copilot's coding agent and of its code reviewer.
 const CODING_AGENT_ID: u64 = 198_982_749;
@@ -268,13 +270,4 @@ impl From<Repository> for model::Repository {
             takes_issues: !repository.archived && repository.has_issues != Some(false),
         }
     }
-}
-
-/// A list in the model's types.
-pub fn converted<Wire: Into<Model>, Model>(items: Vec<Wire>) -> Vec<Model> {
-    items.into_iter().map(Into::into).collect()
-}
-
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
 }

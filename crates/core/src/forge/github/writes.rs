@@ -11,11 +11,10 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::failure::what_github_said;
 use super::{GitHub, wire};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::Writer;
-use crate::forge::http::{Repeat, encoded};
+use crate::forge::http::{Repeat, encoded, what_forge_said};
 
 /// Its name in requests. Answers call it `Copilot`.
 const COPILOT: &str = "copilot-swe-agent[bot]";
@@ -109,7 +108,7 @@ impl GitHub<'_> {
         match error.code {
             // This endpoint answers 404 now and then, for an issue that is there.
             Code::NotFound => Err(Error { code: Code::Unavailable, ..error }),
-            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&what_github_said(&error)) {
+            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&what_forge_said(&error)) {
                 Cause::Account => Ok(Applied::Refused(Refusal::NoCredits)),
                 Cause::Other => Ok(Applied::Refused(Refusal::NotAllowed)),
             },
@@ -163,7 +162,7 @@ fn merge_refusal(error: &Error) -> Option<Refusal> {
     if is_about_workflows(error) {
         return Some(Refusal::ChangesWorkflows);
     }
-    let said = what_github_said(error);
+    let said = what_forge_said(error);
     match error.status? {
         409 => Some(Refusal::HeadMoved),
         405 if said.contains("rule violation") || said.contains("protected branch") => Some(Refusal::BranchRules),
@@ -175,6 +174,6 @@ fn merge_refusal(error: &Error) -> Option<Refusal> {
 }
 
 fn is_about_workflows(error: &Error) -> bool {
-    let said = what_github_said(error);
+    let said = what_forge_said(error);
     said.contains("refusing to allow") && said.contains("workflow")
 }

@@ -4,8 +4,10 @@ use http::header::{IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
+use once_cell::unsync::OnceCell;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rules::settings::Settings;
+use rules::model::Login;
+use rules::settings::{Queue, Settings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -63,6 +65,7 @@ pub struct Client<'a> {
     pub base: &'a Url,
     pub credential: Credential,
     pub pace: Pace<'a>,
+    pub(super) me: OnceCell<Login>,
     dialect: Box<dyn Dialect + 'a>,
 }
 
@@ -78,6 +81,7 @@ impl<'a> Client<'a> {
             base: &settings.site.api_url,
             credential: Credential::fetch(env, settings)?,
             pace: Pace::new(env.clock, settings.site.forge, patience),
+            me: OnceCell::new(),
             dialect: Box::new(dialect),
         })
     }
@@ -214,6 +218,28 @@ fn issue_number_in(url: &Url) -> Option<u32> {
 
 pub fn transferred() -> Error {
     Error::new(Code::Gone, "the issue was transferred to another repository").hint("Work on another issue.")
+}
+
+/// For a 404: what may be wrong with a request to `url`.
+pub fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
+    let path = format!("{}/", url.path());
+    for queue in queues.iter().rev() {
+        if let Some((_, rest)) = path.split_once(&format!("/repos/{}/", queue.repo)) {
+            let number = if rest.contains(|c: char| c.is_ascii_digit()) { "the number, " } else { "" };
+            let command = queue.command_to_set_repo("OWNER/NAME");
+            return format!(
+                "Check {number}the repository's spelling and that the token may see it. \
+                 `{command}` sets another repository."
+            );
+        }
+    }
+    "Check the settings `api_url` and `forge`, and that the token may see the repository.".into()
+}
+
+/// Of an error that [`Dialect::refusal`] made, in lower case. Our own lead is left out, since its path has the
+/// repository's name in it.
+pub fn what_forge_said(refusal: &Error) -> String {
+    refusal.message.split_once(": ").map_or(refusal.message.as_str(), |(_, said)| said).to_lowercase()
 }
 
 /// One path segment or query value, encoded exactly once.

@@ -1,6 +1,7 @@
 //! What requests to any forge share: the deadline, retries, redirects and rate limits.
 mod client;
 mod credential;
+mod identity;
 mod transport;
 
 pub use self::client::*;
