@@ -28,6 +28,8 @@ pub enum Change<'a> {
     CloseIssue,
     AssignCopilot(CopilotAssignment<'a>),
     UnassignCopilot,
+    /// If the branch has an open pull request already, that one is the result.
+    OpenPull(NewPull<'a>),
     MarkReady(&'a PullSummary),
     ClosePull(&'a PullSummary),
     ResolveThread(&'a ThreadId),
@@ -55,6 +57,7 @@ impl Display for Change<'_> {
             Self::CloseIssue => write!(f, "close"),
             Self::AssignCopilot(_) => write!(f, "assign Copilot"),
             Self::UnassignCopilot => write!(f, "unassign Copilot"),
+            Self::OpenPull(new) => write!(f, "open a pull request from {}", new.branch),
             Self::MarkReady(pull) => write!(f, "mark {} ready", pull.number),
             Self::ClosePull(pull) => write!(f, "close {}", pull.number),
             Self::ResolveThread(id) => write!(f, "resolve thread {id}"),
@@ -104,6 +107,15 @@ impl Display for Why {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct NewPull<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub text: &'a Post,
+    pub marker: &'a Marker,
+}
+
 /// An empty field means GitHub's default.
 #[derive(Clone, Copy, Debug)]
 pub struct CopilotAssignment<'a> {
@@ -120,6 +132,8 @@ pub enum Refusal {
     /// The token may not change workflows, and this would.
     ChangesWorkflows,
     BranchRules,
+    /// A branch rule wants it up to date with its base. Some forges say so only when asked to merge.
+    Behind,
     /// The commit that was named is no longer the head, or no longer merges.
     HeadMoved,
     /// It may work in a moment.
@@ -135,5 +149,7 @@ pub enum Applied {
     Done,
     /// The comment that was posted or edited.
     Comment(Comment),
+    /// The pull request that was opened.
+    Pull(IssueNumber),
     Refused(Refusal),
 }

@@ -141,6 +141,33 @@ impl World {
         number
     }
 
+    /// A pull request that is ready, with one commit. `Fixes #12` in its body links it to that issue.
+    pub fn propose(&mut self, author: &str, branch: &str, title: &str, body: &str) -> u32 {
+        let number_at = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
+        let closes: Vec<_> = body.split("Fixes #").skip(1).filter_map(number_at).collect();
+        let pr = self.open_by(author, title, &[]);
+        for &issue in &closes {
+            self.event(issue, author, "cross-referenced", json!({}));
+        }
+        self.issue(pr).body = body.into();
+        self.issue(pr).pull = Some(Pull {
+            written_for: closes.first().copied().unwrap_or(0),
+            branch: branch.into(),
+            base: MAIN.into(),
+            mentions: closes.clone(),
+            closes,
+            ..Pull::default()
+        });
+        self.push(pr, author);
+        pr
+    }
+
+    pub fn open_pull_from(&self, branch: &str) -> Option<u32> {
+        let is_from_branch = |pull: &Pull| pull.branch == branch && !pull.from_fork;
+        let mut open = self.repos[self.current].issues.values().filter(|pr| pr.is_open());
+        open.find(|pr| pr.pull.as_ref().is_some_and(is_from_branch)).map(|pr| pr.number)
+    }
+
     /// A commit with changes; gives its SHA. No CI starts.
     pub fn push(&mut self, pr: u32, author: &str) -> String {
         let files = &mut self.pull(pr).files;

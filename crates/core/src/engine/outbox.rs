@@ -64,7 +64,7 @@ impl<'a> Outbox<'a> {
 
 fn journal_result(applied: &Result<Applied>) -> String {
     match applied {
-        Ok(Applied::Done | Applied::Comment(_)) => "done".to_owned(),
+        Ok(Applied::Done | Applied::Comment(_) | Applied::Pull(_)) => "done".to_owned(),
         Ok(Applied::Refused(refusal)) => format!("refused: {refusal:?}"),
         Err(error) if error.uncertain => format!("unknown: {error}"),
         Err(error) => format!("failed: {error}"),

@@ -163,6 +163,8 @@ impl Decision {
         match after_refusal(permit, refusal) {
             AfterRefusal::Wait(wait) => Self::gate_waits(wait),
             AfterRefusal::Ask(need) => Self::ask(need),
+            // GitHub says beforehand that a branch is behind, so the next tick updates it.
+            AfterRefusal::Prepare(_) => Self::gate_waits(Wait::RefusedForNow),
             AfterRefusal::Pause => Self::pause(PauseCause::MergeRules),
         }
     }

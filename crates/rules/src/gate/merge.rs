@@ -97,6 +97,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
 pub enum AfterRefusal {
     Wait(Wait),
     Ask(Need),
+    Prepare(Preparation),
     /// Branch rules forbid the merge, and will until a person changes something.
     Pause,
 }
@@ -107,6 +108,7 @@ pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
         Refusal::HeadMoved => AfterRefusal::Wait(Wait::PushBeforeMerge),
         Refusal::NotYet if permit.is_overdue => AfterRefusal::Ask(Need::StuckMerge(permit.head.clone())),
         Refusal::NotYet => AfterRefusal::Wait(Wait::RefusedForNow),
+        Refusal::Behind => AfterRefusal::Prepare(Preparation::UpdateBranch { from: permit.head.clone() }),
         Refusal::BranchRules => AfterRefusal::Pause,
         Refusal::ChangesWorkflows => AfterRefusal::Ask(Need::Grant(Permission::MergeWorkflows)),
         Refusal::NotAllowed | Refusal::NoCredits | Refusal::Deleted => AfterRefusal::Ask(Need::MergeRefused),

@@ -43,6 +43,11 @@ impl World {
             "Edited" => json!({"repository": {"issue": {"lastEditedAt": self.issue(number).edited_at}}}),
             "Links" => self.links(number),
             "OpenFixes" => self.open_fixes(number),
+            "Summary" => {
+                let pr = self.issue(number).clone();
+                let summary = pr.pull.as_ref().map(|pull| self.summary(&pr, pull));
+                json!({"repository": {"pullRequest": summary}})
+            }
             "Gate" => self.gate(number),
             "MarkReady" => {
                 self.pull(number).draft = false;

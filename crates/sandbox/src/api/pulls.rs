@@ -64,6 +64,23 @@ impl World {
             ("GET", ["copilot", "cloud-agent", "configuration"]) => {
                 Ok(Response::json(200, self.copilot_settings_json()))
             }
+            ("GET", ["pulls"]) => {
+                self.need("pulls")?;
+                let head = call.request.parameter("head").unwrap_or_default();
+                let open = self.open_pull_from(head.split_once(':').unwrap_or_default().1);
+                Ok(Response::json(200, open.map(|pr| self.pull_json(pr)).into_iter().collect()))
+            }
+            ("POST", ["pulls"]) => {
+                self.need("pulls")?;
+                let field = |name: &str| call.request.body[name].as_str().unwrap_or_default();
+                if self.open_pull_from(field("head")).is_some() {
+                    let problem = format!("A pull request already exists for acme:{}.", field("head"));
+                    return Err(Response::invalid("head", "custom", &problem));
+                }
+                let pr = self.propose(call.user, field("head"), field("title"), field("body"));
+                self.pull(pr).base = field("base").into();
+                Ok(Response::json(201, self.pull_json(pr)))
+            }
             (_, ["pulls", number, rest @ ..]) => {
                 self.need("pulls")?;
                 let found = number

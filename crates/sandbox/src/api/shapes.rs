@@ -161,6 +161,38 @@ impl World {
         )
     }
 
+    pub(super) fn pull_json(&self, number: u32) -> Value {
+        let pr = &self.repos[self.current].issues[&number];
+        let pull = pr.pull.as_ref().expect("asked of a pull request");
+        let side = |branch: &str, sha: String| {
+            let mut repo = self.repository_json();
+            repo["has_downloads"] = true.into();
+            json!({"label": format!("acme:{branch}"), "ref": branch, "sha": sha, "user": repo["owner"], "repo": repo})
+        };
+        let link = || json!({"href": WEB});
+        let links = "comments commits statuses html issue review_comments review_comment self";
+        let known = json!({
+            "number": number, "title": pr.title, "body": pr.body, "user": self.user_json(&pr.author),
+            "state": if pr.is_open() { "open" } else { "closed" }, "html_url": self.web_url(number),
+            "labels": self.labels_json(pr), "draft": pull.draft, "merged": pull.merged.is_some(),
+            "head": side(&pull.branch, pull.head()), "base": side(&pull.base, "b".repeat(40)),
+            "created_at": pr.created_at, "updated_at": pr.updated_at, "closed_at": pr.closed_at,
+            "_links": self.padded(json!({}), &[(links, &link)]), "author_association": "CONTRIBUTOR",
+        });
+        let urls = "url diff_url patch_url issue_url commits_url review_comments_url review_comment_url comments_url \
+            statuses_url";
+        self.padded(
+            known,
+            &[
+                (urls, &url),
+                ("id additions deletions changed_files commits comments review_comments", &one),
+                ("node_id mergeable_state", &text),
+                ("assignee milestone merged_at merge_commit_sha merged_by mergeable auto_merge", &null),
+                ("locked maintainer_can_modify", &no),
+            ],
+        )
+    }
+
     pub(super) fn comment_json(&self, number: u32, comment: &Comment) -> Value {
         let known = json!({
             "id": comment.id, "user": self.user_json(&comment.author), "body": comment.body,

@@ -65,7 +65,7 @@ struct Count {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PullSummary {
+pub struct PullSummary {
     id: PullId,
     number: IssueNumber,
     state: String,
@@ -97,6 +97,12 @@ impl From<PullSummary> for model::PullSummary {
             issues_closed: pull.closing_issues_references.total_count,
         }
     }
+}
+
+/// All that we read of a pull request in REST.
+#[derive(Serialize, Deserialize)]
+pub struct Numbered {
+    pub number: IssueNumber,
 }
 
 /// A pull request whose merge would close an issue. It may be in another repository.

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use http::Method;
-use rules::change::{Applied, Change, CopilotAssignment, Refusal};
+use rules::change::{Applied, Change, CopilotAssignment, NewPull, Refusal};
 use rules::copilot::failed_start::{self, Cause};
 use rules::gate::MergePermit;
 use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, Repo};
@@ -11,10 +11,10 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{GitHub, wire};
+use super::{GitHub, pull_wire, wire};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::Writer;
 use crate::forge::http::{Repeat, encoded, what_forge_said};
+use crate::forge::{PullReader, Writer};
 
 /// Its name in requests. Answers call it `Copilot`.
 const COPILOT: &str = "copilot-swe-agent[bot]";
@@ -36,6 +36,7 @@ impl Writer for GitHub<'_> {
             Change::CloseIssue => self.close_issue(issue).await,
             Change::AssignCopilot(assignment) => self.assign_copilot(issue, assignment).await,
             Change::UnassignCopilot => self.unassign(issue, &[Login::new(COPILOT)]).await,
+            Change::OpenPull(new) => self.open_pull(repo, new).await,
             Change::MarkReady(pull) => self.mutate(include_str!("graphql/mark_ready.graphql"), pull.id.as_str()).await,
             Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
             Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,
@@ -113,6 +114,20 @@ impl GitHub<'_> {
                 Cause::Other => Ok(Applied::Refused(Refusal::NotAllowed)),
             },
             _ => Err(error),
+        }
+    }
+
+    async fn open_pull(&self, repo: &Repo, new: NewPull<'_>) -> Result<Applied> {
+        let body = json!({
+            "head": new.branch, "base": new.base, "title": new.title, "body": new.text.with_marker(new.marker),
+        });
+        let url = self.repo_url(repo, "/pulls");
+        match self.http.request::<pull_wire::Numbered>(Method::POST, url, body, Repeat::Harmless).await {
+            Ok(pull) => Ok(Applied::Pull(pull.number)),
+            Err(error) if what_forge_said(&error).contains("already exists") => {
+                self.open_pull_from(repo, new.branch).await?.map(Applied::Pull).ok_or(error)
+            }
+            Err(error) => Err(error),
         }
     }
 

@@ -78,7 +78,7 @@ impl Pipeline<'_> {
             }
             let key = self.lookup.key(summary.number);
             let as_issue = self.lookup.forge.issue(&key).await?.summary;
-            let timeline = self.lookup.forge.timeline(&key).await?;
+            let timeline = self.lookup.forge.pull_timeline(&key).await?;
             let pull = CopilotPull::read(summary.clone(), as_issue, &timeline, history, me);
             if let Some(&failure) = pull.work.failed_starts.last()
                 && !pull.has_changes()
