@@ -72,6 +72,28 @@ pub struct Issue {
 }
 
 impl Issue {
+    /// For an entry of a list of which only the number made sense.
+    pub fn unreadable(number: IssueNumber) -> Self {
+        Self {
+            number,
+            kind: IssueKind::Issue,
+            title: String::new(),
+            author: None,
+            labels: Vec::new(),
+            assignees: Vec::new(),
+            comment_count: 0,
+            is_open: true,
+            is_locked: false,
+            has_open_blocker: None,
+            has_open_sub_issues: false,
+            created_at: Timestamp::UNIX_EPOCH,
+            updated_at: None,
+            closed_at: None,
+            body_digest: None,
+            is_unreadable: true,
+        }
+    }
+
     pub fn is_pull_request(&self) -> bool {
         self.kind != IssueKind::Issue
     }

@@ -12,6 +12,8 @@ pub struct Key {
 /// These hold for the whole profile: a named queue cannot override them.
 pub const TOP_LEVEL_ONLY: [&str; 5] = ["forge", "auth_method", "api_url", "allow_http", "queues"];
 
+pub const GITHUB_API: &str = "https://api.github.com";
+
 const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
     Key { name, kind, default, meaning }
 }
@@ -21,7 +23,7 @@ pub const KEYS: &[Key] = &[
     key("repo", "string", "", "The repository, as owner/name or its URL"),
     key("forge", "string", "github", "github or gitea; forgejo and codeberg mean gitea"),
     key("auth_method", "string", "pat", "pat or, on GitHub, oauth"),
-    key("api_url", "string", "https://api.github.com", "A Gitea's address, or the API of a GitHub Enterprise"),
+    key("api_url", "string", GITHUB_API, "A Gitea's address, or the API of a GitHub Enterprise"),
     key("allow_http", "boolean", "false", "Lets api_url be plain HTTP to another machine, as on a home network"),
     key("queue_label", "string", "", "Auto-pick takes only issues with this label, or with all of several"),
     key("queue_assignee", "string", "", "Auto-pick takes only issues of this login; none means unassigned"),

@@ -72,7 +72,8 @@ impl Site {
         }
     }
 
-    pub(super) fn sub_path(&self) -> &str {
+    /// Of a Gitea: empty, or such as `/git`.
+    pub fn sub_path(&self) -> &str {
         self.api_url.path().strip_suffix(GITEA_API).unwrap_or_default()
     }
 }
