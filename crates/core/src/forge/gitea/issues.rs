@@ -1,0 +1,144 @@
+//! Reading issues, people and the repository.
+
+use async_trait::async_trait;
+use http::Method;
+use jiff::Timestamp;
+use rules::model::{
+    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Quota, Repo, Repository,
+    Visibility, WriteAccess,
+};
+use rules::settings::Queue;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::json;
+
+use super::lists::OpenIssues;
+use super::{Gitea, wire};
+use crate::error::{Code, Result, Tolerate};
+use crate::forge::http::Repeat;
+use crate::forge::{Caveat, IssueReader, Pages, converted};
+
+#[async_trait(?Send)]
+impl IssueReader for Gitea<'_> {
+    async fn me(&self) -> Result<&Login> {
+        self.http.me(self.ask_who_i_am()).await
+    }
+
+    async fn ask_who_i_am(&self) -> Result<Login> {
+        let me: wire::User = self.get(self.http.url("user")).await?;
+        self.remember_site()?;
+        Ok(me.login)
+    }
+
+    async fn quota(&self) -> Result<Option<Quota>> {
+        Ok(None)
+    }
+
+    async fn repository(&self, repo: &Repo) -> Result<Repository> {
+        Ok(self.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
+    }
+
+    async fn is_private(&self, repo: &Repo) -> Result<bool> {
+        let found: wire::Repository = self.get_once(self.repo_url(repo, "")).await?;
+        Ok(Repository::from(found).visibility == Visibility::Private)
+    }
+
+    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
+        self.label_names(repo).await
+    }
+
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
+        self.is_worker(repo, login).await
+    }
+
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
+        self.access_of(repo, login).await
+    }
+
+    /// Strangers are ruled out by one list.
+    fn knows_all_writers(&self, repo: &Repo) -> bool {
+        self.answers.borrow().contains_key(&self.assignees_url(repo))
+    }
+
+    /// Asks for a label with no name. Gitea refuses that either way, but says first if the token may not write.
+    async fn check_may_write(&self, repo: &Repo) -> Result<()> {
+        let url = self.repo_url(repo, "/labels");
+        let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
+        sent.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>> {
+        let caveats = [self.label_clash(queue).await?, self.unknown_writers(queue).await?];
+        Ok(caveats.into_iter().flatten().collect())
+    }
+
+    fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue> {
+        Box::new(OpenIssues::new(self, repo, labels))
+    }
+
+    async fn lately_touched(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched> {
+        self.touched_since(repo, since).await
+    }
+
+    async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {
+        Ok(self.get::<wire::Issue>(self.issue_url(key, "")).await?.into())
+    }
+
+    async fn comments(&self, issue: &IssueKey) -> Result<Vec<Comment>> {
+        let mut comments: Vec<Comment> = converted(self.list_of_issue::<wire::Comment>(issue, "/comments").await?);
+        comments.sort_by_key(|comment| comment.id);
+        Ok(comments)
+    }
+
+    async fn timeline(&self, issue: &IssueKey) -> Result<Vec<Event>> {
+        Ok(converted(self.events(issue).await?))
+    }
+
+    async fn last_body_edit(&self, issue: &IssueKey) -> Result<BodyEdit> {
+        self.read_last_edit(issue).await
+    }
+
+    async fn unlisted_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
+        self.open_blocker(issue).await
+    }
+
+    async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
+        match self.open_blocker(issue).await? {
+            // An issue that is closed already is not closed again.
+            Some(blocker) if self.issue(issue).await?.is_open => Ok(Some(blocker)),
+            _ => Ok(None),
+        }
+    }
+
+    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
+        self.has_any_access(&issue.repo, login).await
+    }
+
+    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
+        let mut fixes = Vec::new();
+        for event in self.events(issue).await? {
+            if let Some(pull) = event.closing_pull()
+                && !pull.is_closed()
+                && let Some(key) = pull.key()
+                && !fixes.contains(&key)
+            {
+                fixes.push(key);
+            }
+        }
+        Ok(fixes)
+    }
+}
+
+impl Gitea<'_> {
+    pub(super) async fn events(&self, issue: &IssueKey) -> Result<Vec<wire::Event>> {
+        self.list_of_issue(issue, "/timeline").await
+    }
+
+    pub(super) async fn list_of_issue<T: DeserializeOwned>(&self, issue: &IssueKey, route: &str) -> Result<Vec<T>> {
+        let listed = self.whole_list(self.issue_url(issue, route)).await;
+        // That is Gitea's answer for an issue that does not exist. The issue's own route says so.
+        if listed.as_ref().is_err_and(|error| error.status == Some(500)) {
+            self.issue(issue).await?;
+        }
+        listed
+    }
+}
