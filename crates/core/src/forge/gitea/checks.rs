@@ -1,0 +1,125 @@
+//! A commit's CI, which on Gitea is all statuses, and what a branch's protection asks of it.
+
+use std::collections::BTreeMap;
+
+use regex_lite::Regex;
+use rules::model::{CheckResult, Outcome, PullStatus, Repo, Reports};
+use serde::Deserialize;
+
+use super::Gitea;
+use crate::error::Result;
+use crate::forge::http::encoded;
+use crate::forge::or_default;
+
+#[derive(Deserialize)]
+struct Status {
+    /// A later one on the same commit has a higher id.
+    id: u64,
+    context: String,
+    status: String,
+}
+
+#[derive(Deserialize)]
+pub struct BranchRules {
+    pub required_approvals: usize,
+    enable_status_check: bool,
+    /// Globs.
+    #[serde(default, deserialize_with = "or_default")]
+    status_check_contexts: Vec<String>,
+}
+
+impl Gitea<'_> {
+    /// The rules themselves need an admin to read, but the branch shows these.
+    pub(super) async fn branch_rules(&self, repo: &Repo, branch: &str) -> Result<BranchRules> {
+        self.get(self.repo_url(repo, &format!("/branches/{}", encoded(branch)))).await
+    }
+
+    /// From every status that was ever posted. The combined status sums up one page alone, and an entry can change
+    /// pages between two requests.
+    pub(super) async fn read_reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
+        let rules = self.branch_rules(repo, &pull.base_branch).await?;
+        let path = format!("/commits/{}/statuses?sort=highestindex", encoded(pull.head.as_str()));
+        let statuses = latest_of_each_name(self.all_pages(self.repo_url(repo, &path)).await?);
+        Ok(Reports {
+            checks: Some(Vec::new()),
+            jobs: Vec::new(),
+            runs: Some(Vec::new()),
+            required: if rules.enable_status_check {
+                unmet(rules.status_check_contexts, &statuses)
+            } else {
+                Vec::new()
+            },
+            statuses: Some(statuses),
+        })
+    }
+}
+
+fn latest_of_each_name(mut statuses: Vec<Status>) -> Vec<CheckResult> {
+    statuses.sort_by_key(|status| status.id);
+    let mut histories: BTreeMap<String, Vec<Outcome>> = BTreeMap::new();
+    for Status { context, status, .. } in statuses {
+        histories.entry(context).or_default().push(match status.as_str() {
+            "success" => Outcome::Passed,
+            "failure" | "error" => Outcome::Failed,
+            "skipped" => Outcome::Skipped,
+            _ => Outcome::Unfinished,
+        });
+    }
+    histories.into_iter().map(|(name, history)| CheckResult { name, outcome: standing(&history) }).collect()
+}
+
+/// A run that was skipped has tested nothing, and leaves the result of the run before it standing.
+fn standing(oldest_first: &[Outcome]) -> Outcome {
+    match oldest_first.last() {
+        Some(Outcome::Skipped) | None => {
+            let tested = oldest_first.iter().rfind(|outcome| matches!(outcome, Outcome::Passed | Outcome::Failed));
+            tested.copied().unwrap_or(Outcome::Skipped)
+        }
+        Some(&last) => last,
+    }
+}
+
+/// The globs that no status fits. One with more than `*` and `?` in it is left for Gitea to hold at the merge.
+fn unmet(mut globs: Vec<String>, statuses: &[CheckResult]) -> Vec<String> {
+    globs.retain(|glob| {
+        let pattern = regex_lite::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
+        let is_plain = !glob.contains(['[', '{', '\\']);
+        match Regex::new(&format!("^{pattern}$")) {
+            Ok(pattern) if is_plain => !statuses.iter().any(|status| pattern.is_match(&status.name)),
+            _ => false,
+        }
+    });
+    globs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn posted(words: &[&str]) -> Vec<CheckResult> {
+        let status =
+            |(word, id): (&&str, u64)| Status { id, context: "ci / test (push)".into(), status: (*word).into() };
+        latest_of_each_name(words.iter().zip(1..).map(status).collect())
+    }
+
+    #[test]
+    fn only_a_success_passes_and_a_skip_hides_no_failure() {
+        for (words, expected) in [
+            (&["failure", "pending", "success"][..], Outcome::Passed),
+            (&["success", "pending"], Outcome::Unfinished),
+            (&["warning"], Outcome::Unfinished),
+            (&["passed"], Outcome::Unfinished),
+            (&["pending", "skipped"], Outcome::Skipped),
+            (&["failure", "skipped"], Outcome::Failed),
+            (&["failure", "pending", "skipped"], Outcome::Failed),
+        ] {
+            assert_eq!(posted(words)[0].outcome, expected, "{words:?}");
+        }
+    }
+
+    #[test]
+    fn a_required_glob_is_unmet_until_some_status_fits_it() {
+        let globs = ["ci / *", "ci / test (pus?)", "ci", "lint*", "{a,b}"].map(String::from).to_vec();
+        assert_eq!(unmet(globs, &posted(&["success"])), ["ci", "lint*"]);
+    }
+}

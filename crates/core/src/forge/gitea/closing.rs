@@ -1,0 +1,61 @@
+//! Which issues a merge would close. A pull request does not show that. Each issue's timeline does, and so it also
+//! holds for a server that has closing words of its own.
+
+use once_cell::sync::Lazy;
+use regex_lite::Regex;
+use rules::model::{IssueKey, IssueRef};
+
+use super::Gitea;
+use super::pull_wire::Pull;
+use crate::error::{Code, Result, Tolerate};
+
+/// Each costs two requests. Past this many, all are taken to be closed.
+const MOST_ASKED_ABOUT: usize = 30;
+
+/// `!12` names a pull request.
+static REFERENCE: Lazy<Regex> = Lazy::new(|| Regex::new(r"(?:[\w.-]+/[\w.-]+)?[#!]\d+").expect("the pattern is fixed"));
+
+impl Gitea<'_> {
+    pub(super) async fn count_issues_closed(&self, key: &IssueKey, pull: &Pull) -> Result<u32> {
+        let mut texts = vec![pull.title.clone(), pull.body.clone()];
+        texts.extend(self.events(key).await?.into_iter().map(|event| event.body));
+        let named = self.issues_named(key, &texts.join("\n"));
+        if named.len() > MOST_ASKED_ABOUT {
+            return Ok(named.len() as u32);
+        }
+        let mut count = 0;
+        for issue in named {
+            // Asked first, since the timeline of a number that no issue has is a 500, and would be tried again.
+            if self.fetch(&self.issue_url(&issue, "")).await.tolerate(&[Code::NotFound])?.is_none() {
+                continue;
+            }
+            let events = self.events(&issue).await?;
+            let mut closing_pulls = events.iter().filter_map(|event| event.closing_pull()?.key());
+            count += u32::from(closing_pulls.any(|closing| closing.number == key.number));
+        }
+        Ok(count)
+    }
+
+    /// It stops one past [`MOST_ASKED_ABOUT`].
+    fn issues_named(&self, pull: &IssueKey, text: &str) -> Vec<IssueKey> {
+        let mut named = Vec::new();
+        for found in REFERENCE.find_iter(&self.with_short_references(text)) {
+            let Some(IssueRef { repo, number }) = IssueRef::parse(found.as_str()) else { continue };
+            let issue = repo.as_ref().unwrap_or(&pull.repo).issue(number);
+            if issue != *pull && !named.contains(&issue) && named.len() <= MOST_ASKED_ABOUT {
+                named.push(issue);
+            }
+        }
+        named
+    }
+
+    /// Gitea reads the address of one of its issues, and `!12`, as it reads `owner/name#12` and `#12`.
+    pub(super) fn with_short_references(&self, text: &str) -> String {
+        let sub_path = regex_lite::escape(self.settings.site.sub_path());
+        // Any host, since the server's own name for itself need not be the one in `api_url`.
+        let address = format!(r"https?://[^/\s]+{sub_path}/([\w.-]+/[\w.-]+)/(?:issues|pulls)/(\d+)");
+        let address = Regex::new(&address).expect("the sub-path is escaped");
+        let shortened = address.replace_all(text, "$1#$2");
+        REFERENCE.replace_all(&shortened, |found: &regex_lite::Captures<'_>| found[0].replace('!', "#")).into_owned()
+    }
+}

@@ -1,0 +1,112 @@
+//! Reading pull requests.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use rules::model::{
+    ChangedFile, CiAccess, Commit, Event, EventKind, IssueKey, IssueNumber, MergeReadiness, Mergeable, PullId,
+    PullStatus, PullSummary, Repo, Reports,
+};
+use url::Url;
+
+use super::Gitea;
+use super::diff::WholeDiff;
+use super::pull_wire::{self, Pull};
+use super::wire::User;
+use crate::error::Result;
+use crate::forge::{Pages, PullReader, converted};
+
+const COMMITS_KEPT: usize = 10;
+
+#[async_trait(?Send)]
+impl PullReader for Gitea<'_> {
+    /// Gitea ignores a filter by branch, and its route for one pair of branches can give an old pull request.
+    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
+        // Oldest first, so that one that is opened meanwhile moves no other.
+        let open: Vec<Pull> = self.all_pages(self.repo_url(repo, "/pulls?state=open&sort=oldest")).await?;
+        Ok(open.iter().find(|pull| pull.head.label == branch && !pull.is_from_fork()).map(|pull| pull.number))
+    }
+
+    async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {
+        let pull = self.pull(key).await?;
+        Ok(PullSummary {
+            id: PullId::new(pull.id.to_string()),
+            number: pull.number,
+            state: pull.state(),
+            is_from_fork: pull.is_from_fork(),
+            issues_closed: self.count_issues_closed(key, &pull).await?,
+            body: pull.body,
+            created_at: pull.created_at,
+            closed_at: pull.closed_at,
+            changed_file_count: pull.changed_files.unwrap_or(0),
+            branch: pull.head.label,
+            author: pull.user.and_then(User::into_actor),
+            repo_name: pull.base.repo.full_name,
+        })
+    }
+
+    /// Gitea's own has pushes, and not what their commits say.
+    async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>> {
+        let mut timeline = converted(self.events(pull).await?);
+        let commits: Vec<pull_wire::Commit> = self.all_pages(self.commits_url(pull)).await?;
+        for commit in commits.iter().rev() {
+            let message = self.with_short_references(&commit.commit.message);
+            timeline.push(Event { at: Timestamp::UNIX_EPOCH, actor: None, kind: EventKind::Committed { message } });
+        }
+        Ok(timeline)
+    }
+
+    async fn pull_status(&self, key: &IssueKey) -> Result<PullStatus> {
+        let pull = self.pull(key).await?;
+        let mut commits: Vec<Commit> =
+            converted(self.page::<pull_wire::Commit>(&self.commits_url(key), 1).await?.items);
+        commits.truncate(COMMITS_KEPT);
+        commits.reverse();
+        let rules = self.branch_rules(&key.repo, &pull.base.side.label).await?;
+        let reviews = self.reviews(key, rules.required_approvals).await?;
+
+        // The head is current at once. The commits, the files and `mergeable` follow some seconds later.
+        let has_caught_up = commits.iter().any(|commit| commit.sha == pull.head.sha);
+        let is_mergeable = pull.mergeable && has_caught_up;
+        Ok(PullStatus {
+            state: pull.state(),
+            is_draft: pull.draft,
+            changed_file_count: pull.changed_files.unwrap_or(0),
+            head: pull.head.sha,
+            base_branch: pull.base.side.label,
+            default_branch: pull.base.repo.default_branch,
+            mergeable: if is_mergeable { Mergeable::Yes } else { Mergeable::Unknown },
+            // Gitea gives no verdict beforehand. It holds its rules at the merge, against admins too.
+            readiness: if is_mergeable { MergeReadiness::Clean } else { MergeReadiness::Unknown },
+            review_demand: reviews.demand,
+            has_merge_queue: false,
+            threads: reviews.threads,
+            reviews: reviews.verdicts,
+            has_more: reviews.has_more,
+            commits,
+        })
+    }
+
+    async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
+        self.read_reports(repo, pull).await
+    }
+
+    /// All of CI is statuses, which whoever may read the code may read.
+    async fn ci_access(&self, _: &Repo, _: &str) -> Result<CiAccess> {
+        Ok(CiAccess::Everything)
+    }
+
+    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile> {
+        Box::new(WholeDiff { gitea: self, pull: Some(pull.clone()) })
+    }
+}
+
+impl Gitea<'_> {
+    pub(super) async fn pull(&self, key: &IssueKey) -> Result<Pull> {
+        self.get(self.pull_url(key, "")).await
+    }
+
+    /// Newest first.
+    fn commits_url(&self, pull: &IssueKey) -> Url {
+        self.pull_url(pull, "/commits?files=false&verification=false")
+    }
+}

@@ -1,0 +1,113 @@
+//! Reviews and their threads. Anybody who can see a pull request can approve it, so Gitea's word "approved" is not
+//! enough.
+
+use rules::model::{self, CommitSha, IssueKey, Opinion, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
+use serde::Deserialize;
+
+use super::Gitea;
+use super::wire::User;
+use crate::error::Result;
+
+/// Each review with line comments costs a request.
+const MOST_REVIEWS_WITH_THREADS: usize = 100;
+
+#[derive(Deserialize)]
+struct Review {
+    id: i64,
+    user: Option<User>,
+    state: String,
+    commit_id: CommitSha,
+    /// It is a writer's latest verdict, and no new review has been asked of them since.
+    official: bool,
+    /// By a person, or by its author's next verdict.
+    dismissed: bool,
+    comments_count: u32,
+}
+
+#[derive(Deserialize)]
+struct LineComment {
+    id: i64,
+    user: Option<User>,
+    body: String,
+    path: String,
+    position: u64,
+    original_position: u64,
+    /// Set on the first comment of a thread that is resolved.
+    resolver: Option<User>,
+}
+
+pub struct Reviews {
+    pub verdicts: Vec<model::Review>,
+    pub threads: Vec<ReviewThread>,
+    pub demand: ReviewDemand,
+    pub has_more: bool,
+}
+
+impl Gitea<'_> {
+    pub(super) async fn reviews(&self, pull: &IssueKey, required_approvals: usize) -> Result<Reviews> {
+        let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
+        reviews.retain(|review| review.state != "PENDING");
+        let mut verdicts = Vec::new();
+        for review in reviews.iter().filter(|review| !review.dismissed) {
+            verdicts.extend(self.verdict_in(pull, review).await?);
+        }
+
+        reviews.retain(|review| review.comments_count > 0);
+        let mut threads = Vec::new();
+        for review in reviews.iter().take(MOST_REVIEWS_WITH_THREADS) {
+            let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
+            threads.extend(threads_in(self.whole_list(url).await?));
+        }
+        let demand = demand(&verdicts, required_approvals);
+        Ok(Reviews { verdicts, threads, demand, has_more: reviews.len() > MOST_REVIEWS_WITH_THREADS })
+    }
+
+    async fn verdict_in(&self, pull: &IssueKey, review: &Review) -> Result<Option<model::Review>> {
+        let opinion = match review.state.as_str() {
+            "APPROVED" => Opinion::Approved,
+            "REQUEST_CHANGES" => Opinion::ChangesRequested,
+            _ => return Ok(None),
+        };
+        let author = review.user.clone().and_then(User::into_actor);
+        let author_can_write = match &author {
+            // A review stays official when its author loses access.
+            Some(author) if review.official => self.may_be_writer(&pull.repo, &author.login).await?,
+            _ => false,
+        };
+        Ok(Some(model::Review { opinion, author, author_can_write, commit: Some(review.commit_id.clone()) }))
+    }
+}
+
+fn demand(verdicts: &[model::Review], required_approvals: usize) -> ReviewDemand {
+    let count = |opinion| verdicts.iter().filter(|review| review.opinion == opinion && review.author_can_write).count();
+    if count(Opinion::ChangesRequested) > 0 {
+        ReviewDemand::ChangesRequested
+    } else if count(Opinion::Approved) < required_approvals {
+        ReviewDemand::Approval
+    } else {
+        ReviewDemand::Nothing
+    }
+}
+
+/// A thread is the comments of one review on one line. Replies join the review that began it.
+fn threads_in(mut comments: Vec<LineComment>) -> Vec<ReviewThread> {
+    let line_of = |comment: &LineComment| (comment.path.clone(), comment.position, comment.original_position);
+    comments.sort_by_key(|comment| (line_of(comment), comment.id));
+    let mut threads = Vec::new();
+    for on_one_line in comments.chunk_by(|a, b| line_of(a) == line_of(b)) {
+        let said = |comment: &LineComment| ThreadComment {
+            author: comment.user.clone().and_then(User::into_actor),
+            body: comment.body.clone(),
+        };
+        let first = &on_one_line[0];
+        threads.push(ReviewThread {
+            id: ThreadId::new(first.id.to_string()),
+            is_resolved: first.resolver.is_some(),
+            token_can_resolve: false,
+            path: first.path.clone(),
+            comments: on_one_line.iter().map(said).collect(),
+            has_more_comments: false,
+        });
+    }
+    threads
+}
