@@ -23,7 +23,9 @@ const LAYERS: [(&str, &[&str]); 11] = [
 ];
 
 /// Text that may stand only in these files of the core.
-const CONFINED: [(&str, &[&str]); 8] = [
+const CONFINED: [(&str, &[&str]); 10] = [
+    ("gitea::", &["forge/gitea/", "app/connection.rs", "app/setup.rs"]),
+    ("ForgeKind::Gitea", &["forge/gitea/", "app/connection.rs", "app/setup.rs"]),
     ("github::", &["forge/github/", "app/connection.rs"]),
     ("wire::", &["forge/"]),
     ("dyn Writer", &["engine/outbox.rs"]),
@@ -34,9 +36,21 @@ const CONFINED: [(&str, &[&str]); 8] = [
     ("clap", &["api/"]),
 ];
 
-/// Some of GitHub's words for states and events.
-const WIRE_STRINGS: [&str; 9] =
-    ["MERGEABLE", "CLEAN", "OPEN", "APPROVED", "Bot", "completed", "labeled", "cross-referenced", "github-actions"];
+/// Some of the forges' words for states and events.
+const WIRE_STRINGS: [&str; 12] = [
+    "REQUEST_CHANGES",
+    "change_title",
+    "repo.issues",
+    "MERGEABLE",
+    "CLEAN",
+    "OPEN",
+    "APPROVED",
+    "Bot",
+    "completed",
+    "labeled",
+    "cross-referenced",
+    "github-actions",
+];
 
 struct Source {
     /// From its crate's `src/`.
@@ -112,7 +126,7 @@ fn only_the_outbox_writes_and_only_app_chooses_a_forge() {
 }
 
 #[test]
-fn githubs_strings_stay_in_its_folder() {
+fn a_forges_strings_stay_in_its_folder() {
     let sources: Vec<_> = sources_of("core").into_iter().chain(sources_of("rules")).collect();
     for word in WIRE_STRINGS {
         let found: Vec<_> = sources.iter().filter(|source| source.code.contains(&format!("\"{word}\""))).collect();

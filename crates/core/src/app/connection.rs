@@ -6,6 +6,7 @@ use rules::settings::{Queue, Settings};
 use crate::engine::Outbox;
 use crate::env::Env;
 use crate::error::Result;
+use crate::forge::gitea::{self, Gitea};
 use crate::forge::github::GitHub;
 use crate::forge::{Forge, Patience, Writer};
 use crate::lookup::Lookup;
@@ -27,7 +28,15 @@ impl<'a> Connection<'a> {
     /// This fetches the credential, and makes no request.
     pub fn open(env: &'a Env<'a>, patience: Patience) -> Result<Self> {
         let settings = env.settings()?;
-        Ok(Self { env, settings, forge: Box::new(GitHub::new(env, settings, patience)?) })
+        let forge: Box<dyn ReadsAndWrites> = match settings.site.forge {
+            ForgeKind::GitHub => {
+                let github = GitHub::new(env, settings, patience)?;
+                gitea::check_not_known_as_gitea(env, &settings.site.api_url)?;
+                Box::new(github)
+            }
+            ForgeKind::Gitea => Box::new(Gitea::new(env, settings, patience)?),
+        };
+        Ok(Self { env, settings, forge })
     }
 
     pub fn forge(&self) -> &dyn Forge {

@@ -3,6 +3,7 @@
 //!
 //! Reading and writing are separate traits. Whoever has only a [`Forge`] can change nothing.
 
+pub mod gitea;
 pub mod github;
 pub mod http;
 mod pace;
@@ -11,8 +12,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::change::{Applied, Change};
 use rules::model::{
-    BodyEdit, ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Links, Login,
-    PullStatus, Quota, Repo, Reports, Repository, WriteAccess,
+    BodyEdit, ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label, LatelyTouched,
+    Links, Login, PullStatus, PullSummary, Quota, Repo, Reports, Repository, WriteAccess,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -126,6 +127,15 @@ pub trait IssueReader {
 /// What the gate needs to know.
 #[async_trait(?Send)]
 pub trait PullReader {
+    /// Of a branch of `repo` itself, not of a fork.
+    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>>;
+
+    #[cfg_attr(not(test), expect(dead_code, reason = "for a worker that opens its own pull requests"))]
+    async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary>;
+
+    /// As an issue's, and with the message of each commit.
+    async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>>;
+
     async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus>;
 
     /// The CI of the pull request's head commit.

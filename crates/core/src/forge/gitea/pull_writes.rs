@@ -1,0 +1,96 @@
+//! Opening, updating and merging a pull request.
+
+use http::Method;
+use rules::change::{Applied, NewPull, Refusal};
+use rules::gate::MergePermit;
+use rules::model::{CommitSha, IssueKey, Repo};
+use rules::text;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::Gitea;
+use super::pull_wire::Pull;
+use crate::error::{Error, Result};
+use crate::forge::PullReader;
+use crate::forge::http::{Repeat, what_forge_said};
+
+/// Gitea cuts a longer title without a word, at 255 bytes.
+const TITLE_BYTES: usize = 250;
+
+impl Gitea<'_> {
+    pub(super) async fn open_pull(&self, repo: &Repo, new: NewPull<'_>) -> Result<Applied> {
+        let body = json!({
+            "head": new.branch, "base": new.base, "title": fitted(new.title), "body": new.text.with_marker(new.marker),
+        });
+        match self.http.request::<Pull>(Method::POST, self.repo_url(repo, "/pulls"), body, Repeat::Harmless).await {
+            Ok(pull) => Ok(Applied::Pull(pull.number)),
+            Err(error) if error.status == Some(409) => {
+                self.open_pull_from(repo, new.branch).await?.map(Applied::Pull).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Gitea takes no commit to update from, so the head is looked at just before. Should a push come between, the
+    /// update has merged the base into that push, and like any new head it is judged afresh.
+    pub(super) async fn update_branch(&self, pull: &IssueKey, from: &CommitSha) -> Result<Applied> {
+        let before = self.pull(pull).await?;
+        if before.head.sha != *from {
+            return Ok(Applied::Refused(Refusal::HeadMoved));
+        }
+        if !self.is_behind(&pull.repo, &before).await? {
+            return Ok(Applied::Done);
+        }
+        let url = self.pull_url(pull, "/update?style=merge");
+        match self.http.request::<IgnoredAny>(Method::POST, url, Value::Null, Repeat::Never).await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) if error.status == Some(409) => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Updating a branch that is up to date is a 500. `merge_base` would tell, but it lags.
+    async fn is_behind(&self, repo: &Repo, pull: &Pull) -> Result<bool> {
+        let path = format!("/compare/{}...{}?files=false&verification=false", pull.head.sha, pull.base.side.sha);
+        let compared: Value = self.get(self.repo_url(repo, &path)).await?;
+        Ok(compared["total_commits"] != 0)
+    }
+
+    /// With `head_commit_id`, Gitea refuses if anything was pushed since the gate looked. It ignores GitHub's `sha`.
+    pub(super) async fn merge(&self, permit: &MergePermit) -> Result<Applied> {
+        let body = json!({"Do": permit.method(), "head_commit_id": permit.head()});
+        let url = self.pull_url(permit.pull(), "/merge");
+        let answer = self.http.request::<IgnoredAny>(Method::POST, url, body, Repeat::Never).await;
+        // Neither a success nor a refusal is proof.
+        let after = self.pull(permit.pull()).await?;
+        match answer {
+            Ok(_) if after.merged => Ok(Applied::Done),
+            Ok(_) => Ok(Applied::Refused(Refusal::NotYet)),
+            Err(_) if after.head.sha != *permit.head() => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(_) if after.merged => Ok(Applied::Done),
+            Err(error) => merge_refusal(&error).map(Applied::Refused).ok_or(error),
+        }
+    }
+}
+
+fn fitted(title: &str) -> String {
+    let mut characters = TITLE_BYTES;
+    while text::clip(title, characters).len() > TITLE_BYTES {
+        characters -= 1;
+    }
+    text::clip(title, characters)
+}
+
+/// `None` for a failure that is no answer about the merge, such as an outage. Only the words tell the 405s apart.
+fn merge_refusal(error: &Error) -> Option<Refusal> {
+    let said = what_forge_said(error);
+    match error.status? {
+        409 => Some(Refusal::HeadMoved),
+        405 if said.contains("try again later") || said.contains("work in progress") => Some(Refusal::NotYet),
+        405 if said.contains("behind the base") => Some(Refusal::Behind),
+        405 if said.contains("user not allowed") || said.contains("merge style") => Some(Refusal::NotAllowed),
+        405 => Some(Refusal::BranchRules),
+        403 | 404 | 422 => Some(Refusal::NotAllowed),
+        _ => None,
+    }
+}
