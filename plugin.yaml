@@ -1,14 +1,17 @@
 name: hermes-issue-orchestrator
-description: Leave agents alone with a GitHub backlog. A shared issue queue, and a Copilot pipeline that merges.
+description: Leave agents alone with a backlog on GitHub or Gitea. A shared issue queue, and a Copilot pipeline that merges.
 author: The hermes-issue-orchestrator contributors
 license: MIT
 kind: standalone
 requires_hermes: ">=0.19.0"
-tags: [github, issues, automation, cron]
+tags: [github, gitea, issues, automation, cron]
 optional_env:
   - name: HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN
     description: A fine-grained GitHub token, for auth_method pat
     url: https://github.com/settings/personal-access-tokens/new
+    secret: true
+  - name: HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN
+    description: A Gitea token, for forge gitea
     secret: true
   - name: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_ID
     description: The client ID of your GitHub OAuth app, for auth_method oauth
@@ -44,14 +47,22 @@ config_schema:
     type: string
     default: ""
     description: "The repository, as owner/name or its URL"
+  forge:
+    type: string
+    default: "github"
+    description: "github or gitea; forgejo and codeberg mean gitea"
   auth_method:
     type: string
     default: "pat"
-    description: "pat or oauth"
+    description: "pat or, on GitHub, oauth"
   api_url:
     type: string
     default: "https://api.github.com"
-    description: "For GitHub Enterprise. HTTPS only, but for loopback"
+    description: "A Gitea's address, or the API of a GitHub Enterprise"
+  allow_http:
+    type: boolean
+    default: false
+    description: "Lets api_url be plain HTTP to another machine, as on a home network"
   queue_label:
     type: string
     default: ""
@@ -119,7 +130,7 @@ config_schema:
   queues:
     type: object
     default: {}
-    description: "Named queues; each may override any key but auth_method and api_url"
+    description: "Named queues; each may override any key but forge, auth_method, api_url and allow_http"
   max_in_flight:
     type: integer
     default: 1
@@ -173,3 +184,7 @@ config_schema:
     type: secret
     env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN
     description: "A fine-grained GitHub token with the permission Issues: read and write"
+  gitea_token:
+    type: secret
+    env: HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN
+    description: "A Gitea token that may write issues and repositories, and read users and organizations"

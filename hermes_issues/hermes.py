@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .package import PLUGIN, ROOT, TOKEN_VARIABLE, Failure
+from .package import PLUGIN, ROOT, TOKEN_VARIABLES, Failure
 
 _OWN_NAMES = (PLUGIN, ROOT.name)
 
@@ -93,8 +93,9 @@ def hide_token() -> None:
 
     A token that was exported instead has to stay: nothing could give it back.
     """
-    if TOKEN_VARIABLE in os.environ and os.environ.get(TOKEN_VARIABLE) == _stored_secret(TOKEN_VARIABLE):
-        os.environ.pop(TOKEN_VARIABLE, None)
+    for name in TOKEN_VARIABLES:
+        if name in os.environ and os.environ.get(name) == _stored_secret(name):
+            os.environ.pop(name, None)
 
 
 def is_reviewing_memory() -> bool:
@@ -151,12 +152,12 @@ def webhooks_have_tools() -> bool:
     return not toolsets or PLUGIN in toolsets(config(), "webhook")
 
 
-def store_repo(repo: str) -> None:
-    _module("hermes_cli.config").set_config_value(f"plugins.entries.{PLUGIN}.settings.repo", repo, force=True)
+def store_setting(key: str, value: str) -> None:
+    _module("hermes_cli.config").set_config_value(f"plugins.entries.{PLUGIN}.settings.{key}", value, force=True)
 
 
-def store_token(token: str) -> None:
-    _module("hermes_cli.config").save_env_value(TOKEN_VARIABLE, token)
+def store_secret(name: str, value: str) -> None:
+    _module("hermes_cli.config").save_env_value(name, value)
 
 
 def load_profile() -> None:

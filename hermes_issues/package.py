@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 PLUGIN = "hermes-issue-orchestrator"
-TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN"
+TOKEN_VARIABLES = ("HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN", "HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN")
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent

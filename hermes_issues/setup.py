@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from . import abi, hermes, library, package
-from .package import TOKEN_VARIABLE, Failure
+from .package import Failure
 
 _TOOLS_HINT = "Install Rust 1.89 or later (https://rustup.rs) and a C compiler, then run `hermes issues setup` again."
 _BUILD_VARIABLE = re.compile(
@@ -37,8 +38,8 @@ _SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD|KEY", re.IGNORECASE)
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("hermes issues setup", description="Build the library and set the plugin up.")
-    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository to work on")
-    parser.add_argument("--new-token", action="store_true", help="ask for the GitHub token even if one is set")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository to work on; on Gitea, its URL")
+    parser.add_argument("--new-token", action="store_true", help="ask for the token even if one is set")
     parser.add_argument("--library", metavar="FILE", type=Path, help="take a library that was built elsewhere")
     parser.add_argument("--build-only", action="store_true", help="stop once the library is in place")
     return parser.parse_args(argv)
@@ -117,38 +118,44 @@ def probe(file: str, sources: str) -> None:
 def configure(repo: str | None, new_token: bool) -> None:
     """Without a terminal it asks nothing; `doctor` then says what is missing."""
     can_ask = sys.stdin.isatty()
-    if new_token and not can_ask:
-        raise Failure(
-            "missing_token", "--new-token needs a terminal", f"Run `hermes config set {TOKEN_VARIABLE} TOKEN`."
-        )
-    settings = hermes.settings(hermes.config())
-    settings = settings if isinstance(settings, dict) else {}
     try:
+        has_moved = False
         if repo is not None:
-            hermes.store_repo(_read_repo(repo))
-        elif can_ask and not settings.get("repo") and not settings.get("queues"):
-            _ask_for_repo()
-        uses_token = str(settings.get("auth_method")).strip().lower() != "oauth"
-        if can_ask and uses_token and (new_token or not hermes.secret(TOKEN_VARIABLE)):
-            print("Make a fine-grained token for that one repository, with the permission Issues: read and write:")
-            print("  https://github.com/settings/personal-access-tokens/new")
-            if token := getpass.getpass("Token (not shown): ").strip():
-                hermes.store_token(token)
+            has_moved = _store_repo(repo)
+        elif can_ask and not _settings().get("repo") and not _settings().get("queues"):
+            has_moved = _ask_for_repo()
+        wanted = library.call({"call": "token_wanted", "settings": _settings()})
+        if wanted and new_token and not can_ask:
+            hint = f"Run `hermes config set {wanted['variable']} TOKEN`."
+            raise Failure("missing_token", "--new-token needs a terminal", hint)
+        if wanted and can_ask and (new_token or has_moved or not hermes.secret(wanted["variable"])):
+            print(wanted["how_to_make"])
+            keeps = "; Enter keeps the one that is set" if hermes.secret(wanted["variable"]) else ""
+            if token := getpass.getpass(f"Token (not shown{keeps}): ").strip():
+                hermes.store_secret(wanted["variable"], token)
     except (EOFError, KeyboardInterrupt):
         raise Failure("invalid_argument", "setup was interrupted", "Run `hermes issues setup` again.") from None
 
 
-def _ask_for_repo() -> None:
+def _settings() -> dict[str, Any]:
+    settings = hermes.settings(hermes.config())
+    return settings if isinstance(settings, dict) else {}
+
+
+def _ask_for_repo() -> bool:
     while typed := input("Repository (owner/name or URL): ").strip():
         try:
-            return hermes.store_repo(_read_repo(typed))
+            return _store_repo(typed)
         except Failure as failure:
-            print(failure.fields["error"])
-    return None
+            print(failure)
+    return False
 
 
-def _read_repo(typed: str) -> str:
-    if repo := library.call({"call": "read_repo", "text": typed}):
-        return str(repo)
-    hint = "Run `hermes issues setup --repo OWNER/NAME`."
-    raise Failure("invalid_argument", "that is neither owner/name nor a repository's URL", hint)
+def _store_repo(typed: str) -> bool:
+    """True if the repository is on another site than the settings named, which a stored token may not be for."""
+    found = library.call({"call": "settings_for_repo", "text": typed, "settings": _settings()})
+    if not found.pop("ok"):
+        raise Failure(**found)
+    for key, value in found.items():
+        hermes.store_setting(key, value)
+    return "api_url" in found

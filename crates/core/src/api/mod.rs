@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::app::launch;
+use crate::app::{launch, setup};
 use crate::edges::{Clock, Host, SystemClock, Transport};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -58,9 +58,16 @@ enum Call {
     Launch {
         queue: String,
     },
-    /// For `setup`: a typed repository as `owner/name`, or null.
+    /// A typed repository on GitHub as `owner/name`, or null.
     ReadRepo {
         text: String,
+    },
+    SettingsForRepo {
+        text: String,
+        settings: Value,
+    },
+    TokenWanted {
+        settings: Value,
     },
 }
 
@@ -141,6 +148,10 @@ impl Process<'_> {
                 json!({"version": env!("CARGO_PKG_VERSION"), "sources": option_env!("HERMES_ISSUES_SOURCES")})
             }
             Call::ReadRepo { text } => json!(Repo::parse(&text)),
+            Call::SettingsForRepo { text, settings } => {
+                outcome(Box::pin(setup::settings_for_repo(&env, &text, &settings)).await)
+            }
+            Call::TokenWanted { settings } => json!(setup::token_wanted(&settings)),
             Call::IsOffered { name } => tools::is_offered(&env, &name).into(),
             Call::Hook(hook) => hooks::run(&env, hook).await,
             Call::Tool { name, args, session_id } => {

@@ -7,6 +7,9 @@ pub mod doctor;
 pub mod hooks;
 pub mod launch;
 pub mod schedule;
+pub mod setup;
+#[cfg(test)]
+mod tests;
 pub mod tick;
 pub mod tools;
 pub mod views;
