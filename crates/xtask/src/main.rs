@@ -1,5 +1,6 @@
 //! `cargo xtask …`: each task sets up what it needs, under the build folder, and then runs.
 
+mod gitea;
 mod release;
 mod workspace;
 
@@ -21,7 +22,7 @@ enum Task {
         #[arg(default_value = "both")]
         which: Demo,
     },
-    /// Run every test: Rust, C, and the shim in a real Hermes (HERMES_BIN names another)
+    /// Run every test: Rust, C, a real Gitea, and the shim in a real Hermes (HERMES_BIN names another)
     Test {
         /// Run only the tests in Hermes, with these arguments for pytest
         #[arg(last = true)]
@@ -45,7 +46,10 @@ enum Task {
     /// Have release 1.0 write the tests' fixtures again
     Fixtures,
     /// Measure the plugin against its targets
-    Bench,
+    Bench {
+        /// Only these of setup, hooks, footprint, quota, scaling and gitea
+        parts: Vec<String>,
+    },
     /// Build a wheel that needs no compiler
     Wheel {
         #[arg(long, value_name = "DIR")]
@@ -72,14 +76,16 @@ fn main() -> Result<()> {
             let name = which.to_possible_value().expect("no variant is skipped");
             run(workspace.with_hermes()?.args(["-m", "devtools.demo", name.get_name()]))
         }
-        Task::Test { pytest } => {
+        Task::Test { pytest } => with_gitea(&workspace, |gitea| {
             if pytest.is_empty() {
-                run(cargo_test("").env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
+                // The only tests that are ignored are those that need Gitea.
+                let mut rust = cargo_test(if gitea.is_empty() { "" } else { "-- --include-ignored" });
+                run(rust.envs(gitea.clone()).env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
             }
             let mut python = workspace.with_hermes()?;
-            python.envs(release::build(&workspace)?);
+            python.envs(release::build(&workspace)?).envs(gitea);
             run(python.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
-        }
+        }),
         Task::Lint => {
             run(&mut workspace.cargo("fmt --all --check"))?;
             run(&mut workspace.cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
@@ -89,7 +95,8 @@ fn main() -> Result<()> {
         }
         Task::Contract { recorded } => {
             if !recorded {
-                run(cargo_test("--test scenarios --quiet").env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
+                run(cargo_test("--lib --test scenarios --quiet")
+                    .env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
             }
             run(workspace.python()?.args(["-m", "devtools.contract"]).arg(workspace.folder(RECORDINGS)))
         }
@@ -98,7 +105,17 @@ fn main() -> Result<()> {
         }
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
         Task::Fixtures => release::record_fixtures(&workspace),
-        Task::Bench => run(workspace.with_hermes()?.args(["-m", "devtools.bench"])),
+        Task::Bench { parts } => with_gitea(&workspace, |gitea| {
+            run(workspace.with_hermes()?.envs(gitea).args(["-m", "devtools.bench"]).args(parts))
+        }),
         Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
+    }
+}
+
+/// `work` is given the variable that names Gitea, or none.
+fn with_gitea(workspace: &Workspace, work: impl FnOnce(Vec<(&str, PathBuf)>) -> Result<()>) -> Result<()> {
+    match gitea::find_or_install(workspace)? {
+        Some(program) => work(vec![("GITEA_BIN", program)]),
+        None => work(Vec::new()).inspect(|()| gitea::say_skipped()),
     }
 }

@@ -1,0 +1,181 @@
+"""A real Gitea on loopback, in a folder of its own. `GITEA_BIN` names the program.
+
+Run as a script, it serves the Rust tests: it prints its address and tokens as one line of JSON, takes orders,
+and stops when its input ends. So it uses the standard library alone.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import re
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any, Self
+
+OWNER = "maintainer"
+WORKERS = ("hermes-bot", "hermes-two")
+# Gitea allows dots in logins, and GitHub does not.
+PEOPLE = ("ann", "stranger", "reader", "jo.doe")
+# What the manual asks for.
+SCOPES = ["write:issue", "write:repository", "read:user"]
+
+_PASSWORD = "a throwaway password"
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_CONFIG = """\
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = {url}/
+LOCAL_ROOT_URL = {url}/
+USE_SUB_URL_PATH = {has_sub_path}
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+PATH = {folder}/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[cron.update_checker]
+ENABLED = false
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[log]
+LEVEL = Warn
+"""
+# Each table's times, and the column that names the issue.
+_TIMES = {
+    "issue": ("id", ["created_unix", "updated_unix", "closed_unix"]),
+    "comment": ("issue_id", ["created_unix", "updated_unix"]),
+    "review": ("issue_id", ["created_unix", "updated_unix"]),
+    "issue_content_history": ("issue_id", ["edited_unix"]),
+}
+
+
+class Gitea:
+    def __init__(self, sub_path: str = "") -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self._sub_path = sub_path
+        self.url = f"http://127.0.0.1:{self._port}{sub_path}"
+        self.tokens: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as cleanup:
+            self._folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gitea-")))
+            admin_token = self._start(cleanup)
+            self._add_users(admin_token)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _start(self, cleanup: contextlib.ExitStack) -> str:
+        """Gives the token of the site's admin, which does nothing but make the users."""
+        config = self._folder / "app.ini"
+        values = {"folder": self._folder, "port": self._port, "url": self.url, "has_sub_path": bool(self._sub_path)}
+        config.write_text(_CONFIG.format(**values))
+        gitea = [os.environ["GITEA_BIN"], "--config", str(config)]
+        # It writes into its home. Its times are in its own zone, so that is not UTC.
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "TZ": "Asia/Tokyo"}
+        subprocess.run([*gitea, "migrate"], env=environment, check=True, capture_output=True)
+        admin = ["--admin", "--username=site-admin", "--email=site-admin@example.invalid", f"--password={_PASSWORD}"]
+        with_token = ["--must-change-password=false", "--access-token", "--access-token-scopes=all"]
+        said = subprocess.check_output([*gitea, "admin", "user", "create", *admin, *with_token], env=environment)
+
+        log = self._folder / "web.log"
+        output = cleanup.enter_context(log.open("w"))
+        server = subprocess.Popen([*gitea, "web"], env=environment, stdout=output, stderr=output)
+        cleanup.callback(server.wait)
+        cleanup.callback(server.kill)
+        deadline = time.monotonic() + 120
+        while not self._is_up():
+            assert server.poll() is None and time.monotonic() < deadline, f"Gitea did not start:\n{log.read_text()}"
+            time.sleep(0.1)
+        return re.findall(r"\b[0-9a-f]{40}\b", said.decode())[-1]
+
+    def _is_up(self) -> bool:
+        try:
+            _direct.open(f"{self.url}/api/healthz").close()
+        except OSError:
+            return False
+        return True
+
+    def _add_users(self, admin_token: str) -> None:
+        for login in (OWNER, *WORKERS, *PEOPLE):
+            user = {"username": login, "email": f"{login}@example.invalid", "password": _PASSWORD}
+            self._send(f"token {admin_token}", "POST", "admin/users", user | {"must_change_password": False})
+            self.tokens[login] = self.new_token(login, SCOPES if login in WORKERS else ["all"])
+
+    def new_token(self, login: str, scopes: list[str]) -> str:
+        sign_in = base64.b64encode(f"{login}:{_PASSWORD}".encode()).decode()
+        wanted = {"name": os.urandom(8).hex(), "scopes": scopes}
+        return self._send(f"Basic {sign_in}", "POST", f"users/{login}/tokens", wanted)["sha1"]
+
+    def ask(self, method: str, path: str, body: Any = None, login: str = OWNER) -> Any:
+        return self._send(f"token {self.tokens[login]}", method, path, body)
+
+    def _send(self, authorization: str, method: str, path: str, body: Any) -> Any:
+        headers = {"Authorization": authorization, "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        with _direct.open(urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers, method=method)) as answer:
+            return json.loads(answer.read() or "null")
+
+    def users_repository(self, name: str) -> str:
+        """The workers are collaborators who may write."""
+        repo = self.ask("POST", "user/repos", {"name": name, "auto_init": True})["full_name"]
+        for login in WORKERS:
+            self.ask("PUT", f"repos/{repo}/collaborators/{login}", {"permission": "write"})
+        return repo
+
+    def organisations_repository(self, organisation: str) -> str:
+        """The hardest case: each worker is in a team of its own, and a third team may only read."""
+        self.ask("POST", "orgs", {"username": organisation})
+        repo = self.ask("POST", f"orgs/{organisation}/repos", {"name": "widgets", "auto_init": True})["full_name"]
+        for login, access in dict.fromkeys(WORKERS, "write").items() | {("reader", "read")}:
+            units = dict.fromkeys(["repo.code", "repo.issues", "repo.pulls"], access)
+            team = {"name": f"team-{login}", "units_map": units, "includes_all_repositories": True}
+            self.ask("PUT", f"teams/{self.ask('POST', f'orgs/{organisation}/teams', team)['id']}/members/{login}")
+        return repo
+
+    def age(self, repo: str, seconds: int) -> None:
+        """Gitea's clock cannot be moved. So all that has happened to a repository's issues is moved into the past."""
+        issues = """SELECT issue.id FROM issue JOIN repository ON repository.id = issue.repo_id
+                    WHERE lower(owner_name) || '/' || lower_name = :repo"""
+        with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=60)) as database, database:
+            for table, (issue, columns) in _TIMES.items():
+                earlier = ", ".join(f"{column} = max(0, {column} - :seconds)" for column in columns)
+                update = f"UPDATE {table} SET {earlier} WHERE {issue} IN ({issues})"
+                database.execute(update, {"repo": repo, "seconds": seconds})
+
+
+def serve() -> None:
+    """Each line is `[METHOD, ARGUMENTS…]` in JSON, and gets that method's `result` or Gitea's `refusal`."""
+    with Gitea("/git") as gitea:
+        print(json.dumps({"url": gitea.url, "tokens": gitea.tokens}), flush=True)
+        for line in sys.stdin:
+            method, *arguments = json.loads(line)
+            try:
+                answer = {"result": getattr(gitea, method)(*arguments)}
+            except urllib.error.HTTPError as refusal:
+                answer = {"refusal": f"{refusal.code} {refusal.read().decode()}"}
+            print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    serve()
