@@ -2,6 +2,8 @@
 //!
 //! There are three layers: the [`World`] with its verbs, GitHub's API over it ([`World::handle`]), and a [`Server`]
 //! on loopback. The API keeps GitHub's awkward habits, and `cargo xtask contract` holds it to GitHub's schemas.
+//!
+//! There is no stand-in for Gitea. A [`Site`] lets one test act on this GitHub and on a real Gitea.
 
 mod api;
 mod control;
@@ -10,6 +12,7 @@ mod faults;
 mod model;
 mod pulls;
 mod server;
+mod site;
 mod world;
 
 pub use api::{Logged, Reply, Request, Response};
@@ -17,4 +20,5 @@ pub use copilot::{Attempt, Fix};
 pub use faults::{Effect, Fault};
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
+pub use site::{GiteaSite, SandboxSite, Seen, Site};
 pub use world::{BOT, COPILOT, Comment, Issue, OWNER, REPO, REVIEWER, Repo, World, token_of};

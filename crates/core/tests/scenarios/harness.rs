@@ -61,14 +61,7 @@ impl Scenario {
     }
 
     pub fn profile_with(&self, settings: Value) -> Profile {
-        let profile = Profile {
-            server: Arc::clone(&self.server),
-            folder: tempfile::tempdir().unwrap(),
-            runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
-            http: HttpTransport::default(),
-            stores: Stores::default(),
-            state: Mutex::new(State { token: Some(token_of(BOT)), ..State::default() }),
-        };
+        let profile = Profile::new(Arc::new(InSandbox(Arc::clone(&self.server))), token_of(BOT));
         profile.set("repo", REPO);
         profile.set("api_url", self.server.url.as_str());
         settings.as_object().unwrap().iter().for_each(|(key, value)| profile.set(key, value.clone()));
@@ -158,8 +151,17 @@ pub struct State {
     model_calls: u32,
 }
 
+/// A profile's clock and network.
+pub trait Surroundings: Send + Sync {
+    fn now(&self) -> Timestamp;
+    fn wait(&self, duration: SignedDuration);
+    fn send<'a>(&'a self, http: &'a HttpTransport, request: HttpRequest) -> LocalFuture<'a, Exchange>;
+}
+
+pub type Exchange = hermes_issues_core::error::Result<HttpResponse>;
+
 pub struct Profile {
-    server: Arc<Server>,
+    surroundings: Arc<dyn Surroundings>,
     folder: tempfile::TempDir,
     runtime: tokio::runtime::Runtime,
     http: HttpTransport,
@@ -170,6 +172,18 @@ pub struct Profile {
 struct Killed;
 
 impl Profile {
+    /// With no settings yet.
+    pub fn new(surroundings: Arc<dyn Surroundings>, token: String) -> Self {
+        Self {
+            surroundings,
+            folder: tempfile::tempdir().unwrap(),
+            runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
+            http: HttpTransport::default(),
+            stores: Stores::default(),
+            state: Mutex::new(State { token: Some(token), ..State::default() }),
+        }
+    }
+
     pub fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
@@ -369,7 +383,11 @@ impl Host for Profile {
                 state.settings_answers_left = state.settings_answers_left.map(|left| left - 1);
                 state.settings.clone()
             }
-            "secret" if question["name"] == "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN" => json!(state.token),
+            "secret" => {
+                let forge = state.settings["forge"].as_str().unwrap_or("github").to_uppercase();
+                assert_eq!(question["name"], format!("HERMES_ISSUE_ORCHESTRATOR_{forge}_TOKEN"));
+                json!(state.token)
+            }
             "cron_jobs" => {
                 let mut cron = state.cron.clone();
                 cron["jobs"] = json!(state.cron_jobs);
@@ -393,7 +411,7 @@ impl Host for Profile {
 
 impl Clock for Profile {
     fn now(&self) -> Timestamp {
-        self.server.world(|world| world.now()) + self.state().clock_ahead
+        self.surroundings.now() + self.state().clock_ahead
     }
 
     fn sleep(&self, duration: SignedDuration) -> LocalFuture<'_, ()> {
@@ -401,27 +419,41 @@ impl Clock for Profile {
         if let Some(act) = meanwhile {
             std::thread::spawn(act).join().unwrap();
         }
-        self.server.world(|world| world.advance(duration));
+        self.surroundings.wait(duration);
         Box::pin(async {})
     }
 }
 
 impl Transport for Profile {
-    /// Where the server hangs, the wait passes on the sandbox's clock.
-    fn send(&self, request: HttpRequest) -> LocalFuture<'_, hermes_issues_core::error::Result<HttpResponse>> {
+    fn send(&self, request: HttpRequest) -> LocalFuture<'_, Exchange> {
         Box::pin(async move {
-            assert!(request.url.as_str().starts_with(&self.server.url), "a request left the sandbox: {}", request.url);
             self.live_one_moment();
-            let hangs = self.server.world(|world| {
-                world.faults.iter().any(|fault| fault.on == "*" && matches!(fault.effect, Effect::Hang))
-            });
-            let timeout = Duration::from_millis(if hangs { 50 } else { 60_000 });
-            self.server.world(|world| {
-                world.advance(if hangs { request.timeout.try_into().unwrap() } else { SignedDuration::ZERO })
-            });
-            let response = self.http.send(HttpRequest { timeout, ..request }).await;
+            let response = self.surroundings.send(&self.http, request).await;
             self.live_one_moment();
             response
         })
+    }
+}
+
+struct InSandbox(Arc<Server>);
+
+impl Surroundings for InSandbox {
+    fn now(&self) -> Timestamp {
+        self.0.world(|world| world.now())
+    }
+
+    fn wait(&self, duration: SignedDuration) {
+        self.0.world(|world| world.advance(duration));
+    }
+
+    /// Where the server hangs, the wait passes on the sandbox's clock.
+    fn send<'a>(&'a self, http: &'a HttpTransport, request: HttpRequest) -> LocalFuture<'a, Exchange> {
+        assert!(request.url.as_str().starts_with(&self.0.url), "a request left the sandbox: {}", request.url);
+        let hangs = self
+            .0
+            .world(|world| world.faults.iter().any(|fault| fault.on == "*" && matches!(fault.effect, Effect::Hang)));
+        let timeout = Duration::from_millis(if hangs { 50 } else { 60_000 });
+        self.wait(if hangs { request.timeout.try_into().unwrap() } else { SignedDuration::ZERO });
+        http.send(HttpRequest { timeout, ..request })
     }
 }

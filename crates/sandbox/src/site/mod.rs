@@ -1,0 +1,90 @@
+//! What people do on any forge, so that one scenario can run on each.
+//!
+//! A site has one public repository. `maintainer` owns it, and `hermes-bot`, `hermes-two` and `ann` may write to it.
+
+mod gitea;
+mod gitea_server;
+mod sandbox;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+pub use self::gitea::GiteaSite;
+pub use self::sandbox::SandboxSite;
+use crate::OWNER;
+
+/// An issue or a pull request, as a person sees it.
+#[derive(Debug)]
+pub struct Seen {
+    pub title: String,
+    pub is_open: bool,
+    pub labels: Vec<String>,
+    /// Sorted.
+    pub assignees: Vec<String>,
+    /// With their markers.
+    pub comments: Vec<String>,
+}
+
+pub trait Site: Send + Sync {
+    /// The plugin's settings for this site and its repository.
+    fn settings(&self) -> Value;
+    fn token_of(&self, login: &str) -> String;
+    /// On the workers' machines.
+    fn now(&self) -> Timestamp;
+    /// A short wait inside a call.
+    fn wait(&self, duration: SignedDuration);
+    fn pass(&self, seconds: i64);
+    fn make_private(&self);
+
+    fn open_by(&self, author: &str, title: &str, body: &str) -> u32;
+    fn see(&self, number: u32) -> Seen;
+    /// The owner does it, and first makes the label if there is none.
+    fn label(&self, number: u32, name: &str);
+    fn unlabel(&self, number: u32, name: &str);
+    fn assign(&self, number: u32, login: &str);
+    fn comment(&self, number: u32, author: &str, body: &str) -> u64;
+    fn delete_comments(&self, number: u32);
+    fn edit_body(&self, number: u32, author: &str, body: &str);
+    fn retitle(&self, number: u32, author: &str, title: &str);
+    fn close(&self, number: u32);
+    fn block(&self, number: u32, blocker: u32);
+
+    /// A new commit by `ann`, on a branch that is made from `main` if there is none.
+    fn push(&self, branch: &str);
+    /// By `ann`, from a new branch.
+    fn propose(&self, branch: &str, body: &str) -> u32;
+    /// On the head commit.
+    fn report(&self, pr: u32, check: &str, state: &str);
+    fn review(&self, pr: u32, author: &str, approves: bool);
+    fn merge(&self, pr: u32);
+    fn is_merged(&self, pr: u32) -> bool;
+    /// Returns once the forge has worked out whether the pull request can merge.
+    fn settle(&self, pr: u32);
+
+    /// An issue by the owner.
+    fn open(&self, title: &str, labels: &[&str]) -> u32 {
+        let number = self.open_by(OWNER, title, "");
+        labels.iter().for_each(|label| self.label(number, label));
+        number
+    }
+}
+
+/// Makes two tests of each function that takes an `Arc<dyn Site>`.
+#[macro_export]
+macro_rules! on_each_forge {
+    ($($scenario:ident),+ $(,)?) => {
+        mod on_github {$(
+            #[test]
+            fn $scenario() {
+                super::$scenario(std::sync::Arc::new($crate::SandboxSite::default()));
+            }
+        )+}
+        mod on_gitea {$(
+            #[test]
+            #[ignore = "needs Gitea, which `cargo xtask test` finds or installs"]
+            fn $scenario() {
+                super::$scenario(std::sync::Arc::new($crate::GiteaSite::of_user()));
+            }
+        )+}
+    };
+}

@@ -1,0 +1,130 @@
+//! The stand-in for GitHub as a site.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{Seen, Site};
+use crate::{OWNER, REPO, Server, World, token_of};
+
+pub struct SandboxSite(Server);
+
+impl Default for SandboxSite {
+    fn default() -> Self {
+        let mut world = World::default();
+        world.repo().writers.extend(["hermes-two".into(), "ann".into()]);
+        Self(Server::start(world).expect("a free port on loopback"))
+    }
+}
+
+impl Site for SandboxSite {
+    fn settings(&self) -> Value {
+        json!({"api_url": self.0.url, "repo": REPO})
+    }
+
+    fn token_of(&self, login: &str) -> String {
+        token_of(login)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.0.world(|world| world.now())
+    }
+
+    fn wait(&self, duration: SignedDuration) {
+        self.0.world(|world| world.advance(duration));
+    }
+
+    fn pass(&self, seconds: i64) {
+        self.wait(SignedDuration::from_secs(seconds));
+    }
+
+    fn make_private(&self) {
+        self.0.world(|world| world.repo().private = true);
+    }
+
+    fn open_by(&self, author: &str, title: &str, body: &str) -> u32 {
+        self.0.world(|world| {
+            let number = world.open_by(author, title, &[]);
+            world.issue(number).body = body.into();
+            number
+        })
+    }
+
+    fn see(&self, number: u32) -> Seen {
+        let mut issue = self.0.world(|world| world.issue(number).clone());
+        issue.assignees.sort();
+        Seen {
+            is_open: issue.is_open(),
+            title: issue.title,
+            labels: issue.labels,
+            assignees: issue.assignees,
+            comments: issue.comments.into_iter().map(|comment| comment.body).collect(),
+        }
+    }
+
+    fn label(&self, number: u32, name: &str) {
+        self.0.world(|world| world.label(number, OWNER, name));
+    }
+
+    fn unlabel(&self, number: u32, name: &str) {
+        self.0.world(|world| world.unlabel(number, OWNER, name));
+    }
+
+    fn assign(&self, number: u32, login: &str) {
+        self.0.world(|world| world.assign(number, OWNER, login));
+    }
+
+    fn comment(&self, number: u32, author: &str, body: &str) -> u64 {
+        self.0.world(|world| world.comment(number, author, body))
+    }
+
+    fn delete_comments(&self, number: u32) {
+        self.0.world(|world| world.issue(number).comments.clear());
+    }
+
+    fn edit_body(&self, number: u32, _: &str, body: &str) {
+        self.0.world(|world| world.edit_body(number, body));
+    }
+
+    fn retitle(&self, number: u32, author: &str, title: &str) {
+        self.0.world(|world| world.retitle(number, author, title));
+    }
+
+    fn close(&self, number: u32) {
+        self.0.world(|world| world.close(number, OWNER));
+    }
+
+    fn block(&self, number: u32, blocker: u32) {
+        self.0.world(|world| world.issue(number).blocked_by.push(blocker));
+    }
+
+    /// The sandbox knows a branch only by its pull request.
+    fn push(&self, branch: &str) {
+        self.0.world(|world| world.open_pull_from(branch).map(|pr| world.push(pr, "ann")));
+    }
+
+    fn propose(&self, branch: &str, body: &str) -> u32 {
+        self.0.world(|world| world.propose("ann", branch, "Mend it", body))
+    }
+
+    fn report(&self, pr: u32, check: &str, state: &str) {
+        self.0.world(|world| {
+            let statuses = &mut world.ci(pr).statuses;
+            statuses.retain(|(name, _)| name != check);
+            statuses.push((check.into(), state.into()));
+        });
+    }
+
+    fn review(&self, pr: u32, author: &str, approves: bool) {
+        self.0.world(|world| world.review(pr, author, approves));
+    }
+
+    fn merge(&self, pr: u32) {
+        self.0.world(|world| world.merge(pr, OWNER));
+    }
+
+    fn is_merged(&self, pr: u32) -> bool {
+        self.0.world(|world| world.pull(pr).merged.is_some())
+    }
+
+    fn settle(&self, _: u32) {}
+}
