@@ -7,6 +7,7 @@ mod claiming;
 mod commands;
 mod database;
 mod failures;
+mod forges;
 mod handoffs;
 mod harness;
 mod labels;
