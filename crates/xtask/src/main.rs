@@ -84,6 +84,8 @@ fn main() -> Result<()> {
             }
             let mut python = workspace.with_hermes()?;
             python.envs(release::build(&workspace)?).envs(gitea);
+            // The tests have `setup` build the library several times. Optimising it would take most of their time.
+            python.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
             run(python.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
         }),
         Task::Lint => {
