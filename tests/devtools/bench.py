@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -12,11 +14,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .hermes import TARGET, Hermes, publish
+from .gitea import OWNER, Gitea
+from .hermes import ROOT, TARGET, Hermes, publish
 from .sandbox import Sandbox
 
 # What, the result, the target, and whether it holds.
 Row = tuple[str, str, str, bool]
+
+
+PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea")
+STEPS = {
+    "a claim": {"call": "tool", "name": "issue_claim", "args": {}},
+    "a note": {"call": "tool", "name": "issue_comment_progress", "args": {"note": "Found it."}},
+    "a close": {"call": "tool", "name": "issue_handoff", "args": {"action": "close", "summary": "Done."}},
+    "an idle tick": {"call": "command", "argv": ["tick", "--queue", "idle"]},
+}
 
 
 class Bench:
@@ -118,6 +130,39 @@ class Bench:
             assert sandbox.do("take_traffic")["quota"] >= size / 100
             return result
 
+    def gitea(self) -> Iterator[Row]:
+        if "GITEA_BIN" not in os.environ:
+            return
+        with Gitea() as gitea:
+            small, large = self.on_gitea(gitea, 100), self.on_gitea(gitea, 1000)
+        for step in STEPS:
+            (few, quick), (many, slow) = small[step], large[step]
+            result = f"{few} and {many} requests; {quick:.0f} and {slow:.0f} ms"
+            holds = many <= 10 * few and slow <= 12 * quick
+            yield f"Gitea: {step} at 100 and 1,000 issues", result, "at most 10x; 12x", holds
+
+    def on_gitea(self, gitea: Gitea, size: int) -> dict[str, tuple[int, float]]:
+        """The requests and milliseconds of each step. The idle queue has the same issues, and they are all taken."""
+        repo, taken = gitea.users_repository(f"free-{size}"), gitea.users_repository(f"taken-{size}")
+        for _ in range(size):
+            gitea.open(repo, "Task", body="Words. " * 100)
+            gitea.open(taken, "Task", body="Words. " * 100, assignees=[OWNER])
+        requests, times = {step: [] for step in STEPS}, {step: [] for step in STEPS}
+        with self.profile() as (hermes, _):
+            hermes.set_up_for_gitea(gitea, repo, queues={"idle": {"repo": taken}})
+            command = [hermes.scripts / "python", ROOT / "tests/devtools/worker.py", hermes.plugin_dir, "s", "obey"]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            with subprocess.Popen(command, env=hermes.environment(), text=True, **pipes) as worker:
+                worker.stdout.readline()
+                for step, call in [*STEPS.items()] * 7:
+                    start = time.perf_counter()
+                    print(json.dumps(call), file=worker.stdin, flush=True)
+                    result = json.loads(worker.stdout.readline())
+                    times[step].append((time.perf_counter() - start) * 1e3)
+                    assert result.get("ok") or result["exit_code"] == 0, result
+                    requests[step].append(gitea.take_request_count())
+        return {step: (statistics.median(requests[step]), statistics.median(times[step])) for step in STEPS}
+
 
 def probe(hermes: Hermes, *args: str) -> dict[str, Any]:
     # As for a user, Python keeps the bytecode of the shim.
@@ -128,13 +173,18 @@ def probe(hermes: Hermes, *args: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    print("Measuring, which starts with a cold build of a few minutes.\n\n| what | result | target |\n|---|---|---|")
+    wanted = set(sys.argv[1:] or PARTS)
+    if not wanted.issubset(PARTS):
+        sys.exit(f"The parts are {', '.join(PARTS)}.")
+    print("Measuring, which starts with a build of a few minutes.\n\n| what | result | target |\n|---|---|---|")
     missed = 0
     # On a real disk: the baseline's cost is mostly its wait for one.
     with tempfile.TemporaryDirectory(dir=TARGET) as scratch, Sandbox() as sandbox:
         bench = Bench(Path(scratch), sandbox)
-        for part in (bench.setup, bench.hooks, bench.footprint, bench.quota, bench.scaling):
-            for what, result, target, holds in part():
+        if "setup" not in wanted:
+            bench.built.build("--build-only")
+        for part in sorted(wanted, key=PARTS.index):
+            for what, result, target, holds in getattr(bench, part)():
                 print(f"| {what} | {result} | {target}{'' if holds else ' (MISSED)'} |", flush=True)
                 missed += not holds
     sys.exit(f"{missed} missed" if missed else 0)

@@ -26,7 +26,7 @@ OWNER = "maintainer"
 WORKERS = ("hermes-bot", "hermes-two")
 # Gitea allows dots in logins, and GitHub does not.
 PEOPLE = ("ann", "stranger", "reader", "jo.doe")
-# What the manual asks for.
+# The least that works. The manual adds `read:organization`.
 SCOPES = ["write:issue", "write:repository", "read:user"]
 
 _PASSWORD = "a throwaway password"
@@ -56,6 +56,11 @@ ENABLED = false
 ISSUE_INDEXER_TYPE = db
 [log]
 LEVEL = Warn
+logger.access.MODE = access
+[log.access]
+MODE = file
+LEVEL = Info
+FILE_NAME = {folder}/access.log
 """
 # Each table's times, and the column that names the issue.
 _TIMES = {
@@ -73,6 +78,7 @@ class Gitea:
         self._sub_path = sub_path
         self.url = f"http://127.0.0.1:{self._port}{sub_path}"
         self.tokens: dict[str, str] = {}
+        self._requests_counted = 0
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as cleanup:
@@ -127,6 +133,20 @@ class Gitea:
         wanted = {"name": os.urandom(8).hex(), "scopes": scopes}
         return self._send(f"Basic {sign_in}", "POST", f"users/{login}/tokens", wanted)["sha1"]
 
+    def take_request_count(self) -> int:
+        """Of the workers' requests since the last call, by Gitea's own log."""
+        last = f"/api/healthz?{os.urandom(8).hex()}"
+        _direct.open(self.url + last).close()
+        # Gitea writes its log some time after it has answered.
+        while last not in (log := (self._folder / "access.log").read_text()):
+            time.sleep(0.05)
+        total = log.count("hermes-issue-orchestrator/")
+        count, self._requests_counted = total - self._requests_counted, total
+        return count
+
+    def token_by_the_manual(self, login: str) -> str:
+        return self.new_token(login, [*SCOPES, "read:organization"])
+
     def ask(self, method: str, path: str, body: Any = None, login: str = OWNER) -> Any:
         return self._send(f"token {self.tokens[login]}", method, path, body)
 
@@ -152,6 +172,17 @@ class Gitea:
             team = {"name": f"team-{login}", "units_map": units, "includes_all_repositories": True}
             self.ask("PUT", f"teams/{self.ask('POST', f'orgs/{organisation}/teams', team)['id']}/members/{login}")
         return repo
+
+    def open(self, repo: str, title: str, **details: Any) -> int:
+        return self.ask("POST", f"repos/{repo}/issues", {"title": title, **details})["number"]
+
+    def issue(self, repo: str, number: int) -> dict[str, Any]:
+        return self.ask("GET", f"repos/{repo}/issues/{number}")
+
+    def comments(self, repo: str, number: int) -> list[str]:
+        """Without their markers."""
+        comments = self.ask("GET", f"repos/{repo}/issues/{number}/comments")
+        return [comment["body"].split("\n\n<!-- hermes-issue-orchestrator:")[0] for comment in comments]
 
     def age(self, repo: str, seconds: int) -> None:
         """Gitea's clock cannot be moved. So all that has happened to a repository's issues is moved into the past."""

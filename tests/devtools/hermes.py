@@ -13,10 +13,12 @@ from typing import Any
 
 import yaml
 
+from .gitea import Gitea
 from .sandbox import BOT, REPO, Sandbox, token_of
 
 PLUGIN = "hermes-issue-orchestrator"
 TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN"
+GITEA_TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN"
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 SCRIPTS = Path(os.environ.get("HERMES_BIN") or sys.executable).parent
@@ -50,13 +52,13 @@ class Hermes:
         self.configure()
 
     def configure(self, enabled: bool = False, **settings: Any) -> None:
-        """Writes the whole configuration anew. `api_url` is always the sandbox."""
+        """Writes the whole configuration anew. `api_url` is the sandbox, unless it is given."""
         model = {"provider": "custom", "default": "scripted", "api_key": "none", "context_length": 65536}
         config = {
             "model": {**model, "base_url": f"{self.sandbox.url}/v1"},
             "plugins": {
                 "enabled": [PLUGIN] if enabled else [],
-                "entries": {PLUGIN: {"settings": {**settings, "api_url": self.sandbox.url}}},
+                "entries": {PLUGIN: {"settings": {"api_url": self.sandbox.url, **settings}}},
             },
             "tools": {"tool_search": {"enabled": "off"}},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
@@ -74,6 +76,10 @@ class Hermes:
     def set_up(self, login: str = BOT, **settings: Any) -> None:
         self.configure(enabled=True, **{"repo": REPO, "claim_settle_seconds": 0, **settings})
         (self.home / ".env").write_text(f"{TOKEN_VARIABLE}={token_of(login)}\n")
+
+    def set_up_for_gitea(self, gitea: Gitea, repo: str, login: str = BOT, **settings: Any) -> None:
+        self.set_up(forge="gitea", api_url=gitea.url, repo=repo, **settings)
+        (self.home / ".env").write_text(f"{GITEA_TOKEN_VARIABLE}={gitea.token_by_the_manual(login)}\n")
 
     def install(self, origin: Path) -> Done | None:
         if INSTALLS_OFFLINE:
@@ -104,6 +110,21 @@ class Hermes:
 
     def build(self, *args: str, **options: Any) -> Done:
         return self.issues("setup", *args, env=self.environment(online=True), **options)
+
+    def set_up_in_terminal(self, dialogue: list[tuple[str, str]], *args: str | Path) -> str:
+        """Runs `setup`, and answers each prompt. Gives what the screen has shown."""
+        controller, terminal = os.openpty()
+        streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+        command = [self.scripts / "hermes", "issues", "setup", *args]
+        process = subprocess.Popen(command, env=self.environment(), start_new_session=True, **streams)
+        os.close(terminal)
+        screen = ""
+        for prompt, answer in dialogue:
+            while prompt not in screen:
+                screen += os.read(controller, 4096).decode()
+            os.write(controller, f"{answer}\n".encode())
+        assert process.wait(60) == 0, screen
+        return screen
 
     def chat(self, prompt: str, resume: bool = False, toolsets: str = PLUGIN) -> str:
         resuming = ("--resume", self.session) if resume else ()

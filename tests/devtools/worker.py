@@ -1,5 +1,10 @@
-"""One process of a fleet: `worker.py PLUGIN_DIR SESSION once|drain`. It prints each issue that it is told it holds."""
+"""One process of a fleet: `worker.py PLUGIN_DIR SESSION once|drain|obey`.
 
+It prints each issue that it is told it holds. With `obey` it reads a call of the library from each line instead,
+and prints the result.
+"""
+
+import json
 import sys
 import time
 from typing import Any
@@ -17,6 +22,10 @@ def tool(name: str, **args: Any) -> dict[str, Any]:
 hermes.load_profile()
 library.call({"call": "slash", "text": "claimed"})
 print("ready", flush=True)
+if mode == "obey":
+    for order in sys.stdin:
+        print(json.dumps(library.call({**json.loads(order), "session_id": session})), flush=True)
+    sys.exit()
 sys.stdin.readline()
 while (claimed := tool("issue_claim")).get("code") != "queue_empty":
     assert claimed["ok"], claimed
