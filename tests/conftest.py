@@ -1,4 +1,7 @@
+import os
+
 import pytest
+from devtools.gitea import Gitea
 from devtools.hermes import Hermes, publish
 from devtools.sandbox import Sandbox
 from filelock import FileLock
@@ -32,6 +35,14 @@ def library(built):
 def github():
     with Sandbox() as sandbox:
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    if "GITEA_BIN" not in os.environ:
+        pytest.skip("needs Gitea")
+    with Gitea() as server:
+        yield server
 
 
 @pytest.fixture

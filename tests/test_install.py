@@ -75,18 +75,8 @@ def test_help_needs_no_library(fresh):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
 def test_in_a_terminal_setup_asks_and_does_not_show_the_token(fresh, library):
-    controller, terminal = os.openpty()
-    command = [fresh.scripts / "hermes", "issues", "setup", "--library", library]
-    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
-    process = subprocess.Popen(command, env=fresh.environment(), start_new_session=True, **streams)
-    os.close(terminal)
-    screen = ""
     dialogue = [("Repository", "widgets"), ("neither", REPO), ("(not shown)", token_of(BOT)), ("cron", "")]
-    for prompt, answer in dialogue:
-        while prompt not in screen:
-            screen += os.read(controller, 4096).decode()
-        os.write(controller, f"{answer}\n".encode())
-    assert process.wait(60) == 0
+    screen = fresh.set_up_in_terminal(dialogue, "--library", library)
     assert "signed in as hermes-bot" in screen
     assert token_of(BOT) not in screen
     assert token_of(BOT) in (fresh.home / ".env").read_text()
