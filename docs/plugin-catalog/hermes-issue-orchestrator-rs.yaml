@@ -7,9 +7,9 @@ sha: "0000000000000000000000000000000000000000"
 maintainer: OWNER
 docs_url: https://github.com/OWNER/hermes-issue-orchestrator#readme
 description: >-
-  A GitHub issue queue that many agents can share, and a pipeline that takes issues through Copilot to merged pull requests.
+  An issue queue on GitHub or Gitea that many agents can share, and a pipeline that takes issues through Copilot to merged pull requests.
   A Rust replacement for krantikaridev's hermes-issue-orchestrator, whose settings, tools and database it keeps.
-  `hermes issues setup` runs cargo to build its library. It calls only the GitHub API, posts comments without a prompt and,
+  `hermes issues setup` runs cargo to build its library. It calls only your forge, posts comments without a prompt and,
   with `worker: copilot`, merges pull requests. No telemetry, daemon or self-update; see docs/disclosure.md.
 tier: community
 category: automation
