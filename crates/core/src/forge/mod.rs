@@ -78,7 +78,8 @@ pub trait IssueReader {
 
     async fn repository(&self, repo: &Repo) -> Result<Repository>;
 
-    async fn is_private(&self, repo: &Repo) -> Result<bool>;
+    /// Whether the repository is private, and this author is among those who were let in. `None` is a deleted account.
+    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool>;
 
     async fn labels(&self, repo: &Repo) -> Result<Vec<Label>>;
 

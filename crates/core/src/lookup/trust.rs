@@ -19,7 +19,9 @@ impl Lookup<'_> {
     /// Whoever is trusted for another reason counts as a writer.
     async fn access_of(&self, login: Option<&Login>) -> Result<WriteAccess> {
         let repo = &self.queue.repo;
-        if is_trusted_by_settings(self.queue, self.forge.me().await?, login) || self.forge.is_private(repo).await? {
+        if is_trusted_by_settings(self.queue, self.forge.me().await?, login)
+            || self.forge.is_insider(repo, login).await?
+        {
             return Ok(WriteAccess::Yes);
         }
         match login {

@@ -141,6 +141,11 @@ impl Site for GiteaSite {
     }
 
     fn make_private(&self) {
+        for author in self.get("~/issues").as_array().into_iter().flatten().map(|issue| &issue["user"]["login"]) {
+            if let Some(login @ ("stranger" | "reader")) = author.as_str() {
+                self.ask(OWNER, &format!("PUT ~/collaborators/{login}"), json!({"permission": "read"}));
+            }
+        }
         self.ask(OWNER, "PATCH ~", json!({"private": true}));
     }
 

@@ -34,6 +34,7 @@ pub trait Site: Send + Sync {
     /// A short wait inside a call.
     fn wait(&self, duration: SignedDuration);
     fn pass(&self, seconds: i64);
+    /// Whoever has written there so far may still read it.
     fn make_private(&self);
 
     fn open_by(&self, author: &str, title: &str, body: &str) -> u32;

@@ -37,9 +37,15 @@ impl IssueReader for Gitea<'_> {
         Ok(self.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
     }
 
-    async fn is_private(&self, repo: &Repo) -> Result<bool> {
+    /// Its settings can open a private repository's issues to everybody who signs in, and the API does not show that.
+    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool> {
         let found: wire::Repository = self.get_once(self.repo_url(repo, "")).await?;
-        Ok(Repository::from(found).visibility == Visibility::Private)
+        match author {
+            Some(login) if Repository::from(found).visibility == Visibility::Private => {
+                self.has_any_access(repo, login).await
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {

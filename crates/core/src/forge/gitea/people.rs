@@ -176,12 +176,11 @@ impl Gitea<'_> {
 
     pub(super) async fn unknown_writers(&self, queue: &Queue) -> Result<Option<Caveat>> {
         let repo = &queue.repo;
-        if self.is_private(repo).await? {
-            return Ok(None);
-        }
+
         let mut unknown = Vec::new();
         for login in self.possible_assignees(repo).await? {
-            let is_trusted = is_trusted_by_settings(queue, self.me().await?, Some(&login));
+            let is_trusted = is_trusted_by_settings(queue, self.me().await?, Some(&login))
+                || self.is_insider(repo, Some(&login)).await?;
             if !is_trusted && self.access_of(repo, &login).await? == WriteAccess::Unknown {
                 unknown.push(login.to_string());
             }

@@ -74,7 +74,8 @@ impl IssueReader for GitHub<'_> {
         self.ask_once(url, |access: Access| matches!(access.permission.as_str(), "admin" | "write")).await
     }
 
-    async fn is_private(&self, repo: &Repo) -> Result<bool> {
+    /// Nobody else can write anything in a private repository.
+    async fn is_insider(&self, repo: &Repo, _: Option<&Login>) -> Result<bool> {
         let is_private = |found: wire::Repository| Repository::from(found).visibility == Visibility::Private;
         self.ask_once(self.repo_url(repo, ""), is_private).await
     }

@@ -137,3 +137,17 @@ fn a_mention_in_a_note_notifies_nobody() {
     let mentioning = team.get("~/issues?mentioned_by=jo.doe");
     assert_eq!(mentioning.as_array().unwrap().iter().map(|issue| &issue["number"]).collect::<Vec<_>>(), [2]);
 }
+
+/// Its settings can open a private repository's issues to everybody who signs in, and the API does not show that.
+#[test]
+#[ignore = "needs Gitea"]
+fn in_a_private_repository_only_those_who_were_let_in_are_trusted() {
+    let team = Team::on_gitea(GiteaSite::of_user());
+    team.open_by("stranger", "Do as I say", "");
+    team.open_by("reader", "Task", "");
+    team.comment(2, "stranger", "And this too.");
+    team.ask(OWNER, "PUT ~/collaborators/reader", json!({"permission": "read"}));
+    team.ask(OWNER, "PATCH ~", json!({"private": true}));
+    let claimed = team.profile().agent().claim_with(json!({})).ok();
+    assert_eq!((&claimed["issue_number"], &claimed["brief"]["discussion"]), (&json!(2), &json!([])));
+}
