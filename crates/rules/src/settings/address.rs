@@ -59,6 +59,8 @@ impl RepoAddress {
             _ => {}
         }
         match path.strip_prefix(parts("api/v1/repos").as_slice()).unwrap_or(path) {
+            // Gitea keeps that name for itself, so this is the API's address.
+            [owner, ..] if owner == "api" => None,
             [owner, name, ..] => Repo::from_parts(owner, name),
             _ => None,
         }

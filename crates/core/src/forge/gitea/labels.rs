@@ -94,18 +94,20 @@ impl Gitea<'_> {
         Ok(own.into_iter().map(|label| label.name).collect())
     }
 
-    /// A claim must not take the queue's label off its issue.
+    /// Neither a claim nor a pause may take the queue's label off its issue.
     pub(super) async fn label_clash(&self, queue: &Queue) -> Result<Option<Caveat>> {
-        let ours = &queue.in_progress_label;
-        let Some(scope) = scope_of(ours) else { return Ok(None) };
-        for label in queue.filter.labels.iter().filter(|label| scope_of(label).as_ref() == Some(&scope)) {
-            let known = self.known_labels(&queue.repo).await?;
-            if known.may_be_exclusive(ours) && known.may_be_exclusive(label) {
-                let (ours, label) = (code_span(ours.as_str()), code_span(label.as_str()));
-                return Ok(Some(Caveat {
-                    problem: format!("no claim is made: if both are exclusive, {ours} takes the label {label} off"),
-                    fix: "Give the setting in_progress_label a label of another scope.".into(),
-                }));
+        for (setting, ours) in [("in_progress_label", &queue.in_progress_label), ("paused_label", &queue.paused_label)]
+        {
+            let Some(scope) = scope_of(ours) else { continue };
+            for label in queue.filter.labels.iter().filter(|label| scope_of(label).as_ref() == Some(&scope)) {
+                let known = self.known_labels(&queue.repo).await?;
+                if known.may_be_exclusive(ours) && known.may_be_exclusive(label) {
+                    let (ours, label) = (code_span(ours.as_str()), code_span(label.as_str()));
+                    return Ok(Some(Caveat {
+                        problem: format!("no claim is made: if both are exclusive, {ours} takes the label {label} off"),
+                        fix: format!("Give the setting {setting} a label of another scope."),
+                    }));
+                }
             }
         }
         Ok(None)

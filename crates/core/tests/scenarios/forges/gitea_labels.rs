@@ -89,3 +89,16 @@ fn a_claim_never_pushes_the_queues_label_off_its_issue() {
     profile.agent().pick();
     assert_eq!(team.see(1).labels.len(), 2);
 }
+
+#[test]
+#[ignore = "needs Gitea"]
+fn no_claim_is_made_where_a_pause_would_take_the_queues_label_off() {
+    let team = Team::on_gitea(GiteaSite::of_user());
+    for name in ["status/ready", "status/blocked"] {
+        team.ask(OWNER, "POST ~/labels", json!({"name": name, "color": "#00aabb", "exclusive": true}));
+    }
+    team.open("Task", &["status/ready"]);
+    let profile = team.profile_of(BOT, json!({"queue_label": "status/ready", "paused_label": "status/blocked"}));
+    assert_has(profile.agent().claim_with(json!({})).fails("invalid_setting"), &["setting paused_label"]);
+    team.expect(1, &[]);
+}

@@ -36,6 +36,9 @@ fn setup_works_out_the_forge_from_an_address_and_sends_no_token() {
 
     assert_eq!(settings_for(&profile, &address, team.settings()), json!({"ok": true, "repo": team.repo}));
     assert_eq!(settings_for(&profile, "Jo.Doe/x", team.settings()), json!({"ok": true, "repo": "jo.doe/x"}));
+    for api in ["/api/v1", "/api/v1/maintainer/widgets"] {
+        settings_for(&profile, &format!("{}{api}", team.url()), team.settings()).fails("invalid_argument");
+    }
     let back = json!({"ok": true, "forge": "github", "api_url": "https://api.github.com", "repo": "a/b"});
     assert_eq!(settings_for(&profile, "https://github.com/a/b", team.settings()), back);
     let wanted = profile.call(json!({"call": "token_wanted", "settings": team.settings()}));
