@@ -249,7 +249,11 @@ fn closing_words_count_wherever_gitea_reads_them() {
     site.retitle(pr, BOT, "Mend it");
     site.comment(pr, "ann", "This closes #2 as well.");
     assert_eq!(worker.judge(pr), GateOutcome::Ask(Need::SharedPull));
+    site.edit_body(pr, BOT, "A part of #1.");
+    assert_eq!(worker.judge(pr), GateOutcome::Ask(Need::SharedPull));
     site.delete_comments(pr);
+    let numbers: Vec<_> = (1001..1040).map(|number| format!("#{number}")).collect();
+    site.comment(pr, "stranger", &numbers.join(" "));
     worker.permit(pr);
     site.commit(BRANCH, "more", "eAo=", &format!("Fixes {}/{}/issues/2", site.url(), site.repo));
     site.settle(pr);

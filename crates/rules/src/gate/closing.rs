@@ -3,6 +3,7 @@
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
 
+pub use crate::model::Closes;
 use crate::model::{IssueNumber, IssueRef, PullSummary};
 use crate::text;
 
@@ -13,12 +14,6 @@ static CLOSING_WORDS: Lazy<Regex> = Lazy::new(|| {
     let issue = r"(?:[\w.-]+/[\w.-]+)?#\d+|gh-\d+|https://[\w.-]*(?:github|ghe)\S+/issues/\d+";
     Regex::new(&format!(r"(?i){keyword}({issue})\b")).expect("the pattern is fixed")
 });
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Closes {
-    Here(IssueNumber),
-    InAnotherRepository,
-}
 
 /// A quotation is left out: Copilot quotes the issue in its pull request, and whether GitHub reads closing words there
 /// shows in its count of closing references.
@@ -48,7 +43,8 @@ pub fn in_commit_message(message: &str, repo: &str) -> Vec<Closes> {
 /// too, since GitHub counts closing words only when the base is the default branch.
 pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
     let named_in_body = in_body(&pull.body, &pull.repo_name);
-    pull.issues_closed > 1 || named_in_body.iter().any(|&closes| closes != Closes::Here(issue))
+    let mut closed = named_in_body.iter().chain(&pull.known_to_close);
+    pull.issues_closed > 1 || closed.any(|&closes| closes != Closes::Here(issue))
 }
 
 #[cfg(test)]

@@ -31,6 +31,15 @@ pub struct PullSummary {
     pub repo_name: String,
     /// How many issues the forge would close on its merge.
     pub issues_closed: u32,
+    /// Which those are, where the forge tells.
+    #[serde(default)]
+    pub known_to_close: Vec<Closes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Closes {
+    Here(IssueNumber),
+    InAnotherRepository,
 }
 
 /// The pull requests that point at an issue, and the repository's newest.

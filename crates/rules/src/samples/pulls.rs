@@ -40,6 +40,7 @@ pub fn pull_summary(number: u32, second: i64) -> PullSummary {
         author: Some(actor("copilot")),
         repo_name: repo().to_string(),
         issues_closed: 0,
+        known_to_close: Vec::new(),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
-use rules::model::{IssueKey, IssueRef};
+use rules::model::{Closes, IssueKey, IssueRef};
 
 use super::Gitea;
 use super::pull_wire::Pull;
@@ -16,14 +16,24 @@ const MOST_ASKED_ABOUT: usize = 30;
 static REFERENCE: Lazy<Regex> = Lazy::new(|| Regex::new(r"(?:[\w.-]+/[\w.-]+)?[#!]\d+").expect("the pattern is fixed"));
 
 impl Gitea<'_> {
-    pub(super) async fn count_issues_closed(&self, key: &IssueKey, pull: &Pull) -> Result<u32> {
+    pub(super) async fn issues_closed_by(&self, key: &IssueKey, pull: &Pull) -> Result<Vec<Closes>> {
         let mut texts = vec![pull.title.clone(), pull.body.clone()];
-        texts.extend(self.events(key).await?.into_iter().map(|event| event.body));
+        for event in self.events(key).await? {
+            // Anybody else's words close only an issue that they could close themselves.
+            if let Some(author) = &event.user
+                && self.may_be_writer(&key.repo, &author.login).await?
+            {
+                texts.push(event.body);
+            }
+        }
+        let place_of = |issue: &IssueKey| {
+            if issue.repo == key.repo { Closes::Here(issue.number) } else { Closes::InAnotherRepository }
+        };
         let named = self.issues_named(key, &texts.join("\n"));
         if named.len() > MOST_ASKED_ABOUT {
-            return Ok(named.len() as u32);
+            return Ok(named.iter().map(place_of).collect());
         }
-        let mut count = 0;
+        let mut closed = Vec::new();
         for issue in named {
             // Asked first, since the timeline of a number that no issue has is a 500, and would be tried again.
             if self.fetch(&self.issue_url(&issue, "")).await.tolerate(&[Code::NotFound])?.is_none() {
@@ -31,9 +41,11 @@ impl Gitea<'_> {
             }
             let events = self.events(&issue).await?;
             let mut closing_pulls = events.iter().filter_map(|event| event.closing_pull()?.key());
-            count += u32::from(closing_pulls.any(|closing| closing.number == key.number));
+            if closing_pulls.any(|closing| closing.number == key.number) {
+                closed.push(place_of(&issue));
+            }
         }
-        Ok(count)
+        Ok(closed)
     }
 
     /// It stops one past [`MOST_ASKED_ABOUT`].

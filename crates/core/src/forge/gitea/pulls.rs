@@ -28,12 +28,14 @@ impl PullReader for Gitea<'_> {
 
     async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {
         let pull = self.pull(key).await?;
+        let known_to_close = self.issues_closed_by(key, &pull).await?;
         Ok(PullSummary {
             id: PullId::new(pull.id.to_string()),
             number: pull.number,
             state: pull.state(),
             is_from_fork: pull.is_from_fork(),
-            issues_closed: self.count_issues_closed(key, &pull).await?,
+            issues_closed: known_to_close.len() as u32,
+            known_to_close,
             body: pull.body,
             created_at: pull.created_at,
             closed_at: pull.closed_at,

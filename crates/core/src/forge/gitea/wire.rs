@@ -158,7 +158,7 @@ pub struct Event {
     id: CommentId,
     #[serde(rename = "type")]
     kind: String,
-    user: Option<User>,
+    pub user: Option<User>,
     #[serde(default)]
     pub body: String,
     created_at: Timestamp,

@@ -95,6 +95,7 @@ impl From<PullSummary> for model::PullSummary {
             author: pull.author.map(Actor::from),
             repo_name: pull.repository.name_with_owner,
             issues_closed: pull.closing_issues_references.total_count,
+            known_to_close: Vec::new(),
         }
     }
 }
