@@ -18,7 +18,7 @@ pub struct Diff {
 impl Diff {
     pub fn add(&mut self, file: &ChangedFile) {
         let from = file.earlier_name.as_ref().map(|name| format!(" from {name:?}")).unwrap_or_default();
-        let no_patch = "[GitHub shows no diff: the file is binary, too large, or only moved]";
+        let no_patch = "[the forge shows no diff: the file is binary, too large, or only moved]";
         let patch = file.patch.as_deref().unwrap_or(no_patch);
         let section = format!("=== {:?} ({}{from})\n{patch}\n", file.name, file.description);
         self.characters.extend(text::reveal(&section).chars());

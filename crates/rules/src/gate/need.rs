@@ -67,10 +67,15 @@ impl NeedText {
     }
 
     pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
+        self.comment_of("The pipeline", pr)
+    }
+
+    /// `worker` starts a sentence.
+    pub fn comment_of(&self, worker: &str, pr: Option<IssueNumber>) -> Post {
         let Self { problem, remedy, occasion, details, .. } = self;
         let place = pr.map(|pr| format!(" ({pr}{occasion})")).unwrap_or_default();
         Post::fixed(format!(
-            "Hermes: needs a human — {problem}{place}. {remedy} The pipeline then carries on by itself.{details}"
+            "Hermes: needs a human — {problem}{place}. {remedy} {worker} then carries on by itself.{details}"
         ))
     }
 }
@@ -173,17 +178,17 @@ impl Need {
             ),
             Self::RequiredReview => NeedText::new(
                 "required",
-                "GitHub requires another review",
+                "the forge requires another review",
                 "Someone with write access must approve it.",
             ),
             Self::StuckMerge(_) => NeedText::new(
                 "stuck",
-                "GitHub has not allowed the merge in time",
+                "the forge has not allowed the merge in time",
                 "The pull request's merge box says what is missing.",
             ),
             Self::MergeRefused => NeedText::new(
                 "refused",
-                "GitHub refuses the merge",
+                "the forge refuses the merge",
                 "Give the token write access to Contents, and check that the repository allows the setting \
                  `merge_method`.",
             ),

@@ -89,9 +89,9 @@ impl Wait {
             Self::UnseenCheck => "a check that the token cannot read is not passing",
             Self::AgentsVerdict => "Hermes has not reviewed the head commit",
             Self::BranchRule => "a branch rule blocks it, such as a required check that has not reported",
-            Self::ForgeToAgree => "GitHub has not yet said that it can be merged",
+            Self::ForgeToAgree => "the forge has not yet said that it can be merged",
             Self::PushBeforeMerge => "a push came before the merge, so it is checked again",
-            Self::RefusedForNow => "GitHub refused for now, as it does just after the base moves",
+            Self::RefusedForNow => "the forge refused for now, as it does just after the base moves",
         }
     }
 }

@@ -78,14 +78,14 @@ fn unknown_mergeability_and_a_rule_that_we_cannot_read_wait_and_then_ask() {
         }
         line.steps(&[(3, "merging"), (90, "needs_human ask_human")]);
         assert!(line.world(|world| world.log.iter().all(|request| request.method != "PUT")));
-        line.expect(1, &[&needs("GitHub has not allowed the merge in time")]);
+        line.expect(1, &[&needs("the forge has not allowed the merge in time")]);
     }
 }
 
 #[test]
 fn each_refusal_of_the_merge_has_its_result() {
     let rules = "Hermes: paused — repository rules refuse the merge (#2).…";
-    let refused = needs("GitHub refuses the merge");
+    let refused = needs("the forge refuses the merge");
     for (status, message, first, then, comments) in [
         (405, "Base branch was modified. Review and try the merge again.", "merging", "merging merge", vec![]),
         (405, "Repository rule violations found", "paused pause", "paused", vec![rules]),
@@ -157,7 +157,7 @@ fn a_refusal_that_should_have_passed_ends_with_a_person() {
     let line = Line::green(json!({}));
     line.always("PUT /merge", Effect::status(405, "Pull Request is not mergeable"));
     line.steps(&[(3, "merging"), (90, "needs_human ask_human")]);
-    line.expect(1, &[&needs("GitHub has not allowed the merge in time")]);
+    line.expect(1, &[&needs("the forge has not allowed the merge in time")]);
 }
 
 #[test]

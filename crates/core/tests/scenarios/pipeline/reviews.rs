@@ -174,7 +174,7 @@ fn a_review_that_github_requires_is_waited_for() {
     line.steps(&[(3, "needs_review ask_human")]);
     line.world(|world| world.review(2, OWNER, true));
     line.steps(&[(3, "merging merge")]);
-    line.expect(1, &[&needs("GitHub requires another review")]);
+    line.expect(1, &[&needs("the forge requires another review")]);
 }
 
 #[test]
