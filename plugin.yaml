@@ -126,7 +126,7 @@ config_schema:
   worker:
     type: string
     default: "hermes"
-    description: "Who writes the code: hermes or copilot"
+    description: "Who writes the code: runner, hermes or copilot"
   queues:
     type: object
     default: {}
@@ -146,39 +146,107 @@ config_schema:
   base_branch:
     type: string
     default: ""
-    description: "Copilot: the branch to start from; empty is the default branch"
+    description: "Runner, Copilot: the branch to start from; empty is the default branch"
   timeout_minutes:
-    type: integer
+    type: number
     default: 90
-    description: "Copilot: longest wait, from the event that began the state"
+    description: "Runner, Copilot: longest run of an agent or a command, and longest wait"
   review:
     type: string
     default: "agent"
-    description: "Copilot: who approves the head commit: agent, human or none"
+    description: "Runner, Copilot: who approves the head commit: agent, human or none. For the runner the default is human"
   resolve_threads:
     type: string
     default: "bots"
-    description: "Copilot: whose open threads are resolved to merge: bots, all or none"
+    description: "Runner, Copilot: whose open threads are resolved to merge: bots, all or none"
   require_ci:
     type: boolean
     default: true
-    description: "Copilot: with false, a commit with no checks, or only skipped ones, may merge"
+    description: "Runner, Copilot: with false, a commit with no checks, or only skipped ones, may merge"
   max_fix_rounds:
     type: integer
     default: 2
-    description: "Copilot: times it is asked to mend one pull request"
+    description: "Runner, Copilot: times that the agent is asked to mend one pull request, or a failed verify"
   hold_labels:
     type: list
     default: ["do-not-merge","do not merge","hold"]
-    description: "Copilot: a pull request with one of these is left alone"
+    description: "Runner, Copilot: a pull request with one of these is left alone"
   merge_method:
     type: string
     default: "squash"
-    description: "Copilot: squash, merge or rebase"
+    description: "Runner, Copilot: squash, merge or rebase"
   ruleset_label:
     type: string
     default: "status: ruleset-blocked"
     description: "Copilot: pauses an issue that repository rules stop"
+  agent:
+    type: string
+    default: "hermes"
+    description: "Runner: the agent that writes: hermes or command"
+  review_agent:
+    type: string
+    default: ""
+    description: "Runner: the agent that reviews; empty is the same as agent"
+  agent_model:
+    type: string
+    default: ""
+    description: "Runner: the model that writes; empty is the agent's own"
+  review_model:
+    type: string
+    default: ""
+    description: "Runner: the model that reviews; empty is the agent's own"
+  agent_args:
+    type: string
+    default: ""
+    description: "Runner: more arguments for the agent, as in a shell"
+  agent_command:
+    type: string
+    default: ""
+    description: "Runner: the shell line that agent: command runs"
+  agent_env:
+    type: list
+    default: []
+    description: "Runner: names of further variables that the agent and the commands may see"
+  wrapper_command:
+    type: string
+    default: ""
+    description: "Runner: goes before the agent and both commands; {workspace} is filled in"
+  setup_command:
+    type: string
+    default: ""
+    description: "Runner: runs in each new workspace"
+  verify_command:
+    type: string
+    default: ""
+    description: "Runner: must pass before a pull request is opened, updated or merged"
+  instructions:
+    type: string
+    default: ""
+    description: "Runner: added to each prompt"
+  max_agents:
+    type: integer
+    default: 2
+    description: "Runner: agents at once on this runner"
+  max_open_prs:
+    type: integer
+    default: 10
+    description: "Runner: with this many of the queue's pull requests open, no new issue starts"
+  stall_minutes:
+    type: number
+    default: 15
+    description: "Runner: an agent with no sign of life for this long is stopped"
+  poll_seconds:
+    type: number
+    default: 30
+    description: "Runner: how often the forge is asked for news; at least 1"
+  branch_prefix:
+    type: string
+    default: "agent/"
+    description: "Runner: the branch is agent/issue-12"
+  protected_paths:
+    type: list
+    default: [".github/workflows/",".gitea/workflows/",".forgejo/workflows/","CODEOWNERS"]
+    description: "Runner: globs that it never pushes by itself; [] is none"
 # generated: end
   github_token:
     type: secret

@@ -14,6 +14,8 @@ pub const TOP_LEVEL_ONLY: [&str; 5] = ["forge", "auth_method", "api_url", "allow
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
+const PROTECTED_PATHS: &str = ".github/workflows/, .gitea/workflows/, .forgejo/workflows/, CODEOWNERS";
+
 const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
     Key { name, kind, default, meaning }
 }
@@ -40,20 +42,37 @@ pub const KEYS: &[Key] = &[
     key("token_budget", "integer", "0", "Tokens, in plus out, that one issue may use; 0 is no limit"),
     key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
     key("allow_close", "boolean", "true", "With false an agent's close is refused: only a merge or a person closes"),
-    key("worker", "string", "hermes", "Who writes the code: hermes or copilot"),
+    key("worker", "string", "hermes", "Who writes the code: runner, hermes or copilot"),
     key("queues", "object", "", "Named queues; each may override any key but forge, auth_method, api_url and allow_http"),
     key("max_in_flight", "integer", "1", "Copilot: issues of the queue with Copilot at once"),
     key("copilot_model", "string", "", "Copilot: the model to ask for; empty is GitHub's default"),
     key("copilot_instructions", "string", "", "Copilot: sent with each assignment"),
-    key("base_branch", "string", "", "Copilot: the branch to start from; empty is the default branch"),
-    key("timeout_minutes", "integer", "90", "Copilot: longest wait, from the event that began the state"),
-    key("review", "string", "agent", "Copilot: who approves the head commit: agent, human or none"),
-    key("resolve_threads", "string", "bots", "Copilot: whose open threads are resolved to merge: bots, all or none"),
-    key("require_ci", "boolean", "true", "Copilot: with false, a commit with no checks, or only skipped ones, may merge"),
-    key("max_fix_rounds", "integer", "2", "Copilot: times it is asked to mend one pull request"),
-    key("hold_labels", "list", "do-not-merge, do not merge, hold", "Copilot: a pull request with one of these is left alone"),
-    key("merge_method", "string", "squash", "Copilot: squash, merge or rebase"),
+    key("base_branch", "string", "", "Runner, Copilot: the branch to start from; empty is the default branch"),
+    key("timeout_minutes", "number", "90", "Runner, Copilot: longest run of an agent or a command, and longest wait"),
+    key("review", "string", "agent", "Runner, Copilot: who approves the head commit: agent, human or none. For the runner the default is human"),
+    key("resolve_threads", "string", "bots", "Runner, Copilot: whose open threads are resolved to merge: bots, all or none"),
+    key("require_ci", "boolean", "true", "Runner, Copilot: with false, a commit with no checks, or only skipped ones, may merge"),
+    key("max_fix_rounds", "integer", "2", "Runner, Copilot: times that the agent is asked to mend one pull request, or a failed verify"),
+    key("hold_labels", "list", "do-not-merge, do not merge, hold", "Runner, Copilot: a pull request with one of these is left alone"),
+    key("merge_method", "string", "squash", "Runner, Copilot: squash, merge or rebase"),
     key("ruleset_label", "string", "status: ruleset-blocked", "Copilot: pauses an issue that repository rules stop"),
+    key("agent", "string", "hermes", "Runner: the agent that writes: hermes or command"),
+    key("review_agent", "string", "", "Runner: the agent that reviews; empty is the same as agent"),
+    key("agent_model", "string", "", "Runner: the model that writes; empty is the agent's own"),
+    key("review_model", "string", "", "Runner: the model that reviews; empty is the agent's own"),
+    key("agent_args", "string", "", "Runner: more arguments for the agent, as in a shell"),
+    key("agent_command", "string", "", "Runner: the shell line that agent: command runs"),
+    key("agent_env", "list", "", "Runner: names of further variables that the agent and the commands may see"),
+    key("wrapper_command", "string", "", "Runner: goes before the agent and both commands; {workspace} is filled in"),
+    key("setup_command", "string", "", "Runner: runs in each new workspace"),
+    key("verify_command", "string", "", "Runner: must pass before a pull request is opened, updated or merged"),
+    key("instructions", "string", "", "Runner: added to each prompt"),
+    key("max_agents", "integer", "2", "Runner: agents at once on this runner"),
+    key("max_open_prs", "integer", "10", "Runner: with this many of the queue's pull requests open, no new issue starts"),
+    key("stall_minutes", "number", "15", "Runner: an agent with no sign of life for this long is stopped"),
+    key("poll_seconds", "number", "30", "Runner: how often the forge is asked for news; at least 1"),
+    key("branch_prefix", "string", "agent/", "Runner: the branch is agent/issue-12"),
+    key("protected_paths", "list", PROTECTED_PATHS, "Runner: globs that it never pushes by itself; [] is none"),
 ];
 
 /// The known name that `typed` was probably meant to be.

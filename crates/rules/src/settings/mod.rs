@@ -3,6 +3,7 @@
 mod address;
 pub mod keys;
 mod queue;
+mod runner;
 mod site;
 pub mod typed;
 
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 
 pub use self::address::{Place, RepoAddress};
 pub use self::queue::*;
+pub use self::runner::{AgentChoice, AgentKind, Runner};
 pub use self::site::Site;
 use crate::error::{Code, Error, Result};
 use crate::model::{ForgeKind, Repo, setting_path};
@@ -58,6 +60,9 @@ impl Settings {
         if auth_method == AuthMethod::Oauth && site.forge != ForgeKind::GitHub {
             return Err(invalid("auth_method", &format!("must be pat on {}: oauth is for GitHub alone", site.forge)));
         }
+        if auth_method == AuthMethod::Oauth && queues.iter().any(|queue| queue.worker == WorkerKind::Runner) {
+            return Err(invalid("auth_method", "must be pat for the runner, since git needs a token"));
+        }
         Ok(Self { auth_method, site, queues })
     }
 
@@ -83,6 +88,10 @@ impl Settings {
 
     pub fn copilot_queues(&self) -> impl Iterator<Item = &Queue> {
         self.queues.iter().filter(|queue| queue.worker == WorkerKind::Copilot)
+    }
+
+    pub fn runner_queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.iter().filter(|queue| queue.worker == WorkerKind::Runner)
     }
 
     /// The queue of this name, or all of them.
@@ -149,6 +158,10 @@ impl Reader<'_> {
         let value = self.own(key).or_else(|| value_in(self.top, key)).unwrap_or(&default);
         read(value)
             .map_err(|expected| invalid(&self.source(key), &format!("must be {expected}, not {}", text::quote(value))))
+    }
+
+    fn is_set(&self, key: &str) -> bool {
+        self.own(key).or_else(|| value_in(self.top, key)).is_some()
     }
 
     fn own(&self, key: &str) -> Option<&Value> {

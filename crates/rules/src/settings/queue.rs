@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DEFAULT_QUEUE, Reader, Site, invalid, typed};
+use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::error::Result;
 use crate::model::{ForgeKind, Issue, Label, Login, PauseCause, Repo, setting_path};
 use crate::text;
@@ -30,6 +30,7 @@ pub struct Queue {
     pub allow_close: bool,
     pub worker: WorkerKind,
     pub pipeline: Pipeline,
+    pub runner: Runner,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,10 +86,20 @@ macro_rules! choices {
 
 choices! {
     ProgressStyle { Comment, Edit }
-    WorkerKind { Hermes, Copilot }
+    WorkerKind { Hermes, Copilot, Runner }
     Reviewer { Agent, Human, None }
     ResolveThreads { Bots, All, None }
     MergeMethod { Squash, Merge, Rebase }
+}
+
+impl WorkerKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hermes => "Hermes",
+            Self::Copilot => "Copilot",
+            Self::Runner => "the runner",
+        }
+    }
 }
 
 impl Queue {
@@ -105,6 +116,9 @@ impl Queue {
         let Some(repo) = from.get("repo", |value| typed::repo(value, site))? else { return Ok(None) };
         let whole =
             |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::whole(value, range.clone()));
+        let worker = from.get("worker", typed::choice)?;
+        // Nothing that the runner's agents write merges unasked.
+        let is_left_to_person = worker == WorkerKind::Runner && !from.is_set("review");
         let queue = Self {
             name: from.queue.map_or(DEFAULT_QUEUE, |(name, _)| name).to_owned(),
             repo,
@@ -130,14 +144,15 @@ impl Queue {
             token_budget: Some(whole("token_budget", 0..=u32::MAX)?.into()).filter(|&budget| budget > 0),
             max_attempts: whole("max_attempts", 1..=1000)?,
             allow_close: from.get("allow_close", typed::flag)?,
-            worker: from.get("worker", typed::choice)?,
+            worker,
+            runner: Runner::read(from, worker)?,
             pipeline: Pipeline {
                 max_in_flight: whole("max_in_flight", 1..=100)?,
                 model: from.get("copilot_model", typed::text)?,
                 instructions: from.get("copilot_instructions", typed::text)?,
                 base_branch: from.get("base_branch", typed::text)?,
-                timeout: SignedDuration::from_mins(whole("timeout_minutes", 1..=YEAR_SECONDS / 60)?.into()),
-                review: from.get("review", typed::choice)?,
+                timeout: from.get("timeout_minutes", typed::minutes)?,
+                review: if is_left_to_person { Reviewer::Human } else { from.get("review", typed::choice)? },
                 resolve_threads: from.get("resolve_threads", typed::choice)?,
                 require_ci: from.get("require_ci", typed::flag)?,
                 max_fix_rounds: whole("max_fix_rounds", 0..=100)?,
@@ -150,7 +165,8 @@ impl Queue {
             return Err(invalid(&from.source("worker"), &format!("cannot be copilot: {} has no Copilot", site.forge)));
         }
         if queue.worker != WorkerKind::Hermes && queue.filter.labels.is_empty() {
-            return Err(invalid(&from.path("queue_label"), "must be set, or Copilot would be given every issue"));
+            let problem = format!("must be set, or {} would be given every issue", worker.name());
+            return Err(invalid(&from.path("queue_label"), &problem));
         }
         if queue.in_progress_label == queue.paused_label || queue.filter.labels.contains(&queue.in_progress_label) {
             return Err(invalid(&from.path("in_progress_label"), "must differ from paused_label and queue_label"));

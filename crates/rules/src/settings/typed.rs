@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::SignedDuration;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::Value;
 use url::Url;
@@ -35,6 +36,11 @@ pub fn number(value: &Value, range: RangeInclusive<f64>) -> Read<f64> {
     let grouped = !typed.starts_with("0,") && typed.split(',').skip(1).all(|group| group.len() == 3);
     let number = typed.replace([',', '_'], "").parse().ok().filter(|number| grouped && range.contains(number));
     number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+}
+
+/// Up to a year.
+pub fn minutes(value: &Value) -> Read<SignedDuration> {
+    number(value, 0.001..=525_600.0).map(|minutes| SignedDuration::from_secs_f64(minutes * 60.0))
 }
 
 pub fn whole(value: &Value, range: RangeInclusive<u32>) -> Read<u32> {

@@ -151,8 +151,11 @@ impl HermesWorker<'_> {
 
     async fn claim_next(&self, queue: &Queue, request: &ClaimRequest, failures: Failures) -> Result<Claimed> {
         if queue.worker != WorkerKind::Hermes {
-            return Err(Error::new(Code::InvalidArgument, format!("the queue {} is worked by Copilot", queue.name))
-                .hint("Name another `queue`, or give `issue_number`."));
+            return Err(Error::new(
+                Code::InvalidArgument,
+                format!("the queue {} is worked by {}", queue.name, queue.worker.name()),
+            )
+            .hint("Name another `queue`, or give `issue_number`."));
         }
         let filter = Filter {
             labels: request.labels.as_ref().unwrap_or(&queue.filter.labels).clone(),

@@ -1,0 +1,165 @@
+//! The settings that only the runner has.
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Reader, WorkerKind, invalid, typed};
+use crate::error::Result;
+use crate::text::shell_word;
+
+/// Each command is a shell line, and an empty one is not run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runner {
+    pub writer: AgentChoice,
+    pub reviewer: AgentChoice,
+    /// The rest of a shell line.
+    pub agent_args: String,
+    pub agent_command: String,
+    pub agent_env: Vec<String>,
+    pub wrapper_command: String,
+    pub setup_command: String,
+    pub verify_command: String,
+    pub instructions: String,
+    pub max_agents: usize,
+    pub max_open_prs: usize,
+    pub stall: SignedDuration,
+    pub poll: SignedDuration,
+    pub branch_prefix: String,
+    pub protected_paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentChoice {
+    pub kind: AgentKind,
+    /// Empty is the agent's own.
+    pub model: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentKind {
+    Hermes,
+    Command,
+}
+
+impl Runner {
+    pub(super) fn read(from: &Reader<'_>, worker: WorkerKind) -> Result<Self> {
+        let text = |key| from.get(key, typed::text);
+        let count = |key, most| from.get(key, |value| typed::whole(value, 1..=most)).map(|count| count as usize);
+        let writer = from.get("agent", typed::choice)?;
+        let reviewer = if text("review_agent")?.is_empty() { writer } else { from.get("review_agent", typed::choice)? };
+        let runner = Self {
+            writer: AgentChoice { kind: writer, model: text("agent_model")? },
+            reviewer: AgentChoice { kind: reviewer, model: text("review_model")? },
+            agent_args: from.get("agent_args", shell_line)?,
+            agent_command: from.get("agent_command", shell_line)?,
+            agent_env: from.get("agent_env", variable_names)?,
+            wrapper_command: from.get("wrapper_command", shell_line)?,
+            setup_command: from.get("setup_command", one_line)?,
+            verify_command: from.get("verify_command", one_line)?,
+            instructions: text("instructions")?,
+            max_agents: count("max_agents", 100)?,
+            max_open_prs: count("max_open_prs", 1000)?,
+            stall: from.get("stall_minutes", typed::minutes)?,
+            poll: SignedDuration::from_secs_f64(from.get("poll_seconds", |v| typed::number(v, 1.0..=86_400.0))?),
+            branch_prefix: from.get("branch_prefix", branch_prefix)?,
+            protected_paths: from.get("protected_paths", typed::list)?,
+        };
+        let needs_command = worker == WorkerKind::Runner && [writer, reviewer].contains(&AgentKind::Command);
+        if needs_command && runner.agent_command.is_empty() {
+            return Err(invalid(&from.path("agent_command"), "must be set when the agent is command"));
+        }
+        Ok(runner)
+    }
+}
+
+/// As typed, or from a list with one word in each item.
+fn shell_line(value: &Value) -> typed::Read<String> {
+    let Value::Array(items) = value else { return typed::text(value) };
+    let mut words = Vec::new();
+    for item in items {
+        words.push(shell_word(&typed::text(item)?));
+    }
+    Ok(words.join(" "))
+}
+
+/// A list could mean the words of one command, or several commands.
+fn one_line(value: &Value) -> typed::Read<String> {
+    typed::text(value).map_err(|_| "a shell line, with && between commands".into())
+}
+
+fn variable_names(value: &Value) -> typed::Read<Vec<String>> {
+    let mut names = Vec::new();
+    for name in typed::list(value)?.iter().flat_map(|item| item.split_whitespace()) {
+        let name = name.trim_start_matches('$');
+        if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err("names of variables, without their values".into());
+        }
+        names.push(name.to_owned());
+    }
+    Ok(names)
+}
+
+/// Stricter than git, so that the name is also safe in a URL and as an argument.
+fn branch_prefix(value: &Value) -> typed::Read<String> {
+    let prefix = typed::text(value)?;
+    let is_plain = prefix.chars().all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c));
+    if is_plain && !prefix.starts_with(['-', '/']) && !prefix.contains("//") {
+        Ok(prefix)
+    } else {
+        Err("the start of a branch's name, of letters, digits, -, _ and /".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::samples::*;
+    use crate::settings::{AgentKind, Reviewer, Settings};
+
+    fn parse(mut raw: serde_json::Value) -> crate::error::Result<Settings> {
+        raw["repo"] = json!(repo());
+        raw["worker"] = "runner".into();
+        raw.as_object_mut().unwrap().entry("queue_label").or_insert("agent".into());
+        Settings::parse(&raw)
+    }
+
+    #[test]
+    fn review_is_a_persons_unless_it_is_set() {
+        for (typed, expected) in
+            [(json!(null), Reviewer::Human), (json!(""), Reviewer::Human), (json!("Agent"), Reviewer::Agent)]
+        {
+            assert_eq!(parse(json!({"review": typed})).unwrap().queues[0].pipeline.review, expected);
+        }
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        let raw = json!({
+            "agent": "Command", "agent_command": ["my agent", "--fast"], "agent_env": "$A, B C", "verify_command": true,
+            "stall_minutes": "0.5", "protected_paths": [],
+        });
+        let runner = parse(raw).unwrap().queues.remove(0).runner;
+        assert_eq!((runner.agent_command.as_str(), runner.verify_command.as_str()), ("'my agent' --fast", "true"));
+        assert_eq!((runner.reviewer.kind, runner.stall.as_secs()), (AgentKind::Command, 30));
+        assert_eq!((runner.agent_env.join(" ").as_str(), runner.protected_paths.len()), ("A B C", 0));
+    }
+
+    #[test]
+    fn a_wrong_value_names_its_setting() {
+        for (key, typed, named) in [
+            ("agent", json!("command"), "agent_command"),
+            ("review_agent", json!("clippy"), "review_agent"),
+            ("queue_label", json!(""), "queue_label"),
+            ("auth_method", json!("oauth"), "auth_method"),
+            ("agent_env", json!("KEY=value"), "agent_env"),
+            ("verify_command", json!(["make", "test"]), "verify_command"),
+            ("branch_prefix", json!("--force "), "branch_prefix"),
+            ("poll_seconds", json!(0.5), "poll_seconds"),
+            ("max_agents", json!(0), "max_agents"),
+        ] {
+            let message = parse(json!({key: typed})).unwrap_err().message;
+            assert!(message.contains(&format!("settings.{named} must")), "{message}");
+        }
+    }
+}
