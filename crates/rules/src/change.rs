@@ -86,6 +86,7 @@ pub enum Why {
     Verdict,
     /// With the name that a tick prints for it.
     PipelineStep(&'static str),
+    RunnerStep(&'static str),
 }
 
 impl Display for Why {
@@ -103,6 +104,7 @@ impl Display for Why {
             Self::ReviewEnded => write!(f, "review ended"),
             Self::Verdict => write!(f, "verdict"),
             Self::PipelineStep(step) => write!(f, "pipeline: {step}"),
+            Self::RunnerStep(step) => write!(f, "runner: {step}"),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Reads a hook's arguments, and puts its result into the shape that Hermes expects. No hook fails: a problem is a line
 //! in the log.
 
-use rules::model::{ModelCall, SessionId, Spend, Tokens};
-use rules::settings::typed;
-use rules::text;
+use rules::model::{ModelCall, SessionId, Spend};
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -110,14 +109,7 @@ async fn answer(env: &Env<'_>, name: Name, mut args: Payload) -> Result<Value> {
 }
 
 fn model_call(session: SessionId, args: Payload) -> ModelCall {
-    let count = |key: &str| args.usage.get(key).and_then(|value| typed::whole(value, 0..=u32::MAX).ok()).map(i64::from);
-    let cached = count("cache_read_tokens").unwrap_or(0);
-    // Hermes's `input_tokens` leaves out what the cache served or stored.
-    let in_parts = || count("input_tokens").unwrap_or(0) + cached + count("cache_write_tokens").unwrap_or(0);
-    let tokens =
-        Tokens { input: count("prompt_tokens").unwrap_or_else(in_parts), output: count("output_tokens").unwrap_or(0) };
-    let model = args.model.as_deref().map(|name| text::line(name, 100)).filter(|name| !name.is_empty());
-    let spend = Spend { model: model.unwrap_or_else(|| "unknown".into()), tokens, cached };
+    let spend = Spend::of_hermes(args.model.as_deref(), &args.usage);
     let request = args.api_request_id.filter(|id| !id.is_empty());
     ModelCall { session, turn: args.turn_id, request, message_count: args.message_count, spend }
 }

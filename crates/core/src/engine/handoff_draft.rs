@@ -65,7 +65,11 @@ impl HandoffDraft<'_> {
             asked_by: Some(caller.clone()),
             digest,
             text: Some(wording::handoff(&ending, Some(tokens), scrubber)?),
-            marker: Marker::Handoff { id, action, pr: ending.pull_request },
+            marker: Marker::Handoff {
+                id,
+                action,
+                pr: ending.pull_request.or(claim.as_ref().and_then(|claim| claim.record.pull)),
+            },
             tried_at: None,
             url: None,
         };

@@ -67,6 +67,12 @@ impl<'a> Backlog<'a> {
         })
     }
 
+    /// Nominates this issue and no other.
+    pub fn narrow_to(&mut self, number: IssueNumber) {
+        self.lists.clear();
+        self.nominees = VecDeque::from([number]);
+    }
+
     pub async fn next_nominee(&mut self) -> Result<Option<IssueNumber>> {
         while self.nominees.is_empty()
             && let Some(list) = self.lists.front_mut()
@@ -113,6 +119,7 @@ impl<'a> Backlog<'a> {
     /// Counts the issue as skipped, and does not nominate it again.
     pub fn leave_out(&mut self, number: IssueNumber, why: &Skip) {
         self.seen.insert(number);
+        self.nominees.retain(|nominee| *nominee != number);
         *self.skipped.entry(why.code()).or_default() += 1;
         if *why == Skip::Unreadable {
             self.unreadable.push(number);

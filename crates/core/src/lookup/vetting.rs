@@ -6,6 +6,8 @@ use rules::pick::attempts::attempts_since_unpausing;
 use rules::pick::in_review::{ended_review, pull_handed_in, was_claimed_since_handoff};
 use rules::pick::skip::Skip;
 
+use rules::settings::WorkerKind;
+
 use super::Lookup;
 use crate::error::{Code, Result};
 
@@ -43,7 +45,8 @@ impl Lookup<'_> {
         if pull.is_open {
             return Ok(Some(Skip::InReview(pr)));
         }
-        if was_claimed_since_handoff(discussion) {
+        // The runner's later claims are fix rounds on that same pull request.
+        if was_claimed_since_handoff(discussion) && self.queue.worker != WorkerKind::Runner {
             return Ok(None);
         }
         Ok(ended_review(&pull, &self.forge.timeline(issue).await?, self.queue))

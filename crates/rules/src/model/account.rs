@@ -7,7 +7,9 @@ use super::issue::Issue;
 use super::names::SessionId;
 use super::tokens::Tokens;
 use crate::settings::Queue;
+use crate::settings::typed;
 use crate::text;
+use serde_json::Value;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,6 +66,45 @@ pub struct Spend {
     pub tokens: Tokens,
     /// The part of the tokens in that the provider's cache served.
     pub cached: i64,
+}
+
+/// Past this many names, further models are counted as unknown.
+const MOST_MODELS: usize = 20;
+
+impl Spend {
+    /// From what an agent reports. A count that makes no sense is 0.
+    pub fn of(model: Option<&str>, input: &Value, output: &Value) -> Self {
+        let model = model.map(|name| text::line(name, 100)).filter(|name| !name.is_empty());
+        let tokens = Tokens { input: count(input).unwrap_or(0), output: count(output).unwrap_or(0) };
+        Self { model: model.unwrap_or_else(|| "unknown".into()), tokens, cached: 0 }
+    }
+
+    /// From the `usage` of Hermes's hook.
+    pub fn of_hermes(model: Option<&str>, usage: &Value) -> Self {
+        let mut spend = Self::of(model, &usage["prompt_tokens"], &usage["output_tokens"]);
+        let part = |key: &str| count(&usage[key]).unwrap_or(0);
+        spend.cached = part("cache_read_tokens");
+        if count(&usage["prompt_tokens"]).is_none() {
+            // Hermes's `input_tokens` leaves out what the cache served or stored.
+            spend.tokens.input = part("input_tokens") + spend.cached + part("cache_write_tokens");
+        }
+        spend
+    }
+
+    /// Keeps one sum for each model.
+    pub fn add_to(mut self, sums: &mut Vec<Self>) {
+        if sums.len() >= MOST_MODELS && sums.iter().all(|sum| sum.model != self.model) {
+            self.model = "unknown".into();
+        }
+        match sums.iter_mut().find(|sum| sum.model == self.model) {
+            Some(sum) => (sum.tokens, sum.cached) = (sum.tokens + self.tokens, sum.cached + self.cached),
+            None => sums.push(self),
+        }
+    }
+}
+
+fn count(value: &Value) -> Option<i64> {
+    typed::whole(value, 0..=u32::MAX).ok().map(i64::from)
 }
 
 /// One response of a model.

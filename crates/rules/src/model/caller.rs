@@ -23,6 +23,8 @@ pub enum Caller {
     Event(Agent),
     /// The launcher of the cron job with this id. It runs before each run of that job.
     Job(String),
+    /// `hermes issues run`. A profile has one at a time.
+    Runner,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,13 +63,14 @@ impl Caller {
             Self::Person | Self::Unnamed => SessionId::default(),
             Self::Chat(agent) | Self::Cron(agent) | Self::Event(agent) => agent.session.clone(),
             Self::Job(job) => SessionId::next_run_of(job),
+            Self::Runner => SessionId::runner(),
         }
     }
 
     pub fn subagent(&self) -> Option<&Subagent> {
         match self {
             Self::Chat(agent) | Self::Cron(agent) | Self::Event(agent) => agent.subagent.as_ref(),
-            Self::Person | Self::Unnamed | Self::Job(_) => None,
+            Self::Person | Self::Unnamed | Self::Job(_) | Self::Runner => None,
         }
     }
 
@@ -89,7 +92,7 @@ impl Caller {
 
     /// No person watches, so the rules on trust, attempts and budget apply.
     pub fn is_unattended(&self) -> bool {
-        matches!(self, Self::Cron(_) | Self::Event(_) | Self::Job(_))
+        matches!(self, Self::Cron(_) | Self::Event(_) | Self::Job(_) | Self::Runner)
     }
 
     pub fn cron_job(&self) -> Option<&str> {
@@ -113,6 +116,7 @@ impl Display for Caller {
             Self::Cron(agent) => write!(f, "cron run {}", agent.session),
             Self::Event(agent) => write!(f, "event run {}", agent.session),
             Self::Job(job) => write!(f, "cron job {job}"),
+            Self::Runner => write!(f, "runner"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::names::{CommentId, IssueKey, Label, Nonce, SessionId};
+use super::names::{CommentId, IssueKey, IssueNumber, Label, Nonce, SessionId};
 use crate::settings::Queue;
 use crate::text::Post;
 
@@ -69,6 +69,10 @@ pub struct ClaimRecord {
     /// When a hook last tried to check the claim, whether or not that worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tried_at: Option<Timestamp>,
+    /// The open pull request that the runner made this claim for. However the claim ends, its handoff names that, so
+    /// that the pull request's end still closes or pauses the issue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull: Option<IssueNumber>,
 }
 
 impl Claim {
@@ -77,7 +81,11 @@ impl Claim {
     }
 
     pub fn is_unattended(&self) -> bool {
-        self.record.is_held_for_event || self.session.as_ref().is_some_and(SessionId::is_cron)
+        self.record.is_held_for_event || self.session.as_ref().is_some_and(SessionId::is_cron) || self.is_runners()
+    }
+
+    pub fn is_runners(&self) -> bool {
+        self.session.as_ref().is_some_and(SessionId::is_runner)
     }
 
     /// An agent has it now. It is not being handed off, nor waiting for a job's next run.

@@ -70,6 +70,20 @@ pub enum Mark {
     Superseded {
         by: IssueNumber,
     },
+    /// In the body of a pull request that the runner has opened.
+    Opened {
+        issue: IssueNumber,
+    },
+    /// The end of the runner's fix round. If people had asked for it, `up_to` is the second of their latest remark.
+    Answered {
+        sha: CommitSha,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        up_to: Option<i64>,
+    },
+    /// `verify_command` fails on what a merge of this commit would put on the base.
+    FailsWithBase {
+        sha: CommitSha,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -188,6 +188,15 @@ impl SessionId {
         Self(format!("cron_{job}_next"))
     }
 
+    /// The runner holds its claims under this id. Hermes's own start with a date or a platform's name.
+    pub fn runner() -> Self {
+        Self("runner".into())
+    }
+
+    pub fn is_runner(&self) -> bool {
+        self.0 == "runner"
+    }
+
     pub fn is_next_run(&self) -> bool {
         self.is_cron() && self.0.ends_with("_next")
     }

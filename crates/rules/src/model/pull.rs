@@ -42,6 +42,38 @@ pub enum Closes {
     InAnotherRepository,
 }
 
+/// An open pull request, as a list shows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListedPull {
+    pub number: IssueNumber,
+    /// Of the repository itself, never of a fork.
+    pub branch: String,
+    pub head: CommitSha,
+    pub author: Option<Login>,
+    pub updated_at: Timestamp,
+}
+
+/// Something said on a pull request that may ask for a change: a comment, a review's text, or a comment on a line.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Remark {
+    pub author: Login,
+    /// When others could first see it.
+    pub at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    pub text: String,
+}
+
+impl Remark {
+    /// `None` for a bot's, a deleted account's, and one with no words.
+    pub fn by(author: Option<Actor>, at: Timestamp, text: String) -> Option<Self> {
+        let author = author.filter(|author| !author.is_bot())?.login;
+        if text.trim().is_empty() { None } else { Some(Self { author, at, file: None, line: None, text }) }
+    }
+}
+
 /// The pull requests that point at an issue, and the repository's newest.
 #[derive(Clone, Debug, Default)]
 pub struct Links {

@@ -69,7 +69,7 @@ pub struct Session {
 impl Session {
     /// No person watches it, so the rules on trust, attempts and budget apply.
     pub fn is_unattended(&self) -> bool {
-        self.id.is_cron() || self.started_by_event
+        self.id.is_cron() || self.id.is_runner() || self.started_by_event
     }
 
     /// Where its waiting tokens go if the turn ends now.
