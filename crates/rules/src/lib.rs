@@ -15,6 +15,7 @@ pub mod lease;
 pub mod model;
 pub mod pick;
 pub mod progress;
+pub mod runner;
 #[cfg(test)]
 mod samples;
 pub mod setback;

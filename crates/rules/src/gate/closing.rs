@@ -39,6 +39,18 @@ pub fn in_commit_message(message: &str, repo: &str) -> Vec<Closes> {
     closed
 }
 
+/// A closing word before anything that some forge could read as an issue, whatever markup lies between.
+static ANY_CLOSING_WORD: Lazy<Regex> = Lazy::new(|| {
+    let keyword = r"(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|reopen(?:s|ed)?)";
+    let issue = r"[\w./-]*\\?[#!]\d|gh-\d|https?://|&#?\w+;";
+    Regex::new(&format!(r"(?i)({keyword})([\s:*_`~\[(<>]+(?:{issue}))")).expect("the pattern is fixed")
+});
+
+/// Foreign text that still links to the issues that it names, and closes none: `Fixes #3` becomes `Fixes issue #3`.
+pub fn disarmed(foreign: &str) -> String {
+    ANY_CLOSING_WORD.replace_all(&text::clean(foreign), "$1 issue$2").into_owned()
+}
+
 /// Whether its merge would also settle another issue, which may be paused or in a stricter queue. The body is read
 /// too, since GitHub counts closing words only when the base is the default branch.
 pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {

@@ -90,6 +90,11 @@ impl GateInput<'_> {
         if committed_at <= self.now { Some(committed_at) } else { None }
     }
 
+    /// Until then, a check of the head may not have registered yet.
+    pub fn checks_appear_by(&self) -> Timestamp {
+        self.pushed_at().max(self.pull.history.readied_at).unwrap_or_default() + super::waiting::CHECKS_APPEAR
+    }
+
     /// The last event that could have started CI, or given it a new chance.
     pub(super) fn ci_could_start_at(&self) -> Timestamp {
         let last_update = self.acts_on_pull().rfind(|act| matches!(act.mark, Mark::BranchUpdated { .. }));

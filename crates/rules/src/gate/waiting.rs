@@ -12,7 +12,7 @@ const MOST_BRANCH_UPDATES: usize = 3;
 /// A forge updates a branch in the background. Only after this long is the request taken as lost.
 const BRANCH_UPDATE_TAKES: SignedDuration = SignedDuration::from_mins(2);
 /// A forge can call a commit clean before its checks have registered.
-const CHECKS_APPEAR: SignedDuration = SignedDuration::from_mins(1);
+pub(super) const CHECKS_APPEAR: SignedDuration = SignedDuration::from_mins(1);
 
 /// `None` once CI is in order. Failed and unreadable CI have been dealt with by earlier rules.
 pub fn wait_for_ci(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Option<GateOutcome> {

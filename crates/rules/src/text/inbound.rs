@@ -48,6 +48,15 @@ pub fn clip(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// The last `limit` characters of a program's output, without what acts on a terminal.
+pub fn output_end(output: &str, limit: usize) -> String {
+    let output = output.trim_end();
+    match output.char_indices().rev().nth(limit) {
+        Some((start, _)) => format!("…{}", visible(&output[start..])),
+        None => visible(output),
+    }
+}
+
 fn without_comments(text: &str) -> String {
     if !text.contains("<!--") && !text.contains("]:") {
         return text.to_owned();

@@ -6,9 +6,9 @@ mod outbound;
 mod secrets;
 mod spelling;
 
-pub use inbound::{clean, clip, is_blank, line, quote, reveal, title};
+pub use inbound::{clean, clip, is_blank, line, output_end, quote, reveal, title};
 pub use markdown::prose;
-pub use outbound::{Post, code_span};
+pub use outbound::{Post, code_block, code_span};
 pub use secrets::Scrubber;
 
 /// `1 issue`, `2 issues`.

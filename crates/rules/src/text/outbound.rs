@@ -70,6 +70,13 @@ pub fn code_span(name: &str) -> String {
     format!("`{}`", if name.is_empty() { "?" } else { &name })
 }
 
+/// A program's output as Markdown, with a fence that nothing in it can close.
+pub fn code_block(output: &str) -> String {
+    let longest_run = output.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{output}\n{fence}")
+}
+
 fn escape_html(mut text: String) -> String {
     for _ in 0..ESCAPE_PASSES {
         let layout = markdown::layout(&text);

@@ -1,0 +1,47 @@
+//! Which of the runner's variables an agent or a command may see.
+
+use crate::model::ForgeKind;
+use crate::settings::AgentKind;
+
+#[rustfmt::skip]
+const ORDINARY: [&str; 30] = [
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LANGUAGE", "TZ", "TMPDIR",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT",
+    "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+];
+
+/// `agent` is `None` for `setup_command` and `verify_command`. `listed` is the setting `agent_env`.
+pub fn may_see(name: &str, agent: Option<AgentKind>, listed: &[String]) -> bool {
+    if [ForgeKind::GitHub, ForgeKind::Gitea].iter().any(|forge| forge.token_variable() == name) {
+        return false;
+    }
+    let is_ordinary = ORDINARY.contains(&name.to_uppercase().as_str()) || name.starts_with("LC_");
+    let is_providers = agent == Some(AgentKind::Hermes) && (name.ends_with("_API_KEY") || name.ends_with("_BASE_URL"));
+    is_ordinary || is_providers || listed.iter().any(|wanted| wanted == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_providers_key_is_for_the_agent_alone_and_the_token_for_nobody() {
+        let token = ForgeKind::Gitea.token_variable();
+        let listed = ["DATABASE_URL".to_owned(), token.to_owned()];
+        for (name, for_hermes, for_commands) in [
+            ("PATH", true, true),
+            ("https_proxy", true, true),
+            ("DATABASE_URL", true, true),
+            ("OPENAI_API_KEY", true, false),
+            ("GH_TOKEN", false, false),
+            ("SSH_AUTH_SOCK", false, false),
+            ("_HERMES_GATEWAY", false, false),
+            (token, false, false),
+        ] {
+            let seen = [Some(AgentKind::Hermes), None].map(|agent| may_see(name, agent, &listed));
+            assert_eq!(seen, [for_hermes, for_commands], "{name}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The runner's decisions. `docs/runner.md` tells what they add up to.
+//!
+//! An issue with no pull request is picked like any other. [`follow`] decides the next step for one that has. While an
+//! agent has the issue, [`round`] decides what follows each of its runs, and [`outcome`] how the claim ends.
+
+pub mod branches;
+pub mod environment;
+pub mod follow;
+pub mod objection;
+pub mod outcome;
+pub mod prompt;
+pub mod rest;
+pub mod round;
+pub mod status;
+pub mod wording;
+
+use crate::model::{CommitSha, Remark};
+
+/// What the runner claims an issue for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    Implement,
+    Fix(FixReason),
+    Review(CommitSha),
+    /// The pull request is open, and the last claim ended without saying so.
+    HandIn,
+    /// With the reason.
+    Pause(&'static str),
+}
+
+/// Why a pull request goes back to an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FixReason {
+    /// The names of those that failed.
+    Checks(Vec<String>),
+    Conflict,
+    /// With our comment, which has the end of the output.
+    FailsWithBase(String),
+    /// With our reviewer's comment.
+    Findings(String),
+    /// By trusted people, oldest first.
+    Remarks(Vec<Remark>),
+}
+
+impl Work {
+    /// As `HERMES_ISSUES_TASK` has it. `None` for work that needs no agent.
+    pub fn task(&self) -> Option<&'static str> {
+        match self {
+            Self::Implement => Some("implement"),
+            Self::Fix(_) => Some("fix"),
+            Self::Review(_) => Some("review"),
+            Self::HandIn | Self::Pause(_) => None,
+        }
+    }
+
+    /// Whether the agent has to work on the branch with the newest base merged in.
+    pub fn needs_base(&self) -> bool {
+        matches!(self, Self::Fix(FixReason::Conflict | FixReason::FailsWithBase(_)))
+    }
+
+    pub fn remarks(&self) -> &[Remark] {
+        match self {
+            Self::Fix(FixReason::Remarks(remarks)) => remarks,
+            _ => &[],
+        }
+    }
+}

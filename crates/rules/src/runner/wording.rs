@@ -1,0 +1,148 @@
+//! What the runner posts and commits. An agent's words get in only after their closing words are disarmed.
+
+use super::objection::{self, Objection};
+use crate::error::Result;
+use crate::gate::closing::disarmed;
+use crate::gate::{Need, hold};
+use crate::model::{CommitSha, IssueNumber, Tokens, Verdict};
+use crate::settings::Queue;
+use crate::text::{self, Post, Scrubber, code_block, code_span};
+
+/// Escaping can make a text four times as long, and it must still fit into a comment.
+const MESSAGE_LIMIT: usize = 14_000;
+const OUTPUT_LIMIT: usize = 3_000;
+
+pub const SHUT_DOWN: &str = "the runner was stopped";
+pub const RUNNER_DIED: &str = "the runner ended while it held this issue.";
+pub const BRANCH_MOVED: &str = "somebody pushed to the branch meanwhile";
+pub const PULL_CHANGED: &str = "its pull request changed or ended meanwhile";
+pub const OVERTAKEN: &str = "another worker has gone on without this work.";
+pub const STILL_OPEN: &str = "the pull request is open.";
+
+/// An agent's last message, fit to be posted. Of a long one the end is kept, where its summary is.
+pub fn message(message: &str) -> String {
+    let message = disarmed(&text::output_end(message.trim(), MESSAGE_LIMIT));
+    if text::is_blank(&message) { "The agent left no message.".into() } else { message }
+}
+
+/// For the pull request and its commits, which become the base's history.
+pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
+    let title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");
+    // At the start of a title, `WIP` makes a draft on some forges.
+    if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
+}
+
+pub fn pull_body(
+    summary: &str,
+    issue: IssueNumber,
+    queue: &Queue,
+    tokens: Tokens,
+    scrubber: Scrubber<'_>,
+) -> Result<Post> {
+    // Unknown is not zero.
+    let cost = if tokens.total() > 0 { format!("{tokens} tokens") } else { "not reported by the agent".into() };
+    Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{} Cost: {cost}.", verified(queue)), scrubber)
+}
+
+fn verified(queue: &Queue) -> String {
+    match queue.runner.verify_command.as_str() {
+        "" => "Not verified: there is no `verify_command`.".into(),
+        command => format!("Verified with {}.", code_span(&disarmed(command))),
+    }
+}
+
+/// `pushed` is `None` where the agent changed nothing.
+pub fn answer(summary: &str, pushed: Option<&CommitSha>, queue: &Queue, scrubber: Scrubber<'_>) -> Result<Post> {
+    let (lead, tail) = match pushed {
+        Some(sha) => (format!("Hermes: pushed {} — ", code_span(sha.short())), format!("\n\n{}", verified(queue))),
+        None => ("Hermes: changed nothing — ".to_owned(), String::new()),
+    };
+    Post::around(&lead, &message(summary), &tail, scrubber)
+}
+
+pub fn verdict(verdict: Verdict, sha: &CommitSha, findings: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    let what = if verdict == Verdict::Approve { "approved" } else { "changes requested in" };
+    let lead = format!("Hermes: {what} {}", code_span(sha.short()));
+    if findings.is_empty() {
+        return Ok(Post::fixed(format!("{lead}.")));
+    }
+    Post::around(&format!("{lead} — "), &message(findings), "", scrubber)
+}
+
+pub fn no_verdict(sha: &CommitSha) -> Post {
+    Post::fixed(format!("Hermes: the review of {} ended with no verdict.", code_span(sha.short())))
+}
+
+pub fn fails_with_base(sha: &CommitSha, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = format!("Hermes: {} is not merged. Together with the base, ", code_span(sha.short()));
+    Post::around(&lead, failure, "", scrubber)
+}
+
+/// `what` is a sentence without its full stop.
+pub fn with_output(what: &str, output: &str) -> String {
+    let output = disarmed(&code_block(&text::output_end(output, OUTPUT_LIMIT)));
+    if text::is_blank(&output.replace('`', "")) { format!("{what}.") } else { format!("{what}:\n\n{output}") }
+}
+
+pub fn failed(reason: &str, issue: IssueNumber) -> String {
+    format!("{reason}\n\n`hermes issues logs {}` shows the transcript, on the machine that ran it.", issue.0)
+}
+
+pub fn no_attempt(reason: &str) -> String {
+    format!("{}. That counts as no attempt.", reason.trim_end_matches('.'))
+}
+
+pub fn objections(objections: &[Objection]) -> String {
+    format!("the agent's work may not be pushed:\n\n{}", objection::list(objections))
+}
+
+/// `folder` is its name among the kept workspaces.
+pub fn kept(folder: &str) -> String {
+    format!("The workspace is kept as {} in the plugin's data folder.", code_span(&format!("runner/kept/{folder}")))
+}
+
+pub fn question(need: &Need, pull: IssueNumber) -> Post {
+    let mut text = need.text();
+    text.remedy = match need {
+        Need::Approval(_) => "Merge it by hand, or approve this commit as someone other than its author.",
+        Need::AgentSilent(_) => "Merge it by hand, or pause and unpause this issue for three more tries.",
+        _ => text.remedy,
+    };
+    text.comment_of("The runner", Some(pull))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::closing::{Closes, in_commit_message};
+    use crate::samples::*;
+
+    #[test]
+    fn an_agents_words_close_no_issue() {
+        for said in [
+            "Fixes #2",
+            "closes: other/repo#2",
+            "Resolved\nGH-2, and fi\u{200B}xes #2",
+            "fix<!-- -->es #2",
+            "fixes https://github.com/acme/widgets/issues/2",
+            "```\nunclosed, and fixes #2",
+            &"<".repeat(100_000),
+        ] {
+            let body = pull_body(said, IssueNumber(1), &queue(), Tokens::default(), Scrubber::default()).unwrap();
+            let only_ours = [Closes::Here(IssueNumber(1))];
+            assert_eq!(in_commit_message(body.as_str(), "acme/widgets"), only_ours, "{said}");
+            assert_eq!(crate::gate::closing::in_body(body.as_str(), "acme/widgets"), only_ours, "{said}");
+        }
+    }
+
+    #[test]
+    fn a_title_closes_nothing_and_makes_no_draft() {
+        for (typed, expected) in [
+            ("Mend the parser", "Mend the parser"),
+            ("Close #3 thing", "Close issue #3 thing"),
+            ("WIP: parser", "Issue 1: WIP: parser"),
+        ] {
+            assert_eq!(title(typed, IssueNumber(1), Scrubber::default()), expected);
+        }
+    }
+}
