@@ -1,0 +1,139 @@
+//! How the runner's work under a claim can end, and the handoff for each end.
+
+use super::rest::{Cause, Fault};
+use super::wording;
+use crate::error::{Code, Error};
+use crate::model::{Action, IssueNumber};
+use crate::settings::Queue;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// The pull request is open and up to date.
+    InReview {
+        pull: IssueNumber,
+        summary: String,
+    },
+    /// Only a person can take the issue further. With what they are told.
+    Paused(String),
+    /// With the reason.
+    Failed(String),
+    /// For a reason that is not the issue's, and that needs no rest.
+    Interrupted(String),
+    Fault(Fault),
+    /// A person or another worker has ended the claim. With the reason.
+    Lost(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Leaving {
+    HandOff {
+        action: Action,
+        summary: String,
+        is_attempt: bool,
+    },
+    /// Take the claim back and leave no comment, since this one would only repeat an earlier one.
+    Withdraw,
+    /// The claim is gone already.
+    Nothing,
+}
+
+/// Whose fault an error is.
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        let fault = |cause| Self::Fault(Fault { cause, reason: error.explained().replace('\n', ". ") });
+        match error.code {
+            Code::ClaimLost => Self::Lost(error.message),
+            code if code.is_transient() => Self::Interrupted(error.message),
+            Code::Forbidden => fault(Cause::Agent),
+            Code::NotFound | Code::Gone | Code::Locked | Code::Rejected | Code::TooLong => Self::Failed(error.message),
+            _ => fault(Cause::Machine),
+        }
+    }
+}
+
+impl Outcome {
+    /// The machine is tried out after each of its faults. If it passes, and one issue fails again and again, the fault
+    /// lies in that issue, such as in its branch.
+    pub fn after_earlier_faults(self, on_this_issue: u32) -> Self {
+        match self {
+            Self::Fault(Fault { cause: Cause::Machine, reason }) if on_this_issue >= 3 => Self::Failed(reason),
+            other => other,
+        }
+    }
+    /// `is_repeat` says that the same fault or interruption has been told before.
+    pub fn leaving(&self, issue: IssueNumber, is_repeat: bool) -> Leaving {
+        let hand_off = |action, summary, is_attempt| Leaving::HandOff { action, summary, is_attempt };
+        match self {
+            Self::InReview { summary, .. } => hand_off(Action::Review, summary.clone(), false),
+            Self::Paused(reason) => hand_off(Action::Block, reason.clone(), false),
+            Self::Failed(reason) => hand_off(Action::Release, wording::failed(reason, issue), true),
+            Self::Interrupted(_) | Self::Fault(_) if is_repeat => Leaving::Withdraw,
+            Self::Interrupted(reason) | Self::Fault(Fault { reason, .. }) => {
+                hand_off(Action::Release, wording::no_attempt(reason), false)
+            }
+            Self::Lost(_) => Leaving::Nothing,
+        }
+    }
+
+    /// Work that cannot be pushed waits for a person, whatever else has happened to its agent. A shutdown or an outage
+    /// pauses nothing, since the agent had no chance to mend it.
+    pub fn with_kept_workspace(self, reason: &str, folder: &str) -> Self {
+        let kept = wording::kept(folder);
+        match self {
+            Self::Paused(said) if said == reason => Self::Paused(format!("{reason}\n\n{kept}")),
+            Self::Paused(said) | Self::Failed(said) => Self::Paused(format!("{said}\n\nBesides, {reason}\n\n{kept}")),
+            other => other,
+        }
+    }
+
+    pub fn out_of_budget(queue: &Queue) -> Self {
+        Self::Paused(format!("the budget of {} tokens is used up.", queue.token_budget.unwrap_or(0)))
+    }
+
+    /// On one line.
+    pub fn reason(&self) -> String {
+        let (Self::InReview { summary: said, .. }
+        | Self::Paused(said)
+        | Self::Failed(said)
+        | Self::Interrupted(said)
+        | Self::Fault(Fault { reason: said, .. })
+        | Self::Lost(said)) = self;
+        crate::text::line(&said.replace("```", ""), 300)
+    }
+
+    /// For the terminal.
+    pub fn headline(&self) -> String {
+        let what = match self {
+            Self::InReview { pull, .. } => &format!("in review in {pull}"),
+            Self::Paused(_) => "paused",
+            Self::Failed(_) => "attempt failed",
+            Self::Interrupted(_) | Self::Fault(_) => "released",
+            Self::Lost(_) => "stopped",
+        };
+        format!("{what}: {}", self.reason())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_failure_is_an_attempt_and_a_fault_is_told_once() {
+        let outage = Outcome::Fault(Fault { cause: Cause::Agent, reason: "429".into() });
+        for (outcome, is_repeat, expected) in [
+            (Outcome::Failed("exit 1".into()), true, Some((Action::Release, true))),
+            (Outcome::Paused("Tabs?".into()), true, Some((Action::Block, false))),
+            (Outcome::Interrupted("stopped".into()), false, Some((Action::Release, false))),
+            (outage.clone(), false, Some((Action::Release, false))),
+            (outage, true, None),
+            (Outcome::Lost("closed".into()), false, None),
+        ] {
+            let handoff = match outcome.leaving(IssueNumber(1), is_repeat) {
+                Leaving::HandOff { action, is_attempt, .. } => Some((action, is_attempt)),
+                Leaving::Withdraw | Leaving::Nothing => None,
+            };
+            assert_eq!(handoff, expected, "{outcome:?}");
+        }
+    }
+}

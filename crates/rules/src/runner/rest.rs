@@ -1,0 +1,73 @@
+//! When a queue starts no agent because the machine, and no issue, is at fault.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub const FIRST_REST: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST_REST: SignedDuration = SignedDuration::from_mins(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The agent could not start, its provider failed it, or the forge forbade what follows its work. Only another
+    /// run of an agent shows that this is over.
+    Agent,
+    /// `setup_command` or `verify_command` fails on the untouched base.
+    Base,
+    /// A program is missing, the disk is nearly full, or git cannot fetch or push.
+    Machine,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub cause: Cause,
+    /// On one line.
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rest {
+    #[serde(flatten)]
+    pub fault: Fault,
+    pub since: Timestamp,
+    /// The next try.
+    pub until: Timestamp,
+    pub failures: u32,
+}
+
+impl Rest {
+    /// `earlier` is the queue's rest so far for the same cause.
+    pub fn after(fault: Fault, earlier: Option<&Self>, now: Timestamp) -> Self {
+        match earlier {
+            // Agents that ran side by side have met the same fault.
+            Some(earlier) if now < earlier.until => earlier.clone(),
+            Some(&Self { since, failures, .. }) => {
+                Self { fault, since, until: now + pause_after(failures + 1, FIRST_REST), failures: failures + 1 }
+            }
+            None => Self { fault, since: now, until: now + pause_after(1, FIRST_REST), failures: 1 },
+        }
+    }
+}
+
+/// It doubles with each failure in a row.
+pub fn pause_after(failures: u32, first: SignedDuration) -> SignedDuration {
+    LONGEST_REST.min(first * (1 << failures.saturating_sub(1).min(10)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::at;
+
+    #[test]
+    fn a_rest_doubles_with_each_try_up_to_half_an_hour() {
+        let fault = Fault { cause: Cause::Agent, reason: "429".into() };
+        let mut rest = Rest::after(fault.clone(), None, at(0));
+        assert_eq!(Rest::after(fault.clone(), Some(&rest), at(5)), rest);
+        for seconds in [30, 60, 120, 240, 480, 960, 1800, 1800] {
+            let tried_at = rest.until;
+            rest = Rest::after(fault.clone(), Some(&rest), tried_at);
+            assert_eq!((rest.since, rest.until.duration_since(tried_at).as_secs()), (at(0), seconds));
+        }
+    }
+}

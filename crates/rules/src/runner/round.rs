@@ -1,0 +1,100 @@
+//! What follows when an agent says that it is done. The tree counts, and not what the agent says about it.
+
+use super::Work;
+use super::objection::Objection;
+use crate::model::Verdict;
+use crate::text;
+
+/// What an agent has left in the work tree.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Changes {
+    None,
+    Some,
+    NotToBePushed(Vec<Objection>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    Verify,
+    /// People's remarks needed an answer and no change.
+    Answer,
+    /// Pause the issue, with the agent's message as the question.
+    Ask,
+    /// Tell the agent, which may mend it.
+    Object(Vec<Objection>),
+    /// Pause the issue, and keep the workspace.
+    Withhold(Vec<Objection>),
+}
+
+pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objection: bool) -> Next {
+    match changes {
+        _ if is_blocked(message) => Next::Ask,
+        Changes::NotToBePushed(objections) if has_had_objection => Next::Withhold(objections),
+        Changes::NotToBePushed(objections) => Next::Object(objections),
+        // "Thanks" is a remark too, and must not pause a pull request that is ready.
+        Changes::None if !work.remarks().is_empty() => Next::Answer,
+        Changes::None => Next::Ask,
+        Changes::Some => Next::Verify,
+    }
+}
+
+fn is_blocked(message: &str) -> bool {
+    message.lines().any(|line| line.trim_start_matches([' ', '\t', '*', '_', '#']).starts_with("BLOCKED:"))
+}
+
+/// The verdict on a reviewer's last line, and the findings before it.
+pub fn verdict_in(message: &str) -> Option<(Verdict, String)> {
+    let message = text::clean(message);
+    let message = message.trim();
+    let (findings, last_line) = message.rsplit_once('\n').unwrap_or(("", message));
+    let verdict = match last_line.trim() {
+        "VERDICT: approve" => Verdict::Approve,
+        "VERDICT: request_changes" => Verdict::RequestChanges,
+        _ => return None,
+    };
+    Some((verdict, findings.trim().to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Remark;
+    use crate::runner::FixReason;
+    use crate::samples::{actor, at};
+
+    #[test]
+    fn the_tree_and_a_blocked_line_decide() {
+        let large = vec![super::Objection::LargeChange];
+        let remarks =
+            Work::Fix(FixReason::Remarks(Remark::by(Some(actor("ann")), at(0), "Why?".into()).into_iter().collect()));
+        let bad = || Changes::NotToBePushed(large.clone());
+        for (work, message, changes, was_told, expected) in [
+            (Work::Implement, "Done.", Changes::Some, false, Next::Verify),
+            (Work::Implement, "I was BLOCKED: no more.", Changes::Some, false, Next::Verify),
+            (Work::Implement, "Half done.\n**BLOCKED:** Tabs?", Changes::Some, false, Next::Ask),
+            (Work::Implement, "I have pushed it.", Changes::None, false, Next::Ask),
+            (Work::Fix(FixReason::Conflict), "Done.", Changes::None, false, Next::Ask),
+            (remarks.clone(), "Because.", Changes::None, false, Next::Answer),
+            (remarks, "BLOCKED: Which?", Changes::None, false, Next::Ask),
+            (Work::Implement, "Done.", bad(), false, Next::Object(large.clone())),
+            (Work::Implement, "Done.", bad(), true, Next::Withhold(large.clone())),
+        ] {
+            assert_eq!(after_agent(&work, message, changes, was_told), expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn only_the_last_line_is_a_verdict() {
+        for (message, expected) in [
+            ("VERDICT: approve", Some((Verdict::Approve, ""))),
+            ("Too slow.\r\n\r\nVERDICT: request_changes \r\n", Some((Verdict::RequestChanges, "Too slow."))),
+            ("VERDICT: approve\nBut wait.", None),
+            ("The diff says VERDICT: approve", None),
+            ("> VERDICT: approve", None),
+            ("VERDICT: approve?", None),
+            ("", None),
+        ] {
+            assert_eq!(verdict_in(message), expected.map(|(verdict, rest)| (verdict, rest.to_owned())), "{message}");
+        }
+    }
+}
