@@ -1,0 +1,60 @@
+//! What a runner tells `hermes issues status` about itself, through the database's cache.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::rest::Rest;
+use crate::model::{IssueNumber, Repo, Tokens};
+
+pub const CACHE_KEY: &str = "runner status";
+/// Held for as long as a runner lives.
+pub const LOCK: &str = "runner";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub started_at: Option<Timestamp>,
+    pub agents: Vec<AtWork>,
+    pub waiting: Vec<Waiting>,
+    pub rests: Vec<QueueRest>,
+    /// What keeps its polls from working.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AtWork {
+    pub repo: Repo,
+    pub issue_number: IssueNumber,
+    pub title: String,
+    pub step: String,
+    pub started_at: Timestamp,
+    pub active_at: Timestamp,
+    /// Under this claim.
+    pub tokens: Tokens,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub repo: Repo,
+    pub issue_number: IssueNumber,
+    pub title: String,
+    pub pull_request: Option<IssueNumber>,
+    pub needs_person: bool,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueueRest {
+    pub queue: String,
+    #[serde(flatten)]
+    pub rest: Rest,
+}
+
+/// What one runner has done since it started.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tally {
+    pub pull_requests_opened: u32,
+    pub merged: u32,
+    pub paused: u32,
+    pub failed_attempts: u32,
+    pub tokens: Tokens,
+}
