@@ -12,12 +12,15 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::change::{Applied, Change};
 use rules::model::{
-    BodyEdit, ChangedFile, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label, LatelyTouched,
-    Links, Login, PullStatus, PullSummary, Quota, Repo, Reports, Repository, WriteAccess,
+    BodyEdit, ChangedFile, CheckRun, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label,
+    LatelyTouched, Links, ListedPull, Login, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository,
+    WriteAccess,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
+use secrecy::SecretString;
 use serde::{Deserialize, Deserializer};
+use url::Url;
 
 pub use self::pace::{Pace, Patience};
 use crate::error::Result;
@@ -62,6 +65,14 @@ pub async fn all_issues(mut pages: Pages<'_, Issue>) -> Result<Vec<Issue>> {
 pub struct Caveat {
     pub problem: String,
     pub fix: String,
+}
+
+/// How git reaches a repository.
+pub struct GitAccess {
+    /// On the forge's own host, so the token may go there.
+    pub url: Url,
+    pub token: SecretString,
+    pub default_branch: Option<String>,
 }
 
 /// Issues, people and the repository.
@@ -131,7 +142,17 @@ pub trait PullReader {
     /// Of a branch of `repo` itself, not of a fork.
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>>;
 
-    #[cfg_attr(not(test), expect(dead_code, reason = "for a worker that opens its own pull requests"))]
+    /// Without those from forks.
+    async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>>;
+
+    /// What reviewers have written, whoever they are, but for the text of an approval.
+    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>>;
+
+    /// `None` where the forge has none, or the token may not read it.
+    async fn log_of(&self, repo: &Repo, check: &CheckRun) -> Result<Option<String>>;
+
+    async fn git_access(&self, repo: &Repo) -> Result<GitAccess>;
+
     async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary>;
 
     /// As an issue's, and with the message of each commit.

@@ -44,6 +44,7 @@ pub struct Pull {
     pub head: Side,
     pub base: Base,
     pub created_at: Timestamp,
+    pub updated_at: Timestamp,
     pub closed_at: Option<Timestamp>,
 }
 

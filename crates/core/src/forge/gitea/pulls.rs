@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{
-    ChangedFile, CiAccess, Commit, Event, EventKind, IssueKey, IssueNumber, MergeReadiness, Mergeable, PullId,
-    PullStatus, PullSummary, Repo, Reports,
+    ChangedFile, CheckRun, CiAccess, Commit, Event, EventKind, IssueKey, IssueNumber, ListedPull, MergeReadiness,
+    Mergeable, PullId, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
 };
 use url::Url;
 
@@ -13,7 +13,7 @@ use super::diff::WholeDiff;
 use super::pull_wire::{self, Pull};
 use super::wire::User;
 use crate::error::Result;
-use crate::forge::{Pages, PullReader, converted};
+use crate::forge::{GitAccess, IssueReader, Pages, PullReader, converted};
 
 const COMMITS_KEPT: usize = 10;
 
@@ -21,9 +21,38 @@ const COMMITS_KEPT: usize = 10;
 impl PullReader for Gitea<'_> {
     /// Gitea ignores a filter by branch, and its route for one pair of branches can give an old pull request.
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
+        Ok(self.open_pulls(repo).await?.iter().find(|pull| pull.branch == branch).map(|pull| pull.number))
+    }
+
+    async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>> {
         // Oldest first, so that one that is opened meanwhile moves no other.
         let open: Vec<Pull> = self.all_pages(self.repo_url(repo, "/pulls?state=open&sort=oldest")).await?;
-        Ok(open.iter().find(|pull| pull.head.label == branch && !pull.is_from_fork()).map(|pull| pull.number))
+        let listed = |pull: Pull| ListedPull {
+            number: pull.number,
+            branch: pull.head.label,
+            head: pull.head.sha,
+            author: pull.user.map(|user| user.login),
+            updated_at: pull.updated_at,
+        };
+        Ok(open.into_iter().filter(|pull| !pull.is_from_fork()).map(listed).collect())
+    }
+
+    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+        self.read_remarks(pull).await
+    }
+
+    /// A status has only a link, and the logs of Gitea Actions are closed to a token.
+    async fn log_of(&self, _: &Repo, _: &CheckRun) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Not its `clone_url`: the server's own name for itself need not be the one that reaches it from here.
+    async fn git_access(&self, repo: &Repo) -> Result<GitAccess> {
+        let Repository { name, default_branch, .. } = self.repository(repo).await?;
+        let name = Repo::at_end_of(&name).unwrap_or(repo.clone());
+        let url = format!("{}/{name}.git", self.settings.site.gitea_address());
+        let url = Url::parse(&url).expect("a URL with a repository's name after it is a URL");
+        Ok(GitAccess { url, token: self.http.credential.token_for_git()?, default_branch })
     }
 
     async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {

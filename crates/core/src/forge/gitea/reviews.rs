@@ -1,7 +1,8 @@
 //! Reviews and their threads. Anybody who can see a pull request can approve it, so Gitea's word "approved" is not
 //! enough.
 
-use rules::model::{self, CommitSha, IssueKey, Opinion, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
+use jiff::Timestamp;
+use rules::model::{self, CommitSha, IssueKey, Opinion, Remark, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
 use serde::Deserialize;
 
 use super::Gitea;
@@ -22,6 +23,10 @@ struct Review {
     /// By a person, or by its author's next verdict.
     dismissed: bool,
     comments_count: u32,
+    body: String,
+    /// `submitted_at` is when its draft was begun.
+    updated_at: Timestamp,
+    submitted_at: Timestamp,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +37,7 @@ struct LineComment {
     path: String,
     position: u64,
     original_position: u64,
+    created_at: Timestamp,
     /// Set on the first comment of a thread that is resolved.
     resolver: Option<User>,
 }
@@ -60,6 +66,28 @@ impl Gitea<'_> {
         }
         let demand = demand(&verdicts, required_approvals);
         Ok(Reviews { verdicts, threads, demand, has_more: reviews.len() > MOST_REVIEWS_WITH_THREADS })
+    }
+
+    pub(super) async fn read_remarks(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+        let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
+        reviews.retain(|review| review.state != "PENDING" && !review.dismissed);
+        let mut remarks = Vec::new();
+        for review in reviews.into_iter().rev().take(MOST_REVIEWS_WITH_THREADS) {
+            let shown_at = review.updated_at.max(review.submitted_at);
+            let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
+            let comments: Vec<LineComment> =
+                if review.comments_count > 0 { self.whole_list(url).await? } else { Vec::new() };
+            for comment in comments.into_iter().filter(|comment| comment.resolver.is_none()) {
+                let author = comment.user.and_then(User::into_actor);
+                let said = Remark::by(author, shown_at.max(comment.created_at), comment.body);
+                let line = Some(comment.position.max(comment.original_position));
+                remarks.extend(said.map(|said| Remark { file: Some(comment.path), line, ..said }));
+            }
+            if review.state != "APPROVED" {
+                remarks.extend(Remark::by(review.user.and_then(User::into_actor), shown_at, review.body));
+            }
+        }
+        Ok(remarks)
     }
 
     async fn verdict_in(&self, pull: &IssueKey, review: &Review) -> Result<Option<model::Review>> {

@@ -9,6 +9,7 @@ mod lenient;
 mod paging;
 mod pull_wire;
 mod pulls;
+mod remarks;
 mod wire;
 mod writers;
 mod writes;

@@ -100,7 +100,42 @@ impl From<PullSummary> for model::PullSummary {
     }
 }
 
-/// All that we read of a pull request in REST.
+/// An entry of REST's list.
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    number: IssueNumber,
+    user: Option<super::wire::User>,
+    head: Side,
+    base: Side,
+    updated_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Side {
+    #[serde(rename = "ref")]
+    branch: String,
+    sha: CommitSha,
+    /// Null for a fork that was deleted.
+    repo: Option<RepositoryId>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct RepositoryId {
+    id: u64,
+}
+
+impl Listed {
+    pub fn unless_from_fork(self) -> Option<model::ListedPull> {
+        let Self { number, user, head, base, updated_at } = self;
+        if head.repo.is_none() || head.repo != base.repo {
+            return None;
+        }
+        let author = user.map(|user| model::Actor::from(user).login);
+        Some(model::ListedPull { number, branch: head.branch, head: head.sha, author, updated_at })
+    }
+}
+
+/// A pull request that was just opened, or looked for.
 #[derive(Serialize, Deserialize)]
 pub struct Numbered {
     pub number: IssueNumber,

@@ -1,14 +1,25 @@
 //! Reading pull requests.
 
 use async_trait::async_trait;
-use rules::model::{ChangedFile, CiAccess, Event, IssueKey, IssueNumber, PullStatus, PullSummary, Repo, Reports};
+use rules::model::{
+    ChangedFile, CheckRun, CheckSource, CiAccess, Event, IssueKey, IssueNumber, ListedPull, PullStatus, PullSummary,
+    Remark, Repo, Reports,
+};
+use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::graphql::variables;
 use super::paging::pages;
 use super::{GitHub, pull_wire};
 use crate::error::Result;
 use crate::forge::http::encoded;
-use crate::forge::{IssueReader, Pages, PullReader};
+use crate::forge::{GitAccess, IssueReader, Pages, PullReader};
+
+#[derive(Serialize, Deserialize)]
+struct Cloning {
+    clone_url: String,
+    default_branch: Option<String>,
+}
 
 #[async_trait(?Send)]
 impl PullReader for GitHub<'_> {
@@ -18,6 +29,40 @@ impl PullReader for GitHub<'_> {
         let head = format!("{}:{branch}", name.split('/').next().unwrap_or_default());
         let url = self.repo_url(repo, &format!("/pulls?state=open&head={}", encoded(&head)));
         Ok(self.http.get::<Vec<pull_wire::Numbered>>(url).await?.first().map(|pull| pull.number))
+    }
+
+    async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>> {
+        let url = self.repo_url(repo, "/pulls?state=open&sort=created&direction=asc");
+        let listed = self.http.all_pages::<Vec<pull_wire::Listed>>(url).await?;
+        Ok(listed.into_iter().filter_map(pull_wire::Listed::unless_from_fork).collect())
+    }
+
+    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+        self.read_remarks(pull).await
+    }
+
+    /// A workflow's check has the id of its job.
+    async fn log_of(&self, repo: &Repo, check: &CheckRun) -> Result<Option<String>> {
+        if check.source != CheckSource::Workflow {
+            return Ok(None);
+        }
+        let log = self.http.download(self.repo_url(repo, &format!("/actions/jobs/{}/logs", check.id))).await?;
+        Ok(log.map(|log| String::from_utf8_lossy(&log).into_owned()))
+    }
+
+    async fn git_access(&self, repo: &Repo) -> Result<GitAccess> {
+        let address = self.repo_url(repo, "");
+        let Cloning { clone_url, default_branch } = self.http.get(address.clone()).await?;
+        // On github.com and ghe.com, the API is at `api.` before the site's own name.
+        let on_own_site = |url: &Url| {
+            let api_of_site = url.origin().ascii_serialization().replacen("://", "://api.", 1);
+            url.origin() == address.origin() || api_of_site == address.origin().ascii_serialization()
+        };
+        let url = match Url::parse(&clone_url) {
+            Ok(url) if on_own_site(&url) => url,
+            _ => self.http.given_url(&address, &clone_url)?,
+        };
+        Ok(GitAccess { url, token: self.http.credential.token_for_git()?, default_branch })
     }
 
     async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary> {

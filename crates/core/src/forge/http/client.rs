@@ -148,6 +148,26 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// For a file that the forge keeps on another host, and hands out by a redirect. The token does not follow that.
+    /// `None` if either refuses.
+    pub async fn download(&self, url: Url) -> Result<Option<Vec<u8>>> {
+        let call = Call { method: Method::GET, url: url.clone(), body: None, etag: None, repeat: Repeat::Harmless };
+        let get = |url, headers| HttpRequest {
+            method: Method::GET,
+            url,
+            headers,
+            body: None,
+            timeout: REQUEST_TIMEOUT.unsigned_abs(),
+        };
+        let mut response = self.credential.send(self.env, get(url.clone(), self.headers(&call))).await?;
+        if let Some(Ok(target)) = response.header("location").map(|location| url.join(location))
+            && (target.scheme() == "https" || target.origin() == url.origin())
+        {
+            response = self.env.transport.send(get(target, HeaderMap::new())).await?;
+        }
+        Ok(if response.status.is_success() { Some(response.body) } else { None })
+    }
+
     /// Waits for a short rate limit to pass. A long one closes that API to the whole profile until it has.
     async fn sit_out(&self, limit_name: &str, limit: RateLimit, retry_pause: Option<SignedDuration>) -> Result<()> {
         if let Some(retry_pause) = retry_pause {

@@ -47,6 +47,10 @@ impl Credential {
         }
     }
 
+    pub fn token_for_git(&self) -> Result<SecretString> {
+        self.token().cloned().ok_or_else(|| Error::new(Code::InvalidSetting, "git needs a token, and OAuth gives none"))
+    }
+
     /// Tells tokens apart without revealing one.
     pub fn fingerprint(&self) -> Option<String> {
         self.token().map(|token| digest(&[token.expose_secret()]))
