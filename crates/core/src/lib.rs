@@ -14,6 +14,10 @@ mod lookup;
 mod store;
 mod views;
 mod workers;
+#[cfg(not(feature = "simulation"))]
+mod workshop;
+#[cfg(feature = "simulation")]
+pub mod workshop;
 
 pub use forge::http::HttpTransport;
 pub use rules::error;

@@ -1,0 +1,172 @@
+//! This machine as a workshop. Under the profile's `runner` folder it has:
+//!
+//! - `repos/ID/mirror.git`, and `repos/ID/NAME/` for each workspace, whose `work` is all that an agent is given;
+//! - `logs/`, with each issue's last transcript;
+//! - `kept/`, with the workspaces that were left for a person.
+
+mod agents;
+mod git;
+mod launch;
+mod mirror;
+mod processes;
+mod programs;
+mod running;
+mod transcript;
+mod workspace;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rules::model::digest;
+use rules::settings::Queue;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use self::mirror::LocalMirror;
+use super::{Mirror, Origin, Workshop};
+use crate::edges::Host;
+use crate::error::{Code, Error, Result};
+
+const SIGNAL_POLL: Duration = Duration::from_millis(100);
+const LEAST_FREE_BYTES: u64 = 500_000_000;
+
+pub struct Local<'a> {
+    host: &'a dyn Host,
+    machine: Rc<Machine>,
+}
+
+/// What mirrors, workspaces and processes share.
+struct Machine {
+    folder: PathBuf,
+    hermes: Hermes,
+    /// The start of the marker of each process that this profile's runners start.
+    profile_marker: String,
+    /// The folders of workspaces.
+    in_use: RefCell<HashSet<PathBuf>>,
+    /// One git at a time writes to the mirrors, since a clone copies their files.
+    mirror_turn: Mutex<()>,
+}
+
+/// How to start another of the Hermes that we run in.
+#[derive(Deserialize)]
+struct Hermes {
+    python: String,
+    /// Python source.
+    driver: String,
+    home: String,
+}
+
+impl<'a> Local<'a> {
+    pub fn new(host: &'a dyn Host, folder: PathBuf) -> Result<Self> {
+        fs::create_dir_all(&folder).map_err(on_disk(&folder))?;
+        let folder = folder.canonicalize().map_err(on_disk(&folder))?;
+        let machine = Machine {
+            hermes: host.ask_json(&json!({"ask": "child_hermes"}))?,
+            profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
+            folder,
+            in_use: RefCell::default(),
+            mirror_turn: Mutex::default(),
+        };
+        Ok(Self { host, machine: Rc::new(machine) })
+    }
+}
+
+#[async_trait(?Send)]
+impl Workshop for Local<'_> {
+    async fn check_programs(&self, queue: &Queue) -> Result<()> {
+        programs::check(queue).await
+    }
+
+    fn check_disk(&self) -> Result<()> {
+        let folder = &self.machine.folder;
+        let disk = rustix::fs::statvfs(folder).map_err(|cause| on_disk(folder)(cause.into()))?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES {
+            let hint = format!("Free at least 500 MB for {}.", folder.display());
+            return Err(Error::new(Code::HostError, "the runner's disk is nearly full").hint(hint));
+        }
+        Ok(())
+    }
+
+    async fn clear_up(&self) -> Result<()> {
+        let (marker, repos) = (self.machine.profile_marker.clone(), self.machine.folder.join("repos"));
+        in_background(move || {
+            processes::end_all(&marker, None);
+            entries(&repos).iter().for_each(|repo| remove_locks(repo));
+        })
+        .await;
+        Ok(())
+    }
+
+    /// Python has the signals, and runs its handlers whenever it is asked something.
+    async fn wait_for_signal(&self) {
+        while !self.host.ask_json(&json!({"ask": "is_signalled"})).unwrap_or(false) {
+            tokio::time::sleep(SIGNAL_POLL).await;
+        }
+    }
+
+    fn mirror(&self, origin: Origin) -> Box<dyn Mirror + '_> {
+        let folder = self.machine.folder.join("repos").join(&digest(&[origin.url.as_str()])[..8]);
+        Box::new(LocalMirror::new(Rc::clone(&self.machine), folder, origin))
+    }
+
+    async fn examine(&self, origin: Origin) -> Result<Vec<&'static str>> {
+        let folder = self.machine.folder.join(format!("trial-{}", new_name()));
+        let lacking = LocalMirror::new(Rc::clone(&self.machine), folder.clone(), origin).examine().await;
+        remove_folder(folder).await?;
+        lacking
+    }
+}
+
+/// A git that was killed leaves these, and every later one would refuse to work.
+fn remove_locks(folder: &Path) {
+    for path in entries(folder) {
+        if path.extension().is_some_and(|extension| extension == "lock") {
+            let _ = fs::remove_file(path);
+        } else if !path.ends_with("work") {
+            remove_locks(&path);
+        }
+    }
+}
+
+/// None for what is no folder.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn all_but_newest(folder: &Path, kept: usize) -> Vec<PathBuf> {
+    let mut paths = entries(folder);
+    paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()));
+    paths.split_off(kept.min(paths.len()))
+}
+
+async fn remove_folder(folder: PathBuf) -> Result<()> {
+    in_background(move || {
+        if !folder.exists() || fs::remove_dir_all(&folder).is_ok() {
+            return Ok(());
+        }
+        // Some tools, such as Go's, make their folders read-only.
+        let _ = std::process::Command::new("chmod").args(["-R", "u+rwx"]).arg(&folder).output();
+        fs::remove_dir_all(&folder).map_err(on_disk(&folder))
+    })
+    .await
+}
+
+/// The runner's one thread also renews every lease, so nothing slow may run on it.
+async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+}
+
+fn new_name() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+fn on_disk(path: &Path) -> impl Fn(std::io::Error) -> Error + use<> {
+    let hint = format!("Check the disk, and the permissions of {}.", path.display());
+    move |cause| Error::new(Code::HostError, format!("the runner cannot use its folder: {cause}")).hint(hint.clone())
+}
