@@ -1,0 +1,182 @@
+//! One agent or command at work. Threads feed its prompt and drain both of its pipes, so that it never waits for us and
+//! we never wait for it.
+
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use rustix::process::Pid;
+use tokio::sync::Notify;
+
+use super::agents::{Adapter, Stream};
+use super::processes::{self, MARKER_VARIABLE};
+use super::transcript::Transcript;
+use crate::error::{Code, Error, Result};
+use crate::workshop::{Finished, Running, Sign};
+
+/// A longer line is passed on in pieces.
+const LONGEST_LINE: usize = 1 << 20;
+const SIGN_EVERY: Duration = Duration::from_millis(100);
+/// For an agent that has given its result and does not exit.
+const LINGERING: Duration = Duration::from_secs(5);
+/// A process that has shed its marker and its group can keep a pipe open for ever.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
+
+pub struct LocalProcess {
+    marker: String,
+    group: Pid,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    heard: Mutex<Heard>,
+    /// The process has exited, or a pipe has closed.
+    ended: Notify,
+}
+
+struct Heard {
+    adapter: Box<dyn Adapter>,
+    transcript: Transcript,
+    has_new_output: bool,
+    result_at: Option<Instant>,
+    exit: Option<ExitStatus>,
+    open_pipes: u8,
+    is_finished: bool,
+}
+
+impl Shared {
+    fn heard(&self) -> MutexGuard<'_, Heard> {
+        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn drain(&self, mut pipe: impl Read, stream: Stream) {
+        let (mut chunk, mut unfinished) = (vec![0; 1 << 16], Vec::new());
+        loop {
+            let count = match pipe.read(&mut chunk) {
+                Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => continue,
+                read => read.unwrap_or(0),
+            };
+            let last_line_end =
+                chunk[..count].iter().rposition(|&byte| byte == b'\n').map(|end| unfinished.len() + end + 1);
+            unfinished.extend_from_slice(&chunk[..count]);
+            let takes_all = count == 0 || unfinished.len() > LONGEST_LINE;
+            let taken = if takes_all { unfinished.len() } else { last_line_end.unwrap_or(0) };
+            self.heard().hear(stream, &String::from_utf8_lossy(&unfinished[..taken]));
+            unfinished.drain(..taken);
+            if count == 0 {
+                break;
+            }
+        }
+        self.heard().open_pipes -= 1;
+        self.ended.notify_one();
+    }
+}
+
+impl Heard {
+    fn hear(&mut self, stream: Stream, lines: &str) {
+        self.has_new_output = true;
+        let for_people = self.adapter.read(stream, lines);
+        self.transcript.add(&for_people);
+        if self.adapter.has_result() {
+            self.result_at.get_or_insert_with(Instant::now);
+        }
+    }
+}
+
+impl LocalProcess {
+    pub fn spawn(
+        mut command: Command,
+        marker: String,
+        prompt: String,
+        adapter: Box<dyn Adapter>,
+        transcript: Transcript,
+    ) -> Result<Self> {
+        command.env(MARKER_VARIABLE, &marker).process_group(0);
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned.map_err(|cause| Error::new(Code::HostError, format!("sh cannot be run: {cause}")))?;
+        let heard = Heard {
+            adapter,
+            transcript,
+            has_new_output: false,
+            result_at: None,
+            exit: None,
+            open_pipes: 2,
+            is_finished: false,
+        };
+        let shared = Arc::new(Shared { heard: Mutex::new(heard), ended: Notify::new() });
+        let process = Self { marker, group: Pid::from_child(&child), shared };
+        let (Some(mut stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            unreachable!("all three are piped")
+        };
+        std::thread::spawn(move || stdin.write_all(prompt.as_bytes()));
+        process.on_thread(|shared| shared.drain(stdout, Stream::Output));
+        process.on_thread(|shared| shared.drain(stderr, Stream::Errors));
+        process.on_thread(move |shared| {
+            let exit = child.wait().ok();
+            shared.heard().exit = exit;
+            shared.ended.notify_one();
+        });
+        Ok(process)
+    }
+
+    fn on_thread(&self, work: impl FnOnce(&Shared) + Send + 'static) {
+        let shared = Arc::clone(&self.shared);
+        std::thread::spawn(move || work(&shared));
+    }
+
+    fn take_sign(&self) -> Option<Sign> {
+        let mut heard = self.shared.heard();
+        let spent = heard.adapter.take_spent();
+        if !spent.is_empty() {
+            Some(Sign::Spent(spent))
+        } else if heard.exit.is_some() || heard.result_at.is_some_and(|at| at.elapsed() > LINGERING) {
+            Some(Sign::Over)
+        } else if std::mem::take(&mut heard.has_new_output) {
+            Some(Sign::Alive)
+        } else {
+            None
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Running for LocalProcess {
+    async fn next_sign(&self) -> Sign {
+        loop {
+            let _ = tokio::time::timeout(SIGN_EVERY, self.shared.ended.notified()).await;
+            if let Some(sign) = self.take_sign() {
+                return sign;
+            }
+        }
+    }
+
+    async fn finish(&self) -> Finished {
+        // How it exits once we have signalled it says nothing about its work.
+        let own_exit = self.shared.heard().exit;
+        let (marker, group) = (self.marker.clone(), self.group);
+        super::in_background(move || processes::end_all(&marker, Some(group))).await;
+        let all_read = async {
+            while self.shared.heard().open_pipes > 0 {
+                self.shared.ended.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(LAST_OUTPUT, all_read).await;
+        let mut heard = self.shared.heard();
+        heard.is_finished = true;
+        Finished { spent: heard.adapter.take_spent(), ending: heard.adapter.ending(own_exit) }
+    }
+}
+
+/// For a shutdown that has run out of time, and for a panic.
+impl Drop for LocalProcess {
+    fn drop(&mut self) {
+        if !self.shared.heard().is_finished {
+            processes::kill_all(&self.marker, Some(self.group));
+        }
+    }
+}
