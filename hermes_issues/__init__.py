@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import json
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from .package import PLUGIN, Failure
 
 
 def register(ctx: Any) -> None:
+    if hasattr(sys, "_hermes_issues_is_agent"):  # See `driver.py`.
+        return
     for schema in package.REGISTRATION["tools"]:
         name = schema["name"]
         check = functools.partial(_is_offered, name) if name in package.REGISTRATION["conditional_tools"] else None

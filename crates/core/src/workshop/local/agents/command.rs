@@ -1,0 +1,75 @@
+//! `agent: command`: any program that takes a prompt on standard input.
+
+use std::borrow::Cow;
+use std::process::{Command, ExitStatus};
+
+use rules::model::Spend;
+use rules::settings::{AgentChoice, Runner};
+use serde_json::Value;
+
+use super::{Adapter, Stream, Tail, how_it_ended};
+use crate::workshop::Ending;
+
+const TRY_LATER: i32 = 75;
+/// The shell's own, for a program that is missing or cannot be run.
+const CANNOT_START: [i32; 2] = [126, 127];
+
+#[derive(Default)]
+pub struct UsersCommand {
+    message: Tail,
+    errors: Tail,
+    spent: Vec<Spend>,
+}
+
+impl UsersCommand {
+    /// `shell` ends in `sh -c`.
+    pub fn on(shell: &mut Command, choice: &AgentChoice, settings: &Runner) -> Self {
+        shell.arg(format!("{} {}", settings.agent_command, settings.agent_args));
+        shell.env("HERMES_ISSUES_MODEL", &choice.model);
+        Self::default()
+    }
+}
+
+fn spend_in(line: &str) -> Option<Spend> {
+    let line: Value = serde_json::from_str(line).ok()?;
+    let usage = line.get("usage").filter(|usage| usage.is_object())?;
+    Some(Spend::of(usage["model"].as_str(), &usage["in"], &usage["out"]))
+}
+
+impl Adapter for UsersCommand {
+    fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str> {
+        if stream == Stream::Errors {
+            self.errors.add(lines);
+        } else if !lines.contains("\"usage\"") {
+            self.message.add(lines);
+        } else {
+            for line in lines.split_inclusive('\n') {
+                match spend_in(line) {
+                    Some(spend) => spend.add_to(&mut self.spent),
+                    None => self.message.add(line),
+                }
+            }
+        }
+        lines.into()
+    }
+
+    fn take_spent(&mut self) -> Vec<Spend> {
+        std::mem::take(&mut self.spent)
+    }
+
+    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+        let last_words = if self.errors.0.trim().is_empty() { &self.message } else { &self.errors };
+        let because = match last_words.last_line().as_str() {
+            "" => String::new(),
+            line => format!(": {line}"),
+        };
+        match exit.and_then(|exit| exit.code()) {
+            Some(0) => Ending::Done(self.message.0.clone()),
+            Some(TRY_LATER) => Ending::TryLater(format!("the agent asks to be tried later{because}")),
+            Some(code) if CANNOT_START.contains(&code) => {
+                Ending::TryLater(format!("the agent could not start{because}"))
+            }
+            _ => Ending::Failed { how: how_it_ended(exit), output: last_words.0.clone() },
+        }
+    }
+}

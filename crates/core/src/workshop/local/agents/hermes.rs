@@ -1,0 +1,140 @@
+//! `agent: hermes`. Its exit code cannot tell an outage from a failure, and its output holds more than its answer. So
+//! the driver, `hermes_issues/driver.py`, puts each of its hooks on standard output, and all else on standard error.
+
+use std::borrow::Cow;
+use std::process::{Command, ExitStatus};
+
+use rules::model::Spend;
+use rules::settings::{AgentChoice, Runner};
+use rules::text;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Adapter, Stream, Tail, how_it_ended};
+use crate::workshop::Ending;
+
+/// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
+const ARGUMENTS: [&str; 7] = ["chat", "-Q", "--yolo", "--source", "tool", "-t", "terminal,file,skills,memory,todo"];
+
+#[derive(Default)]
+pub struct Hermes {
+    /// Their sessions. The agent's own can change its id.
+    subagents: Vec<String>,
+    has_asked_model: bool,
+    /// Of the latest call to the model, if that failed.
+    provider_failure: Option<Event>,
+    answer: Option<String>,
+    is_completed: Option<bool>,
+    errors: Tail,
+    spent: Vec<Spend>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    hook: String,
+    session_id: Option<String>,
+    child_session_id: Option<String>,
+    model: Option<String>,
+    usage: Value,
+    tool_name: Option<String>,
+    args: Value,
+    assistant_response: Option<String>,
+    completed: Option<bool>,
+    status_code: Option<u16>,
+    reason: Option<String>,
+}
+
+impl Hermes {
+    /// `shell` ends in `sh -c`.
+    pub fn on(shell: &mut Command, ours: &super::super::Hermes, choice: &AgentChoice, settings: &Runner) -> Self {
+        // `-P` keeps the workspace's own modules from being imported.
+        shell.args([&format!("exec \"$@\" {}", settings.agent_args), "sh", &ours.python, "-P", "-c", &ours.driver]);
+        shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
+        if !choice.model.is_empty() {
+            shell.arg(format!("--model={}", choice.model));
+        }
+        Self::default()
+    }
+
+    /// Gives a line for the transcript.
+    fn take(&mut self, event: Event) -> Option<String> {
+        let is_own = !event.session_id.as_ref().is_some_and(|session| self.subagents.contains(session));
+        match event.hook.as_str() {
+            "post_api_request" => {
+                (self.has_asked_model, self.provider_failure) = (true, None);
+                Spend::of_hermes(event.model.as_deref(), &event.usage).add_to(&mut self.spent);
+                None
+            }
+            "api_request_error" => {
+                let said = format!("The model's provider failed: {}", event.cause());
+                (self.has_asked_model, self.provider_failure) = (true, Some(event));
+                Some(said)
+            }
+            "pre_tool_call" => Some(format!("> {} {}", event.tool_name?, text::clip(&event.args.to_string(), 1000))),
+            "subagent_start" => {
+                self.subagents.extend(event.child_session_id);
+                None
+            }
+            "post_llm_call" if is_own => {
+                self.answer = Some(event.assistant_response.unwrap_or_default());
+                None
+            }
+            "on_session_end" if is_own => {
+                self.is_completed = self.is_completed.or(event.completed);
+                None
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Event {
+    fn cause(&self) -> String {
+        let status = self.status_code.map(|status| format!(" ({status})")).unwrap_or_default();
+        format!("{}{status}", text::line(self.reason.as_deref().unwrap_or("unknown"), 60).replace('_', " "))
+    }
+
+    /// The others, such as a prompt that is too long, lie in the request.
+    fn is_providers_fault(&self) -> bool {
+        let is_about_account = matches!(self.reason.as_deref(), Some("auth" | "billing" | "rate_limit"));
+        is_about_account || matches!(self.status_code, None | Some(401..=404 | 408 | 429 | 500..))
+    }
+}
+
+impl Adapter for Hermes {
+    fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str> {
+        if stream == Stream::Errors {
+            self.errors.add(lines);
+            return lines.into();
+        }
+        let mut shown = String::new();
+        for event in lines.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+            shown.extend(self.take(event).map(|line| line + "\n"));
+        }
+        shown.into()
+    }
+
+    fn take_spent(&mut self) -> Vec<Spend> {
+        std::mem::take(&mut self.spent)
+    }
+
+    fn has_result(&self) -> bool {
+        self.answer.is_some() && self.is_completed.is_some()
+    }
+
+    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+        let failed = |how: String| Ending::Failed { how, output: self.errors.0.clone() };
+        match (&self.answer, self.is_completed, &self.provider_failure) {
+            (Some(answer), Some(true), _) => Ending::Done(answer.clone()),
+            (_, _, Some(failure)) if failure.is_providers_fault() => {
+                Ending::TryLater(format!("the model's provider failed: {}", failure.cause()))
+            }
+            (Some(_), Some(false), None) => failed("reached its limit of turns".into()),
+            _ if !self.has_asked_model && exit.is_some() => {
+                Ending::TryLater(format!("Hermes could not start: {}", self.errors.last_line()))
+            }
+            _ => failed(how_it_ended(exit)),
+        }
+    }
+}
