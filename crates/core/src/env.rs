@@ -13,6 +13,8 @@ use crate::edges::{Clock, Host, Question, Transport, unreadable_answer};
 use crate::error::{Code, Error, Result};
 use crate::store::{Context, Lock, Store, Tx};
 
+use crate::workshop::Workshop;
+
 const LOCK_POLL: SignedDuration = SignedDuration::from_millis(50);
 
 pub struct Env<'a> {
@@ -20,13 +22,24 @@ pub struct Env<'a> {
     pub clock: &'a dyn Clock,
     pub transport: &'a dyn Transport,
     pub store: &'a Store,
+    /// A simulation's. With `None`, the runner uses this machine.
+    pub workshop: Option<&'a dyn Workshop>,
     pub rng: RefCell<fastrand::Rng>,
     /// Lines for Hermes's log; they travel back in the response.
     pub logs: &'a RefCell<Vec<String>>,
     pub settings: OnceCell<Rc<Settings>>,
 }
 
-impl Env<'_> {
+impl<'a> Env<'a> {
+    /// For one more piece of work in a call that lasts. It reads the settings anew.
+    pub fn afresh(&self) -> Env<'a> {
+        Env { rng: RefCell::new(self.rng.borrow_mut().fork()), settings: OnceCell::new(), ..*self }
+    }
+
+    /// Prints a line now, for a command that lasts.
+    pub fn say(&self, text: &str) {
+        let _ = self.host.ask_json::<()>(&serde_json::json!({"ask": "say", "text": text}));
+    }
     /// Hermes is asked once in each call, so a change needs no restart.
     pub fn settings(&self) -> Result<&Settings> {
         let settings = self.settings.get_or_try_init(|| parse_settings(self.host.ask(&Question::Settings)?))?;

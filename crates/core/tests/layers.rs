@@ -7,11 +7,13 @@ use std::path::Path;
 const SHARED: [&str; 3] = ["edges", "env", "error"];
 
 /// Each folder of the core, and the others that it may name.
-const LAYERS: [(&str, &[&str]); 11] = [
+const LAYERS: [(&str, &[&str]); 13] = [
     // It also owns what outlives a call: the HTTP client and the open databases.
-    ("api/mod.rs", &["app", "forge::http", "store"]),
+    ("api/mod.rs", &["app", "forge::http", "store", "workshop"]),
     ("api/", &["api", "app"]),
-    ("app/", &["app", "workers", "views", "engine", "lookup", "forge", "store"]),
+    ("app/", &["app", "workers", "views", "engine", "lookup", "forge", "store", "workshop"]),
+    ("workers/runner/", &["workers::runner", "engine", "lookup", "forge", "store", "workshop"]),
+    ("workshop/", &["workshop"]),
     ("workers/hermes/", &["workers::hermes", "engine", "lookup", "forge", "store"]),
     ("workers/copilot/", &["workers::copilot", "engine", "lookup", "forge", "store"]),
     ("engine/", &["engine", "lookup", "forge", "store"]),
@@ -19,7 +21,7 @@ const LAYERS: [(&str, &[&str]); 11] = [
     ("lookup/", &["lookup", "forge", "store"]),
     ("forge/", &["forge"]),
     ("store/", &["store"]),
-    ("env.rs", &["store"]),
+    ("env.rs", &["store", "workshop"]),
 ];
 
 /// Text that may stand only in these files of the core.

@@ -12,6 +12,7 @@ use crate::forge::{Forge, Patience, Writer};
 use crate::lookup::Lookup;
 use crate::workers::copilot::Pipeline;
 use crate::workers::hermes::HermesWorker;
+use crate::workers::runner::Link;
 
 trait ReadsAndWrites: Forge + Writer {}
 
@@ -62,4 +63,18 @@ impl<'a> Connection<'a> {
     pub fn pipeline<'c>(&'c self, queue: &'c Queue) -> Result<Pipeline<'c>> {
         Pipeline::new(self.lookup(queue), self.settings)
     }
+}
+
+impl Link for Connection<'_> {
+    fn forge(&self) -> &dyn Forge {
+        Connection::forge(self)
+    }
+
+    fn outbox<'l>(&'l self, caller: &'l Caller) -> Outbox<'l> {
+        Connection::outbox(self, caller)
+    }
+}
+
+pub fn link<'e>(env: &'e Env<'e>) -> Result<Box<dyn Link + 'e>> {
+    Ok(Box::new(Connection::open(env, Patience::Tool)?))
 }

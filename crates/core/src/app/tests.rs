@@ -48,6 +48,7 @@ impl Worker {
     fn call<T>(&self, work: impl AsyncFnOnce(Merging<'_>) -> T) -> T {
         let folder = tempfile::tempdir().unwrap();
         let env = Env {
+            workshop: None,
             host: self,
             clock: &SystemClock,
             transport: &HttpTransport::default(),

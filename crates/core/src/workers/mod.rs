@@ -2,3 +2,4 @@
 
 pub mod copilot;
 pub mod hermes;
+pub mod runner;

@@ -1,0 +1,192 @@
+//! What every job has: its settings, its ways to the forge and to git, and an order to stop.
+
+use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::rc::Rc;
+
+use futures_util::future::{Either, select};
+use jiff::{SignedDuration, Timestamp};
+use rules::model::{Caller, CommitSha, IssueKey};
+use rules::runner::outcome::Outcome;
+use rules::runner::status::AtWork;
+use rules::settings::{Queue, Settings};
+use tokio::sync::Notify;
+
+use super::{Link, Runner};
+use crate::engine::{Claims, Courier, Outbox};
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::lookup::Lookup;
+use crate::workshop::{Mirror, Origin, Refs};
+
+/// An agent's work has been paid for, so an outage of a few minutes is waited out.
+const PAUSES_BETWEEN_TRIES: [i64; 6] = [2, 5, 15, 30, 60, 120];
+
+/// `Err` ends the job early, with that outcome.
+pub type Flow<T> = std::result::Result<T, Outcome>;
+
+#[derive(Default)]
+pub struct Stop {
+    outcome: RefCell<Option<Outcome>>,
+    ordered: Notify,
+}
+
+impl Stop {
+    /// The first order stands.
+    pub fn order(&self, outcome: Outcome) {
+        self.outcome.borrow_mut().get_or_insert(outcome);
+        self.ordered.notify_waiters();
+    }
+
+    pub fn check(&self) -> Flow<()> {
+        self.outcome.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Gives `work` up when the order comes.
+    pub async fn unless_ordered<T>(&self, work: impl Future<Output = T>) -> Flow<T> {
+        let ordered = pin!(self.ordered.notified());
+        self.check()?;
+        match select(pin!(work), ordered).await {
+            Either::Left((done, _)) => Ok(done),
+            Either::Right(_) => Err(self.check().expect_err("it was ordered")),
+        }
+    }
+}
+
+/// One step's connection, with the engine's parts on top of it.
+pub struct Line<'l> {
+    link: Box<dyn Link + 'l>,
+    pub env: &'l Env<'l>,
+    pub settings: &'l Settings,
+    pub queue: &'l Queue,
+}
+
+impl<'l> Line<'l> {
+    pub fn open(runner: &Runner<'_>, env: &'l Env<'l>, queue: &'l Queue) -> Result<Self> {
+        Ok(Self { link: (runner.connect)(env)?, env, settings: env.settings()?, queue })
+    }
+
+    pub fn forge(&self) -> &dyn crate::forge::Forge {
+        self.link.forge()
+    }
+
+    pub fn lookup(&self) -> Lookup<'_> {
+        Lookup { env: self.env, forge: self.forge(), queue: self.queue }
+    }
+
+    pub fn outbox(&self) -> Outbox<'_> {
+        self.link.outbox(&Caller::Runner)
+    }
+
+    pub fn claims(&self) -> Claims<'_> {
+        Claims::new(self.env, self.settings, self.forge(), self.outbox())
+    }
+
+    pub fn courier(&self) -> Courier<'_> {
+        Courier::new(self.claims())
+    }
+}
+
+pub async fn origin_of(lookup: Lookup<'_>) -> Result<Origin> {
+    let access = lookup.forge.git_access(&lookup.queue.repo).await?;
+    let base = match lookup.queue.pipeline.base_branch.as_str() {
+        "" => access.default_branch.unwrap_or_default(),
+        named => named.to_owned(),
+    };
+    Ok(Origin { url: access.url, token: access.token, base, author: lookup.forge.me().await?.clone() })
+}
+
+/// The mirror of a queue's repository, and the branch that its work starts from.
+pub struct Git<'g> {
+    pub mirror: Box<dyn Mirror + 'g>,
+    pub base_branch: String,
+}
+
+/// The origin as of one fetch.
+pub struct Fetched {
+    pub refs: Refs,
+    pub base: CommitSha,
+}
+
+impl<'g> Git<'g> {
+    pub async fn open(runner: &Runner<'g>, line: &Line<'_>) -> Result<Self> {
+        let origin = origin_of(line.lookup()).await?;
+        Ok(Self { base_branch: origin.base.clone(), mirror: runner.workshop.mirror(origin) })
+    }
+
+    pub async fn fetch(&self) -> Result<Fetched> {
+        let refs = self.mirror.fetch().await?;
+        let Some(base) = refs.branch(&self.base_branch).cloned() else {
+            let problem = format!("the repository has no branch {}", rules::text::code_span(&self.base_branch));
+            return Err(Error::new(Code::InvalidSetting, problem).hint("Push one, or correct the setting base_branch."));
+        };
+        Ok(Fetched { refs, base })
+    }
+}
+
+pub struct Job<'j> {
+    pub runner: &'j Runner<'j>,
+    id: u64,
+    pub env: Env<'j>,
+    pub queue: Queue,
+    /// A chore has the number 0.
+    pub issue: IssueKey,
+    pub stop: Rc<Stop>,
+    forge_ahead: Cell<SignedDuration>,
+    /// Its first agent or command replaces the issue's last transcript.
+    pub starts_transcript: Cell<bool>,
+}
+
+impl<'j> Job<'j> {
+    pub fn new(runner: &'j Runner<'j>, id: u64, env: Env<'j>, queue: Queue, issue: IssueKey, stop: Rc<Stop>) -> Self {
+        Self { runner, id, env, queue, issue, stop, forge_ahead: Cell::default(), starts_transcript: Cell::new(false) }
+    }
+
+    pub fn line(&self) -> Result<Line<'_>> {
+        Line::open(self.runner, &self.env, &self.queue)
+    }
+
+    pub async fn git(&self) -> Result<Git<'j>> {
+        let line = self.line()?;
+        let git = Git::open(self.runner, &line).await?;
+        self.forge_ahead.set(line.forge().pace().now().duration_since(self.env.now()));
+        Ok(git)
+    }
+
+    /// For the dates of commits, which other machines compare with the forge's clock. It needs [`Self::git`] first.
+    pub fn forge_now(&self) -> Timestamp {
+        self.env.now() + self.forge_ahead.get()
+    }
+
+    /// `step` must be safe to repeat.
+    pub async fn persist<T>(&self, mut step: impl AsyncFnMut() -> Result<T>) -> Flow<T> {
+        for seconds in PAUSES_BETWEEN_TRIES {
+            match step().await {
+                Err(error) if error.code.is_transient() => {
+                    self.stop.unless_ordered(self.env.clock.sleep(SignedDuration::from_secs(seconds))).await?;
+                }
+                done => return Ok(done?),
+            }
+        }
+        Ok(step().await?)
+    }
+
+    pub fn say(&self, what: &str) {
+        if self.issue.number.0 > 0 {
+            self.runner.say(&format!("{} {what}", self.issue));
+        }
+    }
+
+    pub fn enter_step(&self, step: &str) {
+        self.say(step);
+        self.show(|shown| shown.step = step.to_owned());
+        self.runner.publish_status();
+    }
+
+    pub fn show(&self, change: impl FnOnce(&mut AtWork)) {
+        if let Some(job) = self.runner.state.borrow_mut().jobs.iter_mut().find(|job| job.id == self.id) {
+            job.shown.active_at = self.env.now();
+            change(&mut job.shown);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The runner: the user's own agents take issues to merged pull requests. `docs/runner.md` is its manual.
+//!
+//! `supervisor.rs` polls each queue (`poll.rs`, `follow.rs`), and starts a job for whatever takes time:
+//!
+//! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off;
+//! - `merge.rs` verifies and merges one pull request;
+//! - `probe.rs` tries the machine out, and `sweep.rs` deletes merged branches.
+//!
+//! All of them share one thread. What they remember (`state.rs`) only spares requests and paces retries.
+
+mod claimed;
+mod follow;
+mod job;
+mod merge;
+mod observe;
+mod poll;
+mod probe;
+mod review;
+mod saving;
+mod start;
+mod state;
+mod supervisor;
+mod sweep;
+mod turn;
+mod watch;
+mod write;
+
+use std::cell::RefCell;
+
+use rules::model::{Caller, IssueNumber};
+use tokio::sync::Notify;
+
+pub use self::job::origin_of;
+use self::state::State;
+pub use self::supervisor::Summary;
+use crate::engine::Outbox;
+use crate::env::Env;
+use crate::error::Result;
+use crate::forge::Forge;
+use crate::workshop::Workshop;
+
+/// A connection to the forge. It remembers answers and has one deadline, so each step of each job opens its own.
+pub trait Link {
+    fn forge(&self) -> &dyn Forge;
+
+    fn outbox<'l>(&'l self, caller: &'l Caller) -> Outbox<'l>;
+}
+
+pub type Connect = for<'e> fn(&'e Env<'e>) -> Result<Box<dyn Link + 'e>>;
+
+pub struct Options<'a> {
+    /// The names of the queues to work on. It is asked before each poll, and with none the runner stops.
+    pub queues: &'a dyn Fn(&Env<'_>) -> Result<Vec<String>>,
+    /// Stop when nothing can move without a person, CI or a rest.
+    pub once: bool,
+    pub only: Option<IssueNumber>,
+    pub is_quiet: bool,
+}
+
+pub struct Runner<'a> {
+    env: &'a Env<'a>,
+    connect: Connect,
+    workshop: &'a dyn Workshop,
+    options: Options<'a>,
+    state: RefCell<State>,
+    job_added: Notify,
+    job_ended: Notify,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(env: &'a Env<'a>, connect: Connect, workshop: &'a dyn Workshop, options: Options<'a>) -> Self {
+        let state = RefCell::new(State::new(env.now()));
+        Self { env, connect, workshop, options, state, job_added: Notify::new(), job_ended: Notify::new() }
+    }
+
+    fn say(&self, line: &str) {
+        if !self.options.is_quiet {
+            self.env.say(&format!("{} {line}", self.env.now().strftime("%H:%M:%SZ")));
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! What a runner remembers. Losing it costs requests, and never work.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use once_cell::unsync::OnceCell;
+use rules::model::{IssueKey, IssueNumber};
+use rules::runner::Work;
+use rules::runner::rest::{self, Cause, Fault, Rest};
+use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
+use rules::settings::{Queue, Settings};
+
+use super::Runner;
+use super::job::Stop;
+use crate::engine::Pick;
+
+const REMEMBER: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+pub struct State {
+    pub started_at: Timestamp,
+    /// When an issue last moved on.
+    pub progress_at: Timestamp,
+    pub jobs: Vec<Running>,
+    pub jobs_started: u64,
+    pub to_start: Vec<NewJob>,
+    pub queues: BTreeMap<String, QueueState>,
+    pub tally: Tally,
+    /// Of the last poll.
+    pub problems: Vec<String>,
+}
+
+pub enum Task {
+    Claim { pick: Box<Pick>, work: Work, pull: Option<IssueNumber> },
+    Merge { pull: IssueNumber },
+    Probe,
+    Sweep,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// An agent, on an issue that has no pull request.
+    NewIssue,
+    /// An agent, on a pull request.
+    Round,
+    /// A claim that needs no agent.
+    Handoff,
+    Merge,
+    /// A probe or a sweep.
+    Chore,
+}
+
+pub struct NewJob {
+    pub id: u64,
+    /// As the poll that started it read them.
+    pub settings: OnceCell<Rc<Settings>>,
+    pub queue: Queue,
+    pub issue: IssueKey,
+    pub task: Task,
+    pub stop: Rc<Stop>,
+}
+
+pub struct Running {
+    pub id: u64,
+    pub kind: Kind,
+    pub queue: String,
+    pub stop: Rc<Stop>,
+    pub shown: AtWork,
+}
+
+#[derive(Default)]
+pub struct QueueState {
+    /// Those that the rest of this was found under.
+    pub settings: Option<Queue>,
+    /// The machine has passed a probe, and nothing has cast doubt on that since.
+    pub is_probed: bool,
+    pub is_sweep_due: bool,
+    /// At most one for each cause.
+    pub rests: Vec<Rest>,
+    pub waiting: Vec<Waiting>,
+    /// Ours, as of the last poll.
+    pub open_pulls: Vec<IssueNumber>,
+    /// By issue.
+    pub looks: BTreeMap<IssueNumber, Look>,
+    pub cooling: BTreeMap<IssueNumber, Cooling>,
+    /// Another runner had the turn to merge.
+    pub next_merge_at: Timestamp,
+    /// When something will have sorted itself out that is worth a poll before the usual one.
+    pub soon: Option<Timestamp>,
+}
+
+/// The last look at a pull request, which holds while neither it nor its issue changes.
+#[derive(Clone)]
+pub struct Look {
+    pub version: String,
+    pub until: Until,
+    pub waiting: Waiting,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    Soon(Timestamp),
+    Later(Timestamp),
+    AgentIsFree,
+    MergeIsFree,
+}
+
+/// An issue that is left alone for a while, since the last tries at it got nowhere.
+#[derive(Clone, Default)]
+pub struct Cooling {
+    pub tries: u32,
+    pub until: Timestamp,
+    pub reason: String,
+    /// The forge is expected to sort it out in a moment.
+    pub is_brief: bool,
+}
+
+impl State {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            started_at: now,
+            progress_at: now,
+            jobs: Vec::new(),
+            jobs_started: 0,
+            to_start: Vec::new(),
+            queues: BTreeMap::new(),
+            tally: Tally::default(),
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn of(&mut self, queue: &Queue) -> &mut QueueState {
+        self.queues.entry(queue.name.clone()).or_default()
+    }
+
+    pub fn is_busy_with(&self, issue: &IssueKey) -> bool {
+        self.jobs.iter().any(|job| job.shown.repo == issue.repo && job.shown.issue_number == issue.number)
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.jobs.iter().filter(|job| job.kind == kind).count()
+    }
+
+    pub fn may_start_agent(&mut self, queue: &Queue, now: Timestamp) -> bool {
+        let is_agent = |job: &&Running| matches!(job.kind, Kind::NewIssue | Kind::Round);
+        let has_room = self.jobs.iter().filter(is_agent).count() < queue.runner.max_agents;
+        let has_agent = self.jobs.iter().filter(is_agent).any(|job| job.queue == queue.name);
+        let state = self.of(queue);
+        // One agent finds out whether such a rest is over.
+        let allows_trial = |rest: &Rest| rest.fault.cause == Cause::Agent && now >= rest.until && !has_agent;
+        has_room && state.is_probed && state.rests.iter().all(allows_trial)
+    }
+
+    /// A broken base is no obstacle, since the pull request may be what mends it.
+    pub fn may_merge(&mut self, queue: &Queue, now: Timestamp) -> bool {
+        let is_free = self.count(Kind::Merge) == 0;
+        let state = self.of(queue);
+        is_free && now >= state.next_merge_at && state.rest_for(Cause::Machine).is_none()
+    }
+
+    pub fn status(&self) -> Status {
+        let mut status =
+            Status { started_at: Some(self.started_at), problems: self.problems.clone(), ..Status::default() };
+        status.agents.extend(self.jobs.iter().filter(|job| job.kind != Kind::Chore).map(|job| job.shown.clone()));
+        for (name, queue) in &self.queues {
+            let is_waiting = |waiting: &&Waiting| !self.is_busy_with(&waiting.repo.issue(waiting.issue_number));
+            status.waiting.extend(queue.waiting.iter().filter(is_waiting).cloned());
+            status.rests.extend(queue.rests.iter().map(|rest| QueueRest { queue: name.clone(), rest: rest.clone() }));
+        }
+        status
+    }
+}
+
+impl QueueState {
+    pub fn rest_for(&self, cause: Cause) -> Option<&Rest> {
+        self.rests.iter().find(|rest| rest.fault.cause == cause)
+    }
+
+    pub fn is_probe_due(&self, now: Timestamp) -> bool {
+        let mut needing_probe = self.rests.iter().filter(|rest| rest.fault.cause != Cause::Agent).peekable();
+        if needing_probe.peek().is_none() { !self.is_probed } else { needing_probe.all(|rest| now >= rest.until) }
+    }
+
+    pub fn cool(&mut self, issue: IssueNumber, reason: &str, now: Timestamp) {
+        self.cool_from(rest::FIRST_REST, issue, reason, now).is_brief = false;
+    }
+
+    pub fn cool_briefly(&mut self, issue: IssueNumber, reason: &str, now: Timestamp) {
+        self.cool_from(SignedDuration::from_secs(1), issue, reason, now).is_brief = true;
+    }
+
+    fn cool_from(&mut self, first: SignedDuration, issue: IssueNumber, reason: &str, now: Timestamp) -> &mut Cooling {
+        let cooling = self.cooling.entry(issue).or_default();
+        cooling.tries += 1;
+        cooling.until = now + rest::pause_after(cooling.tries, first);
+        cooling.reason = reason.to_owned();
+        cooling
+    }
+
+    pub fn look_again_by(&mut self, time: Timestamp) {
+        self.soon = Some(self.soon.map_or(time, |sooner| sooner.min(time)));
+    }
+}
+
+impl Runner<'_> {
+    /// New settings, like a new runner, are how a person says that a fault may be mended. Its cause is remembered, so
+    /// that it is tried out first and not told again.
+    pub(super) fn follow_settings(&self, queue: &Queue) {
+        let mut state = self.state.borrow_mut();
+        let known = state.of(queue);
+        if known.settings.as_ref() != Some(queue) {
+            let mut rests: Vec<Rest> =
+                self.env.read(|tx| tx.cached(&rests_key(queue))).ok().flatten().unwrap_or_default();
+            rests.iter_mut().for_each(|rest| rest.until = self.env.now());
+            *known = QueueState { settings: Some(queue.clone()), is_sweep_due: true, rests, ..QueueState::default() };
+        }
+    }
+
+    /// True if the queue was resting for that cause already.
+    pub(super) fn rest(&self, queue: &Queue, fault: Fault) -> bool {
+        let earlier = self.state.borrow_mut().of(queue).rest_for(fault.cause).cloned();
+        if earlier.is_none() {
+            self.say(&format!("The queue {} rests: {}", queue.name, fault.reason));
+        }
+        let cause = fault.cause;
+        self.set_rest(queue, cause, Some(Rest::after(fault, earlier.as_ref(), self.env.now())));
+        earlier.is_some()
+    }
+
+    pub(super) fn end_rest(&self, queue: &Queue, cause: Cause) {
+        if self.state.borrow_mut().of(queue).rest_for(cause).is_some() {
+            self.say(&format!("The queue {} has got over a fault.", queue.name));
+            self.set_rest(queue, cause, None);
+        }
+    }
+
+    fn set_rest(&self, queue: &Queue, cause: Cause, rest: Option<Rest>) {
+        let mut state = self.state.borrow_mut();
+        let rests = &mut state.of(queue).rests;
+        rests.retain(|other| other.fault.cause != cause);
+        rests.extend(rest);
+        // A full disk is one of the faults.
+        let _ = self.env.write(|tx| tx.cache(&rests_key(queue), rests, tx.now + REMEMBER));
+    }
+
+    pub(super) fn publish_status(&self) {
+        let status = self.state.borrow().status();
+        let _ = self.env.write(|tx| tx.cache(status::CACHE_KEY, &status, tx.now + REMEMBER));
+    }
+}
+
+fn rests_key(queue: &Queue) -> String {
+    format!("rests of {} {}", queue.repo, queue.name)
+}
