@@ -1,0 +1,187 @@
+//! Takes the next step for an issue whose pull request is open, or starts the job that does.
+
+use jiff::SignedDuration;
+use rules::change::{Applied, Change, Refusal, Why};
+use rules::gate::{Need, Preparation};
+use rules::model::{Issue, IssueNumber, ListedPull, Marker, Mergeable, PullStatus};
+use rules::runner::follow::{Snapshot, Step, next_step};
+use rules::runner::status::Waiting;
+use rules::runner::{Work, wording};
+
+use super::job::{Git, Line};
+use super::observe::{Observed, observe};
+use super::poll::Poll;
+use super::state::{Look, Task, Until};
+use crate::engine::merging::Merging;
+use crate::engine::{IssueLock, Pick};
+use crate::error::{Code, Result, Tolerate};
+use crate::lookup::read_discussion;
+
+/// Nearly all that a person can do shows in the lists. This is for the rest, such as a check that is run again.
+const LOOK_ANYWAY: SignedDuration = SignedDuration::from_mins(10);
+const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
+
+/// What a pull request waits for.
+struct Rest {
+    reason: String,
+    needs_person: bool,
+    /// `None` for the next poll.
+    until: Option<Until>,
+}
+
+impl Rest {
+    fn new(reason: impl ToString, until: Option<Until>) -> Option<Self> {
+        Some(Self { reason: reason.to_string(), needs_person: false, until })
+    }
+}
+
+impl Poll<'_> {
+    pub async fn follow(&self, issue: &Issue, pull: &ListedPull) -> Result<Option<Waiting>> {
+        let version = format!("{:?} {} {:?} {pull:?}", issue.updated_at, issue.comment_count, issue.labels);
+        if let Some(look) = self.last_look(issue.number, &version) {
+            return Ok(Some(look.waiting));
+        }
+        // A second change within the same second would not show in the lists.
+        let is_settled = issue.updated_at.max(Some(pull.updated_at)) < Some(self.line.forge().pace().now());
+        let Some(lock) = IssueLock::try_take(self.env, &self.queue.repo.issue(issue.number))? else { return Ok(None) };
+        let rest = self.take_step(lock, pull.number).await?;
+
+        let mut state = self.runner.state.borrow_mut();
+        let known = state.of(self.queue);
+        known.looks.remove(&issue.number);
+        let Some(Rest { reason, needs_person, until }) = rest else { return Ok(None) };
+        let waiting = self.waiting(issue, Some(pull), needs_person, &reason);
+        match until {
+            Some(Until::Soon(time)) => known.look_again_by(time),
+            Some(Until::MergeIsFree) => known.look_again_by(known.next_merge_at.max(self.env.now() + A_MOMENT)),
+            _ => {}
+        }
+        if let Some(until) = until.filter(|_| is_settled) {
+            known.looks.insert(issue.number, Look { version, until, waiting: waiting.clone() });
+        }
+        Ok(Some(waiting))
+    }
+
+    /// If it still holds.
+    fn last_look(&self, issue: IssueNumber, version: &str) -> Option<Look> {
+        let (mut state, now) = (self.runner.state.borrow_mut(), self.env.now());
+        let look = state.of(self.queue).looks.get(&issue).filter(|look| look.version == version)?.clone();
+        let holds = match look.until {
+            Until::Soon(time) | Until::Later(time) => now < time,
+            Until::AgentIsFree => !state.may_start_agent(self.queue, now),
+            Until::MergeIsFree => !state.may_merge(self.queue, now),
+        };
+        let known = state.of(self.queue);
+        match look.until {
+            Until::Soon(time) if holds => known.look_again_by(time),
+            Until::MergeIsFree if now < known.next_merge_at => known.look_again_by(known.next_merge_at),
+            _ => {}
+        }
+        if holds { Some(look) } else { None }
+    }
+
+    /// `None` if a job has the issue now.
+    async fn take_step(&self, lock: IssueLock, pull: IssueNumber) -> Result<Option<Rest>> {
+        let (mut thread, mut snapshot, half_made) = match observe(&self.line, &lock, pull).await? {
+            Observed::Skipped(skip) => return Ok(Rest::new(skip, None)),
+            Observed::Free { thread, snapshot, half_made } => (thread, snapshot, half_made),
+        };
+        let soon = |pause| Some(Until::Soon(self.env.now() + pause));
+        if !snapshot.pull.is_open() {
+            return Ok(Rest::new("its pull request has just ended", soon(A_MOMENT)));
+        }
+        self.look_for_conflict(&mut snapshot.head.status).await?;
+        let issue = Some((snapshot.issue.number, snapshot.issue.title.as_str()));
+        match next_step(&snapshot, self.queue) {
+            Step::Wait(wait) => Ok(Rest::new(wait.reason(), None)),
+            Step::Soon(wait, pause) => Ok(Rest::new(wait.reason(), soon(pause))),
+            Step::Ask(need) => self.wait_for_person(&lock, &snapshot, &need).await,
+            Step::Prepare(preparation) => match prepare(&self.line, &lock, &snapshot, &preparation).await? {
+                Some(need) => self.wait_for_person(&lock, &snapshot, &need).await,
+                None => Ok(Rest::new(preparation.reason(), soon(A_MOMENT))),
+            },
+            Step::Merge(_) if !self.runner.state.borrow_mut().may_merge(self.queue, self.env.now()) => {
+                Ok(Rest::new("it waits for its turn to merge", Some(Until::MergeIsFree)))
+            }
+            Step::Merge(_) => {
+                self.runner.start(self.env, self.queue, issue, Task::Merge { pull });
+                Ok(None)
+            }
+            Step::Claim(work) if work.task().is_some() && !self.may_start_agent() => {
+                Ok(Rest::new("it waits for an agent", Some(Until::AgentIsFree)))
+            }
+            Step::Claim(work) => {
+                let attempts = self.line.lookup().attempts_used(&thread, half_made.as_ref()).await?;
+                if attempts >= self.queue.max_attempts && work != Work::HandIn {
+                    self.line.courier().pause_exhausted(&lock, self.queue, &mut thread, attempts).await?;
+                    return Ok(Rest::new("it has no attempts left", None));
+                }
+                let pick = Box::new(Pick { lock, thread: *thread, attempts });
+                self.runner.start(self.env, self.queue, issue, Task::Claim { pick, work, pull: Some(pull) });
+                Ok(None)
+            }
+        }
+    }
+
+    fn may_start_agent(&self) -> bool {
+        self.runner.state.borrow_mut().may_start_agent(self.queue, self.env.now())
+    }
+
+    /// One forge never tells a conflict from a check in progress, and the other's word can be out of date.
+    async fn look_for_conflict(&self, status: &mut PullStatus) -> Result<()> {
+        if status.mergeable == Mergeable::Yes {
+            return Ok(());
+        }
+        if self.git.get().is_none() {
+            let git = Git::open(self.runner, &self.line).await?;
+            let fetched = git.fetch().await?;
+            let _ = self.git.set((git, fetched));
+        }
+        let Some((git, fetched)) = self.git.get() else { return Ok(()) };
+        let has_head = fetched.refs.0.values().any(|commit| *commit == status.head);
+        let has_conflict = has_head && !git.mirror.merge(&status.head, &fetched.base).await?.conflicts.is_empty();
+        status.mergeable = if has_conflict { Mergeable::Conflicts } else { Mergeable::Unknown };
+        Ok(())
+    }
+
+    async fn wait_for_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<Option<Rest>> {
+        ask_once(&self.line, lock, snapshot, need).await?;
+        let until = Some(Until::Later(self.env.now() + LOOK_ANYWAY));
+        Ok(Some(Rest { reason: need.text().problem.into(), needs_person: true, until }))
+    }
+}
+
+/// Gives what a person must grant, if the forge forbids it.
+pub async fn prepare(
+    line: &Line<'_>,
+    lock: &IssueLock,
+    snapshot: &Snapshot,
+    preparation: &Preparation,
+) -> Result<Option<Need>> {
+    let merging = Merging { lookup: line.lookup(), outbox: line.outbox(), lock, why: Why::RunnerStep("prepare") };
+    match merging.prepare(&snapshot.pull, preparation, snapshot.period.start).await.tolerate(&[Code::Forbidden])? {
+        None | Some(Applied::Refused(Refusal::ChangesWorkflows | Refusal::NotAllowed)) => {
+            Ok(Some(Need::Grant(preparation.permission())))
+        }
+        // If the head has moved or there is a conflict, the next look sees which.
+        Some(_) => Ok(None),
+    }
+}
+
+/// This takes no claim, so two runners can ask at the same moment. The later comment is then taken back.
+pub async fn ask_once(line: &Line<'_>, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<()> {
+    let pull = snapshot.pull.number();
+    let mark = need.text().mark(Some(pull));
+    if snapshot.period.acts.iter().any(|act| act.mark == mark) {
+        return Ok(());
+    }
+    let (marker, why) = (Marker::Pipeline(mark), Why::RunnerStep("ask"));
+    let posted = line.outbox().comment(lock, &wording::question(need, pull), &marker, why).await;
+    let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
+    let discussion = read_discussion(line.forge(), lock.issue()).await?;
+    let mut copies = discussion.own_markers().filter(|(_, other)| *other == marker);
+    if copies.any(|(copy, _)| copy.id < ours.id && copy.created_at > snapshot.period.start) {
+        line.outbox().send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
+    }
+    Ok(())
+}
