@@ -1,0 +1,227 @@
+//! Work under a claim: winning it, keeping it while an agent works, and ending it.
+
+use futures_util::future::join;
+use jiff::SignedDuration;
+use rules::change::{Applied, Change, Why};
+use rules::lease::discussion::Thread;
+use rules::model::{Action, Caller, Claim, IssueNumber, Loss, Mark, Marker, Nonce};
+use rules::runner::outcome::{Leaving, Outcome};
+use rules::runner::rest::Cause;
+use rules::runner::{Work, wording};
+use rules::text::Post;
+use rules::wording::Ending;
+
+use super::job::{Flow, Job, Line, Stop};
+use crate::engine::handoff_draft::{DecidedBy, HandoffDraft};
+use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Pick, holding};
+use crate::error::{Code, Result};
+use crate::lookup::read_discussion;
+
+/// A job that holds its issue.
+pub struct Claimed<'c> {
+    pub job: &'c Job<'c>,
+    pub work: &'c Work,
+    /// As it was read for the claim, and found trustworthy.
+    pub thread: Thread,
+    /// The issue's open pull request.
+    pub pull: Option<IssueNumber>,
+    nonce: Nonce,
+}
+
+impl Job<'_> {
+    pub async fn claim_and_work(&self, pick: Pick, work: &Work, pull: Option<IssueNumber>) {
+        let ended = match self.win(pick, work, pull).await {
+            Ok(Some(claimed)) => claimed.work_and_leave().await,
+            Ok(None) => {
+                let mut state = self.runner.state.borrow_mut();
+                return state.of(&self.queue).cool_briefly(
+                    self.issue.number,
+                    "another worker was quicker",
+                    self.env.now(),
+                );
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = ended {
+            self.say(&format!("failed: {}", error.message));
+            self.runner.state.borrow_mut().of(&self.queue).cool(self.issue.number, &error.message, self.env.now());
+            if let Outcome::Fault(fault) = Outcome::from(error) {
+                self.runner.rest(&self.queue, fault);
+            }
+        }
+    }
+
+    async fn win<'c>(&'c self, pick: Pick, work: &'c Work, pull: Option<IssueNumber>) -> Result<Option<Claimed<'c>>> {
+        let Pick { lock, mut thread, attempts } = pick;
+        let line = self.line()?;
+        let Acquired::Won { mut claim, .. } = line.claims().acquire(&lock, &self.queue, &mut thread, attempts).await?
+        else {
+            return Ok(None);
+        };
+        self.env.write(|tx| {
+            holding::check_in(tx, &Caller::Runner)?;
+            tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
+            holding::bind(tx, &mut claim, &Caller::Runner)
+        })?;
+        self.say(&format!("claimed: {}", rules::text::line(&thread.issue.title, 80)));
+        Ok(Some(Claimed { job: self, work, thread, pull, nonce: claim.nonce }))
+    }
+}
+
+impl Claimed<'_> {
+    async fn work_and_leave(&self) -> Result<()> {
+        let is_done = Stop::default();
+        let working = async {
+            let (Ok(outcome) | Err(outcome)) = self.do_work().await;
+            is_done.order(outcome.clone());
+            outcome
+        };
+        // The keeper is never cut off: a renewal that landed after the handoff would bring the claim back.
+        let (outcome, ()) = join(working, self.keep(&is_done)).await;
+        let (outcome, is_repeat) = self.take_note_of(outcome);
+        self.job.say(&outcome.headline());
+        let leaving = outcome.leaving(self.job.issue.number, is_repeat);
+        let line = self.job.line()?;
+        let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
+        let Ok(mut claim) = self.own_claim() else { return Ok(()) };
+        if let Outcome::InReview { pull, .. } = outcome {
+            // Each fix round has attempts of its own.
+            self.job.env.write(|tx| {
+                tx.update_claim(&mut claim, |claim| (claim.attempts, claim.record.pull) = (0, Some(pull)))
+            })?;
+        }
+        match leave(&line, &lock, claim, leaving).await {
+            Ok(Some(Action::Block)) => self.job.runner.state.borrow_mut().tally.paused += 1,
+            Err(error) if error.code != Code::ClaimLost => return Err(error),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn do_work(&self) -> Flow<Outcome> {
+        self.job.starts_transcript.set(true);
+        match (self.work, self.pull) {
+            (Work::Pause(reason), _) => Ok(Outcome::Paused((*reason).into())),
+            (Work::HandIn, Some(pull)) => Ok(Outcome::InReview { pull, summary: wording::STILL_OPEN.into() }),
+            (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
+            _ => Box::pin(self.write()).await,
+        }
+    }
+
+    /// Also says whether the same thing has been told on the forge before.
+    fn take_note_of(&self, outcome: Outcome) -> (Outcome, bool) {
+        let Job { runner, queue, issue, env, .. } = self.job;
+        let mut state = runner.state.borrow_mut();
+        state.progress_at = env.now();
+        let earlier_tries = state.of(queue).cooling.get(&issue.number).filter(|cooling| !cooling.is_brief);
+        let earlier_tries = earlier_tries.map_or(0, |cooling| cooling.tries);
+        let outcome = outcome.after_earlier_faults(earlier_tries);
+        state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Failed(_)));
+        match &outcome {
+            // The queue's own rest paces this one, and its trial should go to the issue that is first in line.
+            Outcome::Fault(fault) if fault.cause != Cause::Machine => {}
+            Outcome::Fault(fault) => state.of(queue).cool(issue.number, &fault.reason, env.now()),
+            Outcome::Interrupted(reason) => state.of(queue).cool(issue.number, reason, env.now()),
+            _ => _ = state.of(queue).cooling.remove(&issue.number),
+        }
+        drop(state);
+        let is_repeat = match &outcome {
+            Outcome::Fault(fault) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
+            Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0,
+            _ if self.work.task().is_none() => false,
+            _ => {
+                runner.end_rest(queue, Cause::Agent);
+                false
+            }
+        };
+        (outcome, is_repeat)
+    }
+
+    /// Looks for a person's "stop", and renews the lease. It waits on no poll, no git and no command.
+    async fn keep(&self, is_done: &Stop) {
+        let queue = &self.job.queue;
+        let pause = queue.runner.poll.min(SignedDuration::from_secs(queue.lease_seconds.into()) / 4);
+        while is_done.unless_ordered(self.job.env.clock.sleep(pause)).await.is_ok() {
+            match self.fence().await {
+                Err(error) if error.code == Code::ClaimLost => return self.job.stop.order(error.into()),
+                // After an outage, the next look tells whether the issue is still ours.
+                _ => {}
+            }
+        }
+    }
+
+    /// Fails with `claim_lost` unless the issue is still ours, and still wanted.
+    pub async fn fence(&self) -> Result<IssueLock> {
+        let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
+        let mut claim = self.own_claim()?;
+        self.job.env.write(|tx| holding::check_in(tx, &Caller::Runner))?;
+        self.job.line()?.claims().check_and_renew(&lock, &mut claim).await?;
+        Ok(lock)
+    }
+
+    fn own_claim(&self) -> Result<Claim> {
+        match self.job.env.read(|tx| tx.held_claim(&self.job.issue))? {
+            Some(claim) if claim.nonce == self.nonce && claim.is_runners() => Ok(claim),
+            _ => Err(Loss::new(&self.job.issue, "it was ended from outside the runner").error()),
+        }
+    }
+
+    /// One write, while the issue is ours. It is repeated through an outage.
+    pub async fn send(&self, change: Change<'_>, step: &'static str) -> Flow<Applied> {
+        let mut is_retry = false;
+        let send = async || {
+            let lock = self.fence().await?;
+            let line = self.job.line()?;
+            if let (Change::Comment { on, marker, .. }, true) = (change, std::mem::replace(&mut is_retry, true)) {
+                let discussion = read_discussion(line.forge(), &line.lookup().key(on)).await?;
+                if discussion.own_markers().next_back().is_some_and(|(_, last)| last == *marker) {
+                    return Ok(Applied::Done);
+                }
+            }
+            line.outbox().send(&lock, change, Why::RunnerStep(step)).await
+        };
+        self.job.persist(send).await
+    }
+
+    pub async fn comment_on(&self, pull: IssueNumber, text: &Post, mark: Mark) -> Flow<()> {
+        self.send(Change::Comment { on: pull, text, marker: &Marker::Pipeline(mark) }, "answer").await.map(drop)
+    }
+}
+
+/// Gives the handoff that was made. A failed attempt becomes a `block` if it was the last.
+pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving: Leaving) -> Result<Option<Action>> {
+    let (action, summary, is_attempt) = match leaving {
+        Leaving::Nothing => return Ok(None),
+        Leaving::HandOff { action, summary, is_attempt } => (action, summary, is_attempt),
+        Leaving::Withdraw => {
+            let withdrawing = async {
+                let thread = line.claims().check_and_renew(lock, &mut claim).await?;
+                line.claims().withdraw(lock, &claim, &thread).await
+            };
+            match withdrawing.await {
+                // A handoff is stored until it lands. Left as it is, the claim would pass for a dead runner's.
+                Err(error) if error.code != Code::ClaimLost => {
+                    (Action::Release, wording::no_attempt(&error.message), false)
+                }
+                done => return done.map(|()| None),
+            }
+        }
+    };
+    let draft = HandoffDraft {
+        issue: lock.issue(),
+        queue: line.queue,
+        caller: &Caller::Runner,
+        decided_by: if is_attempt || action != Action::Release { DecidedBy::Caller } else { DecidedBy::Others },
+        ending: Ending {
+            pull_request: claim.record.pull,
+            resume_label: Some(&line.queue.paused_label),
+            ..Ending::new(action, &summary)
+        },
+        id: line.env.nonce(),
+    };
+    let write = line.env.write(|tx| draft.store(tx, line.forge().scrubber()))?;
+    match line.courier().submit(lock, write).await?.write.record.marker {
+        Marker::Handoff { action, .. } => Ok(Some(action)),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,62 @@
+//! A fresh agent reviews a pull request's head, in a checkout that is thrown away.
+
+use rules::model::{CommitSha, IssueNumber, Mark, Verdict};
+use rules::runner::outcome::Outcome;
+use rules::runner::prompt::Assignment;
+use rules::runner::round::verdict_in;
+use rules::runner::{branches, wording};
+
+use super::claimed::Claimed;
+use super::job::Flow;
+use crate::error::Result;
+
+impl Claimed<'_> {
+    pub async fn review(&self, pull: IssueNumber, sha: &CommitSha) -> Flow<Outcome> {
+        let job = self.job;
+        let settings = &job.queue.runner;
+        let git = job.stop.unless_ordered(job.git()).await??;
+        let fetched = job.stop.unless_ordered(git.fetch()).await??;
+        let branch = branches::of_issue(&job.queue, job.issue.number);
+        let diff = job.stop.unless_ordered(self.diff_of(pull, sha)).await??;
+        let Some(diff) = diff.filter(|_| fetched.refs.branch(&branch) == Some(sha)) else {
+            return Ok(Outcome::Interrupted(wording::PULL_CHANGED.into()));
+        };
+        // The writer's own account of its work is not to sway the reviewer.
+        let mut brief = job.stop.unless_ordered(self.brief()).await??;
+        brief.discussion.retain(|said| !said.text.starts_with("Hermes: ready for review"));
+        let title = &self.thread.issue.title;
+        let prompt =
+            Assignment { issue: &job.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
+
+        let workspace = job.stop.unless_ordered(git.mirror.check_out(sha, &branch)).await??;
+        let reviewing = async {
+            if job.set_up(&*workspace).await?.is_some() {
+                job.check_base(&git, &fetched.base).await?;
+            }
+            job.run_agent(&*workspace, &settings.reviewer, "review", prompt).await
+        };
+        let message = reviewing.await;
+        workspace.remove().await?;
+
+        let sha = sha.clone();
+        let Some((verdict, findings)) = verdict_in(&message?) else {
+            self.comment_on(pull, &wording::no_verdict(&sha), Mark::ReviewWanted { sha }).await?;
+            return Ok(Outcome::InReview { pull, summary: "the review ended with no verdict.".into() });
+        };
+        let text = wording::verdict(verdict, &sha, &findings, job.line()?.forge().scrubber())?;
+        self.comment_on(pull, &text, Mark::Verdict { pr: pull, sha, verdict }).await?;
+        let summary =
+            if verdict == Verdict::Approve { "the reviewer approves." } else { "the reviewer asks for changes." };
+        Ok(Outcome::InReview { pull, summary: summary.into() })
+    }
+
+    /// `None` if the head has moved on. The forge's list of files names no commit, so the head is read after it.
+    async fn diff_of(&self, pull: IssueNumber, sha: &CommitSha) -> Result<Option<String>> {
+        let line = self.job.line()?;
+        let key = line.lookup().key(pull);
+        let before = line.forge().pull_status(&key).await?;
+        let pages = line.lookup().diff_pages(pull, &before).await?;
+        let is_of_head = before.head == *sha && line.forge().pull_status(&key).await?.head == *sha;
+        Ok(pages.filter(|_| is_of_head).map(|pages| pages.concat()))
+    }
+}
