@@ -50,6 +50,10 @@ def run(argv: list[str]) -> int:
                 return 0
             setup.configure(options.repo, options.new_token)
             argv = ["doctor"]
+        if argv[0] in ("run", "logs"):
+            from . import runner
+
+            runner.catch_signals()
         return _forward(argv)
     except Failure as failure:
         if "--json" in argv:

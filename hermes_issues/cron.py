@@ -88,6 +88,7 @@ def _describe(job: dict[str, Any], detailed: bool) -> dict[str, Any]:
         "delivery_error": job.get("last_delivery_error"),
         "run_error": str(job.get("last_error") or job["last_status"]) if has_failed else None,
         "has_launcher": _has_launcher(job),
+        "no_agent": bool(job.get("no_agent")),
     }
     if detailed and described["name"].startswith("issues-"):
         described["lacks_tools"] = hermes.job_lacks_tools(job)
@@ -106,6 +107,10 @@ def jobs(detailed: bool = False) -> dict[str, Any]:
         "webhooks_have_tools": detailed and hermes.webhooks_have_tools(),
         "compression_changes_ids": (hermes.config().get("compression") or {}).get("in_place") is False,
     }
+
+
+def has_no_model(queue: str) -> bool:
+    return any(job.get("no_agent") for job in _named(f"issues-{queue}"))
 
 
 def save(job: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import hashlib
 import sys
 from pathlib import Path
 
-from . import hermes, library
+from . import cron, hermes, library
 from .package import Failure
 
 _STAY_ASLEEP = '{"wakeAgent": false}'
@@ -41,5 +41,8 @@ def launch(queue: str) -> None:
         print(fault, file=faults)
     # Not the message, which may quote the forge: Hermes puts this into the prompt.
     command = "setup" if code.startswith("library_") else "doctor"
+    if cron.has_no_model(queue):
+        print(f"The issue runner has met the error `{code}`. {fix}\n`hermes issues {command}` is the next step.")
+        return
     print(f"Call no tool. Tell the user: the issue queue has met the error `{code}`, and this is its advice to them.")
     print(f"{fix}\nRunning `hermes issues {command}` is the next step. This is said only once.")

@@ -22,6 +22,10 @@ _ANSWERS: dict[str, Callable[..., Any]] = {
     "cron_jobs": cron.jobs,
     "save_cron_job": cron.save,
     "remove_cron_job": cron.remove,
+    "say": lambda text: _runner().say(text),
+    "is_signalled": lambda: _runner().is_signalled(),
+    "child_hermes": lambda: _runner().child_hermes(),
+    "start_runner": lambda: _runner().start(),
 }
 _SETUP_HINT = "Run `hermes issues setup` in a terminal."
 
@@ -32,6 +36,12 @@ _library: abi.Functions | None = None
 _sources = functools.cache(package.fingerprint)
 _encode = json.JSONEncoder(ensure_ascii=False, default=str, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
+
+
+def _runner() -> Any:
+    from . import runner  # Its imports would slow every start of Hermes.
+
+    return runner
 
 
 def call(request: dict[str, Any]) -> Any:

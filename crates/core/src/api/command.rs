@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments};
 use super::render::{self, Style, Terminal};
 use super::{outcome, tools};
+use crate::app::runner::RunRequest;
 use crate::app::schedule::Options;
 use crate::app::{self, Mode, Whose};
 use crate::env::Env;
@@ -31,6 +32,26 @@ pub struct CommandLine {
 enum Command {
     /// Check the library, settings, credential, repository and cron jobs
     Doctor,
+    /// Take issues to merged pull requests with this machine's agents, until stopped
+    Run {
+        /// As --once, for this issue alone: a number or URL
+        issue: Option<String>,
+        /// Stop when nothing can move without a person, CI or a cooling-off time
+        #[arg(long)]
+        once: bool,
+        #[arg(long, hide = true)]
+        scheduled: bool,
+    },
+    /// Show the runner, its agents, and what waits for whom
+    Status,
+    /// Show an issue's last transcript
+    Logs {
+        /// A number or URL
+        issue: String,
+        /// Go on showing it as it grows
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// Show this profile's claims, and each queue in pick order
     List,
     /// Show this profile's claims, with no request to the forge
@@ -143,7 +164,7 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
         }
         Err(help) => return Output { stdout: help.to_string(), ..Output::default() },
     };
-    let done = execute(env, command, queue.as_deref(), terminal.map_or(Style::Piped, Style::Terminal)).await;
+    let done = execute(env, command, queue.as_deref(), terminal.map_or(Style::Piped, Style::Terminal), json).await;
     let done = done.unwrap_or_else(|error| Done {
         json: outcome(Err::<(), _>(error.clone())),
         text: String::new(),
@@ -161,8 +182,24 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
     }
 }
 
-async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: Style) -> Result<Done> {
+async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: Style, json: bool) -> Result<Done> {
     match command {
+        Command::Run { issue, once, scheduled } => {
+            let issue = issue.map(|issue| arguments::target(&Some(issue.into()), &typed(queue))).transpose()?;
+            let request = RunRequest { queue, issue, once, is_scheduled: scheduled, is_quiet: json };
+            let summary = Box::pin(app::runner::run(env, &request)).await?;
+            let done = Done::new(&summary, render::summary(&summary, env.now(), style));
+            Ok(Done { complaint: summary.failure.clone(), ..done.succeeded_if(summary.failure.is_none()) })
+        }
+        Command::Status => {
+            let status = app::runner::status(env)?;
+            Ok(Done::new(&status, render::status(&status, env.now(), style)))
+        }
+        Command::Logs { issue, follow } => {
+            let target = arguments::target(&Some(issue.into()), &typed(queue))?;
+            let transcript = app::runner::transcript(env, &target, follow && !json).await?;
+            Ok(Done::new(json!({"transcript": transcript}), transcript))
+        }
         Command::Doctor => {
             let report = app::doctor::examine(env, queue).await;
             Ok(Done::new(&report, render::doctor(&report, style)).succeeded_if(report.is_healthy()))

@@ -24,6 +24,7 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::HttpTransport;
 pub use crate::store::Stores;
+use crate::workshop::Workshop;
 
 /// Far above any real request, whose largest part is one comment or one reply's opening.
 pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
@@ -124,6 +125,15 @@ pub fn bad_request(problem: &str) -> Vec<u8> {
 impl Process<'_> {
     /// `seed` makes this call's nonces, so it must differ from every other call's.
     pub async fn respond(&self, request: &[u8], host: &dyn Host, seed: u64) -> Vec<u8> {
+        self.serve(request, host, seed, None).await
+    }
+
+    #[cfg(feature = "simulation")]
+    pub async fn respond_in(&self, workshop: &dyn Workshop, request: &[u8], host: &dyn Host, seed: u64) -> Vec<u8> {
+        self.serve(request, host, seed, Some(workshop)).await
+    }
+
+    async fn serve(&self, request: &[u8], host: &dyn Host, seed: u64, workshop: Option<&dyn Workshop>) -> Vec<u8> {
         let Request { data_dir, call } = match serde_json::from_slice(request) {
             Ok(request) => request,
             Err(cause) => {
@@ -137,6 +147,7 @@ impl Process<'_> {
             clock: self.clock,
             transport: self.transport,
             store: &store,
+            workshop,
             rng,
             logs: &logs,
             settings: Default::default(),

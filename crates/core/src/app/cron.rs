@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jiff::SignedDuration;
-use rules::settings::Queue;
+use rules::settings::{Queue, WorkerKind};
 use rules::text;
 use serde::Deserialize;
 use serde_json::json;
@@ -39,6 +39,9 @@ pub struct Job {
     pub deliver: Option<String>,
     pub delivery_error: Option<String>,
     pub has_launcher: bool,
+    /// What its launcher prints is delivered as it is.
+    #[serde(default)]
+    pub no_agent: bool,
     /// Of its last run, if that failed.
     pub run_error: Option<String>,
     /// This and those below are given only to [`Cron::inspect`].
@@ -55,6 +58,15 @@ impl Job {
     pub fn schedule_command(&self) -> String {
         let queue = text::line(self.name.strip_prefix("issues-").unwrap_or(&self.name), 80);
         format!("hermes issues schedule --queue {}", text::shell_word(&queue))
+    }
+
+    /// A runner's job has no model, and every other needs one.
+    pub fn check_fits(&self, queue: &Queue) -> Result<()> {
+        if self.no_agent == (queue.worker == WorkerKind::Runner) {
+            return Ok(());
+        }
+        Err(Error::new(Code::InvalidSetting, "the cron job was made for another worker than its queue has now")
+            .hint(format!("Run `{}`.", self.schedule_command())))
     }
 
     pub fn check_workdir(&self) -> Result<()> {

@@ -53,6 +53,16 @@ async fn run_tick(env: &Env<'_>, queue: &str) -> Result<Outcome> {
     })?;
     let cron = Cron::ask(env)?;
     let job = cron.job_of(queue);
+    if let Some(job) = job {
+        job.check_fits(queue)?;
+    }
+    if queue.worker == WorkerKind::Runner {
+        let news = super::runner::keep_alive(env, queue).await?;
+        return Ok(Outcome {
+            output: Some(if news.is_empty() { tick::STAY_ASLEEP.into() } else { news }),
+            failure: None,
+        });
+    }
     let mut wakes = None;
     // The pipeline counts its own wakes, for each pull request.
     if let Some(job) = job

@@ -6,6 +6,7 @@ pub mod cron;
 pub mod doctor;
 pub mod hooks;
 pub mod launch;
+pub mod runner;
 pub mod schedule;
 pub mod setup;
 #[cfg(test)]

@@ -38,7 +38,9 @@ pub struct Plan {
     queue: String,
     pub schedule: String,
     prompt: &'static str,
-    skills: [String; 1],
+    skills: Vec<String>,
+    /// Only its launcher runs.
+    pub no_agent: bool,
     /// `None` leaves Hermes's choice for cron.
     enabled_toolsets: Option<[&'static str; 2]>,
     pub workdir: Option<String>,
@@ -60,12 +62,18 @@ pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<
     let queue = env.settings()?.queue(queue)?;
     let cron = Cron::ask(env)?;
     let existing = cron.job_of(queue);
-    let is_reviewer = match queue.worker {
-        WorkerKind::Hermes => false,
-        WorkerKind::Copilot => true,
+    let (prompt, skill) = match queue.worker {
+        WorkerKind::Hermes => (WORK_PROMPT, Some("issue-queue")),
+        WorkerKind::Copilot => (REVIEW_PROMPT, Some("issue-review")),
+        WorkerKind::Runner => ("", None),
     };
+    let is_reviewer = queue.worker == WorkerKind::Copilot;
     let mut workdir = None;
-    if !is_reviewer {
+    if queue.worker == WorkerKind::Runner && options.workdir.is_some() {
+        let problem = "the runner makes a workspace for each issue, and needs no checkout";
+        return Err(Error::new(Code::InvalidArgument, problem).hint("Leave out --workdir."));
+    }
+    if queue.worker == WorkerKind::Hermes {
         check_scope(env, queue, existing, &options)?;
         workdir = Some(choose_workdir(queue, existing, &options)?);
     }
@@ -80,8 +88,9 @@ pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<
         name: queue.cron_job_name(),
         queue: queue.name.clone(),
         schedule,
-        prompt: if is_reviewer { REVIEW_PROMPT } else { WORK_PROMPT },
-        skills: [format!("{PLUGIN}:{}", if is_reviewer { "issue-review" } else { "issue-queue" })],
+        prompt,
+        skills: Vec::from_iter(skill.map(|skill| format!("{PLUGIN}:{skill}"))),
+        no_agent: queue.worker == WorkerKind::Runner,
         // A reviewer reads untrusted diffs, so it gets no other tool. Hermes adds MCP servers unless told not to.
         enabled_toolsets: if is_reviewer { Some([PLUGIN, "no_mcp"]) } else { None },
         workdir,

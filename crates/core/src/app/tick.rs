@@ -12,12 +12,12 @@ use serde_json::json;
 use super::connection::Connection;
 use crate::engine::Mode;
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
 use crate::workers::copilot::{Handled, Ticked};
 use crate::workers::hermes::{NextTask, Task};
 
-const STAY_ASLEEP: &str = r#"{"wakeAgent": false}"#;
+pub(super) const STAY_ASLEEP: &str = r#"{"wakeAgent": false}"#;
 /// Of the issues that only wait their turn, a tick's text names this many.
 const QUEUED_SHOWN: usize = 5;
 
@@ -98,6 +98,10 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
     };
     match (queue.worker, mode) {
         (WorkerKind::Hermes, _) => report.add_task(connection.hermes(caller).next_task(queue, mode).await?),
+        (WorkerKind::Runner, _) => {
+            let problem = format!("the queue {} is worked by the runner, which takes no ticks", queue.name);
+            return Err(Error::new(Code::InvalidArgument, problem).hint("Run `hermes issues run --once`."));
+        }
         (WorkerKind::Copilot, Mode::DryRun) => report.add_issues(connection.pipeline(queue)?.dry_run().await?),
         (WorkerKind::Copilot, Mode::Act) => {
             let ticked = connection.pipeline(queue)?.tick(connection.outbox(caller)).await?;

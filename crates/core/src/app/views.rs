@@ -29,7 +29,7 @@ pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     let connection = Connection::open(env, Patience::Tool)?;
     for queue in settings.named_or_all(queue)? {
         let overview = match queue.worker {
-            WorkerKind::Hermes => overview(connection.lookup(queue), settings).await,
+            WorkerKind::Hermes | WorkerKind::Runner => overview(connection.lookup(queue), settings).await,
             WorkerKind::Copilot => pipeline_overview(&connection, queue).await,
         };
         match overview {

@@ -1,12 +1,14 @@
 //! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
 
 mod results;
+mod runner;
 mod table;
 
 use rules::text::{self, duration};
 use serde::Deserialize;
 
 pub use self::results::{claim, doctor, handoff, note, plan, removal};
+pub use self::runner::{status, summary};
 pub use self::table::Tone;
 use self::table::{Cell, table};
 use crate::app::{ClaimView, Entry, IssueUsage, Overview, summed_by_model};
@@ -43,6 +45,7 @@ pub fn claimed(claims: &[ClaimView], style: Style) -> String {
         let session = claim.session.as_ref().map(|session| match session.as_str() {
             "" => "command line".to_owned(),
             _ if session.is_cron() => "cron".to_owned(),
+            _ if session.is_runner() => "runner".to_owned(),
             id => format!("session {}", text::line(id, 30)),
         });
         let facts = [

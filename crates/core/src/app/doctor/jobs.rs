@@ -1,7 +1,7 @@
 //! Whether each cron job can do its work, and what else in Hermes bears on unattended runs.
 
 use rules::model::{Caller, PLUGIN};
-use rules::settings::{Queue, Settings};
+use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 
 use super::{Report, Status};
@@ -36,7 +36,9 @@ impl Report {
     pub(super) async fn jobs(&mut self, env: &Env<'_>, cron: &Cron, settings: &Settings) {
         let ours: Vec<_> = cron.jobs.iter().filter(|job| job.name.starts_with("issues-")).collect();
         if ours.is_empty() {
-            return self.pass("cron", "no job; `hermes issues schedule --workdir CHECKOUT` makes one");
+            let needs_checkout = settings.queues.iter().any(|queue| queue.worker == WorkerKind::Hermes);
+            let option = if needs_checkout { " --workdir CHECKOUT" } else { "" };
+            return self.pass("cron", format!("no job; `hermes issues schedule{option}` makes one"));
         }
         // A tick would only repeat what has failed above.
         let may_tick = self.is_healthy();
@@ -53,7 +55,11 @@ impl Report {
             faults.extend(check_label_is_kept(env, job, queue).err());
             let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest));
             faults.extend(wakes.ok().and_then(|wakes| wakes.fault()));
-            if may_tick && let Err(error) = try_tick(env, queue).await {
+            faults.extend(job.check_fits(queue).err());
+            if may_tick
+                && queue.worker != WorkerKind::Runner
+                && let Err(error) = try_tick(env, queue).await
+            {
                 faults.push(Error { message: format!("a tick fails: {error}"), ..error });
             }
             self.job(job, faults);
@@ -96,7 +102,7 @@ fn faults_in_hermes(job: &Job) -> Vec<Error> {
     if !job.has_launcher {
         faults.push(fault("its launcher is gone, or looks for the plugin elsewhere", format!("Run `{schedule}`.")));
     }
-    if job.lacks_tools {
+    if job.lacks_tools && !job.no_agent {
         let fix = format!("Run `hermes tools enable {PLUGIN} --platform cron`, and check agent.disabled_toolsets.");
         faults.push(fault("the plugin's toolset is off for cron", fix));
     }

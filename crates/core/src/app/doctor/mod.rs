@@ -1,6 +1,7 @@
 //! `hermes issues doctor`: everything that can be checked before it goes wrong, each failure with its fix.
 
 mod jobs;
+mod runner;
 
 use rules::model::{IssueKey, Label, Login};
 use rules::setback::Setback;
@@ -104,6 +105,9 @@ impl Report {
             }
             if queue.worker == WorkerKind::Copilot {
                 self.copilot(connection, queue).await;
+            }
+            if queue.worker == WorkerKind::Runner {
+                self.runner(connection.lookup(queue), &me).await;
             }
             if matches!(&queue.filter.assignee, AssigneeFilter::Login(login) if *login != me) {
                 let detail =

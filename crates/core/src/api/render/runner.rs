@@ -1,0 +1,81 @@
+//! The runner's status, and its summary when it stops.
+
+use jiff::Timestamp;
+use rules::text::{self, duration};
+
+use super::table::Cell;
+use super::{Style, Tone, grouped, section};
+use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
+
+const ROWS: usize = 30;
+
+pub fn status(RunnerStatus { running, status }: &RunnerStatus, now: Timestamp, style: Style) -> String {
+    let heading = match status.started_at {
+        Some(time) if *running => format!("The runner has been running for {}.", since(time, now)),
+        _ if *running => "The runner is starting.".to_owned(),
+        _ if status.waiting.is_empty() && status.rests.is_empty() => {
+            "No runner is running. `hermes issues run` starts one.".to_owned()
+        }
+        _ => "No runner is running. This is how the last one left things.".to_owned(),
+    };
+    let mut parts = vec![heading];
+    parts.extend(status.problems.iter().map(|problem| format!("Its last poll failed: {}", text::line(problem, 600))));
+    parts.extend(sections(status, now, style));
+    parts.join("\n")
+}
+
+pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: Style) -> String {
+    let mut parts = vec![format!(
+        "{} opened, {} merged, {} paused, {}. {} tokens.",
+        text::count(tally.pull_requests_opened, "pull request"),
+        tally.merged,
+        tally.paused,
+        text::count(tally.failed_attempts, "failed attempt"),
+        grouped(tally.tokens.total()),
+    )];
+    parts.extend(sections(status, now, style));
+    parts.join("\n")
+}
+
+fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
+    let mut parts = Vec::new();
+    for resting in &status.rests {
+        let (queue, reason) = (text::line(&resting.queue, 60), text::line(&resting.rest.fault.reason, 600));
+        parts.push(format!("The queue {queue} has been resting for {}: {reason}", since(resting.rest.since, now)));
+    }
+    let mut repos = status.agents.iter().map(|agent| &agent.repo).chain(status.waiting.iter().map(|wait| &wait.repo));
+    let has_several_repos = repos.next().is_some_and(|first| repos.any(|other| other != first));
+    let name =
+        |repo: &rules::model::Repo, number| format!("{}{number}", if has_several_repos { repo.as_str() } else { "" });
+
+    let at_work = |agent: &AtWork| {
+        let (time, tokens, quiet) =
+            (since(agent.started_at, now), grouped(agent.tokens.total()), since(agent.active_at, now));
+        let facts = format!("{}, {time}, {tokens} tokens, last active {quiet} ago", agent.step);
+        vec![
+            Cell::new(name(&agent.repo, agent.issue_number), Tone::Good),
+            Cell::title(&agent.title),
+            Cell::new(facts, Tone::Quiet),
+        ]
+    };
+    if !status.agents.is_empty() {
+        parts.push(section("At work", status.agents.iter().map(at_work), status.agents.len(), ROWS, style));
+    }
+    for (heading, tone, for_person) in [("Waiting for a person", Tone::Warning, true), ("Waiting", Tone::Quiet, false)]
+    {
+        let row = |wait: &&Waiting| {
+            let pull = wait.pull_request.map(|pull| format!("pull request {pull}: ")).unwrap_or_default();
+            let reason = Cell::new(format!("{pull}{}", wait.reason), Tone::Quiet);
+            vec![Cell::new(name(&wait.repo, wait.issue_number), tone), Cell::title(&wait.title), reason]
+        };
+        let group: Vec<_> = status.waiting.iter().filter(|wait| wait.needs_person == for_person).collect();
+        if !group.is_empty() {
+            parts.push(section(heading, group.iter().map(row), group.len(), ROWS, style));
+        }
+    }
+    parts
+}
+
+fn since(time: Timestamp, now: Timestamp) -> String {
+    duration(now.duration_since(time).as_secs())
+}

@@ -1,0 +1,55 @@
+//! Whether this machine can take a runner's queue from an issue to a merge.
+
+use rules::model::{CiAccess, Login};
+use rules::settings::{Queue, Reviewer};
+
+use super::Report;
+use crate::lookup::Lookup;
+use crate::workers::runner::origin_of;
+use crate::workshop;
+
+impl Report {
+    /// `None` after a failure.
+    pub(super) async fn runner(&mut self, lookup: Lookup<'_>, me: &Login) -> Option<()> {
+        let Lookup { env, forge, queue } = lookup;
+        let name = &queue.name;
+        let workshop = self.require("runner", workshop::of_this_machine(env))?;
+        self.require("runner", workshop.check_programs(queue).await)?;
+        self.require("runner", workshop.check_disk())?;
+        self.require("runner", forge.open_pulls(&queue.repo).await)?;
+        let origin = self.require("runner", origin_of(lookup).await)?;
+        let ci = self.require("runner", forge.ci_access(&queue.repo, &origin.base).await)?;
+        let lacking = self.require("runner", workshop.examine(origin).await)?;
+        self.pass("runner", format!("{name}: its programs are there, and git can fetch and push"));
+        for feature in lacking {
+            let detail = format!("{name}: the repository uses {feature}, which workspaces do not get");
+            self.warn("runner", detail, "If agents need them, fetch them in setup_command, with a login of its own.");
+        }
+        if ci == CiAccess::TooLittle {
+            let fix = "Give the token read access to Actions and Commit statuses.";
+            self.warn("runner", format!("{name}: CI cannot be read, so the runner merges nothing"), fix);
+        }
+        if queue.runner.verify_command.is_empty() {
+            let fix = "Set verify_command to what runs the tests.";
+            self.warn("runner", format!("{name}: nothing is verified before a pull request is opened"), fix);
+        }
+        self.pass("merging", format!("{name}: {}", who_merges(queue, me)));
+        let rests = crate::app::runner::status(env).ok()?.status.rests;
+        for resting in rests.iter().filter(|resting| resting.queue == *name) {
+            let detail = format!("{name} was resting at the last look: {}", resting.rest.fault.reason);
+            self.warn("runner", detail, "A runner tries again by itself, and at once when it is started.");
+        }
+        Some(())
+    }
+}
+
+fn who_merges(queue: &Queue, me: &Login) -> String {
+    match queue.pipeline.review {
+        Reviewer::Human => format!(
+            "{me} opens the pull requests, and cannot approve its own. If that is you, merge them by hand. \
+             If it is a bot's account, approve them, and the runner merges"
+        ),
+        Reviewer::Agent => "the runner merges what its reviewing agent approves".into(),
+        Reviewer::None => "the runner merges with no review".into(),
+    }
+}

@@ -1,0 +1,206 @@
+//! `hermes issues run`, `status` and `logs`, and the cron job that keeps a runner alive.
+
+use std::io::{Read, Seek, SeekFrom};
+
+use futures_util::future::{Either, select};
+use jiff::SignedDuration;
+use rules::access::Target;
+use rules::model::{IssueNumber, setting_path};
+use rules::pick::eligibility::Eligibility;
+pub use rules::runner::status::{AtWork, Status, Waiting};
+use rules::runner::status::{CACHE_KEY, LOCK};
+use rules::settings::{Queue, WorkerKind};
+use rules::text::{self, Scrubber};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+
+use super::connection::{self, Connection};
+use super::cron::Cron;
+use crate::edges::Question;
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::forge::Patience;
+use crate::lookup::read_thread;
+pub use crate::workers::runner::Summary;
+use crate::workers::runner::{Options, Runner};
+use crate::workshop::{self, Workshop};
+
+/// `status` holds the lock for a moment, to see whether it is free.
+const LOCK_PATIENCE: SignedDuration = SignedDuration::from_millis(300);
+const FOLLOW_EVERY: SignedDuration = SignedDuration::from_millis(300);
+const REMEMBER_TOLD: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+pub struct RunRequest<'r> {
+    pub queue: Option<&'r str>,
+    pub issue: Option<Target>,
+    pub once: bool,
+    /// A cron job has started it, so it works on the queues that have such a job, for as long as they have.
+    pub is_scheduled: bool,
+    pub is_quiet: bool,
+}
+
+pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
+    let mut named_queue = request.queue;
+    if let Some(target) = &request.issue {
+        named_queue = Some(&queue_of(env, target)?.name);
+    }
+    let queues = runner_queues(env, named_queue)?;
+    let _only_runner = env.lock(LOCK, LOCK_PATIENCE).await.map_err(|error| match error.code {
+        Code::Busy => Error::new(Code::Busy, "a runner is running in this profile already")
+            .hint("`hermes issues status` shows what it is doing."),
+        _ => error,
+    })?;
+    let own_workshop;
+    let workshop = match env.workshop {
+        Some(given) => given,
+        None => {
+            own_workshop = workshop::of_this_machine(env)?;
+            &*own_workshop
+        }
+    };
+    Connection::open(env, Patience::Tool)?;
+    for queue in &queues {
+        workshop.check_programs(queue).await?;
+    }
+    let only = request.issue.as_ref().and_then(|target| target.issue.as_ref()).map(|issue| issue.number);
+    if let Some(number) = only {
+        check_is_in_queue(env, queues[0], number).await?;
+    }
+    let names = |env: &Env<'_>| names_to_work_on(env, named_queue, request.is_scheduled);
+    let options = Options { queues: &names, once: request.once || only.is_some(), only, is_quiet: request.is_quiet };
+    if !request.is_quiet {
+        let queues: Vec<_> = queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect();
+        env.say(&format!("The runner works on {}. Ctrl-C stops it, and loses no work.", queues.join(", ")));
+    }
+    Box::pin(Runner::new(env, connection::link, workshop, options).run()).await
+}
+
+/// With no queue named, the runner's if it has just one.
+fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
+    let settings = env.settings()?;
+    let named_repo = target.issue.as_ref().and_then(|issue| issue.repo.as_ref());
+    let fitting: Vec<_> =
+        settings.runner_queues().filter(|queue| named_repo.is_none_or(|repo| *repo == queue.repo)).collect();
+    match fitting.as_slice() {
+        [only] if target.queue.is_none() => Ok(only),
+        _ => target.queue(settings),
+    }
+}
+
+fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result<Vec<&'e Queue>> {
+    let mut queues = env.settings()?.named_or_all(named)?;
+    let first = &queues[0].name;
+    let key = if first == rules::settings::DEFAULT_QUEUE { "worker".into() } else { format!("queues.{first}.worker") };
+    queues.retain(|queue| queue.worker == WorkerKind::Runner);
+    if queues.is_empty() {
+        let hint =
+            format!("Set queue_label, and run `hermes config set {} runner`.", text::shell_word(&setting_path(&key)));
+        return Err(Error::new(Code::InvalidSetting, "no such queue has the runner as its worker").hint(hint));
+    }
+    Ok(queues)
+}
+
+/// None once the plugin is disabled. Settings that cannot be read may be half typed, and stop no agent.
+fn names_to_work_on(env: &Env<'_>, named: Option<&str>, is_scheduled: bool) -> Result<Vec<String>> {
+    if env.host.ask::<IgnoredAny>(&Question::Settings).is_err_and(|error| error.code == Code::InvalidSetting) {
+        return Ok(Vec::new());
+    }
+    env.settings()?;
+    let mut queues = runner_queues(env, named).unwrap_or_default();
+    if is_scheduled {
+        let cron = Cron::ask(env)?;
+        queues.retain(|queue| cron.job_of(queue).is_some_and(|job| job.enabled));
+    }
+    Ok(queues.iter().map(|queue| queue.name.clone()).collect())
+}
+
+/// Otherwise `run 12` would do nothing, and not say why.
+async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) -> Result<()> {
+    let connection = Connection::open(env, Patience::Tool)?;
+    let thread = read_thread(connection.forge(), &queue.repo.issue(number)).await?;
+    let me = &thread.discussion.me;
+    let eligibility = Eligibility { me, settings: env.settings()?, queue, filter: Some(&queue.filter) };
+    let is_ours = env.read(|tx| tx.claim(&thread.key))?.is_some();
+    let skip = match eligibility.judge(&thread.issue, &thread.discussion.leases, None) {
+        None => connection.lookup(queue).distrust(&thread.issue).await?,
+        Some(_) if is_ours || eligibility.is_filtered_for_our_assignment(&thread.issue) => None,
+        skip => skip,
+    };
+    match skip {
+        Some(skip) => Err(Error::new(Code::InvalidArgument, format!("{} is {skip}", thread.key))
+            .hint("The runner takes open issues that have the queue's label, and that nobody else has.")),
+        None => Ok(()),
+    }
+}
+
+#[derive(Serialize)]
+pub struct RunnerStatus {
+    pub running: bool,
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+/// Of a runner that has stopped, what waited when it did.
+pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
+    let running = env.store.try_lock(LOCK)?.is_none();
+    let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
+    if !running {
+        (status.started_at, status.agents) = (None, Vec::new());
+    }
+    Ok(RunnerStatus { running, status })
+}
+
+/// With `follow` it prints as the transcript grows, until it is interrupted, and gives nothing.
+pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<String> {
+    let Some(named) = &target.issue else { return Ok(String::new()) };
+    let issue = queue_of(env, target)?.repo.issue(named.number);
+    let path = workshop::transcript_file(env, &issue);
+    let shown =
+        |bytes: &[u8]| Scrubber::default().scrub(&text::output_end(&String::from_utf8_lossy(bytes), usize::MAX));
+    if !follow {
+        let missing = Error::new(Code::NotFound, format!("this profile has no transcript of {issue}"));
+        let hint = "It is on the machine whose runner last worked on the issue.";
+        return std::fs::read(&path).map(|bytes| shown(&bytes)).map_err(|_| missing.hint(hint));
+    }
+    let workshop: Box<dyn Workshop> = workshop::of_this_machine(env)?;
+    let mut printed = 0;
+    let mut read_on = || {
+        let mut file = std::fs::File::open(&path)?;
+        if file.metadata()?.len() < printed {
+            printed = 0;
+        }
+        let mut new = Vec::new();
+        file.seek(SeekFrom::Start(printed)).and_then(|_| file.read_to_end(&mut new))?;
+        printed += new.len() as u64;
+        std::io::Result::Ok(new)
+    };
+    loop {
+        if let Some(new) = read_on().ok().filter(|new| !new.is_empty()) {
+            env.say(&shown(&new));
+        }
+        if let Either::Right(_) = select(env.clock.sleep(FOLLOW_EVERY), workshop.wait_for_signal()).await {
+            return Ok(String::new());
+        }
+    }
+}
+
+/// What the cron job of a runner's queue does: it starts a runner if there is none, and gives the news to deliver.
+pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
+    let RunnerStatus { running, status } = status(env)?;
+    if !running {
+        Connection::open(env, Patience::Tool)?;
+        workshop::of_this_machine(env)?.check_programs(queue).await?;
+        env.host.ask_json::<()>(&serde_json::json!({"ask": "start_runner"}))?;
+    }
+    let mut news = Vec::new();
+    for resting in status.rests.iter().filter(|resting| resting.queue == queue.name) {
+        let key = format!("told of rest {} {:?} {}", queue.name, resting.rest.fault.cause, resting.rest.since);
+        if env.read(|tx| tx.cached::<bool>(&key))?.is_none() {
+            // Hermes takes that word, in a message, for a file to attach.
+            let reason = resting.rest.fault.reason.replace("MEDIA:", "MEDIA :");
+            news.push(format!("The runner's queue {} rests, and tries again by itself: {reason}", queue.name));
+        }
+        env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER_TOLD))?;
+    }
+    Ok(news.join("\n"))
+}

@@ -1,0 +1,51 @@
+"""What the runner needs of Python: the terminal, signals, and more processes of this Hermes."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from . import hermes, package
+
+_LARGEST_LOG = 5_000_000
+_SCHEDULED = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from hermes_issues import cli, hermes; hermes.load_profile(); "
+    "sys.exit(cli.run(['run', '--scheduled']))"
+)
+_signals: list[int] = []
+
+
+def catch_signals() -> None:
+    """The library asks for them, and then stops in good order."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        # `nohup` has asked for one of them to be ignored.
+        if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):
+            signal.signal(getattr(signal, name), lambda number, _: _signals.append(number))
+
+
+def is_signalled() -> bool:
+    return bool(_signals)
+
+
+def say(text: str) -> None:
+    # A terminal that has gone, or a full disk, must not stop the work.
+    with contextlib.suppress(OSError):
+        if sys.stdout.seekable() and sys.stdout.tell() > _LARGEST_LOG and "--scheduled" in " ".join(sys.orig_argv):
+            sys.stdout.truncate(0)
+        print(text, flush=True)
+
+
+def child_hermes() -> dict[str, str]:
+    driver = Path(__file__).with_name("driver.py").read_text(encoding="utf-8")
+    return {"python": sys.executable, "driver": driver, "home": str(hermes.home())}
+
+
+def start() -> None:
+    """In a session of its own and with none of our pipes, so that it outlives the cron job that starts it."""
+    folder = Path(hermes.data_dir())
+    with (folder / "runner.log").open("ab") as log:
+        command = [sys.executable, "-P", "-c", _SCHEDULED, str(package.ROOT)]
+        subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
