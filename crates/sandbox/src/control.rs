@@ -50,6 +50,8 @@ pub enum Order {
     UseRepo {
         index: usize,
     },
+    /// Gives the repository real git, and its folder.
+    AddGit,
     AddWriter {
         login: String,
     },
@@ -97,6 +99,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::Close { issue } => world.close(issue, OWNER),
         Order::AddRepo { name } => return world.add_repo(&name).into(),
         Order::UseRepo { index } => world.current = index,
+        Order::AddGit => return json!(world.repo().git.insert(Box::<crate::OnDisk>::default()).folder()),
         Order::AddWriter { login } => world.repo().writers.push(login),
         Order::Advance { seconds } => world.advance(SignedDuration::from_secs(seconds)),
         Order::Faults { faults } => world.faults = faults,

@@ -33,6 +33,16 @@ pub struct Review {
     pub sha: String,
 }
 
+/// A review's words, with those on a line of the file `a`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangeRequest {
+    pub id: u64,
+    pub author: String,
+    pub at: Timestamp,
+    pub body: String,
+    pub on_line: String,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Pull {
     /// The issue that it was really written for, which GitHub does not know.
@@ -52,6 +62,7 @@ pub struct Pull {
     pub mergeability_unknown: bool,
     pub threads: Vec<Thread>,
     pub reviews: Vec<Review>,
+    pub change_requests: Vec<ChangeRequest>,
     /// By whom, and at which commit.
     pub merged: Option<(String, String)>,
 }
@@ -158,7 +169,10 @@ impl World {
             closes,
             ..Pull::default()
         });
-        self.push(pr, author);
+        if self.repo().git.is_none() {
+            self.push(pr, author);
+        }
+        self.follow_git();
         pr
     }
 
@@ -233,6 +247,14 @@ impl World {
         let pull = self.pull(pr);
         pull.reviews.retain(|earlier| earlier.author != author);
         pull.reviews.push(Review { author: author.into(), approves, sha: pull.head() });
+        self.issue(pr).updated_at = self.stamp();
+    }
+
+    pub fn request_changes(&mut self, pr: u32, author: &str, body: &str, on_line: &str) {
+        self.review(pr, author, false);
+        let (id, at) = (self.next_id(), self.stamp());
+        let request = ChangeRequest { id, author: author.into(), at, body: body.into(), on_line: on_line.into() };
+        self.pull(pr).change_requests.push(request);
     }
 
     pub fn start_thread(&mut self, pr: u32, authors: &[&str]) {
@@ -244,9 +266,12 @@ impl World {
     pub fn merge(&mut self, pr: u32, actor: &str) {
         let pull = self.pull(pr);
         pull.merged = Some((actor.into(), pull.head()));
-        let closes = pull.closes.clone();
+        let (closes, base, head) = (pull.closes.clone(), pull.base.clone(), pull.head());
+        let message = format!("{} (#{pr})", self.issue(pr).title);
+        self.repo().git.iter().for_each(|git| git.squash(&base, &head, &message));
         self.event(pr, actor, "merged", json!({}));
         [pr].into_iter().chain(closes).for_each(|number| self.close(number, actor));
+        self.follow_git();
     }
 
     pub(crate) fn review_decision(&mut self, pr: u32) -> Option<&'static str> {

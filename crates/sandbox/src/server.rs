@@ -8,13 +8,15 @@ use axum::body::{Body, Bytes};
 use axum::extract::{ConnectInfo, DefaultBodyLimit};
 use axum::serve::ListenerExt;
 use axum::{Router, extract};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::api::{Reply, Request, Response};
 use crate::control;
+use crate::git::OnDisk;
 use crate::model::Model;
-use crate::world::World;
+use crate::world::{BOT, World, token_of};
 
 #[derive(Default)]
 pub struct State {
@@ -75,6 +77,9 @@ async fn answer(
     head: http::request::Parts,
     body: Bytes,
 ) -> http::Response<Body> {
+    if let Some((_, path)) = head.uri.path().split_once(".git/") {
+        return answer_git(&state, format!("/{path}"), head, body.into()).await;
+    }
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let request =
         Request { method: head.method.to_string(), target: head.uri.to_string(), headers: head.headers, body };
@@ -90,6 +95,44 @@ async fn answer(
         // Ends the connection's task, without the noise of a panic.
         Reply::Drop => std::panic::resume_unwind(Box::new(())),
     }
+}
+
+async fn answer_git(
+    state: &Mutex<State>,
+    path: String,
+    head: http::request::Parts,
+    body: Vec<u8>,
+) -> http::Response<Body> {
+    let refusal = |status: u16| {
+        let head = http::Response::builder().status(status).header("www-authenticate", "Basic realm=\"GitHub\"");
+        head.body(Body::empty()).expect("it is valid")
+    };
+    let is_push = head.uri.to_string().ends_with("git-receive-pack");
+    let basic = head.headers.get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
+    let sign_in = basic.and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
+    let Some((_, user)) = sign_in.as_ref().and_then(|pair| pair.split_once(&format!(":{}", token_of("")))) else {
+        return refusal(401);
+    };
+    let folder = {
+        let world = &mut lock(state).world;
+        let is_denied = user == BOT && world.denied.iter().any(|denied| denied == "contents");
+        if is_push && (is_denied || !world.repo().writers.iter().any(|writer| writer == user)) {
+            return refusal(403);
+        }
+        let Some(folder) = world.repo().git.as_ref().and_then(|git| git.folder()) else { return refusal(404) };
+        folder.to_owned()
+    };
+    let output =
+        tokio::task::spawn_blocking(move || OnDisk::serve(&folder, &path, &head, body)).await.expect("git ends");
+    if is_push {
+        let world = &mut lock(state).world;
+        world.catch_up();
+        world.follow_git();
+    }
+    let Some(gap) = output.windows(4).position(|bytes| bytes == b"\r\n\r\n") else { return refusal(500) };
+    let headers = String::from_utf8_lossy(&output[..gap]);
+    let kind = headers.lines().find_map(|line| line.strip_prefix("Content-Type: ")).unwrap_or("text/plain");
+    http::Response::builder().header("content-type", kind).body(output[gap + 4..].to_vec().into()).expect("it is valid")
 }
 
 fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
@@ -108,6 +151,9 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
             Ok(order) => send(200, (control::obey(state, order).to_string(), "application/json")),
             Err(problem) => send(400, (problem.to_string(), "text/plain")),
         },
+        // Where GitHub keeps a job's log. It is another host there, which must not get the token.
+        "/_logs" if request.headers.contains_key("authorization") => send(400, (String::new(), "text/plain")),
+        "/_logs" => send(200, (state.world.job_log.clone(), "text/plain")),
         // Hermes probes a model server for what kind it is.
         _ if !request.headers.contains_key("x-github-api-version") => send(404, ("{}".into(), "application/json")),
         _ => {

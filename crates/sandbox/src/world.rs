@@ -128,6 +128,7 @@ pub struct Repo {
     /// Whether a push starts a workflow.
     pub has_ci: bool,
     pub has_copilot: bool,
+    pub git: Option<Box<dyn crate::Git>>,
 }
 
 pub struct World {
@@ -136,13 +137,15 @@ pub struct World {
     pub current: usize,
     /// How long a new comment takes to show in lists.
     pub comment_lag: SignedDuration,
-    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `statuses`, `collaborators` or `copilot`.
+    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `statuses`, `collaborators`, `contents` or `copilot`.
     pub denied: Vec<String>,
     pub faults: Vec<Fault>,
     pub log: Vec<Logged>,
     /// Leaves out the fields that no client reads. A simulation spends most of its time on them otherwise.
     pub lean: bool,
     pub copilot: Copilot,
+    /// Of every workflow's job.
+    pub job_log: String,
     pub(crate) origin: String,
     pub(crate) last_lists: HashMap<String, Response>,
     time: Timestamp,
@@ -162,6 +165,7 @@ impl Default for World {
             log: Vec::new(),
             lean: false,
             copilot: Copilot::default(),
+            job_log: String::new(),
             origin: "http://127.0.0.1:1".into(),
             last_lists: HashMap::new(),
             time: Timestamp::from_second(1_798_761_600).expect("the start of 2027"),

@@ -64,6 +64,15 @@ impl World {
             ("GET", ["copilot", "cloud-agent", "configuration"]) => {
                 Ok(Response::json(200, self.copilot_settings_json()))
             }
+            ("GET", ["actions", "jobs", _, "logs"]) => {
+                self.need("actions")?;
+                Ok(Response::json(302, Value::Null).with("location", format!("{}/_logs", self.origin)))
+            }
+            ("GET", ["pulls"]) if call.request.parameter("head").is_none() => {
+                self.need("pulls")?;
+                let open = repo.issues.values().filter(|pr| pr.is_open() && pr.pull.is_some());
+                self.page(call, open.map(|pr| self.pull_json(pr.number)), Value::from)
+            }
             ("GET", ["pulls"]) => {
                 self.need("pulls")?;
                 let head = call.request.parameter("head").unwrap_or_default();
@@ -76,6 +85,9 @@ impl World {
                 if self.open_pull_from(field("head")).is_some() {
                     let problem = format!("A pull request already exists for acme:{}.", field("head"));
                     return Err(Response::invalid("head", "custom", &problem));
+                }
+                if repo.git.as_ref().is_some_and(|git| git.head_of(field("head")).is_none()) {
+                    return Err(Response::invalid("head", "invalid", "The branch does not exist."));
                 }
                 let pr = self.propose(call.user, field("head"), field("title"), field("body"));
                 self.pull(pr).base = field("base").into();
@@ -96,6 +108,12 @@ impl World {
     fn pull_api(&mut self, call: &Call<'_>, pr: u32, rest: &[&str]) -> Answer {
         let (pull, body) = (self.pull(pr).clone(), &call.request.body);
         match (call.request.method.as_str(), rest) {
+            ("GET", ["reviews"]) => {
+                self.page(call, pull.change_requests.iter().map(|it| self.review_json(it)), Value::from)
+            }
+            ("GET", ["comments"]) => {
+                self.page(call, pull.change_requests.iter().map(|it| self.line_comment_json(it)), Value::from)
+            }
             ("GET", ["files"]) => self.page(
                 call,
                 pull.files.iter().map(|(name, patch)| self.file_json(name, patch.as_deref())),

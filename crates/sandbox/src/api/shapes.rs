@@ -33,7 +33,11 @@ impl World {
     /// Adds the fields that no client reads.
     fn padded(&self, mut object: Value, groups: Padding<'_>) -> Value {
         for (names, value) in groups.iter().filter(|_| !self.lean) {
-            names.split(' ').for_each(|name| object[name] = value());
+            for name in names.split(' ') {
+                if object.get(name).is_none() {
+                    object[name] = value();
+                }
+            }
         }
         object
     }
@@ -86,6 +90,7 @@ impl World {
         let known = json!({
             "id": repo.id, "name": name, "full_name": repo.name, "owner": self.user_json(owner),
             "private": visibility != "public", "visibility": visibility, "has_issues": true, "default_branch": MAIN,
+            "clone_url": format!("{}/{}.git", self.origin, repo.name),
         });
         let flags = "fork has_projects has_wiki has_pages has_discussions archived disabled";
         let nulls = "description homepage language mirror_url license";
@@ -167,6 +172,9 @@ impl World {
         let side = |branch: &str, sha: String| {
             let mut repo = self.repository_json();
             repo["has_downloads"] = true.into();
+            if pull.from_fork && branch == pull.branch {
+                repo["id"] = 1.into();
+            }
             json!({"label": format!("acme:{branch}"), "ref": branch, "sha": sha, "user": repo["owner"], "repo": repo})
         };
         let link = || json!({"href": WEB});
@@ -358,6 +366,26 @@ impl World {
             "statuses": page.iter().map(one_status).collect::<Value>(),
         });
         self.padded(known, &[("url commit_url", &url), ("repository", &|| self.repository_json())])
+    }
+
+    pub(super) fn review_json(&self, review: &crate::pulls::ChangeRequest) -> Value {
+        let known = json!({
+            "id": review.id, "user": self.user_json(&review.author), "body": review.body, "state": "CHANGES_REQUESTED",
+            "submitted_at": review.at, "author_association": "CONTRIBUTOR",
+            "_links": {"html": {"href": WEB}, "pull_request": {"href": WEB}},
+        });
+        self.padded(known, &[("node_id commit_id", &text), ("html_url pull_request_url", &url)])
+    }
+
+    pub(super) fn line_comment_json(&self, review: &crate::pulls::ChangeRequest) -> Value {
+        let known = json!({
+            "id": review.id, "pull_request_review_id": review.id, "user": self.user_json(&review.author),
+            "body": review.on_line, "path": "a", "line": 1, "created_at": review.at, "updated_at": review.at,
+            "author_association": "CONTRIBUTOR",
+            "_links": {"self": {"href": WEB}, "html": {"href": WEB}, "pull_request": {"href": WEB}},
+        });
+        let texts = "node_id commit_id original_commit_id diff_hunk";
+        self.padded(known, &[(texts, &text), ("url html_url pull_request_url", &url)])
     }
 
     pub(super) fn file_json(&self, name: &str, patch: Option<&str>) -> Value {

@@ -159,6 +159,7 @@ impl Site for GiteaSite {
         let mut assignees = texts(&issue["assignees"], "login");
         assignees.sort();
         Seen {
+            body: issue["body"].as_str().unwrap_or_default().into(),
             title: issue["title"].as_str().expect("a title").into(),
             is_open: issue["state"] == "open",
             labels: texts(&issue["labels"], "name"),
@@ -230,6 +231,17 @@ impl Site for GiteaSite {
         let event = if approves { "APPROVED" } else { "REQUEST_CHANGES" };
         let review = json!({"event": event, "body": "Read it.", "commit_id": self.head_of(pr)});
         self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
+    }
+
+    fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str) {
+        let comments = json!([{"path": "a", "new_position": 1, "body": on_line}]);
+        let review =
+            json!({"event": "REQUEST_CHANGES", "body": body, "commit_id": self.head_of(pr), "comments": comments});
+        self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
+    }
+
+    fn clone_url(&self) -> String {
+        format!("{}/{}.git", self.url(), self.repo)
     }
 
     fn merge(&self, pr: u32) {

@@ -17,6 +17,7 @@ use crate::OWNER;
 #[derive(Debug)]
 pub struct Seen {
     pub title: String,
+    pub body: String,
     pub is_open: bool,
     pub labels: Vec<String>,
     /// Sorted.
@@ -57,6 +58,12 @@ pub trait Site: Send + Sync {
     /// On the head commit.
     fn report(&self, pr: u32, check: &str, state: &str);
     fn review(&self, pr: u32, author: &str, approves: bool);
+    /// With a comment on the first line of the file `a`.
+    fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str);
+
+    /// From now on the repository can be cloned, and its clock runs by itself.
+    fn clone_url(&self) -> String;
+
     fn merge(&self, pr: u32);
     fn is_merged(&self, pr: u32) -> bool;
     /// Returns once the forge has worked out whether the pull request can merge.

@@ -16,6 +16,12 @@ impl Default for SandboxSite {
     }
 }
 
+impl SandboxSite {
+    pub fn world<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
+        self.0.world(act)
+    }
+}
+
 impl Site for SandboxSite {
     fn settings(&self) -> Value {
         json!({"api_url": self.0.url, "repo": REPO})
@@ -26,7 +32,10 @@ impl Site for SandboxSite {
     }
 
     fn now(&self) -> Timestamp {
-        self.0.world(|world| world.now())
+        self.0.world(|world| {
+            world.catch_up();
+            world.now()
+        })
     }
 
     fn wait(&self, duration: SignedDuration) {
@@ -55,6 +64,7 @@ impl Site for SandboxSite {
         Seen {
             is_open: issue.is_open(),
             title: issue.title,
+            body: issue.body,
             labels: issue.labels,
             assignees: issue.assignees,
             comments: issue.comments.into_iter().map(|comment| comment.body).collect(),
@@ -116,6 +126,20 @@ impl Site for SandboxSite {
 
     fn review(&self, pr: u32, author: &str, approves: bool) {
         self.0.world(|world| world.review(pr, author, approves));
+    }
+
+    fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str) {
+        self.0.world(|world| world.request_changes(pr, author, body, on_line));
+    }
+
+    fn clone_url(&self) -> String {
+        self.0.world(|world| {
+            if world.repo().git.is_none() {
+                world.repo().git = Some(Box::<crate::OnDisk>::default());
+                world.follow_wall_clock();
+            }
+        });
+        format!("{}/{REPO}.git", self.0.url)
     }
 
     fn merge(&self, pr: u32) {

@@ -1,0 +1,110 @@
+//! A real bare repository, which `git http-backend` serves.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use super::{Git, GitCommit};
+use crate::pulls::MAIN;
+
+pub struct OnDisk(tempfile::TempDir);
+
+impl Default for OnDisk {
+    /// With one empty commit.
+    fn default() -> Self {
+        let repo = Self(tempfile::tempdir().expect("a temporary folder"));
+        repo.say(&["init", "--bare", "--initial-branch", MAIN]);
+        let commit = repo.say(&["commit-tree", &repo.say(&["mktree"]), "-m", "Start"]);
+        repo.say(&["branch", MAIN, &commit]);
+        repo
+    }
+}
+
+fn git() -> Command {
+    let mut git = Command::new("git");
+    git.env("GIT_CONFIG_GLOBAL", "/dev/null").args([
+        "-c",
+        "user.name=GitHub",
+        "-c",
+        "user.email=noreply@example.invalid",
+    ]);
+    git
+}
+
+impl OnDisk {
+    fn run(&self, args: &[&str]) -> Output {
+        git().env("GIT_DIR", self.0.path()).args(args).stdin(Stdio::null()).output().expect("git runs")
+    }
+
+    fn say(&self, args: &[&str]) -> String {
+        String::from_utf8_lossy(&self.run(args).stdout).trim_end().to_owned()
+    }
+
+    /// Answers one request of git's protocol, as a CGI program does: headers, an empty line, and the body.
+    pub(crate) fn serve(folder: &Path, path: &str, head: &http::request::Parts, body: Vec<u8>) -> Vec<u8> {
+        let mut backend = git();
+        backend.arg("http-backend").envs([("GIT_HTTP_EXPORT_ALL", "1"), ("REMOTE_USER", "user"), ("PATH_INFO", path)]);
+        backend.env("GIT_PROJECT_ROOT", folder).env("REQUEST_METHOD", head.method.as_str());
+        backend.env("QUERY_STRING", head.uri.query().unwrap_or_default());
+        for (header, variable) in [
+            ("content-type", "CONTENT_TYPE"),
+            ("content-encoding", "HTTP_CONTENT_ENCODING"),
+            ("git-protocol", "GIT_PROTOCOL"),
+        ] {
+            backend.envs(head.headers.get(header).and_then(|value| Some((variable, value.to_str().ok()?))));
+        }
+        let mut child = backend.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("git runs");
+        let mut stdin = child.stdin.take().expect("it is piped");
+        std::thread::spawn(move || stdin.write_all(&body));
+        child.wait_with_output().expect("git ends").stdout
+    }
+}
+
+impl Git for OnDisk {
+    fn head_of(&self, branch: &str) -> Option<String> {
+        Some(self.say(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{branch}")]))
+            .filter(|sha| !sha.is_empty())
+    }
+
+    fn commits(&self, base: &str, head: &str) -> Vec<GitCommit> {
+        let log = self.say(&[
+            "log",
+            "-z",
+            "--reverse",
+            "--topo-order",
+            "--format=%H%n%P%n%cI%n%B",
+            &format!("{base}..{head}"),
+        ]);
+        let commit = |entry: &str| {
+            let [sha, parents, at, message] = entry.splitn(4, '\n').collect::<Vec<_>>().try_into().ok()?;
+            let parents = parents.split(' ').map(Into::into).collect();
+            Some(GitCommit { sha: sha.into(), parents, at: at.parse().ok()?, message: message.into() })
+        };
+        log.split('\0').filter_map(commit).collect()
+    }
+
+    fn files(&self, base: &str, head: &str) -> Vec<(String, Option<String>)> {
+        let range = format!("{base}...{head}");
+        let names = self.say(&["diff", "--no-renames", "-z", "--name-only", &range]);
+        let patches = format!("\n{}", self.say(&["diff", "--no-renames", &range]));
+        let hunks = patches
+            .split("\ndiff --git ")
+            .skip(1)
+            .map(|file| Some(file.find("\n@@").map_or("", |start| &file[start + 1..]).into()));
+        names.split_terminator('\0').map(Into::into).zip(hunks).collect()
+    }
+
+    fn conflicts(&self, base: &str, head: &str) -> bool {
+        !self.run(&["merge-tree", "--write-tree", base, head]).status.success()
+    }
+
+    fn squash(&self, base: &str, head: &str, message: &str) {
+        let tree = self.say(&["merge-tree", "--write-tree", base, head]);
+        let commit = self.say(&["commit-tree", &tree, "-p", base, "-m", message]);
+        assert!(self.run(&["update-ref", &format!("refs/heads/{base}"), &commit]).status.success());
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(self.0.path())
+    }
+}
