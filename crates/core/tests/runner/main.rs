@@ -1,0 +1,12 @@
+//! The runner with the real `git`, real processes, and shell lines as agents. What is about git or the gate runs on the
+//! sandbox and on a real Gitea.
+#![cfg(unix)]
+
+mod agents;
+mod commands;
+mod faults;
+mod fix_rounds;
+mod merging;
+mod publishing;
+mod rig;
+mod stopping;

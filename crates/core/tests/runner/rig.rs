@@ -1,0 +1,352 @@
+//! A [`Rig`] is a forge with a repository and its people; a [`Machine`] is one profile that can run the runner.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+pub use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use hermes_issues_core::HttpTransport;
+use hermes_issues_core::api::{Process, Stores};
+use hermes_issues_core::edges::{Clock, Host, HttpRequest, HttpResponse, LocalFuture, Transport};
+use hermes_issues_core::error::{Code, Error, Result};
+pub use hermes_issues_sandbox::*;
+use jiff::fmt::rfc2822::DateTimePrinter;
+use jiff::{SignedDuration, Timestamp};
+pub use serde_json::{Value, json};
+
+pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
+pub const PAUSED: &str = "status: pipeline-paused";
+pub const BRANCH: &str = "agent/issue-1";
+
+pub struct Rig {
+    site: Arc<dyn Site>,
+    /// For the people's clone, the agents' prompts, and their signs to the test.
+    scratch: tempfile::TempDir,
+}
+
+impl std::ops::Deref for Rig {
+    type Target = dyn Site;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.site
+    }
+}
+
+impl Rig {
+    pub fn on(site: Arc<dyn Site>, issues: u32) -> Self {
+        let rig = Self { site, scratch: tempfile::tempdir().unwrap() };
+        fs::create_dir(rig.file("prompts")).unwrap();
+        let url = rig.clone_url().replace("://", &format!("://ann:{}@", rig.token_of("ann")));
+        rig.shell(rig.scratch.path(), &format!("git clone -q {url} clone"));
+        (1..=issues).for_each(|number| _ = rig.open(&format!("Task {number}"), &["agent"]));
+        rig
+    }
+
+    pub fn on_github(issues: u32) -> (Self, Arc<SandboxSite>) {
+        let site = Arc::new(SandboxSite::default());
+        (Self::on(site.clone(), issues), site)
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    #[track_caller]
+    fn shell(&self, folder: &Path, line: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", line]).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        for role in ["AUTHOR", "COMMITTER"] {
+            shell.env(format!("GIT_{role}_NAME"), "ann").env(format!("GIT_{role}_EMAIL"), "ann@example.invalid");
+        }
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim().into()
+    }
+
+    /// In an up-to-date clone, where the branches are `origin/…`.
+    #[track_caller]
+    pub fn git(&self, line: &str) -> String {
+        self.shell(&self.file("clone"), &format!("git fetch -q --prune; git {line}"))
+    }
+
+    /// A person runs `line` on a branch, and pushes the result.
+    #[track_caller]
+    pub fn commit(&self, branch: &str, line: &str) {
+        self.git(&format!("checkout -qf --detach origin/{branch}; {line}; git add -A; git commit -qm Edit"));
+        self.git(&format!("push -q origin HEAD:{branch}"));
+    }
+
+    /// But for Gitea's own README.
+    pub fn files(&self, branch: &str) -> Vec<String> {
+        let names = self.git(&format!("ls-tree -rz --name-only origin/{branch}"));
+        names.split_terminator('\0').filter(|name| *name != "README.md").map(Into::into).collect()
+    }
+
+    /// All but the base and the forge's own.
+    pub fn refs(&self) -> Vec<String> {
+        let listed = self.git("ls-remote --refs origin 'refs/heads/*' 'refs/hermes-issues/*'");
+        let names = listed.lines().map(|line| line[41..].trim_start_matches("refs/heads/").to_owned());
+        names.filter(|name| name != "main").collect()
+    }
+
+    pub fn pass_time(&self, seconds: i64) {
+        self.wait(SignedDuration::from_secs(seconds));
+    }
+
+    /// CI reports, and the minute passes in which the gate waits for further checks.
+    pub fn ci(&self, pr: u32, state: &str) {
+        self.report(pr, "test", state);
+        self.pass_time(61);
+    }
+
+    /// Oldest first.
+    pub fn prompts(&self) -> Vec<String> {
+        (0..).map_while(|count| fs::read_to_string(self.file(&format!("prompts/{count}"))).ok()).collect()
+    }
+
+    /// All of the plugin's comments. A text that ends in `…` gives only the start.
+    #[track_caller]
+    pub fn expect(&self, number: u32, texts: &[&str]) {
+        let mut posted = self.posted(number);
+        for (posted, expected) in posted.iter_mut().zip(texts) {
+            if expected.strip_suffix('…').is_some_and(|start| posted.starts_with(start)) {
+                *posted = (*expected).into();
+            }
+        }
+        assert_eq!(posted, texts, "the comments on #{number}");
+    }
+
+    pub fn posted(&self, number: u32) -> Vec<String> {
+        let comments = self.see(number).comments;
+        comments
+            .iter()
+            .filter_map(|body| Some(body.rsplit_once("\n\n<!-- hermes-issue-orchestrator:")?.0.into()))
+            .collect()
+    }
+
+    pub fn last_posted(&self, number: u32) -> String {
+        self.posted(number).pop().unwrap_or_default()
+    }
+
+    pub fn is_paused(&self, number: u32) -> bool {
+        self.see(number).labels.contains(&PAUSED.into())
+    }
+
+    /// Its agent is `script`, in which `$N` is the issue's number, `$TASK` its task, `$RUN` the count of agents before
+    /// it, `$PROMPT` the file with its prompt, and `$S` the scratch folder.
+    pub fn machine(&self, script: &str, settings: Value) -> Machine {
+        let machine = Machine {
+            site: Arc::clone(&self.site),
+            scratch: self.scratch.path().into(),
+            home: tempfile::Builder::new().prefix("a home's ").tempdir().unwrap(),
+            runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
+            http: HttpTransport::default(),
+            stores: Stores::default(),
+            settings: Mutex::new(self.settings()),
+            is_signalled: AtomicBool::new(false),
+            said: Mutex::default(),
+            troubles: Mutex::default(),
+        };
+        let usual = json!({
+            "worker": "runner", "queue_label": "agent", "agent": "command", "claim_settle_seconds": 0, "review": "none",
+        });
+        usual
+            .as_object()
+            .into_iter()
+            .chain(settings.as_object())
+            .flatten()
+            .for_each(|(key, value)| machine.set(key, value.clone()));
+        machine.set_agent(script);
+        machine
+    }
+}
+
+pub enum Trouble {
+    /// The request is carried out, and then the connection drops.
+    LostAnswer,
+    /// Something happens just before the request gets through.
+    Meanwhile(Box<dyn FnOnce(&dyn Site) + Send>),
+}
+
+pub struct Machine {
+    site: Arc<dyn Site>,
+    scratch: PathBuf,
+    pub home: tempfile::TempDir,
+    runtime: tokio::runtime::Runtime,
+    http: HttpTransport,
+    stores: Stores,
+    /// Null while the plugin is disabled.
+    pub settings: Mutex<Value>,
+    is_signalled: AtomicBool,
+    said: Mutex<Vec<String>>,
+    /// Each with the end of the path of the one write that it hits.
+    troubles: Mutex<Vec<(&'static str, Trouble)>>,
+}
+
+impl Machine {
+    /// `$S` in a text is the scratch folder.
+    pub fn set(&self, key: &str, value: impl Into<Value>) {
+        self.settings.lock().unwrap()[key] = match value.into() {
+            Value::String(text) => text.replace("$S", self.scratch.to_str().unwrap()).into(),
+            other => other,
+        };
+    }
+
+    pub fn set_agent(&self, script: &str) {
+        let numbering = "RUN=0; until (set -C; : >$S/prompts/$RUN) 2>/dev/null; do RUN=$((RUN+1)); done";
+        let names = "PROMPT=$S/prompts/$RUN N=$HERMES_ISSUES_NUMBER TASK=$HERMES_ISSUES_TASK";
+        self.set("agent_command", format!("{numbering}; {names}; cat >$PROMPT\n{script}\n"));
+    }
+
+    pub fn once_on(&self, path_end: &'static str, trouble: Trouble) {
+        self.troubles.lock().unwrap().push((path_end, trouble));
+    }
+
+    /// The exit code, and all that it printed.
+    pub fn run(&self, argv: &[&str]) -> (u64, String) {
+        let request = json!({"call": "command", "argv": argv, "data_dir": self.home.path()}).to_string();
+        let process = Process { clock: self, transport: self, stores: &self.stores };
+        let response = self.runtime.block_on(process.respond(request.as_bytes(), self, fastrand::u64(..)));
+        let output = &serde_json::from_slice::<Value>(&response).unwrap()["result"];
+        (
+            output["exit_code"].as_u64().unwrap(),
+            format!("{}{}", output["stdout"].as_str().unwrap(), output["stderr"].as_str().unwrap()),
+        )
+    }
+
+    /// Its summary.
+    #[track_caller]
+    pub fn once(&self) -> String {
+        let (exit_code, summary) = self.run(&["run", "--once"]);
+        println!("{summary}");
+        assert_eq!(exit_code, 0);
+        assert!(self.troubles.lock().unwrap().is_empty(), "no request met a trouble");
+        summary
+    }
+
+    /// Runs the runner for as long as `act` takes, and then signals it.
+    pub fn while_running(&self, act: impl FnOnce()) {
+        struct SignalAtEnd<'m>(&'m AtomicBool);
+        impl Drop for SignalAtEnd<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Relaxed);
+            }
+        }
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(self.run(&["run"]).0, 0));
+            let _signal = SignalAtEnd(&self.is_signalled);
+            act();
+        });
+        self.is_signalled.store(false, Ordering::Relaxed);
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.run(&["status", "--json"]).1).unwrap()
+    }
+
+    /// How many of the lines that it has printed so far hold `words`.
+    pub fn times_said(&self, words: &str) -> usize {
+        self.said.lock().unwrap().iter().filter(|line| line.contains(words)).count()
+    }
+
+    pub fn workspaces(&self) -> usize {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+        entries(self.home.path().join("runner/repos"))
+            .flat_map(entries)
+            .filter(|path| !path.ends_with("mirror.git"))
+            .count()
+    }
+}
+
+impl Host for Machine {
+    fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
+        let question: Value = serde_json::from_slice(question).unwrap();
+        let value = match question["ask"].as_str().unwrap() {
+            "settings" => match self.settings.lock().unwrap().clone() {
+                Value::Null => return Some(br#"{"failure": {"code": "invalid_setting", "error": "disabled"}}"#.into()),
+                settings => settings,
+            },
+            "secret" => self.site.token_of(BOT).into(),
+            "cron_jobs" => json!({"jobs": []}),
+            "child_hermes" => json!({"python": "", "driver": "", "home": ""}),
+            "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
+            "say" => {
+                println!("{}", question["text"].as_str().unwrap());
+                self.said.lock().unwrap().push(question["text"].as_str().unwrap().into()).into()
+            }
+            other => panic!("the runner asked for {other}"),
+        };
+        Some(json!({"value": value}).to_string().into_bytes())
+    }
+}
+
+/// It runs by itself, as the processes do, and a test can move it on.
+impl Clock for Machine {
+    fn now(&self) -> Timestamp {
+        self.site.now()
+    }
+
+    fn sleep(&self, duration: SignedDuration) -> LocalFuture<'_, ()> {
+        let end = self.now() + duration;
+        Box::pin(async move {
+            while self.now() < end {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        })
+    }
+}
+
+impl Transport for Machine {
+    fn send(&self, request: HttpRequest) -> LocalFuture<'_, Result<HttpResponse>> {
+        assert_eq!(request.url.host_str(), Some("127.0.0.1"), "a request left this machine");
+        let mut troubles = self.troubles.lock().unwrap();
+        let place = troubles.iter().position(|(end, _)| request.method != "GET" && request.url.path().ends_with(end));
+        let trouble = place.map(|place| troubles.remove(place).1);
+        Box::pin(async move {
+            let request = HttpRequest { timeout: Duration::from_secs(60), ..request };
+            match trouble {
+                Some(Trouble::LostAnswer) => {
+                    self.http.send(request).await?;
+                    return Err(Error::new(Code::Unavailable, "the connection dropped").uncertain());
+                }
+                Some(Trouble::Meanwhile(act)) => act(&*self.site),
+                None => {}
+            }
+            let mut response = self.http.send(request).await?;
+            // Gitea's own clock cannot be moved.
+            let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&self.now()).unwrap();
+            response.headers.insert("date", date.parse().unwrap());
+            Ok(response)
+        })
+    }
+}
+
+/// For what other processes do.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never came about that {what}");
+        std::thread::sleep(Duration::from_millis(30));
+    }
+}
+
+/// `file` holds its id.
+pub fn is_alive(file: &Path) -> bool {
+    let state = Command::new("sh")
+        .args(["-c", "cat /proc/$(cat \"$0\")/stat || ps -o stat= -p $(cat \"$0\")"])
+        .arg(file)
+        .output();
+    let state = String::from_utf8(state.unwrap().stdout).unwrap();
+    !state.is_empty() && !state.contains(") Z") && !state.starts_with('Z')
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
+    for part in parts {
+        assert!(text.as_ref().contains(part), "`{part}` is not in:\n{:.4000}", text.as_ref());
+    }
+}
