@@ -1,0 +1,115 @@
+//! A fault of the machine is not charged to the backlog.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::rig::*;
+
+fn add_hook(github: &SandboxSite, script: &str) -> std::path::PathBuf {
+    let hooks = github.world(|world| world.repo().git.as_ref().unwrap().folder().unwrap().join("hooks"));
+    let hook = hooks.join("pre-receive");
+    std::fs::create_dir_all(hooks).unwrap();
+    std::fs::write(&hook, format!("#!/bin/sh\n{script}\n")).unwrap();
+    std::fs::set_permissions(&hook, std::fs::Permissions::from_mode(0o755)).unwrap();
+    hook
+}
+
+#[test]
+fn an_agent_that_asks_to_be_tried_later_is_no_attempt_and_is_told_once() {
+    let (rig, _) = Rig::on_github(2);
+    rig.label(2, PAUSED);
+    let machine =
+        rig.machine("[ $RUN -ge 4 ] || { echo 'Limit reached.' >&2; exit 75; }; touch a", json!({"max_attempts": 1}));
+    machine.while_running(|| {
+        for (failures, rest) in [(1, 15), (2, 30), (3, 60), (4, 120)] {
+            let is_resting =
+                |status: Value| status["rests"][0]["failures"] == failures && status["agents"] == json!([]);
+            eventually("it rests", || is_resting(machine.status()));
+            assert_eq!(rig.prompts().len(), failures);
+            rig.pass_time(rest.max(30));
+        }
+        eventually("it is in review", || machine.times_said("in review") == 1);
+    });
+    let told = "Hermes: released back to the queue — the agent asks to be tried later: Limit reached. That counts as no attempt.";
+    rig.expect(1, &[CLAIMED, told, CLAIMED, "Hermes: ready for review…"]);
+    assert_eq!((machine.times_said("rests:"), machine.status()["rests"].clone()), (1, json!([])));
+    assert!(rig.is_paused(2), "the end of an outage lifts no other stop");
+}
+
+#[test]
+fn a_command_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes() {
+    for (setting, agents_run) in [("setup_command", 0), ("verify_command", 1)] {
+        let (rig, _) = Rig::on_github(2);
+        let settings = json!({setting: "cat $S/database", "max_agents": 1, "max_attempts": 1});
+        let machine = rig.machine("touch a$RUN", settings);
+        for _ in 0..3 {
+            assert_has(machine.once(), &["0 paused, 0 failed", "exited with 1 on the untouched base", "No such file"]);
+        }
+        assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (agents_run, 2, 0));
+        std::fs::write(rig.file("database"), "").unwrap();
+        assert_has(machine.once(), &["2 pull requests opened"]);
+        assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1 + agents_run, 0));
+    }
+}
+
+#[test]
+fn a_setup_that_an_earlier_attempt_has_broken_goes_to_the_agent() {
+    let (rig, _) = Rig::on_github(1);
+    let script = "if [ $RUN = 0 ]; then touch broken a; exit 1; fi; rm broken";
+    assert_has(rig.machine(script, json!({"setup_command": "test ! -f broken"})).once(), &["1 pull request opened"]);
+    assert_has(&rig.prompts()[1], &["`test ! -f broken` fails here"]);
+}
+
+#[test]
+fn a_token_that_may_not_push_claims_nothing() {
+    let (rig, github) = Rig::on_github(1);
+    github.world(|world| world.denied.push("contents".into()));
+    let machine = rig.machine("touch a", json!({}));
+    assert_has(machine.once(), &["has been resting", "403", "write access"]);
+    assert_has(machine.run(&["doctor"]).1, &["git push failed"]);
+    rig.expect(1, &[]);
+}
+
+#[test]
+fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later() {
+    let (rig, github) = Rig::on_github(2);
+    let hook = add_hook(&github, "echo 'GH013: Repository rule violations'; exit 1");
+    let machine = rig.machine("touch a$RUN", json!({"max_agents": 1, "max_attempts": 1}));
+    for _ in 0..2 {
+        assert_has(machine.once(), &["0 paused, 0 failed", "the push is forbidden", "GH013"]);
+    }
+    assert_eq!((rig.prompts().len(), machine.workspaces()), (1, 1));
+    std::fs::remove_file(hook).unwrap();
+    assert_has(machine.once(), &["2 pull requests opened"]);
+    assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a0".into(), "a1".into()], 0));
+}
+
+#[test]
+fn a_push_that_is_refused_for_its_content_pauses_that_issue_alone() {
+    let (rig, github) = Rig::on_github(2);
+    add_hook(&github, "read old new ref; if git cat-file -e $new:a1 2>/dev/null; then echo 'No a1 here.'; exit 1; fi");
+    assert_has(rig.machine("touch a$N", json!({})).once(), &["1 pull request opened, 0 merged, 1 paused"]);
+    assert_has(rig.last_posted(1), &["No a1 here.", "kept as"]);
+    assert_eq!(rig.refs(), ["agent/issue-2"]);
+}
+
+#[test]
+fn a_clone_address_on_another_host_does_not_get_the_token() {
+    let (rig, github) = Rig::on_github(1);
+    let elsewhere = |repo: &mut Value| repo["clone_url"] = "http://127.0.0.1:1/acme/widgets.git".into();
+    github.world(|world| world.always("GET /widgets", Effect::Garble(elsewhere)));
+    assert_has(rig.machine("touch a", json!({})).once(), &["points to another host"]);
+}
+
+#[test]
+fn a_lock_that_a_killed_git_has_left_is_cleared() {
+    let (rig, _) = Rig::on_github(0);
+    let machine = rig.machine("touch a", json!({}));
+    machine.once();
+    let repo = std::fs::read_dir(machine.home.path().join("runner/repos")).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(repo.join("mirror.git/refs/heads/main.lock"), "").unwrap();
+    std::fs::create_dir_all(repo.join("half-made/work")).unwrap();
+    rig.commit("main", "touch newer");
+    rig.open("Task", &["agent"]);
+    machine.once();
+    assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a".into(), "newer".into()], 0));
+}

@@ -1,0 +1,141 @@
+//! People, signals and limits stop an agent. Its work is saved, and nothing of it stays alive.
+
+use crate::rig::*;
+
+/// It has a child outside its process group, which ignores the first signal.
+const ENDLESS: &str =
+    "touch half; setsid sh -c 'trap \"\" TERM; echo $$ >$S/draft; mv $S/draft $S/child; exec sleep 600' & sleep 600";
+const LINGERS: &str = "touch half; sleep 600 & echo $! >$S/draft; mv $S/draft $S/child; wait";
+
+fn wait_for_agent(rig: &Rig) {
+    eventually("the agent works", || rig.file("child").exists());
+    assert!(is_alive(&rig.file("child")));
+}
+
+#[track_caller]
+fn assert_stopped_and_saved(rig: &Rig, machine: &Machine) {
+    assert!(!is_alive(&rig.file("child")));
+    assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["half".into()], 0));
+    assert_eq!(rig.open("No pull request has taken this number", &[]), 2);
+}
+
+#[test]
+fn a_person_stops_an_agent_within_two_polls() {
+    let stops: [fn(&Rig, &Machine); 4] = [
+        |rig, _| rig.close(1),
+        |rig, _| rig.label(1, PAUSED),
+        |rig, _| rig.unlabel(1, "agent"),
+        |rig, machine| {
+            machine.run(&["handoff", "block", "1", "Mine now."]);
+            machine.run(&["release", "1"]);
+            rig.label(1, PAUSED);
+        },
+    ];
+    for stop in stops {
+        let (rig, _) = Rig::on_github(1);
+        let machine = rig.machine(LINGERS, json!({"max_agents": 1}));
+        machine.while_running(|| {
+            wait_for_agent(&rig);
+            stop(&rig, &machine);
+            rig.pass_time(30);
+            eventually("it has stopped", || machine.times_said("stopped:") == 1);
+        });
+        assert_stopped_and_saved(&rig, &machine);
+    }
+}
+
+#[test]
+fn a_pause_during_the_agents_last_moment_opens_no_pull_request() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch half; echo $$ >$S/child; until [ -f $S/go ]; do sleep 0.05; done", json!({}));
+    std::thread::scope(|scope| {
+        scope.spawn(|| machine.once());
+        eventually("the agent works", || rig.file("child").exists());
+        rig.label(1, PAUSED);
+        std::fs::write(rig.file("go"), "").unwrap();
+    });
+    assert_stopped_and_saved(&rig, &machine);
+    rig.expect(1, &[CLAIMED]);
+}
+
+#[test]
+fn a_signal_saves_the_work_counts_no_attempt_and_starts_nothing_more() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(ENDLESS, json!({"max_attempts": 1}));
+    machine.while_running(|| wait_for_agent(&rig));
+    assert_stopped_and_saved(&rig, &machine);
+    rig.expect(
+        1,
+        &[CLAIMED, "Hermes: released back to the queue — the runner was stopped. That counts as no attempt."],
+    );
+    assert_eq!(rig.see(1).labels, ["agent"]);
+    machine.set_agent("touch rest");
+    assert_has(machine.once(), &["1 pull request opened"]);
+}
+
+#[test]
+fn disabling_the_plugin_stops_the_runner_and_a_mistyped_setting_does_not() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(LINGERS, json!({}));
+    std::thread::scope(|scope| {
+        scope.spawn(|| machine.run(&["run"]));
+        wait_for_agent(&rig);
+        machine.set("max_agents", "many");
+        rig.pass_time(30);
+        eventually("it warns", || machine.times_said("max_agents must be") == 1);
+        assert!(is_alive(&rig.file("child")));
+        *machine.settings.lock().unwrap() = Value::Null;
+        rig.pass_time(30);
+    });
+    assert_stopped_and_saved(&rig, &machine);
+}
+
+#[test]
+fn a_stall_and_a_timeout_are_attempts() {
+    for (script, seconds, reason) in [
+        (LINGERS.to_owned(), 61, "the agent stalled, with no sign of life for 1m"),
+        (format!("while :; do echo .; sleep 0.01; done & {LINGERS}"), 91, "the agent ran out of time after 1m"),
+    ] {
+        let (rig, _) = Rig::on_github(1);
+        let stall = if seconds == 61 { 1 } else { 5 };
+        let machine = rig.machine(&script, json!({"stall_minutes": stall, "timeout_minutes": 1.5, "max_attempts": 1}));
+        machine.while_running(|| {
+            wait_for_agent(&rig);
+            rig.pass_time(seconds);
+            eventually("it is paused", || machine.status()["waiting"][0]["reason"] == "paused");
+        });
+        assert_has(rig.last_posted(1), &[reason]);
+        assert_stopped_and_saved(&rig, &machine);
+    }
+}
+
+#[test]
+fn a_spent_budget_stops_the_agent_at_once_and_the_next_poll_does_not_take_the_issue() {
+    let (rig, _) = Rig::on_github(1);
+    let script =
+        r#"touch half; echo $$ >$S/child; while :; do echo '{"usage": {"in": 600, "out": 0}}'; sleep 0.3; done"#;
+    let machine = rig.machine(script, json!({"token_budget": 1000}));
+    assert_has(machine.once(), &["1 paused"]);
+    rig.expect(1, &[CLAIMED, "Hermes: needs a human — the budget of 1000 tokens is used up.…"]);
+    assert_stopped_and_saved(&rig, &machine);
+
+    rig.unlabel(1, PAUSED);
+    machine.set_agent(r#"echo '{"usage": {"in": 900, "out": 0}}'"#);
+    assert_has(machine.once(), &["1 pull request opened"]);
+}
+
+#[test]
+fn the_lease_is_renewed_while_a_command_runs() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"setup_command": LINGERS, "poll_seconds": 3600, "lease_seconds": 120}));
+    let renewals = || github.world(|world| world.issue(1).comments[0].marker()["renewals"].as_u64().unwrap());
+    machine.while_running(|| {
+        wait_for_agent(&rig);
+        eventually("it has been renewed three times", || {
+            rig.pass_time(5);
+            renewals() >= 3
+        });
+    });
+    // What a setup leaves is no work.
+    assert_eq!((rig.refs(), machine.workspaces(), rig.posted(1).len()), (vec![], 0, 2));
+}
