@@ -19,7 +19,7 @@ const RECORDINGS: &str = "recordings";
 enum Task {
     /// Show the plugin at work in a real Hermes, with stand-ins for GitHub and the model
     Demo {
-        #[arg(default_value = "both")]
+        #[arg(default_value = "all")]
         which: Demo,
     },
     /// Run every test: Rust, C, a real Gitea, and the shim in a real Hermes (HERMES_BIN names another)
@@ -40,6 +40,14 @@ enum Task {
     Simulate {
         #[arg(long, default_value_t = 10_000)]
         seeds: u64,
+        /// Only the one whose name has this: queue, pipeline or runners
+        #[arg(default_value = "")]
+        which: String,
+    },
+    /// Have 4 runners drain a queue on Gitea, while they and their agents are killed and requests fail
+    Soak {
+        #[arg(long, default_value_t = 200)]
+        issues: u32,
     },
     /// Rewrite the files that are generated from the code
     Generate,
@@ -47,7 +55,7 @@ enum Task {
     Fixtures,
     /// Measure the plugin against its targets
     Bench {
-        /// Only these of setup, hooks, footprint, quota, scaling and gitea
+        /// Only these of setup, hooks, footprint, quota, scaling, gitea and runner
         parts: Vec<String>,
     },
     /// Build a wheel that needs no compiler
@@ -59,6 +67,10 @@ enum Task {
 
 #[derive(Clone, ValueEnum)]
 enum Demo {
+    /// `runner`, and then `both`
+    All,
+    /// Two agents take three issues to merges and a question
+    Runner,
     /// One issue from claim to close, and one from Copilot to its merge
     Both,
     /// Only the first of those
@@ -102,9 +114,13 @@ fn main() -> Result<()> {
             }
             run(workspace.python()?.args(["-m", "devtools.contract"]).arg(workspace.folder(RECORDINGS)))
         }
-        Task::Simulate { seeds } => {
-            run(cargo_test("--profile simulation --test simulation -- --nocapture").env("SEEDS", seeds.to_string()))
+        Task::Simulate { seeds, which } => {
+            let simulations = format!("--profile simulation --test simulation -- --nocapture {which}");
+            run(cargo_test(&simulations).env("SEEDS", seeds.to_string()))
         }
+        Task::Soak { issues } => with_gitea(&workspace, |gitea| {
+            run(workspace.with_hermes()?.envs(gitea).args(["-m", "devtools.soak", &issues.to_string()]))
+        }),
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
         Task::Fixtures => release::record_fixtures(&workspace),
         Task::Bench { parts } => with_gitea(&workspace, |gitea| {

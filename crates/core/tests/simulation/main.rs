@@ -5,6 +5,7 @@
 mod network;
 mod pipeline;
 mod queue;
+mod runner;
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -54,7 +55,7 @@ fn run_seeds<F: Future<Output = Tally>>(
     let (total, failed) = (total.into_inner().unwrap(), failed.into_inner().unwrap());
     assert!(failed.is_empty(), "these seeds failed, and SEED=n replays one: {failed:?}");
     println!("seeds {seeds:?}: {total:?}");
-    for what in must_happen.iter().filter(|_| seeds.clone().count() >= 100) {
+    for what in must_happen.iter().filter(|_| seeds.end - seeds.start >= usual_seeds) {
         assert!(total.contains_key(what), "never happened: {what}");
     }
 }
@@ -111,4 +112,24 @@ fn the_pipeline_never_merges_the_wrong_thing() {
         "ends waiting for a person",
     ];
     run_seeds(200, pipeline::simulate, &must_happen);
+}
+
+#[test]
+fn the_runners_merge_each_issue_once_or_say_why_not() {
+    let must_happen = [
+        "merges",
+        "ends paused",
+        "crashes",
+        "signals",
+        "wiped machines",
+        "agents killed",
+        "orphans ended",
+        "leftovers found",
+        "conflicts met",
+        "fails with the base",
+        "drafts pushed",
+        "turns taken over",
+        "reviews",
+    ];
+    run_seeds(60, runner::simulate, &must_happen);
 }

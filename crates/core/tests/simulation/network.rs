@@ -12,6 +12,7 @@ use std::time::Duration;
 use hermes_issues_core::api::{Process, Stores};
 use hermes_issues_core::edges::{Clock, Host, HttpRequest, HttpResponse, LocalFuture, Transport};
 use hermes_issues_core::error::{Code, Error, Result};
+use hermes_issues_core::workshop::Workshop;
 use hermes_issues_sandbox::{Effect, Reply, Request, World, token_of};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -197,7 +198,11 @@ struct Running<'a> {
 
 impl Node<'_> {
     /// The response, or `None` if the process died: then the call simply never runs on.
-    pub async fn call(&self, stores: &Stores, mut request: Value) -> Option<Value> {
+    pub async fn call(&self, stores: &Stores, request: Value) -> Option<Value> {
+        self.call_in(None, stores, request).await
+    }
+
+    pub async fn call_in(&self, workshop: Option<&dyn Workshop>, stores: &Stores, mut request: Value) -> Option<Value> {
         request["data_dir"] = json!(self.folder);
         let running = Running {
             node: self,
@@ -205,7 +210,13 @@ impl Node<'_> {
             is_dead: Cell::new(false),
         };
         let (process, encoded) = (Process { clock: &running, transport: &running, stores }, request.to_string());
-        let mut call = pin!(process.respond(encoded.as_bytes(), &running, self.network.below(u64::MAX)));
+        let seed = self.network.below(u64::MAX);
+        let mut call = pin!(async {
+            match workshop {
+                Some(workshop) => process.respond_in(workshop, encoded.as_bytes(), &running, seed).await,
+                None => process.respond(encoded.as_bytes(), &running, seed).await,
+            }
+        });
         let response = poll_fn(|context| match call.as_mut().poll(context) {
             Poll::Pending if running.is_dead.get() => Poll::Ready(None),
             other => other.map(Some),
@@ -296,6 +307,10 @@ impl Host for Running<'_> {
         let value = match question {
             br#"{"ask":"settings"}"# => self.node.settings.clone(),
             br#"{"ask":"cron_jobs"}"# => json!({"jobs": []}),
+            _ if question.starts_with(br#"{"ask":"say""#) => {
+                self.node.network.trace(|| format!("p{} {}", self.node.profile, String::from_utf8_lossy(question)));
+                Value::Null
+            }
             _ => token_of(self.node.login).into(),
         };
         Some(json!({"value": value}).to_string().into_bytes())

@@ -21,7 +21,7 @@ use crate::engine::{IssueLock, LOCK_PATIENCE, Pick};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
-const WAIT_FOR_TURN: SignedDuration = SignedDuration::from_secs(3);
+const WAIT_FOR_TURN: SignedDuration = SignedDuration::from_secs(10);
 /// So that a forge which refuses the merge for a while does not cost a build each time.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(1);
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);

@@ -186,7 +186,7 @@ impl Runner<'_> {
 
     /// A problem that goes on is said once.
     fn report(&self, failures: &[Error]) {
-        let problems: Vec<_> = failures.iter().map(|error| error.explained().replace('\n', " ")).collect();
+        let problems: Vec<_> = failures.iter().map(|error| Outcome::from(error.clone()).reason()).collect();
         let earlier = std::mem::replace(&mut self.state.borrow_mut().problems, problems.clone());
         let warnings = self.env.logs.take();
         for line in problems.iter().filter(|problem| !earlier.contains(problem)).chain(&warnings) {

@@ -98,19 +98,20 @@ impl Claimed<'_> {
 
     /// Saves whatever was not published, and gives the outcome with anything that a person should know about that.
     async fn put_away(&self, git: &Git<'_>, workspace: &dyn Workspace, outcome: Outcome) -> Outcome {
-        let saved = match outcome {
+        let holder = if matches!(outcome, Outcome::Lost(_)) { Holder::Anybody } else { Holder::We };
+        let save = async || match outcome {
             Outcome::InReview { .. } => workspace.remove().await.map(|()| None),
-            Outcome::Lost(_) => self.job.save_work(git, workspace, Holder::Anybody).await,
-            _ => self.job.save_work(git, workspace, Holder::We).await,
+            _ => self.job.save_work(git, workspace, holder).await,
         };
+        let saved = self.job.persist(save).await;
         match saved {
             Ok(None) => outcome,
             Ok(Some(Withheld { reason, folder })) => {
                 self.job.say(&wording::kept(&folder));
                 outcome.with_kept_workspace(&reason, &folder)
             }
-            Err(error) => {
-                let reason = format!("an agent's work could not be saved: {}", error.explained().replace('\n', ". "));
+            Err(failure) => {
+                let reason = format!("an agent's work is not saved yet: {}", failure.reason());
                 self.job.runner.rest(&self.job.queue, Fault { cause: Cause::Machine, reason });
                 outcome
             }

@@ -1,0 +1,128 @@
+//! An erratic agent, and the verify command.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hermes_issues_core::workshop::{Ending, Finished, Launch, Program, Running, Sign};
+use tokio::time::{Instant, sleep_until};
+
+use super::Simulation;
+use super::machine::{Folder, Machine};
+use super::repository::{BROKEN, Files, MARKERS, passes_verify};
+
+pub const JUNK: &str = "left by verify";
+
+pub struct SimulatedProcess {
+    machine: Rc<Machine>,
+    /// Of an agent.
+    issue: Option<u32>,
+    ends_at: Instant,
+    ending: RefCell<Option<Ending>>,
+    is_over: Cell<bool>,
+}
+
+fn failed(how: &str) -> Ending {
+    Ending::Failed { how: how.into(), output: String::new() }
+}
+
+impl SimulatedProcess {
+    /// It edits at once, so that whatever stops it leaves work behind.
+    pub fn start(machine: &Rc<Machine>, folder: &Folder, launch: &Launch<'_>) -> Self {
+        let simulation = &*machine.simulation;
+        let (network, files, number) = (&simulation.network, &mut *folder.files.borrow_mut(), launch.issue.number.0);
+        let mut seconds = 1 + network.below(200);
+        let (issue, ending) = match &launch.program {
+            Program::Command(_) => {
+                let ending = if passes_verify(files) { Ending::Done(String::new()) } else { failed("exited with 1") };
+                files.insert(JUNK.into(), String::new());
+                (None, ending)
+            }
+            Program::Agent { task, prompt, .. } => {
+                assert!(simulation.at_work.borrow_mut().insert(number), "two agents work on #{number}");
+                assert!(!files.contains_key(JUNK), "an agent was given what a verify had left");
+                if prompt.contains("Its base has moved") {
+                    network.count("fails with the base");
+                }
+                let message =
+                    if *task == "review" { review(simulation, files) } else { edit(simulation, files, number) };
+                let ending = match network.below(40) {
+                    0..=2 => {
+                        network.count("agents killed");
+                        failed("was killed by signal 9")
+                    }
+                    3..=4 => Ending::TryLater("the provider is down".into()),
+                    5 => Ending::Done("BLOCKED: Which?".into()),
+                    6 => {
+                        seconds = 100_000;
+                        failed("hung")
+                    }
+                    _ => Ending::Done(message.into()),
+                };
+                (Some(number), ending)
+            }
+        };
+        machine.processes.set(machine.processes.get() + 1);
+        let ends_at = Instant::now() + Duration::from_secs(seconds);
+        Self { machine: Rc::clone(machine), issue, ends_at, ending: Some(ending).into(), is_over: Cell::new(false) }
+    }
+}
+
+fn edit(simulation: &Simulation, files: &mut Files, issue: u32) -> &'static str {
+    let network = &simulation.network;
+    let is_first = !files.contains_key(&format!("work {issue}"));
+    let text = if network.chance(0.15) { BROKEN.into() } else { network.below(1 << 30).to_string() };
+    files.insert(format!("work {issue}"), text);
+    match network.below(3) {
+        0 if is_first => _ = files.insert("shared".into(), issue.to_string()),
+        1 if is_first && files.keys().all(|name| !name.starts_with("clash")) => {
+            files.insert(format!("clash {issue}"), String::new());
+        }
+        _ if files.keys().filter(|name| name.starts_with("clash")).count() > 1 => {
+            _ = files.remove(&format!("clash {issue}"))
+        }
+        _ => {}
+    }
+    for text in files.values_mut().filter(|text| *text == MARKERS) {
+        network.count("conflicts met");
+        if network.chance(0.9) {
+            *text = network.below(1 << 30).to_string();
+        }
+    }
+    "Done."
+}
+
+fn review(simulation: &Simulation, files: &Files) -> &'static str {
+    simulation.network.count("reviews");
+    match simulation.network.below(10) {
+        0 => "Hm.",
+        1 | 2 => "No.\nVERDICT: request_changes",
+        _ => {
+            simulation.approved.borrow_mut().push(files.clone());
+            "VERDICT: approve"
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Running for SimulatedProcess {
+    async fn next_sign(&self) -> Sign {
+        sleep_until(self.ends_at).await;
+        self.is_over.set(true);
+        Sign::Over
+    }
+
+    async fn finish(&self) -> Finished {
+        self.machine.processes.set(self.machine.processes.get() - 1);
+        let ending = self.ending.take().filter(|_| self.is_over.get()).unwrap_or(failed("was stopped"));
+        Finished { ending, spent: Vec::new() }
+    }
+}
+
+/// An orphan's work is never published, so it is no double work.
+impl Drop for SimulatedProcess {
+    fn drop(&mut self) {
+        self.issue.iter().for_each(|issue| _ = self.machine.simulation.at_work.borrow_mut().remove(issue));
+    }
+}

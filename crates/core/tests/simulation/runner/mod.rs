@@ -1,0 +1,154 @@
+//! Several runners drain a queue while they and their agents are killed, disks are wiped, and requests fail.
+
+mod agent;
+mod machine;
+mod repository;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hermes_issues_core::api::Stores;
+use hermes_issues_sandbox::{BOT, OWNER, REPO, World};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use self::machine::{Handle, Machine};
+use self::repository::{Files, Repository};
+use crate::Tally;
+use crate::network::{Network, Node, data_folder};
+
+const PAUSED: &str = "status: pipeline-paused";
+const TROUBLED_MINUTES: u32 = 40;
+const MOST_MINUTES: u32 = 24 * 60;
+
+pub struct Simulation {
+    network: Rc<Network>,
+    repository: Repository,
+    settings: Value,
+    /// The issues that an agent of a living runner has.
+    at_work: RefCell<BTreeSet<u32>>,
+    /// What the reviewing agent has approved.
+    approved: RefCell<Vec<Files>>,
+    is_over: Cell<bool>,
+}
+
+pub async fn simulate(seed: u64) -> Tally {
+    let (network, repository) = (Network::new(seed), Repository::new());
+    let issues = 2 + network.below(2) as u32;
+    network.world(|world| {
+        world.repo().git = Some(Box::new(repository.clone()));
+        (0..issues).for_each(|_| _ = world.open("Task", &["agent"]));
+    });
+    network.longest_lag_ms.set(1500);
+    network.trouble.set(network.one_of(&[0.0, 0.01, 0.03]));
+    let settings = json!({
+        "repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "worker": "runner",
+        "queue_label": "agent", "verify_command": "verify", "review": network.one_of(&["none", "none", "agent"]),
+        "lease_seconds": 600, "poll_seconds": 120, "stall_minutes": 5, "max_agents": network.one_of(&[1, 2]),
+    });
+    let (at_work, approved, is_over) = Default::default();
+    let simulation =
+        Rc::new(Simulation { network: Rc::clone(&network), repository, settings, at_work, approved, is_over });
+    let new_machine = || {
+        let (folders, processes, signal) = Default::default();
+        Rc::new(Machine { simulation: Rc::clone(&simulation), folders, processes, signal })
+    };
+    let machines: Vec<_> = (0..2 + network.below(2)).map(|_| new_machine()).collect();
+    let runners: Vec<_> =
+        machines.iter().cloned().enumerate().map(|(profile, it)| spawn_local(keep_running(profile, it))).collect();
+
+    for minute in 0.. {
+        sleep(Duration::from_secs(60)).await;
+        network.world(|world| (world.log.clear(), report_ci(&network, world)));
+        if minute < TROUBLED_MINUTES && network.chance(0.05) {
+            network.count("signals");
+            network.one_of(&machines).signal.notify_waiters();
+        }
+        let is_drained = network.world(|world| (1..=issues).all(|number| has_ended(world, number)));
+        if minute == TROUBLED_MINUTES || is_drained {
+            network.trouble.set(0.0);
+        }
+        let is_tidy =
+            machines.iter().all(|machine| machine.folders.borrow().is_empty() && machine.processes.get() == 0);
+        if is_drained && is_tidy || runners.iter().any(|runner| runner.is_finished()) {
+            break;
+        }
+        assert!(
+            minute < MOST_MINUTES,
+            "it never ends. Drained: {is_drained}. No process or workspace is left: {is_tidy}"
+        );
+    }
+    simulation.is_over.set(true);
+    machines.iter().for_each(|machine| machine.signal.notify_one());
+    for runner in runners {
+        runner.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+    }
+    network.world(|world| (1..=issues).for_each(|number| check_end(&simulation, world, number)));
+
+    network.tally.take()
+}
+
+/// Starts the runner again whenever it dies or stops.
+async fn keep_running(profile: usize, machine: Rc<Machine>) {
+    let Simulation { network, settings, is_over, .. } = &*machine.simulation;
+    let clock_error = SignedDuration::from_secs(network.below(600) as i64 - 300);
+    let mut folder = data_folder();
+    while !is_over.get() {
+        let node = Node { network, profile, folder: folder.path(), login: BOT, settings, clock_error };
+        let request = json!({"call": "command", "argv": ["run"]});
+        node.call_in(Some(&Handle(Rc::clone(&machine))), &Stores::default(), request).await;
+        if !is_over.get() && network.chance(0.15) {
+            network.count("wiped machines");
+            folder = data_folder();
+            machine.folders.take();
+        }
+        network.pause_up_to(network.one_of(&[10, 10, 10, 900])).await;
+    }
+}
+
+fn open_pulls(world: &mut World) -> Vec<u32> {
+    world.repo().issues.values().filter(|pr| pr.is_open() && pr.pull.is_some()).map(|pr| pr.number).collect()
+}
+
+fn report_ci(network: &Network, world: &mut World) {
+    for pr in open_pulls(world) {
+        let state = if network.chance(0.15) { "failure" } else { "success" };
+        if world.ci(pr).statuses.is_empty() {
+            world.ci(pr).statuses.push(("test".into(), state.into()));
+        }
+    }
+}
+
+/// Where the runner has asked a person to merge, the person pauses the issue instead.
+fn has_ended(world: &mut World, number: u32) -> bool {
+    if world.issue(number).texts().iter().any(|text| text.contains("gave no verdict")) {
+        world.label(number, OWNER, PAUSED);
+    }
+    let issue = world.issue(number);
+    !issue.is_open() || issue.has_label(PAUSED)
+}
+
+fn check_end(simulation: &Simulation, world: &mut World, number: u32) {
+    let pulls = world.pulls_for(number);
+    assert!(pulls.len() <= 1, "#{number} got {} pull requests", pulls.len());
+    if world.issue(number).is_open() {
+        simulation.network.count("ends paused");
+        let issue = world.issue(number);
+        assert!(
+            issue.texts().iter().any(|text| text.contains("needs a human — ")),
+            "#{number} is paused with no reason"
+        );
+        return;
+    }
+    simulation.network.count("merges");
+    let (_, head) = world.pull(pulls[0]).merged.clone().expect("only a merge closes an issue");
+    assert_eq!(world.ci(pulls[0]).statuses, [("test".into(), "success".into())], "#{number} was merged without CI");
+    let files = simulation.repository.objects().get(&head).files.clone();
+    assert!(!files.contains_key(agent::JUNK), "what a verify had left was merged");
+    let is_approved = simulation.approved.borrow().contains(&files);
+    assert!(is_approved || simulation.settings["review"] == "none", "#{number} was merged with no review");
+}
