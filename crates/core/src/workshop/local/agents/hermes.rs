@@ -51,6 +51,8 @@ impl Hermes {
         // `-P` keeps the workspace's own modules from being imported.
         shell.args([&format!("exec \"$@\" {}", settings.agent_args), "sh", &ours.python, "-P", "-c", &ours.driver]);
         shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
+        // Hermes would ask its model to verify once more, and the reply would replace the summary or a `BLOCKED:`.
+        shell.env("HERMES_VERIFY_ON_STOP", "0");
         if !choice.model.is_empty() {
             shell.arg(format!("--model={}", choice.model));
         }
