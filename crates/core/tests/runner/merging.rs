@@ -66,7 +66,7 @@ fn a_closed_pull_request_pauses_and_one_merged_by_hand_loses_its_branch(site: Ar
 fn a_merge_that_somebody_else_has_just_made_calls_no_person(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = ready_to_merge(&rig, json!({"verify_command": "true"}));
-    machine.once_on("/merge", Trouble::Meanwhile(Box::new(|site| site.merge(2))));
+    machine.once_on("/merge", Trouble::Meanwhile(|site| site.merge(2)));
     machine.once();
     rig.expect(1, &[CLAIMED, "Hermes: ready for review…"]);
     assert!(rig.refs().is_empty());

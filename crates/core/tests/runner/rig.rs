@@ -168,7 +168,7 @@ pub enum Trouble {
     /// The request is carried out, and then the connection drops.
     LostAnswer,
     /// Something happens just before the request gets through.
-    Meanwhile(Box<dyn FnOnce(&dyn Site) + Send>),
+    Meanwhile(fn(&dyn Site)),
 }
 
 pub struct Machine {
@@ -275,7 +275,8 @@ impl Host for Machine {
             "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
             "say" => {
                 println!("{}", question["text"].as_str().unwrap());
-                self.said.lock().unwrap().push(question["text"].as_str().unwrap().into()).into()
+                self.said.lock().unwrap().push(question["text"].as_str().unwrap().into());
+                Value::Null
             }
             other => panic!("the runner asked for {other}"),
         };

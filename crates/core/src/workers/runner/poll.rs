@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
 use rules::model::{Issue, IssueNumber, ListedPull};
 use rules::pick::eligibility::{belongs_to, pick_order};
@@ -23,6 +24,9 @@ use crate::forge::all_issues;
 
 /// Of the paused issues, `status` names this many.
 const PAUSED_SHOWN: usize = 100;
+
+/// At most.
+const SWEEP_EVERY: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Poll<'p> {
     pub runner: &'p Runner<'p>,
@@ -61,7 +65,8 @@ impl Poll<'_> {
         let known = state.of(self.queue);
         let task = if known.is_probe_due(self.env.now()) {
             Task::Probe
-        } else if known.is_probed && std::mem::take(&mut known.is_sweep_due) {
+        } else if known.is_probed && known.is_sweep_due && self.env.now() >= known.next_sweep_at {
+            (known.is_sweep_due, known.next_sweep_at) = (false, self.env.now() + SWEEP_EVERY);
             Task::Sweep
         } else {
             return;

@@ -75,6 +75,7 @@ pub struct QueueState {
     /// The machine has passed a probe, and nothing has cast doubt on that since.
     pub is_probed: bool,
     pub is_sweep_due: bool,
+    pub next_sweep_at: Timestamp,
     /// At most one for each cause.
     pub rests: Vec<Rest>,
     pub waiting: Vec<Waiting>,
