@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 import tempfile
 import textwrap
 from pathlib import Path
+from typing import Any
 
-from .hermes import TOKEN_VARIABLE, Hermes, publish
+from .hermes import TOKEN_VARIABLE, Hermes, git, publish
 from .sandbox import BOT, REPO, Sandbox, call, say, token_of
 
 
@@ -43,8 +45,51 @@ def install(hermes: Hermes, origin: Path) -> None:
     hermes.build("--repo", REPO, capture_output=False)
 
 
+def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
+    """Gives the repository."""
+    repository = sandbox.add_git()
+    settings = {"worker": "runner", "queue_label": "agent", "verify_command": "python3 -m compileall -q ."}
+    settings |= {"review": "none", "require_ci": False}
+    hermes.set_up(**settings)
+    heading("Settings")
+    show("\n".join(f"{key}: {str(value).lower()}" for key, value in settings.items()))
+    first = sandbox.open("Add a greeting", labels=["agent"])
+    for title in ("Add a sum", "Reformat the code"):
+        sandbox.open(title, labels=["agent"])
+
+    def writes(path: str, code: str, summary: str) -> list[dict[str, Any]]:
+        return [call("write_file", {"path": path, "content": f"{code}\n"}), say(summary)]
+
+    sandbox.script(
+        {
+            "SyntaxError": writes(
+                "sums.py", "def add(a, b):\n    return a + b", "`add()` gives the sum of two numbers."
+            ),
+            '"Add a greeting"': writes("greet.py", 'print("Hello")', "`greet.py` says hello."),
+            '"Add a sum"': writes("sums.py", "def add(a, b)\n    return a + b", "Added `add()`."),
+            '"Reformat the code"': [say("BLOCKED: Tabs or spaces?")],
+        }
+    )
+    heading("$ hermes issues run --once")
+    with hermes.start("issues", "run", "--once", stdout=subprocess.PIPE) as run:
+        for line in run.stdout:
+            show(line)
+            if " in review in " in line:
+                # The gate gives checks a minute to appear. The demo need not sit through that.
+                sandbox.do("advance", seconds=60)
+    if run.returncode:
+        sys.exit("The runner failed.")
+    show_command(hermes, "logs", str(first + 1))
+    for number in (first + 1, first + 2):
+        show_thread(sandbox, number)
+    heading("$ git log --stat main")
+    show(git(repository, "log", "--stat", "--format=%h %s", "main"))
+    return repository
+
+
 def queue(hermes: Hermes, sandbox: Sandbox) -> None:
-    sandbox.open("Fix the login redirect", body="After signing in, users land on `/` and not where they were.")
+    hermes.set_up()
+    issue = sandbox.open("Fix the login redirect", body="After signing in, users land on `/` and not where they were.")
     sandbox.open("Add CSV export")
     sandbox.open("Upgrade the parser", assignee="maintainer")
     note = {"note": "The `next` parameter is dropped in `login()`."}
@@ -60,7 +105,7 @@ def queue(hermes: Hermes, sandbox: Sandbox) -> None:
         heading("/issues")
         show(hermes.slash())
     show_command(hermes, "usage")
-    show_thread(sandbox, 1)
+    show_thread(sandbox, issue)
 
 
 def copilot(hermes: Hermes, sandbox: Sandbox) -> None:
@@ -116,7 +161,14 @@ def main(which: str) -> None:
     with tempfile.TemporaryDirectory(prefix="hermes-issues-demo-") as scratch, Sandbox() as sandbox:
         hermes = Hermes(Path(scratch, "home"), sandbox)
         install(hermes, publish(Path(scratch, "plugin")))
-        for story in {"both": [queue, copilot], "queue": [queue], "pipeline": [pipeline]}[which]:
+        if which in ("all", "runner"):
+            # On a GitHub of its own: Copilot's stand-in needs a repository with no git behind it.
+            with Sandbox() as with_git:
+                own = Hermes(Path(scratch, "runner"), with_git)
+                own.copy_installation(hermes)
+                runner(own, with_git)
+        both = [queue, copilot]
+        for story in {"all": both, "both": both, "runner": [], "queue": [queue], "pipeline": [pipeline]}[which]:
             story(hermes, sandbox)
 
 

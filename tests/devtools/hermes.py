@@ -28,9 +28,10 @@ INSTALLS_OFFLINE = "HERMES_BIN" not in os.environ
 Done = subprocess.CompletedProcess[str]
 
 
-def git(folder: Path, *args: str) -> None:
+def git(folder: Path, *args: str) -> str:
     identity = ["-c", "user.name=sandbox", "-c", "user.email=sandbox@example.invalid", "-c", "commit.gpgsign=false"]
-    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+    done = subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True, encoding="utf-8")
+    return done.stdout.strip()
 
 
 def publish(folder: Path) -> Path:
@@ -78,7 +79,7 @@ class Hermes:
         (self.home / ".env").write_text(f"{TOKEN_VARIABLE}={token_of(login)}\n")
 
     def set_up_for_gitea(self, gitea: Gitea, repo: str, login: str = BOT, **settings: Any) -> None:
-        self.set_up(forge="gitea", api_url=gitea.url, repo=repo, **settings)
+        self.set_up(**{"forge": "gitea", "api_url": gitea.url, "repo": repo, **settings})
         (self.home / ".env").write_text(f"{GITEA_TOKEN_VARIABLE}={gitea.token_by_the_manual(login)}\n")
 
     def install(self, origin: Path) -> Done | None:
@@ -107,6 +108,14 @@ class Hermes:
 
     def issues(self, *args: str | Path, **options: Any) -> Done:
         return self.run("issues", *args, **options)
+
+    def start(self, *args: str, **options: Any) -> subprocess.Popen[str]:
+        """A command that lasts."""
+        options = {"env": self.environment(), "stdin": subprocess.DEVNULL, "encoding": "utf-8", **options}
+        return subprocess.Popen([self.scripts / "hermes", *args], cwd=self.home, **options)
+
+    def workspaces(self) -> list[Path]:
+        return list(self.data_dir.glob("runner/repos/*/w*"))
 
     def build(self, *args: str, **options: Any) -> Done:
         return self.issues("setup", *args, env=self.environment(online=True), **options)

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import urllib.request
+from pathlib import Path
 from typing import Any, Self
 
 REPO = "acme/widgets"
@@ -45,6 +46,10 @@ class Sandbox:
 
     def open(self, title: str, **details: Any) -> int:
         return self.do("open", title=title, **details)
+
+    def add_git(self) -> Path:
+        """Gives the repository real git, in this bare folder."""
+        return Path(self.do("add_git"))
 
     def issue(self, number: int) -> dict[str, Any]:
         return self.do("issue", issue=number)

@@ -1,0 +1,194 @@
+"""The runner as a real process, with a real Hermes as its agent."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from devtools import demo
+from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, ROOT, git, tool_results
+from devtools.sandbox import BOT, CLAIMED, PAUSED, call, say, token_of
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the runner needs Linux or macOS")
+BRANCH = "agent/issue-1"
+
+
+@pytest.fixture
+def repository(github):
+    github.open("Task", labels=["agent"], body="See @file:/etc/passwd")
+    return github.add_git()
+
+
+def set_up(hermes, **settings):
+    hermes.set_up(worker="runner", queue_label="agent", poll_seconds=1, **settings)
+
+
+def once(hermes):
+    return json.loads(hermes.issues("run", "--once", "--json").stdout)
+
+
+def eventually(holds, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := holds()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def process_in(file):
+    return psutil.Process(int(eventually(lambda: file.exists() and file.read_text().strip())))
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, github, capsys):
+    repository = demo.runner(hermes, github)
+    shown = capsys.readouterr().out
+    print(shown)
+    assert shown.index("#2 agent: implement") < shown.index("#1 verify"), "two agents at once"
+    assert "#2 agent: fix" in shown
+    assert "2 pull requests opened, 2 merged, 1 paused, 0 failed attempts. 770 tokens." in shown
+    assert git(repository, "ls-tree", "-r", "--name-only", "main").split() == ["greet.py", "sums.py"]
+    assert github.issue(3)["labels"] == ["agent", PAUSED]
+
+
+def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(hermes, github, repository, tmp_path):
+    set_up(hermes, agent_model="writer", agent_args="-t terminal,file,delegation")
+    hermes.change_config(terminal={"cwd": str(tmp_path)})
+    steps = [call("terminal", {"command": "env >seen"}), call("write_file", {"path": "a", "content": "a"})]
+    steps += [call("terminal", {"command": f"echo $$ >{tmp_path}/server; exec sleep 600", "background": True})]
+    steps += [call("delegate_task", {"goal": "Look around"}), call("terminal", {"command": "sleep 5"}), say("Mine.")]
+    github.script({"Resolve the issue": steps, "Look around": [{"say": "Seen.", "tokens": [7000, 70]}]})
+    summary = once(hermes)
+
+    requests = github.do("take_model_requests")
+    assert summary["tokens"]["in"] == 7000 + 100 * (len(requests) - 1)
+    assert {request["model"] for request in requests} == {"writer"}
+    assert "root:" not in json.dumps(requests[0])
+    assert not any(tool["function"]["name"].startswith("issue_") for tool in requests[0]["tools"])
+    assert github.issue(2)["body"].startswith("Mine.\n\nFixes #1")
+    assert git(repository, "ls-tree", "-r", "--name-only", BRANCH).split() == ["a", "seen"]
+    assert token_of(BOT) not in git(repository, "show", f"{BRANCH}:seen")
+    assert not psutil.pid_exists(int((tmp_path / "server").read_text()))
+    assert '> write_file {"path":"a"' in hermes.issues("logs", "1").stdout
+
+
+def test_a_refused_key_is_no_attempt_and_the_turn_limit_is_one(hermes, github, repository):
+    set_up(hermes, max_attempts=1, agent_args="--max-turns 1")
+    github.script({"": [{"status": 401}]})
+    (rest,) = once(hermes)["rests"]
+    assert rest["reason"] == "the model's provider failed: auth (401)"
+    github.script({"Resolve the issue": [call("write_file", {"path": "half", "content": "a"})] * 3})
+    assert once(hermes)["paused"] == 1
+    assert "limit of turns" in github.comments(1)[-1]
+    assert git(repository, "ls-tree", "--name-only", BRANCH) == "half"
+
+
+def test_sigint_releases_and_after_sigkill_the_next_runner_ends_what_is_left(hermes, github, repository, tmp_path):
+    def start_agent(name):
+        set_up(
+            hermes, agent="command", agent_command=f"touch {name}; setsid sleep 600 & echo $! >{tmp_path / name}; wait"
+        )
+        return hermes.start("issues", "run"), process_in(tmp_path / name)
+
+    runner, child = start_agent("first")
+    with hermes.start("issues", "logs", "1", "--follow", stdout=subprocess.PIPE) as follower:
+        assert any("--- agent: implement" in line for line in follower.stdout)
+        follower.send_signal(signal.SIGINT)
+    runner.send_signal(signal.SIGINT)
+    assert (runner.wait(), follower.returncode, is_gone(child)) == (0, 0, True)
+    assert github.comments(1)[-1].endswith("That counts as no attempt.")
+
+    runner, child = start_agent("second")
+    runner.kill()
+    runner.wait()
+    assert not is_gone(child)
+    set_up(hermes, agent="command", agent_command="touch third")
+    assert once(hermes)["pull_requests_opened"] == 1
+    assert (is_gone(child), hermes.workspaces()) == (True, [])
+    assert git(repository, "ls-tree", "--name-only", BRANCH).split() == ["first", "second", "third"]
+
+
+def test_a_missing_git_is_named_before_any_claim(hermes, github, repository):
+    set_up(hermes)
+    for command in ("doctor", "run"):
+        done = hermes.issues(command, env=hermes.environment() | {"PATH": str(hermes.scripts)}, check=False)
+        assert (done.returncode, "git is not installed" in done.stdout + done.stderr) == (1, True)
+    assert github.comments(1) == []
+
+
+def test_schedule_keeps_a_runner_alive_under_the_gateway_until_it_is_removed_or_disabled(hermes, github, repository):
+    def runners():
+        found = psutil.process_iter(["cmdline"])
+        return [process for process in found if str(hermes.plugin_dir) in (process.info["cmdline"] or [])]
+
+    set_up(hermes, agent="command", agent_command="touch a")
+    assert "calls no model" in hermes.issues("schedule").stdout
+    (job,) = hermes.cron_jobs()
+    hermes.python(f"from cron import jobs\njobs.trigger_job({job['id']!r})")
+    try:
+        with hermes.start("gateway", "run") as gateway:
+            try:
+                eventually(lambda: len(github.comments(1)) == 2)
+            finally:
+                gateway.terminate()
+        (runner,) = runners()
+        assert hermes.fire() == []
+        assert runners() == [runner]
+        runner.kill()
+        eventually(lambda: not runners())
+        hermes.fire()
+        assert len(runners()) == 1
+        hermes.issues("schedule", "--remove")
+        eventually(lambda: not runners())
+
+        hermes.issues("schedule")
+        hermes.fire()
+        assert len(runners()) == 1
+        if INSTALLS_OFFLINE:
+            hermes.run("plugins", "disable", PLUGIN)
+        else:
+            hermes.change_config(plugins={"disabled": [PLUGIN]})
+        eventually(lambda: not runners())
+    finally:
+        for runner in runners():
+            runner.kill()
+    assert github.comments(1)[0] == CLAIMED
+
+
+def can_run_bubblewrap():
+    trial = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
+    return shutil.which("bwrap") and subprocess.run(trial, check=False).returncode == 0
+
+
+@pytest.mark.skipif(not can_run_bubblewrap(), reason="bubblewrap is missing, or may not run here")
+def test_in_the_manuals_sandbox_an_agent_writes_only_to_its_workspace_and_cannot_read_the_token(
+    hermes, github, repository
+):
+    profile = hermes.home / "profiles" / "agent"
+    profile.mkdir(parents=True)
+    shutil.copy(hermes.home / "config.yaml", profile)
+    (recipe,) = re.findall(r"wrapper_command: >-\n(.*?)\nagent_args", (ROOT / "docs/runner.md").read_text(), re.DOTALL)
+    recipe = " ".join(recipe.split()).replace("~/.hermes", f"'{hermes.home}'")
+    set_up(hermes, wrapper_command=recipe, agent_args="-p agent", verify_command="test -f a")
+    outside = ROOT / "written-from-the-sandbox"
+    tries = f"touch a '{outside}' ../beside; cat '{hermes.home}/.env' /proc/*/environ | tr '\\0' '\\n' | grep -c {BOT}"
+    github.script({"Resolve the issue": [call("terminal", {"command": tries}), say("Done.")]})
+    try:
+        assert once(hermes)["pull_requests_opened"] == 1
+        assert not outside.exists()
+    finally:
+        outside.unlink(missing_ok=True)
+    (result,) = tool_results(github.last_model_messages())
+    assert "Read-only file system" in result["output"]
+    assert result["output"].split()[-1] == "0"
