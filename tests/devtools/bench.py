@@ -14,15 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from . import bench_runner
+from .bench_runner import Row
 from .gitea import OWNER, Gitea
 from .hermes import ROOT, TARGET, Hermes, publish
 from .sandbox import Sandbox
 
-# What, the result, the target, and whether it holds.
-Row = tuple[str, str, str, bool]
-
-
-PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea")
+PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner")
 STEPS = {
     "a claim": {"call": "tool", "name": "issue_claim", "args": {}},
     "a note": {"call": "tool", "name": "issue_comment_progress", "args": {"note": "Found it."}},
@@ -129,6 +127,9 @@ class Bench:
             result = probe(hermes, "backlog", action)
             assert sandbox.do("take_traffic")["quota"] >= size / 100
             return result
+
+    def runner(self) -> Iterator[Row]:
+        return bench_runner.measure(self.profile)
 
     def gitea(self) -> Iterator[Row]:
         if "GITEA_BIN" not in os.environ:

@@ -110,7 +110,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::TakeTraffic => {
             return json!({
                 "quota": world.quota_used(), "requests": std::mem::take(&mut world.log),
-                "connections": state.peers.drain().count(),
+                "connections": state.peers.drain().count(), "git_bytes": std::mem::take(&mut state.git_bytes),
             });
         }
         Order::TakeModelRequests => return std::mem::take(&mut state.model.requests).into(),

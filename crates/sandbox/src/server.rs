@@ -24,6 +24,8 @@ pub struct State {
     pub model: Model,
     /// One for each connection that has asked GitHub something.
     pub peers: HashSet<SocketAddr>,
+    /// In answers to git.
+    pub git_bytes: usize,
 }
 
 /// Serves until it is dropped.
@@ -124,6 +126,7 @@ async fn answer_git(
     };
     let output =
         tokio::task::spawn_blocking(move || OnDisk::serve(&folder, &path, &head, body)).await.expect("git ends");
+    lock(state).git_bytes += output.len();
     if is_push {
         let world = &mut lock(state).world;
         world.catch_up();

@@ -106,6 +106,8 @@ pub struct Logged {
     pub user: String,
     pub status: u16,
     pub is_write: bool,
+    /// Since 1970, with its fraction.
+    pub second: f64,
     pub body: Value,
 }
 
@@ -144,7 +146,8 @@ impl World {
         let is_write =
             request.method != "GET" && !request.body["query"].as_str().is_some_and(|query| query.starts_with("query"));
         let (method, path) = (request.method.clone(), request.operation().unwrap_or(request.path()).into());
-        self.log.push(Logged { method, path, user: user.into(), status, is_write, body: request.body.clone() });
+        let second = self.now().as_duration().as_secs_f64();
+        self.log.push(Logged { second, method, path, user: user.into(), status, is_write, body: request.body.clone() });
         reply
     }
 

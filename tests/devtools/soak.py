@@ -1,0 +1,178 @@
+"""`cargo xtask soak`: 4 runners drain a queue on Gitea, while they and their agents are killed and requests fail."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import http.client
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .gitea import Gitea
+from .hermes import TARGET, Hermes, git, publish
+from .sandbox import BOT, PAUSED, Sandbox
+
+RUNNERS = 4
+
+SECONDS_BETWEEN_KILLS = 20
+# Each pair of issues such as 10 and 11 passes alone and fails together, and 15 and 16 conflict.
+VERIFY = '! grep -rqs broken work && [ -z "$(cat uses/* 2>/dev/null | sort | uniq -d)" ]'
+AGENT = """
+cat >/dev/null; n=$HERMES_ISSUES_NUMBER; mkdir -p work uses shared
+echo $$ >work/$n
+case $HERMES_ISSUES_TASK$n in
+  implement*0 | implement*1) echo $((n / 10)) >uses/$n ;;
+  fix*0 | fix*1) echo own $n >uses/$n ;;
+  *5 | *6) echo $n >shared/$((n / 10)) ;;
+  implement*3) echo broken >work/$n ;;
+  *77) echo 'BLOCKED: Which?' ;;
+esac
+sleep 3; echo '{"usage": {"in": 100, "out": 10}}'
+"""
+
+counts: collections.Counter[str] = collections.Counter()
+
+
+class FailingProxy(BaseHTTPRequestHandler):
+    """In front of the API and of git. It refuses some requests, and drops the answers to others."""
+
+    target = ""
+    failing_share = 0.01
+
+    def relay(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fails = random.random() < self.failing_share
+        counts["requests"] += 1
+        counts["failed requests"] += fails
+        if fails and random.random() < 0.5:
+            return self.send_error(502)
+        with contextlib.closing(http.client.HTTPConnection(self.target)) as gitea:
+            gitea.request(self.command, self.path, body, dict(self.headers))
+            answer = gitea.getresponse()
+            content = answer.read()
+        if not fails:
+            self.send_response_only(answer.status)
+            for name, value in answer.getheaders():
+                if name.lower() not in ("transfer-encoding", "content-length"):
+                    self.send_header(name, value)
+            self.send_header("Content-Length", str(len(content)))
+            with contextlib.suppress(ConnectionError):
+                self.end_headers()
+                self.wfile.write(content)
+
+    do_GET = do_POST = do_PATCH = do_DELETE = relay
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def marked_processes() -> list[psutil.Process]:
+    found = psutil.process_iter(["environ"])
+    return [process for process in found if "HERMES_ISSUES_PROCESS" in (process.info["environ"] or {})]
+
+
+def listed(gitea: Gitea, path: str) -> list[dict[str, Any]]:
+    items: list[dict[str, Any]] = []
+    while page := gitea.ask("GET", f"{path}&limit=50&page={len(items) // 50 + 1}"):
+        items += page
+        if len(page) < 50:
+            break
+    return items
+
+
+def is_paused(issue: dict[str, Any]) -> bool:
+    return any(label["name"] == PAUSED for label in issue["labels"])
+
+
+def start(hermes: Hermes) -> subprocess.Popen[str]:
+    with (TARGET / f"soak-{hermes.home.name}.log").open("a") as log:
+        return hermes.start("issues", "run", stdout=log, stderr=log)
+
+
+def drain(gitea: Gitea, repo: str, profiles: list[Hermes]) -> None:
+    runners = [start(hermes) for hermes in profiles]
+    try:
+        while left := sum(not is_paused(issue) for issue in listed(gitea, f"repos/{repo}/issues?type=issues")):
+            print(f"{time.strftime('%X')} {left} left; {dict(counts)}", flush=True)
+            time.sleep(random.uniform(0, 2 * SECONDS_BETWEEN_KILLS))
+            assert all(runner.poll() is None for runner in runners), "a runner has exited by itself"
+            agents = [process for process in marked_processes() if "HERMES_ISSUES_TASK" in process.info["environ"]]
+            if agents and random.random() < 0.7:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    random.choice(agents).kill()
+                    counts["agents killed"] += 1
+                continue
+            victim = random.randrange(RUNNERS)
+            runners[victim].kill()
+            runners[victim].wait()
+            runners[victim] = start(profiles[victim])
+            counts["runners killed"] += 1
+    finally:
+        for runner in runners:
+            runner.terminate()
+            runner.wait()
+
+
+def check(gitea: Gitea, repo: str, profiles: list[Hermes], clone: Path) -> None:
+    pulls = listed(gitea, f"repos/{repo}/pulls?state=all")
+    merges = collections.Counter(int(re.findall(r"Fixes #(\d+)", pull["body"])[0]) for pull in pulls if pull["merged"])
+    for issue in listed(gitea, f"repos/{repo}/issues?type=issues&state=all"):
+        number, is_closed = issue["number"], issue["state"] == "closed"
+        assert merges[number] == is_closed, f"#{number} is {issue['state']}, and was merged {merges[number]} times"
+        has_reason = is_closed or any("needs a human — " in text for text in gitea.comments(repo, number))
+        assert has_reason, f"#{number} is paused with no reason"
+        counts["merged" if is_closed else "paused"] += 1
+    git(clone.parent, "clone", f"{gitea.url}/{repo}.git", clone.name)
+    commits = git(clone, "rev-list", "main").split()
+    assert len(commits) == counts["merged"] + 1
+    for commit in commits:
+        git(clone, "checkout", commit)
+        subprocess.run(VERIFY, shell=True, cwd=clone, check=True)
+    assert marked_processes() == []
+    assert [workspace for hermes in profiles for workspace in hermes.workspaces()] == []
+    counts["workspaces kept for a person"] = sum(len(list(it.data_dir.glob("runner/kept/*"))) for it in profiles)
+
+
+def main(issues: int) -> None:
+    with tempfile.TemporaryDirectory(dir=TARGET) as scratch, Sandbox() as sandbox, Gitea() as gitea:
+        built = Hermes(Path(scratch, "built"), sandbox)
+        built.install(publish(Path(scratch, "plugin")))
+        built.build("--build-only")
+        repo = gitea.users_repository("widgets")
+        label = gitea.ask("POST", f"repos/{repo}/labels", {"name": "agent", "color": "#00aabb"})["id"]
+        for _ in range(issues):
+            gitea.open(repo, "Task", labels=[label])
+        FailingProxy.target = gitea.url.removeprefix("http://")
+        proxy = ThreadingHTTPServer(("127.0.0.1", 0), FailingProxy)
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+
+        settings = {"worker": "runner", "queue_label": "agent", "review": "none", "require_ci": False}
+        settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 12}
+        settings |= {"lease_seconds": 40, "claim_settle_seconds": 0.5, "poll_seconds": 15}
+        profiles = [Hermes(Path(scratch, f"runner-{number}"), sandbox) for number in range(RUNNERS)]
+        for hermes in profiles:
+            hermes.copy_installation(built)
+            hermes.set_up_for_gitea(gitea, repo, BOT, api_url=f"http://127.0.0.1:{proxy.server_port}", **settings)
+            (TARGET / f"soak-{hermes.home.name}.log").unlink(missing_ok=True)
+        began = time.monotonic()
+        drain(gitea, repo, profiles)
+        # The last runner to be killed may have left something for its successor.
+        FailingProxy.failing_share = 0
+        for hermes in profiles:
+            hermes.issues("run", "--once")
+        check(gitea, repo, profiles, Path(scratch, "clone"))
+        print(f"Clean after {(time.monotonic() - began) / 60:.0f} minutes: {dict(counts)}")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
