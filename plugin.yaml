@@ -1,5 +1,5 @@
 name: hermes-issue-orchestrator
-description: Leave agents alone with a backlog on GitHub or Gitea. A shared issue queue, and a Copilot pipeline that merges.
+description: Leave agents alone with a backlog on GitHub or Gitea. A runner from issue to merge, a shared queue, and a Copilot pipeline.
 author: The hermes-issue-orchestrator contributors
 license: MIT
 kind: standalone
