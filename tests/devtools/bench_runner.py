@@ -45,6 +45,7 @@ def timed_lines(hermes: Hermes, *args: str) -> Iterator[tuple[float, str]]:
                 yield time.perf_counter(), line
         finally:
             runner.terminate()
+            runner.communicate()
 
 
 def overhead(new_profile: NewProfile) -> Row:

@@ -109,7 +109,7 @@ fn main() -> Result<()> {
         }
         Task::Contract { recorded } => {
             if !recorded {
-                run(cargo_test("--lib --test scenarios --quiet")
+                run(cargo_test("--lib --test scenarios --test runner --quiet")
                     .env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
             }
             run(workspace.python()?.args(["-m", "devtools.contract"]).arg(workspace.folder(RECORDINGS)))
