@@ -141,3 +141,35 @@ fn the_agent_gets_a_failed_jobs_log_up_to_its_error() {
     assert_has(&prompt, &["\"unit\"", "expected 2, got 3\\n##[error]Exit 1\""]);
     assert!(prompt.len() < 15_000);
 }
+
+#[test]
+fn keeping_a_file_that_the_base_has_deleted_resolves_that_conflict() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo old >a; touch b");
+    let machine = rig.machine("echo new >a", json!({}));
+    machine.once();
+    rig.commit("main", "rm a b");
+    assert_has(machine.once(), &["0 paused"]);
+    assert_eq!(rig.files(BRANCH), ["a"]);
+}
+
+/// Gitea's trial of a merge does not follow a rename, and git's does.
+#[test]
+#[ignore = "needs Gitea"]
+fn a_conflict_that_only_the_forge_sees_gets_the_base_merged_in() {
+    let rig = Rig::on(Arc::new(GiteaSite::of_user()), 1);
+    rig.commit("main", "seq 100 >a");
+    let machine = rig.machine("[ -f b ] || mv a b", json!({}));
+    machine.once();
+    rig.commit("main", "seq 101 >a");
+    rig.ci(2, "pending");
+    machine.while_running(|| {
+        eventually("a round has ended", || {
+            if machine.status()["agents"] == json!([]) {
+                rig.pass_time(3);
+            }
+            machine.times_said("in review") == 2
+        });
+    });
+    assert_eq!(rig.git(&format!("show origin/{BRANCH}:b | tail -1")), "101");
+}

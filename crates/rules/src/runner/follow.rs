@@ -12,6 +12,9 @@ use crate::settings::Queue;
 
 /// For what the forge sorts out by itself.
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
+/// Not every forge tells a bot from a person, and one that comments on each push would keep an agent busy for ever.
+const MOST_ANSWERS: usize = 20;
+const TOO_MANY_REMARKS: &str = "remarks on the pull request have had 20 rounds. If they are a bot's, silence it.";
 pub const FIX_ROUNDS_USED_UP: &str = "the fix rounds are used up. Mend the pull request, or close it.";
 pub const RULES_REFUSE_MERGE: &str = "the branch's rules refuse the merge. Meet them, or merge it by hand.";
 
@@ -103,6 +106,10 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
         // An answer covers whole seconds, so that second must be over.
         if latest.at >= now {
             return Step::Soon(Wait::Changed, A_MOMENT);
+        }
+        let answers = input.acts_on_pull().filter(|act| matches!(act.mark, Mark::Answered { up_to: Some(_), .. }));
+        if answers.count() >= MOST_ANSWERS {
+            return Step::Claim(Work::Pause(TOO_MANY_REMARKS));
         }
         return Step::Claim(Work::Fix(FixReason::Remarks(snapshot.remarks.clone())));
     }
@@ -220,7 +227,12 @@ mod tests {
         let fix_checks = || fix(FixReason::Checks(vec!["test".into()]));
         let fix_remarks = || fix(FixReason::Remarks(vec![remark(5)]));
         let merges = || None;
-        let rows: [Row<Snapshot, Option<Step>>; 18] = [
+        let rows: [Row<Snapshot, Option<Step>>; 19] = [
+            (
+                "remarks without end",
+                |s| (0..10).for_each(|_| _ = remarked(answer_twice(s, Some(0)))),
+                Some(Step::Claim(Work::Pause(TOO_MANY_REMARKS))),
+            ),
             ("ready", |_| {}, merges()),
             ("not handed in", |s| s.is_handed_in = false, Some(Step::Claim(Work::HandIn))),
             ("a failed fix is tried again", |s| red(s).is_handed_in = false, fix_checks()),

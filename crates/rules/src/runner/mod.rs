@@ -53,11 +53,6 @@ impl Work {
         }
     }
 
-    /// Whether the agent has to work on the branch with the newest base merged in.
-    pub fn needs_base(&self) -> bool {
-        matches!(self, Self::Fix(FixReason::Conflict | FixReason::FailsWithBase(_)))
-    }
-
     pub fn remarks(&self) -> &[Remark] {
         match self {
             Self::Fix(FixReason::Remarks(remarks)) => remarks,

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use rules::change::{Applied, Change, Refusal, Why};
-use rules::gate::{Need, Preparation};
+use rules::gate::{Need, Preparation, Wait};
 use rules::model::{Issue, IssueNumber, ListedPull, Marker, Mergeable, PullStatus};
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::status::Waiting;
@@ -19,6 +19,8 @@ use crate::lookup::read_discussion;
 
 /// Nearly all that a person can do shows in the lists. This is for the rest, such as a check that is run again.
 const LOOK_ANYWAY: SignedDuration = SignedDuration::from_mins(10);
+/// For a forge to work out whether two commits merge.
+const LONGEST_CHECK: SignedDuration = SignedDuration::from_secs(60);
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 
 /// What a pull request waits for.
@@ -90,9 +92,12 @@ impl Poll<'_> {
         if !snapshot.pull.is_open() {
             return Ok(Rest::new("its pull request has just ended", soon(A_MOMENT)));
         }
-        self.look_for_conflict(&mut snapshot.head.status).await?;
+        self.look_for_conflict(snapshot.issue.number, &mut snapshot.head.status).await?;
         let issue = Some((snapshot.issue.number, snapshot.issue.title.as_str()));
         match next_step(&snapshot, self.queue) {
+            Step::Wait(Wait::NoChecks) => {
+                Ok(Rest::new("there are no checks; with no CI, set require_ci to false", None))
+            }
             Step::Wait(wait) => Ok(Rest::new(wait.reason(), None)),
             Step::Soon(wait, pause) => Ok(Rest::new(wait.reason(), soon(pause))),
             Step::Ask(need) => self.wait_for_person(&lock, &snapshot, &need).await,
@@ -128,7 +133,7 @@ impl Poll<'_> {
     }
 
     /// One forge never tells a conflict from a check in progress, and the other's word can be out of date.
-    async fn look_for_conflict(&self, status: &mut PullStatus) -> Result<()> {
+    async fn look_for_conflict(&self, issue: IssueNumber, status: &mut PullStatus) -> Result<()> {
         if status.mergeable == Mergeable::Yes {
             return Ok(());
         }
@@ -138,10 +143,24 @@ impl Poll<'_> {
             let _ = self.git.set((git, fetched));
         }
         let Some((git, fetched)) = self.git.get() else { return Ok(()) };
-        let has_head = fetched.refs.0.values().any(|commit| *commit == status.head);
-        let has_conflict = has_head && !git.mirror.merge(&status.head, &fetched.base).await?.conflicts.is_empty();
+        let (head, base) = (&status.head, &fetched.base);
+        let is_behind =
+            fetched.refs.0.values().any(|commit| commit == head) && git.mirror.merge_base(head, base).await? != *base;
+        let has_conflict = is_behind
+            && (!git.mirror.merge(head, base).await?.conflicts.is_empty()
+                || self.has_dispute_lasted(issue, format!("{head} {base}")));
         status.mergeable = if has_conflict { Mergeable::Conflicts } else { Mergeable::Unknown };
         Ok(())
+    }
+
+    /// A forge can see a conflict where git sees none, as after a rename. A round that merges the base in settles it.
+    fn has_dispute_lasted(&self, issue: IssueNumber, commits: String) -> bool {
+        let (mut state, now) = (self.runner.state.borrow_mut(), self.env.now());
+        let (known, since) = state.of(self.queue).disputed_merges.entry(issue).or_default();
+        if *known != commits {
+            (*known, *since) = (commits, now);
+        }
+        now >= *since + LONGEST_CHECK
     }
 
     async fn wait_for_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<Option<Rest>> {

@@ -1,7 +1,7 @@
-//! Where an agent's work starts: the issue's branch or the base, with any draft and, if need be, the base merged in.
+//! Where an agent's work starts: the issue's branch or the base, with any draft and the newest base merged in.
 
 use rules::model::CommitSha;
-use rules::runner::{Work, branches};
+use rules::runner::{FixReason, Work, branches};
 use serde::{Deserialize, Serialize};
 
 use super::job::{Fetched, Git, Job};
@@ -39,8 +39,8 @@ impl Job<'_> {
         let draft = fetched.refs.branch(&branches::draft_of(&branch)).cloned();
         let head = branch_head.clone().unwrap_or(base.clone());
         let mut parents = vec![head.clone()];
-        // A draft may have had the base merged in.
-        if (work.needs_base() || draft.is_some()) && mirror.merge_base(&head, base).await? != *base {
+        // A failure counts against the issue if the newest base passes, so that is the one to work on.
+        if mirror.merge_base(&head, base).await? != *base {
             parents.push(base.clone());
         }
 
@@ -56,6 +56,8 @@ impl Job<'_> {
         let tree = mirror.tree_of(&commit).await?;
         let idle_commit = match work {
             Work::Implement => mirror.merge_base(&commit, base).await?,
+            // The merge may be all that was needed, as when a file that the base has deleted should stay.
+            Work::Fix(FixReason::Conflict) => head,
             _ if draft.is_some() => head,
             _ => commit.clone(),
         };
