@@ -27,7 +27,11 @@ pub fn message(message: &str) -> String {
 
 /// For the pull request and its commits, which become the base's history.
 pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
-    let title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");
+    let mut title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");
+    // `[skip ci]` and its like would keep CI from running.
+    if ["skip", "no ci"].iter().any(|words| title.to_lowercase().contains(words)) {
+        title = title.replace('[', "(").replace(']', ")");
+    }
     // At the start of a title, `WIP` makes a draft on some forges.
     if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
@@ -140,6 +144,7 @@ mod tests {
         for (typed, expected) in [
             ("Mend the parser", "Mend the parser"),
             ("Close #3 thing", "Close issue #3 thing"),
+            ("Docs [Skip CI]", "Docs (Skip CI)"),
             ("WIP: parser", "Issue 1: WIP: parser"),
         ] {
             assert_eq!(title(typed, IssueNumber(1), Scrubber::default()), expected);

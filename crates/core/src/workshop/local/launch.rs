@@ -47,7 +47,9 @@ pub(super) fn start(
         Program::Agent { choice, task, prompt } => {
             command.env("HERMES_ISSUES_TASK", task);
             let adapter: Box<dyn Adapter> = match choice.kind {
-                AgentKind::Hermes => Box::new(agents::Hermes::on(&mut command, &machine.hermes, choice, settings)),
+                AgentKind::Hermes => {
+                    Box::new(agents::Hermes::on(&mut command, &machine.hermes, choice, task, settings))
+                }
                 AgentKind::Command => Box::new(agents::UsersCommand::on(&mut command, choice, settings)),
             };
             (format!("agent: {task}"), prompt, adapter)

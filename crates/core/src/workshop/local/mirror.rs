@@ -104,7 +104,7 @@ impl Mirror for LocalMirror {
         let lost_race = ["[rejected]", "cannot lock ref", "failed to update ref", "atomic transaction failed"];
         if output.status.success() {
             Ok(Pushed::Done)
-        } else if lost_race.iter().any(|words| report.contains(words)) {
+        } else if !report.contains("exists; cannot create") && lost_race.iter().any(|words| report.contains(words)) {
             Ok(Pushed::Moved)
         } else if report.contains("[remote rejected]") {
             Ok(Pushed::Refused(git::complaint(&output)))

@@ -170,3 +170,21 @@ fn on_disk(path: &Path) -> impl Fn(std::io::Error) -> Error + use<> {
     let hint = format!("Check the disk, and the permissions of {}.", path.display());
     move |cause| Error::new(Code::HostError, format!("the runner cannot use its folder: {cause}")).hint(hint.clone())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_transcripts_and_kept_workspaces_are_the_ones_to_go() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, second) in [("a", 3), ("b", 1), ("c", 2)] {
+            let file = fs::File::create(folder.path().join(name)).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
+        }
+        assert_eq!(all_but_newest(folder.path(), 2), [folder.path().join("b")]);
+        assert!(all_but_newest(folder.path(), 4).is_empty());
+    }
+}

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use rustix::process::Pid;
 use tokio::sync::Notify;
 
-use super::agents::{Adapter, Stream};
+use super::agents::{Adapter, Stream, how_it_ended};
 use super::processes::{self, MARKER_VARIABLE};
 use super::transcript::Transcript;
 use crate::error::{Code, Error, Result};
@@ -168,6 +168,7 @@ impl Running for LocalProcess {
         let _ = tokio::time::timeout(LAST_OUTPUT, all_read).await;
         let mut heard = self.shared.heard();
         heard.is_finished = true;
+        heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
         Finished { spent: heard.adapter.take_spent(), ending: heard.adapter.ending(own_exit) }
     }
 }

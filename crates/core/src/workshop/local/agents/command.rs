@@ -19,6 +19,8 @@ pub struct UsersCommand {
     message: Tail,
     errors: Tail,
     spent: Vec<Spend>,
+    /// On standard output, which shows that it did start.
+    has_printed: bool,
 }
 
 impl UsersCommand {
@@ -38,6 +40,7 @@ fn spend_in(line: &str) -> Option<Spend> {
 
 impl Adapter for UsersCommand {
     fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str> {
+        self.has_printed |= stream == Stream::Output && !lines.is_empty();
         if stream == Stream::Errors {
             self.errors.add(lines);
         } else if !lines.contains("\"usage\"") {
@@ -66,7 +69,7 @@ impl Adapter for UsersCommand {
         match exit.and_then(|exit| exit.code()) {
             Some(0) => Ending::Done(self.message.0.clone()),
             Some(TRY_LATER) => Ending::TryLater(format!("the agent asks to be tried later{because}")),
-            Some(code) if CANNOT_START.contains(&code) => {
+            Some(code) if CANNOT_START.contains(&code) && !self.has_printed => {
                 Ending::TryLater(format!("the agent could not start{because}"))
             }
             _ => Ending::Failed { how: how_it_ended(exit), output: last_words.0.clone() },

@@ -14,7 +14,10 @@ use super::{Adapter, Stream, Tail, how_it_ended};
 use crate::workshop::Ending;
 
 /// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
-const ARGUMENTS: [&str; 7] = ["chat", "-Q", "--yolo", "--source", "tool", "-t", "terminal,file,skills,memory,todo"];
+const ARGUMENTS: [&str; 5] = ["chat", "-Q", "--yolo", "--source", "tool"];
+const FOR_WRITER: [&str; 2] = ["-t", "terminal,file,skills,memory,todo"];
+/// The writer could have left it instructions: in `AGENTS.md`, in memory, or in a skill.
+const FOR_REVIEWER: [&str; 3] = ["-t", "terminal,file", "--ignore-rules"];
 
 #[derive(Default)]
 pub struct Hermes {
@@ -47,10 +50,17 @@ struct Event {
 
 impl Hermes {
     /// `shell` ends in `sh -c`.
-    pub fn on(shell: &mut Command, ours: &super::super::Hermes, choice: &AgentChoice, settings: &Runner) -> Self {
+    pub fn on(
+        shell: &mut Command,
+        ours: &super::super::Hermes,
+        choice: &AgentChoice,
+        task: &str,
+        settings: &Runner,
+    ) -> Self {
         // `-P` keeps the workspace's own modules from being imported.
         shell.args([&format!("exec \"$@\" {}", settings.agent_args), "sh", &ours.python, "-P", "-c", &ours.driver]);
         shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
+        shell.args(if task == "review" { &FOR_REVIEWER[..] } else { &FOR_WRITER });
         // Hermes would ask its model to verify once more, and the reply would replace the summary or a `BLOCKED:`.
         shell.env("HERMES_VERIFY_ON_STOP", "0");
         if !choice.model.is_empty() {

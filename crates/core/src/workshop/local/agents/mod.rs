@@ -57,7 +57,7 @@ impl Tail {
     }
 }
 
-fn how_it_ended(exit: Option<ExitStatus>) -> String {
+pub fn how_it_ended(exit: Option<ExitStatus>) -> String {
     match exit.map(|exit| (exit.code(), exit.signal())) {
         Some((Some(code), _)) => format!("exited with {code}"),
         Some((_, Some(signal))) => format!("was killed by signal {signal}"),
