@@ -142,6 +142,9 @@ pub trait PullReader {
     /// Of a branch of `repo` itself, not of a fork.
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>>;
 
+    /// Fails unless the credential may. It changes nothing.
+    async fn check_may_open_pulls(&self, repo: &Repo) -> Result<()>;
+
     /// Without those from forks.
     async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>>;
 

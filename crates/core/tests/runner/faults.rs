@@ -20,12 +20,12 @@ fn an_agent_that_asks_to_be_tried_later_is_no_attempt_and_is_told_once() {
     let machine =
         rig.machine("[ $RUN -ge 4 ] || { echo 'Limit reached.' >&2; exit 75; }; touch a", json!({"max_attempts": 1}));
     machine.while_running(|| {
-        for (failures, rest) in [(1, 15), (2, 30), (3, 60), (4, 120)] {
+        for (failures, rest) in [(1, 60), (2, 120), (3, 240), (4, 480)] {
             let is_resting =
                 |status: Value| status["rests"][0]["failures"] == failures && status["agents"] == json!([]);
             eventually("it rests", || is_resting(machine.status()));
             assert_eq!(rig.prompts().len(), failures);
-            rig.pass_time(rest.max(30));
+            rig.pass_time(rest);
         }
         eventually("it is in review", || machine.times_said("in review") == 1);
     });
@@ -112,4 +112,58 @@ fn a_lock_that_a_killed_git_has_left_is_cleared() {
     rig.open("Task", &["agent"]);
     machine.once();
     assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a".into(), "newer".into()], 0));
+}
+
+#[test]
+fn work_that_began_on_a_broken_base_gets_the_mended_one() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a$RUN", json!({"verify_command": "test -f mended"}));
+    assert_has(machine.once(), &["on the untouched base"]);
+    rig.commit("main", "touch mended");
+    assert_has(machine.once(), &["1 pull request opened, 0 merged, 0 paused, 0 failed"]);
+}
+
+#[test]
+fn a_workspace_that_git_cannot_read_pauses_its_issue_and_no_other() {
+    let (rig, _) = Rig::on_github(2);
+    rig.commit("main", "touch tracked");
+    let machine = rig.machine("touch a; if [ $N = 1 ]; then rm tracked; mkfifo tracked; fi", json!({"max_agents": 1}));
+    assert_has(machine.once(), &["1 pull request opened, 0 merged, 1 paused"]);
+    assert_has(rig.last_posted(1), &["git cannot read", "kept as"]);
+}
+
+#[test]
+fn one_issue_whose_agent_always_asks_for_later_holds_up_no_other() {
+    let (rig, _) = Rig::on_github(2);
+    let machine = rig.machine("[ $N = 2 ] || exit 75; touch a", json!({"max_agents": 1}));
+    machine.while_running(|| {
+        eventually("it rests", || machine.times_said("released") == 1 && machine.status()["agents"] == json!([]));
+        rig.pass_time(31);
+        eventually("the other is in review", || machine.times_said("#2 in review") == 1);
+    });
+}
+
+#[test]
+fn an_agent_that_has_worked_and_then_misses_a_program_has_failed() {
+    let (rig, _) = Rig::on_github(1);
+    assert_has(rig.machine("echo Working.; no-such-formatter", json!({"max_attempts": 1})).once(), &["1 paused"]);
+}
+
+#[test]
+fn a_token_that_may_not_open_pull_requests_costs_one_agent() {
+    let (rig, github) = Rig::on_github(2);
+    github.world(|world| world.always("POST /pulls", Effect::status(403, "Resource not accessible")));
+    let machine = rig.machine("touch a", json!({"max_agents": 1}));
+    for _ in 0..2 {
+        assert_has(machine.once(), &["has been resting", "403"]);
+    }
+    assert_eq!((rig.prompts().len(), machine.run(&["doctor"]).0), (1, 1));
+}
+
+#[test]
+fn a_branch_that_is_in_the_prefixes_way_is_named_before_any_claim() {
+    let (rig, _) = Rig::on_github(1);
+    rig.git("push -q origin origin/main:refs/heads/agent");
+    assert_has(rig.machine("touch a", json!({})).once(), &["the branch `agent`", "branch_prefix"]);
+    rig.expect(1, &[]);
 }

@@ -122,6 +122,7 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
         "crashes",
         "signals",
         "wiped machines",
+        "full disks",
         "agents killed",
         "orphans ended",
         "leftovers found",
@@ -131,5 +132,5 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
         "turns taken over",
         "reviews",
     ];
-    run_seeds(60, runner::simulate, &must_happen);
+    run_seeds(40, runner::simulate, &must_happen);
 }

@@ -22,6 +22,11 @@ pub fn issue_of(queue: &Queue, branch: &str) -> Option<IssueNumber> {
     if of_issue(queue, number) == branch { Some(number) } else { None }
 }
 
+/// Git cannot have both `agent` and `agent/issue-12`.
+pub fn is_in_the_way(queue: &Queue, branch: &str) -> bool {
+    queue.runner.branch_prefix.starts_with(&format!("{branch}/"))
+}
+
 /// Pushed and deleted again, to tell a forbidden push from a refused content.
 pub fn for_trial(queue: &Queue) -> String {
     format!("{}push-test", queue.runner.branch_prefix)

@@ -18,6 +18,8 @@ pub enum Objection {
     NestedRepository(String),
     Key(String),
     ConflictMarkers(String),
+    /// With git's words.
+    Unreadable(String),
 }
 
 impl Display for Objection {
@@ -25,6 +27,7 @@ impl Display for Objection {
         match self {
             Self::Protected(path) => write!(f, "{} is a protected path", code_span(path)),
             Self::LargeFile(path) => write!(f, "{} is over 10 MB", code_span(path)),
+            Self::Unreadable(said) => write!(f, "git cannot read the files: {}", code_span(said)),
             Self::LargeChange => write!(f, "the changed files are over 100 MB together"),
             Self::NestedRepository(path) => write!(f, "{} is a nested repository", code_span(path)),
             Self::Key(path) => write!(f, "{} has what looks like a secret key", code_span(path)),

@@ -40,23 +40,26 @@ pub enum Leaving {
 /// Whose fault an error is.
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
-        let fault = |cause| Self::Fault(Fault { cause, reason: error.explained().replace('\n', ". ") });
         match error.code {
             Code::ClaimLost => Self::Lost(error.message),
             code if code.is_transient() => Self::Interrupted(error.message),
-            Code::Forbidden => fault(Cause::Agent),
+
             Code::NotFound | Code::Gone | Code::Locked | Code::Rejected | Code::TooLong => Self::Failed(error.message),
-            _ => fault(Cause::Machine),
+            _ => Self::Fault(Fault { cause: Cause::Machine, reason: error.explained().replace('\n', ". ") }),
         }
     }
 }
 
 impl Outcome {
-    /// The machine is tried out after each of its faults. If it passes, and one issue fails again and again, the fault
-    /// lies in that issue, such as in its branch.
-    pub fn after_earlier_faults(self, on_this_issue: u32) -> Self {
+    /// A rest ends when a probe passes, or another issue's agent works. If one issue starts rest after rest, the fault
+    /// lies in that issue, such as in its branch or its prompt.
+    pub fn after_earlier_faults(self, on_this_issue: u32, is_queue_resting: bool) -> Self {
         match self {
-            Self::Fault(Fault { cause: Cause::Machine, reason }) if on_this_issue >= 3 => Self::Failed(reason),
+            Self::Fault(Fault { cause: Cause::Machine | Cause::Agent, reason })
+                if on_this_issue >= 3 && !is_queue_resting =>
+            {
+                Self::Failed(reason)
+            }
             other => other,
         }
     }

@@ -9,12 +9,11 @@ const LONGEST_REST: SignedDuration = SignedDuration::from_mins(30);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    /// The agent could not start, its provider failed it, or the forge forbade what follows its work. Only another
-    /// run of an agent shows that this is over.
+    /// The agent could not start, or its provider failed it. Only another run of an agent shows that this is over.
     Agent,
     /// `setup_command` or `verify_command` fails on the untouched base.
     Base,
-    /// A program is missing, the disk is nearly full, or git cannot fetch or push.
+    /// A program is missing, the disk is nearly full, or the forge forbids something.
     Machine,
 }
 

@@ -16,7 +16,7 @@ impl Report {
         let workshop = self.require("runner", workshop::of_this_machine(env))?;
         self.require("runner", workshop.check_programs(queue).await)?;
         self.require("runner", workshop.check_disk())?;
-        self.require("runner", forge.open_pulls(&queue.repo).await)?;
+        self.require("runner", forge.check_may_open_pulls(&queue.repo).await)?;
         let origin = self.require("runner", origin_of(lookup).await)?;
         let ci = self.require("runner", forge.ci_access(&queue.repo, &origin.base).await)?;
         let lacking = self.require("runner", workshop.examine(origin).await)?;
@@ -28,6 +28,12 @@ impl Report {
         if ci == CiAccess::TooLittle {
             let fix = "Give the token read access to Actions and Commit statuses.";
             self.warn("runner", format!("{name}: CI cannot be read, so the runner merges nothing"), fix);
+        }
+        if queue.pipeline.require_ci {
+            self.pass(
+                "merging",
+                format!("{name}: CI must pass first. If the repository has none, set require_ci to false"),
+            );
         }
         if queue.runner.verify_command.is_empty() {
             let fix = "Set verify_command to what runs the tests.";

@@ -24,6 +24,10 @@ impl PullReader for Gitea<'_> {
         Ok(self.open_pulls(repo).await?.iter().find(|pull| pull.branch == branch).map(|pull| pull.number))
     }
 
+    async fn check_may_open_pulls(&self, repo: &Repo) -> Result<()> {
+        self.http.check_may_post(self.repo_url(repo, "/pulls"), serde_json::json!({})).await
+    }
+
     async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>> {
         // Oldest first, so that one that is opened meanwhile moves no other.
         let open: Vec<Pull> = self.all_pages(self.repo_url(repo, "/pulls?state=open&sort=oldest")).await?;

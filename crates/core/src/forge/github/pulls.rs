@@ -31,6 +31,10 @@ impl PullReader for GitHub<'_> {
         Ok(self.http.get::<Vec<pull_wire::Numbered>>(url).await?.first().map(|pull| pull.number))
     }
 
+    async fn check_may_open_pulls(&self, repo: &Repo) -> Result<()> {
+        self.http.check_may_post(self.repo_url(repo, "/pulls"), serde_json::json!({"head": "", "base": ""})).await
+    }
+
     async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>> {
         let url = self.repo_url(repo, "/pulls?state=open&sort=created&direction=asc");
         let listed = self.http.all_pages::<Vec<pull_wire::Listed>>(url).await?;

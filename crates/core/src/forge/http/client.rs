@@ -148,6 +148,14 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// Fails if the token may not send this. `body` must be one that the forge refuses anyway, and only after that.
+    pub async fn check_may_post(&self, url: Url, body: Value) -> Result<()> {
+        match self.request::<Value>(Method::POST, url, body, Repeat::Harmless).await {
+            Err(error) if error.code != Code::Rejected => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// For a file that the forge keeps on another host, and hands out by a redirect. The token does not follow that.
     /// `None` if either refuses.
     pub async fn download(&self, url: Url) -> Result<Option<Vec<u8>>> {

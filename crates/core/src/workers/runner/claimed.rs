@@ -26,6 +26,8 @@ pub struct Claimed<'c> {
     /// The issue's open pull request.
     pub pull: Option<IssueNumber>,
     nonce: Nonce,
+    /// The runner was told to stop while it bid.
+    was_stopped_first: bool,
 }
 
 impl Job<'_> {
@@ -64,7 +66,14 @@ impl Job<'_> {
             holding::bind(tx, &mut claim, &Caller::Runner)
         })?;
         self.say(&format!("claimed: {}", rules::text::line(&thread.issue.title, 80)));
-        Ok(Some(Claimed { job: self, work, thread, pull, nonce: claim.nonce }))
+        Ok(Some(Claimed {
+            job: self,
+            work,
+            thread,
+            pull,
+            nonce: claim.nonce,
+            was_stopped_first: self.stop.check().is_err(),
+        }))
     }
 }
 
@@ -115,19 +124,20 @@ impl Claimed<'_> {
         state.progress_at = env.now();
         let earlier_tries = state.of(queue).cooling.get(&issue.number).filter(|cooling| !cooling.is_brief);
         let earlier_tries = earlier_tries.map_or(0, |cooling| cooling.tries);
-        let outcome = outcome.after_earlier_faults(earlier_tries);
+        let outcome = outcome.after_earlier_faults(earlier_tries, !state.of(queue).rests.is_empty());
         state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Failed(_)));
         match &outcome {
-            // The queue's own rest paces this one, and its trial should go to the issue that is first in line.
-            Outcome::Fault(fault) if fault.cause != Cause::Machine => {}
-            Outcome::Fault(fault) => state.of(queue).cool(issue.number, &fault.reason, env.now()),
+            // Only a probe ends that rest.
+            Outcome::Fault(fault) if fault.cause == Cause::Base => {}
+            Outcome::Fault(fault) => state.of(queue).cool_past_rest(issue.number, &fault.reason, env.now()),
             Outcome::Interrupted(reason) => state.of(queue).cool(issue.number, reason, env.now()),
             _ => _ = state.of(queue).cooling.remove(&issue.number),
         }
         drop(state);
         let is_repeat = match &outcome {
             Outcome::Fault(fault) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
-            Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0,
+            // With no agent started, there is nothing to tell.
+            Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0 || self.was_stopped_first,
             _ if self.work.task().is_none() => false,
             _ => {
                 runner.end_rest(queue, Cause::Agent);

@@ -8,7 +8,7 @@ use rules::model::{CommitSha, Issue, IssueNumber, Mark, Marker, digest};
 use rules::pick::eligibility::belongs_to;
 use rules::runner::follow::{RULES_REFUSE_MERGE, Snapshot, Step, next_step};
 use rules::runner::outcome::Outcome;
-use rules::runner::rest::Cause;
+
 use rules::runner::{Work, branches, wording};
 
 use super::follow::{ask_once, prepare};
@@ -48,9 +48,7 @@ impl Job<'_> {
         if let Ok(Some(Merge::NeedsPause(pick))) = merged {
             return Box::pin(self.claim_and_work(*pick, &Work::Pause(RULES_REFUSE_MERGE), Some(pull))).await;
         }
-        if let Err(Outcome::Fault(fault)) = &merged
-            && fault.cause != Cause::Agent
-        {
+        if let Err(Outcome::Fault(fault)) = &merged {
             self.runner.rest(&self.queue, fault.clone());
         }
         let (number, now) = (self.issue.number, self.env.now());

@@ -65,7 +65,10 @@ impl Poll<'_> {
         let known = state.of(self.queue);
         let task = if known.is_probe_due(self.env.now()) {
             Task::Probe
-        } else if known.is_probed && known.is_sweep_due && self.env.now() >= known.next_sweep_at {
+        } else if known.is_probed
+            && known.is_sweep_due
+            && (self.runner.options.once || self.env.now() >= known.next_sweep_at)
+        {
             (known.is_sweep_due, known.next_sweep_at) = (false, self.env.now() + SWEEP_EVERY);
             Task::Sweep
         } else {
@@ -151,6 +154,7 @@ impl Poll<'_> {
         }
         known.open_pulls = now_open;
         known.looks.retain(|issue, _| pulls.contains_key(issue));
+        known.disputed_merges.retain(|issue, _| pulls.contains_key(issue));
         known.cooling.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
     }
 
@@ -160,7 +164,8 @@ impl Poll<'_> {
             return Ok(None);
         }
         if issue.has_label(&self.queue.paused_label) {
-            return Ok((shown < PAUSED_SHOWN).then(|| self.waiting(issue, pull, true, "paused")));
+            return Ok((shown < PAUSED_SHOWN)
+                .then(|| self.waiting(issue, pull, true, "paused; `hermes issues list` says why")));
         }
         if let Some(reason) = self.reason_for_cooling(issue.number) {
             return Ok(Some(self.waiting(issue, pull, false, &reason)));
@@ -200,9 +205,9 @@ impl Poll<'_> {
 
     fn note_waiting(&self, waiting: Vec<Waiting>) {
         let earlier = std::mem::replace(&mut self.runner.state.borrow_mut().of(self.queue).waiting, waiting.clone());
-        for new in waiting.iter().filter(|new| new.pull_request.is_some() && new.needs_person && !earlier.contains(new))
-        {
-            self.runner.say(&format!("{}{} waits for a person: {}", new.repo, new.issue_number, new.reason));
+        for new in waiting.iter().filter(|new| new.pull_request.is_some() && !earlier.contains(new)) {
+            let whom = if new.needs_person { " for a person" } else { "" };
+            self.runner.say(&format!("{}{} waits{whom}: {}", new.repo, new.issue_number, new.reason));
         }
     }
 

@@ -3,11 +3,12 @@
 
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
-use rules::runner::wording;
+use rules::runner::{branches, wording};
+use rules::text::code_span;
 
-use super::job::{Flow, Git, Job};
+use super::job::{Fetched, Flow, Git, Job};
 use super::saving::{Holder, Note};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 impl Job<'_> {
     pub async fn probe(&self) {
@@ -26,13 +27,20 @@ impl Job<'_> {
         let trying = async {
             self.runner.workshop.check_programs(&self.queue).await?;
             let git = self.git().await?;
-            let base = git.fetch().await?.base;
+            let Fetched { refs, base } = git.fetch().await?;
+            if let Some(branch) = refs.branches().find(|branch| branches::is_in_the_way(&self.queue, branch)) {
+                let problem = format!("the branch {} is in the way of the runner's own", code_span(branch));
+                return Err(Error::new(Code::InvalidSetting, problem).hint("Change the setting branch_prefix."));
+            }
             // Before the look at the disk, since it makes room.
             self.save_leftovers(&git).await?;
             self.runner.workshop.check_disk()?;
             git.mirror.check_may_push(&base).await?;
             if is_resting_for(Cause::Machine) {
                 git.mirror.check_out(&base, "trial").await?.remove().await?;
+                let line = self.line()?;
+                line.forge().check_may_write(&self.queue.repo).await?;
+                line.forge().check_may_open_pulls(&self.queue.repo).await?;
             }
             Ok::<_, Error>((git, base))
         };

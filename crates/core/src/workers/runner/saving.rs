@@ -53,9 +53,14 @@ impl Job<'_> {
         workspace: &dyn Workspace,
         start: &Start,
     ) -> Result<std::result::Result<Tree, Vec<Objection>>> {
-        let tree = match workspace.snapshot().await? {
-            Snapshot::Of(tree) => tree,
-            Snapshot::Refused(objections) => return Ok(Err(objections)),
+        let tree = match workspace.snapshot().await {
+            Ok(Snapshot::Of(tree)) => tree,
+            Ok(Snapshot::Refused(objections)) => return Ok(Err(objections)),
+            // With room on the disk the cause lies in this workspace, which must not hold the queue up.
+            Err(error) => {
+                self.runner.workshop.check_disk()?;
+                return Ok(Err(vec![Objection::Unreadable(error.message)]));
+            }
         };
         let objections = git.mirror.objections(&start.tree, &tree, &start.conflicts, &self.queue.runner).await?;
         Ok(if objections.is_empty() { Ok(tree) } else { Err(objections) })
@@ -77,7 +82,7 @@ impl Job<'_> {
             Ok(tree) if tree == note.start.tree => None,
             Ok(tree) => self.push_unfinished(git, &note, &tree, holder).await?,
             // They were there before the agent started.
-            Err(_) if matches!(workspace.snapshot().await?, Snapshot::Of(tree) if tree == note.start.tree) => None,
+            Err(_) if matches!(workspace.snapshot().await, Ok(Snapshot::Of(tree)) if tree == note.start.tree) => None,
             Err(objections) => Some(wording::objections(&objections)),
         };
         match obstacle {

@@ -84,6 +84,8 @@ pub struct QueueState {
     /// By issue.
     pub looks: BTreeMap<IssueNumber, Look>,
     pub cooling: BTreeMap<IssueNumber, Cooling>,
+    /// By issue: a head and a base that git can merge and the forge would not, and since when.
+    pub disputed_merges: BTreeMap<IssueNumber, (String, Timestamp)>,
     /// Another runner had the turn to merge.
     pub next_merge_at: Timestamp,
     /// When something will have sorted itself out that is worth a poll before the usual one.
@@ -184,6 +186,12 @@ impl QueueState {
 
     pub fn cool(&mut self, issue: IssueNumber, reason: &str, now: Timestamp) {
         self.cool_from(rest::FIRST_REST, issue, reason, now).is_brief = false;
+    }
+
+    /// For longer than the queue rests, so that another issue shows whose fault it was.
+    pub fn cool_past_rest(&mut self, issue: IssueNumber, reason: &str, now: Timestamp) {
+        let cooling = self.cool_from(rest::FIRST_REST, issue, reason, now);
+        (cooling.until, cooling.is_brief) = (now + cooling.until.duration_since(now) * 4, false);
     }
 
     pub fn cool_briefly(&mut self, issue: IssueNumber, reason: &str, now: Timestamp) {

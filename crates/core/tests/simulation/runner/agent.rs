@@ -32,6 +32,7 @@ impl SimulatedProcess {
     pub fn start(machine: &Rc<Machine>, folder: &Folder, launch: &Launch<'_>) -> Self {
         let simulation = &*machine.simulation;
         let (network, files, number) = (&simulation.network, &mut *folder.files.borrow_mut(), launch.issue.number.0);
+        assert!(!machine.is_disk_full.get(), "something was started on a full disk");
         let mut seconds = 1 + network.below(200);
         let (issue, ending) = match &launch.program {
             Program::Command(_) => {

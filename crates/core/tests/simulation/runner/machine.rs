@@ -22,6 +22,8 @@ pub struct Machine {
     /// Started, and not yet ended.
     pub processes: Cell<u32>,
     pub signal: Notify,
+    pub is_disk_full: Cell<bool>,
+    pub has_seen_full_disk: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -49,7 +51,11 @@ impl Workshop for Handle {
     }
 
     fn check_disk(&self) -> Result<()> {
-        Ok(())
+        if !self.0.is_disk_full.get() {
+            return Ok(());
+        }
+        self.0.has_seen_full_disk.set(true);
+        Err(Error::new(Code::HostError, "the disk is nearly full"))
     }
 
     async fn clear_up(&self) -> Result<()> {

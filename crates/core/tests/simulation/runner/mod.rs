@@ -54,8 +54,16 @@ pub async fn simulate(seed: u64) -> Tally {
     let simulation =
         Rc::new(Simulation { network: Rc::clone(&network), repository, settings, at_work, approved, is_over });
     let new_machine = || {
-        let (folders, processes, signal) = Default::default();
-        Rc::new(Machine { simulation: Rc::clone(&simulation), folders, processes, signal })
+        let (folders, processes, signal, has_seen_full_disk) = Default::default();
+        let is_disk_full = network.chance(0.1).into();
+        Rc::new(Machine {
+            simulation: Rc::clone(&simulation),
+            folders,
+            processes,
+            signal,
+            is_disk_full,
+            has_seen_full_disk,
+        })
     };
     let machines: Vec<_> = (0..2 + network.below(2)).map(|_| new_machine()).collect();
     let runners: Vec<_> =
@@ -64,6 +72,11 @@ pub async fn simulate(seed: u64) -> Tally {
     for minute in 0.. {
         sleep(Duration::from_secs(60)).await;
         network.world(|world| (world.log.clear(), report_ci(&network, world)));
+        for machine in machines.iter().filter(|_| minute == 5) {
+            if machine.is_disk_full.take() && machine.has_seen_full_disk.get() {
+                network.count("full disks");
+            }
+        }
         if minute < TROUBLED_MINUTES && network.chance(0.05) {
             network.count("signals");
             network.one_of(&machines).signal.notify_waiters();
