@@ -92,6 +92,8 @@ fn main() -> Result<()> {
             if pytest.is_empty() {
                 // The only tests that are ignored are those that need Gitea.
                 let mut rust = cargo_test(if gitea.is_empty() { "" } else { "-- --include-ignored" });
+                // Many of them wait for Gitea or for a process, which leaves a core free.
+                rust.env("RUST_TEST_THREADS", (2 * std::thread::available_parallelism()?.get()).to_string());
                 run(rust.envs(gitea.clone()).env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
             }
             let mut python = workspace.with_hermes()?;
