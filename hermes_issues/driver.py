@@ -1,7 +1,7 @@
 """Starts Hermes as the runner's agent, with the prompt on standard input.
 
-It is run as text, and imports nothing of ours. Standard output gets one line of JSON for each hook that the runner reads.
-All else goes to standard error.
+It is run as text, and imports nothing of ours. Standard output gets one line of JSON for each hook that the
+runner reads. All else goes to standard error.
 """
 
 from __future__ import annotations
