@@ -44,7 +44,7 @@ pub struct Local<'a> {
 /// What mirrors, workspaces and processes share.
 struct Machine {
     folder: PathBuf,
-    hermes: Hermes,
+    hermes: ChildHermes,
     /// The start of the marker of each process that this profile's runners start.
     profile_marker: String,
     /// The folders of workspaces.
@@ -55,7 +55,7 @@ struct Machine {
 
 /// How to start another of the Hermes that we run in.
 #[derive(Deserialize)]
-struct Hermes {
+struct ChildHermes {
     python: String,
     /// Python source.
     driver: String,

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Adapter, Stream, Tail, how_it_ended};
 use crate::workshop::Ending;
+use crate::workshop::local::ChildHermes;
 
 /// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
 const ARGUMENTS: [&str; 5] = ["chat", "-Q", "--yolo", "--source", "tool"];
@@ -50,13 +51,7 @@ struct Event {
 
 impl Hermes {
     /// `shell` ends in `sh -c`.
-    pub fn on(
-        shell: &mut Command,
-        ours: &super::super::Hermes,
-        choice: &AgentChoice,
-        task: &str,
-        settings: &Runner,
-    ) -> Self {
+    pub fn on(shell: &mut Command, ours: &ChildHermes, choice: &AgentChoice, task: &str, settings: &Runner) -> Self {
         // `-P` keeps the workspace's own modules from being imported.
         shell.args([&format!("exec \"$@\" {}", settings.agent_args), "sh", &ours.python, "-P", "-c", &ours.driver]);
         shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
