@@ -1,5 +1,6 @@
 """The runner as a real process, with a real Hermes as its agent."""
 
+import contextlib
 import json
 import os
 import re
@@ -79,7 +80,8 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
     assert github.issue(2)["body"].startswith("Mine.\n\nFixes #1")
     assert git(repository, "ls-tree", "-r", "--name-only", BRANCH).split() == ["a", "seen"]
     assert token_of(BOT) not in git(repository, "show", f"{BRANCH}:seen")
-    assert not psutil.pid_exists(int((tmp_path / "server").read_text()))
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert is_gone(process_in(tmp_path / "server"))
     assert '> write_file {"path":"a"' in hermes.issues("logs", "1").stdout
 
 

@@ -5,7 +5,7 @@ use crate::rig::*;
 #[test]
 fn agents_and_commands_see_few_variables_and_the_token_is_nowhere() {
     let (rig, _) = Rig::on_github(1);
-    let show = |name: &str| format!("env >$S/{name}; grep -r sandbox-hermes-bot . >>$S/found; true");
+    let show = |name: &str| format!("env >$S/{name}; grep -r {} . >>$S/found; true", token_of(BOT));
     let settings = json!({
         "setup_command": show("setup"), "verify_command": show("verify"), "agent_env": "CARGO_PKG_NAME",
         "wrapper_command": "env WRAPPED={workspace}",

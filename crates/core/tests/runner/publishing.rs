@@ -141,7 +141,7 @@ fn what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person() {
         ("head -c 10000001 /dev/zero >big", "`big` is over 10 MB"),
         ("git init -q nested; touch nested/x", "`nested/` is a nested repository"),
         ("echo ghp_$(printf %036d 0) >key", "`key` has what looks like a secret key"),
-        ("echo sandbox-hermes-bot >key", "`key` has what looks like a secret key"),
+        (&format!("echo {} >key", token_of(BOT)), "`key` has what looks like a secret key"),
         ("echo '<<<<<<< ours' >marked", "`marked` has conflict markers"),
     ] {
         let (rig, _) = Rig::on_github(2);

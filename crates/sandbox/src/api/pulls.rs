@@ -71,13 +71,13 @@ impl World {
             ("GET", ["pulls"]) if call.request.parameter("head").is_none() => {
                 self.need("pulls")?;
                 let open = repo.issues.values().filter(|pr| pr.is_open() && pr.pull.is_some());
-                self.page(call, open.map(|pr| self.pull_json(pr.number)), Value::from)
+                self.page(call, open.map(|pr| self.listed_pull_json(pr.number)), Value::from)
             }
             ("GET", ["pulls"]) => {
                 self.need("pulls")?;
                 let head = call.request.parameter("head").unwrap_or_default();
                 let open = self.open_pull_from(head.split_once(':').unwrap_or_default().1);
-                Ok(Response::json(200, open.map(|pr| self.pull_json(pr)).into_iter().collect()))
+                Ok(Response::json(200, open.map(|pr| self.listed_pull_json(pr)).into_iter().collect()))
             }
             ("POST", ["pulls"]) => {
                 self.need("pulls")?;

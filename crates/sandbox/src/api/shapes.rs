@@ -166,6 +166,13 @@ impl World {
         )
     }
 
+    /// The list's schema, unlike any other, wants each label to have a description.
+    pub(super) fn listed_pull_json(&self, number: u32) -> Value {
+        let mut pull = self.pull_json(number);
+        pull["labels"].as_array_mut().into_iter().flatten().for_each(|label| label["description"] = "".into());
+        pull
+    }
+
     pub(super) fn pull_json(&self, number: u32) -> Value {
         let pr = &self.repos[self.current].issues[&number];
         let pull = pr.pull.as_ref().expect("asked of a pull request");
