@@ -60,6 +60,9 @@ class FailingProxy(BaseHTTPRequestHandler):
             gitea.request(self.command, self.path, body, dict(self.headers))
             answer = gitea.getresponse()
             content = answer.read()
+        if re.search(r"/pulls/\d+/commits", self.path):
+            # The gate gives a new commit a minute for its checks to appear. Here none will, so that minute is skipped.
+            content = re.sub(rb'"date":"[^"]+"', b'"date":"2020-01-01T00:00:00Z"', content)
         if not fails:
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
@@ -157,7 +160,7 @@ def main(issues: int) -> None:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
 
         settings = {"worker": "runner", "queue_label": "agent", "review": "none", "require_ci": False}
-        settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 12}
+        settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 4}
         settings |= {"lease_seconds": 40, "claim_settle_seconds": 0.5, "poll_seconds": 15}
         profiles = [Hermes(Path(scratch, f"runner-{number}"), sandbox) for number in range(RUNNERS)]
         for hermes in profiles:

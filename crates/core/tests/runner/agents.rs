@@ -99,3 +99,14 @@ fn another_base_and_prefix_are_used() {
     assert_eq!((rig.files("develop"), rig.files("main")), (vec!["a".into(), "on-develop".into()], vec![]));
     assert_eq!((rig.refs(), rig.see(1).is_open), (vec!["develop".into()], false));
 }
+
+#[test]
+fn another_runners_agent_counts_toward_the_open_pull_requests() {
+    let (rig, _) = Rig::on_github(2);
+    let [first, second] =
+        [(); 2].map(|()| rig.machine("touch a; [ $RUN != 0 ] || sleep 600", json!({"max_open_prs": 1})));
+    first.while_running(|| {
+        eventually("the first works", || rig.prompts().len() == 1);
+        assert_has(second.once(), &["0 pull requests opened"]);
+    });
+}

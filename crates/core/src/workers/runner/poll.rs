@@ -1,6 +1,6 @@
 //! One poll of one queue. Open pull requests come first, and new issues get the agents that are left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
@@ -102,7 +102,7 @@ impl Poll<'_> {
     async fn move_issues(&self) -> Result<()> {
         let (forge, queue) = (self.line.forge(), self.queue);
         // Counted first: a job that ends while the list is read must not be missed by both.
-        let about_to_open = self.jobs_on_new_issues();
+        let mut about_to_open = self.issues_of_jobs_on_new_issues();
         let me = forge.me().await?;
         let mut pulls = BTreeMap::new();
         for pull in forge.open_pulls(&queue.repo).await? {
@@ -115,6 +115,13 @@ impl Poll<'_> {
         });
         issues.sort_by_cached_key(|issue| pick_order(queue, issue));
         let open_pulls = issues.iter().filter(|issue| pulls.contains_key(&issue.number)).count();
+        // Other runners' agents count too. What a dead one has left must not keep the queue from taking it over.
+        let is_labelled =
+            |issue: &&Issue| issue.has_label(&queue.in_progress_label) && !issue.has_label(&queue.paused_label);
+        let lease = SignedDuration::from_secs(queue.lease_seconds.into());
+        let is_recent = |issue: &&Issue| issue.updated_at.is_some_and(|at| forge.pace().now() < at + lease);
+        about_to_open.extend(issues.iter().filter(is_labelled).filter(is_recent).map(|issue| issue.number));
+        about_to_open.retain(|issue| !pulls.contains_key(issue));
         self.forget_what_has_gone(&issues, &pulls);
 
         let mut waiting = Vec::new();
@@ -131,15 +138,16 @@ impl Poll<'_> {
                 }
             }
         }
-        let room = queue.runner.max_open_prs.saturating_sub(open_pulls + about_to_open);
+        let room = queue.runner.max_open_prs.saturating_sub(open_pulls + about_to_open.len());
         let picked = self.start_new_issues(&pulls, room).await;
         self.note_waiting(waiting);
         picked.and(failure.map_or(Ok(()), Err))
     }
 
-    fn jobs_on_new_issues(&self) -> usize {
+    fn issues_of_jobs_on_new_issues(&self) -> BTreeSet<IssueNumber> {
         let state = self.runner.state.borrow();
-        state.jobs.iter().filter(|job| job.kind == Kind::NewIssue && job.queue == self.queue.name).count()
+        let jobs = state.jobs.iter().filter(|job| job.kind == Kind::NewIssue && job.queue == self.queue.name);
+        jobs.map(|job| job.shown.issue_number).collect()
     }
 
     fn forget_what_has_gone(&self, issues: &[Issue], pulls: &BTreeMap<IssueNumber, ListedPull>) {
@@ -205,7 +213,10 @@ impl Poll<'_> {
 
     fn note_waiting(&self, waiting: Vec<Waiting>) {
         let earlier = std::mem::replace(&mut self.runner.state.borrow_mut().of(self.queue).waiting, waiting.clone());
-        for new in waiting.iter().filter(|new| new.pull_request.is_some() && !earlier.contains(new)) {
+        // `--once` may linger for a minute, and should say what for.
+        let is_worth_saying =
+            |new: &&Waiting| new.pull_request.is_some() && (new.needs_person || self.runner.options.once);
+        for new in waiting.iter().filter(is_worth_saying).filter(|new| !earlier.contains(new)) {
             let whom = if new.needs_person { " for a person" } else { "" };
             self.runner.say(&format!("{}{} waits{whom}: {}", new.repo, new.issue_number, new.reason));
         }
