@@ -115,6 +115,10 @@ config_schema:
     type: integer
     default: 0
     description: "Tokens, in plus out, that one issue may use; 0 is no limit"
+  prices:
+    type: object
+    default: {}
+    description: "Dollars per million tokens, by model: {my-model: {in: 3, cached: 0.3, out: 15}}"
   max_attempts:
     type: integer
     default: 3

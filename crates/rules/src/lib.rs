@@ -22,4 +22,5 @@ pub mod setback;
 pub mod settings;
 pub mod text;
 pub mod wakes;
+pub mod window;
 pub mod wording;

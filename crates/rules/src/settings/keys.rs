@@ -40,6 +40,7 @@ pub const KEYS: &[Key] = &[
     key("lease_seconds", "integer", "3600", "How long a silent claim holds; at least 5"),
     key("claim_settle_seconds", "number", "2", "How long a claim waits for rivals to show; 0 to 30"),
     key("token_budget", "integer", "0", "Tokens, in plus out, that one issue may use; 0 is no limit"),
+    key("prices", "object", "", "Dollars per million tokens, by model: {my-model: {in: 3, cached: 0.3, out: 15}}"),
     key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
     key("allow_close", "boolean", "true", "With false an agent's close is refused: only a merge or a person closes"),
     key("worker", "string", "hermes", "Who writes the code: runner, hermes or copilot"),

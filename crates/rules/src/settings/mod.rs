@@ -2,6 +2,7 @@
 
 mod address;
 pub mod keys;
+mod prices;
 mod queue;
 mod runner;
 mod site;
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::address::{Place, RepoAddress};
+pub use self::prices::Prices;
 pub use self::queue::*;
 pub use self::runner::{AgentChoice, AgentKind, Runner};
 pub use self::site::Site;
@@ -84,6 +86,11 @@ impl Settings {
     pub fn queue_of_work(&self, name: &str) -> &Queue {
         let last = &self.queues[self.queues.len() - 1];
         self.queues.iter().find(|queue| queue.name == name).unwrap_or(last)
+    }
+
+    /// For a model call whose issue is not known yet.
+    pub fn prices_for(&self, model: &str) -> Option<&Prices> {
+        self.queues.iter().rev().map(|queue| &queue.prices).find(|prices| prices.has(model))
     }
 
     pub fn copilot_queues(&self) -> impl Iterator<Item = &Queue> {

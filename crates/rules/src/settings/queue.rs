@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::error::Result;
 use crate::model::{ForgeKind, Issue, Label, Login, PauseCause, Repo, setting_path};
+use crate::settings::Prices;
 use crate::text;
 
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
@@ -26,6 +27,7 @@ pub struct Queue {
     pub lease_seconds: u32,
     pub settle: SignedDuration,
     pub token_budget: Option<i64>,
+    pub prices: Prices,
     pub max_attempts: u32,
     pub allow_close: bool,
     pub worker: WorkerKind,
@@ -142,6 +144,7 @@ impl Queue {
             lease_seconds: whole("lease_seconds", 5..=YEAR_SECONDS)?,
             settle: SignedDuration::from_secs_f64(from.get("claim_settle_seconds", |v| typed::number(v, 0.0..=30.0))?),
             token_budget: Some(whole("token_budget", 0..=u32::MAX)?.into()).filter(|&budget| budget > 0),
+            prices: from.get("prices", Prices::read)?,
             max_attempts: whole("max_attempts", 1..=1000)?,
             allow_close: from.get("allow_close", typed::flag)?,
             worker,

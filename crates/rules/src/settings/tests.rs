@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::error::Result;
-use crate::model::Label;
+use crate::model::{Label, Money};
 
 fn with(key: &str, value: Value) -> Result<Settings> {
     Settings::parse(&json!({"repo": "acme/widgets", key: value}))
@@ -86,4 +86,28 @@ fn a_named_queue_is_checked_under_its_own_path() {
 fn unknown_keys_come_with_the_nearest_known_one() {
     let raw = json!({"repository": "a/b", "queues": {"q": {"queue-labels": "x"}}});
     assert_eq!(unknown_keys(&raw), [("repository".into(), "repo"), ("queues.q.queue-labels".into(), "queue_label")]);
+}
+
+#[test]
+fn dollars_are_read_as_people_type_them() {
+    for typed in [json!(2.5), json!("2.50"), json!(" $2.50"), json!("2.5 USD"), json!("US$ 2.5"), json!("2.50$")] {
+        assert_eq!(typed::dollars(&typed), Ok(Money(2_500_000)), "{typed}");
+    }
+    assert_eq!(typed::dollars(&json!("$1,000.50")), Ok(Money(1_000_500_000)));
+    assert_eq!(typed::dollars(&json!(0.000_002)), Ok(Money(2)));
+    for (typed, cause) in [
+        ("2,50", "comma"),
+        ("0,500", "comma"),
+        ("1.000,50", "comma"),
+        ("€2", "currency"),
+        ("2,50 €", "currency"),
+        ("2.50 EUR", "currency"),
+        ("A$2", "currency"),
+        ("-1", "from $0"),
+        ("0.0000001", "from $0"),
+        ("inf", "from $0"),
+        ("$", "from $0"),
+    ] {
+        assert!(typed::dollars(&json!(typed)).unwrap_err().contains(cause), "{typed}");
+    }
 }

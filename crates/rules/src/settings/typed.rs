@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Site;
-use crate::model::{Label, Login, Repo};
+use crate::model::{Label, Login, Money, Repo};
 
 pub type Read<T> = Result<T, String>;
 
@@ -36,6 +36,32 @@ pub fn number(value: &Value, range: RangeInclusive<f64>) -> Read<f64> {
     let grouped = !typed.starts_with("0,") && typed.split(',').skip(1).all(|group| group.len() == 3);
     let number = typed.replace([',', '_'], "").parse().ok().filter(|number| grouped && range.contains(number));
     number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+}
+
+/// `2`, `2.50` or `$2.50`.
+pub fn dollars(value: &Value) -> Read<Money> {
+    let mut typed = text(value).unwrap_or_default().to_lowercase();
+    for unit in ["us$", "$", "usd", "dollars", "dollar"] {
+        typed = typed.replacen(unit, "", 1);
+    }
+    let (whole_part, fraction) = typed.trim().split_once('.').unwrap_or((typed.trim(), "0"));
+    let is_grouped = !whole_part.starts_with("0,") && whole_part.split(',').skip(1).all(|group| group.len() == 3);
+    let digits = format!("{whole_part}.{fraction}").replace(',', "");
+    let amount = digits.parse::<f64>().or_else(|_| typed.trim().parse());
+    match amount {
+        Err(_) if typed.contains(|c: char| c.is_ascii_digit()) && typed.contains(is_currency_sign) => {
+            Err("US dollars, such as $2.50, since no other currency is converted".into())
+        }
+        _ if !is_grouped || fraction.contains(',') => {
+            Err("dollars with a point, and no comma, before the cents".into())
+        }
+        Ok(amount) if amount == 0.0 || (0.000_001..=1e6).contains(&amount) => Ok(Money::from_dollars(amount)),
+        _ => Err("an amount from $0 to $1,000,000".into()),
+    }
+}
+
+fn is_currency_sign(c: char) -> bool {
+    c.is_alphabetic() || !c.is_ascii()
 }
 
 /// Up to a year.

@@ -17,6 +17,15 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: i64) -> String {
+    if number.abs() < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number.abs() % 1000)
+    }
+}
+
 /// Roughly, in the largest units that matter: `40s`, `12m`, `3h 5m`, `2d 4h`.
 pub fn duration(seconds: i64) -> String {
     match seconds.max(0) {
