@@ -55,7 +55,10 @@ def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
                 hermes.hide_token()
             if name in ("pre_llm_call", "post_llm_call", "transform_tool_result") and hermes.is_reviewing_memory():
                 return None
-            answer = library.call({"call": "hook", "name": name, "args": {key: payload.get(key) for key in fields}})
+            args = {key: payload.get(key) for key in fields}
+            if name == "post_api_request":
+                args["cost"] = _prices().cost_of_call(payload)
+            answer = library.call({"call": "hook", "name": name, "args": args})
             # The result may be large, so it stays on this side.
             return f"{payload['result']}\n\n{answer}" if answer and name == "transform_tool_result" else answer
         except Exception as error:  # A hook must never break the turn that it rides on.
@@ -63,6 +66,13 @@ def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
             return None
 
     return callback
+
+
+@functools.cache
+def _prices() -> Any:
+    from . import prices  # Not at every start of Hermes.
+
+    return prices
 
 
 def _slash(text: str | None = None) -> str | Awaitable[str]:

@@ -1,7 +1,7 @@
 """Starts Hermes as the runner's agent, with the prompt on standard input.
 
-It is run as text, and imports nothing of ours. Standard output gets one line of JSON for each hook that the
-runner reads. All else goes to standard error.
+It is run as text, after `prices.py`, and imports nothing of ours. Standard output gets one line of JSON for each
+hook that the runner reads. All else goes to standard error.
 """
 
 from __future__ import annotations
@@ -12,7 +12,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .prices import cost_of_call
 
 HOOKS = {
     "pre_llm_call": [],
@@ -37,6 +40,8 @@ def reporter(hook: str, events: int, workspace: str, turn: threading.Lock) -> Ca
         if threading.current_thread().name == "bg-review" and hook != "post_api_request":
             return
         event = {key: payload.get(key) for key in ["session_id", *HOOKS[hook]]}
+        if hook == "post_api_request":
+            event["cost"] = cost_of_call(payload)
         if text := event.get("assistant_response"):
             event["assistant_response"] = text[-60_000:]
         with turn, open(events, "wb", closefd=False) as stream:

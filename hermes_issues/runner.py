@@ -39,7 +39,8 @@ def say(text: str) -> None:
 
 
 def child_hermes() -> dict[str, str]:
-    driver = Path(__file__).with_name("driver.py").read_text(encoding="utf-8")
+    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("prices.py", "driver.py")]
+    driver = "; ".join(f"exec({source!a})" for source in sources)
     return {"python": sys.executable, "driver": driver, "home": str(hermes.home())}
 
 
