@@ -1,7 +1,7 @@
 //! Every comment that the queue posts.
 
 use crate::error::Result;
-use crate::model::{Action, CommitSha, IssueNumber, Label, Login, Tokens, digest};
+use crate::model::{Action, Bill, CommitSha, IssueNumber, Label, Login, Tokens, digest};
 use crate::text::{self, Post, Scrubber, code_span};
 
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
@@ -31,8 +31,8 @@ pub struct Ending<'a> {
     pub resume_label: Option<&'a Label>,
 }
 
-/// With no `tokens`, for a claim that was not this profile's.
-pub fn handoff(ending: &Ending<'_>, tokens: Option<Tokens>, scrubber: Scrubber<'_>) -> Result<Post> {
+/// With no `bill`, for a claim that was not this profile's.
+pub fn handoff(ending: &Ending<'_>, bill: Option<Bill>, scrubber: Scrubber<'_>) -> Result<Post> {
     let what = match (ending.action, ending.assignee, ending.pull_request) {
         (Action::Close, ..) => "closed".to_owned(),
         (Action::Reassign, Some(login), _) => format!("reassigned to {login}"),
@@ -44,8 +44,11 @@ pub fn handoff(ending: &Ending<'_>, tokens: Option<Tokens>, scrubber: Scrubber<'
     if let (Action::Block, Some(label)) = (ending.action, ending.resume_label) {
         tail += &format!("{TO_RESUME} {}.", code_span(label.as_str()));
     }
-    if let Some(tokens) = tokens.filter(|tokens| tokens.total() > 0) {
-        tail += &format!(" · tokens {tokens}");
+    if let Some(bill) = bill.filter(|bill| !bill.is_empty()) {
+        tail += &format!(" · tokens {}", bill.tokens);
+        if bill.has_any_price() {
+            tail += &format!(" · {}", bill.cost_text());
+        }
     }
     Post::around(&format!("Hermes: {what} — "), ending.summary, &tail, scrubber)
 }

@@ -1,8 +1,10 @@
 //! `hermes issues …`, but for `setup`, which has to run before the library exists.
 
 use clap::{Parser, Subcommand};
+use jiff::Timestamp;
 use rules::model::{Caller, IssueRef};
 use rules::text;
+use rules::window;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -102,8 +104,15 @@ enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Show tokens by issue and model, and time held
-    Usage,
+    /// Show tokens and dollars by issue and model, and time held
+    Usage {
+        /// Only what was used since then: such as 12h, "7 days" or 2027-01-31
+        #[arg(long, value_name = "WHEN")]
+        since: Option<String>,
+        /// Print one row for each issue, for a spreadsheet
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
+    },
     /// Take one step of a queue, as its cron job does
     Tick {
         /// Only say what would be done
@@ -213,9 +222,9 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let claims = app::views::claimed(env, queue)?;
             Ok(Done::new(json!({"claims": claims}), render::claimed(&claims, style)))
         }
-        Command::Usage => {
-            let issues = app::views::usage(env, queue)?;
-            Ok(Done::new(json!({"issues": issues}), render::usage(&issues, style)))
+        Command::Usage { since, csv } => {
+            let usage = app::views::usage(env, queue, start_of_window(env, since)?)?;
+            Ok(Done::new(&usage, if csv { render::usage_as_csv(&usage) } else { render::usage(&usage, style) }))
         }
         Command::Claim { issue, label, assignee, take_over } => {
             let arguments = ClaimArguments {
@@ -263,6 +272,10 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             Ok(Done::new(&plan, render::plan(&plan)))
         }
     }
+}
+
+fn start_of_window(env: &Env<'_>, since: Option<String>) -> Result<Option<Timestamp>> {
+    since.map(|typed| window::start(&typed, env.now())).transpose()
 }
 
 /// What a person types is read as leniently as what a model sends, and with the same messages.

@@ -39,6 +39,8 @@ struct Payload {
     api_request_id: Option<String>,
     model: Option<String>,
     usage: Value,
+    /// Hermes's estimate in dollars, which the shim adds.
+    cost: Value,
     message_count: Option<u32>,
     platform: Option<String>,
     /// Of a failed model call.
@@ -109,7 +111,7 @@ async fn answer(env: &Env<'_>, name: Name, mut args: Payload) -> Result<Value> {
 }
 
 fn model_call(session: SessionId, args: Payload) -> ModelCall {
-    let spend = Spend::of_hermes(args.model.as_deref(), &args.usage);
+    let spend = Spend::of_hermes(args.model.as_deref(), &args.usage).costing(&args.cost);
     let request = args.api_request_id.filter(|id| !id.is_empty());
     ModelCall { session, turn: args.turn_id, request, message_count: args.message_count, spend }
 }

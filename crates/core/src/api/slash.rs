@@ -11,7 +11,7 @@ const HELP: &str = "\
 /issues: this profile's claims, and each queue in pick order
 /issues queue NAME: one queue
 /issues claimed: this profile's claims, with no request to the forge
-/issues usage: tokens and time for each issue
+/issues usage: tokens, dollars and time for each issue
 /issues help: this text
 
 To work, ask the agent to claim an issue. In a terminal, `hermes issues --help` shows more.";
@@ -24,7 +24,7 @@ pub async fn run(env: &Env<'_>, typed: &str) -> String {
     let shown = match word.trim_start_matches('-').to_lowercase().as_str() {
         "" | "queue" | "list" => list(env, queue).await,
         "claimed" | "claims" => app::views::claimed(env, queue).map(|claims| render::claimed(&claims, Style::Chat)),
-        "usage" => app::views::usage(env, queue).map(|issues| render::usage(&issues, Style::Chat)),
+        "usage" => app::views::usage(env, queue, None).map(|usage| render::usage(&usage, Style::Chat)),
         "help" | "h" | "?" => Ok(HELP.into()),
         _ => Ok(format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40))),
     };

@@ -18,6 +18,6 @@ pub mod views;
 pub use crate::engine::Mode;
 pub use crate::views::claims::ClaimView;
 pub use crate::views::queue::{Entry, Overview};
-pub use crate::views::usage::{IssueUsage, summed_by_model};
+pub use crate::views::usage::{IssueUsage, Usage, summed_by_model};
 pub use crate::workers::copilot::{ReviewAction, ReviewRequest};
 pub use crate::workers::hermes::{ClaimRequest, Claimed, HandedOff, HandoffRequest, Noted, Whose};

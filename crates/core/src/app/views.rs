@@ -1,5 +1,6 @@
 //! What `/issues` and the command line show. With no queue named, each covers all of them.
 
+use jiff::Timestamp;
 use rules::copilot::{Decision, Obstacle, State};
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::forge::Patience;
 use crate::views::claims::{ClaimView, claim_views};
 use crate::views::queue::{Entry, Overview, overview};
-use crate::views::usage::IssueUsage;
+use crate::views::usage::Usage;
 
 /// A queue that cannot be read hides neither the claims nor the other queues.
 #[derive(Serialize)]
@@ -48,11 +49,11 @@ pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
     env.read(|tx| claim_views(tx, settings, only))
 }
 
-pub fn usage(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<IssueUsage>> {
+pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
     let only = named_queue(env.settings()?, queue)?;
-    let mut issues = env.read(crate::views::usage::report)?;
+    let mut issues = env.read(|tx| crate::views::usage::of_profile(tx, since))?;
     issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
-    Ok(issues)
+    Ok(Usage::of(issues))
 }
 
 fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<&'a Queue>> {

@@ -56,7 +56,8 @@ impl HandoffDraft<'_> {
         };
 
         let action = ending.action;
-        let tokens = tx.total(issue)?;
+        let bill = tx.bill(issue)?;
+        let tokens = bill.tokens;
         let record = WriteRecord {
             purpose: Purpose::Handoff(Handoff { action, assignee: ending.assignee.cloned(), tokens, attempts }),
             queue: queue.name.clone(),
@@ -64,7 +65,7 @@ impl HandoffDraft<'_> {
             session: if decided_by == DecidedBy::Others { SessionId::default() } else { caller.session() },
             asked_by: Some(caller.clone()),
             digest,
-            text: Some(wording::handoff(&ending, Some(tokens), scrubber)?),
+            text: Some(wording::handoff(&ending, Some(bill), scrubber)?),
             marker: Marker::Handoff {
                 id,
                 action,

@@ -3,12 +3,19 @@
 use rules::access::billed_claim;
 use rules::billing::{Payer, payer_without_claim, subagents_issue, was_compressed};
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId, Spend, Stage};
+use rules::settings::Settings;
 
 use crate::error::Result;
 use crate::store::Tx;
 
 /// Counts a model call once. `claims` are those of the caller's session, as [`claims_of`] gives them.
-pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) -> Result<()> {
+pub fn record(
+    tx: &Tx<'_>,
+    settings: Option<&Settings>,
+    caller: &Caller,
+    claims: &[Claim],
+    call: &ModelCall,
+) -> Result<()> {
     if let Some(request) = &call.request
         && !tx.count_request(request)?
     {
@@ -19,9 +26,11 @@ pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) 
     if caller.subagent().is_none() {
         follow_turn(tx, &mut session, claims, call)?;
     }
-    match billed_claim(caller, claims) {
-        Some(claim) => tx.charge_issue(&claim.issue, &call.spend)?,
-        None => charge_without_claim(tx, caller, &call.spend)?,
+    let claim = billed_claim(caller, claims);
+    let spend = priced(&call.spend, settings, claim);
+    match claim {
+        Some(claim) => tx.charge_issue(&claim.issue, &spend)?,
+        None => charge_without_claim(tx, caller, &spend)?,
     }
     tx.save_session(&Session {
         active_at: tx.now,
@@ -30,6 +39,15 @@ pub fn record(tx: &Tx<'_>, caller: &Caller, claims: &[Claim], call: &ModelCall) 
         provider_failed: false,
         ..session
     })
+}
+
+fn priced(spend: &Spend, settings: Option<&Settings>, claim: Option<&Claim>) -> Spend {
+    let prices = match (settings, claim) {
+        (Some(settings), Some(claim)) => Some(&settings.queue_of_work(&claim.queue).prices),
+        (Some(settings), None) => settings.prices_for(&spend.model),
+        (None, _) => None,
+    };
+    prices.map_or_else(|| spend.clone(), |prices| prices.apply(spend))
 }
 
 /// Notices that a new turn has begun, or that the conversation was compressed.

@@ -1,6 +1,7 @@
 //! Tokens and time per issue. These outlive claims.
 
-use rules::model::{Account, IssueKey, SessionId, Spend, Tokens, digest};
+use jiff::Timestamp;
+use rules::model::{Account, Bill, IssueKey, Money, SessionId, Spend, Tokens, digest};
 use rusqlite::Row;
 
 use super::Tx;
@@ -17,7 +18,8 @@ pub struct UsageRow {
 
 fn spend(row: &Row<'_>, first: usize) -> rusqlite::Result<Spend> {
     let tokens = Tokens { input: row.get(first + 1)?, output: row.get(first + 2)? };
-    Ok(Spend { model: row.get(first)?, tokens, cached: row.get(first + 3)? })
+    let bill = Bill { tokens, cost: Money(row.get(first + 4)?), unpriced: row.get(first + 5)? };
+    Ok(Spend { model: row.get(first)?, bill, cached: row.get(first + 3)? })
 }
 
 impl Tx<'_> {
@@ -38,43 +40,53 @@ impl Tx<'_> {
         self.all(sql, [self.host()?], |row| Ok((columns::issue(row)?, columns::json(row, 2)?)))
     }
 
-    pub fn total(&self, issue: &IssueKey) -> Result<Tokens> {
-        let sql = "SELECT coalesce(sum(input), 0), coalesce(sum(output), 0) FROM usage
+    /// All that this profile has ever used for the issue.
+    pub fn bill(&self, issue: &IssueKey) -> Result<Bill> {
+        let sql = "SELECT model, input, output, cached, cost, unpriced FROM usage
                    WHERE host = ?1 AND repo = ?2 AND number = ?3";
-        let total =
-            self.one(sql, self.issue_params(issue)?, |row| Ok(Tokens { input: row.get(0)?, output: row.get(1)? }));
-        Ok(total?.unwrap_or_default())
+        let rows = self.all(sql, self.issue_params(issue)?, |row| spend(row, 0))?;
+        Ok(rows.iter().map(|spend| spend.bill).sum())
     }
 
-    pub fn usage(&self) -> Result<Vec<UsageRow>> {
-        let sql = "SELECT * FROM usage WHERE host = ?1";
-        self.all(sql, [self.host()?], |row| Ok(UsageRow { issue: columns::issue(row)?, spend: spend(row, 2)? }))
+    pub fn total(&self, issue: &IssueKey) -> Result<Tokens> {
+        Ok(self.bill(issue)?.tokens)
+    }
+
+    /// An hour's calls count together, at the time of the last.
+    pub fn usage(&self, since: Timestamp) -> Result<Vec<UsageRow>> {
+        let sql = "SELECT * FROM usage WHERE host = ?1 AND at >= ?2";
+        let read = |row: &Row<'_>| Ok(UsageRow { issue: columns::issue(row)?, spend: spend(row, 2)? });
+        self.all(sql, (self.host()?, columns::Time(since)), read)
     }
 
     pub fn charge_issue(&self, issue: &IssueKey, spend: &Spend) -> Result<()> {
-        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
-                   ON CONFLICT DO UPDATE SET input = input + ?4, output = output + ?5, cached = cached + ?6";
-        let Spend { model, tokens, cached } = spend;
-        let values = (issue.repo.as_str(), issue.number.0, model, tokens.input, tokens.output, cached, self.host()?);
+        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 / 3600000, ?10)
+                   ON CONFLICT DO UPDATE SET input = input + ?4, output = output + ?5, cached = cached + ?6,
+                                             cost = cost + ?7, unpriced = unpriced + ?8, at = ?10";
+        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached } = spend;
+        let (repo, number, now) = (issue.repo.as_str(), issue.number.0, columns::Time(self.now));
+        let values = (repo, number, model, tokens.input, tokens.output, cached, cost.0, unpriced, self.host()?, now);
         self.run(sql, values).map(drop)
     }
 
     /// Keeps tokens whose issue the rest of the turn will decide.
     pub fn charge_turn(&self, session: &SessionId, parent: Option<&SessionId>, spend: &Spend) -> Result<()> {
-        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                   ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5";
-        let Spend { model, tokens, cached } = spend;
-        let values = (session.as_str(), model, tokens.input, tokens.output, cached, parent.map(SessionId::as_str));
+        let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                   ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5,
+                                             cost = cost + ?6, unpriced = unpriced + ?7";
+        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached } = spend;
+        let parent = parent.map(SessionId::as_str);
+        let values = (session.as_str(), model, tokens.input, tokens.output, cached, cost.0, unpriced, parent);
         self.run(sql, values).map(drop)
     }
 
     pub fn turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
-        let sql = "SELECT model, input, output, cached FROM turn_usage WHERE session = ?1";
+        let sql = "SELECT model, input, output, cached, cost, unpriced FROM turn_usage WHERE session = ?1";
         self.all(sql, [session.as_str()], |row| spend(row, 0))
     }
 
     pub fn take_turn_usage(&self, session: &SessionId) -> Result<Vec<Spend>> {
-        let sql = "DELETE FROM turn_usage WHERE session = ?1 RETURNING model, input, output, cached";
+        let sql = "DELETE FROM turn_usage WHERE session = ?1 RETURNING model, input, output, cached, cost, unpriced";
         self.all(sql, [session.as_str()], |row| spend(row, 0))
     }
 

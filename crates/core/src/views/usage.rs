@@ -1,15 +1,32 @@
-//! What each issue has cost this profile.
+//! What each issue has cost this profile, from its database. `fleet.rs` has what it has cost all machines.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use rules::billing::subagents_issue;
-use rules::model::{IssueKey, IssueNumber, Repo, SessionId, Spend, Tokens};
+use rules::model::{Bill, IssueKey, IssueNumber, Repo, SessionId, Spend};
 use rules::settings::DEFAULT_QUEUE;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use crate::error::Result;
 use crate::store::{Tx, UsageRow};
+
+#[derive(Serialize)]
+pub struct Usage {
+    /// Dearest first.
+    pub issues: Vec<IssueUsage>,
+    #[serde(flatten, serialize_with = "Bill::in_dollars")]
+    pub bill: Bill,
+}
+
+impl Usage {
+    pub fn of(mut issues: Vec<IssueUsage>) -> Self {
+        issues.sort_by_key(|issue| dearest_first(issue.bill));
+        Self { bill: issues.iter().map(|issue| issue.bill).sum(), issues }
+    }
+}
 
 #[derive(Serialize)]
 pub struct IssueUsage {
@@ -20,14 +37,32 @@ pub struct IssueUsage {
     /// `claimed`, or how the last claim ended.
     pub state: String,
     pub held_seconds: i64,
-    pub tokens: Tokens,
+    #[serde(flatten, serialize_with = "Bill::in_dollars")]
+    pub bill: Bill,
+    #[serde(flatten, serialize_with = "models_in_dollars")]
     pub models: Vec<Spend>,
 }
 
-/// Dearest first.
-pub fn report(tx: &Tx<'_>) -> Result<Vec<IssueUsage>> {
+fn models_in_dollars<S: Serializer>(models: &[Spend], to: S) -> std::result::Result<S::Ok, S::Error> {
+    let mut shown = json!({"models": [], "cost_by_model": {}});
+    let mut counts = Vec::new();
+    for Spend { model, bill, cached } in models {
+        counts.push(json!({"model": model, "in": bill.tokens.input, "out": bill.tokens.output, "cached": cached}));
+        shown["cost_by_model"][model] = json!(bill.total_cost());
+    }
+    shown["models"] = counts.into();
+    shown.serialize(to)
+}
+
+fn dearest_first(bill: Bill) -> impl Ord {
+    Reverse((bill.cost, bill.tokens.total()))
+}
+
+/// With `since`, only the issues that have used something since then.
+pub fn of_profile(tx: &Tx<'_>, since: Option<Timestamp>) -> Result<Vec<IssueUsage>> {
+    let start = since.unwrap_or(Timestamp::UNIX_EPOCH);
     let mut spent: HashMap<String, Vec<Spend>> = HashMap::new();
-    for row in tx.usage()?.into_iter().chain(of_dead_turns(tx)?) {
+    for row in tx.usage(start)?.into_iter().chain(of_dead_turns(tx, start)?) {
         spent.entry(row.issue.to_string()).or_default().push(row.spend);
     }
     let claims = tx.claims()?;
@@ -35,6 +70,9 @@ pub fn report(tx: &Tx<'_>) -> Result<Vec<IssueUsage>> {
     for (issue, account) in tx.accounts()? {
         let claim = claims.iter().find(|claim| claim.issue == issue);
         let models = summed_by_model(&spent.remove(&issue.to_string()).unwrap_or_default());
+        if since.is_some() && models.is_empty() {
+            continue;
+        }
         issues.push(IssueUsage {
             repo: issue.repo,
             issue_number: issue.number,
@@ -45,18 +83,17 @@ pub fn report(tx: &Tx<'_>) -> Result<Vec<IssueUsage>> {
                 _ => "claimed".into(),
             },
             held_seconds: account.held_seconds + claim.map_or(0, |claim| claim.seconds_held(tx.now)),
-            tokens: models.iter().map(|spend| spend.tokens).sum(),
+            bill: models.iter().map(|spend| spend.bill).sum(),
             models,
         });
     }
-    issues.sort_by_key(|issue| Reverse(issue.tokens.total()));
     Ok(issues)
 }
 
 /// The last tokens of turns that died with their process. The next claim or tick puts them into the ledger.
-fn of_dead_turns(tx: &Tx<'_>) -> Result<Vec<UsageRow>> {
+fn of_dead_turns(tx: &Tx<'_>, since: Timestamp) -> Result<Vec<UsageRow>> {
     let mut rows = Vec::new();
-    for top in tx.sessions_with_turn_usage()?.iter().filter(|top| top.is_stalled(tx.now)) {
+    for top in tx.sessions_with_turn_usage()?.iter().filter(|top| top.is_stalled(tx.now) && top.active_at >= since) {
         let tops_issue = top.issue_left_this_turn();
         let held = tx.claims_held_by(&top.id)?;
         for subagent in tx.subagents_with_turn_usage(&top.id)? {
@@ -78,12 +115,12 @@ pub fn summed_by_model<'a>(spends: impl IntoIterator<Item = &'a Spend>) -> Vec<S
     for spend in spends {
         match sums.iter_mut().find(|sum| sum.model == spend.model) {
             Some(sum) => {
-                sum.tokens = sum.tokens + spend.tokens;
+                sum.bill = sum.bill + spend.bill;
                 sum.cached += spend.cached;
             }
             None => sums.push(spend.clone()),
         }
     }
-    sums.sort_by_key(|sum| Reverse(sum.tokens.total()));
+    sums.sort_by_key(|sum| dearest_first(sum.bill));
     sums
 }

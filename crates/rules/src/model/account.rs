@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::issue::Issue;
 use super::names::SessionId;
 use super::tokens::Tokens;
+use crate::model::{Bill, Money};
 use crate::settings::Queue;
 use crate::settings::typed;
 use crate::text;
@@ -59,24 +60,40 @@ impl Account {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// What one model has used.
+#[derive(Clone, Debug)]
 pub struct Spend {
     pub model: String,
-    #[serde(flatten)]
-    pub tokens: Tokens,
+    pub bill: Bill,
     /// The part of the tokens in that the provider's cache served.
     pub cached: i64,
 }
 
 /// Past this many names, further models are counted as unknown.
 const MOST_MODELS: usize = 20;
+/// In one report by an agent. More is a mistake, which must not use up a whole fleet's budget.
+const MOST_TOKENS: u32 = 1_000_000_000;
+const MOST_COST: Money = Money(1_000_000_000);
 
 impl Spend {
     /// From what an agent reports. A count that makes no sense is 0.
     pub fn of(model: Option<&str>, input: &Value, output: &Value) -> Self {
         let model = model.map(|name| text::line(name, 100)).filter(|name| !name.is_empty());
         let tokens = Tokens { input: count(input).unwrap_or(0), output: count(output).unwrap_or(0) };
-        Self { model: model.unwrap_or_else(|| "unknown".into()), tokens, cached: 0 }
+        Self { model: model.unwrap_or_else(|| "unknown".into()), bill: Bill::unpriced(tokens), cached: 0 }
+    }
+
+    /// With the dollars that the agent or Hermes has given. An amount that makes no sense is no price.
+    pub fn costing(self, dollars: &Value) -> Self {
+        let cost = match dollars.as_f64() {
+            Some(amount) if amount >= 0.0 => Some(Money::from_dollars(amount)),
+            _ if dollars.is_string() => typed::dollars(dollars).ok(),
+            _ => None,
+        };
+        match cost {
+            Some(cost) if cost <= MOST_COST => Self { bill: Bill::priced(self.bill.tokens, cost), ..self },
+            _ => self,
+        }
     }
 
     /// From the `usage` of Hermes's hook.
@@ -86,7 +103,8 @@ impl Spend {
         spend.cached = part("cache_read_tokens");
         if count(&usage["prompt_tokens"]).is_none() {
             // Hermes's `input_tokens` leaves out what the cache served or stored.
-            spend.tokens.input = part("input_tokens") + spend.cached + part("cache_write_tokens");
+            let input = part("input_tokens") + spend.cached + part("cache_write_tokens");
+            spend.bill = Bill::unpriced(Tokens { input, ..spend.bill.tokens });
         }
         spend
     }
@@ -97,14 +115,14 @@ impl Spend {
             self.model = "unknown".into();
         }
         match sums.iter_mut().find(|sum| sum.model == self.model) {
-            Some(sum) => (sum.tokens, sum.cached) = (sum.tokens + self.tokens, sum.cached + self.cached),
+            Some(sum) => (sum.bill, sum.cached) = (sum.bill + self.bill, sum.cached + self.cached),
             None => sums.push(self),
         }
     }
 }
 
 fn count(value: &Value) -> Option<i64> {
-    typed::whole(value, 0..=u32::MAX).ok().map(i64::from)
+    typed::whole(value, 0..=MOST_TOKENS).ok().map(i64::from)
 }
 
 /// One response of a model.

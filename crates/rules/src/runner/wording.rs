@@ -4,7 +4,7 @@ use super::objection::{self, Objection};
 use crate::error::Result;
 use crate::gate::closing::disarmed;
 use crate::gate::{Need, hold};
-use crate::model::{CommitSha, IssueNumber, Tokens, Verdict};
+use crate::model::{Bill, CommitSha, IssueNumber, Verdict};
 use crate::settings::Queue;
 use crate::text::{self, Post, Scrubber, code_block, code_span};
 
@@ -36,15 +36,15 @@ pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> S
     if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
 
-pub fn pull_body(
-    summary: &str,
-    issue: IssueNumber,
-    queue: &Queue,
-    tokens: Tokens,
-    scrubber: Scrubber<'_>,
-) -> Result<Post> {
+pub fn pull_body(summary: &str, issue: IssueNumber, queue: &Queue, bill: Bill, scrubber: Scrubber<'_>) -> Result<Post> {
     // Unknown is not zero.
-    let cost = if tokens.total() > 0 { format!("{tokens} tokens") } else { "not reported by the agent".into() };
+    let cost = if bill.is_empty() {
+        "not reported by the agent".into()
+    } else if bill.has_any_price() {
+        format!("{} tokens, {}", bill.tokens, bill.cost_text())
+    } else {
+        format!("{} tokens", bill.tokens)
+    };
     Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{} Cost: {cost}.", verified(queue)), scrubber)
 }
 
@@ -132,7 +132,7 @@ mod tests {
             "```\nunclosed, and fixes #2",
             &"<".repeat(100_000),
         ] {
-            let body = pull_body(said, IssueNumber(1), &queue(), Tokens::default(), Scrubber::default()).unwrap();
+            let body = pull_body(said, IssueNumber(1), &queue(), Bill::default(), Scrubber::default()).unwrap();
             let only_ours = [Closes::Here(IssueNumber(1))];
             assert_eq!(in_commit_message(body.as_str(), "acme/widgets"), only_ours, "{said}");
             assert_eq!(crate::gate::closing::in_body(body.as_str(), "acme/widgets"), only_ours, "{said}");

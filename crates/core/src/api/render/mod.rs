@@ -3,17 +3,18 @@
 mod results;
 mod runner;
 mod table;
+mod usage;
 
-use rules::text::{self, duration};
+use rules::model::Bill;
+use rules::text::{self, duration, grouped};
 use serde::Deserialize;
 
 pub use self::results::{claim, doctor, handoff, note, plan, removal};
 pub use self::runner::{status, summary};
 pub use self::table::Tone;
 use self::table::{Cell, table};
-use crate::app::{ClaimView, Entry, IssueUsage, Overview, summed_by_model};
-
-const BAR_WIDTH: i64 = 20;
+pub use self::usage::{usage, usage_as_csv};
+use crate::app::{ClaimView, Entry, Overview};
 
 #[derive(Clone, Copy, Deserialize)]
 pub struct Terminal {
@@ -110,44 +111,10 @@ fn overview(queue: &Overview, style: Style) -> String {
     parts.join("\n")
 }
 
-pub fn usage(issues: &[IssueUsage], style: Style) -> String {
-    let Some(dearest) = issues.first().map(|issue| issue.tokens.total().max(1)) else {
-        return "No issue has been claimed yet.".into();
-    };
-    let width = if matches!(style, Style::Chat) { BAR_WIDTH / 2 } else { BAR_WIDTH };
-    let bar = |tokens: i64, whole: i64| {
-        let length = (tokens * width).unsigned_abs().div_ceil(whole.unsigned_abs().max(1));
-        Cell::new("█".repeat(length as usize), Tone::Good)
-    };
-    let several_repos = issues.iter().any(|issue| issue.repo != issues[0].repo);
-    let rows = issues.iter().map(|issue| {
-        let repo = if several_repos { issue.repo.as_str() } else { "" };
-        vec![
-            Cell::new(format!("{repo}{}", issue.issue_number), Tone::Plain),
-            Cell::title(&issue.title),
-            Cell::number(grouped(issue.tokens.total())),
-            bar(issue.tokens.total(), dearest),
-            Cell::new(format!("{}, held {}", issue.state.replace('_', " "), duration(issue.held_seconds)), Tone::Quiet),
-        ]
-    });
-    let models = summed_by_model(issues.iter().flat_map(|issue| &issue.models));
-    let busiest = models.first().map_or(1, |spend| spend.tokens.total());
-    let model_rows = models.iter().map(|spend| {
-        let (input, output, cached) =
-            (grouped(spend.tokens.input), grouped(spend.tokens.output), grouped(spend.cached));
-        let parts = Cell::new(format!("{input} in ({cached} cached), {output} out"), Tone::Quiet);
-        vec![
-            Cell::title(&spend.model),
-            Cell::number(grouped(spend.tokens.total())),
-            bar(spend.tokens.total(), busiest),
-            parts,
-        ]
-    });
-    let total = format!("{} tokens in all", grouped(issues.iter().map(|issue| issue.tokens.total()).sum()));
-    let by_issue = section("Tokens by issue", rows, issues.len(), 2 * style.rows(), style);
-    let by_model =
-        (!models.is_empty()).then(|| section("Tokens by model", model_rows, models.len(), style.rows(), style));
-    [Some(by_issue), by_model, Some(total)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+/// The dollars are left out where no token has a price.
+fn tokens_and_cost(bill: Bill) -> String {
+    let tokens = format!("{} tokens", grouped(bill.tokens.total()));
+    if bill.has_any_price() { format!("{tokens}, {}", bill.cost_text()) } else { tokens }
 }
 
 fn section(name: &str, rows: impl Iterator<Item = Vec<Cell>>, count: usize, limit: usize, style: Style) -> String {
@@ -157,13 +124,4 @@ fn section(name: &str, rows: impl Iterator<Item = Vec<Cell>>, count: usize, limi
         lines.push(format!("  … and {} more", grouped((count - limit) as i64)));
     }
     lines.join("\n")
-}
-
-/// `1234567` as `1,234,567`.
-fn grouped(number: i64) -> String {
-    if number.abs() < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number.abs() % 1000)
-    }
 }

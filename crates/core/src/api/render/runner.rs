@@ -1,10 +1,10 @@
 //! The runner's status, and its summary when it stops.
 
 use jiff::Timestamp;
-use rules::text::{self, duration};
+use rules::text::{self, duration, grouped};
 
 use super::table::Cell;
-use super::{Style, Tone, grouped, section};
+use super::{Style, Tone, section, tokens_and_cost};
 use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
 
 const ROWS: usize = 30;
@@ -26,12 +26,12 @@ pub fn status(RunnerStatus { running, status }: &RunnerStatus, now: Timestamp, s
 
 pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: Style) -> String {
     let mut parts = vec![format!(
-        "{} opened, {} merged, {} paused, {}. {} tokens.",
+        "{} opened, {} merged, {} paused, {}. {}.",
         text::count(tally.pull_requests_opened, "pull request"),
         tally.merged,
         tally.paused,
         text::count(tally.failed_attempts, "failed attempt"),
-        grouped(tally.tokens.total()),
+        tokens_and_cost(tally.bill),
     )];
     parts.extend(sections(status, now, style));
     parts.join("\n")

@@ -39,6 +39,8 @@ INSERT INTO new_accounts SELECT *, '' FROM accounts;
 DROP TABLE accounts;
 ALTER TABLE new_accounts RENAME TO accounts;
 
+-- `cost` is in millionths of a dollar, and `unpriced` counts the tokens that it leaves out. There is a row for each
+-- hour since 1970 in which the model was called, and `at` is the last such call. Format 1 knew neither price nor time.
 CREATE TABLE new_usage (
     repo TEXT NOT NULL,
     number INTEGER NOT NULL,
@@ -46,15 +48,22 @@ CREATE TABLE new_usage (
     input INTEGER NOT NULL,
     output INTEGER NOT NULL,
     cached INTEGER NOT NULL,
+    cost INTEGER NOT NULL,
+    unpriced INTEGER NOT NULL,
     host TEXT NOT NULL,
-    PRIMARY KEY (host, repo, number, model)
+    hour INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (host, repo, number, model, hour)
 ) WITHOUT ROWID;
-INSERT INTO new_usage SELECT *, '' FROM usage;
+INSERT INTO new_usage SELECT *, 0, input + output, '', 0, 0 FROM usage;
 DROP TABLE usage;
 ALTER TABLE new_usage RENAME TO usage;
 
 ALTER TABLE writes ADD COLUMN host TEXT NOT NULL DEFAULT '';
 
+ALTER TABLE turn_usage ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE turn_usage ADD COLUMN unpriced INTEGER NOT NULL DEFAULT 0;
+UPDATE turn_usage SET unpriced = input + output;
 -- For a subagent's tokens: the session that it works for.
 ALTER TABLE turn_usage ADD COLUMN parent TEXT;
 

@@ -41,9 +41,9 @@ pub fn after_model_call(env: &Env<'_>, settings: Option<&Settings>, call: ModelC
     let mut earlier_calls = mem::take(&mut *env.store.unsaved());
     let counted = env.write(|tx| {
         for earlier in &earlier_calls {
-            count(tx, earlier)?;
+            count(tx, settings, earlier)?;
         }
-        let Counted { caller, claims } = count(tx, &call)?;
+        let Counted { caller, claims } = count(tx, settings, &call)?;
         let mut errands = Errands { to_renew: due(tx, &claims), caller, has_unsent_writes: false, progress_on: None };
         if let (Some(settings), Some(claim)) = (settings, billed_claim(&errands.caller, &claims)) {
             let queue = settings.queue_of_work(&claim.queue);
@@ -66,7 +66,7 @@ struct Counted {
     claims: Vec<Claim>,
 }
 
-fn count(tx: &Tx<'_>, call: &ModelCall) -> Result<Counted> {
+fn count(tx: &Tx<'_>, settings: Option<&Settings>, call: &ModelCall) -> Result<Counted> {
     let caller = identify(tx, &call.session, call.turn.as_deref())?;
     if let Caller::Cron(run) = &caller {
         let session = tx.session(&run.session)?;
@@ -79,7 +79,7 @@ fn count(tx: &Tx<'_>, call: &ModelCall) -> Result<Counted> {
         }
     }
     let claims = ledger::claims_of(tx, &caller)?;
-    ledger::record(tx, &caller, &claims, call)?;
+    ledger::record(tx, settings, &caller, &claims, call)?;
     Ok(Counted { caller, claims })
 }
 

@@ -3,7 +3,7 @@
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
 use rules::budget::{BudgetStep, budget_step};
-use rules::model::{CommitSha, Spend};
+use rules::model::{Bill, CommitSha, Spend};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording;
@@ -149,14 +149,15 @@ impl Job<'_> {
 
     /// Ends the job if the issue's budget is used up.
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
+        let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.apply(spend)).collect();
         let (account, total) = self.env.write(|tx| {
             spent.iter().try_for_each(|spend| tx.charge_issue(&self.issue, spend))?;
             Ok((tx.account(&self.issue)?, tx.total(&self.issue)?))
         })?;
-        let tokens = spent.iter().map(|spend| spend.tokens).sum();
-        self.show(|shown| shown.tokens = shown.tokens + tokens);
+        let bill: Bill = spent.iter().map(|spend| spend.bill).sum();
+        self.show(|shown| shown.tokens = shown.tokens + bill.tokens);
         let tally = &mut self.runner.state.borrow_mut().tally;
-        tally.tokens = tally.tokens + tokens;
+        tally.bill = tally.bill + bill;
         match self.queue.token_budget {
             Some(budget) if budget_step(&account, total, budget) == BudgetStep::HandToPerson => {
                 Err(Outcome::out_of_budget(&self.queue))

@@ -223,12 +223,12 @@ impl Writing<'_> {
 
     async fn open_pull(&self, message: &str) -> Flow<Outcome> {
         let job = self.claimed.job;
-        let (issue, tokens) = (job.issue.number, job.env.read(|tx| tx.total(&job.issue))?);
+        let (issue, bill) = (job.issue.number, job.env.read(|tx| tx.bill(&job.issue))?);
         let new = NewPull {
             branch: &self.note.start.branch,
             base: &self.git.base_branch,
             title: &self.note.title,
-            text: &wording::pull_body(message, issue, &job.queue, tokens, job.line()?.forge().scrubber())?,
+            text: &wording::pull_body(message, issue, &job.queue, bill, job.line()?.forge().scrubber())?,
             marker: &Marker::Pipeline(Mark::Opened { issue }),
         };
         let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {

@@ -35,7 +35,7 @@ impl UsersCommand {
 fn spend_in(line: &str) -> Option<Spend> {
     let line: Value = serde_json::from_str(line).ok()?;
     let usage = line.get("usage").filter(|usage| usage.is_object())?;
-    Some(Spend::of(usage["model"].as_str(), &usage["in"], &usage["out"]))
+    Some(Spend::of(usage["model"].as_str(), &usage["in"], &usage["out"]).costing(&usage["cost"]))
 }
 
 impl Adapter for UsersCommand {

@@ -41,6 +41,7 @@ struct Event {
     child_session_id: Option<String>,
     model: Option<String>,
     usage: Value,
+    cost: Value,
     tool_name: Option<String>,
     args: Value,
     assistant_response: Option<String>,
@@ -70,7 +71,7 @@ impl Hermes {
         match event.hook.as_str() {
             "post_api_request" => {
                 (self.has_asked_model, self.provider_failure) = (true, None);
-                Spend::of_hermes(event.model.as_deref(), &event.usage).add_to(&mut self.spent);
+                Spend::of_hermes(event.model.as_deref(), &event.usage).costing(&event.cost).add_to(&mut self.spent);
                 None
             }
             "api_request_error" => {
