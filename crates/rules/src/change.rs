@@ -77,6 +77,8 @@ pub enum Why {
     LostClaim,
     /// A comment of ours landed twice, or a bid of ours lost.
     SpareComment,
+    /// A claim has ended, and its marker lacks some of what it used.
+    LateBill,
     Note,
     Progress,
     Handoff(Action),
@@ -97,6 +99,7 @@ impl Display for Why {
             Self::Withdrawal => write!(f, "withdrawal"),
             Self::LostClaim => write!(f, "lost claim"),
             Self::SpareComment => write!(f, "spare comment"),
+            Self::LateBill => write!(f, "late bill"),
             Self::Note => write!(f, "note"),
             Self::Progress => write!(f, "progress"),
             Self::Handoff(action) => write!(f, "handoff: {}", action.state()),

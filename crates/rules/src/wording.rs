@@ -1,5 +1,6 @@
 //! Every comment that the queue posts.
 
+use crate::budget::Limit;
 use crate::error::Result;
 use crate::model::{Action, Bill, CommitSha, IssueNumber, Label, Login, Tokens, digest};
 use crate::text::{self, Post, Scrubber, code_span};
@@ -72,8 +73,8 @@ pub fn out_of_attempts(attempts: u32, paused_label: &Label) -> String {
     format!("{} did not finish this issue. {}", text::count(attempts, "unattended attempt"), to_resume(paused_label))
 }
 
-pub fn out_of_budget(budget: i64, paused_label: &Label) -> String {
-    format!("the budget of {budget} tokens is used up. {}", to_resume(paused_label))
+pub fn out_of_budget(limit: Limit, paused_label: &Label) -> String {
+    format!("the budget of {limit} is used up. {}", to_resume(paused_label))
 }
 
 pub fn edited_by_outsider(paused_label: &Label) -> String {

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, Why};
+use rules::lease::bills::{checkpoints_after, earlier_use};
 use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, Lease};
 use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage};
@@ -98,6 +99,9 @@ impl Claims<'_> {
         thread: &mut Thread,
     ) -> Result<Acquired> {
         let earlier_workers = thread.discussion.leases.assignees_to_remove();
+        let has_earlier_claims = thread.discussion.leases.all.iter().any(|lease| !lease.is(&claim.nonce));
+        let needs_earlier_use = queue.budget.is_set() && has_earlier_claims;
+        let timeline = if needs_earlier_use { Some(self.forge.timeline(&thread.key).await?) } else { None };
         if let Election::Lost { rivals_ahead } = self.elect(lock, claim, &mut thread.discussion).await? {
             self.env.write(|tx| tx.delete_claim(&claim.issue))?;
             return Ok(Acquired::Lost { rivals_ahead });
@@ -105,8 +109,13 @@ impl Claims<'_> {
         let marking = self.label_and_assign(lock, queue, thread, earlier_workers);
         let is_assigned = self.forge.pace().within(WRITE_WINDOW, marking).await?;
         self.env.write(|tx| {
-            let total = tx.total(&thread.key)?;
-            tx.update_account(&thread.key, |account| account.open_for_claim(&thread.issue, queue, total))
+            let (total, leases) = (tx.bill(&thread.key)?, &thread.discussion.leases);
+            tx.update_account(&thread.key, |account| {
+                account.open_for_claim(&thread.issue, queue, &claim.nonce, total, leases);
+                if let Some(timeline) = &timeline {
+                    account.take_budget_from_forge(&earlier_use(leases, &claim.nonce, timeline, queue), total);
+                }
+            })
         })?;
         Ok(Acquired::Won { claim: Box::new(claim.clone()), is_assigned })
     }
@@ -144,6 +153,9 @@ impl Claims<'_> {
     async fn bid(&self, lock: &IssueLock, claim: &Claim, generation: u32, seen: &mut Discussion) -> Result<()> {
         let queue = self.queue_of(claim);
         let text = wording::claim(claim.status.as_ref());
+        // A claim that has lapsed bids again, and its earlier comment is then deleted.
+        let used = if claim.stage == Stage::Claiming { None } else { self.used_by(&claim.issue, &claim.nonce)? };
+        let earlier = seen.leases.of(&claim.nonce).last().map(|lapsed| checkpoints_after(lapsed, seen.leases.now));
         let marker = Marker::Claim(ClaimMarker {
             nonce: claim.nonce.clone(),
             generation,
@@ -152,6 +164,8 @@ impl Claims<'_> {
             attempts: claim.attempts,
             renewals: 0,
             assigned_before: self.env.read(|tx| tx.account(&claim.issue))?.assigned_before,
+            used: Some(used.unwrap_or_default()),
+            earlier: earlier.unwrap_or_default(),
         });
         let mut retries = self.forge.pace().retries();
         loop {
@@ -218,8 +232,16 @@ impl Claims<'_> {
             for change in [Change::Unassign(&leases.assignees_to_remove()), Change::RemoveLabel(label)] {
                 self.outbox.send(lock, change, Why::Withdrawal).await.tolerate(&[Code::Forbidden])?;
             }
-            // That makes the winning comment a spare bid as well.
-            claim.comment = None;
+            let used = if claim.stage == Stage::Claiming { None } else { self.used_by(&claim.issue, &claim.nonce)? };
+            match leases.leader() {
+                // The comment holds the bill, so it must stay.
+                Some(lease) if used.is_some_and(|used| !used.is_empty()) => {
+                    let marker = ClaimMarker { state: LeaseState::Released, ..lease.marker.clone() };
+                    self.edit_lease(lock, &claim, lease, marker, Why::Withdrawal).await?;
+                }
+                // That makes the winning comment a spare bid as well.
+                _ => claim.comment = None,
+            }
         }
         self.delete_spare_bids(lock, &claim, &thread.discussion).await?;
         self.env.write(|tx| tx.delete_claim(&claim.issue))

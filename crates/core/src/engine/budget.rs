@@ -1,7 +1,7 @@
-//! Enforces an issue's token budget. That happens inside a model call's hook, so nothing here needs the network.
+//! Enforces an issue's budgets. That happens inside a model call's hook, so nothing here needs the network.
 
-use rules::budget::{BudgetStep, budget_step, budget_warning, order_to_stop, tokens_used};
-use rules::model::{Action, Caller, Claim, Nonce, SessionId};
+use rules::budget::{BudgetStep, budget_step, budget_warning, is_worth_an_edit, order_to_stop};
+use rules::model::{Action, Caller, Claim, IssueKey, Nonce, SessionId};
 use rules::settings::Queue;
 use rules::text::Scrubber;
 use rules::wording::{self, Ending};
@@ -19,29 +19,45 @@ pub fn enforce(
     claim: &Claim,
     new_id: impl FnOnce() -> Nonce,
 ) -> Result<BudgetStep> {
-    let Some(budget) = queue.token_budget else { return Ok(BudgetStep::GoOn) };
+    if !queue.budget.is_set() {
+        return Ok(BudgetStep::GoOn);
+    }
     let issue = &claim.issue;
     let account = tx.account(issue)?;
-    let total = tx.total(issue)?;
-    let step = budget_step(&account, total, budget);
+    let total = tx.bill(issue)?;
+    let step = budget_step(&account, total, queue.budget);
     match step {
         BudgetStep::GoOn => {}
-        BudgetStep::Warn => {
-            let warning = budget_warning(issue, tokens_used(&account, total), budget);
+        BudgetStep::Warn(limit) => {
+            let warning = budget_warning(issue, account.budget_used(total), limit);
             tx.update_account(issue, |account| account.budget_warned = true)?;
             for id in claim.session.iter().chain(&claim.record.subagents) {
                 tx.update_session(id, |session| session.notices.push(warning.clone()))?;
             }
         }
-        BudgetStep::HandToPerson => {
-            let summary = wording::out_of_budget(budget, &queue.paused_label);
+        BudgetStep::HandToPerson(limit) => {
+            let summary = wording::out_of_budget(limit, &queue.paused_label);
             let ending = Ending::new(Action::Block, &summary);
             let draft = HandoffDraft { issue, queue, caller, decided_by: DecidedBy::Budget, ending, id: new_id() };
             draft.store(tx, Scrubber::default())?;
-            tell_to_stop(tx, claim, &order_to_stop(issue, budget))?;
+            tell_to_stop(tx, claim, &order_to_stop(issue, limit))?;
         }
     }
     Ok(step)
+}
+
+/// True once for each tenth of a budget that the issue's claim uses. The caller then has its marker edited.
+pub fn call_for_edit(tx: &Tx<'_>, queue: &Queue, issue: &IssueKey) -> Result<bool> {
+    if !queue.has_any_budget() {
+        return Ok(false);
+    }
+    let account = tx.account(issue)?;
+    let used = tx.bill(issue)? - account.before_last_claim;
+    let is_due = is_worth_an_edit(used - account.edit_due_at, queue);
+    if is_due {
+        tx.update_account(issue, |account| account.edit_due_at = used)?;
+    }
+    Ok(is_due)
 }
 
 fn tell_to_stop(tx: &Tx<'_>, claim: &Claim, order: &str) -> Result<()> {

@@ -2,11 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, Why};
+use rules::lease::bills::checkpoints_after;
 use rules::lease::discussion::Discussion;
 use rules::lease::election::{GRACE, Lease};
 use rules::lease::renewal::note_lease;
-use rules::model::{Claim, ClaimMarker, Marker, Repo};
+use rules::model::{Account, Bill, Claim, ClaimMarker, IssueKey, Marker, Nonce, Repo};
 use rules::settings::{Queue, Settings};
+use rules::text::Post;
 use rules::wording;
 
 use super::lock::IssueLock;
@@ -47,16 +49,40 @@ impl<'a> Claims<'a> {
         lock: &IssueLock,
         claim: &Claim,
         lease: &Lease,
+        marker: ClaimMarker,
+        why: Why,
+    ) -> Result<Option<Lease>> {
+        self.edit_claim_comment(lock, &wording::claim(claim.status.as_ref()), lease, marker, why).await
+    }
+
+    /// Every edit brings the claim's bill up to date.
+    pub(super) async fn edit_claim_comment(
+        &self,
+        lock: &IssueLock,
+        text: &Post,
+        lease: &Lease,
         mut marker: ClaimMarker,
         why: Why,
     ) -> Result<Option<Lease>> {
+        let used = self.used_by(lock.issue(), &marker.nonce)?;
         marker.renewals = marker.renewals.wrapping_add(1);
-        let text = wording::claim(claim.status.as_ref());
-        let edit = Change::EditComment { id: lease.comment, text: &text, marker: &Marker::Claim(marker.clone()) };
-        match self.outbox.send(lock, edit, why).await? {
-            Applied::Comment(edited) => Ok(Some(Lease { updated_at: edited.updated_at, marker, ..lease.clone() })),
-            _ => Ok(None),
+        marker.used = used.or(marker.used);
+        marker.earlier = checkpoints_after(lease, self.forge.pace().now());
+        let edit = Change::EditComment { id: lease.comment, text, marker: &Marker::Claim(marker.clone()) };
+        let Applied::Comment(edited) = self.outbox.send(lock, edit, why).await? else { return Ok(None) };
+        if let Some(used) = used {
+            let note = |account: &mut Account| {
+                account.last_claim = Some(marker.nonce.clone());
+                account.note_shown(used);
+            };
+            self.env.write(|tx| tx.update_account(lock.issue(), note))?;
         }
+        Ok(Some(Lease { updated_at: edited.updated_at, marker, ..lease.clone() }))
+    }
+
+    /// What the marker of this claim should show. `None` for a claim that has not been won.
+    pub(super) fn used_by(&self, issue: &IssueKey, claim: &Nonce) -> Result<Option<Bill>> {
+        self.env.read(|tx| Ok(tx.account(issue)?.used_by(claim, tx.bill(issue)?)))
     }
 
     /// Deletes our claim comments, all but the one that won.

@@ -97,6 +97,14 @@ impl<'a> Courier<'a> {
                     self.env.warn(format!("an earlier write to {issue} is still unsent: {error}"));
                 }
             }
+            for issue in self.env.read(|tx| tx.late_bills())? {
+                if pace.time_left(SignedDuration::ZERO).is_ok()
+                    && let Some(lock) = IssueLock::try_take(self.env, &issue)?
+                    && let Err(error) = self.claims.send_late_bill(&lock).await
+                {
+                    self.env.warn(format!("the bill on {issue} is not up to date: {error}"));
+                }
+            }
             Ok(())
         };
         pace.briefly(CATCH_UP_LIMIT, sending).await

@@ -15,6 +15,7 @@ use super::lock::IssueLock;
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::lookup::read_thread;
 use jiff::SignedDuration;
+use rules::budget::is_worth_an_edit;
 
 pub(super) struct Fenced {
     pub thread: Thread,
@@ -62,9 +63,12 @@ impl Claims<'_> {
     pub async fn check_and_renew(&self, lock: &IssueLock, claim: &mut Claim) -> Result<Thread> {
         let steps = async {
             let Fenced { thread, lease, .. } = self.fence(lock, claim, LabelChanges::Untouched).await?;
+            let used = self.used_by(&claim.issue, &claim.nonce)?.unwrap_or_default();
+            let missing = used - thread.discussion.leases.shown_by(&claim.nonce);
+            let is_bill_due = is_worth_an_edit(missing, self.queue_of(claim));
             if let Some(lease) = lease
                 && thread.issue.is_open
-                && needs_edit(claim, &lease, &thread.discussion, self.env.now())
+                && (is_bill_due || needs_edit(claim, &lease, &thread.discussion, self.env.now()))
             {
                 self.renew(lock, claim, &lease).await?;
             }

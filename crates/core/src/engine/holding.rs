@@ -58,6 +58,7 @@ pub fn bind(tx: &Tx<'_>, claim: &mut Claim, caller: &Caller) -> Result<()> {
 pub fn end(tx: &Tx<'_>, claim: &Claim, outcome: &str) -> Result<()> {
     tx.delete_claim(&claim.issue)?;
     tx.clear_setback(&claim.issue)?;
+    tx.note_late_bill(&claim.issue)?;
     tx.update_account(&claim.issue, |account| {
         account.held_seconds += claim.seconds_held(tx.now);
         account.outcome = Some(outcome.to_owned());

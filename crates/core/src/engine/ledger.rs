@@ -79,7 +79,7 @@ fn how_to_get_brief(claim: &Claim) -> String {
 
 fn charge_without_claim(tx: &Tx<'_>, caller: &Caller, spend: &Spend) -> Result<()> {
     match payer_without_claim(caller, &tx.session(&caller.claimant())?) {
-        Payer::Issue(issue) => tx.charge_issue(&issue, spend),
+        Payer::Issue(issue) => charge(tx, &issue, spend),
         Payer::Undecided { spender, parent } => tx.charge_turn(&spender, parent.as_ref(), spend),
     }
 }
@@ -126,10 +126,16 @@ fn settle_subagents(tx: &Tx<'_>, parent: &SessionId, parents_issue: Option<&Issu
 fn settle(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<()> {
     for spend in tx.take_turn_usage(spender)? {
         if let Some(issue) = issue {
-            tx.charge_issue(issue, &spend)?;
+            charge(tx, issue, &spend)?;
         }
     }
     Ok(())
+}
+
+/// For an issue whose claim may have ended.
+pub fn charge(tx: &Tx<'_>, issue: &IssueKey, spend: &Spend) -> Result<()> {
+    tx.charge_issue(issue, spend)?;
+    tx.note_late_bill(issue)
 }
 
 /// Ends the turns that no hook will, and forgets old bookkeeping.

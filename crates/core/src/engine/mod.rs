@@ -10,6 +10,7 @@ mod fence;
 pub mod handoff_draft;
 pub mod holding;
 mod in_review;
+mod late_bill;
 mod leave;
 pub mod ledger;
 mod lock;

@@ -1,7 +1,7 @@
 //! Tokens and time per issue. These outlive claims.
 
 use jiff::Timestamp;
-use rules::model::{Account, Bill, IssueKey, Money, SessionId, Spend, Tokens, digest};
+use rules::model::{Account, Bill, IssueKey, Money, SessionId, Spend, Stage, Tokens, digest};
 use rusqlite::Row;
 
 use super::Tx;
@@ -67,6 +67,26 @@ impl Tx<'_> {
         let (repo, number, now) = (issue.repo.as_str(), issue.number.0, columns::Time(self.now));
         let values = (repo, number, model, tokens.input, tokens.output, cached, cost.0, unpriced, self.host()?, now);
         self.run(sql, values).map(drop)
+    }
+
+    /// If the issue has no claim whose renewal or handoff would show what it has used, one more edit is due.
+    pub fn note_late_bill(&self, issue: &IssueKey) -> Result<()> {
+        let account = self.account(issue)?;
+        let is_claimed = self.claim(issue)?.is_some_and(|claim| claim.stage != Stage::Claiming);
+        if !is_claimed && account.last_claim.is_some() && !account.missing_from_forge(self.bill(issue)?).is_empty() {
+            let values = (issue.repo.as_str(), issue.number.0, self.host()?, columns::Time(self.now));
+            self.run("INSERT OR IGNORE INTO late_bills VALUES (?1, ?2, ?3, ?4)", values)?;
+        }
+        Ok(())
+    }
+
+    pub fn late_bills(&self) -> Result<Vec<IssueKey>> {
+        self.all("SELECT repo, number FROM late_bills WHERE host = ?1", [self.host()?], columns::issue)
+    }
+
+    pub fn forget_late_bill(&self, issue: &IssueKey) -> Result<()> {
+        let sql = "DELETE FROM late_bills WHERE host = ?1 AND repo = ?2 AND number = ?3";
+        self.run(sql, self.issue_params(issue)?).map(drop)
     }
 
     /// Keeps tokens whose issue the rest of the turn will decide.

@@ -151,6 +151,7 @@ impl Tx<'_> {
         let (now, old) = (columns::Time(self.now), columns::Time(self.now - MEMORY));
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
         self.run("DELETE FROM setbacks WHERE failed_at < ?1", [old])?;
+        self.run("DELETE FROM late_bills WHERE since < ?1", [old])?;
         self.run("DELETE FROM journal WHERE at < ?1", [old])?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(

@@ -1,6 +1,6 @@
 //! This profile's claims, as the database has them.
 
-use rules::model::{Claim, IssueNumber, Repo, SessionId, Tokens};
+use rules::model::{Bill, Claim, IssueNumber, Money, Repo, SessionId, Tokens};
 use rules::settings::{Queue, Settings};
 use serde::Serialize;
 
@@ -23,6 +23,11 @@ pub struct ClaimView {
     pub tokens: Tokens,
     pub budget_used: i64,
     pub budget: Option<i64>,
+    #[serde(skip)]
+    pub bill: Bill,
+    /// In dollars, of which so much is used.
+    pub cost_budget: Option<f64>,
+    pub cost_budget_used: f64,
     pub unsent_writes: usize,
 }
 
@@ -39,16 +44,21 @@ pub fn claim_views(tx: &Tx<'_>, settings: &Settings, only: Option<&Queue>) -> Re
 
 fn view_of(claim: Claim, tx: &Tx<'_>, settings: &Settings) -> Result<ClaimView> {
     let account = tx.account(&claim.issue)?;
-    let tokens = tx.total(&claim.issue)?;
+    let bill = tx.bill(&claim.issue)?;
+    let budget = settings.queue_of_work(&claim.queue).budget;
+    let used = account.budget_used(bill);
     Ok(ClaimView {
         title: account.title(),
         stage: claim.stage.as_str(),
         held_seconds: claim.seconds_held(tx.now),
         expired: claim.comment.is_some() && claim.expires_at < tx.now,
         attempts: claim.attempts,
-        tokens,
-        budget_used: tokens.total() - account.budget_base,
-        budget: settings.queue_of_work(&claim.queue).token_budget,
+        tokens: bill.tokens,
+        budget_used: used.tokens,
+        budget: budget.tokens,
+        bill,
+        cost_budget: budget.cost.map(Money::dollars),
+        cost_budget_used: used.cost.dollars(),
         unsent_writes: tx.writes_on(&claim.issue)?.iter().filter(|write| write.done_at.is_none()).count(),
         repo: claim.issue.repo,
         issue_number: claim.issue.number,

@@ -173,6 +173,8 @@ mod tests {
             attempts: 0,
             renewals: 0,
             assigned_before: false,
+            used: None,
+            earlier: Vec::new(),
         };
         Lease {
             comment: CommentId(id),

@@ -1,5 +1,6 @@
 //! Who holds an issue. `docs/protocol.md` explains these rules.
 
+pub mod bills;
 pub mod discussion;
 pub mod election;
 pub mod late_marks;

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::issue::Issue;
 use super::names::SessionId;
 use super::tokens::Tokens;
-use crate::model::{Bill, Money};
+use crate::lease::bills::EarlierUse;
+use crate::lease::election::Leases;
+use crate::model::{Amount, Bill, Money, Nonce};
 use crate::settings::Queue;
 use crate::settings::typed;
 use crate::text;
@@ -26,13 +28,23 @@ pub struct Account {
     pub last_line_at: Option<Timestamp>,
     /// A digest, since the sentence may be the model's.
     pub last_sentence: Option<String>,
-    /// The total at which the current budget began.
+    /// The total at which the current budget began, less what other machines have used of it.
     pub budget_base: i64,
+    /// The same, in dollars.
+    pub cost_base: Money,
     pub budget_warned: bool,
     /// The issue was paused, so whoever claims it next has had a person's go-ahead.
     pub fresh_budget_due: bool,
     /// As in the latest claim's marker, which a person may delete.
     pub assigned_before: bool,
+    /// This profile's latest claim. `None` if release 1.0 made it.
+    pub last_claim: Option<Nonce>,
+    /// The part of the total that is not that claim's to show.
+    pub before_last_claim: Bill,
+    /// What that claim's marker is known to show.
+    pub shown: Bill,
+    /// What that claim had used when an edit of its marker was last made or called for.
+    pub edit_due_at: Bill,
 }
 
 impl Account {
@@ -41,15 +53,61 @@ impl Account {
         text::title(&self.title)
     }
 
-    /// When a claim is won. `total` is what the issue has cost so far.
-    pub fn open_for_claim(&mut self, issue: &Issue, queue: &Queue, total: Tokens) {
+    /// When a claim is won. `total` is what the issue has cost this profile. Whatever of that the last claim's marker
+    /// does not show in `leases` becomes the new claim's to show.
+    pub fn open_for_claim(&mut self, issue: &Issue, queue: &Queue, nonce: &Nonce, total: Bill, leases: &Leases) {
         self.title = text::title(&issue.title);
         self.queue = Some(queue.name.clone());
         if self.fresh_budget_due {
             self.fresh_budget_due = false;
-            self.budget_base = total.total();
-            self.budget_warned = false;
+            self.start_budget(total.into());
         }
+        if self.last_claim.as_ref() != Some(nonce) {
+            let on_forge = self.last_claim.as_ref().map(|last| self.before_last_claim + leases.shown_by(last));
+            self.before_last_claim = on_forge.filter(|on_forge| !(total - *on_forge).is_negative()).unwrap_or(total);
+            self.last_claim = Some(nonce.clone());
+            self.note_shown(Bill::default());
+        }
+    }
+
+    /// After [`Self::open_for_claim`]: the forge knows of other machines' claims and pauses, and this profile does not.
+    pub fn take_budget_from_forge(&mut self, earlier: &EarlierUse, total: Bill) {
+        let base: Amount = match *earlier {
+            EarlierUse::Fresh => total.into(),
+            EarlierUse::Exactly(used) => (self.before_last_claim - used).into(),
+            EarlierUse::AtLeast(used) => {
+                let base = Amount::from(self.before_last_claim - used);
+                Amount { tokens: base.tokens.min(self.budget_base), ..base }
+            }
+        };
+        if base != (Amount { tokens: self.budget_base, cost: self.cost_base }) {
+            self.start_budget(base);
+        }
+    }
+
+    fn start_budget(&mut self, base: Amount) {
+        (self.budget_base, self.cost_base, self.budget_warned) = (base.tokens, base.cost, false);
+    }
+
+    /// By all machines, since the issue was last unpaused.
+    pub fn budget_used(&self, total: Bill) -> Amount {
+        Amount { tokens: total.tokens.total() - self.budget_base, cost: Money(total.cost.0 - self.cost_base.0) }
+    }
+
+    /// What the marker of this claim should show. `None` for a claim that has not been won.
+    pub fn used_by(&self, claim: &Nonce, total: Bill) -> Option<Bill> {
+        if self.last_claim.as_ref().is_some_and(|last| last != claim) {
+            return None;
+        }
+        Some(total - self.before_last_claim)
+    }
+
+    pub fn missing_from_forge(&self, total: Bill) -> Bill {
+        total - self.before_last_claim - self.shown
+    }
+
+    pub fn note_shown(&mut self, used: Bill) {
+        (self.shown, self.edit_due_at) = (used, used);
     }
 
     /// Never goes back: a lost line can be found after a handoff has reported more.

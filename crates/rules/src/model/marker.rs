@@ -5,9 +5,10 @@
 
 use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use crate::model::{CommitSha, IssueNumber, Nonce, Tokens};
+use crate::model::{Bill, CommitSha, IssueNumber, Nonce, Tokens};
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
 const VERSION: &str = "v1 ";
@@ -119,6 +120,30 @@ pub struct ClaimMarker {
     /// A person had assigned the claim's author already, so that assignment outlives the claim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assigned_before: bool,
+    /// What this claim has used so far. `None` from release 1.0, and for figures that make no sense.
+    #[serde(default, deserialize_with = "plausible_bill", skip_serializing_if = "Option::is_none")]
+    pub used: Option<Bill>,
+    /// For a claim that spans hours: what it had used by earlier times, oldest first.
+    #[serde(default, deserialize_with = "plausible_checkpoints", skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Checkpoint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// In seconds since 1970, on the forge's clock.
+    pub at: i64,
+    pub used: Bill,
+}
+
+/// A bad figure must not void the claim that carries it.
+fn plausible_bill<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Bill>, D::Error> {
+    Ok(Bill::deserialize(Value::deserialize(from)?).ok().filter(|bill| bill.is_plausible()))
+}
+
+fn plausible_checkpoints<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Checkpoint>, D::Error> {
+    let mut checkpoints = Vec::<Checkpoint>::deserialize(Value::deserialize(from)?).unwrap_or_default();
+    checkpoints.retain(|checkpoint| checkpoint.used.is_plausible());
+    Ok(checkpoints)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -72,6 +72,12 @@ impl Bill {
         self.cost > Money::ZERO || self.unpriced < self.tokens.total()
     }
 
+    /// For the bill of one claim, as a marker gives it. More than this is a mistake or a forgery.
+    pub fn is_plausible(self) -> bool {
+        let is_huge = self.tokens.input.max(self.tokens.output) > 10_000_000_000 || self.cost.0 > 10_000 * DOLLAR;
+        !is_huge && !self.is_negative() && self.unpriced <= self.tokens.total()
+    }
+
     pub fn is_negative(self) -> bool {
         [self.tokens.input, self.tokens.output, self.cost.0, self.unpriced].iter().any(|figure| *figure < 0)
     }
@@ -102,6 +108,19 @@ impl Bill {
         } else {
             unpriced
         }
+    }
+}
+
+/// The two figures of a bill that budgets limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    pub tokens: i64,
+    pub cost: Money,
+}
+
+impl From<Bill> for Amount {
+    fn from(bill: Bill) -> Self {
+        Self { tokens: bill.tokens.total(), cost: bill.cost }
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::rest::{Cause, Fault};
 use super::wording;
+use crate::budget::Limit;
 use crate::error::{Code, Error};
 use crate::model::{Action, IssueNumber};
-use crate::settings::Queue;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
@@ -89,8 +89,8 @@ impl Outcome {
         }
     }
 
-    pub fn out_of_budget(queue: &Queue) -> Self {
-        Self::Paused(format!("the budget of {} tokens is used up.", queue.token_budget.unwrap_or(0)))
+    pub fn out_of_budget(limit: Limit) -> Self {
+        Self::Paused(format!("the budget of {limit} is used up."))
     }
 
     /// On one line.

@@ -90,6 +90,8 @@ pub fn lease(by: &str, state: LeaseState) -> Lease {
         attempts: 0,
         renewals: 0,
         assigned_before: false,
+        used: None,
+        earlier: Vec::new(),
     };
     Lease { comment: CommentId(1), author: Login::new(by), created_at: at(0), updated_at: at(0), marker }
 }

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
+use crate::budget::Budget;
 use crate::error::Result;
-use crate::model::{ForgeKind, Issue, Label, Login, PauseCause, Repo, setting_path};
+use crate::model::{ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, setting_path};
 use crate::settings::Prices;
 use crate::text;
 
@@ -26,7 +27,9 @@ pub struct Queue {
     pub progress: Progress,
     pub lease_seconds: u32,
     pub settle: SignedDuration,
-    pub token_budget: Option<i64>,
+    /// Of one issue.
+    pub budget: Budget,
+    pub daily_budget: Budget,
     pub prices: Prices,
     pub max_attempts: u32,
     pub allow_close: bool,
@@ -143,7 +146,8 @@ impl Queue {
             },
             lease_seconds: whole("lease_seconds", 5..=YEAR_SECONDS)?,
             settle: SignedDuration::from_secs_f64(from.get("claim_settle_seconds", |v| typed::number(v, 0.0..=30.0))?),
-            token_budget: Some(whole("token_budget", 0..=u32::MAX)?.into()).filter(|&budget| budget > 0),
+            budget: read_budget(from, "token_budget", "cost_budget")?,
+            daily_budget: read_budget(from, "daily_token_budget", "daily_cost_budget")?,
             prices: from.get("prices", Prices::read)?,
             max_attempts: whole("max_attempts", 1..=1000)?,
             allow_close: from.get("allow_close", typed::flag)?,
@@ -177,6 +181,10 @@ impl Queue {
         Ok(Some(queue))
     }
 
+    pub fn has_any_budget(&self) -> bool {
+        self.budget.is_set() || self.daily_budget.is_set()
+    }
+
     /// Either stops the Copilot pipeline.
     pub fn pause_labels(&self) -> [&Label; 2] {
         [&self.paused_label, &self.pipeline.ruleset_label]
@@ -196,6 +204,12 @@ impl Queue {
     pub fn cron_job_name(&self) -> String {
         cron_job_name(&self.name)
     }
+}
+
+fn read_budget(from: &Reader<'_>, tokens_key: &str, cost_key: &str) -> Result<Budget> {
+    let tokens = from.get(tokens_key, |value| typed::whole(value, 0..=u32::MAX))?;
+    let cost = from.get(cost_key, typed::dollars)?;
+    Ok(Budget { tokens: (tokens > 0).then_some(tokens.into()), cost: (cost > Money::ZERO).then_some(cost) })
 }
 
 pub fn cron_job_name(queue: &str) -> String {

@@ -5,7 +5,7 @@ mod runner;
 mod table;
 mod usage;
 
-use rules::model::Bill;
+use rules::model::{Bill, Money};
 use rules::text::{self, duration, grouped};
 use serde::Deserialize;
 
@@ -55,6 +55,7 @@ pub fn claimed(claims: &[ClaimView], style: Style) -> String {
                 || format!("{} tokens", grouped(claim.tokens.total())),
                 |budget| format!("{} of {} tokens", grouped(claim.budget_used), grouped(budget)),
             )),
+            cost_of(claim),
             session,
             (claim.attempts > 0).then(|| format!("attempt {}", claim.attempts + 1)),
             (claim.stage != "held").then(|| claim.stage.to_owned()),
@@ -74,6 +75,14 @@ pub fn claimed(claims: &[ClaimView], style: Style) -> String {
         format!("Held by this profile in {}", claims[0].repo)
     };
     section(&heading, rows, claims.len(), 2 * style.rows(), style)
+}
+
+fn cost_of(claim: &ClaimView) -> Option<String> {
+    match claim.cost_budget.map(Money::from_dollars) {
+        _ if !claim.bill.has_any_price() => None,
+        Some(budget) => Some(format!("{} of {budget}", Money::from_dollars(claim.cost_budget_used))),
+        None => Some(claim.bill.cost_text()),
+    }
 }
 
 pub fn list(claims: &[ClaimView], queues: &[Overview], style: Style) -> String {

@@ -77,6 +77,15 @@ CREATE TABLE setbacks (
     PRIMARY KEY (host, repo, number)
 ) WITHOUT ROWID;
 
+-- Issues whose last claim has ended, and whose marker may lack some of what that claim used.
+CREATE TABLE late_bills (
+    repo TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    host TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (host, repo, number)
+) WITHOUT ROWID;
+
 -- Every write to a forge. `result` is null while it is under way, and stays so if the process dies.
 CREATE TABLE journal (
     id INTEGER PRIMARY KEY,

@@ -12,7 +12,7 @@ use rules::settings::Settings;
 
 use super::sessions::identify;
 use super::wakes;
-use crate::engine::budget::enforce;
+use crate::engine::budget::{call_for_edit, enforce};
 use crate::engine::{holding, ledger};
 use crate::env::Env;
 use crate::error::Result;
@@ -48,7 +48,12 @@ pub fn after_model_call(env: &Env<'_>, settings: Option<&Settings>, call: ModelC
         if let (Some(settings), Some(claim)) = (settings, billed_claim(&errands.caller, &claims)) {
             let queue = settings.queue_of_work(&claim.queue);
             let step = enforce(tx, &errands.caller, queue, claim, || env.nonce())?;
-            errands.has_unsent_writes = step == BudgetStep::HandToPerson;
+            errands.has_unsent_writes = matches!(step, BudgetStep::HandToPerson(_));
+            if !errands.has_unsent_writes && call_for_edit(tx, queue, &claim.issue)? {
+                tx.update_claim(&mut claim.clone(), |claim| claim.renew_at = tx.now)?;
+                errands.to_renew.retain(|issue| *issue != claim.issue);
+                errands.to_renew.insert(0, claim.issue.clone());
+            }
         }
         Ok(errands)
     });
@@ -112,7 +117,7 @@ pub fn after_turn(env: &Env<'_>, settings: &Settings, id: &SessionId) -> Result<
                 }
             }
         }
-        let has_unsent_writes = !tx.open_writes()?.is_empty();
+        let has_unsent_writes = !tx.open_writes()?.is_empty() || !tx.late_bills()?.is_empty();
         Ok(Errands { to_renew: due(tx, &claims), caller, has_unsent_writes, progress_on })
     })
 }

@@ -1,6 +1,8 @@
 //! Work under a claim: winning it, keeping it while an agent works, and ending it.
 
-use futures_util::future::join;
+use std::pin::pin;
+
+use futures_util::future::{join, select};
 use jiff::SignedDuration;
 use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::Thread;
@@ -151,7 +153,11 @@ impl Claimed<'_> {
     async fn keep(&self, is_done: &Stop) {
         let queue = &self.job.queue;
         let pause = queue.runner.poll.min(SignedDuration::from_secs(queue.lease_seconds.into()) / 4);
-        while is_done.unless_ordered(self.job.env.clock.sleep(pause)).await.is_ok() {
+        while is_done
+            .unless_ordered(select(self.job.env.clock.sleep(pause), pin!(self.job.bill_is_due.notified())))
+            .await
+            .is_ok()
+        {
             match self.fence().await {
                 Err(error) if error.code == Code::ClaimLost => return self.job.stop.order(error.into()),
                 // After an outage, the next look tells whether the issue is still ours.

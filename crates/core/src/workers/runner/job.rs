@@ -135,11 +135,23 @@ pub struct Job<'j> {
     forge_ahead: Cell<SignedDuration>,
     /// Its first agent or command replaces the issue's last transcript.
     pub starts_transcript: Cell<bool>,
+    /// Its agent has used so much that the claim's marker should say so now.
+    pub bill_is_due: Notify,
 }
 
 impl<'j> Job<'j> {
     pub fn new(runner: &'j Runner<'j>, id: u64, env: Env<'j>, queue: Queue, issue: IssueKey, stop: Rc<Stop>) -> Self {
-        Self { runner, id, env, queue, issue, stop, forge_ahead: Cell::default(), starts_transcript: Cell::new(false) }
+        Self {
+            runner,
+            id,
+            env,
+            queue,
+            issue,
+            stop,
+            forge_ahead: Cell::default(),
+            starts_transcript: Cell::new(false),
+            bill_is_due: Notify::new(),
+        }
     }
 
     pub fn line(&self) -> Result<Line<'_>> {

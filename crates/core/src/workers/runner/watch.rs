@@ -2,7 +2,7 @@
 
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
-use rules::budget::{BudgetStep, budget_step};
+use rules::budget::{BudgetStep, budget_step, nearly_used};
 use rules::model::{Bill, CommitSha, Spend};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
@@ -11,6 +11,8 @@ use rules::settings::AgentChoice;
 use rules::text::{self, code_span};
 
 use super::job::{Flow, Git, Job};
+use crate::engine::budget::call_for_edit;
+use crate::engine::ledger;
 use crate::workshop::{Ending, Finished, Launch, Program, Running, Sign, Workspace};
 
 /// How often `status` hears of an agent's activity.
@@ -151,18 +153,24 @@ impl Job<'_> {
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
         let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.apply(spend)).collect();
         let (account, total) = self.env.write(|tx| {
-            spent.iter().try_for_each(|spend| tx.charge_issue(&self.issue, spend))?;
-            Ok((tx.account(&self.issue)?, tx.total(&self.issue)?))
+            spent.iter().try_for_each(|spend| ledger::charge(tx, &self.issue, spend))?;
+            if call_for_edit(tx, &self.queue, &self.issue)? {
+                self.bill_is_due.notify_one();
+            }
+            Ok((tx.account(&self.issue)?, tx.bill(&self.issue)?))
         })?;
         let bill: Bill = spent.iter().map(|spend| spend.bill).sum();
         self.show(|shown| shown.tokens = shown.tokens + bill.tokens);
-        let tally = &mut self.runner.state.borrow_mut().tally;
-        tally.bill = tally.bill + bill;
-        match self.queue.token_budget {
-            Some(budget) if budget_step(&account, total, budget) == BudgetStep::HandToPerson => {
-                Err(Outcome::out_of_budget(&self.queue))
+        let so_far = self.runner.state.borrow().tally.bill;
+        self.runner.state.borrow_mut().tally.bill = so_far + bill;
+
+        match budget_step(&account, total, self.queue.budget) {
+            BudgetStep::GoOn => Ok(()),
+            BudgetStep::Warn(limit) => {
+                self.say(&nearly_used(account.budget_used(total), limit));
+                Ok(self.env.write(|tx| tx.update_account(&self.issue, |account| account.budget_warned = true))?)
             }
-            _ => Ok(()),
+            BudgetStep::HandToPerson(limit) => Err(Outcome::out_of_budget(limit)),
         }
     }
 }
