@@ -50,7 +50,7 @@ def run(argv: list[str]) -> int:
                 return 0
             setup.configure(options.repo, options.new_token)
             argv = ["doctor"]
-        if argv[0] in ("run", "logs"):
+        if argv[0] in ("run", "logs", "log"):
             from . import runner
 
             runner.catch_signals()

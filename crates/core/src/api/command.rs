@@ -11,11 +11,17 @@ use serde_json::{Value, json};
 use super::arguments::{self, ClaimArguments, HandoffArguments, NoteArguments};
 use super::render::{self, Style, Terminal};
 use super::{outcome, tools};
+use crate::app::log::Log;
 use crate::app::runner::RunRequest;
 use crate::app::schedule::Options;
 use crate::app::{self, Mode, Whose};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
+
+/// With neither an issue nor `--since`.
+const LOG_LINES: usize = 100;
+const NO_ENTRY: &str = "This profile's journal has no such entry. Another machine's may have, and `hermes issues list` \
+                        shows where each issue stands.";
 
 #[derive(Parser)]
 #[command(name = "hermes issues", bin_name = "hermes issues", no_binary_name = true, disable_help_subcommand = true)]
@@ -51,6 +57,17 @@ enum Command {
         /// A number or URL
         issue: String,
         /// Go on showing it as it grows
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show this profile's decisions and writes, each with its reason
+    Log {
+        /// A number or URL [default: all issues]
+        issue: Option<String>,
+        /// Such as 12h, "7 days" or 2027-01-31
+        #[arg(long, value_name = "WHEN")]
+        since: Option<String>,
+        /// Go on showing new entries; with --json, one object on each line
         #[arg(long, short)]
         follow: bool,
     },
@@ -208,6 +225,22 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let target = arguments::target(&Some(issue.into()), &typed(queue))?;
             let transcript = app::runner::transcript(env, &target, follow && !json).await?;
             Ok(Done::new(json!({"transcript": transcript}), transcript))
+        }
+        Command::Log { issue, since, follow } => {
+            let most = if issue.is_some() || since.is_some() { usize::MAX } else { LOG_LINES };
+            let target = arguments::target(&typed(issue), &typed(queue))?;
+            let log = Log::new(env, &target, start_of_window(env, since)?)?;
+            if follow {
+                log.follow(|entries| match json {
+                    true => entries.iter().for_each(|entry| env.say(&json!(entry).to_string())),
+                    false => env.say(&render::log(entries, most, style)),
+                })
+                .await?;
+                return Ok(Done::new(json!({}), String::new()));
+            }
+            let entries = log.entries()?;
+            let text = if entries.is_empty() { NO_ENTRY.into() } else { render::log(&entries, most, style) };
+            Ok(Done::new(json!({"entries": entries}), text))
         }
         Command::Doctor => {
             let report = app::doctor::examine(env, queue).await;

@@ -6,6 +6,7 @@ pub mod cron;
 pub mod doctor;
 pub mod hooks;
 pub mod launch;
+pub mod log;
 pub mod runner;
 pub mod schedule;
 pub mod setup;
@@ -16,6 +17,7 @@ pub mod tools;
 pub mod views;
 
 pub use crate::engine::Mode;
+pub use crate::store::JournalEntry;
 pub use crate::views::claims::ClaimView;
 pub use crate::views::queue::{Entry, Overview};
 pub use crate::views::usage::{IssueUsage, Usage, summed_by_model};

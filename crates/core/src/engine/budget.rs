@@ -38,7 +38,15 @@ pub fn enforce(
         BudgetStep::HandToPerson(limit) => {
             let summary = wording::out_of_budget(limit, &queue.paused_label);
             let ending = Ending::new(Action::Block, &summary);
-            let draft = HandoffDraft { issue, queue, caller, decided_by: DecidedBy::Budget, ending, id: new_id() };
+            let draft = HandoffDraft {
+                issue,
+                queue,
+                caller,
+                decided_by: DecidedBy::Budget,
+                ending,
+                reason: None,
+                id: new_id(),
+            };
             draft.store(tx, Scrubber::default())?;
             tell_to_stop(tx, claim, &order_to_stop(issue, limit))?;
         }

@@ -19,6 +19,8 @@ pub struct HandoffDraft<'a> {
     pub caller: &'a Caller,
     pub decided_by: DecidedBy,
     pub ending: Ending<'a>,
+    /// For the journal, which must not get a model's words. `None` is the summary, where that is our own.
+    pub reason: Option<&'a str>,
     pub id: Nonce,
 }
 
@@ -34,7 +36,8 @@ pub enum DecidedBy {
 
 impl HandoffDraft<'_> {
     pub fn store(self, tx: &Tx<'_>, scrubber: Scrubber<'_>) -> Result<Write> {
-        let Self { issue, queue, caller, decided_by, ending, id } = self;
+        let Self { issue, queue, caller, decided_by, ending, reason, id } = self;
+        let mut reason = reason.unwrap_or(ending.summary).to_owned();
         let claim = tx.claim(issue)?;
         if claim.as_ref().is_some_and(|claim| claim.stage == Stage::Leaving) {
             let problem = format!("{issue} is being handed off already");
@@ -49,6 +52,7 @@ impl HandoffDraft<'_> {
         let (ending, attempts) = match attempts_after_handoff(ending.action, asked_by.as_ref(), used, queue) {
             AttemptsAfter::Used(attempts) => (ending, attempts),
             AttemptsAfter::RanOut(failed) => {
+                reason = format!("attempt {failed} was the last: {reason}");
                 last_summary =
                     format!("{}\n\n{}", wording::out_of_attempts(failed, &queue.paused_label), ending.summary);
                 (Ending::new(Action::Block, &last_summary), 0)
@@ -56,6 +60,8 @@ impl HandoffDraft<'_> {
         };
 
         let action = ending.action;
+        let what = if action == Action::Block { "paused" } else { &action.state().replace('_', " ") };
+        tx.note_decision(issue, caller, what, &scrubber.scrub(&reason))?;
         let bill = tx.bill(issue)?;
         let tokens = bill.tokens;
         let record = WriteRecord {

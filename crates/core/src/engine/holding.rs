@@ -67,6 +67,12 @@ pub fn end(tx: &Tx<'_>, claim: &Claim, outcome: &str) -> Result<()> {
 
 /// Ends a claim that was taken from us.
 pub fn lose(tx: &Tx<'_>, claim: &Claim, loss: Loss) -> Result<Loss> {
+    let holder = match &claim.session {
+        _ if claim.is_runners() => Caller::Runner,
+        Some(session) => tx.caller(&tx.session(session)?)?,
+        None => Caller::Unnamed,
+    };
+    tx.note_decision(&claim.issue, &holder, "claim lost", &loss.reason)?;
     end(tx, claim, if loss.was_closed { Action::Close.state() } else { "lost" })?;
     tell_of_loss(tx, claim, loss)
 }

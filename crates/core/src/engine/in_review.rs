@@ -55,6 +55,10 @@ impl Claims<'_> {
         }
         self.delete_duplicates(lock, &read_discussion(self.forge, &thread.key).await?).await?;
         let outcome = Some(action.state().to_owned());
-        self.env.write(|tx| tx.update_account(&thread.key, |account| account.outcome = outcome))
+        self.env.write(|tx| {
+            let what = if action == Action::Block { "paused" } else { action.state() };
+            tx.note_state(&thread.key, self.outbox.caller(), what, ending.summary)?;
+            tx.update_account(&thread.key, |account| account.outcome = outcome)
+        })
     }
 }

@@ -28,6 +28,7 @@ impl Courier<'_> {
             caller: self.claims.outbox.caller(),
             decided_by: DecidedBy::Others,
             ending: Ending::new(action, summary),
+            reason: None,
             id: self.env.nonce(),
         };
         let write = self.env.write(|tx| draft.store(tx, self.forge.scrubber()))?;

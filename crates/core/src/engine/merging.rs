@@ -39,6 +39,7 @@ impl Merging<'_> {
         if !is_in_queue(&issue) || !permit.is_still_good(&issue, &pull, &GatePolicy::of(queue)) {
             return Ok(MergeResult::Stopped);
         }
+        env.write(|tx| tx.note_decision(self.lock.issue(), self.outbox.caller(), "merge", permit.grounds()))?;
         match self.send(Change::Merge(permit)).await? {
             Applied::Refused(refusal) => Ok(MergeResult::Refused(refusal)),
             _ => Ok(MergeResult::Merged),

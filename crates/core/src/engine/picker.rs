@@ -89,6 +89,21 @@ impl<'a> Picker<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Option<Pick>> {
+        let pick = self.find_next().await;
+        let findings = std::mem::take(&mut self.backlog.findings);
+        if self.mode == Mode::Act && !findings.is_empty() {
+            let caller = self.courier.claims.outbox.caller();
+            self.lookup.env.write(|tx| {
+                for (number, skip) in &findings {
+                    tx.note_state(&self.lookup.key(*number), caller, "skipped", &skip.lasting_reason())?;
+                }
+                Ok(())
+            })?;
+        }
+        pick
+    }
+
+    async fn find_next(&mut self) -> Result<Option<Pick>> {
         while let Some(lock) = self.lock_next_nominee().await? {
             let issue = lock.issue().clone();
             let looked_at = self.lookup.forge.pace().now();
@@ -98,6 +113,7 @@ impl<'a> Picker<'a> {
                     self.backlog.remember(issue.number, &skip, looked_at)?;
                     self.backlog.leave_out(issue.number, &skip);
                     self.forget_setback(&issue)?;
+                    self.backlog.findings.push((issue.number, skip));
                 }
                 Err(error) => self.move_on_after(&issue, error)?,
             }

@@ -14,6 +14,9 @@ use super::skip_memory::SkipMemory;
 use crate::error::{Code, Error, Result};
 use crate::forge::Pages;
 
+/// A long list of skipped issues must not crowd all else out of the journal.
+const MOST_FINDINGS: usize = 2000;
+
 pub struct Backlog<'a> {
     lookup: Lookup<'a>,
     eligibility: Eligibility<'a>,
@@ -28,6 +31,8 @@ pub struct Backlog<'a> {
     memory: SkipMemory<'a>,
     skipped: BTreeMap<&'static str, usize>,
     pub unreadable: Vec<IssueNumber>,
+    /// For the journal.
+    pub findings: Vec<(IssueNumber, Skip)>,
 }
 
 struct List<'a> {
@@ -64,6 +69,7 @@ impl<'a> Backlog<'a> {
             memory: SkipMemory::new(lookup),
             skipped: BTreeMap::new(),
             unreadable: Vec::new(),
+            findings: Vec::new(),
         })
     }
 
@@ -99,7 +105,14 @@ impl<'a> Backlog<'a> {
             _ => self.memory.recall(&issue).await?,
         };
         match skip {
-            Some(skip) => self.leave_out(issue.number, &skip),
+            Some(skip) => {
+                self.leave_out(issue.number, &skip);
+                let is_news = !self.ours.contains(&issue.number)
+                    && !matches!(skip, Skip::PullRequest | Skip::Filtered | Skip::OtherQueue(_));
+                if is_news && self.seen.len() <= MOST_FINDINGS {
+                    self.findings.push((issue.number, skip));
+                }
+            }
             None => {
                 self.nominees.push_back(issue.number);
                 self.listed.insert(issue.number, issue);

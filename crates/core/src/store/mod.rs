@@ -27,6 +27,7 @@ use rules::settings::Site;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 pub use self::accounts::UsageRow;
+pub use self::journal::{JournalEntry, JournalQuery};
 pub use self::lock::Lock;
 use crate::error::Result;
 
@@ -152,7 +153,7 @@ impl Tx<'_> {
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
         self.run("DELETE FROM setbacks WHERE failed_at < ?1", [old])?;
         self.run("DELETE FROM late_bills WHERE since < ?1", [old])?;
-        self.run("DELETE FROM journal WHERE at < ?1", [old])?;
+        self.prune_journal(old.0)?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(
             "DELETE FROM writes WHERE done_at < ?1

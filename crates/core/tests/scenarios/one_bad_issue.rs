@@ -254,7 +254,8 @@ fn the_journal_says_who_asked_for_each_write_and_why() {
         assert_eq!(profile.run(&["release", "1"]).0, 0);
     });
     let database = Connection::open(profile.database()).unwrap();
-    let sql = "SELECT caller || ' / ' || why || ' / ' || change || ' / ' || substr(result, 1, 6) FROM journal";
+    let sql = "SELECT caller || ' / ' || why || ' / ' || change || ' / ' || substr(result, 1, 6) FROM journal
+               WHERE NOT is_decision";
     let journal: Vec<String> =
         database.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
     assert_eq!(journal.len(), traffic.writes.len());

@@ -5,7 +5,7 @@ use super::hold;
 use super::input::{GateInput, GatePolicy};
 use super::need::{Need, Permission};
 use super::outcome::{GateOutcome, Preparation, Wait};
-use super::review::latest_verdict;
+use super::review::{how_it_was_reviewed, latest_verdict};
 use crate::change::Refusal;
 use crate::model::{CommitSha, Issue, IssueKey, MergeReadiness, Mergeable, ThreadId};
 use crate::settings::MergeMethod;
@@ -29,6 +29,7 @@ pub struct MergePermit {
     title: String,
     threads_to_resolve: Vec<ThreadId>,
     is_overdue: bool,
+    grounds: String,
 }
 
 impl MergePermit {
@@ -43,6 +44,11 @@ impl MergePermit {
 
     pub fn method(&self) -> MergeMethod {
         self.method
+    }
+
+    /// Why the gate has agreed, for the journal.
+    pub fn grounds(&self) -> &str {
+        &self.grounds
     }
 
     /// Open threads that the queue's settings let us resolve first.
@@ -82,6 +88,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
             title: input.pull.as_issue.title.clone(),
             threads_to_resolve: open_threads,
             is_overdue,
+            grounds: grounds(input, policy, ci),
         });
     }
     if is_mergeable && is_blocked && !open_threads.is_empty() {
@@ -91,6 +98,13 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
         return GateOutcome::Ask(Need::StuckMerge(input.head_sha()));
     }
     GateOutcome::Wait(if is_blocked { Wait::BranchRule } else { Wait::ForgeToAgree })
+}
+
+fn grounds(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> String {
+    let has_passed = matches!(ci, Ci::Passing | Ci::PassingAsFarAsSeen);
+    let checks = if has_passed { "CI has passed" } else { "no check has run, which require_ci allows" };
+    let (pull, head, review) = (input.pull.number(), input.head_sha(), how_it_was_reviewed(input, policy));
+    format!("{pull} at {}: {checks}; {review}; nobody holds it; the forge agrees", head.short())
 }
 
 #[derive(Debug, PartialEq)]

@@ -38,6 +38,15 @@ pub fn wait_for_review(input: &GateInput<'_>, policy: &GatePolicy) -> Option<Gat
     None
 }
 
+/// For a head that [`wait_for_review`] has let pass.
+pub fn how_it_was_reviewed(input: &GateInput<'_>, policy: &GatePolicy) -> String {
+    match approving_person(input) {
+        Some(login) => format!("{login} has approved it"),
+        None if policy.reviewer == Reviewer::None => "the queue asks for no review".into(),
+        None => "the reviewing agent has approved it".into(),
+    }
+}
+
 fn wait_for_agent(input: &GateInput<'_>) -> GateOutcome {
     let sha = input.head_sha();
     let wanted = Mark::ReviewWanted { sha: sha.clone() };
@@ -72,12 +81,17 @@ fn is_approved_by_agent(input: &GateInput<'_>) -> bool {
 }
 
 fn is_approved_by_person(input: &GateInput<'_>) -> bool {
+    approving_person(input).is_some()
+}
+
+fn approving_person<'a>(input: &GateInput<'a>) -> Option<&'a Login> {
     let commits = commits_reviewed_as_head(input.pull, &input.head.status, input.me);
-    input.head.status.reviews.iter().any(|review| {
+    let approval = input.head.status.reviews.iter().find(|review| {
         let is_by_person = review.author.as_ref().is_some_and(|author| !author.is_bot());
         let is_of_head = review.commit.as_ref().is_some_and(|commit| commits.contains(&commit));
         review.opinion == Opinion::Approved && is_by_person && review.author_can_write && is_of_head
-    })
+    });
+    Some(&approval?.author.as_ref()?.login)
 }
 
 /// The head commit, and those from which only our own branch updates lead to it. A review of any holds for all.

@@ -73,6 +73,14 @@ impl Skip {
         }
     }
 
+    /// The same for as long as nothing but time passes.
+    pub fn lasting_reason(&self) -> String {
+        match self {
+            Self::Held { .. } => format!("it is {}", Self::Contested),
+            other => format!("it is {other}"),
+        }
+    }
+
     pub fn needs_person(&self) -> bool {
         matches!(
             self,

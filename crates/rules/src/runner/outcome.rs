@@ -15,6 +15,8 @@ pub enum Outcome {
     },
     /// Only a person can take the issue further. With what they are told.
     Paused(String),
+    /// The same, where the agent asks. With its message.
+    Asked(String),
     /// With the reason.
     Failed(String),
     /// For a reason that is not the issue's, and that needs no rest.
@@ -29,6 +31,8 @@ pub enum Leaving {
     HandOff {
         action: Action,
         summary: String,
+        /// For the journal: without an agent's words or a command's output.
+        reason: String,
         is_attempt: bool,
     },
     /// Take the claim back and leave no comment, since this one would only repeat an earlier one.
@@ -65,10 +69,11 @@ impl Outcome {
     }
     /// `is_repeat` says that the same fault or interruption has been told before.
     pub fn leaving(&self, issue: IssueNumber, is_repeat: bool) -> Leaving {
-        let hand_off = |action, summary, is_attempt| Leaving::HandOff { action, summary, is_attempt };
+        let hand_off =
+            |action, summary, is_attempt| Leaving::HandOff { action, summary, reason: self.own_words(), is_attempt };
         match self {
             Self::InReview { summary, .. } => hand_off(Action::Review, summary.clone(), false),
-            Self::Paused(reason) => hand_off(Action::Block, reason.clone(), false),
+            Self::Paused(reason) | Self::Asked(reason) => hand_off(Action::Block, reason.clone(), false),
             Self::Failed(reason) => hand_off(Action::Release, wording::failed(reason, issue), true),
             Self::Interrupted(_) | Self::Fault(_) if is_repeat => Leaving::Withdraw,
             Self::Interrupted(reason) | Self::Fault(Fault { reason, .. }) => {
@@ -84,6 +89,7 @@ impl Outcome {
         let kept = wording::kept(folder);
         match self {
             Self::Paused(said) if said == reason => Self::Paused(format!("{reason}\n\n{kept}")),
+            Self::Asked(said) => Self::Asked(format!("{said}\n\nBesides, {reason}\n\n{kept}")),
             Self::Paused(said) | Self::Failed(said) => Self::Paused(format!("{said}\n\nBesides, {reason}\n\n{kept}")),
             other => other,
         }
@@ -93,22 +99,37 @@ impl Outcome {
         Self::Paused(format!("the budget of {limit} is used up."))
     }
 
+    fn own_words(&self) -> String {
+        match self {
+            Self::InReview { pull, .. } => format!("{pull} is open and up to date"),
+            Self::Asked(_) => {
+                "the agent asks a question, or has changed nothing; its comment on the issue says which".into()
+            }
+            other => other.text().split("```").next().unwrap_or_default().trim().trim_end_matches(':').to_owned(),
+        }
+    }
+
     /// On one line.
     pub fn reason(&self) -> String {
+        crate::text::line(&self.text().replace("```", ""), 300)
+    }
+
+    fn text(&self) -> &str {
         let (Self::InReview { summary: said, .. }
+        | Self::Asked(said)
         | Self::Paused(said)
         | Self::Failed(said)
         | Self::Interrupted(said)
         | Self::Fault(Fault { reason: said, .. })
         | Self::Lost(said)) = self;
-        crate::text::line(&said.replace("```", ""), 300)
+        said
     }
 
     /// For the terminal.
     pub fn headline(&self) -> String {
         let what = match self {
             Self::InReview { pull, .. } => &format!("in review in {pull}"),
-            Self::Paused(_) => "paused",
+            Self::Paused(_) | Self::Asked(_) => "paused",
             Self::Failed(_) => "attempt failed",
             Self::Interrupted(_) | Self::Fault(_) => "released",
             Self::Lost(_) => "stopped",

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::model::{ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, setting_path};
+use crate::model::{ForgeKind, Issue, IssueKey, IssueNumber, Label, Login, Money, PauseCause, Repo, setting_path};
 use crate::settings::Prices;
 use crate::text;
 
@@ -179,6 +179,11 @@ impl Queue {
             return Err(invalid(&from.path("in_progress_label"), "must differ from paused_label and queue_label"));
         }
         Ok(Some(queue))
+    }
+
+    /// Stands for the queue where an issue is expected.
+    pub fn as_a_whole(&self) -> IssueKey {
+        self.repo.issue(IssueNumber(0))
     }
 
     pub fn has_any_budget(&self) -> bool {

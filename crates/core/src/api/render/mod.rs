@@ -1,5 +1,6 @@
 //! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
 
+mod log;
 mod results;
 mod runner;
 mod table;
@@ -9,6 +10,7 @@ use rules::model::{Bill, Money};
 use rules::text::{self, duration, grouped};
 use serde::Deserialize;
 
+pub use self::log::log;
 pub use self::results::{claim, doctor, handoff, note, plan, removal};
 pub use self::runner::{status, summary};
 pub use self::table::Tone;

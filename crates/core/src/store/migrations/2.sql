@@ -86,9 +86,10 @@ CREATE TABLE late_bills (
     PRIMARY KEY (host, repo, number)
 ) WITHOUT ROWID;
 
--- Every write to a forge. `result` is null while it is under way, and stays so if the process dies.
+-- Every write to a forge, and the decisions that led to it or to none. The `result` of a write is null while it is
+-- under way, and stays so if the process dies. The number 0 stands for the whole queue.
 CREATE TABLE journal (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     at INTEGER NOT NULL,
     host TEXT NOT NULL,
     repo TEXT NOT NULL,
@@ -96,5 +97,10 @@ CREATE TABLE journal (
     caller TEXT NOT NULL,
     why TEXT NOT NULL,
     change TEXT NOT NULL,
-    result TEXT
+    result TEXT,
+    is_decision INTEGER NOT NULL DEFAULT 0,
+    -- For a write that was repeated with the same result.
+    times INTEGER NOT NULL DEFAULT 1,
+    last_at INTEGER NOT NULL
 );
+CREATE INDEX journal_by_issue ON journal (repo, number);

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wrap_up};
-use rules::model::{Issue, IssueNumber, digest};
+use rules::model::{Issue, IssueKey, IssueNumber, digest};
 use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
 use rules::setback::{Setback, keeps_its_turn};
@@ -12,9 +12,13 @@ use crate::engine::{IssueLock, Outbox};
 use crate::error::{Error, Result};
 use crate::forge::all_issues;
 use crate::lookup::{Lookup, SkipMemory};
+use crate::store::Tx;
 
 /// Copilot often fails to start when it is given several issues within seconds.
 const BETWEEN_ASSIGNMENTS: SignedDuration = SignedDuration::from_secs(15);
+
+/// A long queue must not crowd all else out of the journal.
+const MOST_NOTED: usize = 2000;
 
 #[derive(Default)]
 pub struct Ticked {
@@ -74,6 +78,16 @@ impl<'a> Pipeline<'a> {
                 walk.room.count_failure(&issue, queue, keeps_its_turn(error, setback.as_ref()));
             }
             ticked.issues.push(Handled { number: issue.number, title: issue.title, decision });
+        }
+        if let Some(outbox) = outbox {
+            self.lookup.env.write(|tx| {
+                for Handled { number, decision, .. } in ticked.issues.iter().take(MOST_NOTED) {
+                    if let Ok(decision) = decision {
+                        note(tx, &self.lookup.key(*number), outbox, decision)?;
+                    }
+                }
+                Ok(())
+            })?;
         }
         Ok(ticked)
     }
@@ -143,6 +157,10 @@ impl<'a> Pipeline<'a> {
                 }
                 walk.has_assigned = true;
             }
+            // A merge is noted with the gate's grounds.
+            if !matches!(decision.step, Some(Step::Merge(_))) {
+                env.write(|tx| note(tx, lock.issue(), outbox, &decision))?;
+            }
             decision = self.act(outbox, lock, &snapshot, decision).await?;
             env.write(|tx| tx.clear_setback(lock.issue()))?;
         }
@@ -159,6 +177,10 @@ impl<'a> Pipeline<'a> {
         // What an earlier attempt left is closed when the next one has finished.
         Ok(fixes.into_iter().find(|fix| snapshot.pull(fix.number).is_none()).map(Skip::HasPull))
     }
+}
+
+fn note(tx: &Tx<'_>, issue: &IssueKey, outbox: Outbox<'_>, decision: &Decision) -> Result<()> {
+    tx.note_state(issue, outbox.caller(), &decision.state.name().replace('_', " "), &decision.reason)
 }
 
 fn skipped(skip: &Skip) -> Decision {

@@ -118,6 +118,7 @@ impl HermesWorker<'_> {
             caller: self.caller,
             decided_by: DecidedBy::Caller,
             ending: Ending { resume_label: Some(&queue.paused_label), ..ending },
+            reason: Some("it asked for that, and its comment on the issue says why"),
             id: self.env.nonce(),
         };
         let write = self.env.write(|tx| draft.store(tx, self.forge.scrubber()))?;

@@ -206,9 +206,9 @@ impl Claimed<'_> {
 
 /// Gives the handoff that was made. A failed attempt becomes a `block` if it was the last.
 pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving: Leaving) -> Result<Option<Action>> {
-    let (action, summary, is_attempt) = match leaving {
+    let (action, summary, reason, is_attempt) = match leaving {
         Leaving::Nothing => return Ok(None),
-        Leaving::HandOff { action, summary, is_attempt } => (action, summary, is_attempt),
+        Leaving::HandOff { action, summary, reason, is_attempt } => (action, summary, reason, is_attempt),
         Leaving::Withdraw => {
             let withdrawing = async {
                 let thread = line.claims().check_and_renew(lock, &mut claim).await?;
@@ -217,7 +217,7 @@ pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving:
             match withdrawing.await {
                 // A handoff is stored until it lands. Left as it is, the claim would pass for a dead runner's.
                 Err(error) if error.code != Code::ClaimLost => {
-                    (Action::Release, wording::no_attempt(&error.message), false)
+                    (Action::Release, wording::no_attempt(&error.message), error.message, false)
                 }
                 done => return done.map(|()| None),
             }
@@ -233,6 +233,7 @@ pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving:
             resume_label: Some(&line.queue.paused_label),
             ..Ending::new(action, &summary)
         },
+        reason: Some(&reason),
         id: line.env.nonce(),
     };
     let write = line.env.write(|tx| draft.store(tx, line.forge().scrubber()))?;

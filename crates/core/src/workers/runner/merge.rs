@@ -4,7 +4,7 @@ use futures_util::future::join;
 use jiff::SignedDuration;
 use rules::change::{Change, Why};
 use rules::gate::{AfterRefusal, MergePermit, after_refusal};
-use rules::model::{CommitSha, Issue, IssueNumber, Mark, Marker, digest};
+use rules::model::{Caller, CommitSha, Issue, IssueNumber, Mark, Marker, digest};
 use rules::pick::eligibility::belongs_to;
 use rules::runner::follow::{RULES_REFUSE_MERGE, Snapshot, Step, next_step};
 use rules::runner::outcome::Outcome;
@@ -139,13 +139,19 @@ impl Job<'_> {
                 self.report_failure(pull, head, &failure.explained()).await?;
                 return Ok(None);
             }
-            self.env.write(|tx| tx.cache(&memo, &true, tx.now + REMEMBER_PASS))?;
+            let passed = format!("verify_command passes on {} merged into {}", head.short(), fetched.base.short());
+            self.env.write(|tx| {
+                tx.note_decision(&self.issue, &Caller::Runner, "verified", &passed)?;
+                tx.cache(&memo, &true, tx.now + REMEMBER_PASS)
+            })?;
         }
         Ok(Some(Verified { head, base: fetched.base }))
     }
 
     async fn report_failure(&self, pull: IssueNumber, sha: CommitSha, failure: &str) -> Result<()> {
         self.say("fails together with the base");
+        let reason = format!("{pull} fails verify_command together with the base");
+        self.env.write(|tx| tx.note_decision(&self.issue, &Caller::Runner, "not merged", &reason))?;
         self.runner.state.borrow_mut().progress_at = self.env.now();
         let line = self.line()?;
         let text = wording::fails_with_base(&sha, failure, line.forge().scrubber())?;

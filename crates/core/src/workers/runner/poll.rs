@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
-use rules::model::{Issue, IssueNumber, ListedPull};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull};
 use rules::pick::eligibility::{belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::runner::outcome::Outcome;
@@ -24,6 +24,7 @@ use crate::forge::all_issues;
 
 /// Of the paused issues, `status` names this many.
 const PAUSED_SHOWN: usize = 100;
+const PAUSED: &str = "paused; `hermes issues list` says why";
 
 /// At most.
 const SWEEP_EVERY: SignedDuration = SignedDuration::from_secs(60);
@@ -140,7 +141,7 @@ impl Poll<'_> {
         }
         let room = queue.runner.max_open_prs.saturating_sub(open_pulls + about_to_open.len());
         let picked = self.start_new_issues(&pulls, room).await;
-        self.note_waiting(waiting);
+        self.note_waiting(waiting)?;
         picked.and(failure.map_or(Ok(()), Err))
     }
 
@@ -172,8 +173,7 @@ impl Poll<'_> {
             return Ok(None);
         }
         if issue.has_label(&self.queue.paused_label) {
-            return Ok((shown < PAUSED_SHOWN)
-                .then(|| self.waiting(issue, pull, true, "paused; `hermes issues list` says why")));
+            return Ok((shown < PAUSED_SHOWN).then(|| self.waiting(issue, pull, true, PAUSED)));
         }
         if let Some(reason) = self.reason_for_cooling(issue.number) {
             return Ok(Some(self.waiting(issue, pull, false, &reason)));
@@ -211,7 +211,7 @@ impl Poll<'_> {
         }
     }
 
-    fn note_waiting(&self, waiting: Vec<Waiting>) {
+    fn note_waiting(&self, waiting: Vec<Waiting>) -> Result<()> {
         let earlier = std::mem::replace(&mut self.runner.state.borrow_mut().of(self.queue).waiting, waiting.clone());
         // `--once` may linger for a minute, and should say what for.
         let is_worth_saying =
@@ -220,6 +220,12 @@ impl Poll<'_> {
             let whom = if new.needs_person { " for a person" } else { "" };
             self.runner.say(&format!("{}{} waits{whom}: {}", new.repo, new.issue_number, new.reason));
         }
+        for new in waiting.iter().filter(|new| !earlier.contains(new) && new.reason != PAUSED) {
+            let what = if new.needs_person { "waits for a person" } else { "waits" };
+            self.env
+                .write(|tx| tx.note_state(&new.repo.issue(new.issue_number), &Caller::Runner, what, &new.reason))?;
+        }
+        Ok(())
     }
 
     /// On its way the picker also closes or pauses the issues whose pull requests have ended.

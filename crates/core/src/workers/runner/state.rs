@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
-use rules::model::{IssueKey, IssueNumber};
+use rules::model::{Caller, IssueKey, IssueNumber};
 use rules::runner::Work;
 use rules::runner::rest::{self, Cause, Fault, Rest};
 use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
@@ -230,6 +230,7 @@ impl Runner<'_> {
         let earlier = self.state.borrow_mut().of(queue).rest_for(fault.cause).cloned();
         if earlier.is_none() {
             self.say(&format!("The queue {} rests: {}", queue.name, fault.reason));
+            self.note_about(queue, "rests", &fault.reason);
         }
         let cause = fault.cause;
         self.set_rest(queue, cause, Some(Rest::after(fault, earlier.as_ref(), self.env.now())));
@@ -239,8 +240,14 @@ impl Runner<'_> {
     pub(super) fn end_rest(&self, queue: &Queue, cause: Cause) {
         if self.state.borrow_mut().of(queue).rest_for(cause).is_some() {
             self.say(&format!("The queue {} has got over a fault.", queue.name));
+            self.note_about(queue, "goes on", "the cause of its rest is over");
             self.set_rest(queue, cause, None);
         }
+    }
+
+    /// A full disk is one of the faults, so this may fail.
+    fn note_about(&self, queue: &Queue, what: &str, reason: &str) {
+        let _ = self.env.write(|tx| tx.note_decision(&queue.as_a_whole(), &Caller::Runner, what, reason));
     }
 
     fn set_rest(&self, queue: &Queue, cause: Cause, rest: Option<Rest>) {

@@ -162,7 +162,7 @@ impl Writing<'_> {
                     self.thaw().await?;
                     self.situation.feedback = Some(Feedback::VerifyFailed(failure.output));
                 }
-                (Next::Ask | Next::Verify, _) => return Ok(Outcome::Paused(wording::message(&message))),
+                (Next::Ask | Next::Verify, _) => return Ok(Outcome::Asked(wording::message(&message))),
             }
         }
     }
