@@ -28,7 +28,7 @@ pub async fn run(env: &Env<'_>, typed: &str) -> String {
         "help" | "h" | "?" => Ok(HELP.into()),
         _ => Ok(format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40))),
     };
-    shown.unwrap_or_else(|error| error.explained())
+    text::for_chat(&shown.unwrap_or_else(|error| error.explained()))
 }
 
 async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<String> {

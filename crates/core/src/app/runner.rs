@@ -196,8 +196,7 @@ pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
     for resting in status.rests.iter().filter(|resting| resting.queue == queue.name) {
         let key = format!("told of rest {} {:?} {}", queue.name, resting.rest.fault.cause, resting.rest.since);
         if env.read(|tx| tx.cached::<bool>(&key))?.is_none() {
-            // Hermes takes that word, in a message, for a file to attach.
-            let reason = resting.rest.fault.reason.replace("MEDIA:", "MEDIA :");
+            let reason = text::for_chat(&resting.rest.fault.reason);
             news.push(format!("The runner's queue {} rests, and tries again by itself: {reason}", queue.name));
         }
         env.write(|tx| tx.cache(&key, &true, tx.now + REMEMBER_TOLD))?;

@@ -1,11 +1,13 @@
 //! Text that we did not write stays text: [`outbound`] makes it safe to post, [`inbound`] safe to show.
 
+mod chat;
 mod inbound;
 mod markdown;
 mod outbound;
 mod secrets;
 mod spelling;
 
+pub use chat::for_chat;
 pub use inbound::{clean, clip, is_blank, line, output_end, quote, reveal, title};
 pub use markdown::prose;
 pub use outbound::{Post, code_block, code_span};
