@@ -115,10 +115,30 @@ config_schema:
     type: integer
     default: 0
     description: "Tokens, in plus out, that one issue may use; 0 is no limit"
+  cost_budget:
+    type: number
+    default: 0
+    description: "Dollars that one issue may use, such as 2.50; 0 is no limit"
+  daily_token_budget:
+    type: integer
+    default: 0
+    description: "Tokens that all workers on the repository may use in 24 hours; 0 is no limit"
+  daily_cost_budget:
+    type: number
+    default: 0
+    description: "Dollars that all workers on the repository may use in 24 hours; 0 is no limit"
   prices:
     type: object
     default: {}
     description: "Dollars per million tokens, by model: {my-model: {in: 3, cached: 0.3, out: 15}}"
+  notify:
+    type: list
+    default: []
+    description: "Where news goes: Hermes's delivery targets, such as telegram"
+  notify_command:
+    type: string
+    default: ""
+    description: "A shell line that gets each piece of news on standard input, as JSON"
   max_attempts:
     type: integer
     default: 3

@@ -13,6 +13,7 @@ pub mod gate;
 pub mod handoff;
 pub mod lease;
 pub mod model;
+pub mod news;
 pub mod pick;
 pub mod progress;
 pub mod runner;

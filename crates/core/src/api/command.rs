@@ -39,7 +39,11 @@ pub struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Check the library, settings, credential, repository and cron jobs
-    Doctor,
+    Doctor {
+        /// Also send a test to each place where news goes
+        #[arg(long)]
+        notify: bool,
+    },
     /// Take issues to merged pull requests with this machine's agents, until stopped
     Run {
         /// As --once, for this issue alone: a number or URL
@@ -242,8 +246,11 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let text = if entries.is_empty() { NO_ENTRY.into() } else { render::log(&entries, most, style) };
             Ok(Done::new(json!({"entries": entries}), text))
         }
-        Command::Doctor => {
-            let report = app::doctor::examine(env, queue).await;
+        Command::Doctor { notify } => {
+            let mut report = app::doctor::examine(env, queue).await;
+            if notify {
+                report.send_tests(env, queue).await;
+            }
             Ok(Done::new(&report, render::doctor(&report, style)).succeeded_if(report.is_healthy()))
         }
         Command::List => {
@@ -318,6 +325,9 @@ fn typed(text: Option<impl Into<Value>>) -> Option<Value> {
 
 async fn tick(env: &Env<'_>, queue: Option<&str>, mode: Mode) -> Result<Done> {
     let report = app::tick::run(env, env.settings()?.queue(queue)?, &Caller::Person, mode).await?;
+    if mode == Mode::Act {
+        app::news::deliver(env).await;
+    }
     let heading = match mode {
         Mode::DryRun => "Dry run: nothing is written. [Brackets] show what a tick would do.\n",
         Mode::Act => "",

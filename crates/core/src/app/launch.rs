@@ -29,6 +29,7 @@ pub async fn launch(env: &Env<'_>, queue: &str) -> Launched {
         Ok(outcome) => outcome,
         Err(error) => Outcome { output: None, failure: Some(error) },
     };
+    super::news::deliver(env).await;
     // A database that cannot count has failed the tick too, with an error of its own.
     let has_lasted = count_failures(env, queue, failure.as_ref()).unwrap_or(false);
     match failure {

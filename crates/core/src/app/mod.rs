@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod hooks;
 pub mod launch;
 pub mod log;
+pub mod news;
 pub mod runner;
 pub mod schedule;
 pub mod setup;

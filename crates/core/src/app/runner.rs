@@ -16,6 +16,7 @@ use serde::de::IgnoredAny;
 
 use super::connection::{self, Connection};
 use super::cron::Cron;
+use super::news;
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -72,7 +73,20 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
         let queues: Vec<_> = queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect();
         env.say(&format!("The runner works on {}. Ctrl-C stops it, and loses no work.", queues.join(", ")));
     }
-    Box::pin(Runner::new(env, connection::link, workshop, options).run()).await
+    let runner = Runner::new(env, connection::link, workshop, options);
+    // A simulated machine sends no messages.
+    if env.workshop.is_some() {
+        return Box::pin(runner.run()).await;
+    }
+    let summary = match select(Box::pin(runner.run()), Box::pin(news::keep_delivering(env))).await {
+        Either::Left((summary, _)) => summary,
+        Either::Right(((), running)) => running.await,
+    };
+    select(workshop.wait_for_signal(), Box::pin(news::deliver_last(&env.afresh()))).await;
+    if !request.is_quiet {
+        env.logs.take().iter().for_each(|line| env.say(&format!("warning: {}", text::line(line, 600))));
+    }
+    summary
 }
 
 /// With no queue named, the runner's if it has just one.
@@ -191,6 +205,9 @@ pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
         Connection::open(env, Patience::Tool)?;
         workshop::of_this_machine(env)?.check_programs(queue).await?;
         env.host.ask_json::<()>(&serde_json::json!({"ask": "start_runner"}))?;
+    }
+    if !queue.notify.is_empty() {
+        return Ok(String::new());
     }
     let mut news = Vec::new();
     for resting in status.rests.iter().filter(|resting| resting.queue == queue.name) {

@@ -105,7 +105,7 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
         (WorkerKind::Copilot, Mode::DryRun) => report.add_issues(connection.pipeline(queue)?.dry_run().await?),
         (WorkerKind::Copilot, Mode::Act) => {
             let ticked = connection.pipeline(queue)?.tick(connection.outbox(caller)).await?;
-            report.add_orders_for(&ticked);
+            report.add_orders_for(&ticked, queue);
             report.add_issues(ticked);
         }
     }
@@ -165,8 +165,8 @@ impl TickReport {
         self.issues.push(line);
     }
 
-    /// Reviews come first, then news.
-    fn add_orders_for(&mut self, ticked: &Ticked) {
+    /// Reviews come first, then news. The model passes that on only if the queue has nowhere else to send it.
+    fn add_orders_for(&mut self, ticked: &Ticked, queue: &Queue) {
         let mut news = Vec::new();
         for Handled { number, decision, .. } in &ticked.issues {
             let Ok(Decision { step: Some(step), .. }) = decision else { continue };
@@ -175,7 +175,7 @@ impl TickReport {
                     let arguments = json!({"issue_number": number, "action": "show", "queue": self.queue});
                     self.orders.push(format!("Call issue_review with {arguments}."));
                 }
-                Step::WrapUp | Step::Pause(_) | Step::Ask(_) => {
+                Step::WrapUp | Step::Pause(_) | Step::Ask(_) if queue.notify.is_empty() => {
                     news.push(format!("Tell the user the news about issue {number} of {}.", self.repo));
                 }
                 _ => {}

@@ -5,6 +5,7 @@ use rules::model::{Caller, IssueRef, SessionId};
 
 use super::connection::Connection;
 use super::cron::Cron;
+use super::news;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
@@ -22,6 +23,7 @@ pub async fn claim(env: &Env<'_>, caller: &Caller, request: &ClaimRequest) -> Re
     refuse_review_job(env, caller)?;
     require_workdir(env, caller)?;
     let claimed = Connection::open(env, Patience::Tool)?.hermes(caller).claim(request).await;
+    news::deliver_new(env).await;
     noted(env, caller, claimed)
 }
 
@@ -34,6 +36,7 @@ pub async fn note(env: &Env<'_>, caller: &Caller, target: &Target, note: &str) -
 pub async fn hand_off(env: &Env<'_>, caller: &Caller, request: &HandoffRequest) -> Result<HandedOff> {
     refuse_review_job(env, caller)?;
     let handed_off = Connection::open(env, Patience::Tool)?.hermes(caller).hand_off(request).await;
+    news::deliver_new(env).await;
     noted(env, caller, handed_off)
 }
 

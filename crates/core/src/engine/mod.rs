@@ -15,6 +15,7 @@ mod leave;
 pub mod ledger;
 mod lock;
 pub mod merging;
+mod news;
 mod outbox;
 mod picker;
 mod progress;

@@ -8,6 +8,7 @@ use rules::model::{Caller, Comment, Marker};
 use rules::text::Post;
 
 use super::lock::IssueLock;
+use super::news;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Writer;
@@ -38,11 +39,18 @@ impl<'a> Outbox<'a> {
             return Ok(Applied::Done);
         }
         // Recorded first, so that a crash leaves a trace.
-        let entry = self.env.write(|tx| tx.open_entry(lock.issue(), self.caller, why, change))?;
+        let settings = self.env.settings()?;
+        let (entry, news) = self.env.write(|tx| {
+            let news = news::expect(tx, settings, lock.issue(), self.caller, change)?;
+            Ok((tx.open_entry(lock.issue(), self.caller, why, change)?, news))
+        })?;
         let applied = self.writer.apply(lock.issue(), change).await;
         let recorded = self.env.write(|tx| {
             if applied.is_ok() {
                 tx.confirm_host()?;
+            }
+            if let Some(news) = news {
+                news.settle(tx, &applied)?;
             }
             tx.close_entry(entry, &journal_result(&applied))
         });

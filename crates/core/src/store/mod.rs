@@ -10,6 +10,7 @@ mod columns;
 mod hosts;
 mod journal;
 mod lock;
+mod news;
 mod open;
 mod sessions;
 mod setbacks;
@@ -29,6 +30,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 pub use self::accounts::UsageRow;
 pub use self::journal::{JournalEntry, JournalQuery};
 pub use self::lock::Lock;
+pub use self::news::StoredNews;
 use crate::error::Result;
 
 /// How long the journal, finished writes and idle sessions are remembered.
@@ -153,6 +155,7 @@ impl Tx<'_> {
         self.run("DELETE FROM cache WHERE expires_at < ?1", [now])?;
         self.run("DELETE FROM setbacks WHERE failed_at < ?1", [old])?;
         self.run("DELETE FROM late_bills WHERE since < ?1", [old])?;
+        self.run("DELETE FROM news WHERE at < ?1", [old])?;
         self.prune_journal(old.0)?;
         self.run("DELETE FROM counted_requests WHERE counted_at < ?1", [old])?;
         self.run(

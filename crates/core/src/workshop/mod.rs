@@ -3,6 +3,7 @@
 
 #[cfg(unix)]
 mod local;
+pub(crate) mod messenger;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::edges::Host;
 use crate::env::Env;
 use crate::error::Result;
 
@@ -28,6 +30,21 @@ pub(crate) fn of_this_machine<'a>(env: &Env<'a>) -> Result<Box<dyn Workshop + 'a
 pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn Workshop + 'a>> {
     use crate::error::{Code, Error};
     Err(Error::new(Code::InvalidSetting, "the runner needs Linux or macOS").hint("On Windows, run it in WSL."))
+}
+
+/// How to start another of the Hermes that we run in.
+#[derive(Deserialize)]
+struct ChildHermes {
+    python: String,
+    /// Python source.
+    driver: String,
+    home: String,
+}
+
+impl ChildHermes {
+    fn ask(host: &dyn Host) -> Result<Self> {
+        host.ask_json(&serde_json::json!({"ask": "child_hermes"}))
+    }
 }
 
 fn folder(env: &Env<'_>) -> PathBuf {

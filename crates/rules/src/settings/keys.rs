@@ -44,6 +44,8 @@ pub const KEYS: &[Key] = &[
     key("daily_token_budget", "integer", "0", "Tokens that all workers on the repository may use in 24 hours; 0 is no limit"),
     key("daily_cost_budget", "number", "0", "Dollars that all workers on the repository may use in 24 hours; 0 is no limit"),
     key("prices", "object", "", "Dollars per million tokens, by model: {my-model: {in: 3, cached: 0.3, out: 15}}"),
+    key("notify", "list", "", "Where news goes: Hermes's delivery targets, such as telegram"),
+    key("notify_command", "string", "", "A shell line that gets each piece of news on standard input, as JSON"),
     key("max_attempts", "integer", "3", "Unattended tries at one issue before it is paused"),
     key("allow_close", "boolean", "true", "With false an agent's close is refused: only a merge or a person closes"),
     key("worker", "string", "hermes", "Who writes the code: runner, hermes or copilot"),

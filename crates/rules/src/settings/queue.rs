@@ -8,6 +8,7 @@ use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::model::{ForgeKind, Issue, IssueKey, IssueNumber, Label, Login, Money, PauseCause, Repo, setting_path};
+use crate::news::Destination;
 use crate::settings::Prices;
 use crate::text;
 
@@ -31,6 +32,8 @@ pub struct Queue {
     pub budget: Budget,
     pub daily_budget: Budget,
     pub prices: Prices,
+    /// Where its news goes.
+    pub notify: Vec<Destination>,
     pub max_attempts: u32,
     pub allow_close: bool,
     pub worker: WorkerKind,
@@ -149,6 +152,7 @@ impl Queue {
             budget: read_budget(from, "token_budget", "cost_budget")?,
             daily_budget: read_budget(from, "daily_token_budget", "daily_cost_budget")?,
             prices: from.get("prices", Prices::read)?,
+            notify: read_destinations(from)?,
             max_attempts: whole("max_attempts", 1..=1000)?,
             allow_close: from.get("allow_close", typed::flag)?,
             worker,
@@ -209,6 +213,18 @@ impl Queue {
     pub fn cron_job_name(&self) -> String {
         cron_job_name(&self.name)
     }
+}
+
+fn read_destinations(from: &Reader<'_>) -> Result<Vec<Destination>> {
+    let mut targets = from.get("notify", typed::list)?;
+    targets.sort();
+    targets.dedup();
+    let mut destinations: Vec<_> = targets.iter().map(|target| Destination::Target(text::line(target, 200))).collect();
+    let command = from.get("notify_command", typed::text)?;
+    if !command.is_empty() {
+        destinations.push(Destination::Command(command));
+    }
+    Ok(destinations)
 }
 
 fn read_budget(from: &Reader<'_>, tokens_key: &str, cost_key: &str) -> Result<Budget> {

@@ -6,7 +6,7 @@ use url::{Host, Position, Url};
 use super::address::RepoAddress;
 use super::{Reader, invalid, mapping, typed};
 use crate::error::{Error, Result};
-use crate::model::{ForgeKind, Repo, setting_path};
+use crate::model::{ForgeKind, IssueKey, Repo, setting_path};
 
 const GITEA_API: &str = "/api/v1";
 const GITHUB_ENTERPRISE_API: &str = "/api/v3";
@@ -62,6 +62,18 @@ impl Site {
     /// The address of a Gitea's web pages, with no slash at its end.
     pub fn gitea_address(&self) -> &str {
         self.api_url.as_str().strip_suffix(GITEA_API).unwrap_or(self.api_url.as_str())
+    }
+
+    /// The page of an issue or a pull request: each forge leads from the one to the other. For the number 0, the list.
+    pub fn link_to(&self, issue: &IssueKey) -> String {
+        let address = match self.forge {
+            ForgeKind::Gitea => self.gitea_address().to_owned(),
+            ForgeKind::GitHub => self.api_url.origin().ascii_serialization().replacen("://api.", "://", 1),
+        };
+        match issue.number.0 {
+            0 => format!("{address}/{}/issues", issue.repo),
+            number => format!("{address}/{}/issues/{number}", issue.repo),
+        }
     }
 
     /// Takes `owner/name`, or an address of the repository on this site.

@@ -1,6 +1,7 @@
 //! `hermes issues doctor`: everything that can be checked before it goes wrong, each failure with its fix.
 
 mod jobs;
+mod news;
 mod runner;
 
 use rules::model::{IssueKey, Label, Login};
@@ -82,6 +83,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         report.hermes(cron);
         report.jobs(env, cron, settings).await;
     }
+    report.undelivered_news(env);
     for (issue, setback) in env.read(|tx| tx.setbacks()).unwrap_or_default() {
         if queues.iter().any(|queue| queue.repo == issue.repo) {
             report.setback(&issue, &setback);

@@ -104,3 +104,6 @@ CREATE TABLE journal (
     last_at INTEGER NOT NULL
 );
 CREATE INDEX journal_by_issue ON journal (repo, number);
+
+-- What is still to be delivered. No id is used twice, since a receipt on the disk may name it.
+CREATE TABLE news (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER NOT NULL, host TEXT NOT NULL, record TEXT NOT NULL);

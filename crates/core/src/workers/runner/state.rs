@@ -6,6 +6,7 @@ use std::rc::Rc;
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
 use rules::model::{Caller, IssueKey, IssueNumber};
+use rules::news::{Event, News};
 use rules::runner::Work;
 use rules::runner::rest::{self, Cause, Fault, Rest};
 use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
@@ -231,6 +232,7 @@ impl Runner<'_> {
         if earlier.is_none() {
             self.say(&format!("The queue {} rests: {}", queue.name, fault.reason));
             self.note_about(queue, "rests", &fault.reason);
+            self.tell_of_rest(queue, &fault);
         }
         let cause = fault.cause;
         self.set_rest(queue, cause, Some(Rest::after(fault, earlier.as_ref(), self.env.now())));
@@ -242,6 +244,13 @@ impl Runner<'_> {
             self.say(&format!("The queue {} has got over a fault.", queue.name));
             self.note_about(queue, "goes on", "the cause of its rest is over");
             self.set_rest(queue, cause, None);
+        }
+    }
+
+    fn tell_of_rest(&self, queue: &Queue, fault: &Fault) {
+        if let (Ok(settings), false) = (self.env.settings(), queue.notify.is_empty()) {
+            let what = format!("The queue {} rests, and tries again by itself: {}", queue.name, fault.reason);
+            let _ = self.env.write(|tx| tx.add_news(&News::of_queue(Event::Resting, queue, &settings.site, &what)));
         }
     }
 

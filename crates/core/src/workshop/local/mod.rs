@@ -24,12 +24,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rules::model::digest;
 use rules::settings::Queue;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
-use super::{Mirror, Origin, Workshop};
+use super::{ChildHermes, Mirror, Origin, Workshop};
 use crate::edges::Host;
 use crate::error::{Code, Error, Result};
 
@@ -53,21 +52,12 @@ struct Machine {
     mirror_turn: Mutex<()>,
 }
 
-/// How to start another of the Hermes that we run in.
-#[derive(Deserialize)]
-struct ChildHermes {
-    python: String,
-    /// Python source.
-    driver: String,
-    home: String,
-}
-
 impl<'a> Local<'a> {
     pub fn new(host: &'a dyn Host, folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(&folder).map_err(on_disk(&folder))?;
         let folder = folder.canonicalize().map_err(on_disk(&folder))?;
         let machine = Machine {
-            hermes: host.ask_json(&json!({"ask": "child_hermes"}))?,
+            hermes: ChildHermes::ask(host)?,
             profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
             folder,
             in_use: RefCell::default(),
