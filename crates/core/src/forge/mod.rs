@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rules::change::{Applied, Change};
 use rules::model::{
     BodyEdit, ChangedFile, CheckRun, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label,
-    LatelyTouched, Links, ListedPull, Login, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository,
+    LatelyTouched, Links, ListedPull, Login, Marked, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository,
     WriteAccess,
 };
 use rules::settings::Queue;
@@ -114,6 +114,12 @@ pub trait IssueReader {
     /// It need not reach further back than `since`, and may not reach as far.
     async fn lately_touched(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched>;
 
+    /// Issues and pull requests, open or closed. Some may be older.
+    async fn touched_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Issue>>;
+
+    /// The repository's comments that end in a marker, whoever wrote them, and were written or edited since then.
+    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>>;
+
     /// Also reads a pull request, as an issue.
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
 
@@ -184,9 +190,11 @@ pub trait CopilotReader {
     async fn lately_closed(&self, repo: &Repo, labels: &[Label]) -> Result<Vec<Issue>>;
 
     async fn open_and_assigned(&self, repo: &Repo) -> Result<Vec<Issue>>;
+}
 
-    /// Open or closed.
-    async fn touched_since(&self, repo: &Repo, time: Timestamp) -> Result<Vec<Issue>>;
+/// The number with which a link to an issue or to a comment on it ends.
+fn number_in_link(link: &str) -> Option<IssueNumber> {
+    link.split('#').next()?.rsplit('/').next()?.parse().ok().map(IssueNumber)
 }
 
 /// A list in the model's types.

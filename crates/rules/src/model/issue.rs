@@ -173,6 +173,13 @@ impl Comment {
     }
 }
 
+/// A comment from a list of the whole repository. Of its body, only the marker need be left.
+#[derive(Clone, Debug)]
+pub struct Marked {
+    pub issue: IssueNumber,
+    pub comment: Comment,
+}
+
 #[derive(Clone, Debug)]
 pub struct Repository {
     /// As it is called now, which after a rename is not what the settings say.

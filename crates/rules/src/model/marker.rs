@@ -204,7 +204,7 @@ pub fn is_marked(body: &str) -> bool {
     last_line(body).starts_with(OPEN)
 }
 
-fn last_line(body: &str) -> &str {
+pub fn last_line(body: &str) -> &str {
     body.trim_end().rsplit('\n').next().unwrap_or_default()
 }
 

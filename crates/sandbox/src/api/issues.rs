@@ -33,6 +33,7 @@ impl World {
                 Err(Response::invalid("name", "missing_field", "name is missing"))
             }
             ("GET", ["issues"]) => self.list_issues(call),
+            ("GET", ["issues", "comments"]) => self.list_comments(call),
             (_, ["issues", "comments", id]) => {
                 self.change_comment(call, id.parse().map_err(|_| Response::not_found())?)
             }
@@ -81,6 +82,31 @@ impl World {
             issues.reverse();
         }
         self.page(call, issues.into_iter(), |page| page.into_iter().map(|issue| self.issue_json(issue)).collect())
+    }
+
+    fn list_comments(&self, call: &Call<'_>) -> Answer {
+        let since = call.request.parameter("since").and_then(|since| since.parse::<Timestamp>().ok());
+        let mut comments = Vec::new();
+        for issue in
+            self.repos[self.current].issues.values().filter(|issue| !issue.deleted && issue.transferred_to.is_none())
+        {
+            let shown = issue
+                .comments
+                .iter()
+                .filter(|comment| comment.visible_at <= self.now() && Some(comment.updated_at) >= since);
+            comments.extend(shown.map(|comment| (issue.number, comment)));
+        }
+        comments.sort_by_key(|(_, comment)| comment.id);
+        let sort = call.request.parameter("sort");
+        if sort.as_deref() == Some("updated") {
+            comments.sort_by_key(|(_, comment)| comment.updated_at);
+        }
+        if sort.is_some() && call.request.parameter("direction").as_deref() == Some("desc") {
+            comments.reverse();
+        }
+        self.page(call, comments.into_iter(), |page| {
+            page.into_iter().map(|(number, comment)| self.comment_json(number, comment)).collect()
+        })
     }
 
     fn issue_api(&mut self, call: &Call<'_>, number: u32, rest: &[&str]) -> Answer {

@@ -213,12 +213,10 @@ impl World {
             "id": comment.id, "user": self.user_json(&comment.author), "body": comment.body,
             "created_at": comment.created_at, "updated_at": comment.updated_at,
             "html_url": format!("{}#issuecomment-{}", self.web_url(number), comment.id),
+            "issue_url": format!("{}/repos/{}/issues/{number}", self.api_url(), self.repos[self.current].name),
         });
         // As for a private member of an organisation: no client may rely on it.
-        self.padded(
-            known,
-            &[("url issue_url", &url), ("node_id", &text), ("author_association", &|| "CONTRIBUTOR".into())],
-        )
+        self.padded(known, &[("url", &url), ("node_id", &text), ("author_association", &|| "CONTRIBUTOR".into())])
     }
 
     pub(super) fn timeline_json(&self, issue: &Issue) -> Vec<Value> {

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Quota, Repo, Repository,
-    Visibility, WriteAccess,
+    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, Quota, Repo, Repository,
+    Visibility, WriteAccess, marker,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -14,8 +14,8 @@ use serde_json::json;
 use super::lists::OpenIssues;
 use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::Repeat;
-use crate::forge::{Caveat, IssueReader, Pages, converted};
+use crate::forge::http::{Repeat, encoded};
+use crate::forge::{Caveat, IssueReader, Pages, converted, number_in_link};
 
 #[async_trait(?Send)]
 impl IssueReader for Gitea<'_> {
@@ -82,7 +82,18 @@ impl IssueReader for Gitea<'_> {
     }
 
     async fn lately_touched(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched> {
-        self.touched_since(repo, since).await
+        self.list_touched(repo, since).await
+    }
+
+    async fn touched_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Issue>> {
+        Ok(self.list_touched(repo, since).await?.issues)
+    }
+
+    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
+        let list = self.repo_url(repo, &format!("/issues/comments?since={}", encoded(&format!("{since:.0}"))));
+        let comments: Vec<Comment> = converted(self.all_pages::<wire::Comment>(list).await?);
+        let marked = comments.into_iter().filter(|comment| marker::is_marked(&comment.body));
+        Ok(marked.filter_map(|comment| Some(Marked { issue: number_in_link(&comment.url)?, comment })).collect())
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {

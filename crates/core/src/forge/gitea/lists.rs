@@ -78,7 +78,7 @@ impl Pager<Issue> for OpenIssues<'_> {
 }
 
 impl Gitea<'_> {
-    pub(super) async fn touched_since(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched> {
+    pub(super) async fn list_touched(&self, repo: &Repo, since: Timestamp) -> Result<LatelyTouched> {
         let list = self.repo_url(repo, &format!("/issues?state=all&since={}", encoded(&format!("{since:.0}"))));
         let mut issues = self.read_entries(&list, &self.all_pages(list.clone()).await?)?;
         issues.sort_by_key(|issue| Reverse(issue.updated_at.unwrap_or(Timestamp::MAX)));

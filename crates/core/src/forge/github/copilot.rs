@@ -9,7 +9,6 @@ use super::graphql::variables;
 use super::issues::label_query;
 use super::{GitHub, pull_wire};
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::encoded;
 use crate::forge::{CopilotReader, all_issues};
 
 #[async_trait(?Send)]
@@ -43,9 +42,5 @@ impl CopilotReader for GitHub<'_> {
 
     async fn open_and_assigned(&self, repo: &Repo) -> Result<Vec<Issue>> {
         all_issues(self.list(repo, "state=open&assignee=*")).await
-    }
-
-    async fn touched_since(&self, repo: &Repo, time: Timestamp) -> Result<Vec<Issue>> {
-        all_issues(self.list(repo, &format!("state=all&since={}", encoded(&time.to_string())))).await
     }
 }

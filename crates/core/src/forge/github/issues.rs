@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Quota, Repo,
+    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, Quota, Repo,
     Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
@@ -115,6 +115,21 @@ impl IssueReader for GitHub<'_> {
     async fn lately_touched(&self, repo: &Repo, _: Timestamp) -> Result<LatelyTouched> {
         let page = self.list(repo, "state=all&sort=updated&direction=desc").next_page().await?;
         Ok(LatelyTouched { issues: page.unwrap_or_default(), complete_since: None })
+    }
+
+    /// From a whole hour on, so that the next call asks the same and may get it for no quota.
+    async fn touched_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Issue>> {
+        let mut url = self.repo_url(repo, "/issues?state=all");
+        if let Ok(hour) = Timestamp::from_second(since.as_second() / 3600 * 3600)
+            && hour > Timestamp::UNIX_EPOCH
+        {
+            url.query_pairs_mut().append_pair("since", &hour.to_string());
+        }
+        Ok(converted(self.http.all_pages::<Lenient<wire::Issue>>(url).await?))
+    }
+
+    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
+        self.read_markers(repo, since).await
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {

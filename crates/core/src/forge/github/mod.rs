@@ -6,6 +6,7 @@ mod failure;
 mod graphql;
 mod issues;
 mod lenient;
+mod markers;
 mod paging;
 mod pull_wire;
 mod pulls;

@@ -125,7 +125,10 @@ impl Pipeline<'_> {
         let Lookup { forge, queue, .. } = self.lookup;
         let mut others = self.copilot.open_and_assigned(&queue.repo).await?;
         others.retain(|other| other.is_with_copilot() || other.is_unreadable);
-        others.extend(self.copilot.touched_since(&queue.repo, pull.created_at - SESSION_REACH).await?);
+        let since = pull.created_at - SESSION_REACH;
+        let mut touched = self.lookup.forge.touched_since(&queue.repo, since).await?;
+        touched.retain(|issue| !issue.is_pull_request() && issue.updated_at.is_none_or(|time| time >= since));
+        others.extend(touched);
         others.retain(|other| other.number != ours);
         others.sort_by_key(|other| (!other.is_with_copilot(), other.number));
         others.dedup_by_key(|other| other.number);
