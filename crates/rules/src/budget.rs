@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::{Account, Amount, Bill, IssueKey, Money};
+use crate::model::{Account, Amount, Bill, IssueKey, Money, Spend};
 use crate::settings::Queue;
+use crate::text;
 
 /// `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -78,6 +79,22 @@ pub fn nearly_used(used: Amount, limit: Limit) -> String {
 pub fn budget_warning(issue: &IssueKey, used: Amount, limit: Limit) -> String {
     let used = nearly_used(used, limit);
     format!("{issue} {used}. Save your work now, then call issue_handoff. At {limit} the issue is paused.")
+}
+
+/// Unattended work on it could not be held to a budget in dollars.
+pub fn lacks_price(spend: &Spend, queue: &Queue) -> bool {
+    spend.bill.unpriced > 0 && needs_price(&spend.model, queue)
+}
+
+pub fn needs_price(model: &str, queue: &Queue) -> bool {
+    queue.budget.cost.or(queue.daily_budget.cost).is_some() && !queue.prices.has(model)
+}
+
+pub fn no_price(model: &str) -> String {
+    format!(
+        "the model {} has no price, and the queue has a budget in dollars. Give it one in the setting `prices`; 0 if it is free.",
+        text::code_span(model)
+    )
 }
 
 pub const STOP_NOW: &str = "Stop now: call no more tools, and say where the work stands.";

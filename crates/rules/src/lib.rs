@@ -8,6 +8,7 @@ pub mod billing;
 pub mod budget;
 pub mod change;
 pub mod copilot;
+pub mod day;
 pub mod error;
 pub mod gate;
 pub mod handoff;

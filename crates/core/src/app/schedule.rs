@@ -13,6 +13,7 @@ use super::cron::{Cron, Job, check_label_is_kept, had_label_key};
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
+use crate::workers::hermes::budgets::end_rest_for_price;
 use crate::workers::hermes::wakes;
 
 const WORK_PROMPT: &str = "Do what the script output above says. Work on that one issue only, in the working \
@@ -106,6 +107,7 @@ pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<
         // Scheduling again is how a person says that a sleeping job is mended.
         env.write(|tx| {
             wakes::reset(tx, &saved.id)?;
+            end_rest_for_price(tx, queue)?;
             wakes::forget_cut_runs(tx, &saved.id)
         })?;
     }

@@ -30,6 +30,9 @@ pub struct TickReport {
     issues: Vec<Line>,
     #[serde(rename = "wakeAgent")]
     pub wake_agent: bool,
+    /// Why no run may start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rest: Option<String>,
     /// What the agent is woken to do.
     #[serde(skip)]
     orders: Vec<String>,
@@ -91,6 +94,7 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
         forge: env.forge_name(),
         issues: Vec::new(),
         wake_agent: false,
+        rest: None,
         orders: Vec::new(),
         failure: None,
         unreadable: Vec::new(),
@@ -141,6 +145,7 @@ impl TickReport {
             None => {}
         }
         self.add_unreadable(next.unreadable);
+        self.rest = next.rest;
     }
 
     fn add_setback(&mut self, number: IssueNumber) {
@@ -219,7 +224,9 @@ impl TickReport {
         if queued.len() > QUEUED_SHOWN {
             lines.push(format!("{} more are queued.", queued.len() - QUEUED_SHOWN));
         }
-        if self.issues.is_empty() {
+        if let Some(reason) = &self.rest {
+            lines.push(format!("The queue rests: {reason}"));
+        } else if self.issues.is_empty() {
             lines.push(format!("Nothing to do in {}.", self.repo));
         }
         lines.extend(self.orders.iter().cloned());

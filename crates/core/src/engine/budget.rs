@@ -1,6 +1,6 @@
 //! Enforces an issue's budgets. That happens inside a model call's hook, so nothing here needs the network.
 
-use rules::budget::{BudgetStep, budget_step, budget_warning, is_worth_an_edit, order_to_stop};
+use rules::budget::{BudgetStep, STOP_NOW, budget_step, budget_warning, is_worth_an_edit, order_to_stop};
 use rules::model::{Action, Caller, Claim, IssueKey, Nonce, SessionId};
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -52,6 +52,16 @@ pub fn enforce(
         }
     }
     Ok(step)
+}
+
+/// Stores a release that counts as no attempt, for a run that must stop through no fault of its issue.
+pub fn stop_run(tx: &Tx<'_>, caller: &Caller, queue: &Queue, claim: &Claim, reason: &str, id: Nonce) -> Result<()> {
+    let summary = rules::runner::wording::no_attempt(reason);
+    let ending = Ending::new(Action::Release, &summary);
+    let draft =
+        HandoffDraft { issue: &claim.issue, queue, caller, decided_by: DecidedBy::Budget, ending, reason: None, id };
+    draft.store(tx, Scrubber::default())?;
+    tell_to_stop(tx, claim, &format!("{} is released: {summary} {STOP_NOW}", claim.issue))
 }
 
 /// True once for each tenth of a budget that the issue's claim uses. The caller then has its marker edited.

@@ -6,6 +6,7 @@ mod acquire;
 pub mod budget;
 mod claims;
 mod courier;
+pub mod day;
 mod fence;
 pub mod handoff_draft;
 pub mod holding;

@@ -2,6 +2,7 @@
 //! write to a forge.
 
 mod backlog;
+pub mod bills;
 mod brief;
 mod discussion;
 mod head;

@@ -3,6 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::window::DAY;
+
 pub const FIRST_REST: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_REST: SignedDuration = SignedDuration::from_mins(30);
 
@@ -15,6 +17,22 @@ pub enum Cause {
     Base,
     /// A program is missing, the disk is nearly full, or the forge forbids something.
     Machine,
+    /// The agent's model has no price, and the queue has a budget in dollars. Each try costs an unknown sum, so without
+    /// new settings or a restart there is one a day.
+    Price,
+    /// The day's budget is used up. Each poll looks whether it still is.
+    Day,
+}
+
+impl Cause {
+    /// Whether one run of an agent is what finds out that the rest is over.
+    pub fn needs_trial(self) -> bool {
+        matches!(self, Self::Agent | Self::Price)
+    }
+
+    pub fn needs_probe(self) -> bool {
+        matches!(self, Self::Base | Self::Machine)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,13 +55,14 @@ pub struct Rest {
 impl Rest {
     /// `earlier` is the queue's rest so far for the same cause.
     pub fn after(fault: Fault, earlier: Option<&Self>, now: Timestamp) -> Self {
+        let pause = |failures| if fault.cause == Cause::Price { DAY } else { pause_after(failures, FIRST_REST) };
         match earlier {
             // Agents that ran side by side have met the same fault.
             Some(earlier) if now < earlier.until => earlier.clone(),
             Some(&Self { since, failures, .. }) => {
-                Self { fault, since, until: now + pause_after(failures + 1, FIRST_REST), failures: failures + 1 }
+                Self { until: now + pause(failures + 1), fault, since, failures: failures + 1 }
             }
-            None => Self { fault, since: now, until: now + pause_after(1, FIRST_REST), failures: 1 },
+            None => Self { until: now + pause(1), fault, since: now, failures: 1 },
         }
     }
 }

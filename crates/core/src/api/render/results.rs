@@ -12,7 +12,7 @@ pub fn claim(claimed: &Claimed) -> String {
     let what =
         if claimed.taken_over { "moved here from another session".into() } else { again("claimed", claimed.deduped) };
     let headline = format!("{}{} {what}: {}", claimed.repo, claimed.issue_number, claimed.title);
-    with_details(headline, [Some(&claimed.url), claimed.assignee_warning.as_ref()])
+    with_details(headline, [Some(&claimed.url), claimed.assignee_warning.as_ref(), claimed.warning.as_ref()])
 }
 
 pub fn note(noted: &Noted) -> String {

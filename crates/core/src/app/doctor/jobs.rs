@@ -10,6 +10,7 @@ use crate::app::tick;
 use crate::engine::Mode;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
+use crate::workers::hermes::budgets::rest_for_price;
 use crate::workers::hermes::wakes;
 
 /// Hermes's gateway runs due jobs every minute.
@@ -56,6 +57,10 @@ impl Report {
             let wakes = env.read(|tx| wakes::of(tx, &job.id, &cron.setup_digest));
             faults.extend(wakes.ok().and_then(|wakes| wakes.fault()));
             faults.extend(job.check_fits(queue).err());
+            if let Ok(Some(reason)) = env.read(|tx| rest_for_price(tx, queue)) {
+                let fix = format!("If you have changed the model since, run `{}`.", job.schedule_command());
+                faults.push(Error::new(Code::InvalidSetting, reason).hint(fix));
+            }
             if may_tick
                 && queue.worker != WorkerKind::Runner
                 && let Err(error) = try_tick(env, queue).await

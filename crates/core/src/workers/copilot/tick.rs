@@ -2,13 +2,15 @@
 
 use jiff::SignedDuration;
 use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wrap_up};
-use rules::model::{Issue, IssueKey, IssueNumber, digest};
+use rules::day::Day;
+use rules::model::{Caller, Issue, IssueKey, IssueNumber, digest};
 use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
 use rules::setback::{Setback, keeps_its_turn};
 
 use super::Pipeline;
-use crate::engine::{IssueLock, Outbox};
+use crate::engine::day::check_day;
+use crate::engine::{IssueLock, Mode, Outbox};
 use crate::error::{Error, Result};
 use crate::forge::all_issues;
 use crate::lookup::{Lookup, SkipMemory};
@@ -42,6 +44,8 @@ struct Walk<'a> {
     room: Room,
     memory: SkipMemory<'a>,
     has_assigned: bool,
+    /// Read once, when a step first needs it.
+    day: Option<Result<Option<Day>>>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -60,8 +64,13 @@ impl<'a> Pipeline<'a> {
 
     async fn walk(&self, outbox: Option<Outbox<'a>>) -> Result<Ticked> {
         let queue = self.lookup.queue;
-        let mut walk =
-            Walk { outbox, room: Room::default(), memory: SkipMemory::new(self.lookup), has_assigned: false };
+        let mut walk = Walk {
+            outbox,
+            room: Room::default(),
+            memory: SkipMemory::new(self.lookup),
+            has_assigned: false,
+            day: None,
+        };
         let mut ticked = Ticked::default();
         let mut issues = self.list_issues().await?;
         for issue in issues.iter().filter(|issue| issue.is_unreadable && issue.is_open) {
@@ -150,6 +159,7 @@ impl<'a> Pipeline<'a> {
         }
 
         decision = walk.room.unless_resting(decision);
+        decision = self.unless_day_is_used_up(decision, walk).await?;
         if let (Some(outbox), Some(lock)) = (walk.outbox, &lock) {
             if decision.step == Some(Step::Assign) {
                 if walk.has_assigned {
@@ -166,6 +176,23 @@ impl<'a> Pipeline<'a> {
         }
         walk.room.count(&decision);
         Ok(Some(decision))
+    }
+
+    /// Copilot's own use is not counted, but at the day's budget no work of any worker starts.
+    async fn unless_day_is_used_up(&self, decision: Decision, walk: &mut Walk<'_>) -> Result<Decision> {
+        if !matches!(decision.step, Some(Step::Assign | Step::AskForFix { .. } | Step::WakeReviewer { .. })) {
+            return Ok(decision);
+        }
+        let day = match (walk.day.clone(), walk.outbox) {
+            (Some(day), _) => day,
+            (None, Some(outbox)) => check_day(self.lookup, outbox.caller(), Mode::Act).await,
+            (None, None) => check_day(self.lookup, &Caller::Person, Mode::DryRun).await,
+        };
+        walk.day = Some(day.clone());
+        Ok(match day?.and_then(|day| day.stop) {
+            Some(stop) => Decision::wait(decision.state, stop.reason()).about(decision.pr),
+            None => decision,
+        })
     }
 
     /// The checks that cost requests, for an issue that is next.

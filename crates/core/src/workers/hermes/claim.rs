@@ -37,12 +37,24 @@ pub struct Claimed {
     pub taken_over: bool,
     pub assignee: Option<Login>,
     pub assignee_warning: Option<String>,
+    /// For a chat: the day's budget is used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     pub in_progress_label: Label,
     pub brief: Brief,
 }
 
 impl HermesWorker<'_> {
     pub async fn claim(&self, request: &ClaimRequest) -> Result<Claimed> {
+        let mut claimed = self.find_and_claim(request).await?;
+        if !self.caller.is_unattended() {
+            claimed.warning =
+                self.warning_about_day(&claimed.repo.issue(claimed.issue_number)).await.unwrap_or_default();
+        }
+        Ok(claimed)
+    }
+
+    async fn find_and_claim(&self, request: &ClaimRequest) -> Result<Claimed> {
         self.env.write(|tx| {
             ledger::tidy(tx)?;
             holding::check_in(tx, self.caller)
@@ -138,6 +150,7 @@ impl HermesWorker<'_> {
                 other => refusal(key, &other),
             });
         }
+        self.check_may_start(queue).await?;
         let attempts = self.lookup(queue).attempts_used(&thread, our_nonce).await?;
         if attempts >= queue.max_attempts && self.caller.is_unattended() {
             self.courier.pause_exhausted(lock, queue, &mut thread, attempts).await?;
@@ -157,6 +170,7 @@ impl HermesWorker<'_> {
             )
             .hint("Name another `queue`, or give `issue_number`."));
         }
+        self.check_may_start(queue).await?;
         let filter = Filter {
             labels: request.labels.as_ref().unwrap_or(&queue.filter.labels).clone(),
             assignee: request.assignee.as_ref().unwrap_or(&queue.filter.assignee).clone(),
@@ -227,6 +241,7 @@ impl HermesWorker<'_> {
             state: "claimed",
             deduped: false,
             taken_over,
+            warning: None,
             assignee: if is_assigned { Some(me.clone()) } else { None },
             assignee_warning: if is_assigned { None } else { Some(not_assigned) },
             brief,

@@ -1,5 +1,6 @@
 //! Hermes's own agents as workers: the tools that they call, what their hooks reveal, and their cron runs.
 
+pub mod budgets;
 mod claim;
 mod handoff;
 mod note;
@@ -46,7 +47,14 @@ impl<'a> HermesWorker<'a> {
         for issue in &errands.to_renew {
             renewed = renewed.and(self.claims.keep_alive(issue).await);
         }
-        if errands.has_unsent_writes {
+        let mut has_unsent_writes = errands.has_unsent_writes;
+        for issue in &errands.to_renew {
+            match self.hold_to_day(issue).await {
+                Ok(is_released) => has_unsent_writes |= is_released,
+                Err(error) => renewed = renewed.and(Err(error)),
+            }
+        }
+        if has_unsent_writes {
             // A progress line should not overtake the notes before it.
             self.courier.catch_up_including(errands.progress_on.as_slice()).await?;
         }

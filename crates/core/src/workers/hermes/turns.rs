@@ -4,15 +4,16 @@
 use std::mem;
 
 use rules::access::{billed_claim, current_claim};
-use rules::budget::BudgetStep;
+use rules::budget::{BudgetStep, lacks_price, no_price};
 use rules::lease::renewal::is_check_due;
 use rules::model::{Caller, Claim, IssueKey, ModelCall, Session, SessionId};
 use rules::progress::is_time_for_line;
 use rules::settings::Settings;
 
+use super::budgets::start_rest_for_price;
 use super::sessions::identify;
 use super::wakes;
-use crate::engine::budget::{call_for_edit, enforce};
+use crate::engine::budget::{call_for_edit, enforce, stop_run};
 use crate::engine::{holding, ledger};
 use crate::env::Env;
 use crate::error::Result;
@@ -47,6 +48,11 @@ pub fn after_model_call(env: &Env<'_>, settings: Option<&Settings>, call: ModelC
         let mut errands = Errands { to_renew: due(tx, &claims), caller, has_unsent_writes: false, progress_on: None };
         if let (Some(settings), Some(claim)) = (settings, billed_claim(&errands.caller, &claims)) {
             let queue = settings.queue_of_work(&claim.queue);
+            if claim.is_unattended() && lacks_price(&call.spend, queue) {
+                start_rest_for_price(tx, settings, queue, &errands.caller, &call.spend.model)?;
+                stop_run(tx, &errands.caller, queue, claim, &no_price(&call.spend.model), env.nonce())?;
+                return Ok(Errands { has_unsent_writes: true, ..errands });
+            }
             let step = enforce(tx, &errands.caller, queue, claim, || env.nonce())?;
             errands.has_unsent_writes = matches!(step, BudgetStep::HandToPerson(_));
             if !errands.has_unsent_writes && call_for_edit(tx, queue, &claim.issue)? {

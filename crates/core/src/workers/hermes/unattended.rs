@@ -1,6 +1,7 @@
 //! Work with nobody watching: what the next cron run should do.
 
 use rules::access::is_left_for;
+use rules::day::DayStop;
 use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueKey, IssueNumber, Loss, SessionId, Write};
 use rules::pick::attempts::{NoResume, is_failed_attempt, objection_to_resuming};
@@ -9,6 +10,7 @@ use rules::settings::Queue;
 use rules::wording;
 
 use super::HermesWorker;
+use super::budgets::rest_for_price;
 use crate::engine::{IssueLock, Mode, PickFor, Picker, holding, ledger, set_aside};
 use crate::error::{Code, Result};
 use crate::store::Tx;
@@ -28,6 +30,8 @@ pub struct NextTask {
     pub task: Option<Task>,
     /// Passed over on the way to it.
     pub unreadable: Vec<IssueNumber>,
+    /// Why no run may start, whatever there is to do.
+    pub rest: Option<String>,
 }
 
 impl HermesWorker<'_> {
@@ -40,6 +44,20 @@ impl HermesWorker<'_> {
                 _ => self.courier.catch_up().await?,
             }
         }
+        let mut next = self.find_task(queue, mode).await?;
+        if next.task.is_some() {
+            next.rest = match self.env.read(|tx| rest_for_price(tx, queue))? {
+                Some(reason) => Some(reason),
+                None => self.day_stop(queue, mode).await?.map(DayStop::reason),
+            };
+        }
+        if next.rest.is_some() {
+            next.task = None;
+        }
+        Ok(next)
+    }
+
+    async fn find_task(&self, queue: &Queue, mode: Mode) -> Result<NextTask> {
         let mut failures = Failures::default();
         if let Some(number) = self.issue_to_resume(queue, mode, &mut failures).await? {
             return Ok(NextTask { task: Some(Task::Resume(number)), ..NextTask::default() });
@@ -55,7 +73,7 @@ impl HermesWorker<'_> {
         if task.is_some() && mode == Mode::Act {
             self.lookup(queue).check_may_write().await?;
         }
-        Ok(NextTask { task, unreadable: picker.backlog.unreadable })
+        Ok(NextTask { task, unreadable: picker.backlog.unreadable, rest: None })
     }
 
     async fn issue_to_resume(&self, queue: &Queue, mode: Mode, failures: &mut Failures) -> Result<Option<IssueNumber>> {

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use futures_util::future::{join, select};
+use futures_util::future::{Either, join, select};
 use jiff::SignedDuration;
 use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::Thread;
@@ -143,6 +143,7 @@ impl Claimed<'_> {
             _ if self.work.task().is_none() => false,
             _ => {
                 runner.end_rest(queue, Cause::Agent);
+                runner.end_rest(queue, Cause::Price);
                 false
             }
         };
@@ -153,15 +154,17 @@ impl Claimed<'_> {
     async fn keep(&self, is_done: &Stop) {
         let queue = &self.job.queue;
         let pause = queue.runner.poll.min(SignedDuration::from_secs(queue.lease_seconds.into()) / 4);
-        while is_done
-            .unless_ordered(select(self.job.env.clock.sleep(pause), pin!(self.job.bill_is_due.notified())))
-            .await
-            .is_ok()
-        {
+        loop {
+            let due = pin!(self.job.bill_is_due.notified());
+            let Ok(woken) = is_done.unless_ordered(select(due, self.job.env.clock.sleep(pause))).await else { return };
             match self.fence().await {
                 Err(error) if error.code == Code::ClaimLost => return self.job.stop.order(error.into()),
                 // After an outage, the next look tells whether the issue is still ours.
                 _ => {}
+            }
+            if let (Either::Left(_), Ok(line)) = (woken, self.job.line()) {
+                // The next poll tries again.
+                let _ = line.forge().pace().briefly(pause, self.job.runner.read_day(&line)).await;
             }
         }
     }

@@ -9,6 +9,7 @@
 //! All of them share one thread. What they remember (`state.rs`) only spares requests and paces retries.
 
 mod claimed;
+mod day;
 mod follow;
 mod job;
 mod merge;
@@ -65,12 +66,22 @@ pub struct Runner<'a> {
     state: RefCell<State>,
     job_added: Notify,
     job_ended: Notify,
+    day_changed: Notify,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(env: &'a Env<'a>, connect: Connect, workshop: &'a dyn Workshop, options: Options<'a>) -> Self {
         let state = RefCell::new(State::new(env.now()));
-        Self { env, connect, workshop, options, state, job_added: Notify::new(), job_ended: Notify::new() }
+        Self {
+            env,
+            connect,
+            workshop,
+            options,
+            state,
+            job_added: Notify::new(),
+            job_ended: Notify::new(),
+            day_changed: Notify::new(),
+        }
     }
 
     fn say(&self, line: &str) {

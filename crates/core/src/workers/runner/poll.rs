@@ -52,7 +52,9 @@ impl Runner<'_> {
         env.write(ledger::tidy)?;
         poll.line.courier().catch_up().await?;
         poll.release_orphaned_claims().await?;
-        poll.move_issues().await
+        // Merges cost nothing, and go on without it.
+        let day = self.read_day(&poll.line).await;
+        poll.move_issues().await.and(day)
     }
 }
 

@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
+use rules::budget::Limit;
+use rules::day::Day;
 use rules::model::{Caller, IssueKey, IssueNumber};
 use rules::news::{Event, News};
 use rules::runner::Work;
@@ -91,6 +93,12 @@ pub struct QueueState {
     pub next_merge_at: Timestamp,
     /// When something will have sorted itself out that is worth a poll before the usual one.
     pub soon: Option<Timestamp>,
+    /// As last read, with what this runner's agents have used since.
+    pub day: Option<Day>,
+    /// When that read began.
+    pub day_read_at: Timestamp,
+    /// The last poll could not read it.
+    pub is_day_unknown: bool,
 }
 
 /// The last look at a pull request, which holds while neither it nor its issue changes.
@@ -151,8 +159,9 @@ impl State {
         let has_agent = self.jobs.iter().filter(is_agent).any(|job| job.queue == queue.name);
         let state = self.of(queue);
         // One agent finds out whether such a rest is over.
-        let allows_trial = |rest: &Rest| rest.fault.cause == Cause::Agent && now >= rest.until && !has_agent;
-        has_room && state.is_probed && state.rests.iter().all(allows_trial)
+        let allows_trial = |rest: &Rest| rest.fault.cause.needs_trial() && now >= rest.until && !has_agent;
+        let day_has_room = !state.is_day_unknown && state.daily_limit_reached().is_none();
+        has_room && day_has_room && state.is_probed && state.rests.iter().all(allows_trial)
     }
 
     /// A broken base is no obstacle, since the pull request may be what mends it.
@@ -180,8 +189,12 @@ impl QueueState {
         self.rests.iter().find(|rest| rest.fault.cause == cause)
     }
 
+    pub fn daily_limit_reached(&self) -> Option<Limit> {
+        self.day.as_ref()?.limit_reached()
+    }
+
     pub fn is_probe_due(&self, now: Timestamp) -> bool {
-        let mut needing_probe = self.rests.iter().filter(|rest| rest.fault.cause != Cause::Agent).peekable();
+        let mut needing_probe = self.rests.iter().filter(|rest| rest.fault.cause.needs_probe()).peekable();
         if needing_probe.peek().is_none() { !self.is_probed } else { needing_probe.all(|rest| now >= rest.until) }
     }
 
@@ -222,7 +235,14 @@ impl Runner<'_> {
             let mut rests: Vec<Rest> =
                 self.env.read(|tx| tx.cached(&rests_key(queue))).ok().flatten().unwrap_or_default();
             rests.iter_mut().for_each(|rest| rest.until = self.env.now());
-            *known = QueueState { settings: Some(queue.clone()), is_sweep_due: true, rests, ..QueueState::default() };
+            let is_day_unknown = queue.daily_budget.is_set();
+            *known = QueueState {
+                settings: Some(queue.clone()),
+                is_sweep_due: true,
+                rests,
+                is_day_unknown,
+                ..QueueState::default()
+            };
         }
     }
 
@@ -259,7 +279,7 @@ impl Runner<'_> {
         let _ = self.env.write(|tx| tx.note_decision(&queue.as_a_whole(), &Caller::Runner, what, reason));
     }
 
-    fn set_rest(&self, queue: &Queue, cause: Cause, rest: Option<Rest>) {
+    pub(super) fn set_rest(&self, queue: &Queue, cause: Cause, rest: Option<Rest>) {
         let mut state = self.state.borrow_mut();
         let rests = &mut state.of(queue).rests;
         rests.retain(|other| other.fault.cause != cause);

@@ -1,8 +1,11 @@
 //! Runs one agent or command, counts its tokens as they are spent, and stops it when it must stop.
 
+use std::pin::pin;
+
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
-use rules::budget::{BudgetStep, budget_step, nearly_used};
+use rules::budget::{BudgetStep, budget_step, lacks_price, nearly_used, no_price};
+use rules::day;
 use rules::model::{Bill, CommitSha, Spend};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
@@ -17,6 +20,9 @@ use crate::workshop::{Ending, Finished, Launch, Program, Running, Sign, Workspac
 
 /// How often `status` hears of an agent's activity.
 const SHOW_EVERY: SignedDuration = SignedDuration::from_secs(2);
+
+/// For an agent at the day's budget.
+const TIME_TO_FINISH: SignedDuration = SignedDuration::from_secs(2);
 
 /// A command or an agent that did not succeed.
 pub struct Failure {
@@ -41,6 +47,9 @@ impl Job<'_> {
         prompt: String,
     ) -> Flow<String> {
         self.charge(Vec::new())?;
+        if let Some(limit) = self.runner.daily_limit_reached(&self.queue) {
+            return Err(Outcome::Interrupted(day::used_up(limit)));
+        }
         self.enter_step(&format!("agent: {task}"));
         let program = Program::Agent { choice, task, prompt };
         match self.run(workspace, program, self.queue.runner.stall).await? {
@@ -108,8 +117,13 @@ impl Job<'_> {
     ) -> Flow<Ending> {
         self.stop.check()?;
         let (settings, starts_transcript) = (&self.queue.runner, self.starts_transcript.take());
+        let is_agent = matches!(program, Program::Agent { .. });
         let running = workspace.start(Launch { program, issue: &self.issue, settings, starts_transcript })?;
-        let watched = self.stop.unless_ordered(self.watch(&*running, longest_silence)).await;
+        let watching = async {
+            let watch = self.watch(&*running, longest_silence);
+            if is_agent { self.until_daily_limit(&*running, watch).await } else { watch.await }
+        };
+        let watched = self.stop.unless_ordered(watching).await;
         let Finished { ending, spent } = running.finish().await;
         let charged = if spent.is_empty() { Ok(()) } else { self.charge(spent) };
         match (watched??, ending) {
@@ -118,6 +132,30 @@ impl Job<'_> {
             (Some(how), Ending::Failed { output, .. }) => Ok(Ending::Failed { how, output }),
             (_, ending) => charged.map(|()| ending),
         }
+    }
+
+    /// The call that reaches the limit may be the agent's last, and finished work should not be paid for twice.
+    async fn until_daily_limit(
+        &self,
+        running: &dyn Running,
+        watch: impl Future<Output = Flow<Option<String>>>,
+    ) -> Flow<Option<String>> {
+        let limit = match select(pin!(self.runner.wait_for_daily_limit(&self.queue)), pin!(watch)).await {
+            Either::Left((limit, _)) => limit,
+            Either::Right((watched, _)) => return watched,
+        };
+        let mut last_moment = self.env.clock.sleep(TIME_TO_FINISH);
+        while let Either::Right((sign, _)) = select(&mut last_moment, running.next_sign()).await {
+            match sign {
+                Sign::Over => return Ok(None),
+                Sign::Alive => {}
+                Sign::Spent(spent) => {
+                    self.charge(spent)?;
+                    break;
+                }
+            }
+        }
+        Err(Outcome::Interrupted(day::used_up(limit)))
     }
 
     /// Gives the reason if it has to be cut off.
@@ -149,7 +187,7 @@ impl Job<'_> {
         }
     }
 
-    /// Ends the job if the issue's budget is used up.
+    /// Ends the job if the issue's budget is used up, or cannot be held for want of a price.
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
         let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.apply(spend)).collect();
         let (account, total) = self.env.write(|tx| {
@@ -164,6 +202,11 @@ impl Job<'_> {
         let so_far = self.runner.state.borrow().tally.bill;
         self.runner.state.borrow_mut().tally.bill = so_far + bill;
 
+        self.runner.add_to_day(&self.queue.repo, bill);
+
+        if let Some(spend) = spent.iter().find(|spend| lacks_price(spend, &self.queue)) {
+            return Err(Outcome::Fault(Fault { cause: Cause::Price, reason: no_price(&spend.model) }));
+        }
         match budget_step(&account, total, self.queue.budget) {
             BudgetStep::GoOn => Ok(()),
             BudgetStep::Warn(limit) => {
