@@ -7,6 +7,7 @@ mod brief;
 mod discussion;
 mod head;
 mod refusals;
+mod runners_pull;
 mod skip_memory;
 mod trust;
 mod vetting;
