@@ -24,7 +24,7 @@ def register(ctx: Any) -> None:
         ctx.register_tool(name=name, toolset=PLUGIN, schema=schema, handler=_tool(name), check_fn=check)
     for name, fields in package.REGISTRATION["hooks"].items():
         ctx.register_hook(name, _hook(name, fields))
-    ctx.register_command("issues", _slash, "Show claimed issues and the queue", "[claimed|usage|help]")
+    ctx.register_command("issues", _slash, "Show claimed issues and the queue", "[report|claimed|usage|help]")
     ctx.register_cli_command("issues", "Work an issue queue on GitHub or Gitea", cli.configure, cli.handle)
     for skill in sorted(package.SKILLS.glob("*/SKILL.md")):
         ctx.register_skill(skill.parent.name, skill)

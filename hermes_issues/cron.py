@@ -90,7 +90,7 @@ def _describe(job: dict[str, Any], detailed: bool) -> dict[str, Any]:
         "has_launcher": _has_launcher(job),
         "no_agent": bool(job.get("no_agent")),
     }
-    if detailed and described["name"].startswith("issues-"):
+    if detailed and described["name"].startswith(("issues-", "issue-report")):
         described["lacks_tools"] = hermes.job_lacks_tools(job)
         described["reaches_nobody"] = hermes.job_reaches_nobody(job)
         described["model_changed"] = any(
@@ -110,7 +110,8 @@ def jobs(detailed: bool = False) -> dict[str, Any]:
 
 
 def has_no_model(queue: str) -> bool:
-    return any(job.get("no_agent") for job in _named(f"issues-{queue}"))
+    """The report's job has no queue."""
+    return not queue or any(job.get("no_agent") for job in _named(f"issues-{queue}"))
 
 
 def save(job: dict[str, Any]) -> None:

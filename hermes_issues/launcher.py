@@ -42,7 +42,7 @@ def launch(queue: str) -> None:
     # Not the message, which may quote the forge: Hermes puts this into the prompt.
     command = "setup" if code.startswith("library_") else "doctor"
     if cron.has_no_model(queue):
-        print(f"The issue runner has met the error `{code}`. {fix}\n`hermes issues {command}` is the next step.")
+        print(f"The issue queue has met the error `{code}`. {fix}\n`hermes issues {command}` is the next step.")
         return
     print(f"Call no tool. Tell the user: the issue queue has met the error `{code}`, and this is its advice to them.")
     print(f"{fix}\nRunning `hermes issues {command}` is the next step. This is said only once.")

@@ -17,6 +17,7 @@ pub mod model;
 pub mod news;
 pub mod pick;
 pub mod progress;
+pub mod report;
 pub mod runner;
 #[cfg(test)]
 mod samples;

@@ -64,6 +64,12 @@ enum Command {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Show what waits for you, what was done, and the bill, for all machines
+    Report {
+        /// Such as 12h, "7 days" or 2027-01-31 [default: 24h]
+        #[arg(long, value_name = "WHEN")]
+        since: Option<String>,
+    },
     /// Show this profile's decisions and writes, each with its reason
     Log {
         /// A number or URL [default: all issues]
@@ -130,6 +136,9 @@ enum Command {
         /// Only what was used since then: such as 12h, "7 days" or 2027-01-31
         #[arg(long, value_name = "WHEN")]
         since: Option<String>,
+        /// Of all machines, as the forge has it
+        #[arg(long)]
+        fleet: bool,
         /// Print one row for each issue, for a spreadsheet
         #[arg(long, conflicts_with = "json")]
         csv: bool,
@@ -154,6 +163,9 @@ enum Command {
         /// Let a queue with no queue_label work on every open issue
         #[arg(long)]
         all: bool,
+        /// Have the report delivered at these times, such as "0 8 * * *" or 8:00. With --remove, end that
+        #[arg(long, value_name = "WHEN", num_args = 0..=1, default_missing_value = "")]
+        report: Option<String>,
         /// Remove the job and its launcher
         #[arg(long, conflicts_with_all = ["every", "workdir", "deliver", "all"])]
         remove: bool,
@@ -262,8 +274,18 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let claims = app::views::claimed(env, queue)?;
             Ok(Done::new(json!({"claims": claims}), render::claimed(&claims, style)))
         }
-        Command::Usage { since, csv } => {
-            let usage = app::views::usage(env, queue, start_of_window(env, since)?)?;
+        Command::Report { since } => {
+            let report = Box::pin(app::report::report(env, queue, start_of_window(env, since)?)).await?;
+            let done = Done::new(&report, render::report(&report, env.now(), style));
+            Ok(Done { complaint: report.failure.clone(), ..done.succeeded_if(report.failure.is_none()) })
+        }
+        Command::Usage { since, fleet, csv } => {
+            let since = start_of_window(env, since)?;
+            let usage = if fleet {
+                app::views::usage_of_fleet(env, queue, since).await?
+            } else {
+                app::views::usage(env, queue, since)?
+            };
             Ok(Done::new(&usage, if csv { render::usage_as_csv(&usage) } else { render::usage(&usage, style) }))
         }
         Command::Claim { issue, label, assignee, take_over } => {
@@ -303,13 +325,13 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             Ok(Done::new(&released, render::handoff(&released)))
         }
         Command::Tick { state_only } => tick(env, queue, if state_only { Mode::DryRun } else { Mode::Act }).await,
-        Command::Schedule { remove: true, .. } => {
-            let job = app::schedule::remove(env, queue)?;
+        Command::Schedule { remove: true, report, .. } => {
+            let job =
+                if report.is_some() { app::schedule::remove_report(env)? } else { app::schedule::remove(env, queue)? };
             Ok(Done::new(&job, render::removal(&job)))
         }
-        Command::Schedule { every, workdir, deliver, all, remove: false } => {
-            let plan = app::schedule::schedule(env, queue, Options { every, workdir, deliver, all })?;
-            Ok(Done::new(&plan, render::plan(&plan)))
+        Command::Schedule { every, workdir, deliver, all, report, remove: false } => {
+            schedule(env, queue, Options { every, workdir, deliver, all }, report)
         }
     }
 }
@@ -321,6 +343,22 @@ fn start_of_window(env: &Env<'_>, since: Option<String>) -> Result<Option<Timest
 /// What a person types is read as leniently as what a model sends, and with the same messages.
 fn typed(text: Option<impl Into<Value>>) -> Option<Value> {
     text.map(Into::into)
+}
+
+/// `--report` alone leaves the queue's own job as it is.
+fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options, report: Option<String>) -> Result<Done> {
+    let is_about_queue = report.is_none() || options.every.is_some() || options.workdir.is_some() || options.all;
+    let report = report.map(|when| app::schedule::schedule_report(env, &when, options.deliver.clone())).transpose()?;
+    if let (Some(plan), false) = (&report, is_about_queue) {
+        return Ok(Done::new(plan, render::plan(plan)));
+    }
+    let plan = app::schedule::schedule(env, queue, options)?;
+    let mut done = Done::new(&plan, render::plan(&plan));
+    if let Some(report) = report {
+        done.text += &format!("\n\n{}", render::plan(&report));
+        done.json["report"] = json!(report);
+    }
+    Ok(done)
 }
 
 async fn tick(env: &Env<'_>, queue: Option<&str>, mode: Mode) -> Result<Done> {

@@ -171,6 +171,9 @@ impl Process<'_> {
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),
+            Call::Launch { queue } if queue.is_empty() => {
+                json!({"output": Box::pin(slash::scheduled_report(&env)).await, "passing": null, "lasting": null})
+            }
             Call::Launch { queue } => json!(Box::pin(launch::launch(&env, &queue)).await),
         };
         serde_json::to_vec(&Response { result, logs: logs.take() }).expect("a response is plain data")

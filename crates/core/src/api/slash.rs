@@ -4,11 +4,13 @@ use rules::text;
 
 use super::render::{self, Style};
 use crate::app;
+use crate::app::Report;
 use crate::env::Env;
 use crate::error::Result;
 
 const HELP: &str = "\
 /issues: this profile's claims, and each queue in pick order
+/issues report [12h]: what waits for you, what was done, and the bill
 /issues queue NAME: one queue
 /issues claimed: this profile's claims, with no request to the forge
 /issues usage: tokens, dollars and time for each issue
@@ -25,10 +27,40 @@ pub async fn run(env: &Env<'_>, typed: &str) -> String {
         "" | "queue" | "list" => list(env, queue).await,
         "claimed" | "claims" => app::views::claimed(env, queue).map(|claims| render::claimed(&claims, Style::Chat)),
         "usage" => app::views::usage(env, queue, None).map(|usage| render::usage(&usage, Style::Chat)),
+        "report" => report(env, rest).await,
         "help" | "h" | "?" => Ok(HELP.into()),
         _ => Ok(format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40))),
     };
     text::for_chat(&shown.unwrap_or_else(|error| error.explained()))
+}
+
+/// `rest` is a queue's name, or how far back to go.
+async fn report(env: &Env<'_>, rest: &str) -> Result<String> {
+    let words = rest.trim().trim_start_matches(['-', '—']);
+    let words = ["since", "queue"].iter().find_map(|word| words.strip_prefix(word)).unwrap_or(words);
+    let words = words.trim_matches([' ', '=', '"']);
+    let found = match env.settings()?.queue(Some(words)) {
+        Ok(queue) => app::report::report(env, Some(&queue.name), None).await,
+        Err(_) if words.is_empty() => app::report::report(env, None, None).await,
+        Err(_) => app::report::report(env, None, Some(rules::window::start(words, env.now())?)).await,
+    };
+    Ok(report_for_chat(env, &found?))
+}
+
+fn report_for_chat(env: &Env<'_>, report: &Report) -> String {
+    let shown = render::report(report, env.now(), Style::Chat);
+    match &report.failure {
+        Some(error) => format!("{shown}\n\nA part is missing: {}", error.explained()),
+        None => shown,
+    }
+}
+
+/// What the report's cron job prints. A morning with no message would look like a quiet night, so a failure is told.
+pub async fn scheduled_report(env: &Env<'_>) -> String {
+    text::for_chat(&match app::report::scheduled(env).await {
+        Ok(report) => report_for_chat(env, &report),
+        Err(error) => format!("There is no report on the issue queue: {}", error.explained()),
+    })
 }
 
 async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<String> {

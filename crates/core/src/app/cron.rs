@@ -14,6 +14,9 @@ use crate::error::{Code, Error, Result};
 
 const REMEMBER_LABEL: SignedDuration = SignedDuration::from_hours(365 * 24);
 
+/// No queue's job can have this name. Its launcher asks for the queue with the empty name.
+pub const REPORT_JOB: &str = "issue-report";
+
 #[derive(Deserialize)]
 pub struct Cron {
     pub jobs: Vec<Job>,
@@ -56,6 +59,9 @@ pub struct Job {
 
 impl Job {
     pub fn schedule_command(&self) -> String {
+        if self.name == REPORT_JOB {
+            return format!("hermes issues schedule --report {}", text::shell_word(&self.schedule));
+        }
         let queue = text::line(self.name.strip_prefix("issues-").unwrap_or(&self.name), 80);
         format!("hermes issues schedule --queue {}", text::shell_word(&queue))
     }
@@ -106,6 +112,10 @@ impl Cron {
     /// With the findings that are too slow for every tick.
     pub fn inspect(env: &Env<'_>) -> Result<Self> {
         env.host.ask_json(&json!({"ask": "cron_jobs", "detailed": true}))
+    }
+
+    pub fn report_job(&self) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.name == REPORT_JOB)
     }
 
     pub fn job_of(&self, queue: &Queue) -> Option<&Job> {

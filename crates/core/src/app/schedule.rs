@@ -4,12 +4,13 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 use rules::model::{PLUGIN, digest, setting_path};
-use rules::settings::{Queue, WorkerKind, cron_job_name};
+use rules::news::Destination;
+use rules::settings::{Queue, Settings, WorkerKind, cron_job_name};
 use rules::text;
 use serde::Serialize;
 use serde_json::json;
 
-use super::cron::{Cron, Job, check_label_is_kept, had_label_key};
+use super::cron::{Cron, Job, REPORT_JOB, check_label_is_kept, had_label_key};
 use crate::edges::Question;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -112,6 +113,71 @@ pub fn schedule(env: &Env<'_>, queue: Option<&str>, options: Options) -> Result<
         })?;
     }
     Ok(plan)
+}
+
+impl Plan {
+    pub fn is_report(&self) -> bool {
+        self.name == REPORT_JOB
+    }
+}
+
+pub fn schedule_report(env: &Env<'_>, when: &str, deliver: Option<String>) -> Result<Plan> {
+    let (settings, cron) = (env.settings()?, Cron::ask(env)?);
+    let earlier_target = cron.report_job().and_then(|job| job.deliver.clone()).filter(|target| target != "local");
+    let mut plan = Plan {
+        name: REPORT_JOB.into(),
+        queue: String::new(),
+        schedule: report_times(when)?,
+        prompt: "",
+        skills: Vec::new(),
+        no_agent: true,
+        enabled_toolsets: None,
+        workdir: None,
+        deliver: deliver.or(earlier_target).or_else(|| usual_target(settings, &cron)).unwrap_or("local".into()),
+        script: "issues-report.py".into(),
+        warnings: Vec::new(),
+    };
+    env.host.ask::<()>(&Question::SaveCronJob { job: json!(plan) })?;
+    if let Some(saved) = Cron::inspect(env)?.report_job() {
+        plan.warnings = warnings(saved, &plan);
+    }
+    Ok(plan)
+}
+
+/// Where news goes, or else where a queue's job delivers.
+fn usual_target(settings: &Settings, cron: &Cron) -> Option<String> {
+    for queue in settings.queues.iter().rev() {
+        let chats: Vec<_> =
+            queue.notify.iter().filter(|to| matches!(to, Destination::Target(_))).map(Destination::name).collect();
+        if !chats.is_empty() {
+            return Some(chats.join(","));
+        }
+    }
+    settings
+        .queues
+        .iter()
+        .rev()
+        .find_map(|queue| cron.job_of(queue)?.deliver.clone().filter(|target| target != "local"))
+}
+
+/// A cron expression is Hermes's to judge.
+fn report_times(typed: &str) -> Result<String> {
+    let fields: Vec<_> = typed.split_whitespace().collect();
+    if fields.len() == 5 {
+        return Ok(fields.join(" "));
+    }
+    if let Ok(time) = jiff::civil::Time::strptime("%H:%M", typed.trim()) {
+        return Ok(format!("{} {} * * *", time.minute(), time.hour()));
+    }
+    interval(typed).map_err(|_| {
+        Error::new(Code::InvalidArgument, format!("--report {} is no schedule", text::quote(&typed.into()))).hint(
+            "Write a time such as 8:00, an interval such as 12h, or a cron line in quotes, such as \"0 8 * * *\".",
+        )
+    })
+}
+
+pub fn remove_report(env: &Env<'_>) -> Result<Removal> {
+    Ok(Removal { name: REPORT_JOB.into(), removed: env.host.ask(&Question::RemoveCronJob { name: REPORT_JOB })? })
 }
 
 /// A job works on every open issue only if a person has said so.

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rules::copilot::{Decision, Obstacle, State};
+use rules::model::Repo;
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde::Serialize;
@@ -12,8 +13,9 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
 use crate::views::claims::{ClaimView, claim_views};
+use crate::views::fleet::Fleet;
 use crate::views::queue::{Entry, Overview, overview};
-use crate::views::usage::Usage;
+use crate::views::usage::{Unknowns, Usage};
 
 /// A queue that cannot be read hides neither the claims nor the other queues.
 #[derive(Serialize)]
@@ -53,7 +55,34 @@ pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Re
     let only = named_queue(env.settings()?, queue)?;
     let mut issues = env.read(|tx| crate::views::usage::of_profile(tx, since))?;
     issues.retain(|issue| only.is_none_or(|queue| queue.name == issue.queue));
-    Ok(Usage::of(issues))
+    Ok(Usage::of(issues, Unknowns::default()))
+}
+
+/// From the forge alone. With no `since`, of all time.
+pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
+    let settings = env.settings()?;
+    let connection = Connection::open(env, Patience::Tool)?;
+    let queues = settings.named_or_all(queue)?;
+    let (mut issues, mut unknowns) = (Vec::new(), Unknowns::default());
+    for repo in repos_of(&queues) {
+        let fleet = Fleet::read(connection.forge(), settings, repo, since.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
+        for queue in queues.iter().filter(|queue| queue.repo == *repo) {
+            issues.extend(fleet.usage(queue));
+            unknowns.add(fleet.unknowns(queue));
+        }
+    }
+    Ok(Usage::of(issues, unknowns))
+}
+
+/// Each once.
+pub(super) fn repos_of<'q>(queues: &[&'q Queue]) -> Vec<&'q Repo> {
+    let mut repos = Vec::new();
+    for queue in queues {
+        if !repos.contains(&&queue.repo) {
+            repos.push(&queue.repo);
+        }
+    }
+    repos
 }
 
 fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<&'a Queue>> {
@@ -61,7 +90,7 @@ fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<
 }
 
 /// A Copilot queue's states are what a dry run finds.
-async fn pipeline_overview(connection: &Connection<'_>, queue: &Queue) -> Result<Overview> {
+pub(super) async fn pipeline_overview(connection: &Connection<'_>, queue: &Queue) -> Result<Overview> {
     let ticked = connection.pipeline(queue)?.dry_run().await?;
     let mut issues: Vec<_> = ticked.unreadable.into_iter().map(|number| entry(Line::unreadable(number))).collect();
     for handled in &ticked.issues {
@@ -88,5 +117,12 @@ async fn pipeline_overview(connection: &Connection<'_>, queue: &Queue) -> Result
 fn entry(line: Line) -> Entry {
     let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
     let reason = format!("{}{pr}: {}", line.state.replace('_', " "), line.reason);
-    Entry { number: line.number, title: String::new(), state: line.state, reason: Some(reason), needs_person: false }
+    Entry {
+        number: line.number,
+        title: String::new(),
+        state: line.state,
+        reason: Some(reason),
+        needs_person: false,
+        pull_request: line.pr,
+    }
 }

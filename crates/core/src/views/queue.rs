@@ -26,6 +26,9 @@ pub struct Entry {
     pub state: &'static str,
     pub reason: Option<String>,
     pub needs_person: bool,
+    /// In the Copilot pipeline.
+    #[serde(skip)]
+    pub pull_request: Option<IssueNumber>,
 }
 
 #[derive(Debug, Serialize)]
@@ -107,13 +110,27 @@ pub async fn overview(lookup: Lookup<'_>, settings: &Settings) -> Result<Overvie
 fn entry(issue: &Issue, sight: Sight) -> Entry {
     let title = text::title(&issue.title);
     let Some(skip) = sight.skip else {
-        return Entry { number: issue.number, title, state: "ready", reason: None, needs_person: false };
+        return Entry {
+            number: issue.number,
+            title,
+            state: "ready",
+            reason: None,
+            needs_person: false,
+            pull_request: None,
+        };
     };
     let reason = match sight.question {
         Some(question) => format!("{skip}: {question}"),
         None => skip.to_string(),
     };
-    Entry { number: issue.number, title, state: skip.code(), reason: Some(reason), needs_person: skip.needs_person() }
+    Entry {
+        number: issue.number,
+        title,
+        state: skip.code(),
+        reason: Some(reason),
+        needs_person: skip.needs_person(),
+        pull_request: None,
+    }
 }
 
 async fn look_closer(lookup: Lookup<'_>, eligibility: &Eligibility<'_>, issue: &Issue) -> Result<Sight> {

@@ -19,12 +19,30 @@ pub struct Usage {
     pub issues: Vec<IssueUsage>,
     #[serde(flatten, serialize_with = "Bill::in_dollars")]
     pub bill: Bill,
+    #[serde(flatten)]
+    pub unknowns: Unknowns,
+}
+
+/// Work whose cost no bill holds.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Unknowns {
+    /// Their markers are release 1.0's, or have figures that make no sense.
+    pub claims_without_bill: usize,
+    /// GitHub bills for these.
+    pub copilot_issues: usize,
+}
+
+impl Unknowns {
+    pub fn add(&mut self, other: Self) {
+        self.claims_without_bill += other.claims_without_bill;
+        self.copilot_issues += other.copilot_issues;
+    }
 }
 
 impl Usage {
-    pub fn of(mut issues: Vec<IssueUsage>) -> Self {
+    pub fn of(mut issues: Vec<IssueUsage>, unknowns: Unknowns) -> Self {
         issues.sort_by_key(|issue| dearest_first(issue.bill));
-        Self { bill: issues.iter().map(|issue| issue.bill).sum(), issues }
+        Self { bill: issues.iter().map(|issue| issue.bill).sum(), issues, unknowns }
     }
 }
 

@@ -64,6 +64,12 @@ impl Discussion {
         None
     }
 
+    /// As the account that last claimed the issue sees it, for a reader that has another token.
+    pub fn as_last_worker(self) -> Self {
+        let me = self.leases.leader().map_or(self.me.clone(), |lease| lease.author.clone());
+        Self { me, ..self }
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.leases.holder().is_some()
     }

@@ -107,12 +107,16 @@ pub fn kept(folder: &str) -> String {
 
 pub fn question(need: &Need, pull: IssueNumber) -> Post {
     let mut text = need.text();
-    text.remedy = match need {
+    text.remedy = remedy(need);
+    text.comment_of("The runner", Some(pull))
+}
+
+pub fn remedy(need: &Need) -> &'static str {
+    match need {
         Need::Approval(_) => "Merge it by hand, or approve this commit as someone other than its author.",
         Need::AgentSilent(_) => "Merge it by hand, or pause and unpause this issue for three more tries.",
-        _ => text.remedy,
-    };
-    text.comment_of("The runner", Some(pull))
+        _ => need.text().remedy,
+    }
 }
 
 #[cfg(test)]

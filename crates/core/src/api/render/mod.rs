@@ -1,6 +1,7 @@
 //! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
 
 mod log;
+mod report;
 mod results;
 mod runner;
 mod table;
@@ -11,6 +12,7 @@ use rules::text::{self, duration, grouped};
 use serde::Deserialize;
 
 pub use self::log::log;
+pub use self::report::report;
 pub use self::results::{claim, doctor, handoff, note, plan, removal};
 pub use self::runner::{status, summary};
 pub use self::table::Tone;

@@ -41,7 +41,9 @@ pub fn plan(plan: &Plan) -> String {
     let target = text::line(&plan.deliver, 100);
     let mut lines =
         vec![format!("The cron job {} runs {}{place}, and delivers to: {target}.", plan.name, plan.schedule)];
-    if plan.no_agent {
+    if plan.is_report() {
+        lines.push("It sends the report on all queues, and calls no model.".into());
+    } else if plan.no_agent {
         lines.push("It starts the runner whenever none is running, and calls no model itself.".into());
     }
     lines.extend(plan.warnings.iter().cloned());

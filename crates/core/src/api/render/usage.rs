@@ -1,19 +1,19 @@
 //! `usage`, as bars and as CSV.
 
 use rules::model::{Bill, Money};
-use rules::text::{duration, grouped};
+use rules::text::{self, duration, grouped};
 
 use super::table::Cell;
 use super::{Style, Tone, section};
-use crate::app::{IssueUsage, Usage, summed_by_model};
+use crate::app::{IssueUsage, Unknowns, Usage, summed_by_model};
 
 const BAR_WIDTH: i64 = 20;
 const COLUMNS: &str =
     "repo,issue_number,title,queue,state,held_seconds,tokens_in,tokens_out,total_cost,priced_cost,unpriced_tokens";
 
-pub fn usage(Usage { issues, bill, .. }: &Usage, style: Style) -> String {
+pub fn usage(Usage { issues, bill, unknowns }: &Usage, style: Style) -> String {
     if issues.is_empty() {
-        return "No issue has been claimed yet.".into();
+        return [vec!["No issue has been claimed yet.".into()], what_is_unknown(*unknowns)].concat().join("\n");
     }
     let mut parts = vec![by_issue(issues, *bill, style)];
     parts.extend(by_model(issues, *bill, style));
@@ -23,7 +23,20 @@ pub fn usage(Usage { issues, bill, .. }: &Usage, style: Style) -> String {
     } else if !bill.is_empty() {
         parts.push("Cost: not known, since these tokens are unpriced. See the setting `prices`.".into());
     }
+    parts.extend(what_is_unknown(*unknowns));
     parts.join("\n")
+}
+
+pub(super) fn what_is_unknown(Unknowns { claims_without_bill, copilot_issues }: Unknowns) -> Vec<String> {
+    let mut lines = Vec::new();
+    if claims_without_bill > 0 {
+        lines.push(format!("Cost not known: {} with no bill on the forge", text::count(claims_without_bill, "claim")));
+    }
+    if copilot_issues > 0 {
+        lines
+            .push(format!("Cost not known: {} with Copilot, which GitHub bills", text::count(copilot_issues, "issue")));
+    }
+    lines
 }
 
 fn by_issue(issues: &[IssueUsage], total: Bill, style: Style) -> String {

@@ -36,7 +36,9 @@ impl Report {
 
     pub(super) async fn jobs(&mut self, env: &Env<'_>, cron: &Cron, settings: &Settings) {
         let ours: Vec<_> = cron.jobs.iter().filter(|job| job.name.starts_with("issues-")).collect();
-        if ours.is_empty() {
+        if let Some(job) = cron.report_job() {
+            self.job(job, faults_in_hermes(job));
+        } else if ours.is_empty() {
             let needs_checkout = settings.queues.iter().any(|queue| queue.worker == WorkerKind::Hermes);
             let option = if needs_checkout { " --workdir CHECKOUT" } else { "" };
             return self.pass("cron", format!("no job; `hermes issues schedule{option}` makes one"));

@@ -1,0 +1,85 @@
+//! `hermes issues report`, and the cron job that delivers it.
+
+use jiff::{SignedDuration, Timestamp};
+use rules::model::Repo;
+use rules::runner::rest::Cause;
+use rules::settings::{Queue, WorkerKind};
+use rules::text;
+use rules::window::DAY;
+
+use super::connection::Connection;
+use super::views::{pipeline_overview, repos_of};
+use crate::env::Env;
+use crate::error::Result;
+use crate::forge::Patience;
+use crate::views::fleet::Fleet;
+use crate::views::report::{Report, Reporter};
+use crate::workers::hermes::budgets::rest_for_price;
+
+const LAST_DELIVERY: &str = "last report";
+const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(32 * 24);
+
+/// With no `since`, of the last 24 hours. One repository that cannot be read does not hide the others.
+pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Report> {
+    let queues = env.settings()?.named_or_all(queue)?;
+    let connection = Connection::open(env, Patience::Tool)?;
+    let mut report = Report::default();
+    report.since = since.unwrap_or(env.now() - DAY);
+    report.rests = rests(env, &queues)?;
+    for repo in repos_of(&queues) {
+        match add_repo(env, &connection, &queues, repo, &mut report).await {
+            Ok(()) => report.repos.push(repo.clone()),
+            Err(error) => report.failure = Some(error),
+        }
+    }
+    match report.failure {
+        Some(error) if report.repos.is_empty() => Err(error),
+        _ => Ok(report),
+    }
+}
+
+/// For the cron job. One that runs less often than daily covers the time since its last report.
+pub async fn scheduled(env: &Env<'_>) -> Result<Report> {
+    let began_at = env.now();
+    let last: Option<Timestamp> = env.read(|tx| tx.cached(LAST_DELIVERY))?;
+    let report = report(env, None, last.filter(|last| *last < began_at - DAY)).await?;
+    if report.failure.is_none() {
+        env.write(|tx| tx.cache(LAST_DELIVERY, &began_at, tx.now + LONGEST_GAP))?;
+    }
+    Ok(report)
+}
+
+async fn add_repo(
+    env: &Env<'_>,
+    connection: &Connection<'_>,
+    queues: &[&Queue],
+    repo: &Repo,
+    report: &mut Report,
+) -> Result<()> {
+    let fleet = Fleet::read(connection.forge(), env.settings()?, repo, report.since).await?;
+    for queue in queues.iter().filter(|queue| queue.repo == *repo) {
+        let mut reporter = Reporter { lookup: connection.lookup(queue), fleet: &fleet, report };
+        reporter.add_closed_issues_and_bill().await?;
+        match queue.worker {
+            WorkerKind::Hermes | WorkerKind::Runner => reporter.add_open_issues().await?,
+            WorkerKind::Copilot => reporter.add_pipeline(pipeline_overview(connection, queue).await?).await?,
+        }
+    }
+    Ok(())
+}
+
+/// The forge does not know of these. The day's budget has a line of its own.
+fn rests(env: &Env<'_>, queues: &[&Queue]) -> Result<Vec<String>> {
+    let of_runner = super::runner::status(env)?.status.rests;
+    let mut rests = Vec::new();
+    for queue in queues {
+        let faults = of_runner.iter().filter(|resting| resting.queue == queue.name).map(|resting| &resting.rest.fault);
+        let mut reasons: Vec<_> =
+            faults.filter(|fault| fault.cause != Cause::Day).map(|fault| fault.reason.clone()).collect();
+        reasons.extend(env.read(|tx| rest_for_price(tx, queue))?);
+        for reason in reasons {
+            rests.push(text::line(&format!("The queue {} rests on this machine: {reason}", queue.name), 600));
+        }
+    }
+    Ok(rests)
+}

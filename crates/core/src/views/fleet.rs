@@ -1,0 +1,110 @@
+//! What all machines have done on a repository within a window of time, from the forge alone.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rules::lease::bills::ClaimBill;
+use rules::model::{Bill, Issue, IssueNumber, Marker, Repo};
+use rules::pick::eligibility::belongs_to;
+use rules::settings::{Queue, Settings, WorkerKind};
+use rules::text;
+
+use super::usage::{IssueUsage, Unknowns};
+use crate::error::{Code, Result, Tolerate};
+use crate::forge::Forge;
+use crate::lookup::bills::{bills_in, workers_markers};
+
+pub struct Fleet<'a> {
+    pub settings: &'a Settings,
+    pub repo: &'a Repo,
+    pub since: Timestamp,
+    /// The workers' markers of the window, oldest first.
+    pub markers: BTreeMap<IssueNumber, Vec<Marker>>,
+    bills: BTreeMap<IssueNumber, Vec<ClaimBill>>,
+    /// The issues and pull requests that were touched, and all that have such a marker and still exist.
+    pub issues: BTreeMap<IssueNumber, Issue>,
+}
+
+impl<'a> Fleet<'a> {
+    pub async fn read(forge: &dyn Forge, settings: &'a Settings, repo: &'a Repo, since: Timestamp) -> Result<Self> {
+        let mut marked = workers_markers(forge, repo, since).await?;
+        marked.sort_by_key(|marked| marked.comment.id);
+        let touched = forge.touched_since(repo, since).await?;
+        let issues = touched.into_iter().map(|issue| (issue.number, issue)).collect();
+        let mut fleet = Self { settings, repo, since, markers: BTreeMap::new(), bills: BTreeMap::new(), issues };
+        for bill in bills_in(&marked) {
+            fleet.bills.entry(bill.issue).or_default().push(bill);
+        }
+        for marked in marked {
+            fleet.markers.entry(marked.issue).or_default().extend(marked.comment.marker());
+        }
+        // Editing a comment need not touch its issue.
+        for number in fleet.markers.keys() {
+            if !fleet.issues.contains_key(number)
+                && let Some(issue) = forge.issue(&repo.issue(*number)).await.tolerate(&[Code::NotFound, Code::Gone])?
+            {
+                fleet.issues.insert(*number, issue.summary);
+            }
+        }
+        Ok(fleet)
+    }
+
+    /// An issue that a worker has worked on, and that fits no queue now, counts with the repository's last.
+    pub fn queue_of(&self, number: IssueNumber) -> Option<&'a Queue> {
+        let fitting = self.issues.get(&number).and_then(|issue| {
+            let assignees: Vec<_> = issue.assignees().cloned().collect();
+            belongs_to(self.settings, self.repo, issue, &assignees)
+        });
+        match fitting {
+            None if self.markers.contains_key(&number) => self.settings.queues_of(self.repo).next_back(),
+            fitting => fitting,
+        }
+    }
+
+    pub fn bill_of(&self, number: IssueNumber) -> Bill {
+        self.bills.get(&number).into_iter().flatten().map(|bill| bill.used_since(self.since)).sum()
+    }
+
+    /// Of the issues of one queue that were claimed within the window.
+    pub fn usage(&self, queue: &Queue) -> Vec<IssueUsage> {
+        let mut usage = Vec::new();
+        for (&number, bills) in self.bills.iter().filter(|(number, _)| self.is_in(queue, **number)) {
+            let issue = self.issues.get(&number);
+            let state = match issue {
+                None => "deleted",
+                Some(issue) if !issue.is_open => "closed",
+                Some(issue) if issue.has_label(&queue.paused_label) => "blocked",
+                Some(issue) if issue.has_label(&queue.in_progress_label) => "claimed",
+                Some(_) => "open",
+            };
+            let held = |bill: &ClaimBill| bill.updated_at.duration_since(bill.created_at.max(self.since)).as_secs();
+            usage.push(IssueUsage {
+                repo: self.repo.clone(),
+                issue_number: number,
+                title: issue.map(|issue| text::title(&issue.title)).unwrap_or_default(),
+                queue: queue.name.clone(),
+                state: state.into(),
+                held_seconds: bills.iter().map(held).sum(),
+                bill: self.bill_of(number),
+                models: Vec::new(),
+            });
+        }
+        usage
+    }
+
+    pub fn unknowns(&self, queue: &Queue) -> Unknowns {
+        let bills = self.bills.values().flatten().filter(|bill| self.is_in(queue, bill.issue));
+        let is_copilots = |issue: &&Issue| {
+            !issue.is_pull_request() && issue.is_with_copilot() && issue.updated_at >= Some(self.since)
+        };
+        let with_copilot = self.issues.values().filter(is_copilots).filter(|issue| self.is_in(queue, issue.number));
+        Unknowns {
+            claims_without_bill: bills.filter(|bill| bill.parts.is_none()).count(),
+            copilot_issues: if queue.worker == WorkerKind::Copilot { with_copilot.count() } else { 0 },
+        }
+    }
+
+    pub fn is_in(&self, queue: &Queue, number: IssueNumber) -> bool {
+        self.queue_of(number).is_some_and(|own| own.name == queue.name)
+    }
+}

@@ -1,0 +1,77 @@
+//! What the morning report makes of an issue's markers.
+
+use crate::lease::discussion::Discussion;
+use crate::model::{Action, Bill, IssueNumber, Mark, Marker, Money};
+use crate::settings::Queue;
+use crate::{text, wording};
+
+const QUESTION_LIMIT: usize = 300;
+
+/// What the worker's latest comment asks of a person, if it asks anything.
+pub fn question(discussion: &Discussion) -> Option<String> {
+    let mut markers = discussion.own_markers().rev();
+    let (comment, marker) = markers.next()?;
+    let asks = matches!(
+        marker,
+        Marker::Handoff { action: Action::Block, .. } | Marker::Pipeline(Mark::Paused { .. } | Mark::Asked { .. })
+    );
+    asks.then(|| text::line(wording::question_in(&comment.body), QUESTION_LIMIT))
+}
+
+/// For an issue that carries the paused label.
+pub fn need_of_paused(question: Option<String>, queue: &Queue) -> String {
+    let label = text::code_span(queue.paused_label.as_str());
+    match question {
+        Some(question) if question.contains("emove the label") => question,
+        Some(question) => format!("{question} (To go on, remove the label {label}.)"),
+        None => format!("It is paused. To go on, remove the label {label}."),
+    }
+}
+
+/// The pull request that a worker has last named on an issue. `markers` are oldest first.
+pub fn last_pull(markers: &[Marker]) -> Option<IssueNumber> {
+    markers.iter().rev().find_map(|marker| match marker {
+        Marker::Handoff { pr, .. } => *pr,
+        Marker::Pipeline(Mark::Merged { pr }) => Some(*pr),
+        _ => None,
+    })
+}
+
+/// The whole bill is shared out, since failed attempts are part of what a merge costs. `None` where it is not known.
+pub fn cost_per_merge(bill: Bill, merges: usize) -> Option<Money> {
+    let is_known = merges > 0 && bill.unpriced == 0 && !bill.is_empty();
+    is_known.then(|| Money(bill.cost.0 / merges as i64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{LeaseState, Tokens};
+    use crate::samples::{claim_comment, discussion, handoff_comment};
+
+    #[test]
+    fn a_question_stands_until_the_worker_goes_on() {
+        let asked = || handoff_comment(1, "me", Action::Block, None);
+        for (name, comments, is_asked) in [
+            ("asked", vec![asked()], true),
+            ("claimed since", vec![asked(), claim_comment(2, "me", LeaseState::Stopped)], false),
+            ("a stranger's copy", vec![handoff_comment(1, "eve", Action::Block, None)], false),
+        ] {
+            assert_eq!(question(&discussion(comments)).is_some(), is_asked, "{name}");
+        }
+    }
+
+    #[test]
+    fn the_cost_of_a_merge_is_known_only_if_the_whole_bill_is() {
+        let tokens = Tokens { input: 1, output: 1 };
+        let priced = Bill::priced(tokens, Money(90));
+        for (bill, merges, expected) in [
+            (priced, 3, Some(Money(30))),
+            (priced, 0, None),
+            (priced + Bill::unpriced(tokens), 3, None),
+            (Bill::default(), 3, None),
+        ] {
+            assert_eq!(cost_per_merge(bill, merges), expected);
+        }
+    }
+}
