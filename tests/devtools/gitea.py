@@ -184,6 +184,11 @@ class Gitea:
         comments = self.ask("GET", f"repos/{repo}/issues/{number}/comments")
         return [comment["body"].split("\n\n<!-- hermes-issue-orchestrator:")[0] for comment in comments]
 
+    def is_behind(self, pull_id: int) -> bool:
+        """Whether Gitea has seen a push to the pull request's base. Its API shows that only for a moment."""
+        with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=60)) as database:
+            return database.execute("SELECT commits_behind FROM pull_request WHERE id = ?", [pull_id]).fetchone()[0] > 0
+
     def age(self, repo: str, seconds: int) -> None:
         """Gitea's clock cannot be moved. So all that has happened to a repository's issues is moved into the past."""
         issues = """SELECT issue.id FROM issue JOIN repository ON repository.id = issue.repo_id

@@ -322,7 +322,7 @@ fn a_branch_is_updated_only_from_the_commit_that_was_named_and_then_needs_a_new_
     assert_eq!(site.head_of(pr), head);
 
     site.push("main");
-    site.wait_until("Gitea has seen the push", || site.get(&format!("~/pulls/{pr}"))["mergeable"] == false);
+    site.wait_until("Gitea has seen the push", || site.is_behind(pr));
     assert_eq!(worker.merge(&worker.permit(pr)), Some(Refusal::Behind));
     assert!(matches!(update(&"0".repeat(40)), Applied::Refused(Refusal::HeadMoved)));
     assert_eq!(site.head_of(pr), head);

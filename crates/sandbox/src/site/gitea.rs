@@ -99,6 +99,10 @@ impl GiteaSite {
         self.get(&format!("~/pulls/{pr}"))["head"]["sha"].as_str().expect("a commit").into()
     }
 
+    pub fn is_behind(&self, pr: u32) -> bool {
+        SERVER.order(json!(["is_behind", self.get(&format!("~/pulls/{pr}"))["id"]])) == Ok(true.into())
+    }
+
     /// Gitea works on pushes in the background, in real time.
     pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         let deadline = Instant::now() + Duration::from_secs(120);
