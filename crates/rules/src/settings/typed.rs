@@ -44,7 +44,7 @@ pub fn dollars(value: &Value) -> Read<Money> {
     for unit in ["us$", "$", "usd", "dollars", "dollar"] {
         typed = typed.replacen(unit, "", 1);
     }
-    let (whole_part, fraction) = typed.trim().split_once('.').unwrap_or((typed.trim(), "0"));
+    let (whole_part, fraction) = typed.trim().split_once('.').unwrap_or((typed.trim(), ""));
     let is_grouped = !whole_part.starts_with("0,") && whole_part.split(',').skip(1).all(|group| group.len() == 3);
     let digits = format!("{whole_part}.{fraction}").replace(',', "");
     let amount = digits.parse::<f64>().or_else(|_| typed.trim().parse());
