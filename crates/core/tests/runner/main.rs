@@ -2,6 +2,7 @@
 //! sandbox and on a real Gitea.
 #![cfg(unix)]
 
+mod accounts;
 mod agents;
 mod commands;
 mod faults;

@@ -256,6 +256,19 @@ impl Profile {
         serde_json::from_str(&self.run(&[argv, &["--json"]].concat()).1).unwrap()
     }
 
+    /// From now on its news goes to a file, unless a file named `down` lies beside the database.
+    pub fn listen(&self) {
+        self.set("notify_command", "if [ -e ../down ]; then echo No route >&2; exit 1; fi; cat >>../heard");
+    }
+
+    /// The pieces that have arrived since the last look.
+    pub fn take_news(&self) -> Vec<Value> {
+        let file = self.folder.path().join("heard");
+        let heard = std::fs::read_to_string(&file).unwrap_or_default();
+        std::fs::write(file, "").unwrap();
+        heard.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// In and out.
     pub fn tokens_of(&self, number: u32) -> (u64, u64) {
         let usage = self.run_json(&["usage"]);
@@ -313,6 +326,12 @@ impl Session<'_> {
             "post_api_request",
             json!({"api_request_id": id, "model": "m", "usage": {"prompt_tokens": input, "output_tokens": output}}),
         )
+    }
+
+    /// A call of 110 tokens, with Hermes's estimate of its cost.
+    pub fn pay(self, dollars: f64) -> Value {
+        let usage = json!({"prompt_tokens": 100, "output_tokens": 10});
+        self.hook("post_api_request", json!({"model": "m", "usage": usage, "cost": dollars}))
     }
 
     /// Starts a subagent, which takes a model call.

@@ -1,5 +1,6 @@
 //! Scenarios that run on every forge, and those about Gitea's own ways. Gitea is a real server.
 
+mod bills;
 mod gitea_labels;
 mod gitea_people;
 mod gitea_setup;

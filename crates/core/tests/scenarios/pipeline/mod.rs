@@ -1,6 +1,7 @@
 //! The Copilot pipeline. Every tick here runs on a new machine with an empty database, and is run twice: the second
 //! time it must find nothing new to say.
 
+mod accounts;
 mod attempts;
 mod checks;
 mod closing_words;
