@@ -40,7 +40,7 @@ enum Task {
     Simulate {
         #[arg(long, default_value_t = 10_000)]
         seeds: u64,
-        /// Only the one whose name has this: queue, pipeline or runners
+        /// Only the one whose name has this: queue, pipeline, runners or budget
         #[arg(default_value = "")]
         which: String,
     },
@@ -55,7 +55,7 @@ enum Task {
     Fixtures,
     /// Measure the plugin against its targets
     Bench {
-        /// Only these of setup, hooks, footprint, quota, scaling, gitea and runner
+        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner and accounts
         parts: Vec<String>,
     },
     /// Build a wheel that needs no compiler

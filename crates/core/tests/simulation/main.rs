@@ -134,3 +134,8 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
     ];
     run_seeds(40, runner::simulate, &must_happen);
 }
+
+#[test]
+fn a_fleet_overshoots_the_days_budget_by_no_more_than_is_documented() {
+    run_seeds(6, runner::day::simulate, &["overshoots", "days lifted", "runners killed"]);
+}

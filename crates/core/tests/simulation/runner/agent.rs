@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use hermes_issues_core::workshop::{Ending, Finished, Launch, Program, Running, Sign};
+use rules::model::Spend;
 use tokio::time::{Instant, sleep_until};
 
 use super::Simulation;
@@ -19,6 +20,8 @@ pub struct SimulatedProcess {
     /// Of an agent.
     issue: Option<u32>,
     ends_at: Instant,
+    /// Of an agent that calls a model.
+    next_call_at: Cell<Option<Instant>>,
     ending: RefCell<Option<Ending>>,
     is_over: Cell<bool>,
 }
@@ -66,7 +69,15 @@ impl SimulatedProcess {
         };
         machine.processes.set(machine.processes.get() + 1);
         let ends_at = Instant::now() + Duration::from_secs(seconds);
-        Self { machine: Rc::clone(machine), issue, ends_at, ending: Some(ending).into(), is_over: Cell::new(false) }
+        let next_call_at = Cell::new((issue.is_some() && simulation.calls.is_some()).then(Instant::now));
+        Self {
+            machine: Rc::clone(machine),
+            issue,
+            ends_at,
+            next_call_at,
+            ending: Some(ending).into(),
+            is_over: Cell::new(false),
+        }
     }
 }
 
@@ -109,6 +120,13 @@ fn review(simulation: &Simulation, files: &Files) -> &'static str {
 #[async_trait(?Send)]
 impl Running for SimulatedProcess {
     async fn next_sign(&self) -> Sign {
+        let Simulation { network, calls, .. } = &*self.machine.simulation;
+        if let Some(time) = self.next_call_at.get().filter(|time| *time < self.ends_at) {
+            sleep_until(time).await;
+            self.next_call_at.set(Some(Instant::now() + Duration::from_secs(5 + network.below(5))));
+            calls.iter().for_each(|calls| calls.borrow_mut().push(network.now()));
+            return Sign::Spent(vec![Spend::of(None, &100.into(), &10.into()).costing(&0.01.into())]);
+        }
         sleep_until(self.ends_at).await;
         self.is_over.set(true);
         Sign::Over

@@ -26,6 +26,20 @@ pub struct Machine {
     pub has_seen_full_disk: Cell<bool>,
 }
 
+impl Machine {
+    pub fn new(simulation: &Rc<Simulation>) -> Rc<Self> {
+        let (folders, processes, signal, is_disk_full, has_seen_full_disk) = Default::default();
+        Rc::new(Self {
+            simulation: Rc::clone(simulation),
+            folders,
+            processes,
+            signal,
+            is_disk_full,
+            has_seen_full_disk,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Folder {
     pub files: RefCell<Files>,

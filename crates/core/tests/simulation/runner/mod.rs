@@ -1,6 +1,7 @@
 //! Several runners drain a queue while they and their agents are killed, disks are wiped, and requests fail.
 
 mod agent;
+pub mod day;
 mod machine;
 mod repository;
 
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use hermes_issues_core::api::Stores;
 use hermes_issues_sandbox::{BOT, OWNER, REPO, World};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
@@ -34,38 +35,42 @@ pub struct Simulation {
     /// What the reviewing agent has approved.
     approved: RefCell<Vec<Files>>,
     is_over: Cell<bool>,
+    /// When the agents have called their model. With `None` they make no calls.
+    calls: Option<RefCell<Vec<Timestamp>>>,
+}
+
+impl Simulation {
+    fn new(network: &Rc<Network>, issues: u32, own_settings: Value) -> Self {
+        let repository = Repository::new();
+        network.world(|world| {
+            world.repo().git = Some(Box::new(repository.clone()));
+            (0..issues).for_each(|_| _ = world.open("Task", &["agent"]));
+        });
+        network.longest_lag_ms.set(1500);
+        let mut settings = json!({
+            "repo": REPO,
+            "api_url": network.world(|world| world.api_url().to_owned()),
+            "worker": "runner",
+            "queue_label": "agent",
+            "verify_command": "verify",
+            "lease_seconds": 600,
+            "poll_seconds": 120,
+            "stall_minutes": 5,
+        });
+        own_settings.as_object().unwrap().iter().for_each(|(key, value)| settings[key] = value.clone());
+        let (at_work, approved, is_over) = Default::default();
+        Self { network: Rc::clone(network), repository, settings, at_work, approved, is_over, calls: None }
+    }
 }
 
 pub async fn simulate(seed: u64) -> Tally {
-    let (network, repository) = (Network::new(seed), Repository::new());
+    let network = Network::new(seed);
     let issues = 2 + network.below(2) as u32;
-    network.world(|world| {
-        world.repo().git = Some(Box::new(repository.clone()));
-        (0..issues).for_each(|_| _ = world.open("Task", &["agent"]));
-    });
-    network.longest_lag_ms.set(1500);
     network.trouble.set(network.one_of(&[0.0, 0.01, 0.03]));
-    let settings = json!({
-        "repo": REPO, "api_url": network.world(|world| world.api_url().to_owned()), "worker": "runner",
-        "queue_label": "agent", "verify_command": "verify", "review": network.one_of(&["none", "none", "agent"]),
-        "lease_seconds": 600, "poll_seconds": 120, "stall_minutes": 5, "max_agents": network.one_of(&[1, 2]),
-    });
-    let (at_work, approved, is_over) = Default::default();
-    let simulation =
-        Rc::new(Simulation { network: Rc::clone(&network), repository, settings, at_work, approved, is_over });
-    let new_machine = || {
-        let (folders, processes, signal, has_seen_full_disk) = Default::default();
-        let is_disk_full = network.chance(0.1).into();
-        Rc::new(Machine {
-            simulation: Rc::clone(&simulation),
-            folders,
-            processes,
-            signal,
-            is_disk_full,
-            has_seen_full_disk,
-        })
-    };
-    let machines: Vec<_> = (0..2 + network.below(2)).map(|_| new_machine()).collect();
+    let settings = json!({"review": network.one_of(&["none", "none", "agent"]), "max_agents": network.one_of(&[1, 2])});
+    let simulation = Rc::new(Simulation::new(&network, issues, settings));
+    let machines: Vec<_> = (0..2 + network.below(2)).map(|_| Machine::new(&simulation)).collect();
+    machines.iter().for_each(|machine| machine.is_disk_full.set(network.chance(0.1)));
     let runners: Vec<_> =
         machines.iter().cloned().enumerate().map(|(profile, it)| spawn_local(keep_running(profile, it))).collect();
 
