@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import bench_runner
+from . import bench_accounts, bench_runner
 from .bench_runner import Row
 from .gitea import OWNER, Gitea
 from .hermes import ROOT, TARGET, Hermes, publish
 from .sandbox import Sandbox
 
-PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner")
+PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner", "accounts")
 STEPS = {
     "a claim": {"call": "tool", "name": "issue_claim", "args": {}},
     "a note": {"call": "tool", "name": "issue_comment_progress", "args": {"note": "Found it."}},
@@ -54,12 +54,14 @@ class Bench:
     def hooks(self) -> Iterator[Row]:
         with self.profile() as (hermes, sandbox):
             sandbox.open("Task")
-            times = probe(hermes, "hooks")
+            sandbox.do("list_prices")
+            times = probe(hermes, "hooks", f"{sandbox.url}/v1")
         baseline, floor = times.pop("baseline"), times.pop("floor")
-        yield "the floor for `post_*`", f"{floor:.0f} µs", "none", True
+        estimate = times.pop("estimate")
+        yield "the floor for `post_*`", f"{floor:.0f} µs, and {estimate:.0f} for Hermes's estimate", "none", True
         for name, micros in times.items():
             if name.startswith("post_"):
-                ratio = micros / floor
+                ratio = micros / (floor + estimate if "with a price" in name else floor)
                 yield f"`{name}`", f"{micros:.0f} µs: {ratio:.1f}x the floor", "at most 3x", ratio <= 3
             else:
                 ratio = baseline / micros
@@ -130,6 +132,9 @@ class Bench:
 
     def runner(self) -> Iterator[Row]:
         return bench_runner.measure(self.profile)
+
+    def accounts(self) -> Iterator[Row]:
+        return bench_accounts.measure(self.profile)
 
     def gitea(self) -> Iterator[Row]:
         if "GITEA_BIN" not in os.environ:

@@ -49,7 +49,8 @@ def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
     """Gives the repository."""
     repository = sandbox.add_git()
     settings = {"worker": "runner", "queue_label": "agent", "verify_command": "python3 -m compileall -q ."}
-    settings |= {"review": "none", "require_ci": False}
+    settings |= {"review": "none", "require_ci": False, "daily_cost_budget": 5}
+    sandbox.do("list_prices")
     hermes.set_up(**settings)
     heading("Settings")
     show("\n".join(f"{key}: {str(value).lower()}" for key, value in settings.items()))
@@ -84,6 +85,8 @@ def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
         show_thread(sandbox, number)
     heading("$ git log --stat main")
     show(git(repository, "log", "--stat", "--format=%h %s", "main"))
+    show_command(hermes, "log", str(first + 1))
+    show_command(hermes, "report")
     return repository
 
 
@@ -170,6 +173,8 @@ def main(which: str) -> None:
         both = [queue, copilot]
         for story in {"all": both, "both": both, "runner": [], "queue": [queue], "pipeline": [pipeline]}[which]:
             story(hermes, sandbox)
+        if which != "runner":
+            show_command(hermes, "report")
 
 
 if __name__ == "__main__":

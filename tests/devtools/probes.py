@@ -39,9 +39,9 @@ def tool(name: str, **args: Any) -> None:
     assert result["ok"], result
 
 
-def model_call() -> None:
-    request = f"s:task:0a1b2c3d:api:{next(_requests)}"
-    assert not hook("post_api_request")(session_id="s", turn_id="t", api_request_id=request, model="m", usage=_usage)
+def model_call(model: str = "m", **route: str) -> None:
+    ids = {"session_id": "s", "turn_id": "t", "api_request_id": f"s:task:0a1b2c3d:api:{next(_requests)}"}
+    assert not hook("post_api_request")(**ids, model=model, usage=_usage, **route)
 
 
 def baseline() -> None:
@@ -63,9 +63,14 @@ def megabytes() -> float:
     return psutil.Process().memory_info().rss / 1e6
 
 
-def hooks() -> dict[str, float]:
+def hooks(model_url: str) -> dict[str, float]:
     """Microseconds a call: the median of each round's mean, with rounds interleaved so that noise hits all alike."""
+    from agent.usage_pricing import CanonicalUsage, estimate_usage_cost
     from hermes_cli.config import load_config_readonly
+
+    route = {"provider": "custom", "base_url": model_url}
+    estimate = functools.partial(estimate_usage_cost, "scripted", CanonicalUsage(40, 7, 60), **route)
+    assert estimate().amount_usd
 
     closed, kept_open = (sqlite3.connect(get_hermes_home() / name) for name in ("baseline.db", "floor.db"))
     for database in (closed, kept_open):
@@ -75,7 +80,9 @@ def hooks() -> dict[str, float]:
     calls = {
         "baseline": baseline,
         "floor": functools.partial(floor, kept_open, load_config_readonly),
+        "estimate": estimate,
         "post_api_request": model_call,
+        "post_api_request, with a price": functools.partial(model_call, "scripted", **route),
         "post_llm_call": lambda: hook("post_llm_call")(session_id="s", assistant_response="Done. " * 100),
         "pre_tool_call": lambda: hook("pre_tool_call")(session_id="s", tool_name="terminal", args={}),
         "transform_tool_result": lambda: hook("transform_tool_result")(session_id="s", result="x" * 10_000),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import http.client
+import json
 import random
 import re
 import subprocess
@@ -37,7 +38,7 @@ case $HERMES_ISSUES_TASK$n in
   implement*3) echo broken >work/$n ;;
   *77) echo 'BLOCKED: Which?' ;;
 esac
-sleep 3; echo '{"usage": {"in": 100, "out": 10}}'
+sleep 3; echo '{"usage": {"in": 100, "out": 10, "cost": 0.01}}'
 """
 
 counts: collections.Counter[str] = collections.Counter()
@@ -146,6 +147,47 @@ def check(gitea: Gitea, repo: str, profiles: list[Hermes], clone: Path) -> None:
     counts["workspaces kept for a person"] = sum(len(list(it.data_dir.glob("runner/kept/*"))) for it in profiles)
 
 
+def ask(hermes: Hermes, *args: str) -> dict[str, Any]:
+    return json.loads(hermes.issues(*args, "--json").stdout)
+
+
+def lines_heard(hermes: Hermes) -> list[str]:
+    file = hermes.data_dir / "heard"
+    return file.read_text().splitlines() if file.exists() else []
+
+
+def check_accounts(gitea: Gitea, repo: str, profiles: list[Hermes], reader: Hermes) -> None:
+    """`reader` has done no work, and has an empty database."""
+    issues = listed(gitea, f"repos/{repo}/issues?type=issues&state=all")
+    report, fleet = ask(reader, "report"), ask(reader, "usage", "--fleet")
+    merged = {item["issue_number"] for item in report["done"] if item["state"] == "merged"}
+    assert merged == {issue["number"] for issue in issues if issue["state"] == "closed"}
+    assert {item["issue_number"] for item in report["waiting"]} == {it["number"] for it in issues if is_paused(it)}
+    assert report["working"] == report["next"] == []
+
+    bodies = "".join(comment["body"] for comment in listed(gitea, f"repos/{repo}/issues/comments?"))
+    on_forge = sum(map(int, re.findall(r'"used":\{[^}]*"microdollars":(\d+)', bodies)))
+    in_ledgers = sum(round(ask(hermes, "usage")["total_cost"] * 1e6) for hermes in profiles)
+    assert report["total_cost"] == fleet["total_cost"] == on_forge / 1e6 == in_ledgers / 1e6, (on_forge, in_ledgers)
+    print(f"The forge, the ledgers, `report` and `usage --fleet` agree on ${on_forge / 1e6:.2f}.")
+
+    for number in {
+        *random.sample([issue["number"] for issue in issues], 5),
+        *(it["issue_number"] for it in report["waiting"][:1]),
+    }:
+        entries = [entry for hermes in profiles for entry in ask(hermes, "log", str(number))["entries"]]
+        what = "merge" if number in merged else "paused"
+        reasons = [entry["reason"] for entry in entries if entry["kind"] == "decision" and entry["what"] == what]
+        assert reasons, f"no journal says why #{number} ended as it did"
+        print(f"#{number} {what}: {reasons[-1]}")
+
+    heard = [json.loads(line) for hermes in profiles for line in lines_heard(hermes)]
+    told = collections.Counter(piece["number"] for piece in heard if piece["event"] in ("merged", "paused"))
+    assert told == {issue["number"]: 1 for issue in issues}, f"each end is told once, but: {told}"
+    largest = max((hermes.data_dir / "data.db").stat().st_size for hermes in profiles)
+    print(f"Each end was told once. The largest data.db has {largest // 1000} kB.")
+
+
 def main(issues: int) -> None:
     with tempfile.TemporaryDirectory(dir=TARGET) as scratch, Sandbox() as sandbox, Gitea() as gitea:
         built = Hermes(Path(scratch, "built"), sandbox)
@@ -162,8 +204,10 @@ def main(issues: int) -> None:
         settings = {"worker": "runner", "queue_label": "agent", "review": "none", "require_ci": False}
         settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 4}
         settings |= {"lease_seconds": 40, "claim_settle_seconds": 0.5, "poll_seconds": 15}
+        settings |= {"notify_command": "cat >>../heard", "cost_budget": 1}
         profiles = [Hermes(Path(scratch, f"runner-{number}"), sandbox) for number in range(RUNNERS)]
-        for hermes in profiles:
+        reader = Hermes(Path(scratch, "reader"), sandbox)
+        for hermes in [*profiles, reader]:
             hermes.copy_installation(built)
             hermes.set_up_for_gitea(gitea, repo, BOT, api_url=f"http://127.0.0.1:{proxy.server_port}", **settings)
             (TARGET / f"soak-{hermes.home.name}.log").unlink(missing_ok=True)
@@ -174,7 +218,8 @@ def main(issues: int) -> None:
         for hermes in profiles:
             hermes.issues("run", "--once")
         check(gitea, repo, profiles, Path(scratch, "clone"))
-        print(f"Clean after {(time.monotonic() - began) / 60:.0f} minutes: {dict(counts)}")
+        print(f"The work is clean after {(time.monotonic() - began) / 60:.0f} minutes: {dict(counts)}", flush=True)
+        check_accounts(gitea, repo, profiles, reader)
 
 
 if __name__ == "__main__":

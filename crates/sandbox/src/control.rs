@@ -25,6 +25,9 @@ pub enum Order {
         blocked_by: Vec<u32>,
         assignee: Option<String>,
         copies: Option<u32>,
+        /// Each is closed at once, with a comment.
+        #[serde(default)]
+        closed: bool,
     },
     OpenPull {
         issue: u32,
@@ -73,6 +76,7 @@ pub enum Order {
         issue: u32,
     },
     Issues,
+    ListPrices,
     /// Gives GitHub's requests, with their quota and connections, and starts the count again.
     TakeTraffic,
     TakeModelRequests,
@@ -82,13 +86,17 @@ pub fn obey(state: &mut State, order: Order) -> Value {
     let world = &mut state.world;
     world.catch_up();
     match order {
-        Order::Open { title, author, body, labels, blocked_by, assignee, copies } => {
+        Order::Open { title, author, body, labels, blocked_by, assignee, copies, closed } => {
             let (labels, mut number) = (labels.iter().map(String::as_str).collect::<Vec<_>>(), 0);
             for _ in 0..copies.unwrap_or(1) {
                 number = world.open_by(author.as_deref().unwrap_or(OWNER), &title, &labels);
                 assignee.iter().for_each(|login| world.assign(number, OWNER, login));
                 let issue = world.issue(number);
                 (issue.body, issue.blocked_by) = (body.clone(), blocked_by.clone());
+                if closed {
+                    world.comment(number, OWNER, "Done.");
+                    world.close(number, OWNER);
+                }
             }
             return number.into();
         }
@@ -106,6 +114,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::ScriptCopilot { issue, attempts, fixes } => world.script_copilot(issue, &attempts, &fixes),
         Order::ScriptModel { scripts } => state.model.scripts = scripts,
         Order::Issue { issue } => return json!(world.issue(issue)),
+        Order::ListPrices => state.model.lists_prices = true,
         Order::Issues => return json!(world.repo().issues.values().collect::<Vec<_>>()),
         Order::TakeTraffic => {
             return json!({

@@ -32,9 +32,17 @@ pub struct Model {
     pub scripts: Vec<Script>,
     /// The requests of agents. Hermes's own, such as for a title, offer no tools and are left out.
     pub requests: Vec<Value>,
+    /// Whether `/v1/models` has prices, from which Hermes makes its estimate.
+    pub lists_prices: bool,
 }
 
 impl Model {
+    /// For a million tokens: $10 in, $1 from the cache, and $100 out.
+    pub fn price_list() -> Value {
+        let pricing = json!({"prompt": "0.00001", "cache_read": "0.000001", "completion": "0.0001"});
+        json!({"data": [{"id": "scripted", "pricing": pricing}]})
+    }
+
     /// The status with which the script refuses this request.
     pub fn refusal(&self, request: &Value) -> Option<u16> {
         self.step_for(current_turn(request)?)?.status

@@ -150,6 +150,7 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
             Some(status) => send(status, (r#"{"error": {"message": "Refused."}}"#.into(), "application/json")),
             None => send(200, state.model.complete(request.body)),
         },
+        "/v1/models" if state.model.lists_prices => send(200, (Model::price_list().to_string(), "application/json")),
         "/_sandbox" => match serde_json::from_value(request.body) {
             Ok(order) => send(200, (control::obey(state, order).to_string(), "application/json")),
             Err(problem) => send(400, (problem.to_string(), "text/plain")),
