@@ -58,7 +58,7 @@ pub fn handoff(ending: &Ending<'_>, bill: Option<Bill>, scrubber: Scrubber<'_>) 
 pub fn question_in(comment: &str) -> &str {
     let summary = comment.split_once(" — ").map_or(comment, |(_, summary)| summary);
     let tail = summary.rfind(TO_RESUME).or(summary.rfind(" · tokens "));
-    &summary[..tail.unwrap_or(summary.len())]
+    summary[..tail.unwrap_or(summary.len())].trim_start_matches("BLOCKED: ")
 }
 
 pub fn merged(pr: IssueNumber) -> String {
