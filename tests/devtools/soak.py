@@ -6,6 +6,7 @@ import collections
 import contextlib
 import http.client
 import json
+import os
 import random
 import re
 import subprocess
@@ -23,6 +24,7 @@ from .gitea import Gitea
 from .hermes import TARGET, Hermes, git, publish
 from .sandbox import BOT, PAUSED, Sandbox
 
+NAME = f"soak-{os.getpid()}"
 RUNNERS = 4
 
 SECONDS_BETWEEN_KILLS = 20
@@ -81,8 +83,9 @@ class FailingProxy(BaseHTTPRequestHandler):
 
 
 def marked_processes() -> list[psutil.Process]:
+    """Those of the soak's own runners. This machine may have others."""
     found = psutil.process_iter(["environ"])
-    return [process for process in found if "HERMES_ISSUES_PROCESS" in (process.info["environ"] or {})]
+    return [it for it in found if (it.info["environ"] or {}).get("HERMES_ISSUES_REPO", "").endswith(f"/{NAME}")]
 
 
 def listed(gitea: Gitea, path: str) -> list[dict[str, Any]]:
@@ -193,7 +196,7 @@ def main(issues: int) -> None:
         built = Hermes(Path(scratch, "built"), sandbox)
         built.install(publish(Path(scratch, "plugin")))
         built.build("--build-only")
-        repo = gitea.users_repository("widgets")
+        repo = gitea.users_repository(NAME)
         label = gitea.ask("POST", f"repos/{repo}/labels", {"name": "agent", "color": "#00aabb"})["id"]
         for _ in range(issues):
             gitea.open(repo, "Task", labels=[label])
