@@ -140,7 +140,9 @@ impl Adapter for Hermes {
             }
             (Some(_), Some(false), None) => failed("reached its limit of turns".into()),
             _ if !self.has_asked_model && exit.is_some() => {
-                Ending::TryLater(format!("Hermes could not start: {}", self.errors.last_line()))
+                let said = self.errors.last_line();
+                let cause = if said.is_empty() { format!("it {}", how_it_ended(exit)) } else { said };
+                Ending::TryLater(format!("Hermes could not start: {cause}"))
             }
             _ => failed(how_it_ended(exit)),
         }
