@@ -5,7 +5,7 @@ use rules::model::IssueKind;
 use rules::news::{self, Destination, Event, News, Proof, TIME_TO_SHOW};
 use rules::pick::eligibility::belongs_to;
 use rules::runner::rest::{FIRST_REST, pause_after};
-use rules::settings::{Queue, WorkerKind};
+use rules::settings::{Queue, Settings, WorkerKind};
 
 use super::connection::Connection;
 use super::cron::Cron;
@@ -96,7 +96,7 @@ fn waiting(env: &Env<'_>) -> Vec<StoredNews> {
 }
 
 async fn try_to_deliver(env: &Env<'_>) -> Result<()> {
-    env.settings()?;
+    let settings = env.settings()?;
     let Some(messenger) = Messenger::try_take(env)? else { return Ok(()) };
     note_receipts(env, &messenger)?;
     if let Err(error) = look_up_all(env).await {
@@ -104,7 +104,7 @@ async fn try_to_deliver(env: &Env<'_>) -> Result<()> {
     }
     let mut ready = Vec::new();
     let mut destinations = Vec::new();
-    for stored in waiting(env).into_iter().filter(|stored| stored.news.proof.is_none()) {
+    for stored in waiting(env).into_iter().filter(|stored| is_ready(settings, &stored.news)) {
         let mut left = destinations_of(env, &stored.news)?;
         left.retain(|to| !stored.news.delivered_to.iter().any(|name| name == to.name()));
         for to in &left {
@@ -130,6 +130,13 @@ async fn try_to_deliver(env: &Env<'_>) -> Result<()> {
         Ok(())
     })?;
     result
+}
+
+/// It can go without its title, but not without its queue if that decides where it goes.
+fn is_ready(settings: &Settings, news: &News) -> bool {
+    let mut destinations: Vec<_> = settings.queues_of(&news.issue.repo).map(|queue| &queue.notify).collect();
+    destinations.dedup();
+    news.proof.is_none() && (news.queue.is_some() || news.title.is_some() || destinations.len() <= 1)
 }
 
 struct Ready {
@@ -195,8 +202,11 @@ async fn look_up_all(env: &Env<'_>) -> Result<()> {
             Err(error) if error.code.is_final() && stored.news.proof.is_some() => {
                 env.write(|tx| tx.delete_news(stored.id))?
             }
-            Err(error) if !error.code.is_final() => return Err(error),
-            _ => {}
+            // The issue is gone.
+            Err(error) if error.code.is_final() => {
+                env.write(|tx| tx.update_news(stored.id, |news| news.title = Some("?".into())))?
+            }
+            other => other?,
         }
     }
     Ok(())

@@ -66,7 +66,9 @@ impl<'a> Claims<'a> {
     ) -> Result<Option<Lease>> {
         let used = self.used_by(lock.issue(), &marker.nonce)?;
         marker.renewals = marker.renewals.wrapping_add(1);
-        marker.used = used.or(marker.used);
+        if let Some(used) = used {
+            marker.used = self.env.read(|tx| tx.account(lock.issue()))?.bill_to_show(used, marker.used);
+        }
         marker.earlier = checkpoints_after(lease, self.forge.pace().now());
         let edit = Change::EditComment { id: lease.comment, text, marker: &Marker::Claim(marker.clone()) };
         let Applied::Comment(edited) = self.outbox.send(lock, edit, why).await? else { return Ok(None) };

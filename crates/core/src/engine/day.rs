@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rules::day::{Day, DayStop};
 use rules::model::Caller;
-use rules::news::{Event, News};
+use rules::news::{Destination, Event, News};
 
 use super::Mode;
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub async fn check_day(lookup: Lookup<'_>, caller: &Caller, mode: Mode) -> Resul
 }
 
 fn note_stop(tx: &Tx<'_>, lookup: Lookup<'_>, caller: &Caller, stop: DayStop) -> Result<()> {
-    let (stopped, told) = (lookup.day_key("stopped"), lookup.day_key("told"));
+    let (stopped, told) = (lookup.day_key("stopped"), told_key(lookup));
     if tx.cached::<bool>(&stopped)?.is_none() {
         tx.note_decision(&lookup.queue.as_a_whole(), caller, "rests", &stop.reason())?;
     }
@@ -50,8 +50,19 @@ fn note_stop(tx: &Tx<'_>, lookup: Lookup<'_>, caller: &Caller, stop: DayStop) ->
     tx.cache(&told, &told_at, end.max(told_at + TELL_AT_MOST_EVERY))
 }
 
+/// Queues whose news goes to the same places are told once for all.
+fn told_key(lookup: Lookup<'_>) -> String {
+    let queue = lookup.queue;
+    let listeners: Vec<_> = if queue.notify.is_empty() {
+        vec![queue.name.as_str()]
+    } else {
+        queue.notify.iter().map(Destination::name).collect()
+    };
+    lookup.day_key(&format!("told {listeners:?}"))
+}
+
 fn note_room(tx: &Tx<'_>, lookup: Lookup<'_>, caller: &Caller) -> Result<()> {
-    let (stopped, told) = (lookup.day_key("stopped"), lookup.day_key("told"));
+    let (stopped, told) = (lookup.day_key("stopped"), told_key(lookup));
     if tx.cached::<bool>(&stopped)?.is_none() {
         return Ok(());
     }

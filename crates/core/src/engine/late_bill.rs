@@ -6,7 +6,7 @@ use rules::model::{ClaimMarker, LeaseState, Stage};
 use rules::text::Post;
 
 use super::{Claims, IssueLock};
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::lookup::read_discussion;
 
 impl Claims<'_> {
@@ -31,8 +31,9 @@ impl Claims<'_> {
         let Some(lease) = leases.of(&nonce).filter(|lease| lease.author == discussion.me).last() else { return Ok(()) };
         // An edit renews a lease that is still held.
         let state = match lease.marker.state {
-            LeaseState::Held if leases.leader().is_some_and(|leader| leader.is(&nonce)) => return Ok(()),
-            LeaseState::Held => LeaseState::Beaten,
+            LeaseState::Held if leases.leader().is_some_and(|leader| !leader.is(&nonce)) => LeaseState::Beaten,
+            LeaseState::Held if !self.forge.issue(lock.issue()).await?.is_open => LeaseState::Stopped,
+            LeaseState::Held => return Err(Error::new(Code::Unavailable, "its claim does not show as ended yet")),
             ended => ended,
         };
         let comment = discussion.comments.iter().find(|comment| comment.id == lease.comment);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rules::lease::bills::ClaimBill;
-use rules::model::{Bill, Issue, IssueNumber, Marker, Repo};
+use rules::model::{Issue, IssueNumber, Marker, Repo, ShownBill};
 use rules::pick::eligibility::belongs_to;
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
@@ -61,8 +61,13 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    pub fn bill_of(&self, number: IssueNumber) -> Bill {
-        self.bills.get(&number).into_iter().flatten().map(|bill| bill.used_since(self.since)).sum()
+    pub fn bill_of(&self, number: IssueNumber) -> ShownBill {
+        let bills = self.bills.get(&number).map_or(&[][..], Vec::as_slice);
+        let is_copilots = self.issues.get(&number).is_some_and(Issue::is_with_copilot);
+        ShownBill {
+            bill: bills.iter().map(|bill| bill.used_since(self.since)).sum(),
+            has_unbilled_work: is_copilots || bills.iter().any(|bill| bill.parts.is_none()),
+        }
     }
 
     /// Of the issues of one queue that were claimed within the window.
@@ -85,7 +90,7 @@ impl<'a> Fleet<'a> {
                 queue: queue.name.clone(),
                 state: state.into(),
                 held_seconds: bills.iter().map(held).sum(),
-                bill: self.bill_of(number),
+                used: self.bill_of(number),
                 models: Vec::new(),
             });
         }

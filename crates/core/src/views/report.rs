@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rules::day::Day;
-use rules::model::{Bill, Issue, IssueKind, IssueNumber, Marker, Money, Repo};
+use rules::model::{Issue, IssueKind, IssueNumber, Marker, Money, Repo, ShownBill};
 use rules::pick::eligibility::{Eligibility, belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::report::{cost_per_merge, last_pull, question};
@@ -36,8 +36,8 @@ pub struct Report {
     /// With those that `next` does not name.
     pub next_count: usize,
     pub merged_count: usize,
-    #[serde(flatten, serialize_with = "Bill::in_dollars")]
-    pub bill: Bill,
+    #[serde(flatten)]
+    pub used: ShownBill,
     pub cost_per_merged_issue: Option<f64>,
     #[serde(flatten)]
     pub unknowns: Unknowns,
@@ -63,8 +63,8 @@ pub struct Item {
     /// Of the pull request, if there is one.
     pub url: String,
     /// Within the window.
-    #[serde(flatten, serialize_with = "Bill::in_dollars")]
-    pub bill: Bill,
+    #[serde(flatten)]
+    pub used: ShownBill,
 }
 
 /// Of the last 24 hours, whatever the window. Amounts are in dollars.
@@ -113,9 +113,12 @@ impl Reporter<'_> {
             self.add_closed(issue).await?;
         }
         let report = &mut *self.report;
-        report.bill = report.bill + fleet.usage(queue).iter().map(|issue| issue.bill).sum();
-        report.cost_per_merged_issue = cost_per_merge(report.bill, report.billed_merges).map(Money::dollars);
+        let bill = report.used.bill + fleet.usage(queue).iter().map(|issue| issue.used.bill).sum();
         report.unknowns.add(fleet.unknowns(queue));
+        report.used = ShownBill { bill, has_unbilled_work: report.unknowns.are_any() };
+        let is_whole = report.unknowns.claims_without_bill == 0;
+        report.cost_per_merged_issue =
+            if is_whole { cost_per_merge(bill, report.billed_merges).map(Money::dollars) } else { None };
         if queue.daily_budget.is_set() {
             let daily = DailyBudget::of(&queue.repo, self.lookup.day().await?);
             if !report.daily_budgets.contains(&daily) {
@@ -278,7 +281,7 @@ impl Reporter<'_> {
             reason,
             pull_request: pull,
             url: self.fleet.settings.site.link_to(&self.lookup.key(pull.unwrap_or(number))),
-            bill: self.fleet.bill_of(number),
+            used: self.fleet.bill_of(number),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use rules::billing::subagents_issue;
-use rules::model::{Bill, IssueKey, IssueNumber, Repo, SessionId, Spend};
+use rules::model::{Bill, IssueKey, IssueNumber, Repo, SessionId, ShownBill, Spend};
 use rules::settings::DEFAULT_QUEUE;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -17,8 +17,8 @@ use crate::store::{Tx, UsageRow};
 pub struct Usage {
     /// Dearest first.
     pub issues: Vec<IssueUsage>,
-    #[serde(flatten, serialize_with = "Bill::in_dollars")]
-    pub bill: Bill,
+    #[serde(flatten)]
+    pub used: ShownBill,
     #[serde(flatten)]
     pub unknowns: Unknowns,
 }
@@ -33,6 +33,10 @@ pub struct Unknowns {
 }
 
 impl Unknowns {
+    pub fn are_any(self) -> bool {
+        self.claims_without_bill + self.copilot_issues > 0
+    }
+
     pub fn add(&mut self, other: Self) {
         self.claims_without_bill += other.claims_without_bill;
         self.copilot_issues += other.copilot_issues;
@@ -41,8 +45,9 @@ impl Unknowns {
 
 impl Usage {
     pub fn of(mut issues: Vec<IssueUsage>, unknowns: Unknowns) -> Self {
-        issues.sort_by_key(|issue| dearest_first(issue.bill));
-        Self { bill: issues.iter().map(|issue| issue.bill).sum(), issues, unknowns }
+        issues.sort_by_key(|issue| dearest_first(issue.used.bill));
+        let bill = issues.iter().map(|issue| issue.used.bill).sum();
+        Self { used: ShownBill { bill, has_unbilled_work: unknowns.are_any() }, issues, unknowns }
     }
 }
 
@@ -55,8 +60,8 @@ pub struct IssueUsage {
     /// `claimed`, or how the last claim ended.
     pub state: String,
     pub held_seconds: i64,
-    #[serde(flatten, serialize_with = "Bill::in_dollars")]
-    pub bill: Bill,
+    #[serde(flatten)]
+    pub used: ShownBill,
     #[serde(flatten, serialize_with = "models_in_dollars")]
     pub models: Vec<Spend>,
 }
@@ -101,7 +106,10 @@ pub fn of_profile(tx: &Tx<'_>, since: Option<Timestamp>) -> Result<Vec<IssueUsag
                 _ => "claimed".into(),
             },
             held_seconds: account.held_seconds + claim.map_or(0, |claim| claim.seconds_held(tx.now)),
-            bill: models.iter().map(|spend| spend.bill).sum(),
+            used: ShownBill {
+                bill: models.iter().map(|spend| spend.bill).sum(),
+                has_unbilled_work: account.had_silent_agent,
+            },
             models,
         });
     }

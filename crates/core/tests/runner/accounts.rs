@@ -97,3 +97,13 @@ fn an_unpriced_model_rests_the_queue_and_no_try_is_lost_from_the_bill() {
     assert_has(machine.once(), &["1 pull request opened"]);
     assert_has(machine.run(&["usage", "--fleet"]).1, &["Cost: $0.002 + 2,000 unpriced tokens"]);
 }
+
+#[test]
+fn an_agent_that_reports_nothing_has_an_unknown_cost() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"cost_budget": 1}));
+    machine.once();
+    assert_eq!((machine.times_said("no budget can hold it"), fleet_cost(&rig)), (1, Value::Null));
+    assert_has(machine.run(&["usage", "--fleet", "--csv"]).1, &[",0,0,,0.000000,0"]);
+    assert_has(machine.run(&["report"]).1, &["Cost not known: 1 claim"]);
+}

@@ -121,3 +121,43 @@ fn with_a_budget_in_dollars_an_unpriced_model_rests_the_queue_until_it_has_a_pri
     let usage = profile.run_json(&["usage", "--fleet"]);
     assert_eq!((&usage["total_cost"], &usage["unpriced_tokens"]), (&Value::Null, &json!(30_000)));
 }
+
+#[test]
+fn an_absurd_count_at_a_real_price_takes_nothing_else_off_the_bill() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile_with(json!({"prices": {"m": {"in": 1000, "out": 15}}}));
+    profile.agent().pick();
+    profile.agent().spend(1000, 0);
+    profile.agent().spend(0, 900_000_000);
+    profile.agent().hand_off("release", "Half.").ok();
+    assert_eq!(profile.run_json(&["usage", "--fleet"])["priced_cost"], 1.0);
+    github.expect(1, &[CLAIMED, "Hermes: released…"]);
+}
+
+#[test]
+fn the_bill_of_a_closed_issue_reaches_the_forge_after_a_failed_edit() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    profile.session(RUN).pick();
+    github.world(|world| world.close(1, OWNER));
+    github.pass(61);
+    let comment = github.issue(1).comments[0].id;
+    github.always(&format!("PATCH /repos/acme/widgets/issues/comments/{comment}"), Effect::status(502, "Bad Gateway"));
+    profile.session(RUN).pay(0.5);
+    github.mend();
+    profile.run(&["tick"]);
+    assert_eq!(profile.run_json(&["usage", "--fleet"])["total_cost"], 0.5);
+    github.expect_claimed(&[1]);
+}
+
+#[test]
+fn one_missed_price_rests_the_queue_for_minutes_and_a_second_for_a_day() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile_with(json!({"cost_budget": 2}));
+    for (run, is_woken_soon) in [(RUN, true), ("cron_j_20270101_001500", false)] {
+        profile.session(run).spend(100, 10);
+        profile.session(run).claim_with(json!({})).fails("invalid_setting");
+        github.pass(15 * 60);
+        assert_eq!(is_woken(&profile), is_woken_soon);
+    }
+}

@@ -50,15 +50,21 @@ fn it_arrives_once_at_whatever_moment_its_worker_is_killed() {
 }
 
 #[test]
-fn a_queues_news_goes_where_that_queue_says() {
+fn a_queues_news_goes_where_that_queue_says_also_through_an_outage() {
     let github = Scenario::with_issues(0);
     github.world(|world| [["quiet"], ["loud"]].map(|labels| world.open("Task", &labels)));
     let profile = github.profile_with(json!({"queues": {"quiet": {"queue_label": "quiet", "notify_command": ""}}}));
     profile.listen();
     for number in [1, 2] {
         profile.agent().claim(number).ok();
+        // The handoff reads the issue first, and then the delivery does.
+        github.once(&format!("GET /repos/acme/widgets/issues/{number}"), Effect::Stale);
+        for _ in 0..3 {
+            github.once(&format!("GET /repos/acme/widgets/issues/{number}"), Effect::status(502, "Bad Gateway"));
+        }
         profile.agent().hand_off("block", "Tabs or spaces?").ok();
         github.expect(number, &[CLAIMED, ASKED]);
     }
+    profile.run(&["tick"]);
     assert_eq!(profile.take_news().iter().map(|news| &news["number"]).collect::<Vec<_>>(), [2]);
 }

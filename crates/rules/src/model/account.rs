@@ -45,6 +45,8 @@ pub struct Account {
     pub shown: Bill,
     /// What that claim had used when an edit of its marker was last made or called for.
     pub edit_due_at: Bill,
+    /// Under that claim, an agent has finished without saying what it used.
+    pub had_silent_agent: bool,
 }
 
 impl Account {
@@ -64,8 +66,9 @@ impl Account {
         }
         if self.last_claim.as_ref() != Some(nonce) {
             let on_forge = self.last_claim.as_ref().map(|last| self.before_last_claim + leases.shown_by(last));
-            self.before_last_claim = on_forge.filter(|on_forge| !(total - *on_forge).is_negative()).unwrap_or(total);
+            self.before_last_claim = on_forge.filter(|on_forge| (total - *on_forge).is_plausible()).unwrap_or(total);
             self.last_claim = Some(nonce.clone());
+            self.had_silent_agent = false;
             self.note_shown(Bill::default());
         }
     }
@@ -100,6 +103,18 @@ impl Account {
             return None;
         }
         Some(total - self.before_last_claim)
+    }
+
+    /// For the marker of the last claim, which has `shown` so far. Unknown is not zero, and a figure that no reader
+    /// would believe must not replace one that they do.
+    pub fn bill_to_show(&self, used: Bill, shown: Option<Bill>) -> Option<Bill> {
+        if used.is_empty() && self.had_silent_agent {
+            None
+        } else if used.is_plausible() {
+            Some(used)
+        } else {
+            shown
+        }
     }
 
     pub fn missing_from_forge(&self, total: Bill) -> Bill {
@@ -149,9 +164,13 @@ impl Spend {
             _ => None,
         };
         match cost {
-            Some(cost) if cost <= MOST_COST => Self { bill: Bill::priced(self.bill.tokens, cost), ..self },
-            _ => self,
+            Some(cost) => self.with_cost(cost),
+            None => self,
         }
+    }
+
+    pub fn with_cost(self, cost: Money) -> Self {
+        if cost > MOST_COST { self } else { Self { bill: Bill::priced(self.bill.tokens, cost), ..self } }
     }
 
     /// From the `usage` of Hermes's hook.

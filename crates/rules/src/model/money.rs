@@ -87,17 +87,6 @@ impl Bill {
         if self.unpriced == 0 { Some(self.cost.dollars()) } else { None }
     }
 
-    /// The form that `--json` shows.
-    pub fn in_dollars<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let shown = serde_json::json!({
-            "tokens": self.tokens,
-            "total_cost": self.total_cost(),
-            "priced_cost": self.cost.dollars(),
-            "unpriced_tokens": self.unpriced,
-        });
-        shown.serialize(to)
-    }
-
     /// Such as `$1.20 + 30,000 unpriced tokens`.
     pub fn cost_text(self) -> String {
         let unpriced = format!("{} unpriced tokens", grouped(self.unpriced));
@@ -108,6 +97,39 @@ impl Bill {
         } else {
             unpriced
         }
+    }
+}
+
+/// A bill as `--json` shows it, in dollars.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ShownBill {
+    pub bill: Bill,
+    /// There was work that no bill holds, such as Copilot's.
+    pub has_unbilled_work: bool,
+}
+
+impl ShownBill {
+    /// With unbilled work, an empty bill is not one of $0.
+    pub fn total_cost(self) -> Option<f64> {
+        if self.has_unbilled_work && self.bill.is_empty() { None } else { self.bill.total_cost() }
+    }
+}
+
+impl From<Bill> for ShownBill {
+    fn from(bill: Bill) -> Self {
+        Self { bill, has_unbilled_work: false }
+    }
+}
+
+impl Serialize for ShownBill {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let shown = serde_json::json!({
+            "tokens": self.bill.tokens,
+            "total_cost": self.total_cost(),
+            "priced_cost": self.bill.cost.dollars(),
+            "unpriced_tokens": self.bill.unpriced,
+        });
+        shown.serialize(to)
     }
 }
 

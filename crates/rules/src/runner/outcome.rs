@@ -95,6 +95,10 @@ impl Outcome {
         }
     }
 
+    pub fn out_of_daily_budget(limit: Limit) -> Self {
+        Self::Fault(Fault { cause: Cause::Day, reason: crate::day::used_up(limit) })
+    }
+
     pub fn out_of_budget(limit: Limit) -> Self {
         Self::Paused(format!("the budget of {limit} is used up."))
     }

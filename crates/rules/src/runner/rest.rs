@@ -17,8 +17,7 @@ pub enum Cause {
     Base,
     /// A program is missing, the disk is nearly full, or the forge forbids something.
     Machine,
-    /// The agent's model has no price, and the queue has a budget in dollars. Each try costs an unknown sum, so without
-    /// new settings or a restart there is one a day.
+    /// The agent's model has no price, and the queue has a budget in dollars.
     Price,
     /// The day's budget is used up. Each poll looks whether it still is.
     Day,
@@ -55,7 +54,9 @@ pub struct Rest {
 impl Rest {
     /// `earlier` is the queue's rest so far for the same cause.
     pub fn after(fault: Fault, earlier: Option<&Self>, now: Timestamp) -> Self {
-        let pause = |failures| if fault.cause == Cause::Price { DAY } else { pause_after(failures, FIRST_REST) };
+        let pause = |failures| {
+            if fault.cause == Cause::Price { pause_for_price(failures) } else { pause_after(failures, FIRST_REST) }
+        };
         match earlier {
             // Agents that ran side by side have met the same fault.
             Some(earlier) if now < earlier.until => earlier.clone(),
@@ -65,6 +66,11 @@ impl Rest {
             None => Self { until: now + pause(1), fault, since: now, failures: 1 },
         }
     }
+}
+
+/// The first miss may be a look-up that failed. Each further try costs an unknown sum, so there is one a day.
+pub fn pause_for_price(failures: u32) -> SignedDuration {
+    if failures > 1 { DAY } else { SignedDuration::from_mins(10) }
 }
 
 /// It doubles with each failure in a row.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rest::Rest;
-use crate::model::{Bill, IssueNumber, Repo, Tokens};
+use crate::model::{IssueNumber, Repo, ShownBill, Tokens};
 
 pub const CACHE_KEY: &str = "runner status";
 /// Held for as long as a runner lives.
@@ -56,6 +56,6 @@ pub struct Tally {
     pub merged: u32,
     pub paused: u32,
     pub failed_attempts: u32,
-    #[serde(flatten, serialize_with = "Bill::in_dollars")]
-    pub bill: Bill,
+    #[serde(flatten)]
+    pub used: ShownBill,
 }

@@ -58,7 +58,7 @@ fn outcome(item: &Item) -> String {
 }
 
 fn bill_lines(report: &Report) -> Vec<String> {
-    let bill = report.bill;
+    let bill = report.used.bill;
     let mut lines = vec![if bill.is_empty() {
         "No tokens were reported.".into()
     } else if bill.has_any_price() {
@@ -96,8 +96,8 @@ impl Page {
     }
 
     fn with_facts(&self, item: &Item, mut facts: String) -> String {
-        if item.bill.has_any_price() {
-            facts += &format!(", {}", item.bill.cost_text());
+        if item.used.bill.has_any_price() {
+            facts += &format!(", {}", item.used.bill.cost_text());
         }
         format!("{} {}", self.name(item), Tone::Quiet.paint(&format!("· {facts}"), self.style))
     }

@@ -31,7 +31,7 @@ pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: S
         tally.merged,
         tally.paused,
         text::count(tally.failed_attempts, "failed attempt"),
-        tokens_and_cost(tally.bill),
+        tokens_and_cost(tally.used.bill),
     )];
     parts.extend(sections(status, now, style));
     parts.join("\n")

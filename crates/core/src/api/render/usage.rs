@@ -11,7 +11,8 @@ const BAR_WIDTH: i64 = 20;
 const COLUMNS: &str =
     "repo,issue_number,title,queue,state,held_seconds,tokens_in,tokens_out,total_cost,priced_cost,unpriced_tokens";
 
-pub fn usage(Usage { issues, bill, unknowns }: &Usage, style: Style) -> String {
+pub fn usage(Usage { issues, used, unknowns }: &Usage, style: Style) -> String {
+    let bill = &used.bill;
     if issues.is_empty() {
         return [vec!["No issue has been claimed yet.".into()], what_is_unknown(*unknowns)].concat().join("\n");
     }
@@ -40,12 +41,12 @@ pub(super) fn what_is_unknown(Unknowns { claims_without_bill, copilot_issues }: 
 }
 
 fn by_issue(issues: &[IssueUsage], total: Bill, style: Style) -> String {
-    let bars = Bars::new(issues.iter().map(|issue| issue.bill), total, style);
+    let bars = Bars::new(issues.iter().map(|issue| issue.used.bill), total, style);
     let several_repos = issues.iter().any(|issue| issue.repo != issues[0].repo);
     let rows = issues.iter().map(|issue| {
         let repo = if several_repos { issue.repo.as_str() } else { "" };
         let mut row = vec![Cell::new(format!("{repo}{}", issue.issue_number), Tone::Plain), Cell::title(&issue.title)];
-        row.extend(bars.cells(issue.bill));
+        row.extend(bars.cells(issue.used.bill));
         let state = format!("{}, held {}", issue.state.replace('_', " "), duration(issue.held_seconds));
         row.push(Cell::new(state, Tone::Quiet));
         row
@@ -102,7 +103,7 @@ impl Bars {
 pub fn usage_as_csv(usage: &Usage) -> String {
     let mut lines = vec![COLUMNS.to_owned()];
     for issue in &usage.issues {
-        let Bill { tokens, cost, unpriced } = issue.bill;
+        let Bill { tokens, cost, unpriced } = issue.used.bill;
         let priced_cost = format!("{:.6}", cost.dollars());
         let cells = [
             text_cell(issue.repo.as_str()),
@@ -113,7 +114,7 @@ pub fn usage_as_csv(usage: &Usage) -> String {
             issue.held_seconds.to_string(),
             tokens.input.to_string(),
             tokens.output.to_string(),
-            if unpriced == 0 { priced_cost.clone() } else { String::new() },
+            if issue.used.total_cost().is_some() { priced_cost.clone() } else { String::new() },
             priced_cost,
             unpriced.to_string(),
         ];

@@ -5,23 +5,25 @@ use rules::budget::{lacks_price, needs_price, no_price};
 use rules::day::{DayStop, used_up};
 use rules::model::{Caller, IssueKey, Nonce};
 use rules::news::{Event, News};
+use rules::runner::rest::pause_for_price;
 use rules::settings::{Queue, Settings};
 use rules::window::DAY;
 
-use super::HermesWorker;
+use super::{HermesWorker, wakes};
 use crate::engine::Mode;
 use crate::engine::budget::stop_run;
 use crate::engine::day::check_day;
 use crate::error::{Code, Error, Result};
 use crate::store::Tx;
 
-const REMEMBER_TOLD: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// Longer than the longest rest, so that a try which fails again is no news.
+const REMEMBER_TOLD: SignedDuration = SignedDuration::from_hours(36);
 
 fn unpriced_key(what: &str, queue: &Queue) -> String {
     format!("unpriced {what} {}", queue.name)
 }
 
-/// Why the queue rests, if a run has met a model with no price. After a day, one run tries again.
+/// Why the queue rests, if a run has met a model with no price. When the rest is over, one run tries again.
 pub fn rest_for_price(tx: &Tx<'_>, queue: &Queue) -> Result<Option<String>> {
     let model: Option<String> = tx.cached(&unpriced_key("model", queue))?;
     Ok(model.filter(|model| needs_price(model, queue)).map(|model| no_price(&model)))
@@ -39,10 +41,15 @@ pub(super) fn start_rest_for_price(
     caller: &Caller,
     model: &str,
 ) -> Result<()> {
-    tx.cache(&unpriced_key("model", queue), &model, tx.now + DAY)?;
-    tx.note_state(&queue.as_a_whole(), caller, "rests", &no_price(model))?;
     let told = unpriced_key("told", queue);
-    if tx.cached::<String>(&told)?.as_deref() != Some(model) {
+    let is_known = tx.cached::<String>(&told)?.as_deref() == Some(model);
+    tx.cache(&unpriced_key("model", queue), &model, tx.now + pause_for_price(1 + u32::from(is_known)))?;
+    // The run has a reason for claiming nothing.
+    if let Some(job) = caller.cron_job() {
+        wakes::reset(tx, job)?;
+    }
+    tx.note_state(&queue.as_a_whole(), caller, "rests", &no_price(model))?;
+    if !is_known {
         let what = format!("The queue {} rests: {}", queue.name, no_price(model));
         tx.add_news(&News::of_queue(Event::Resting, queue, &settings.site, &what))?;
     }

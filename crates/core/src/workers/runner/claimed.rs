@@ -8,7 +8,7 @@ use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueNumber, Loss, Mark, Marker, Nonce};
 use rules::runner::outcome::{Leaving, Outcome};
-use rules::runner::rest::Cause;
+use rules::runner::rest::{Cause, Fault};
 use rules::runner::{Work, wording};
 use rules::text::Post;
 use rules::wording::Ending;
@@ -129,21 +129,32 @@ impl Claimed<'_> {
         let outcome = outcome.after_earlier_faults(earlier_tries, !state.of(queue).rests.is_empty());
         state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Failed(_)));
         match &outcome {
-            // Only a probe ends that rest.
-            Outcome::Fault(fault) if fault.cause == Cause::Base => {}
+            // These say nothing about the issue, and no other issue's work ends them.
+            Outcome::Fault(Fault { cause: Cause::Base | Cause::Price | Cause::Day, .. }) => {}
             Outcome::Fault(fault) => state.of(queue).cool_past_rest(issue.number, &fault.reason, env.now()),
             Outcome::Interrupted(reason) => state.of(queue).cool(issue.number, reason, env.now()),
             _ => _ = state.of(queue).cooling.remove(&issue.number),
         }
         drop(state);
         let is_repeat = match &outcome {
+            // The next poll begins that rest, since it knows when it ends.
+            Outcome::Fault(Fault { cause: Cause::Day, .. }) => false,
             Outcome::Fault(fault) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
             // With no agent started, there is nothing to tell.
             Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0 || self.was_stopped_first,
             _ if self.work.task().is_none() => false,
             _ => {
                 runner.end_rest(queue, Cause::Agent);
-                runner.end_rest(queue, Cause::Price);
+                // An agent that was at work already, perhaps on another model, is no trial.
+                let is_trial = runner
+                    .state
+                    .borrow_mut()
+                    .of(queue)
+                    .rest_for(Cause::Price)
+                    .is_some_and(|rest| env.now() >= rest.until);
+                if is_trial {
+                    runner.end_rest(queue, Cause::Price);
+                }
                 false
             }
         };

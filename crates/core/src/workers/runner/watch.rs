@@ -5,7 +5,6 @@ use std::pin::pin;
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
 use rules::budget::{BudgetStep, budget_step, lacks_price, nearly_used, no_price};
-use rules::day;
 use rules::model::{Bill, CommitSha, Spend};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
@@ -48,12 +47,18 @@ impl Job<'_> {
     ) -> Flow<String> {
         self.charge(Vec::new())?;
         if let Some(limit) = self.runner.daily_limit_reached(&self.queue) {
-            return Err(Outcome::Interrupted(day::used_up(limit)));
+            return Err(Outcome::out_of_daily_budget(limit));
         }
         self.enter_step(&format!("agent: {task}"));
         let program = Program::Agent { choice, task, prompt };
+        let used_before = self.env.read(|tx| tx.bill(&self.issue))?;
         match self.run(workspace, program, self.queue.runner.stall).await? {
-            Ending::Done(message) => Ok(message),
+            Ending::Done(message) => {
+                if self.env.read(|tx| tx.bill(&self.issue))? == used_before {
+                    self.note_silent_agent()?;
+                }
+                Ok(message)
+            }
             Ending::TryLater(reason) => {
                 Err(Outcome::Fault(Fault { cause: Cause::Agent, reason: self.scrubbed(&reason) }))
             }
@@ -61,6 +66,13 @@ impl Job<'_> {
                 Err(Outcome::Failed(wording::with_output(&format!("the agent {how}"), &output)))
             }
         }
+    }
+
+    fn note_silent_agent(&self) -> Flow<()> {
+        if self.queue.has_any_budget() {
+            self.say("warning: the agent has reported no usage, so no budget can hold it");
+        }
+        Ok(self.env.write(|tx| tx.update_account(&self.issue, |account| account.had_silent_agent = true))?)
     }
 
     pub async fn set_up(&self, workspace: &dyn Workspace) -> Flow<Option<Failure>> {
@@ -155,7 +167,7 @@ impl Job<'_> {
                 }
             }
         }
-        Err(Outcome::Interrupted(day::used_up(limit)))
+        Err(Outcome::out_of_daily_budget(limit))
     }
 
     /// Gives the reason if it has to be cut off.
@@ -199,8 +211,8 @@ impl Job<'_> {
         })?;
         let bill: Bill = spent.iter().map(|spend| spend.bill).sum();
         self.show(|shown| shown.tokens = shown.tokens + bill.tokens);
-        let so_far = self.runner.state.borrow().tally.bill;
-        self.runner.state.borrow_mut().tally.bill = so_far + bill;
+        let so_far = self.runner.state.borrow().tally.used.bill;
+        self.runner.state.borrow_mut().tally.used.bill = so_far + bill;
 
         self.runner.add_to_day(&self.queue.repo, bill);
 

@@ -19,6 +19,7 @@ fn a_merge_whose_answer_is_lost_is_told_once_with_no_model_and_is_in_the_log_and
     );
     assert_has(profile.run(&["log", "1"]).1, &["merge: #2 at ", "CI has passed; the queue asks for no review"]);
     assert_has(line.profile().run(&["report"]).1, &["#1 Task · merged in #2", "Cost not known: 1 issue with Copilot"]);
+    assert_eq!(line.profile().run_json(&["report"])["done"][0]["total_cost"], Value::Null);
     line.expect(1, &[MERGED]);
 }
 
