@@ -28,6 +28,8 @@ NAME = f"soak-{os.getpid()}"
 RUNNERS = 4
 
 SECONDS_BETWEEN_KILLS = 20
+# Among the victims. The others are runners.
+SHARE_OF_AGENTS = 0.7
 # Each pair of issues such as 10 and 11 passes alone and fails together, and 15 and 16 conflict.
 VERIFY = '! grep -rqs broken work && [ -z "$(cat uses/* 2>/dev/null | sort | uniq -d)" ]'
 AGENT = """
@@ -106,6 +108,17 @@ def start(hermes: Hermes) -> subprocess.Popen[str]:
         return hermes.start("issues", "run", stdout=log, stderr=log)
 
 
+def kill_an_agent() -> None:
+    """Each lives for a few seconds only, so it has to be waited for."""
+    for _ in range(SECONDS_BETWEEN_KILLS):
+        if agents := [process for process in marked_processes() if "HERMES_ISSUES_TASK" in process.info["environ"]]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                random.choice(agents).kill()
+                counts["agents killed"] += 1
+            return
+        time.sleep(1)
+
+
 def drain(gitea: Gitea, repo: str, profiles: list[Hermes]) -> None:
     runners = [start(hermes) for hermes in profiles]
     try:
@@ -113,11 +126,8 @@ def drain(gitea: Gitea, repo: str, profiles: list[Hermes]) -> None:
             print(f"{time.strftime('%X')} {left} left; {dict(counts)}", flush=True)
             time.sleep(random.uniform(0, 2 * SECONDS_BETWEEN_KILLS))
             assert all(runner.poll() is None for runner in runners), "a runner has exited by itself"
-            agents = [process for process in marked_processes() if "HERMES_ISSUES_TASK" in process.info["environ"]]
-            if agents and random.random() < 0.7:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    random.choice(agents).kill()
-                    counts["agents killed"] += 1
+            if random.random() < SHARE_OF_AGENTS:
+                kill_an_agent()
                 continue
             victim = random.randrange(RUNNERS)
             runners[victim].kill()
