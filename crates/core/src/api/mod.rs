@@ -48,7 +48,7 @@ enum Call {
     IsOffered {
         name: String,
     },
-    Hook(hooks::Hook),
+    Hook(Box<hooks::Hook>),
     Slash {
         text: String,
     },
@@ -164,7 +164,7 @@ impl Process<'_> {
             }
             Call::TokenWanted { settings } => json!(setup::token_wanted(&settings)),
             Call::IsOffered { name } => tools::is_offered(&env, &name).into(),
-            Call::Hook(hook) => hooks::run(&env, hook).await,
+            Call::Hook(hook) => hooks::run(&env, *hook).await,
             Call::Tool { name, args, session_id } => {
                 let session = session_id.unwrap_or_default();
                 outcome(Box::pin(tools::run(&env, &name, args, &session)).await)
