@@ -47,7 +47,7 @@ fn priced(spend: &Spend, settings: Option<&Settings>, claim: Option<&Claim>) -> 
         (Some(settings), None) => settings.prices_for(&spend.model),
         (None, _) => None,
     };
-    prices.map_or_else(|| spend.clone(), |prices| prices.apply(spend))
+    prices.map_or_else(|| spend.clone(), |prices| prices.put_on(spend))
 }
 
 /// Notices that a new turn has begun, or that the conversation was compressed.

@@ -45,7 +45,7 @@ impl Prices {
     }
 
     /// The user's price goes before whatever the agent or Hermes has said.
-    pub fn apply(&self, spend: &Spend) -> Spend {
+    pub fn put_on(&self, spend: &Spend) -> Spend {
         let Some(price) = self.of(&spend.model) else { return spend.clone() };
         let tokens = spend.bill.tokens;
         let cached = spend.cached.min(tokens.input);
@@ -108,7 +108,7 @@ mod tests {
     fn cost(prices: Value, model: &str, reported: Value) -> String {
         let usage = json!({"prompt_tokens": 1_000_000, "cache_read_tokens": 400_000, "output_tokens": 100_000});
         let spend = Spend::of_hermes(Some(model), &usage).costing(&reported);
-        Prices::read(&prices).unwrap().apply(&spend).bill.cost_text()
+        Prices::read(&prices).unwrap().put_on(&spend).bill.cost_text()
     }
 
     #[test]

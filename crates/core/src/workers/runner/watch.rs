@@ -201,7 +201,7 @@ impl Job<'_> {
 
     /// Ends the job if the issue's budget is used up, or cannot be held for want of a price.
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
-        let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.apply(spend)).collect();
+        let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.put_on(spend)).collect();
         let (account, total) = self.env.write(|tx| {
             spent.iter().try_for_each(|spend| ledger::charge(tx, &self.issue, spend))?;
             if call_for_edit(tx, &self.queue, &self.issue)? {
