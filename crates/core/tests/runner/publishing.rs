@@ -22,7 +22,7 @@ fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
     assert_eq!(pull.title, "Task 1");
     assert_has(
         pull.body,
-        &["Added a.\n\nFixes #1\n\nVerified with `test -f a`. Cost: 900 in / 80 out tokens.\n\n<!--"],
+        &["Added a.\n\nFixes #1\n\nVerified with `test -f a`. Cost: 900 in / 80 out tokens, $0.004.\n\n<!--"],
     );
     assert_eq!(rig.git(&format!("log --format='%an: %s' origin/main..origin/{BRANCH}")), "hermes-bot: Task 1");
 
