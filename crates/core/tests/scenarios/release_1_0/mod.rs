@@ -44,7 +44,13 @@ fn the_same_stories_give_the_same_answers_and_markers() {
     let mut changed = differences(&answers, &told.answers.into(), "");
     changed.retain(|found| !CHANGED_SINCE.iter().any(|(step, place)| found.starts_with(&format!("/{step}{place}:"))));
     assert!(changed.is_empty(), "{changed:#?}");
-    let masked = |marker: &str| json!(without_ids(marker));
+    // A marker may gain fields.
+    let masked = |marker: &str| {
+        let marker = without_ids(marker);
+        let fields =
+            marker.strip_prefix("<!-- hermes-issue-orchestrator:v1 ").and_then(|rest| rest.strip_suffix(" -->"));
+        serde_json::from_str::<Value>(fields.unwrap()).unwrap()
+    };
     let old_markers = include_str!("fixtures/markers.txt").lines().map(masked).collect();
     let new_markers = told.markers.iter().map(String::as_str).map(masked).collect();
     assert_eq!(differences(&old_markers, &new_markers, ""), [""; 0]);
