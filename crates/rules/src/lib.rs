@@ -27,3 +27,7 @@ pub mod text;
 pub mod wakes;
 pub mod window;
 pub mod wording;
+
+// `setup` sets this to a fingerprint of the sources. Naming it makes cargo rebuild this crate where file times would
+// not, as in a build folder that several copies of the plugin share.
+const _: Option<&str> = option_env!("HERMES_ISSUES_SOURCES");
