@@ -33,7 +33,11 @@ pub(super) fn expect(
     let Some(news) = News::of_change(change, issue, caller, &settings.site) else { return Ok(None) };
     let earlier = tx.news()?.into_iter().find(|stored| stored.news.issue == *issue && stored.news.proof == news.proof);
     Ok(Some(match earlier {
-        Some(stored) => Expected { id: stored.id, is_retry: true },
+        Some(stored) => {
+            // Its proof is judged by the time of the latest try.
+            tx.delete_news(stored.id)?;
+            Expected { id: tx.add_news(&news)?, is_retry: true }
+        }
         None => Expected { id: tx.add_news(&news)?, is_retry: false },
     }))
 }

@@ -48,3 +48,19 @@ fn copilot_is_given_nothing_at_the_days_budget() {
     line.steps(&[(0, "queued"), (24 * 60 + 1, "queued assign")]);
     line.expect(2, &[CLAIMED, "Hermes: closed…"]);
 }
+
+#[test]
+fn a_merge_that_failed_here_and_went_through_elsewhere_is_told_only_there() {
+    let line = Line::green(json!({}));
+    let [first, second] = [line.profile(), line.profile()].map(|profile| (profile.listen(), profile).1);
+    line.pass(600);
+    line.always("PUT /repos/acme/widgets/pulls/2/merge", Effect::status(502, "Bad Gateway"));
+    first.run(&["tick"]);
+    line.mend();
+    for profile in [&second, &first] {
+        line.pass(70);
+        profile.run(&["tick"]);
+    }
+    assert_eq!([first.take_news().len(), second.take_news().len()], [0, 1]);
+    line.expect(1, &[MERGED]);
+}
