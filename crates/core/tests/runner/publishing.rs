@@ -35,7 +35,7 @@ fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
     assert_has(machine.once(), &["1 merged"]);
     assert_eq!((rig.files("main"), rig.refs(), machine.workspaces()), (vec!["a".into()], vec![], 0));
     assert!(!rig.see(1).is_open);
-    let handoff = "Hermes: ready for review in #2 — Added a. · tokens 900 in / 80 out";
+    let handoff = "Hermes: ready for review in #2 — Added a. · tokens 900 in / 80 out · $0.004";
     rig.expect(1, &[CLAIMED, handoff, "Hermes: needs a human — a person's approval is missing (#2 at…"]);
     assert_eq!(rig.prompts().len(), 1, "waiting starts no agent");
 }
