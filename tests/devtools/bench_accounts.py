@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from .bench_runner import NewProfile, Row
 from .hermes import Hermes
 
-DAYS = 3 * 24 * 3600
-
 
 def measure(new_profile: NewProfile) -> Iterator[Row]:
     yield days_total(new_profile)
@@ -48,12 +46,11 @@ def report(new_profile: NewProfile, closed: int, done: int) -> tuple[int, float]
     """Its requests and milliseconds, with a cold cache."""
     with new_profile() as (hermes, sandbox):
         sandbox.open("Long ago", copies=closed, closed=True)
-        sandbox.do("advance", seconds=DAYS)
-        since = sandbox.issue(sandbox.open("Task", copies=done))["created_at"][:10]
+        sandbox.open("Task", copies=done)
         work(hermes, done)
         for file in hermes.data_dir.glob("data.db*"):
             file.unlink()
         sandbox.do("take_traffic")
         start = time.perf_counter()
-        assert len(json.loads(hermes.issues("report", "--since", since, "--json").stdout)["done"]) == done
+        assert len(json.loads(hermes.issues("report", "--since=2020-01-01", "--json").stdout)["done"]) == done
         return len(sandbox.do("take_traffic")["requests"]), (time.perf_counter() - start) * 1e3

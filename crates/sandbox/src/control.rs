@@ -25,7 +25,7 @@ pub enum Order {
         blocked_by: Vec<u32>,
         assignee: Option<String>,
         copies: Option<u32>,
-        /// Each is closed at once, with a comment.
+        /// Each has a comment, and was closed in 2017.
         #[serde(default)]
         closed: bool,
     },
@@ -96,6 +96,10 @@ pub fn obey(state: &mut State, order: Order) -> Value {
                 if closed {
                     world.comment(number, OWNER, "Done.");
                     world.close(number, OWNER);
+                    let (issue, long_ago) =
+                        (world.issue(number), "2017-01-01T00:00:00Z".parse().expect("it is a time"));
+                    (issue.updated_at, issue.closed_at, issue.comments[0].updated_at) =
+                        (long_ago, Some(long_ago), long_ago);
                 }
             }
             return number.into();
