@@ -17,6 +17,8 @@ const QUIET: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_BURST: SignedDuration = SignedDuration::from_secs(60);
 /// A write that the forge does not show by then has not happened.
 pub const TIME_TO_SHOW: SignedDuration = SignedDuration::from_mins(5);
+/// From the request to the merge. A later merge is the work of another request.
+pub const LONGEST_MERGE: SignedDuration = SignedDuration::from_secs(45);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -21,9 +21,6 @@ const WAIT_FOR_SENDER: SignedDuration = SignedDuration::from_secs(60);
 /// A clock that is this far from the forge's still finds its own comment.
 const CLOCK_ERROR: SignedDuration = SignedDuration::from_mins(10);
 
-/// From the request to the merge.
-const LONGEST_MERGE: SignedDuration = SignedDuration::from_secs(45);
-
 /// For a tool call, which should not wait for a destination that has failed before.
 pub async fn deliver_new(env: &Env<'_>) {
     if waiting(env).iter().any(|stored| stored.news.failure.is_none()) {
@@ -223,7 +220,8 @@ async fn look_up(env: &Env<'_>, connection: &Connection<'_>, StoredNews { id, at
             let pull = forge.issue(&news.issue.repo.issue(*pull)).await?;
             let tried_at = *at + forge.pace().now().duration_since(env.now());
             // A later merge is another worker's, and that one tells of it.
-            pull.kind == IssueKind::PullRequest { is_merged: true } && pull.closed_at <= Some(tried_at + LONGEST_MERGE)
+            pull.kind == IssueKind::PullRequest { is_merged: true }
+                && pull.closed_at <= Some(tried_at + news::LONGEST_MERGE)
         }
         Some(Proof::Comment(marker)) => {
             let discussion = read_discussion(forge, &news.issue).await?;

@@ -5,6 +5,8 @@ use jiff::SignedDuration;
 use crate::model::{IssueNumber, digest};
 use crate::settings::Queue;
 
+/// A merge that got no answer may yet happen, and no other runner may verify or merge until it no longer can.
+const SHORTEST_TURN: SignedDuration = SignedDuration::from_secs(75);
 const LONGEST_TURN: SignedDuration = SignedDuration::from_secs(120);
 
 pub fn of_issue(queue: &Queue, issue: IssueNumber) -> String {
@@ -39,13 +41,23 @@ pub fn merge_turn(base: &str) -> String {
 
 /// How long a turn lasts after its last renewal.
 pub fn turn_length(queue: &Queue) -> SignedDuration {
-    LONGEST_TURN.min(SignedDuration::from_secs(queue.lease_seconds.max(30).into()))
+    SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_TURN, LONGEST_TURN)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::news::LONGEST_MERGE;
     use crate::samples::queue;
+
+    #[test]
+    fn a_turn_outlasts_a_merge_that_got_no_answer() {
+        for lease_seconds in [1, 40, 3600] {
+            let length = turn_length(&Queue { lease_seconds, ..queue() });
+            let left_when_renewal_is_due = length - length / 3;
+            assert!(left_when_renewal_is_due > LONGEST_MERGE, "{lease_seconds}");
+        }
+    }
 
     #[test]
     fn only_the_runners_own_spelling_is_an_issues_branch() {
