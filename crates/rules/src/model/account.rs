@@ -164,13 +164,9 @@ impl Spend {
             _ => None,
         };
         match cost {
-            Some(cost) => self.with_cost(cost),
-            None => self,
+            Some(cost) if cost <= MOST_COST => Self { bill: Bill::priced(self.bill.tokens, cost), ..self },
+            _ => self,
         }
-    }
-
-    pub fn with_cost(self, cost: Money) -> Self {
-        if cost > MOST_COST { self } else { Self { bill: Bill::priced(self.bill.tokens, cost), ..self } }
     }
 
     /// From the `usage` of Hermes's hook.
