@@ -83,6 +83,11 @@ impl dyn Host + '_ {
         self.ask_json(question)
     }
 
+    /// Whether a person wants a command that lasts to stop.
+    pub(crate) fn is_signalled(&self) -> bool {
+        self.ask_json(&serde_json::json!({"ask": "is_signalled"})).unwrap_or(false)
+    }
+
     /// For a question with optional fields, which a host may ignore.
     pub(crate) fn ask_json<T: DeserializeOwned>(&self, question: &impl Serialize) -> Result<T> {
         #[derive(serde::Deserialize)]

@@ -40,10 +40,6 @@ impl<'a> Env<'a> {
     pub fn say(&self, text: &str) {
         let _ = self.host.ask_json::<()>(&serde_json::json!({"ask": "say", "text": text}));
     }
-    /// Whether a person wants a command that lasts to stop.
-    pub fn is_signalled(&self) -> bool {
-        self.host.ask_json(&serde_json::json!({"ask": "is_signalled"})).unwrap_or(false)
-    }
 
     /// Hermes is asked once in each call, so a change needs no restart.
     pub fn settings(&self) -> Result<&Settings> {

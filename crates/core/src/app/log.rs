@@ -46,7 +46,7 @@ impl<'a> Log<'a> {
                 self.query.after_id = last.id;
                 show(&entries);
             }
-            if self.env.is_signalled() {
+            if self.env.host.is_signalled() {
                 return Ok(());
             }
             self.env.clock.sleep(FOLLOW_EVERY).await;

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use rules::model::IssueKind;
 use rules::news::{self, Destination, Event, News, Proof, TIME_TO_SHOW};
-use rules::pick::eligibility::belongs_to;
+use rules::pick::eligibility::queue_whoever_has_it;
 use rules::runner::rest::{FIRST_REST, pause_after};
 use rules::settings::{Queue, Settings, WorkerKind};
 
@@ -232,8 +232,7 @@ async fn look_up(env: &Env<'_>, connection: &Connection<'_>, StoredNews { id, at
         return if env.now() > *at + TIME_TO_SHOW { env.write(|tx| tx.delete_news(*id)) } else { Ok(()) };
     }
     let issue = forge.issue(&news.issue).await?;
-    let assignees: Vec<_> = issue.assignees().cloned().collect();
-    let queue = belongs_to(env.settings()?, &news.issue.repo, &issue, &assignees).map(|queue| queue.name.clone());
+    let queue = queue_whoever_has_it(env.settings()?, &news.issue.repo, &issue).map(|queue| queue.name.clone());
     let title = Some(forge.scrubber().scrub(&issue.title));
     env.write(|tx| tx.update_news(*id, |news| (news.proof, news.title, news.queue) = (None, title, queue)))
 }

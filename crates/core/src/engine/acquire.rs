@@ -5,7 +5,7 @@ use rules::change::{Applied, Change, Why};
 use rules::lease::bills::{checkpoints_after, earlier_use};
 use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, Lease};
-use rules::model::{Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage};
+use rules::model::{Bill, Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage};
 use rules::settings::Queue;
 use rules::wording;
 
@@ -149,12 +149,16 @@ impl Claims<'_> {
         Ok(election)
     }
 
+    fn used_if_won(&self, claim: &Claim) -> Result<Option<Bill>> {
+        if claim.stage == Stage::Claiming { Ok(None) } else { self.used_by(&claim.issue, &claim.nonce) }
+    }
+
     /// Posts our claim comment, and reads the comments again once rivals have had time to show.
     async fn bid(&self, lock: &IssueLock, claim: &Claim, generation: u32, seen: &mut Discussion) -> Result<()> {
         let queue = self.queue_of(claim);
         let text = wording::claim(claim.status.as_ref());
         // A claim that has lapsed bids again, and its earlier comment is then deleted.
-        let used = if claim.stage == Stage::Claiming { None } else { self.used_by(&claim.issue, &claim.nonce)? };
+        let used = self.used_if_won(claim)?;
         let earlier = seen.leases.of(&claim.nonce).last().map(|lapsed| checkpoints_after(lapsed, seen.leases.now));
         let marker = Marker::Claim(ClaimMarker {
             nonce: claim.nonce.clone(),
@@ -232,7 +236,7 @@ impl Claims<'_> {
             for change in [Change::Unassign(&leases.assignees_to_remove()), Change::RemoveLabel(label)] {
                 self.outbox.send(lock, change, Why::Withdrawal).await.tolerate(&[Code::Forbidden])?;
             }
-            let used = if claim.stage == Stage::Claiming { None } else { self.used_by(&claim.issue, &claim.nonce)? };
+            let used = self.used_if_won(&claim)?;
             match leases.leader() {
                 // The comment holds the bill, so it must stay.
                 Some(lease) if used.is_some_and(|used| !used.is_empty()) => {

@@ -2,7 +2,7 @@
 //! comment puts them on the forge.
 
 use rules::change::Why;
-use rules::model::{ClaimMarker, LeaseState, Stage};
+use rules::model::{ClaimMarker, LeaseState};
 use rules::text::Post;
 
 use super::{Claims, IssueLock};
@@ -13,7 +13,7 @@ impl Claims<'_> {
     /// What cannot be shown now is shown by this profile's next claim on the issue.
     pub(super) async fn send_late_bill(&self, lock: &IssueLock) -> Result<()> {
         let issue = lock.issue();
-        let is_claimed = self.env.read(|tx| tx.claim(issue))?.is_some_and(|claim| claim.stage != Stage::Claiming);
+        let is_claimed = self.env.read(|tx| tx.has_won_claim(issue))?;
         let total = self.env.read(|tx| tx.bill(issue))?;
         let edited = if is_claimed { Ok(()) } else { self.edit_last_claim(lock).await };
         if edited.as_ref().is_err_and(|error| error.code.is_transient()) {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::day::Day;
 use rules::lease::bills::{ClaimBill, Part, each_once};
 use rules::lease::election::Lease;
-use rules::model::{Comment, Marked, Marker, Repo, Stage};
+use rules::model::{Marked, Repo, Stage};
 use rules::window::DAY;
 use serde::{Deserialize, Serialize};
 
@@ -36,12 +36,8 @@ pub async fn workers_markers(forge: &dyn Forge, repo: &Repo, since: Timestamp) -
 pub fn bills_in(markers: &[Marked]) -> Vec<ClaimBill> {
     let mut bills = Vec::new();
     for Marked { issue, comment } in markers {
-        if let (Some(Marker::Claim(marker)), Some(author)) = (comment.marker(), comment.author()) {
-            let Comment { id, created_at, updated_at, .. } = *comment;
-            bills.push(ClaimBill::of(
-                *issue,
-                &Lease { comment: id, author: author.clone(), created_at, updated_at, marker },
-            ));
+        if let Some(lease) = Lease::in_comment(comment) {
+            bills.push(ClaimBill::of(*issue, &lease));
         }
     }
     each_once(bills)

@@ -72,12 +72,19 @@ impl Tx<'_> {
     /// If the issue has no claim whose renewal or handoff would show what it has used, one more edit is due.
     pub fn note_late_bill(&self, issue: &IssueKey) -> Result<()> {
         let account = self.account(issue)?;
-        let is_claimed = self.claim(issue)?.is_some_and(|claim| claim.stage != Stage::Claiming);
-        if !is_claimed && account.last_claim.is_some() && !account.missing_from_forge(self.bill(issue)?).is_empty() {
+        if !self.has_won_claim(issue)?
+            && account.last_claim.is_some()
+            && !account.missing_from_forge(self.bill(issue)?).is_empty()
+        {
             let values = (issue.repo.as_str(), issue.number.0, self.host()?, columns::Time(self.now));
             self.run("INSERT OR IGNORE INTO late_bills VALUES (?1, ?2, ?3, ?4)", values)?;
         }
         Ok(())
+    }
+
+    /// Its own edits then keep the bill current.
+    pub fn has_won_claim(&self, issue: &IssueKey) -> Result<bool> {
+        Ok(self.claim(issue)?.is_some_and(|claim| claim.stage != Stage::Claiming))
     }
 
     pub fn late_bills(&self) -> Result<Vec<IssueKey>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use rules::lease::bills::ClaimBill;
 use rules::model::{Issue, IssueNumber, Marker, Repo, ShownBill};
-use rules::pick::eligibility::belongs_to;
+use rules::pick::eligibility::queue_whoever_has_it;
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 
@@ -51,10 +51,7 @@ impl<'a> Fleet<'a> {
 
     /// An issue that a worker has worked on, and that fits no queue now, counts with the repository's last.
     pub fn queue_of(&self, number: IssueNumber) -> Option<&'a Queue> {
-        let fitting = self.issues.get(&number).and_then(|issue| {
-            let assignees: Vec<_> = issue.assignees().cloned().collect();
-            belongs_to(self.settings, self.repo, issue, &assignees)
-        });
+        let fitting = self.issues.get(&number).and_then(|issue| queue_whoever_has_it(self.settings, self.repo, issue));
         match fitting {
             None if self.markers.contains_key(&number) => self.settings.queues_of(self.repo).next_back(),
             fitting => fitting,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rules::day::Day;
 use rules::model::{Issue, IssueKind, IssueNumber, Marker, Money, Repo, ShownBill};
-use rules::pick::eligibility::{Eligibility, belongs_to, pick_order};
+use rules::pick::eligibility::{Eligibility, pick_order, queue_whoever_has_it};
 use rules::pick::skip::Skip;
 use rules::report::{cost_per_merge, last_pull, question};
 use rules::settings::WorkerKind;
@@ -201,8 +201,7 @@ impl Reporter<'_> {
         let (fleet, Lookup { forge, queue, .. }) = (self.fleet, self.lookup);
         let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
         issues.retain(|issue| {
-            let assignees: Vec<_> = issue.assignees().cloned().collect();
-            belongs_to(fleet.settings, &queue.repo, issue, &assignees).is_some_and(|own| own.name == queue.name)
+            queue_whoever_has_it(fleet.settings, &queue.repo, issue).is_some_and(|own| own.name == queue.name)
         });
         // A claim by number can be of any issue.
         for issue in fleet.markers.keys().filter_map(|number| fleet.issues.get(number)) {

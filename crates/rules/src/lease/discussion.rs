@@ -37,15 +37,8 @@ pub fn claim_authors(comments: &[Comment]) -> Vec<&Login> {
 impl Discussion {
     /// Only the claims of `writers` count. `now` is on the forge's clock.
     pub fn new(comments: Vec<Comment>, me: Login, writers: &[Login], now: Timestamp) -> Self {
-        let mut all = Vec::new();
-        for comment in &comments {
-            if let (Some(Marker::Claim(marker)), Some(author)) = (comment.marker(), comment.author())
-                && writers.contains(author)
-            {
-                let Comment { id, created_at, updated_at, .. } = *comment;
-                all.push(Lease { comment: id, author: author.clone(), created_at, updated_at, marker });
-            }
-        }
+        let mut all: Vec<_> = comments.iter().filter_map(Lease::in_comment).collect();
+        all.retain(|lease| writers.contains(&lease.author));
         Self { comments, leases: Leases { all, now }, me }
     }
 

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use crate::model::{ClaimMarker, CommentId, LeaseState, Login, Nonce};
+use crate::model::{ClaimMarker, Comment, CommentId, LeaseState, Login, Marker, Nonce};
 use jiff::{SignedDuration, Timestamp};
 
 /// Others wait this long past a lease's end, so that a write which its holder began in time lands in time.
@@ -20,6 +20,13 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// If the comment is a claim. Whether its author may claim is for the caller to judge.
+    pub fn in_comment(comment: &Comment) -> Option<Self> {
+        let Some(Marker::Claim(marker)) = comment.marker() else { return None };
+        let Comment { id, created_at, updated_at, .. } = *comment;
+        Some(Self { comment: id, author: comment.author()?.clone(), created_at, updated_at, marker })
+    }
+
     pub fn ends_at(&self) -> Timestamp {
         self.updated_at + SignedDuration::from_secs(self.marker.lease.into())
     }

@@ -115,12 +115,6 @@ impl ShownBill {
     }
 }
 
-impl From<Bill> for ShownBill {
-    fn from(bill: Bill) -> Self {
-        Self { bill, has_unbilled_work: false }
-    }
-}
-
 impl Serialize for ShownBill {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let shown = serde_json::json!({

@@ -112,7 +112,7 @@ impl Loss {
 
     pub fn error(&self) -> Error {
         let next_step = if self.stops_holder {
-            "Stop now: call no more tools, and say where the work stands."
+            crate::budget::STOP_NOW
         } else {
             "Stop working on this issue, and do not hand it off. Call issue_claim with no number for another."
         };

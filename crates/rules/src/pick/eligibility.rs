@@ -95,6 +95,12 @@ pub fn belongs_to<'a>(settings: &'a Settings, repo: &Repo, issue: &Issue, leftov
     settings.queues_of(repo).find(|queue| matches(&queue.filter, issue, leftovers))
 }
 
+/// For an issue that may be in the middle of its work, whose assignees say nothing about where it came from.
+pub fn queue_whoever_has_it<'a>(settings: &'a Settings, repo: &Repo, issue: &Issue) -> Option<&'a Queue> {
+    let assignees: Vec<_> = issue.assignees().cloned().collect();
+    belongs_to(settings, repo, issue, &assignees)
+}
+
 fn matches(filter: &Filter, issue: &Issue, leftovers: &[Login]) -> bool {
     let assignees_fit = match &filter.assignee {
         AssigneeFilter::Anyone => true,

@@ -24,7 +24,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rules::model::digest;
 use rules::settings::Queue;
-use serde_json::json;
+
 use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
@@ -95,7 +95,7 @@ impl Workshop for Local<'_> {
 
     /// Python has the signals, and runs its handlers whenever it is asked something.
     async fn wait_for_signal(&self) {
-        while !self.host.ask_json(&json!({"ask": "is_signalled"})).unwrap_or(false) {
+        while !self.host.is_signalled() {
             tokio::time::sleep(SIGNAL_POLL).await;
         }
     }
