@@ -5,7 +5,9 @@ use rules::change::{Applied, Change, Why};
 use rules::lease::bills::{checkpoints_after, earlier_use};
 use rules::lease::discussion::{Discussion, Thread};
 use rules::lease::election::{Ballot, Lease};
-use rules::model::{Bill, Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage};
+use rules::model::{
+    Bill, BillsByModel, Claim, ClaimMarker, ClaimRecord, CommentId, LeaseState, Login, Loss, Marker, Stage,
+};
 use rules::settings::Queue;
 use rules::wording;
 
@@ -110,8 +112,9 @@ impl Claims<'_> {
         let is_assigned = self.forge.pace().within(WRITE_WINDOW, marking).await?;
         self.env.write(|tx| {
             let (total, leases) = (tx.bill(&thread.key)?, &thread.discussion.leases);
+            let models = tx.bills_by_model(&thread.key)?;
             tx.update_account(&thread.key, |account| {
-                account.open_for_claim(&thread.issue, queue, &claim.nonce, total, leases);
+                account.open_for_claim(&thread.issue, queue, &claim.nonce, models, leases);
                 if let Some(timeline) = &timeline {
                     account.take_budget_from_forge(&earlier_use(leases, &claim.nonce, timeline, queue), total);
                 }
@@ -170,6 +173,7 @@ impl Claims<'_> {
             assigned_before: self.env.read(|tx| tx.account(&claim.issue))?.assigned_before,
             used: Some(used.unwrap_or_default()),
             earlier: earlier.unwrap_or_default(),
+            models: BillsByModel::new(),
         });
         let mut retries = self.forge.pace().retries();
         loop {

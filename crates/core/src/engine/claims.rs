@@ -5,6 +5,7 @@ use rules::change::{Applied, Change, Why};
 use rules::lease::bills::checkpoints_after;
 use rules::lease::discussion::Discussion;
 use rules::lease::election::{GRACE, Lease};
+use rules::lease::models;
 use rules::lease::renewal::note_lease;
 use rules::model::{Account, Bill, Claim, ClaimMarker, IssueKey, Marker, Nonce, Repo};
 use rules::settings::{Queue, Settings};
@@ -64,10 +65,12 @@ impl<'a> Claims<'a> {
         mut marker: ClaimMarker,
         why: Why,
     ) -> Result<Option<Lease>> {
-        let used = self.used_by(lock.issue(), &marker.nonce)?;
+        let (account, total) = self.env.read(|tx| Ok((tx.account(lock.issue())?, tx.bills_by_model(lock.issue())?)))?;
+        let used = account.used_by(&marker.nonce, total.values().copied().sum());
         marker.renewals = marker.renewals.wrapping_add(1);
         if let Some(used) = used {
-            marker.used = self.env.read(|tx| tx.account(lock.issue()))?.bill_to_show(used, marker.used);
+            marker.used = account.bill_to_show(used, marker.used);
+            marker.models = models::to_show(&total, &account.models_before_last_claim);
         }
         marker.earlier = checkpoints_after(lease, self.forge.pace().now());
         let edit = Change::EditComment { id: lease.comment, text, marker: &Marker::Claim(marker.clone()) };

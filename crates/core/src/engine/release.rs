@@ -4,7 +4,7 @@ use rules::access::Target;
 use rules::change::{Change, Why};
 use rules::handoff::assignees_forced_out;
 use rules::lease::discussion::Discussion;
-use rules::model::{Action, Bill, Claim, ClaimMarker, IssueKey, LeaseState, Loss, Marker, Stage, Write};
+use rules::model::{Action, Bill, BillsByModel, Claim, ClaimMarker, IssueKey, LeaseState, Loss, Marker, Stage, Write};
 use rules::setback::may_be_issues_own;
 use rules::text;
 use rules::wording::{self, Ending};
@@ -100,6 +100,7 @@ impl Courier<'_> {
             assigned_before: leases.was_assigned_before(me),
             used: Some(Bill::default()),
             earlier: Vec::new(),
+            models: BillsByModel::new(),
         });
         let ending = Ending::new(Action::Release, wording::RELEASED_BY_HAND);
         let text = wording::handoff(&ending, None, self.forge.scrubber())?;

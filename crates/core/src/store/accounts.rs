@@ -1,7 +1,7 @@
 //! Tokens and time per issue. These outlive claims.
 
 use jiff::Timestamp;
-use rules::model::{Account, Bill, IssueKey, Money, SessionId, Spend, Stage, Tokens, digest};
+use rules::model::{Account, Bill, BillsByModel, IssueKey, Money, SessionId, Spend, Stage, Tokens, digest};
 use rusqlite::Row;
 
 use super::Tx;
@@ -42,10 +42,18 @@ impl Tx<'_> {
 
     /// All that this profile has ever used for the issue.
     pub fn bill(&self, issue: &IssueKey) -> Result<Bill> {
+        Ok(self.bills_by_model(issue)?.into_values().sum())
+    }
+
+    pub fn bills_by_model(&self, issue: &IssueKey) -> Result<BillsByModel> {
         let sql = "SELECT model, input, output, cached, cost, unpriced FROM usage
                    WHERE host = ?1 AND repo = ?2 AND number = ?3";
-        let rows = self.all(sql, self.issue_params(issue)?, |row| spend(row, 0))?;
-        Ok(rows.iter().map(|spend| spend.bill).sum())
+        let mut bills = BillsByModel::new();
+        for Spend { model, bill, .. } in self.all(sql, self.issue_params(issue)?, |row| spend(row, 0))? {
+            let sum = bills.entry(model).or_default();
+            *sum = *sum + bill;
+        }
+        Ok(bills)
     }
 
     pub fn total(&self, issue: &IssueKey) -> Result<Tokens> {

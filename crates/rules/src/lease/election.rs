@@ -182,6 +182,7 @@ mod tests {
             assigned_before: false,
             used: None,
             earlier: Vec::new(),
+            models: Default::default(),
         };
         Lease {
             comment: CommentId(id),

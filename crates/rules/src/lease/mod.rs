@@ -4,5 +4,6 @@ pub mod bills;
 pub mod discussion;
 pub mod election;
 pub mod late_marks;
+pub mod models;
 pub mod renewal;
 pub mod standing;

@@ -8,7 +8,7 @@ use super::names::SessionId;
 use super::tokens::Tokens;
 use crate::lease::bills::EarlierUse;
 use crate::lease::election::Leases;
-use crate::model::{Amount, Bill, Money, Nonce};
+use crate::model::{Amount, Bill, BillsByModel, Money, Nonce};
 use crate::settings::Queue;
 use crate::settings::typed;
 use crate::text;
@@ -41,6 +41,8 @@ pub struct Account {
     pub last_claim: Option<Nonce>,
     /// The part of the total that is not that claim's to show.
     pub before_last_claim: Bill,
+    /// The total by model when that claim was won.
+    pub models_before_last_claim: BillsByModel,
     /// What that claim's marker is known to show.
     pub shown: Bill,
     /// What that claim had used when an edit of its marker was last made or called for.
@@ -55,9 +57,17 @@ impl Account {
         text::title(&self.title)
     }
 
-    /// When a claim is won. `total` is what the issue has cost this profile. Whatever of that the last claim's marker
+    /// When a claim is won. `models` is what the issue has cost this profile. Whatever of that the last claim's marker
     /// does not show in `leases` becomes the new claim's to show.
-    pub fn open_for_claim(&mut self, issue: &Issue, queue: &Queue, nonce: &Nonce, total: Bill, leases: &Leases) {
+    pub fn open_for_claim(
+        &mut self,
+        issue: &Issue,
+        queue: &Queue,
+        nonce: &Nonce,
+        models: BillsByModel,
+        leases: &Leases,
+    ) {
+        let total: Bill = models.values().copied().sum();
         self.title = text::title(&issue.title);
         self.queue = Some(queue.name.clone());
         if self.fresh_budget_due {
@@ -67,6 +77,7 @@ impl Account {
         if self.last_claim.as_ref() != Some(nonce) {
             let on_forge = self.last_claim.as_ref().map(|last| self.before_last_claim + leases.shown_by(last));
             self.before_last_claim = on_forge.filter(|on_forge| (total - *on_forge).is_plausible()).unwrap_or(total);
+            self.models_before_last_claim = models;
             self.last_claim = Some(nonce.clone());
             self.had_silent_agent = false;
             self.note_shown(Bill::default());

@@ -1,14 +1,14 @@
 //! The hidden last line of every comment that we post: `<!-- hermes-issue-orchestrator:v1 {…} -->`.
 //!
 //! This is stored data. Later releases may add kinds and optional fields, which this one ignores, but may not change
-//! what is here. Values are numbers, hex digits and fixed words, so nothing in a marker can end it early.
+//! what is here. Values are numbers, hex digits, fixed words and plain names, so nothing can end a marker early.
 
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::model::{Bill, CommitSha, IssueNumber, Nonce, Tokens};
+use crate::model::{Bill, BillsByModel, CommitSha, IssueNumber, Nonce, Tokens};
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
 const VERSION: &str = "v1 ";
@@ -126,6 +126,9 @@ pub struct ClaimMarker {
     /// For a claim that spans hours: what it had used by earlier times, oldest first.
     #[serde(default, deserialize_with = "plausible_checkpoints", skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Checkpoint>,
+    /// Parts of `used`. `lease::models` writes and reads them.
+    #[serde(default, deserialize_with = "readable_models", skip_serializing_if = "BillsByModel::is_empty")]
+    pub models: BillsByModel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +141,10 @@ pub struct Checkpoint {
 /// A bad figure must not void the claim that carries it.
 fn plausible_bill<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Bill>, D::Error> {
     Ok(Bill::deserialize(Value::deserialize(from)?).ok().filter(|bill| bill.is_plausible()))
+}
+
+fn readable_models<'de, D: Deserializer<'de>>(from: D) -> Result<BillsByModel, D::Error> {
+    Ok(BillsByModel::deserialize(Value::deserialize(from)?).unwrap_or_default())
 }
 
 fn plausible_checkpoints<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Checkpoint>, D::Error> {

@@ -23,7 +23,7 @@ pub use self::event::{Event, EventKind};
 pub use self::forge::ForgeKind;
 pub use self::issue::*;
 pub use self::marker::{Action, Checkpoint, ClaimMarker, LeaseState, Mark, Marker, PauseCause, Verdict};
-pub use self::money::{Amount, Bill, Money, ShownBill};
+pub use self::money::{Amount, Bill, BillsByModel, Money, ShownBill};
 pub use self::names::*;
 pub use self::pull::*;
 pub use self::session::*;

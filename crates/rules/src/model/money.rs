@@ -55,6 +55,8 @@ pub struct Bill {
     pub unpriced: i64,
 }
 
+pub type BillsByModel = std::collections::BTreeMap<String, Bill>;
+
 impl Bill {
     pub fn priced(tokens: Tokens, cost: Money) -> Self {
         Self { tokens, cost, unpriced: 0 }

@@ -92,6 +92,7 @@ pub fn lease(by: &str, state: LeaseState) -> Lease {
         assigned_before: false,
         used: None,
         earlier: Vec::new(),
+        models: Default::default(),
     };
     Lease { comment: CommentId(1), author: Login::new(by), created_at: at(0), updated_at: at(0), marker }
 }
