@@ -1,0 +1,54 @@
+//! What the board makes of the fleet's facts. Its page only draws them.
+
+pub mod attempts;
+pub mod chart;
+pub mod look;
+pub mod queue_state;
+
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use crate::error::{Code, Error, Result};
+use crate::text;
+use crate::window::DAY;
+
+/// How far back the board's figures reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Window {
+    #[serde(rename = "24h")]
+    Day,
+    #[serde(rename = "7d")]
+    Week,
+    #[serde(rename = "30d")]
+    Month,
+}
+
+impl Window {
+    pub const ALL: [Self; 3] = [Self::Day, Self::Week, Self::Month];
+
+    /// From the page's address.
+    pub fn parse(typed: Option<&str>) -> Result<Self> {
+        match typed.map(|typed| typed.trim().to_lowercase()).as_deref() {
+            None | Some("24h" | "1d") => Ok(Self::Day),
+            Some("7d") => Ok(Self::Week),
+            Some("30d") => Ok(Self::Month),
+            Some(other) => {
+                let problem = format!("the board has no period {}", text::quote(&other.into()));
+                Err(Error::new(Code::InvalidArgument, problem).hint("It has 24h, 7d and 30d."))
+            }
+        }
+    }
+
+    pub fn length(self) -> SignedDuration {
+        match self {
+            Self::Day => DAY,
+            Self::Week => DAY * 7,
+            Self::Month => DAY * 30,
+        }
+    }
+
+    /// What one bar of a chart covers.
+    pub fn bar_length(self) -> SignedDuration {
+        if self == Self::Day { SignedDuration::from_hours(1) } else { DAY }
+    }
+}

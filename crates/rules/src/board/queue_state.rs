@@ -1,0 +1,91 @@
+//! Whether a queue is working, idle, resting or stopped, and why.
+
+use serde::Serialize;
+
+use crate::settings::WorkerKind;
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QueueState {
+    Working,
+    Idle,
+    Resting,
+    Stopped,
+}
+
+/// What drives the queue on this machine: the runner, or a cron job. The forge does not show an idle machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Driver {
+    Running,
+    Paused,
+    /// There is a job, and no gateway to run it.
+    NoGateway,
+    Missing,
+}
+
+pub struct QueueFacts {
+    pub worker: WorkerKind,
+    pub driver: Driver,
+    /// Why no agent starts.
+    pub rest: Option<String>,
+    /// Counts of issues, on all machines.
+    pub working: usize,
+    pub in_checks: usize,
+    pub next: usize,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Explained {
+    pub state: QueueState,
+    pub why: String,
+}
+
+pub fn judge(facts: &QueueFacts) -> Explained {
+    let is = |state, why: &str| Explained { state, why: why.to_owned() };
+    let issues = |count: usize| text::count(count, "issue");
+    if let Some(rest) = &facts.rest {
+        return is(QueueState::Resting, rest);
+    }
+    if facts.working > 0 {
+        return is(QueueState::Working, &format!("Agents have {}.", issues(facts.working)));
+    }
+    match (facts.driver, facts.worker) {
+        (Driver::Missing, WorkerKind::Runner) => {
+            is(QueueState::Stopped, "No runner is running on this machine. `hermes issues run` starts one.")
+        }
+        (Driver::Missing, _) => {
+            is(QueueState::Stopped, "It has no cron job on this machine. `hermes issues schedule` makes one.")
+        }
+        (Driver::Paused, _) => is(QueueState::Stopped, "Its cron job is paused."),
+        (Driver::NoGateway, _) => is(QueueState::Stopped, "Hermes's gateway is not running, so its cron job is not."),
+        (Driver::Running, _) if facts.in_checks > 0 => {
+            is(QueueState::Working, &format!("It follows the checks and reviews of {}.", issues(facts.in_checks)))
+        }
+        (Driver::Running, _) if facts.next > 0 => is(QueueState::Idle, "No agent has taken the next issue yet."),
+        (Driver::Running, _) => is(QueueState::Idle, "Nothing is ready to be taken."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::QueueState::{Idle, Resting, Stopped, Working};
+    use super::*;
+
+    #[test]
+    fn another_machines_work_counts_and_a_rest_is_never_hidden() {
+        for (driver, rest, working, in_checks, state, why) in [
+            (Driver::Running, None, 0, 0, Idle, "Nothing is ready"),
+            (Driver::Running, None, 0, 1, Working, "reviews of 1 issue."),
+            (Driver::Missing, None, 2, 0, Working, "Agents have 2 issues."),
+            (Driver::Missing, None, 0, 1, Stopped, "hermes issues run"),
+            (Driver::Paused, None, 0, 0, Stopped, "paused"),
+            (Driver::NoGateway, None, 0, 0, Stopped, "gateway"),
+            (Driver::Running, Some("The disk is full."), 1, 0, Resting, "disk"),
+        ] {
+            let rest = rest.map(String::from);
+            let found = judge(&QueueFacts { worker: WorkerKind::Runner, driver, rest, working, in_checks, next: 0 });
+            assert!(found.state == state && found.why.contains(why), "{found:?}");
+        }
+    }
+}
