@@ -13,6 +13,8 @@ use crate::env::Env;
 use crate::error::Result;
 use crate::forge::Patience;
 use crate::views::fleet::Fleet;
+use crate::views::history::History;
+use crate::views::memory::Memory;
 use crate::views::report::{Report, Reporter};
 use crate::workers::hermes::budgets::rest_for_price;
 
@@ -25,7 +27,10 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
     let connection = Connection::open(env, Patience::Tool)?;
     let mut report = Report::default();
     report.since = since.unwrap_or(env.now() - DAY);
-    report.rests = rests(env, &queues)?;
+    for queue in &queues {
+        let line = |reason| text::line(&format!("The queue {} rests on this machine: {reason}", queue.name), 600);
+        report.rests.extend(rests(env, queue)?.into_iter().map(line));
+    }
     for repo in repos_of(&queues) {
         match add_repo(env, &connection, &queues, repo, &mut report).await {
             Ok(()) => report.repos.push(repo.clone()),
@@ -56,30 +61,41 @@ async fn add_repo(
     repo: &Repo,
     report: &mut Report,
 ) -> Result<()> {
-    let fleet = Fleet::read(connection.forge(), env.settings()?, repo, report.since).await?;
+    let history = History::read(connection.forge(), repo, report.since).await?;
+    let fleet = Fleet::new(env.settings()?, &history, report.since);
+    let mut memory = Memory::default();
     for queue in queues.iter().filter(|queue| queue.repo == *repo) {
-        let mut reporter = Reporter { lookup: connection.lookup(queue), fleet: &fleet, report };
-        reporter.add_closed_issues_and_bill().await?;
-        match queue.worker {
-            WorkerKind::Hermes | WorkerKind::Runner => reporter.add_open_issues().await?,
-            WorkerKind::Copilot => reporter.add_pipeline(pipeline_overview(connection, queue).await?).await?,
-        }
+        add_queue(connection, queue, &fleet, &mut memory, report).await?;
     }
     Ok(())
 }
 
-/// The forge does not know of these. The day's budget has a line of its own.
-fn rests(env: &Env<'_>, queues: &[&Queue]) -> Result<Vec<String>> {
-    let of_runner = super::runner::status(env)?.status.rests;
-    let mut rests = Vec::new();
-    for queue in queues {
-        let faults = of_runner.iter().filter(|resting| resting.queue == queue.name).map(|resting| &resting.rest.fault);
-        let mut reasons: Vec<_> =
-            faults.filter(|fault| fault.cause != Cause::Day).map(|fault| fault.reason.clone()).collect();
-        reasons.extend(env.read(|tx| rest_for_price(tx, queue))?);
-        for reason in reasons {
-            rests.push(text::line(&format!("The queue {} rests on this machine: {reason}", queue.name), 600));
+pub(super) async fn add_queue(
+    connection: &Connection<'_>,
+    queue: &Queue,
+    fleet: &Fleet<'_>,
+    memory: &mut Memory,
+    report: &mut Report,
+) -> Result<()> {
+    let mut reporter = Reporter { lookup: connection.lookup(queue), fleet, memory, report };
+    reporter.add_closed_issues_and_bill().await?;
+    match queue.worker {
+        WorkerKind::Hermes | WorkerKind::Runner => reporter.add_open_issues().await,
+        WorkerKind::Copilot => {
+            let overview = reporter.memory.pipeline(&queue.name, pipeline_overview(connection, queue)).await?;
+            reporter.add_pipeline(overview).await
         }
     }
-    Ok(rests)
+}
+
+/// The forge does not know of these. The day's budget has a line of its own.
+pub(super) fn rests(env: &Env<'_>, queue: &Queue) -> Result<Vec<String>> {
+    let mut reasons = Vec::new();
+    for resting in super::runner::status(env)?.status.rests {
+        if resting.queue == queue.name && resting.rest.fault.cause != Cause::Day {
+            reasons.push(resting.rest.fault.reason);
+        }
+    }
+    reasons.extend(env.read(|tx| rest_for_price(tx, queue))?);
+    Ok(reasons)
 }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::forge::Patience;
 use crate::views::claims::{ClaimView, claim_views};
 use crate::views::fleet::Fleet;
+use crate::views::history::History;
 use crate::views::queue::{Entry, Overview, overview};
 use crate::views::usage::{Unknowns, Usage};
 
@@ -63,9 +64,11 @@ pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Ti
     let settings = env.settings()?;
     let connection = Connection::open(env, Patience::Tool)?;
     let queues = settings.named_or_all(queue)?;
+    let since = since.unwrap_or(Timestamp::UNIX_EPOCH);
     let (mut issues, mut unknowns) = (Vec::new(), Unknowns::default());
     for repo in repos_of(&queues) {
-        let fleet = Fleet::read(connection.forge(), settings, repo, since.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
+        let history = History::read(connection.forge(), repo, since).await?;
+        let fleet = Fleet::new(settings, &history, since);
         for queue in queues.iter().filter(|queue| queue.repo == *repo) {
             issues.extend(fleet.usage(queue));
             unknowns.add(fleet.unknowns(queue));

@@ -33,7 +33,7 @@ pub async fn workers_markers(forge: &dyn Forge, repo: &Repo, since: Timestamp) -
     Ok(counted)
 }
 
-pub fn bills_in(markers: &[Marked]) -> Vec<ClaimBill> {
+pub fn bills_in<'a>(markers: impl IntoIterator<Item = &'a Marked>) -> Vec<ClaimBill> {
     let mut bills = Vec::new();
     for Marked { issue, comment } in markers {
         if let Some(lease) = Lease::in_comment(comment) {

@@ -9,10 +9,9 @@ use rules::pick::eligibility::queue_whoever_has_it;
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 
+use super::history::History;
 use super::usage::{IssueUsage, Unknowns};
-use crate::error::{Code, Result, Tolerate};
-use crate::forge::Forge;
-use crate::lookup::bills::{bills_in, workers_markers};
+use crate::lookup::bills::bills_in;
 
 pub struct Fleet<'a> {
     pub settings: &'a Settings,
@@ -21,32 +20,23 @@ pub struct Fleet<'a> {
     /// The workers' markers of the window, oldest first.
     pub markers: BTreeMap<IssueNumber, Vec<Marker>>,
     bills: BTreeMap<IssueNumber, Vec<ClaimBill>>,
-    /// The issues and pull requests that were touched, and all that have such a marker and still exist.
-    pub issues: BTreeMap<IssueNumber, Issue>,
+    /// As in the history, so some may be older than the window.
+    pub issues: &'a BTreeMap<IssueNumber, Issue>,
 }
 
 impl<'a> Fleet<'a> {
-    pub async fn read(forge: &dyn Forge, settings: &'a Settings, repo: &'a Repo, since: Timestamp) -> Result<Self> {
-        let mut marked = workers_markers(forge, repo, since).await?;
-        marked.sort_by_key(|marked| marked.comment.id);
-        let touched = forge.touched_since(repo, since).await?;
-        let issues = touched.into_iter().map(|issue| (issue.number, issue)).collect();
+    /// `history` must reach back to `since`.
+    pub fn new(settings: &'a Settings, history: &'a History, since: Timestamp) -> Self {
+        let (repo, issues) = (&history.repo, &history.issues);
         let mut fleet = Self { settings, repo, since, markers: BTreeMap::new(), bills: BTreeMap::new(), issues };
-        for bill in bills_in(&marked) {
+        let in_window = history.marked.values().filter(|marked| marked.comment.updated_at >= since);
+        for bill in bills_in(in_window.clone()) {
             fleet.bills.entry(bill.issue).or_default().push(bill);
         }
-        for marked in marked {
+        for marked in in_window {
             fleet.markers.entry(marked.issue).or_default().extend(marked.comment.marker());
         }
-        // Editing a comment need not touch its issue.
-        for number in fleet.markers.keys() {
-            if !fleet.issues.contains_key(number)
-                && let Some(issue) = forge.issue(&repo.issue(*number)).await.tolerate(&[Code::NotFound, Code::Gone])?
-            {
-                fleet.issues.insert(*number, issue.summary);
-            }
-        }
-        Ok(fleet)
+        fleet
     }
 
     /// An issue that a worker has worked on, and that fits no queue now, counts with the repository's last.

@@ -18,7 +18,7 @@ const CLOSER_LOOKS: usize = 10;
 /// However many of those turn out not to be free.
 const MOST_CLOSER_LOOKS: usize = 50;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Entry {
     pub number: IssueNumber,
     pub title: String,
@@ -31,7 +31,7 @@ pub struct Entry {
     pub pull_request: Option<IssueNumber>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Overview {
     pub queue: String,
     pub repo: Repo,

@@ -2,26 +2,29 @@
 
 use jiff::Timestamp;
 use rules::day::Day;
-use rules::model::{Issue, IssueKind, IssueNumber, Marker, Money, Repo, ShownBill};
+use rules::model::{Issue, IssueNumber, Money, Repo, ShownBill};
 use rules::pick::eligibility::{Eligibility, pick_order, queue_whoever_has_it};
 use rules::pick::skip::Skip;
-use rules::report::{cost_per_merge, last_pull, question};
+use rules::report::cost_per_merge;
 use rules::settings::WorkerKind;
 use rules::text;
 use serde::Serialize;
 
+use super::closing::Closing;
 use super::fleet::Fleet;
+use super::memory::Memory;
 use super::queue::Overview;
 use super::standing::{Group, Standing};
 use super::usage::Unknowns;
-use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::all_issues;
-use crate::lookup::{Lookup, read_discussion};
+use crate::error::{Error, Result};
+use crate::lookup::Lookup;
 
 /// Of a queue's open issues. The others are judged by their entries in the list.
 const MOST_CLOSER_LOOKS: usize = 200;
 /// So many of the next are looked at closely, and named.
 const NEXT_NAMED: usize = 10;
+/// Of the later and of the skipped issues, for the board.
+const MOST_KEPT: usize = 200;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -45,12 +48,19 @@ pub struct Report {
     /// What kept a queue from being read. The others are here.
     #[serde(flatten)]
     pub failure: Option<Error>,
+    /// The next after `next`. Only the board shows these, and the skipped ones.
+    #[serde(skip)]
+    pub later: Vec<Item>,
+    #[serde(skip)]
+    pub skipped: Vec<Item>,
+    #[serde(skip)]
+    pub skipped_count: usize,
     /// Copilot's merges are in no bill.
     #[serde(skip)]
     billed_merges: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Item {
     pub repo: Repo,
     pub queue: String,
@@ -68,13 +78,15 @@ pub struct Item {
 }
 
 /// Of the last 24 hours, whatever the window. Amounts are in dollars.
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct DailyBudget {
     pub repo: Repo,
     pub cost_budget: Option<f64>,
     pub cost_left: Option<f64>,
     pub token_budget: Option<i64>,
     pub tokens_left: Option<i64>,
+    pub cost_used: f64,
+    pub tokens_used: i64,
     pub unpriced_tokens: i64,
     /// While it stops unattended work.
     pub resumes_at: Option<Timestamp>,
@@ -88,6 +100,8 @@ impl DailyBudget {
             cost_left: budget.cost.map(|limit| Money((limit.0 - used.cost.0).max(0)).dollars()),
             token_budget: budget.tokens,
             tokens_left: budget.tokens.map(|limit| (limit - used.tokens.total()).max(0)),
+            cost_used: used.cost.dollars(),
+            tokens_used: used.tokens.total(),
             unpriced_tokens: used.unpriced,
             resumes_at: stop.map(|stop| stop.resumes_at),
         }
@@ -98,6 +112,7 @@ impl DailyBudget {
 pub struct Reporter<'a> {
     pub lookup: Lookup<'a>,
     pub fleet: &'a Fleet<'a>,
+    pub memory: &'a mut Memory,
     pub report: &'a mut Report,
 }
 
@@ -120,7 +135,7 @@ impl Reporter<'_> {
         report.cost_per_merged_issue =
             if is_whole { cost_per_merge(bill, report.billed_merges).map(Money::dollars) } else { None };
         if queue.daily_budget.is_set() {
-            let daily = DailyBudget::of(&queue.repo, self.lookup.day().await?);
+            let daily = DailyBudget::of(&queue.repo, self.memory.day(self.lookup).await?);
             if !report.daily_budgets.contains(&daily) {
                 report.daily_budgets.push(daily);
             }
@@ -130,14 +145,11 @@ impl Reporter<'_> {
 
     async fn add_closed(&mut self, issue: &Issue) -> Result<()> {
         let queue = self.lookup.queue;
-        let markers = self.markers_of(issue).await?;
-        // A queue with no label holds every issue, also those that people have done by themselves.
-        if markers.is_empty() && queue.filter.labels.is_empty() {
-            return Ok(());
-        }
-        let pull = match last_pull(&markers) {
-            Some(pull) if self.is_merged(pull).await? => Some(pull),
-            _ => None,
+        let pull = match self.memory.closing(self.lookup, self.fleet, issue).await? {
+            // A queue with no label holds every issue, also those that people have done by themselves.
+            Closing::ByPeople if queue.filter.labels.is_empty() => return Ok(()),
+            Closing::ByPeople | Closing::ByWorker => None,
+            Closing::Merged(pull) => Some(pull),
         };
         let state = if pull.is_some() { "merged" } else { "closed" };
         let item = self.item(issue.number, &issue.title, state, None, pull);
@@ -145,27 +157,6 @@ impl Reporter<'_> {
         self.report.merged_count += usize::from(pull.is_some());
         self.report.billed_merges += usize::from(pull.is_some() && queue.worker != WorkerKind::Copilot);
         Ok(())
-    }
-
-    /// The handoff that names its pull request may be older than the window.
-    async fn markers_of(&self, issue: &Issue) -> Result<Vec<Marker>> {
-        let in_window = self.fleet.markers.get(&issue.number).cloned().unwrap_or_default();
-        if last_pull(&in_window).is_some() || issue.comment_count as usize <= in_window.len() {
-            return Ok(in_window);
-        }
-        let discussion = read_discussion(self.lookup.forge, &self.lookup.key(issue.number)).await?.as_last_worker();
-        Ok(discussion.own_markers().map(|(_, marker)| marker).collect())
-    }
-
-    async fn is_merged(&self, pull: IssueNumber) -> Result<bool> {
-        let kind = match self.fleet.issues.get(&pull) {
-            Some(known) => Some(known.kind),
-            None => {
-                let found = self.lookup.forge.issue(&self.lookup.key(pull)).await;
-                found.tolerate(&[Code::NotFound, Code::Gone, Code::Forbidden])?.map(|pull| pull.kind)
-            }
-        };
-        Ok(kind == Some(IssueKind::PullRequest { is_merged: true }))
     }
 
     /// For a queue whose workers claim.
@@ -181,7 +172,7 @@ impl Reporter<'_> {
             if looks_left > 0 && (is_among_next || self.may_have_been_worked_on(&issue)) {
                 looks_left -= 1;
                 let is_in_queue = !matches!(eligibility.screen(&issue), Some(Skip::Filtered));
-                standing = match Standing::read(lookup, settings, &issue).await {
+                standing = match self.memory.standing(lookup, self.fleet, &issue).await {
                     Ok(standing) if standing.group == Group::Next && !is_in_queue => continue,
                     Ok(standing) => standing,
                     Err(error) if error.code.is_transient() && !error.is_unreadable() => return Err(error),
@@ -197,9 +188,9 @@ impl Reporter<'_> {
     }
 
     /// Those that a worker may have, or have left, come first. The others are in pick order.
-    async fn open_issues(&self) -> Result<Vec<Issue>> {
-        let (fleet, Lookup { forge, queue, .. }) = (self.fleet, self.lookup);
-        let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
+    async fn open_issues(&mut self) -> Result<Vec<Issue>> {
+        let (fleet, queue) = (self.fleet, self.lookup.queue);
+        let mut issues = self.memory.open_issues(self.lookup, fleet).await?;
         issues.retain(|issue| {
             queue_whoever_has_it(fleet.settings, &queue.repo, issue).is_some_and(|own| own.name == queue.name)
         });
@@ -228,18 +219,10 @@ impl Reporter<'_> {
     /// For a Copilot queue, from what a dry run has found.
     pub async fn add_pipeline(&mut self, overview: Overview) -> Result<()> {
         for entry in overview.issues.into_iter().filter(|entry| entry.state != "merged") {
-            let mut standing =
-                Standing { group: Group::Working, state: entry.state, reason: entry.reason, pull: entry.pull_request };
-            if entry.needs_person {
-                standing.group = Group::Waiting;
-                if self.report.waiting.len() < MOST_CLOSER_LOOKS {
-                    let discussion = read_discussion(self.lookup.forge, &self.lookup.key(entry.number)).await?;
-                    standing.reason = question(&discussion).or(standing.reason);
-                }
-            } else if entry.state == "queued" {
-                standing.group = Group::Next;
-            } else if matches!(entry.state, "skipped" | "unknown" | "paused") {
-                standing.group = Group::Skipped;
+            let mut standing = Standing::in_pipeline(&entry);
+            if entry.needs_person && self.report.waiting.len() < MOST_CLOSER_LOOKS {
+                let asked = self.memory.question(self.lookup, entry.number).await?;
+                standing.reason = asked.or(standing.reason);
             }
             self.add(entry.number, &entry.title, standing);
         }
@@ -247,18 +230,24 @@ impl Reporter<'_> {
     }
 
     fn add(&mut self, number: IssueNumber, title: &str, Standing { group, state, reason, pull }: Standing) {
+        self.report.next_count += usize::from(group == Group::Next);
+        self.report.skipped_count += usize::from(group == Group::Skipped);
+        let is_left_out = match group {
+            Group::Next => self.report.later.len() >= MOST_KEPT,
+            Group::Skipped => self.report.skipped.len() >= MOST_KEPT,
+            Group::Waiting | Group::Working => false,
+        };
+        if is_left_out {
+            return;
+        }
         let item = self.item(number, title, state, reason, pull);
         let report = &mut *self.report;
         match group {
             Group::Waiting => report.waiting.push(item),
             Group::Working => report.working.push(item),
-            Group::Next => {
-                report.next_count += 1;
-                if report.next.len() < NEXT_NAMED {
-                    report.next.push(item);
-                }
-            }
-            Group::Skipped => {}
+            Group::Next if report.next.len() < NEXT_NAMED => report.next.push(item),
+            Group::Next => report.later.push(item),
+            Group::Skipped => report.skipped.push(item),
         }
     }
 

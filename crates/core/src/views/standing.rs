@@ -10,6 +10,7 @@ use rules::runner::follow::{Step, next_step};
 use rules::runner::wording::remedy;
 use rules::settings::{Settings, WorkerKind};
 
+use super::queue::Entry;
 use crate::error::Result;
 use crate::lookup::{Lookup, read_discussion};
 
@@ -21,6 +22,7 @@ pub enum Group {
     Skipped,
 }
 
+#[derive(Clone)]
 pub struct Standing {
     pub group: Group,
     pub state: &'static str,
@@ -48,6 +50,17 @@ impl Standing {
             _ => (Group::Skipped, skip.to_string(), None),
         };
         Self { group, state: skip.code(), reason: Some(reason), pull }
+    }
+
+    /// For a Copilot queue, from what a dry run has found.
+    pub fn in_pipeline(entry: &Entry) -> Self {
+        let group = match entry.state {
+            _ if entry.needs_person => Group::Waiting,
+            "queued" => Group::Next,
+            "skipped" | "unknown" | "paused" | "merged" => Group::Skipped,
+            _ => Group::Working,
+        };
+        Self { group, state: entry.state, reason: entry.reason.clone(), pull: entry.pull_request }
     }
 
     pub async fn read(lookup: Lookup<'_>, settings: &Settings, issue: &Issue) -> Result<Self> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rules::billing::subagents_issue;
 use rules::model::{Bill, IssueKey, IssueNumber, Repo, SessionId, ShownBill, Spend};
 use rules::settings::DEFAULT_QUEUE;
+use rules::text;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -35,6 +36,20 @@ pub struct Unknowns {
 impl Unknowns {
     pub fn are_any(self) -> bool {
         self.claims_without_bill + self.copilot_issues > 0
+    }
+
+    /// A line for each kind.
+    pub fn in_words(self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.claims_without_bill > 0 {
+            let claims = text::count(self.claims_without_bill, "claim");
+            lines.push(format!("Cost not known: {claims} with no bill on the forge"));
+        }
+        if self.copilot_issues > 0 {
+            let issues = text::count(self.copilot_issues, "issue");
+            lines.push(format!("Cost not known: {issues} with Copilot, which GitHub bills"));
+        }
+        lines
     }
 
     pub fn add(&mut self, other: Self) {

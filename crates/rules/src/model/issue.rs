@@ -47,7 +47,7 @@ pub enum IssueKind {
 }
 
 /// Without its body, which a list of thousands has no use for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Issue {
     pub number: IssueNumber,
     pub kind: IssueKind,

@@ -5,7 +5,6 @@ use rules::model::Money;
 use rules::text::{self, grouped};
 use rules::window;
 
-use super::usage::what_is_unknown;
 use super::{Style, Tone};
 use crate::app::{DailyBudget, Item, Report};
 
@@ -67,7 +66,7 @@ fn bill_lines(report: &Report) -> Vec<String> {
         format!("{}; see the setting `prices`", bill.cost_text())
     }];
     lines.extend(report.cost_per_merged_issue.map(|cost| format!("{} per merged issue", Money::from_dollars(cost))));
-    lines.extend(what_is_unknown(report.unknowns));
+    lines.extend(report.unknowns.in_words());
     lines
 }
 

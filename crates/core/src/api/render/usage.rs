@@ -1,11 +1,11 @@
 //! `usage`, as bars and as CSV.
 
 use rules::model::{Bill, Money};
-use rules::text::{self, duration, grouped};
+use rules::text::{duration, grouped};
 
 use super::table::Cell;
 use super::{Style, Tone, section};
-use crate::app::{IssueUsage, Unknowns, Usage, summed_by_model};
+use crate::app::{IssueUsage, Usage, summed_by_model};
 
 const BAR_WIDTH: i64 = 20;
 const COLUMNS: &str =
@@ -14,7 +14,7 @@ const COLUMNS: &str =
 pub fn usage(Usage { issues, used, unknowns }: &Usage, style: Style) -> String {
     let bill = &used.bill;
     if issues.is_empty() {
-        return [vec!["No issue has been claimed yet.".into()], what_is_unknown(*unknowns)].concat().join("\n");
+        return [vec!["No issue has been claimed yet.".into()], unknowns.in_words()].concat().join("\n");
     }
     let mut parts = vec![by_issue(issues, *bill, style)];
     parts.extend(by_model(issues, *bill, style));
@@ -24,20 +24,8 @@ pub fn usage(Usage { issues, used, unknowns }: &Usage, style: Style) -> String {
     } else if !bill.is_empty() {
         parts.push("Cost: not known, since these tokens are unpriced. See the setting `prices`.".into());
     }
-    parts.extend(what_is_unknown(*unknowns));
+    parts.extend(unknowns.in_words());
     parts.join("\n")
-}
-
-pub(super) fn what_is_unknown(Unknowns { claims_without_bill, copilot_issues }: Unknowns) -> Vec<String> {
-    let mut lines = Vec::new();
-    if claims_without_bill > 0 {
-        lines.push(format!("Cost not known: {} with no bill on the forge", text::count(claims_without_bill, "claim")));
-    }
-    if copilot_issues > 0 {
-        lines
-            .push(format!("Cost not known: {} with Copilot, which GitHub bills", text::count(copilot_issues, "issue")));
-    }
-    lines
 }
 
 fn by_issue(issues: &[IssueUsage], total: Bill, style: Style) -> String {

@@ -1,0 +1,86 @@
+//! What has happened on a repository since some time, as the forge's lists show it. A reader that lives long keeps it,
+//! and asks only for what has changed.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use rules::model::{CommentId, Issue, IssueNumber, Marked, Repo, marker};
+
+use crate::error::{Code, Result, Tolerate};
+use crate::forge::Forge;
+use crate::lookup::bills::workers_markers;
+
+/// Covers comments that show late, and edits that were made during a read.
+const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct History {
+    pub repo: Repo,
+    /// The workers' comments, with no more of their bodies than the marker.
+    pub marked: BTreeMap<CommentId, Marked>,
+    /// The issues and pull requests that were touched, and all that have such a comment and still exist.
+    pub issues: BTreeMap<IssueNumber, Issue>,
+    /// The next read starts here. It moves only with a change, so that an idle repository is always asked the same.
+    read_from: Timestamp,
+}
+
+impl History {
+    pub async fn read(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
+        let mut history =
+            Self { repo: repo.clone(), marked: BTreeMap::new(), issues: BTreeMap::new(), read_from: since };
+        history.catch_up(forge).await?;
+        Ok(history)
+    }
+
+    /// True if anything has changed. Of what was deleted, it notices only comments of the last few minutes.
+    pub async fn catch_up(&mut self, forge: &dyn Forge) -> Result<bool> {
+        let marked = workers_markers(forge, &self.repo, self.read_from).await?;
+        let mut touched = forge.touched_since(&self.repo, self.read_from).await?;
+        let newly_marked = self.issues_with_new_markers(&marked);
+        // Editing a comment need not touch its issue.
+        for &number in &newly_marked {
+            let is_known = self.issues.contains_key(&number) || touched.iter().any(|issue| issue.number == number);
+            if !is_known {
+                let found = forge.issue(&self.repo.issue(number)).await.tolerate(&[Code::NotFound, Code::Gone])?;
+                touched.extend(found.map(|issue| issue.summary));
+            }
+        }
+
+        let count_before = self.marked.len();
+        self.replace_recent_markers(marked);
+        let mut has_changed = !newly_marked.is_empty() || self.marked.len() != count_before;
+        for issue in touched {
+            has_changed |= self.issues.get(&issue.number) != Some(&issue);
+            self.issues.insert(issue.number, issue);
+        }
+        if let Some(latest) = self.latest_change() {
+            self.read_from = self.read_from.max(latest.min(forge.pace().now()) - OVERLAP);
+        }
+        Ok(has_changed)
+    }
+
+    fn issues_with_new_markers(&self, marked: &[Marked]) -> Vec<IssueNumber> {
+        let is_new = |new: &&Marked| {
+            let known = self.marked.get(&new.comment.id);
+            known.is_none_or(|known| known.comment.body != marker::last_line(&new.comment.body))
+        };
+        let mut numbers: Vec<_> = marked.iter().filter(is_new).map(|new| new.issue).collect();
+        numbers.sort();
+        numbers.dedup();
+        numbers
+    }
+
+    /// A bid that has lost is deleted within seconds.
+    fn replace_recent_markers(&mut self, recent: Vec<Marked>) {
+        let start = self.read_from;
+        self.marked.retain(|_, known| known.comment.updated_at <= start);
+        for mut marked in recent {
+            marked.comment.body = marker::last_line(&marked.comment.body).to_owned();
+            self.marked.insert(marked.comment.id, marked);
+        }
+    }
+
+    fn latest_change(&self) -> Option<Timestamp> {
+        let of_comments = self.marked.values().map(|marked| marked.comment.updated_at);
+        of_comments.chain(self.issues.values().filter_map(|issue| issue.updated_at)).max()
+    }
+}
