@@ -1,6 +1,7 @@
 //! Request in, response out. This is all that the C boundary knows; `docs/architecture.md` gives the JSON.
 
 mod arguments;
+mod board;
 mod command;
 mod hooks;
 #[cfg(feature = "schema")]
@@ -59,6 +60,7 @@ enum Call {
     Launch {
         queue: String,
     },
+    Board(board::Request),
     /// A typed repository on GitHub as `owner/name`, or null.
     ReadRepo {
         text: String,
@@ -171,6 +173,7 @@ impl Process<'_> {
             }
             Call::Slash { text } => Box::pin(slash::run(&env, &text)).await.into(),
             Call::Command { argv, terminal } => json!(Box::pin(command::run(&env, argv, terminal)).await),
+            Call::Board(request) => Box::pin(board::run(&env, request)).await,
             Call::Launch { queue } if queue.is_empty() => {
                 json!({"output": Box::pin(slash::scheduled_report(&env)).await, "passing": null, "lasting": null})
             }

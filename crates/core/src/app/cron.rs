@@ -14,6 +14,9 @@ use crate::error::{Code, Error, Result};
 
 const REMEMBER_LABEL: SignedDuration = SignedDuration::from_hours(365 * 24);
 
+/// Hermes's gateway runs due jobs every minute.
+const TICKER_SILENT_SECONDS: f64 = 200.0;
+
 /// No queue's job can have this name. Its launcher asks for the queue with the empty name.
 pub const REPORT_JOB: &str = "issue-report";
 
@@ -112,6 +115,10 @@ impl Cron {
     /// With the findings that are too slow for every tick.
     pub fn inspect(env: &Env<'_>) -> Result<Self> {
         env.host.ask_json(&json!({"ask": "cron_jobs", "detailed": true}))
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        self.ticker_age_seconds.is_some_and(|age| age < TICKER_SILENT_SECONDS)
     }
 
     pub fn report_job(&self) -> Option<&Job> {

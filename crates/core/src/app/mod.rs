@@ -1,6 +1,7 @@
 //! What the plugin can be asked to do, as typed functions. Each connects to the forge, and hands the work to a worker
 //! or a view.
 
+pub mod board;
 mod connection;
 pub mod cron;
 pub mod doctor;
@@ -23,6 +24,6 @@ pub use crate::store::JournalEntry;
 pub use crate::views::claims::ClaimView;
 pub use crate::views::queue::{Entry, Overview};
 pub use crate::views::report::{DailyBudget, Item, Report};
-pub use crate::views::usage::{IssueUsage, Unknowns, Usage, summed_by_model};
+pub use crate::views::usage::{IssueUsage, Usage, summed_by_model};
 pub use crate::workers::copilot::{ReviewAction, ReviewRequest};
 pub use crate::workers::hermes::{ClaimRequest, Claimed, HandedOff, HandoffRequest, Noted, Whose};

@@ -16,6 +16,7 @@ mod sessions;
 mod setbacks;
 mod writes;
 
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -54,17 +55,19 @@ pub struct Stores(Mutex<HashMap<PathBuf, Arc<Store>>>);
 impl Stores {
     /// The file is opened on first use, so a call that needs no database cannot fail on one.
     pub fn of(&self, folder: &Path) -> Arc<Store> {
-        let new =
-            || Arc::new(Store { file: folder.join("data.db"), open: Mutex::default(), unsaved: Mutex::default() });
+        let new = || Arc::new(Store { file: folder.join("data.db"), ..Store::default() });
         Arc::clone(unpoisoned(&self.0).entry(folder.to_owned()).or_insert_with(new))
     }
 }
 
+#[derive(Default)]
 pub struct Store {
     file: PathBuf,
     open: Mutex<Option<Opened>>,
     /// Model calls that a busy or full database would not take; they go in with the next one.
     unsaved: Mutex<Vec<ModelCall>>,
+    /// One value of each type.
+    in_memory: Mutex<HashMap<TypeId, Box<dyn Any + Send>>>,
 }
 
 struct Opened {
@@ -93,6 +96,13 @@ impl Store {
 
     pub fn unsaved(&self) -> MutexGuard<'_, Vec<ModelCall>> {
         unpoisoned(&self.unsaved)
+    }
+
+    /// For a cache that is too large for the database, and lasts as long as the process. `work` must be quick.
+    pub fn in_memory<T: Default + Send + 'static, R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        let mut values = unpoisoned(&self.in_memory);
+        let value = values.entry(TypeId::of::<T>()).or_insert_with(|| Box::<T>::default());
+        work(value.downcast_mut().expect("it is kept under its type"))
     }
 
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {

@@ -13,9 +13,6 @@ use crate::error::{Code, Error, Result};
 use crate::workers::hermes::budgets::rest_for_price;
 use crate::workers::hermes::wakes;
 
-/// Hermes's gateway runs due jobs every minute.
-const TICKER_SILENT_SECONDS: f64 = 200.0;
-
 impl Report {
     pub(super) fn hermes(&mut self, cron: &Cron) {
         if cron.webhooks_have_tools {
@@ -71,13 +68,11 @@ impl Report {
             }
             self.job(job, faults);
         }
-        match cron.ticker_age_seconds {
-            Some(age) if age < TICKER_SILENT_SECONDS => self.pass("gateway", "running"),
-            _ => self.warn(
-                "gateway",
-                "not running, so no cron job fires",
-                "Run `hermes gateway install`, or keep `hermes gateway run` open.",
-            ),
+        if cron.has_gateway() {
+            self.pass("gateway", "running");
+        } else {
+            let fix = "Run `hermes gateway install`, or keep `hermes gateway run` open.";
+            self.warn("gateway", "not running, so no cron job fires", fix);
         }
     }
 

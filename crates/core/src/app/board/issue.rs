@@ -1,0 +1,158 @@
+//! An issue that is opened on the board, and its transcript.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use jiff::Timestamp;
+use rules::access::Target;
+use rules::board::Window;
+use rules::board::look::{Look, Motion};
+use rules::model::{IssueKey, IssueRef, Repo};
+use rules::settings::{Queue, Settings};
+use rules::text::{self, Scrubber};
+use serde::Serialize;
+
+use super::refresh::{self, LONGEST_READ};
+use super::{Haste, add_step};
+use crate::app::connection::Connection;
+use crate::app::{JournalEntry, runner};
+use crate::env::Env;
+use crate::error::{Code, Error, Result};
+use crate::forge::Patience;
+use crate::store::JournalQuery;
+use crate::views::board::Card;
+use crate::views::issue::IssueView;
+use crate::workshop;
+
+const LOCK: &str = "board-issue";
+const MOST_ISSUES_KEPT: usize = 100;
+const MOST_ENTRIES: usize = 300;
+/// Of a transcript's end.
+const MOST_BYTES: u64 = 100_000;
+
+#[derive(Serialize)]
+pub struct Opened {
+    pub now: Timestamp,
+    pub read_at: Timestamp,
+    /// Why the forge's part is old.
+    pub failure: Option<Error>,
+    pub repo: Repo,
+    pub issue_number: u32,
+    #[serde(flatten)]
+    pub view: IssueView,
+    /// If the board has one for it.
+    pub card: Option<Card>,
+    /// This profile's, oldest first.
+    pub journal: Vec<JournalEntry>,
+}
+
+#[derive(Clone)]
+struct Seen {
+    /// From the last read that worked.
+    view: Option<IssueView>,
+    read_at: Timestamp,
+    failure: Option<Error>,
+}
+
+/// By the issue's address on the forge.
+type Looks = HashMap<String, Look<Seen>>;
+
+fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<(&'s Queue, IssueKey)> {
+    let Some(issue) = IssueRef::parse(typed) else {
+        let problem = format!("{} is no issue's number", text::quote(&typed.into()));
+        return Err(Error::new(Code::InvalidArgument, problem).hint("Choose an issue on the board."));
+    };
+    let number = issue.number;
+    let queue = Target { issue: Some(issue), queue: queue.map(String::from) }.queue(settings)?;
+    Ok((queue, queue.repo.issue(number)))
+}
+
+pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste) -> Result<Opened> {
+    let (queue, key) = find(env.settings()?, queue, typed)?;
+    let latest = refresh::latest(env, haste).await?;
+    let mut card = latest.snapshot.picture(None, Window::Month).card_of(&key.repo, key.number).cloned();
+    if let Some(card) = &mut card {
+        add_step(card, &runner::status(env)?);
+    }
+    let seen = look_at(env, queue, &key, &latest.snapshot.version, card.as_ref()).await?;
+    let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
+
+    let query = JournalQuery { number: Some(key.number), ..JournalQuery::default() };
+    let mut journal = env.read(|tx| tx.journal(&query))?;
+    journal.retain(|entry| entry.repo == key.repo);
+    let journal = journal.split_off(journal.len().saturating_sub(MOST_ENTRIES));
+    // While the lists show no change, an earlier read is as good as theirs.
+    let read_at = if seen.failure.is_some() { seen.read_at } else { seen.read_at.max(latest.snapshot.read_at) };
+    let failure = seen.failure.or(latest.failure);
+    Ok(Opened { now: env.now(), read_at, failure, repo: key.repo, issue_number: key.number.0, view, card, journal })
+}
+
+async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: &str, card: Option<&Card>) -> Result<Seen> {
+    let site = &env.settings()?.site;
+    let address = site.link_to(key);
+    // Tabs that open one issue at once share one read.
+    let _lock = env.lock(LOCK, LONGEST_READ).await?;
+    let earlier = env.store.in_memory(|looks: &mut Looks| looks.get(&address).cloned());
+    if let Some(look) = &earlier
+        && (look.is_fresh(env.now()) || look.found.failure.is_none() && look.holds(version, env.now()))
+    {
+        return Ok(look.found.clone());
+    }
+
+    let connection = Connection::open(env, Patience::Tool)?;
+    let reading =
+        IssueView::read(connection.lookup(queue), site, key.number, card.and_then(|card| card.item.pull_request));
+    let seen = match (connection.forge().pace().briefly(LONGEST_READ, reading).await, &earlier) {
+        (Ok(view), _) => Seen { view: Some(view), read_at: env.now(), failure: None },
+        (Err(error), Some(earlier)) if error.code != Code::NotFound => {
+            Seen { failure: Some(error), ..earlier.found.clone() }
+        }
+        (Err(error), _) => Seen { view: None, read_at: env.now(), failure: Some(error) },
+    };
+    let motion = seen.view.as_ref().map_or(Motion::Still, IssueView::motion);
+    let look = Look::after(earlier.as_ref(), seen.clone(), version.to_owned(), motion, env.now());
+    env.store.in_memory(|looks: &mut Looks| {
+        if looks.len() >= MOST_ISSUES_KEPT {
+            looks.clear();
+        }
+        looks.insert(address, look);
+    });
+    Ok(seen)
+}
+
+#[derive(Serialize)]
+pub struct Transcript {
+    /// `None` if this machine has none.
+    pub text: Option<String>,
+    /// Its start is left out.
+    pub is_cut: bool,
+}
+
+pub fn transcript(env: &Env<'_>, queue: Option<&str>, typed: &str) -> Result<Transcript> {
+    let (_, key) = find(env.settings()?, queue, typed)?;
+    let Ok(end) = end_of(&workshop::transcript_file(env, &key)) else {
+        return Ok(Transcript { text: None, is_cut: false });
+    };
+    let text = text::output_end(&String::from_utf8_lossy(&end), usize::MAX);
+    let is_cut = end.len() as u64 == MOST_BYTES;
+    // Half a key would not be known as one.
+    let text = if is_cut { text.split_once(char::is_whitespace).map_or(&*text, |(_, rest)| rest) } else { &text };
+    let text = match Connection::open(env, Patience::Tool) {
+        Ok(connection) => connection.forge().scrubber().scrub(text),
+        Err(_) => Scrubber::default().scrub(text),
+    };
+    Ok(Transcript { text: Some(text), is_cut })
+}
+
+fn end_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    // An agent runs as the user, and could leave a link to any file in the transcript's place.
+    if !fs::symlink_metadata(path)?.is_file() {
+        return Err(std::io::ErrorKind::NotFound.into());
+    }
+    let (mut file, mut end) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_BYTES)))?;
+    file.take(MOST_BYTES).read_to_end(&mut end)?;
+    Ok(end)
+}

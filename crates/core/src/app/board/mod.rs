@@ -1,0 +1,129 @@
+//! The dashboard's tab. What it reads of the forge is kept in this process and shared by every open tab. What only this
+//! machine knows, such as a runner's step, is added to each answer.
+
+mod issue;
+mod refresh;
+
+use jiff::Timestamp;
+use rules::board::Window;
+use rules::board::queue_state::{self, Driver, Explained, QueueFacts};
+use rules::model::{Repo, ShownBill};
+use rules::settings::{Queue, WorkerKind};
+use rules::{text, window};
+use serde::Serialize;
+
+pub use self::issue::{issue, transcript};
+use self::refresh::Snapshot;
+use super::cron::Cron;
+use super::runner::{self, RunnerStatus};
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::views::board::{Card, Picture};
+
+#[derive(Serialize)]
+pub struct Board {
+    pub now: Timestamp,
+    /// When the forge last answered.
+    pub read_at: Timestamp,
+    /// Why the picture is old, or lacks a repository.
+    pub failure: Option<Error>,
+    pub queues: Vec<QueueLine>,
+    #[serde(flatten)]
+    pub picture: Picture,
+}
+
+#[derive(Serialize)]
+pub struct QueueLine {
+    pub name: String,
+    pub repo: Repo,
+    pub url: String,
+    pub worker: &'static str,
+    /// What puts an issue into it.
+    pub labels: Vec<String>,
+    #[serde(flatten)]
+    pub state: Explained,
+    /// Of the last 24 hours.
+    pub today: Today,
+}
+
+#[derive(Serialize)]
+pub struct Today {
+    #[serde(flatten)]
+    pub used: ShownBill,
+    /// For all queues of the repository together.
+    pub budget: Option<super::DailyBudget>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Haste {
+    /// For a page's first answer: any picture will do.
+    DrawAtOnce,
+    RefreshIfDue,
+}
+
+/// With no queue named, of all.
+pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, haste: Haste) -> Result<Board> {
+    let settings = env.settings()?;
+    let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
+    let latest = refresh::latest(env, haste).await?;
+    let snapshot = latest.snapshot;
+
+    let runner = runner::status(env)?;
+    let cron = Cron::ask(env)?;
+    let mut queues = Vec::new();
+    for queue in &settings.queues {
+        queues.push(queue_line(env, queue, &snapshot, driver_of(queue, &runner, &cron))?);
+    }
+    let mut picture = snapshot.picture(only, window).clone();
+    for card in picture.working.cards.iter_mut().chain(&mut picture.checks.cards) {
+        add_step(card, &runner);
+    }
+    Ok(Board { now: env.now(), read_at: snapshot.read_at, failure: latest.failure, queues, picture })
+}
+
+fn add_step(card: &mut Card, runner: &RunnerStatus) {
+    for agent in &runner.status.agents {
+        if agent.repo == card.item.repo && agent.issue_number == card.item.issue_number {
+            card.step = Some(agent.step.clone());
+        }
+    }
+}
+
+fn driver_of(queue: &Queue, runner: &RunnerStatus, cron: &Cron) -> Driver {
+    match cron.job_of(queue) {
+        _ if queue.worker == WorkerKind::Runner && runner.running => Driver::Running,
+        None => Driver::Missing,
+        Some(job) if !job.enabled => Driver::Paused,
+        Some(_) if !cron.has_gateway() => Driver::NoGateway,
+        Some(_) if queue.worker == WorkerKind::Runner => Driver::Missing,
+        Some(_) => Driver::Running,
+    }
+}
+
+fn queue_line(env: &Env<'_>, queue: &Queue, snapshot: &Snapshot, driver: Driver) -> Result<QueueLine> {
+    let today = snapshot.picture(Some(queue), Window::Day);
+    let budget = today.daily_budgets.first().cloned();
+    let rest = match budget.as_ref().and_then(|budget| budget.resumes_at) {
+        Some(time) => Some(format!("The daily budget is used up. Work resumes at {}.", window::shown(time))),
+        None => {
+            super::report::rests(env, queue)?.first().map(|why| text::line(&format!("On this machine: {why}"), 600))
+        }
+    };
+    let facts = QueueFacts {
+        worker: queue.worker,
+        driver,
+        rest,
+        working: today.working.count,
+        in_checks: today.checks.count,
+        next: today.next.count,
+    };
+    Ok(QueueLine {
+        name: queue.name.clone(),
+        repo: queue.repo.clone(),
+        url: env.settings()?.site.link_to(&queue.as_a_whole()),
+        worker: queue.worker.name(),
+        labels: queue.filter.labels.iter().map(|label| text::line(label.as_str(), 60)).collect(),
+        state: queue_state::judge(&facts),
+        today: Today { used: today.used, budget },
+    })
+}

@@ -1,0 +1,179 @@
+//! One call at a time reads the forge, and paints every picture that a tab could ask for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use rules::board::Window;
+use rules::board::look::is_fresh;
+use rules::model::{Repo, digest};
+use rules::settings::{Queue, Settings};
+
+use super::Haste;
+use crate::app::connection::Connection;
+use crate::app::report::add_queue;
+use crate::app::views::repos_of;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::forge::Patience;
+use crate::views::board::{Painter, Picture};
+use crate::views::fleet::Fleet;
+use crate::views::known::Known;
+use crate::views::report::Report;
+
+const LOCK: &str = "board";
+/// The first read of a large repository is the longest.
+pub(super) const LONGEST_READ: SignedDuration = SignedDuration::from_mins(10);
+
+/// The pictures of one moment.
+pub struct Snapshot {
+    pub read_at: Timestamp,
+    /// Changes whenever the forge's lists have.
+    pub version: String,
+    of_all: Vec<Picture>,
+    /// By name. It is empty if there is just one.
+    of_each_queue: BTreeMap<String, Vec<Picture>>,
+}
+
+impl Snapshot {
+    pub fn picture(&self, queue: Option<&Queue>, window: Window) -> &Picture {
+        let pictures = queue.and_then(|queue| self.of_each_queue.get(&queue.name)).unwrap_or(&self.of_all);
+        pictures.iter().find(|picture| picture.window == window).expect("every window is painted")
+    }
+}
+
+pub struct Latest {
+    pub snapshot: Arc<Snapshot>,
+    pub failure: Option<Error>,
+}
+
+/// What the process keeps between calls.
+#[derive(Default)]
+struct Kept {
+    /// A digest of those that the rest was found under.
+    settings: String,
+    /// By repository. The call that has the lock takes it out.
+    repos: BTreeMap<String, Known>,
+    snapshot: Option<Arc<Snapshot>>,
+    failure: Option<Error>,
+    tried_at: Option<Timestamp>,
+}
+
+impl Kept {
+    fn is_due(&self, now: Timestamp) -> bool {
+        !self.tried_at.is_some_and(|at| is_fresh(at, now))
+    }
+
+    /// `None` until the first try has ended.
+    fn latest(&self) -> Option<Result<Latest>> {
+        match (&self.snapshot, &self.failure) {
+            (Some(snapshot), failure) => Some(Ok(Latest { snapshot: Arc::clone(snapshot), failure: failure.clone() })),
+            (None, failure) => failure.clone().map(Err),
+        }
+    }
+}
+
+fn with_kept<R>(env: &Env<'_>, settings: &Settings, work: impl FnOnce(&mut Kept) -> R) -> R {
+    let settings = digest(&[&format!("{settings:?}")]);
+    env.store.in_memory(|kept: &mut Kept| {
+        if kept.settings != settings {
+            *kept = Kept { settings, ..Kept::default() };
+        }
+        work(kept)
+    })
+}
+
+/// It fails only if there has never been a picture.
+pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
+    let settings = env.settings()?;
+    let (known, is_due) = with_kept(env, settings, |kept| (kept.latest(), kept.is_due(env.now())));
+    let _lock = match known {
+        Some(Ok(latest)) if haste == Haste::DrawAtOnce => return Ok(latest),
+        Some(latest) if !is_due => return latest,
+        Some(latest) => match env.store.try_lock(LOCK)? {
+            Some(lock) => lock,
+            None => return latest,
+        },
+        None => env.lock(LOCK, LONGEST_READ).await?,
+    };
+
+    // The call that had the lock may have done it.
+    let mut repos = match with_kept(env, settings, |kept| (kept.is_due(env.now()), kept.latest())) {
+        (false, Some(latest)) => return latest,
+        _ => with_kept(env, settings, |kept| std::mem::take(&mut kept.repos)),
+    };
+    let read = Box::pin(read(env, &mut repos)).await;
+    with_kept(env, settings, |kept| {
+        (kept.repos, kept.tried_at) = (repos, Some(env.now()));
+        match read {
+            Ok(Latest { snapshot, failure }) => (kept.snapshot, kept.failure) = (Some(snapshot), failure),
+            Err(error) => kept.failure = Some(error),
+        }
+        kept.latest().expect("it has a picture or a failure")
+    })
+}
+
+/// The page asks again in seconds, so nothing is retried here.
+async fn read(env: &Env<'_>, repos: &mut BTreeMap<String, Known>) -> Result<Latest> {
+    let connection = Connection::open(env, Patience::Tool)?;
+    let mut reader = Reader { connection: &connection, settings: env.settings()?, repos, now: env.now() };
+    connection.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
+}
+
+struct Reader<'a> {
+    connection: &'a Connection<'a>,
+    settings: &'a Settings,
+    repos: &'a mut BTreeMap<String, Known>,
+    now: Timestamp,
+}
+
+impl Reader<'_> {
+    /// A repository that is refused hides no other.
+    async fn read_all(&mut self) -> Result<Latest> {
+        let all: Vec<_> = self.settings.queues.iter().collect();
+        let mut readable = all.clone();
+        let mut failure = None;
+        for repo in repos_of(&all) {
+            if let Err(error) = self.catch_up(repo).await {
+                readable.retain(|queue| queue.repo != *repo);
+                if error.code.is_transient() || readable.is_empty() {
+                    return Err(error);
+                }
+                failure = Some(error);
+            }
+        }
+        let mut of_each_queue = BTreeMap::new();
+        for queue in all.iter().filter(|_| all.len() > 1) {
+            let only: Vec<_> = readable.iter().copied().filter(|other| other.name == queue.name).collect();
+            of_each_queue.insert(queue.name.clone(), self.paint(&only).await?);
+        }
+        let of_all = self.paint(&readable).await?;
+        let version = format!("{:?}", self.repos.values().map(|known| known.memory.changes()).collect::<Vec<_>>());
+        Ok(Latest { snapshot: Arc::new(Snapshot { read_at: self.now, version, of_all, of_each_queue }), failure })
+    }
+
+    async fn catch_up(&mut self, repo: &Repo) -> Result<()> {
+        let forge = self.connection.forge();
+        match self.repos.get_mut(repo.as_str()) {
+            Some(known) => known.catch_up(forge, self.now).await?,
+            None => _ = self.repos.insert(repo.to_string(), Known::read(forge, repo, self.now).await?),
+        }
+        Ok(())
+    }
+
+    /// Each window is the very report that `hermes issues report --since` gives.
+    async fn paint(&mut self, queues: &[&Queue]) -> Result<Vec<Picture>> {
+        let mut pictures = Vec::new();
+        for window in Window::ALL {
+            let mut report = Report::default();
+            report.since = self.now - window.length();
+            for queue in queues {
+                let known = self.repos.get_mut(queue.repo.as_str()).expect("it was read");
+                let fleet = Fleet::new(self.settings, &known.history, report.since);
+                add_queue(self.connection, queue, &fleet, &mut known.memory, &mut report).await?;
+            }
+            pictures.push(Painter { window, queues, repos: self.repos, report }.paint(self.settings));
+        }
+        Ok(pictures)
+    }
+}

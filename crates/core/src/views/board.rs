@@ -1,0 +1,202 @@
+//! The board: a report as columns of cards, with charts.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use rules::board::Window;
+use rules::board::attempts::tries;
+use rules::board::chart::{Chart, Drawn, Happening};
+use rules::lease::election::Lease;
+use rules::model::{Action, Issue, IssueNumber, Login, Mark, Marker, Repo, ShownBill};
+use rules::settings::{Queue, Settings, WorkerKind};
+use serde::Serialize;
+
+use super::fleet::Fleet;
+use super::history::History;
+use super::known::Known;
+use super::report::{DailyBudget, Item, Report};
+
+/// In one column. Its count has them all.
+const MOST_CARDS: usize = 100;
+
+/// One window of one queue, or of all.
+#[derive(Clone, Serialize)]
+pub struct Picture {
+    pub window: Window,
+    pub since: Timestamp,
+    pub needs_you: Column,
+    pub next: Column,
+    pub skipped: Column,
+    pub working: Column,
+    pub checks: Column,
+    pub done: Column,
+    pub merged_count: usize,
+    #[serde(flatten)]
+    pub used: ShownBill,
+    pub cost_per_merged_issue: Option<f64>,
+    /// Of work that no bill holds.
+    pub unknown_costs: Vec<String>,
+    pub daily_budgets: Vec<DailyBudget>,
+    pub chart: Drawn,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Column {
+    pub count: usize,
+    pub cards: Vec<Card>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Card {
+    #[serde(flatten)]
+    pub item: Item,
+    /// The account that holds it, or held it last.
+    pub holder: Option<Login>,
+    /// What this machine's runner is doing with it.
+    pub step: Option<String>,
+    /// When it was opened, claimed, last worked on or closed, whichever its column is about.
+    pub at: Option<Timestamp>,
+    pub attempts: u32,
+}
+
+/// The report on `queues`, and what it was made from.
+pub struct Painter<'a> {
+    pub window: Window,
+    pub queues: &'a [&'a Queue],
+    pub repos: &'a BTreeMap<String, Known>,
+    pub report: Report,
+}
+
+type Claims = BTreeMap<IssueNumber, Vec<Lease>>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Time {
+    Opened,
+    Claimed,
+    LastWorkedOn,
+    Closed,
+}
+
+impl Painter<'_> {
+    pub fn paint(self, settings: &Settings) -> Picture {
+        let report = &self.report;
+        let claims: BTreeMap<_, _> = self.repos.iter().map(|(name, known)| (name, claims_in(&known.history))).collect();
+        let column = |items: Vec<&Item>, time| {
+            let card = |item: &&Item| self.card(item, &claims[&item.repo.to_string()], time);
+            Column { count: items.len(), cards: items.iter().take(MOST_CARDS).map(card).collect() }
+        };
+
+        let mut chart = Chart::new(self.window, report.since + self.window.length());
+        for (name, known) in self.repos {
+            let fleet = Fleet::new(settings, &known.history, report.since);
+            self.add_work(&mut chart, &fleet, &claims[name]);
+            self.add_pauses(&mut chart, &fleet, &known.history);
+        }
+        self.add_merges(&mut chart);
+
+        let (working, checks) = report.working.iter().partition(|item| is_with_agent(item));
+        let mut done: Vec<_> = report.done.iter().collect();
+        done.sort_by_key(|item| std::cmp::Reverse(self.issue(item).and_then(|issue| issue.closed_at)));
+        let next = report.next.iter().chain(&report.later).collect();
+        Picture {
+            window: self.window,
+            since: report.since,
+            needs_you: column(report.waiting.iter().collect(), Time::LastWorkedOn),
+            next: Column { count: report.next_count, ..column(next, Time::Opened) },
+            skipped: Column { count: report.skipped_count, ..column(report.skipped.iter().collect(), Time::Opened) },
+            working: column(working, Time::Claimed),
+            checks: column(checks, Time::LastWorkedOn),
+            done: column(done, Time::Closed),
+            merged_count: report.merged_count,
+            used: report.used,
+            cost_per_merged_issue: report.cost_per_merged_issue,
+            unknown_costs: report.unknowns.in_words(),
+            daily_budgets: report.daily_budgets.clone(),
+            chart: chart.drawn(),
+        }
+    }
+
+    fn issue(&self, item: &Item) -> Option<&Issue> {
+        let known = self.repos.get(item.repo.as_str())?;
+        known.history.issues.get(&item.issue_number).or(known.memory.listed(&item.queue, item.issue_number))
+    }
+
+    fn card(&self, item: &Item, claims: &Claims, time: Time) -> Card {
+        let tries = tries(claims.get(&item.issue_number).map_or(&[], Vec::as_slice));
+        let (last, issue) = (tries.last(), self.issue(item));
+        let at = match (time, last) {
+            (Time::Opened, _) => issue.map(|issue| issue.created_at),
+            (Time::Closed, _) => issue.and_then(|issue| issue.closed_at),
+            (Time::Claimed, Some(last)) => Some(last.lease.created_at),
+            (Time::LastWorkedOn, Some(last)) => Some(last.lease.updated_at),
+            (_, None) => issue.and_then(|issue| issue.updated_at),
+        };
+        let holder = match (last, issue) {
+            _ if time == Time::Opened => None,
+            (Some(last), _) => Some(last.lease.author.clone()),
+            (None, issue) => issue.and_then(|issue| issue.assignees().next().cloned()),
+        };
+        Card { item: item.clone(), holder, step: None, at, attempts: last.map_or(0, |last| last.attempt) }
+    }
+
+    fn is_shown(&self, fleet: &Fleet<'_>, number: IssueNumber) -> bool {
+        self.queues.iter().any(|queue| queue.repo == *fleet.repo && fleet.is_in(queue, number))
+    }
+
+    fn add_work(&self, chart: &mut Chart, fleet: &Fleet<'_>, claims: &Claims) {
+        for (_, leases) in claims.iter().filter(|(number, _)| self.is_shown(fleet, **number)) {
+            for one in tries(leases) {
+                chart.add_claim(one.lease);
+                for _ in 0..one.failures {
+                    chart.count(Happening::Failed, one.lease.updated_at);
+                }
+            }
+        }
+    }
+
+    fn add_pauses(&self, chart: &mut Chart, fleet: &Fleet<'_>, history: &History) {
+        // A handoff can land twice.
+        let mut handoffs = HashSet::new();
+        for marked in history.marked.values() {
+            let is_pause = match marked.comment.marker() {
+                Some(Marker::Handoff { id, action: Action::Block, .. }) => handoffs.insert(id.to_string()),
+                Some(Marker::Pipeline(Mark::Paused { .. })) => true,
+                _ => false,
+            };
+            if is_pause && self.is_shown(fleet, marked.issue) {
+                chart.count(Happening::Paused, marked.comment.created_at);
+            }
+        }
+    }
+
+    fn add_merges(&self, chart: &mut Chart) {
+        for item in self.report.done.iter().filter(|item| item.pull_request.is_some()) {
+            let is_copilots = |queue: &&Queue| queue.name == item.queue && queue.worker == WorkerKind::Copilot;
+            let what = if self.queues.iter().any(is_copilots) { Happening::MergedUnbilled } else { Happening::Merged };
+            if let Some(closed_at) = self.issue(item).and_then(|issue| issue.closed_at) {
+                chart.count(what, closed_at);
+            }
+        }
+    }
+}
+
+impl Picture {
+    pub fn card_of(&self, repo: &Repo, number: IssueNumber) -> Option<&Card> {
+        let columns = [&self.needs_you, &self.working, &self.checks, &self.next, &self.done, &self.skipped];
+        let mut cards = columns.into_iter().flat_map(|column| &column.cards);
+        cards.find(|card| card.item.repo == *repo && card.item.issue_number == number)
+    }
+}
+
+/// Otherwise its pull request is with the gate.
+fn is_with_agent(item: &Item) -> bool {
+    matches!(item.state, "in_progress" | "working" | "fixing")
+}
+
+fn claims_in(history: &History) -> Claims {
+    let mut claims = Claims::new();
+    for marked in history.marked.values() {
+        claims.entry(marked.issue).or_default().extend(Lease::in_comment(&marked.comment));
+    }
+    claims
+}
