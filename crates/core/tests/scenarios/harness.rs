@@ -243,6 +243,12 @@ impl Profile {
         self.call(json!({"call": "slash", "text": text})).as_str().unwrap().into()
     }
 
+    /// What the dashboard's tab is told. `address` holds the values in the page's address.
+    pub fn board(&self, page: &str, mut address: Value) -> Value {
+        (address["call"], address["page"]) = ("board".into(), page.into());
+        self.call(address)
+    }
+
     /// The exit code, and standard output followed by standard error.
     pub fn run(&self, argv: &[&str]) -> (u64, String) {
         let output = self.call(json!({"call": "command", "argv": argv}));

@@ -1,5 +1,6 @@
 //! The product's behaviour, told as scenarios: the real code, over real HTTP, against the sandbox, on its clock.
 
+mod board;
 mod briefs;
 mod budget;
 mod by_hand;

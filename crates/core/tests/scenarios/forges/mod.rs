@@ -1,6 +1,7 @@
 //! Scenarios that run on every forge, and those about Gitea's own ways. Gitea is a real server.
 
 mod bills;
+mod board;
 mod gitea_labels;
 mod gitea_people;
 mod gitea_setup;

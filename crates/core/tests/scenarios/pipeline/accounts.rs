@@ -64,3 +64,21 @@ fn a_merge_that_failed_here_and_went_through_elsewhere_is_told_only_there() {
     assert_eq!([first.take_news().len(), second.take_news().len()], [0, 1]);
     line.expect(1, &[MERGED]);
 }
+
+#[test]
+fn the_board_follows_a_pull_request_to_its_merge_and_knows_no_cost() {
+    let line = Line::green(json!({}));
+    let profile = line.profile();
+    line.pass(600);
+    assert_eq!(profile.board("overview", json!({})).ok()["checks"]["cards"][0]["pull_request"], 2);
+    let pull = profile.board("issue", json!({"issue": "1"})).ok()["pull_request"].take();
+    assert_eq!([&pull["state"], &pull["checks"][0]["outcome"]], ["open", "passed"]);
+    for _ in 0..2 {
+        profile.run(&["tick"]);
+        line.pass(600);
+    }
+    let board = profile.board("overview", json!({})).ok();
+    assert_eq!([&board["checks"]["count"], &board["merged_count"]], [0, 1]);
+    assert_eq!([&board["total_cost"], &board["cost_per_merged_issue"]], [&Value::Null; 2]);
+    line.expect(1, &[MERGED]);
+}
