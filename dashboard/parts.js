@@ -1,0 +1,73 @@
+// Small parts that the whole board uses.
+
+/** @import { Failure, Reading } from "./answers.js" */
+import { Card, Fragment, h } from "./host.js";
+import { age, sentence } from "./words.js";
+
+/**
+ * Text in which backticks mark code. Nothing else in it means anything.
+ * @param {string} text
+ */
+export function prose(text) {
+  const parts = text.split(/`([^`]+)`/);
+  return parts.map((part, place) => h(place % 2 ? "code" : Fragment, { key: place }, part));
+}
+
+/**
+ * Its address is made by the library from the settings, never from an issue's text.
+ * @param {{ url: string, children?: React.ReactNode }} props
+ */
+export function ForgeLink({ url, children }) {
+  const arrow = h("span", { "aria-hidden": true }, "\u00a0↗");
+  return h("a", { className: "hi-link", href: url, target: "_blank", rel: "noreferrer" }, children, arrow);
+}
+
+/**
+ * Each kind has a shape of its own, and a word stands beside it.
+ * @param {"good" | "busy" | "warning" | "bad" | "quiet"} kind
+ */
+export function mark(kind) {
+  return h("span", { className: `hi-mark hi-mark-${kind}`, "aria-hidden": true });
+}
+
+/** @type {Record<string, string>} */
+const HEADINGS = {
+  library_missing: "The plugin is not set up yet",
+  library_stale: "The plugin needs to be built again",
+  repo_not_set: "No repository is chosen yet",
+  missing_token: "There is no token yet",
+  unauthorized: "The token is refused",
+  unavailable: "The forge does not answer",
+  rate_limited: "The forge asks for a pause",
+  not_found: "Not found",
+  invalid_argument: "This address leads nowhere",
+};
+
+/** @param {{ failure: Failure, children?: React.ReactNode }} props */
+export function Problem({ failure, children }) {
+  return h(
+    Card,
+    { className: "hi-problem", role: "alert" },
+    h("h2", null, mark("warning"), HEADINGS[failure.code] ?? "The board cannot be shown"),
+    h("p", null, prose(sentence(failure.error))),
+    failure.hint && h("p", null, prose(failure.hint)),
+    children,
+  );
+}
+
+/**
+ * Says how old a picture is, if it cannot be renewed.
+ * @param {{ reading: Reading, failure?: Failure }} props `failure` is the dashboard's own
+ */
+export function Staleness({ reading, failure }) {
+  const cause = failure ?? reading.failure;
+  if (!cause) return null;
+  const now = failure ? new Date().toISOString() : reading.now;
+  return h(
+    "p",
+    { className: "hi-stale" },
+    mark("warning"),
+    h("strong", null, `This picture is ${age(reading.read_at, now)} old. `),
+    h("span", { role: "status" }, prose(`${sentence(cause.error)} ${cause.hint ?? ""}`)),
+  );
+}
