@@ -32,7 +32,9 @@ def say(text: str) -> dict[str, Any]:
 
 class Sandbox:
     def __enter__(self) -> Self:
-        self._process = subprocess.Popen([os.environ["SANDBOX_BIN"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        # It ends with its standard input, and not on Ctrl-C: a runner that stops needs it to the last.
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._process = subprocess.Popen([os.environ["SANDBOX_BIN"]], start_new_session=True, **pipes)
         self.url = self._process.stdout.readline().decode().strip()
         return self
 

@@ -189,8 +189,13 @@ impl World {
 
     /// For processes that keep real time.
     pub fn follow_wall_clock(&mut self) {
-        self.running = Some(SignedDuration::ZERO);
-        self.time = Timestamp::now();
+        self.set_clock(SignedDuration::ZERO);
+    }
+
+    /// It goes on running from there.
+    pub fn set_clock(&mut self, ahead_of_wall_clock: SignedDuration) {
+        self.running = Some(ahead_of_wall_clock);
+        self.time = Timestamp::now() + ahead_of_wall_clock;
     }
 
     pub fn advance(&mut self, by: SignedDuration) {
