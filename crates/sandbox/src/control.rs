@@ -61,6 +61,19 @@ pub enum Order {
     Advance {
         seconds: i64,
     },
+    /// For making a history.
+    SetClock {
+        seconds_ago: i64,
+    },
+    /// With no conclusion, it is still running.
+    ReportCheck {
+        pull: u32,
+        name: String,
+        conclusion: Option<String>,
+    },
+    Approve {
+        pull: u32,
+    },
     Faults {
         faults: Vec<Fault>,
     },
@@ -80,6 +93,8 @@ pub enum Order {
     /// Gives GitHub's requests, with their quota and connections, and starts the count again.
     TakeTraffic,
     TakeModelRequests,
+    /// The tokens of each model call so far.
+    Charged,
 }
 
 pub fn obey(state: &mut State, order: Order) -> Value {
@@ -114,6 +129,11 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::AddGit => return json!(world.repo().git.insert(Box::<crate::OnDisk>::default()).folder()),
         Order::AddWriter { login } => world.repo().writers.push(login),
         Order::Advance { seconds } => world.advance(SignedDuration::from_secs(seconds)),
+        Order::SetClock { seconds_ago } => world.set_clock(SignedDuration::from_secs(-seconds_ago)),
+        Order::ReportCheck { pull, name, conclusion } => {
+            world.report_check(pull, 1, "ci", &name, conclusion.as_deref())
+        }
+        Order::Approve { pull } => world.review(pull, OWNER, true),
         Order::Faults { faults } => world.faults = faults,
         Order::ScriptCopilot { issue, attempts, fixes } => world.script_copilot(issue, &attempts, &fixes),
         Order::ScriptModel { scripts } => state.model.scripts = scripts,
@@ -126,6 +146,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
                 "connections": state.peers.drain().count(), "git_bytes": std::mem::take(&mut state.git_bytes),
             });
         }
+        Order::Charged => return json!(state.model.charged),
         Order::TakeModelRequests => return std::mem::take(&mut state.model.requests).into(),
     }
     Value::Null

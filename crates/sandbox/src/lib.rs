@@ -11,6 +11,7 @@ mod copilot;
 mod faults;
 mod git;
 mod model;
+mod model_apis;
 mod pulls;
 mod server;
 mod site;

@@ -1,7 +1,11 @@
-//! A language model that follows a script, behind OpenAI's chat API.
+//! A language model that follows a script.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::model_apis::{Act, Completion, text_of};
+
+const USUAL_TOKENS: (u64, u64) = (100, 10);
 
 /// The steps of a turn whose user message holds `when`.
 #[derive(Deserialize)]
@@ -15,12 +19,17 @@ pub struct Script {
 #[derive(Deserialize)]
 struct Step {
     tool: Option<String>,
+    /// Codex groups some of its tools.
+    namespace: Option<String>,
     #[serde(default)]
     args: Value,
     #[serde(default)]
     say: String,
     /// In and out.
     tokens: Option<(u64, u64)>,
+    /// Of the tokens in.
+    #[serde(default)]
+    cached: u64,
     /// The provider answers with this status instead.
     status: Option<u16>,
     /// An order of `control.rs`: what a person does while the model thinks about this step.
@@ -34,6 +43,8 @@ pub struct Model {
     pub requests: Vec<Value>,
     /// Whether `/v1/models` has prices, from which Hermes makes its estimate.
     pub lists_prices: bool,
+    /// For each call, an agent's or not.
+    pub charged: Vec<Value>,
 }
 
 impl Model {
@@ -53,59 +64,39 @@ impl Model {
     }
 
     fn step_for(&self, turn: &[Value]) -> Option<&Step> {
-        let prompt = turn[0]["content"].as_str()?;
+        let prompt = text_of(&turn[0]["content"]);
         let script = self.scripts.iter().find(|script| prompt.contains(&script.when))?;
         script.steps.get(turn.iter().filter(|message| message["role"] == "assistant").count())
     }
 
-    /// The body, and its content type.
-    pub fn complete(&mut self, request: Value) -> (String, &'static str) {
+    pub fn complete(&mut self, request: &Value) -> Completion {
         let is_agent = request["tools"].as_array().is_some_and(|tools| !tools.is_empty());
-        let (message, (input, output)) =
-            is_agent.then(|| self.next_message(&request)).flatten().unwrap_or((said("Done."), (100, 10)));
-        let reason = if message.get("tool_calls").is_some() { "tool_calls" } else { "stop" };
-        let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
-        let envelope = |object: &str, choices: Value, usage: &Value| {
-            json!({
-                "id": "scripted", "object": object, "created": 0, "model": request["model"], "choices": choices,
-                "usage": usage,
-            })
-        };
-        let answer = if request["stream"] == true {
-            let chunk = |choices, usage| format!("data: {}\n\n", envelope("chat.completion.chunk", choices, usage));
-            let first = chunk(json!([{"index": 0, "delta": message, "finish_reason": null}]), &Value::Null);
-            let last = chunk(json!([{"index": 0, "delta": {}, "finish_reason": reason}]), &Value::Null);
-            (format!("{first}{last}{}data: [DONE]\n\n", chunk(json!([]), &usage)), "text/event-stream")
-        } else {
-            (
-                envelope("chat.completion", json!([{"index": 0, "message": message, "finish_reason": reason}]), &usage)
-                    .to_string(),
-                "application/json",
-            )
-        };
-        self.requests.extend(is_agent.then_some(request));
-        answer
+        let turn = current_turn(request).filter(|_| is_agent);
+        let step = turn.and_then(|turn| self.step_for(turn));
+        let (input, output) = step.and_then(|step| step.tokens).unwrap_or(USUAL_TOKENS);
+        let cached = step.map_or(0, |step| step.cached);
+        let act = turn.zip(step).map_or(Act::Say("Done.".into()), |(turn, step)| step.act_in(turn));
+        self.charged.push(json!({"in": input, "cached": cached, "out": output}));
+        self.requests.extend(is_agent.then(|| request.clone()));
+        Completion { id: self.charged.len().to_string(), act, input, cached, output }
     }
+}
 
-    fn next_message(&self, request: &Value) -> Option<(Value, (u64, u64))> {
-        let turn = current_turn(request)?;
-        let (prompt, step) = (turn[0]["content"].as_str()?, self.step_for(turn)?);
-        let tokens = step.tokens.unwrap_or((100, 10));
-        let Some(tool) = &step.tool else { return Some((said(&step.say), tokens)) };
+impl Step {
+    fn act_in(&self, turn: &[Value]) -> Act {
+        let Some(tool) = self.tool.clone() else { return Act::Say(self.say.clone()) };
+        let prompt = text_of(&turn[0]["content"]);
         let last_result = turn.last().and_then(|message| first_json(message["content"].as_str()?)).unwrap_or_default();
         let ordered =
             prompt.split_once(&format!("Call {tool} with ")).and_then(|(_, rest)| first_json(rest)).unwrap_or_default();
-        let mut args = if step.args == "$ordered" { ordered } else { step.args.clone() };
+        let mut args = if self.args == "$ordered" { ordered } else { self.args.clone() };
         for value in args.as_object_mut().into_iter().flat_map(|args| args.values_mut()) {
             if let Some(key) = value.as_str().and_then(|text| text.strip_prefix('$')) {
                 *value = last_result[key].clone();
             }
         }
-        let function = json!({"name": tool, "arguments": if args.is_null() { "{}".into() } else { args.to_string() }});
-        let call = json!({
-            "index": 0, "id": format!("call_{}", self.requests.len()), "type": "function", "function": function,
-        });
-        Some((json!({"role": "assistant", "content": null, "tool_calls": [call]}), tokens))
+        let arguments = if args.is_null() { "{}".into() } else { args.to_string() };
+        Act::Call { tool, namespace: self.namespace.clone(), arguments }
     }
 }
 
@@ -113,10 +104,6 @@ impl Model {
 fn current_turn(request: &Value) -> Option<&[Value]> {
     let messages = request["messages"].as_array()?;
     Some(&messages[messages.iter().rposition(|message| message["role"] == "user")?..])
-}
-
-fn said(text: &str) -> Value {
-    json!({"role": "assistant", "content": text})
 }
 
 fn first_json(text: &str) -> Option<Value> {

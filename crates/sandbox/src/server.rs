@@ -16,6 +16,7 @@ use crate::api::{Reply, Request, Response};
 use crate::control;
 use crate::git::OnDisk;
 use crate::model::Model;
+use crate::model_apis::ModelApi;
 use crate::world::{BOT, World, token_of};
 
 #[derive(Default)]
@@ -142,14 +143,22 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
     let send = |status, (body, kind): (String, &str)| {
         Reply::Send(Response { status, headers: vec![("content-type".into(), kind.into())], body })
     };
-    if let Some(act) = state.model.persons_act(&request.body) {
-        control::obey(state, serde_json::from_value(act).expect("the script has a valid order"));
+    if let Some(api) = ModelApi::at(request.path()) {
+        let asked = api.as_chat(request.body);
+        if let Some(act) = state.model.persons_act(&asked) {
+            control::obey(state, serde_json::from_value(act).expect("the script has a valid order"));
+        }
+        return match state.model.refusal(&asked) {
+            Some(status) => {
+                // So that an agent is soon through its retries.
+                let headers = [("content-type", "application/json"), ("retry-after-ms", "50")];
+                let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
+                Reply::Send(Response { status, headers, body: r#"{"error": {"message": "Refused."}}"#.into() })
+            }
+            None => send(200, api.answer(&asked, &state.model.complete(&asked))),
+        };
     }
     match request.path() {
-        "/v1/chat/completions" => match state.model.refusal(&request.body) {
-            Some(status) => send(status, (r#"{"error": {"message": "Refused."}}"#.into(), "application/json")),
-            None => send(200, state.model.complete(request.body)),
-        },
         "/v1/models" if state.model.lists_prices => send(200, (Model::price_list().to_string(), "application/json")),
         "/_sandbox" => match serde_json::from_value(request.body) {
             Ok(order) => send(200, (control::obey(state, order).to_string(), "application/json")),
