@@ -1,5 +1,7 @@
 //! A real bare repository, which `git http-backend` serves.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -7,13 +9,18 @@ use std::process::{Command, Output, Stdio};
 use super::{Git, GitCommit};
 use crate::pulls::MAIN;
 
-pub struct OnDisk(tempfile::TempDir);
+pub struct OnDisk {
+    folder: tempfile::TempDir,
+    /// By the base's commit and the head. Each push asks about every open pull request, and holds up all requests.
+    conflicts: RefCell<HashMap<(Option<String>, String), bool>>,
+}
 
 impl Default for OnDisk {
     /// With one empty commit.
     fn default() -> Self {
-        let repo = Self(tempfile::tempdir().expect("a temporary folder"));
+        let repo = Self { folder: tempfile::tempdir().expect("a temporary folder"), conflicts: RefCell::default() };
         repo.say(&["init", "--bare", "--initial-branch", MAIN]);
+        repo.say(&["config", "gc.auto", "0"]);
         let commit = repo.say(&["commit-tree", &repo.say(&["mktree"]), "-m", "Start"]);
         repo.say(&["branch", MAIN, &commit]);
         repo
@@ -33,7 +40,7 @@ fn git() -> Command {
 
 impl OnDisk {
     fn run(&self, args: &[&str]) -> Output {
-        git().env("GIT_DIR", self.0.path()).args(args).stdin(Stdio::null()).output().expect("git runs")
+        git().env("GIT_DIR", self.folder.path()).args(args).stdin(Stdio::null()).output().expect("git runs")
     }
 
     fn say(&self, args: &[&str]) -> String {
@@ -62,8 +69,9 @@ impl OnDisk {
 
 impl Git for OnDisk {
     fn head_of(&self, branch: &str) -> Option<String> {
-        Some(self.say(&["rev-parse", "--verify", "--quiet", &format!("refs/heads/{branch}")]))
-            .filter(|sha| !sha.is_empty())
+        // Nothing packs this repository's refs.
+        let sha = std::fs::read_to_string(self.folder.path().join("refs/heads").join(branch)).ok()?;
+        Some(sha.trim_end().into())
     }
 
     fn commits(&self, base: &str, head: &str) -> Vec<GitCommit> {
@@ -95,7 +103,8 @@ impl Git for OnDisk {
     }
 
     fn conflicts(&self, base: &str, head: &str) -> bool {
-        !self.run(&["merge-tree", "--write-tree", base, head]).status.success()
+        let merge_fails = || !self.run(&["merge-tree", "--write-tree", base, head]).status.success();
+        *self.conflicts.borrow_mut().entry((self.head_of(base), head.into())).or_insert_with(merge_fails)
     }
 
     fn squash(&self, base: &str, head: &str, message: &str) {
@@ -105,6 +114,6 @@ impl Git for OnDisk {
     }
 
     fn folder(&self) -> Option<&Path> {
-        Some(self.0.path())
+        Some(self.folder.path())
     }
 }
