@@ -113,7 +113,7 @@ function Bill({ issue }) {
       h("small", null, `${claim.holder} · ${day(claim.started_at)} ${clock(claim.started_at)}`),
     );
     const rows = lines.map((line, row) =>
-      h("tr", { key: line.model }, row === 0 && about, h("td", null, line.model), figures(line)),
+      h("tr", { key: line.model }, row === 0 && about, h("td", { className: "hi-model" }, line.model), figures(line)),
     );
     return h("tbody", { key: place }, rows);
   });
