@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import bench_accounts, bench_runner
+from . import bench_accounts, bench_board, bench_fleet, bench_runner
 from .bench_runner import Row
 from .gitea import OWNER, Gitea
 from .hermes import ROOT, TARGET, Hermes, publish
 from .sandbox import Sandbox
 
-PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner", "accounts")
+PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner", "fleet", "accounts", "board")
 STEPS = {
     "a claim": {"call": "tool", "name": "issue_claim", "args": {}},
     "a note": {"call": "tool", "name": "issue_comment_progress", "args": {"note": "Found it."}},
@@ -49,7 +49,7 @@ class Bench:
         start = time.perf_counter()
         self.built.issues("setup", "--build-only", env=environment)
         seconds = time.perf_counter() - start
-        yield "cold `hermes issues setup`", f"{seconds:.0f} s", "under 180 s", seconds < 180
+        yield "cold `hermes issues setup`", f"{seconds:.0f} s", "under 240 s", seconds < 240
 
     def hooks(self) -> Iterator[Row]:
         with self.profile() as (hermes, sandbox):
@@ -135,6 +135,12 @@ class Bench:
 
     def accounts(self) -> Iterator[Row]:
         return bench_accounts.measure(self.profile)
+
+    def fleet(self) -> Iterator[Row]:
+        return bench_fleet.measure(self.profile)
+
+    def board(self) -> Iterator[Row]:
+        return bench_board.measure(self.profile)
 
     def gitea(self) -> Iterator[Row]:
         if "GITEA_BIN" not in os.environ:

@@ -51,7 +51,7 @@ pub struct Picker<'a> {
     mode: Mode,
     purpose: PickFor,
     pub backlog: Backlog<'a>,
-    /// After lost races.
+    /// After lost races, and those that are probably held.
     passed_over: VecDeque<IssueNumber>,
     losses: u32,
     locked: VecDeque<IssueNumber>,
@@ -160,6 +160,13 @@ impl<'a> Picker<'a> {
         }
         self.losses += 1;
         Ok(())
+    }
+
+    /// Only when nothing else is left.
+    pub fn try_last(&mut self, number: IssueNumber) {
+        if self.backlog.withhold(number) {
+            self.passed_over.push_back(number);
+        }
     }
 
     /// The backlog's nominees, then those that were passed over, then those that are resting.

@@ -79,6 +79,11 @@ impl<'a> Backlog<'a> {
         self.nominees = VecDeque::from([number]);
     }
 
+    /// Keeps the lists from nominating it. False if it has been nominated or left out already.
+    pub fn withhold(&mut self, number: IssueNumber) -> bool {
+        self.seen.insert(number)
+    }
+
     pub async fn next_nominee(&mut self) -> Result<Option<IssueNumber>> {
         while self.nominees.is_empty()
             && let Some(list) = self.lists.front_mut()

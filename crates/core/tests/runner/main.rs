@@ -10,4 +10,5 @@ mod fix_rounds;
 mod merging;
 mod publishing;
 mod rig;
+mod sharing;
 mod stopping;

@@ -11,6 +11,7 @@ pub mod outcome;
 pub mod prompt;
 pub mod rest;
 pub mod round;
+pub mod sharing;
 pub mod status;
 pub mod wording;
 

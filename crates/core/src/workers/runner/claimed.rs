@@ -67,6 +67,7 @@ impl Job<'_> {
             tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
             holding::bind(tx, &mut claim, &Caller::Runner)
         })?;
+        self.runner.state.borrow_mut().of(&self.queue).following.adopt(self.issue.number);
         self.say(&format!("claimed: {}", rules::text::line(&thread.issue.title, 80)));
         Ok(Some(Claimed {
             job: self,

@@ -23,6 +23,8 @@ const LOOK_ANYWAY: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_CHECK: SignedDuration = SignedDuration::from_secs(60);
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 
+pub const LEFT_TO_ANOTHER: &str = "another runner follows it";
+
 /// What a pull request waits for.
 struct Rest {
     reason: String,
@@ -39,6 +41,10 @@ impl Rest {
 
 impl Poll<'_> {
     pub async fn follow(&self, issue: &Issue, pull: &ListedPull) -> Result<Option<Waiting>> {
+        let (now, poll) = (self.env.now(), self.queue.runner.poll);
+        if !self.runner.state.borrow_mut().of(self.queue).following.takes_look(issue.number, now, poll) {
+            return Ok(Some(self.waiting(issue, Some(pull), false, LEFT_TO_ANOTHER)));
+        }
         let version = format!("{:?} {} {:?} {pull:?}", issue.updated_at, issue.comment_count, issue.labels);
         if let Some(look) = self.last_look(issue.number, &version) {
             return Ok(Some(look.waiting));
@@ -51,6 +57,10 @@ impl Poll<'_> {
         let mut state = self.runner.state.borrow_mut();
         let known = state.of(self.queue);
         known.looks.remove(&issue.number);
+        let is_about_to_move = |rest: &Rest| !matches!(rest.until, None | Some(Until::Later(_)));
+        if rest.as_ref().is_none_or(is_about_to_move) {
+            known.following.adopt(issue.number);
+        }
         let Some(Rest { reason, needs_person, until }) = rest else { return Ok(None) };
         let waiting = self.waiting(issue, Some(pull), needs_person, &reason);
         match until {

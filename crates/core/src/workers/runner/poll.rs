@@ -15,6 +15,7 @@ use rules::text;
 
 use super::Runner;
 use super::claimed::leave;
+use super::follow::LEFT_TO_ANOTHER;
 use super::job::{Fetched, Git, Line};
 use super::state::{Kind, Task};
 use crate::engine::{IssueLock, Mode, PickFor, Picker, ledger};
@@ -142,7 +143,7 @@ impl Poll<'_> {
             }
         }
         let room = queue.runner.max_open_prs.saturating_sub(open_pulls + about_to_open.len());
-        let picked = self.start_new_issues(&pulls, room).await;
+        let picked = self.start_new_issues(&pulls, &about_to_open, room).await;
         self.note_waiting(waiting)?;
         picked.and(failure.map_or(Ok(()), Err))
     }
@@ -164,6 +165,7 @@ impl Poll<'_> {
             known.look_again_by(self.env.now());
         }
         known.open_pulls = now_open;
+        known.following.begin_poll(&issues.iter().map(|issue| issue.number).collect(), pulls.keys().copied());
         known.looks.retain(|issue, _| pulls.contains_key(issue));
         known.disputed_merges.retain(|issue, _| pulls.contains_key(issue));
         known.cooling.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
@@ -215,6 +217,7 @@ impl Poll<'_> {
 
     fn note_waiting(&self, waiting: Vec<Waiting>) -> Result<()> {
         let earlier = std::mem::replace(&mut self.runner.state.borrow_mut().of(self.queue).waiting, waiting.clone());
+        let waiting: Vec<_> = waiting.into_iter().filter(|waiting| waiting.reason != LEFT_TO_ANOTHER).collect();
         // `--once` may linger for a minute, and should say what for.
         let is_worth_saying =
             |new: &&Waiting| new.pull_request.is_some() && (new.needs_person || self.runner.options.once);
@@ -231,7 +234,12 @@ impl Poll<'_> {
     }
 
     /// On its way the picker also closes or pauses the issues whose pull requests have ended.
-    async fn start_new_issues(&self, pulls: &BTreeMap<IssueNumber, ListedPull>, mut room: usize) -> Result<()> {
+    async fn start_new_issues(
+        &self,
+        pulls: &BTreeMap<IssueNumber, ListedPull>,
+        in_progress: &BTreeSet<IssueNumber>,
+        mut room: usize,
+    ) -> Result<()> {
         let may_start = |room| room > 0 && self.runner.state.borrow_mut().may_start_agent(self.queue, self.env.now());
         if !may_start(room) {
             return Ok(());
@@ -243,6 +251,10 @@ impl Poll<'_> {
         }
         for number in pulls.keys().copied().chain(self.issues_not_to_pick()) {
             picker.backlog.leave_out(number, &Skip::Contested);
+        }
+        // It takes a request to see that another runner still has one.
+        for &number in in_progress.iter().filter(|_| self.runner.options.only.is_none()) {
+            picker.try_last(number);
         }
         while may_start(room)
             && let Some(pick) = picker.next().await?

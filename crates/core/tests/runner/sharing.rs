@@ -1,0 +1,49 @@
+//! Runners that share a queue, and the check that each is alive.
+
+use crate::rig::*;
+
+#[test]
+fn a_runner_leaves_anothers_pull_request_alone_until_that_runner_seems_gone() {
+    let (rig, github) = Rig::on_github(0);
+    let lists_of_pulls = || github.world(|world| world.log.iter().filter(|it| it.path.ends_with("/pulls")).count());
+    let [first, second] = [(); 2].map(|()| rig.machine("touch a", json!({"poll_seconds": 100})));
+    second.while_running(|| {
+        // Its first poll starts a probe, whose end starts the second and a sweep, whose end starts the third.
+        eventually("it has looked for work", || lists_of_pulls() >= 4);
+        eventually("it waits", || second.status()["poll_due_at"].as_str() > Some(&rig.now().to_string()));
+        rig.open("Task", &["agent"]);
+        first.once();
+        rig.report(2, "test", "success");
+        rig.pass_time(100);
+        eventually("it sees the pull request", || {
+            second.status()["waiting"][0]["reason"] == "another runner follows it"
+        });
+        assert!(!rig.is_merged(2));
+        rig.pass_time(10 * 100);
+        eventually("it merges", || rig.is_merged(2));
+    });
+    assert_eq!(rig.prompts().len(), 1);
+}
+
+#[test]
+fn status_fails_for_a_runner_that_is_dead_or_stuck() {
+    let (rig, github) = Rig::on_github(0);
+    let machine = rig.machine("true", json!({}));
+    assert_eq!(machine.run(&["status"]).0, 1);
+    github.world(|world| world.once("GET /pulls", Effect::Hang));
+    machine.while_running(|| {
+        eventually("its poll hangs", || github.world(|world| world.faults.is_empty()));
+        assert_eq!(machine.run(&["status"]).0, 0);
+        rig.pass_time(16 * 60);
+        let (exit_code, said) = machine.run(&["status"]);
+        assert_has(said, &["The runner is stuck"]);
+        assert_eq!((exit_code, &machine.status()["stuck"]), (1, &json!(true)));
+    });
+    // A restart would not mend this.
+    github.world(|world| world.always("*", Effect::status(401, "Bad credentials")));
+    machine.while_running(|| {
+        eventually("its poll has failed", || machine.status()["problems"][0].is_string());
+        assert_eq!(machine.run(&["status"]).0, 0);
+    });
+    assert_eq!(machine.run(&["status"]).0, 1);
+}
