@@ -54,7 +54,7 @@ enum Command {
         #[arg(long, hide = true)]
         scheduled: bool,
     },
-    /// Show the runner, its agents, and what waits for whom
+    /// Show the runner, its agents, and what waits for whom. It exits with 1 if the runner is dead or stuck
     Status,
     /// Show an issue's last transcript
     Logs {
@@ -235,7 +235,8 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
         }
         Command::Status => {
             let status = app::runner::status(env)?;
-            Ok(Done::new(&status, render::status(&status, env.now(), style)))
+            Ok(Done::new(&status, render::status(&status, env.now(), style))
+                .succeeded_if(status.running && !status.stuck))
         }
         Command::Logs { issue, follow } => {
             let target = arguments::target(&Some(issue.into()), &typed(queue))?;

@@ -51,6 +51,7 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
             .hint("`hermes issues status` shows what it is doing."),
         _ => error,
     })?;
+    forget_last_runners_poll(env);
     let own_workshop;
     let workshop = match env.workshop {
         Some(given) => given,
@@ -87,6 +88,14 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
         env.logs.take().iter().for_each(|line| env.say(&format!("warning: {}", text::line(line, 600))));
     }
     summary
+}
+
+/// Otherwise a runner that starts would pass for stuck. A full disk must not keep it from starting.
+fn forget_last_runners_poll(env: &Env<'_>) {
+    let _ = env.write(|tx| {
+        let last: Status = tx.cached(CACHE_KEY)?.unwrap_or_default();
+        tx.cache(CACHE_KEY, &Status { poll_due_at: Some(tx.now), ..last }, tx.now + REMEMBER_TOLD)
+    });
 }
 
 /// With no queue named, the runner's if it has just one.
@@ -150,6 +159,7 @@ async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) ->
 #[derive(Serialize)]
 pub struct RunnerStatus {
     pub running: bool,
+    pub stuck: bool,
     #[serde(flatten)]
     pub status: Status,
 }
@@ -159,9 +169,9 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
     let running = env.store.try_lock(LOCK)?.is_none();
     let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
     if !running {
-        (status.started_at, status.agents) = (None, Vec::new());
+        (status.started_at, status.poll_due_at, status.agents) = (None, None, Vec::new());
     }
-    Ok(RunnerStatus { running, status })
+    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status })
 }
 
 /// With `follow` it prints as the transcript grows, until it is interrupted, and gives nothing.
@@ -200,7 +210,7 @@ pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<
 
 /// What the cron job of a runner's queue does: it starts a runner if there is none, and gives the news to deliver.
 pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
-    let RunnerStatus { running, status } = status(env)?;
+    let RunnerStatus { running, status, .. } = status(env)?;
     if !running {
         Connection::open(env, Patience::Tool)?;
         workshop::of_this_machine(env)?.check_programs(queue).await?;

@@ -1,6 +1,6 @@
 //! What a runner tells `hermes issues status` about itself, through the database's cache.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::rest::Rest;
@@ -10,14 +10,27 @@ pub const CACHE_KEY: &str = "runner status";
 /// Held for as long as a runner lives.
 pub const LOCK: &str = "runner";
 
+/// Far more than a poll takes, even one that waits out an outage.
+const LONGEST_POLL: SignedDuration = SignedDuration::from_mins(15);
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
+    /// When the next poll starts, or the one in progress did.
+    #[serde(default)]
+    pub poll_due_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub agents: Vec<AtWork>,
     pub waiting: Vec<Waiting>,
     pub rests: Vec<QueueRest>,
     /// What keeps its polls from working.
     pub problems: Vec<String>,
+}
+
+impl Status {
+    /// Whether a restart could help. It would not against an outage, a refused token or a rest, and polls end in those.
+    pub fn is_stuck(&self, now: Timestamp) -> bool {
+        self.poll_due_at.is_some_and(|due_at| now > due_at + LONGEST_POLL)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,8 +9,12 @@ use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
 
 const ROWS: usize = 30;
 
-pub fn status(RunnerStatus { running, status }: &RunnerStatus, now: Timestamp, style: Style) -> String {
+pub fn status(RunnerStatus { running, stuck, status }: &RunnerStatus, now: Timestamp, style: Style) -> String {
     let heading = match status.started_at {
+        _ if *stuck => {
+            let late = since(status.poll_due_at.unwrap_or(now), now);
+            format!("The runner is stuck: its poll is {late} overdue. Restart it; that loses no work.")
+        }
         Some(time) if *running => format!("The runner has been running for {}.", since(time, now)),
         _ if *running => "The runner is starting.".to_owned(),
         _ if status.waiting.is_empty() && status.rests.is_empty() => {

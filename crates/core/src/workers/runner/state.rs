@@ -11,6 +11,7 @@ use rules::model::{Caller, IssueKey, IssueNumber};
 use rules::news::{Event, News};
 use rules::runner::Work;
 use rules::runner::rest::{self, Cause, Fault, Rest};
+use rules::runner::sharing::Following;
 use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
 use rules::settings::{Queue, Settings};
 
@@ -24,6 +25,7 @@ pub struct State {
     pub started_at: Timestamp,
     /// When an issue last moved on.
     pub progress_at: Timestamp,
+    pub poll_due_at: Timestamp,
     pub jobs: Vec<Running>,
     pub jobs_started: u64,
     pub to_start: Vec<NewJob>,
@@ -84,6 +86,7 @@ pub struct QueueState {
     pub waiting: Vec<Waiting>,
     /// Ours, as of the last poll.
     pub open_pulls: Vec<IssueNumber>,
+    pub following: Following,
     /// By issue.
     pub looks: BTreeMap<IssueNumber, Look>,
     pub cooling: BTreeMap<IssueNumber, Cooling>,
@@ -132,6 +135,7 @@ impl State {
         Self {
             started_at: now,
             progress_at: now,
+            poll_due_at: now,
             jobs: Vec::new(),
             jobs_started: 0,
             to_start: Vec::new(),
@@ -172,8 +176,8 @@ impl State {
     }
 
     pub fn status(&self) -> Status {
-        let mut status =
-            Status { started_at: Some(self.started_at), problems: self.problems.clone(), ..Status::default() };
+        let (started_at, poll_due_at) = (Some(self.started_at), Some(self.poll_due_at));
+        let mut status = Status { started_at, poll_due_at, problems: self.problems.clone(), ..Status::default() };
         status.agents.extend(self.jobs.iter().filter(|job| job.kind != Kind::Chore).map(|job| job.shown.clone()));
         for (name, queue) in &self.queues {
             let is_waiting = |waiting: &&Waiting| !self.is_busy_with(&waiting.repo.issue(waiting.issue_number));

@@ -144,6 +144,7 @@ impl Runner<'_> {
                 (state.jobs.is_empty(), state.jobs_started)
             };
             let Round { mut pause, failures } = self.poll_all(turn).await?;
+            self.state.borrow_mut().poll_due_at = self.env.now() + pause;
             self.report(&failures);
             let soon = self.time_until_soon();
             let has_nothing_to_do = was_idle && self.state.borrow().jobs_started == started_before;
