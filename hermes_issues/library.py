@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import json
 import logging
 import sys
@@ -25,6 +26,7 @@ _ANSWERS: dict[str, Callable[..., Any]] = {
     "say": lambda text: _runner().say(text),
     "is_signalled": lambda: _runner().is_signalled(),
     "child_hermes": lambda: _runner().child_hermes(),
+    "estimate": lambda **call: importlib.import_module(".prices", __package__).cost_of_call(call),
     "start_runner": lambda: _runner().start(),
 }
 _SETUP_HINT = "Run `hermes issues setup` in a terminal."

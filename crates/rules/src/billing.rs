@@ -101,7 +101,7 @@ mod tests {
             ("a new turn", "two", Some(2), false),
             ("not reported", "one", None, false),
         ] {
-            let spend = Spend { model: "m".into(), bill: Bill::default(), cached: 0 };
+            let spend = Spend { model: "m".into(), bill: Bill::default(), cached: 0, cache_written: 0 };
             let call =
                 ModelCall { session: session.id.clone(), turn: Some(turn.into()), request: None, message_count, spend };
             assert_eq!(was_compressed(&session, &call), expected, "{name}");

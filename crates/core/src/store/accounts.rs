@@ -19,7 +19,7 @@ pub struct UsageRow {
 fn spend(row: &Row<'_>, first: usize) -> rusqlite::Result<Spend> {
     let tokens = Tokens { input: row.get(first + 1)?, output: row.get(first + 2)? };
     let bill = Bill { tokens, cost: Money(row.get(first + 4)?), unpriced: row.get(first + 5)? };
-    Ok(Spend { model: row.get(first)?, bill, cached: row.get(first + 3)? })
+    Ok(Spend { model: row.get(first)?, bill, cached: row.get(first + 3)?, cache_written: 0 })
 }
 
 impl Tx<'_> {
@@ -71,7 +71,7 @@ impl Tx<'_> {
         let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 / 3600000, ?10)
                    ON CONFLICT DO UPDATE SET input = input + ?4, output = output + ?5, cached = cached + ?6,
                                              cost = cost + ?7, unpriced = unpriced + ?8, at = ?10";
-        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached } = spend;
+        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached, .. } = spend;
         let (repo, number, now) = (issue.repo.as_str(), issue.number.0, columns::Time(self.now));
         let values = (repo, number, model, tokens.input, tokens.output, cached, cost.0, unpriced, self.host()?, now);
         self.run(sql, values).map(drop)
@@ -109,7 +109,7 @@ impl Tx<'_> {
         let sql = "INSERT INTO turn_usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
                    ON CONFLICT DO UPDATE SET input = input + ?3, output = output + ?4, cached = cached + ?5,
                                              cost = cost + ?6, unpriced = unpriced + ?7";
-        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached } = spend;
+        let Spend { model, bill: Bill { tokens, cost, unpriced }, cached, .. } = spend;
         let parent = parent.map(SessionId::as_str);
         let values = (session.as_str(), model, tokens.input, tokens.output, cached, cost.0, unpriced, parent);
         self.run(sql, values).map(drop)

@@ -84,7 +84,7 @@ pub struct IssueUsage {
 fn models_in_dollars<S: Serializer>(models: &[Spend], to: S) -> std::result::Result<S::Ok, S::Error> {
     let mut shown = json!({"models": [], "cost_by_model": {}});
     let mut counts = Vec::new();
-    for Spend { model, bill, cached } in models {
+    for Spend { model, bill, cached, .. } in models {
         counts.push(json!({"model": model, "in": bill.tokens.input, "out": bill.tokens.output, "cached": cached}));
         shown["cost_by_model"][model] = json!(bill.total_cost());
     }

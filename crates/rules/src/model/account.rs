@@ -151,6 +151,8 @@ pub struct Spend {
     pub bill: Bill,
     /// The part of the tokens in that the provider's cache served.
     pub cached: i64,
+    /// The part that it put into its cache. It bears on a price, and is not stored.
+    pub cache_written: i64,
 }
 
 /// Past this many names, further models are counted as unknown.
@@ -164,7 +166,42 @@ impl Spend {
     pub fn of(model: Option<&str>, input: &Value, output: &Value) -> Self {
         let model = model.map(|name| text::line(name, 100)).filter(|name| !name.is_empty());
         let tokens = Tokens { input: count(input).unwrap_or(0), output: count(output).unwrap_or(0) };
-        Self { model: model.unwrap_or_else(|| "unknown".into()), bill: Bill::unpriced(tokens), cached: 0 }
+        let model = model.unwrap_or_else(|| "unknown".into());
+        Self { model, bill: Bill::unpriced(tokens), cached: 0, cache_written: 0 }
+    }
+
+    /// For an agent whose count of the tokens in leaves out those of the cache.
+    pub fn plus_cache(self, read: &Value, written: &Value) -> Self {
+        let spend = self.with_cache(read, written);
+        let input = spend.bill.tokens.input + spend.cached + spend.cache_written;
+        Self { bill: Bill::unpriced(Tokens { input, ..spend.bill.tokens }), ..spend }
+    }
+
+    /// For an agent whose count has them.
+    pub fn with_cache(self, read: &Value, written: &Value) -> Self {
+        Self { cached: count(read).unwrap_or(0), cache_written: count(written).unwrap_or(0), ..self }
+    }
+
+    /// The tokens that a running total has gained since `earlier`, with no price.
+    pub fn beyond(&self, earlier: &Self) -> Self {
+        let (now, before) = (self.bill.tokens, earlier.bill.tokens);
+        let tokens = Tokens { input: (now.input - before.input).max(0), output: (now.output - before.output).max(0) };
+        Self {
+            model: self.model.clone(),
+            bill: Bill::unpriced(tokens),
+            cached: (self.cached - earlier.cached).max(0),
+            cache_written: (self.cache_written - earlier.cache_written).max(0),
+        }
+    }
+
+    /// In the shape of Hermes's own, for its estimate.
+    pub fn usage_for_hermes(&self) -> Value {
+        serde_json::json!({
+            "input_tokens": (self.bill.tokens.input - self.cached - self.cache_written).max(0),
+            "output_tokens": self.bill.tokens.output,
+            "cache_read_tokens": self.cached,
+            "cache_write_tokens": self.cache_written,
+        })
     }
 
     /// With the dollars that the agent or Hermes has given. An amount that makes no sense is no price.
@@ -182,15 +219,11 @@ impl Spend {
 
     /// From the `usage` of Hermes's hook.
     pub fn of_hermes(model: Option<&str>, usage: &Value) -> Self {
-        let mut spend = Self::of(model, &usage["prompt_tokens"], &usage["output_tokens"]);
-        let part = |key: &str| count(&usage[key]).unwrap_or(0);
-        spend.cached = part("cache_read_tokens");
-        if count(&usage["prompt_tokens"]).is_none() {
-            // Hermes's `input_tokens` leaves out what the cache served or stored.
-            let input = part("input_tokens") + spend.cached + part("cache_write_tokens");
-            spend.bill = Bill::unpriced(Tokens { input, ..spend.bill.tokens });
+        let (read, written) = (&usage["cache_read_tokens"], &usage["cache_write_tokens"]);
+        match count(&usage["prompt_tokens"]) {
+            Some(_) => Self::of(model, &usage["prompt_tokens"], &usage["output_tokens"]).with_cache(read, written),
+            None => Self::of(model, &usage["input_tokens"], &usage["output_tokens"]).plus_cache(read, written),
         }
-        spend
     }
 
     /// Keeps one sum for each model.
@@ -199,7 +232,11 @@ impl Spend {
             self.model = "unknown".into();
         }
         match sums.iter_mut().find(|sum| sum.model == self.model) {
-            Some(sum) => (sum.bill, sum.cached) = (sum.bill + self.bill, sum.cached + self.cached),
+            Some(sum) => {
+                sum.bill = sum.bill + self.bill;
+                sum.cached += self.cached;
+                sum.cache_written += self.cache_written;
+            }
             None => sums.push(self),
         }
     }

@@ -137,6 +137,8 @@ pub struct Job<'j> {
     pub starts_transcript: Cell<bool>,
     /// Its agent has used so much that the claim's marker should say so now.
     pub bill_is_due: Notify,
+    /// That of its latest agent, if Hermes should estimate its prices.
+    pub provider: Cell<Option<&'static str>>,
 }
 
 impl<'j> Job<'j> {
@@ -151,6 +153,7 @@ impl<'j> Job<'j> {
             forge_ahead: Cell::default(),
             starts_transcript: Cell::new(false),
             bill_is_due: Notify::new(),
+            provider: Cell::new(None),
         }
     }
 

@@ -9,7 +9,7 @@ use rules::model::{Bill, CommitSha, Spend};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording;
-use rules::settings::AgentChoice;
+use rules::settings::{AgentChoice, AgentKind};
 use rules::text::{self, code_span};
 
 use super::job::{Flow, Git, Job};
@@ -50,7 +50,7 @@ impl Job<'_> {
             return Err(Outcome::out_of_daily_budget(limit));
         }
         self.enter_step(&format!("agent: {task}"));
-        let program = Program::Agent { choice, task, prompt };
+        let program = Program::Agent { choice, task, prompt, has_budget: self.queue.has_any_budget() };
         let used_before = self.env.read(|tx| tx.bill(&self.issue))?;
         match self.run(workspace, program, self.queue.runner.stall).await? {
             Ending::Done(message) => {
@@ -129,11 +129,12 @@ impl Job<'_> {
     ) -> Flow<Ending> {
         self.stop.check()?;
         let (settings, starts_transcript) = (&self.queue.runner, self.starts_transcript.take());
-        let is_agent = matches!(program, Program::Agent { .. });
+        let agent = program.agent();
+        self.provider.set(agent.and_then(AgentKind::provider));
         let running = workspace.start(Launch { program, issue: &self.issue, settings, starts_transcript })?;
         let watching = async {
             let watch = self.watch(&*running, longest_silence);
-            if is_agent { self.until_daily_limit(&*running, watch).await } else { watch.await }
+            if agent.is_some() { self.until_daily_limit(&*running, watch).await } else { watch.await }
         };
         let watched = self.stop.unless_ordered(watching).await;
         let Finished { ending, spent } = running.finish().await;
@@ -199,9 +200,19 @@ impl Job<'_> {
         }
     }
 
+    /// By the setting `prices`, else by the agent's own report, else by Hermes's estimate.
+    fn priced(&self, spend: &Spend) -> Spend {
+        let spend = self.queue.prices.put_on(spend);
+        let Some(provider) = self.provider.get().filter(|_| !spend.bill.has_any_price()) else { return spend };
+        let question = serde_json::json!({
+            "ask": "estimate", "model": spend.model, "provider": provider, "usage": spend.usage_for_hermes(),
+        });
+        spend.costing(&self.env.host.ask_json(&question).unwrap_or_default())
+    }
+
     /// Ends the job if the issue's budget is used up, or cannot be held for want of a price.
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
-        let spent: Vec<_> = spent.iter().map(|spend| self.queue.prices.put_on(spend)).collect();
+        let spent: Vec<_> = spent.iter().map(|spend| self.priced(spend)).collect();
         let (account, total) = self.env.write(|tx| {
             spent.iter().try_for_each(|spend| ledger::charge(tx, &self.issue, spend))?;
             if call_for_edit(tx, &self.queue, &self.issue)? {
