@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, digest};
 use rules::runner::objection::Objection;
-use rules::settings::{AgentChoice, Queue, Runner};
+use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -222,9 +222,20 @@ pub enum Program<'a> {
         choice: &'a AgentChoice,
         task: &'static str,
         prompt: String,
+        /// So every token must be told as it is spent.
+        has_budget: bool,
     },
     /// `setup_command` or `verify_command`.
     Command(&'a str),
+}
+
+impl Program<'_> {
+    pub fn agent(&self) -> Option<AgentKind> {
+        match self {
+            Self::Agent { choice, .. } => Some(choice.kind),
+            Self::Command(_) => None,
+        }
+    }
 }
 
 pub enum Sign {

@@ -18,13 +18,40 @@ pub fn may_see(name: &str, agent: Option<AgentKind>, listed: &[String]) -> bool 
         return false;
     }
     let is_ordinary = ORDINARY.contains(&name.to_uppercase().as_str()) || name.starts_with("LC_");
-    let is_providers = agent == Some(AgentKind::Hermes) && (name.ends_with("_API_KEY") || name.ends_with("_BASE_URL"));
-    is_ordinary || is_providers || listed.iter().any(|wanted| wanted == name)
+    let is_agents_own = agent.is_some_and(|agent| belongs_to(agent, name));
+    is_ordinary || is_agents_own || listed.iter().any(|wanted| wanted == name)
+}
+
+/// Its providers' keys and addresses, and its own switches.
+fn belongs_to(agent: AgentKind, name: &str) -> bool {
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let is_any_providers = name.ends_with("_API_KEY") || name.ends_with("_BASE_URL");
+    match agent {
+        AgentKind::Hermes => is_any_providers,
+        AgentKind::Claude => starts_with(&["ANTHROPIC_", "CLAUDE_", "DISABLE_"]),
+        AgentKind::Codex => starts_with(&["OPENAI_", "CODEX_"]),
+        AgentKind::Opencode => is_any_providers || starts_with(&["OPENCODE_"]),
+        AgentKind::Command => false,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_agent_sees_only_its_own_providers_keys() {
+        let agents = [AgentKind::Claude, AgentKind::Codex, AgentKind::Opencode, AgentKind::Command];
+        for (name, expected) in [
+            ("ANTHROPIC_API_KEY", [true, false, true, false]),
+            ("CLAUDE_CODE_OAUTH_TOKEN", [true, false, false, false]),
+            ("CODEX_API_KEY", [false, true, true, false]),
+            ("OPENCODE_CONFIG", [false, false, true, false]),
+            ("GITHUB_TOKEN", [false; 4]),
+        ] {
+            assert_eq!(agents.map(|agent| may_see(name, Some(agent), &[])), expected, "{name}");
+        }
+    }
 
     #[test]
     fn a_providers_key_is_for_the_agent_alone_and_the_token_for_nobody() {

@@ -13,8 +13,6 @@ use crate::text::shell_word;
 pub struct Runner {
     pub writer: AgentChoice,
     pub reviewer: AgentChoice,
-    /// The rest of a shell line.
-    pub agent_args: String,
     pub agent_command: String,
     pub agent_env: Vec<String>,
     pub wrapper_command: String,
@@ -34,13 +32,29 @@ pub struct AgentChoice {
     pub kind: AgentKind,
     /// Empty is the agent's own.
     pub model: String,
+    /// The rest of a shell line.
+    pub args: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Hermes,
+    Claude,
+    Codex,
+    Opencode,
     Command,
+}
+
+impl AgentKind {
+    /// Whose list prices Hermes should estimate by, for an agent that can leave tokens unpriced.
+    pub fn provider(self) -> Option<&'static str> {
+        match self {
+            Self::Claude => Some("anthropic"),
+            Self::Codex => Some("openai"),
+            Self::Hermes | Self::Opencode | Self::Command => None,
+        }
+    }
 }
 
 impl Runner {
@@ -49,10 +63,12 @@ impl Runner {
         let count = |key, most| from.get(key, |value| typed::whole(value, 1..=most)).map(|count| count as usize);
         let writer = from.get("agent", typed::choice)?;
         let reviewer = if text("review_agent")?.is_empty() { writer } else { from.get("review_agent", typed::choice)? };
+        let writers_args = from.get("agent_args", shell_line)?;
+        // One program's arguments would keep another from starting.
+        let reviewers_args = if reviewer == writer { writers_args.clone() } else { String::new() };
         let runner = Self {
-            writer: AgentChoice { kind: writer, model: text("agent_model")? },
-            reviewer: AgentChoice { kind: reviewer, model: text("review_model")? },
-            agent_args: from.get("agent_args", shell_line)?,
+            writer: AgentChoice { kind: writer, model: text("agent_model")?, args: writers_args },
+            reviewer: AgentChoice { kind: reviewer, model: text("review_model")?, args: reviewers_args },
             agent_command: from.get("agent_command", shell_line)?,
             agent_env: from.get("agent_env", variable_names)?,
             wrapper_command: from.get("wrapper_command", shell_line)?,
@@ -143,6 +159,14 @@ mod tests {
         assert_eq!((runner.agent_command.as_str(), runner.verify_command.as_str()), ("'my agent' --fast", "true"));
         assert_eq!((runner.reviewer.kind, runner.stall.as_secs()), (AgentKind::Command, 30));
         assert_eq!((runner.agent_env.join(" ").as_str(), runner.protected_paths.len()), ("A B C", 0));
+    }
+
+    #[test]
+    fn only_a_reviewer_of_the_writers_kind_gets_its_arguments() {
+        for (review_agent, expected) in [("", "--fast"), ("OpenCode", "--fast"), ("codex", "")] {
+            let raw = json!({"agent": "opencode", "agent_args": "--fast", "review_agent": review_agent});
+            assert_eq!(parse(raw).unwrap().queues[0].runner.reviewer.args, expected);
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use rules::settings::AgentKind;
 use rules::text::shell_word;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::agents::{self, Adapter};
+use super::agents::{self, Adapter, Order};
 use super::running::LocalProcess;
 use super::transcript::Transcript;
 use super::{Machine, new_name};
@@ -22,10 +22,7 @@ pub(super) fn start(
     launch: Launch<'_>,
 ) -> Result<Box<dyn Running>> {
     let Launch { program, issue, settings, starts_transcript } = launch;
-    let agent = match &program {
-        Program::Agent { choice, .. } => Some(choice.kind),
-        Program::Command(_) => None,
-    };
+    let agent = program.agent();
     let mut command = Command::new("sh");
     command.current_dir(work).env_clear().env("PWD", work);
     for (name, value) in std::env::vars_os() {
@@ -44,12 +41,14 @@ pub(super) fn start(
             command.arg(format!("exec 2>&1\n{line}"));
             (line.to_owned(), String::new(), Box::<agents::Plain>::default())
         }
-        Program::Agent { choice, task, prompt } => {
+        Program::Agent { choice, task, prompt, has_budget } => {
             command.env("HERMES_ISSUES_TASK", task);
+            let order = Order { choice, is_review: task == "review", has_budget };
             let adapter: Box<dyn Adapter> = match choice.kind {
-                AgentKind::Hermes => {
-                    Box::new(agents::Hermes::on(&mut command, &machine.hermes, choice, task, settings))
-                }
+                AgentKind::Hermes => Box::new(agents::Hermes::on(&mut command, &machine.hermes, &order)),
+                AgentKind::Claude => Box::new(agents::Claude::on(&mut command, &order)),
+                AgentKind::Codex => Box::new(agents::Codex::on(&mut command, &order)),
+                AgentKind::Opencode => Box::new(agents::Opencode::on(&mut command, &order)),
                 AgentKind::Command => Box::new(agents::UsersCommand::on(&mut command, choice, settings)),
             };
             (format!("agent: {task}"), prompt, adapter)

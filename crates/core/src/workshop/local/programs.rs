@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use rules::settings::{AgentKind, Queue};
+use rules::settings::{AgentKind, Queue, Reviewer};
 use rules::text::code_span;
 
-use super::in_background;
+use super::{agents, in_background};
 use crate::error::{Code, Error, Result};
 
 /// The first with `merge-tree --write-tree`.
@@ -13,13 +13,19 @@ const OLDEST_GIT: (u32, u32) = (2, 38);
 
 pub async fn check(queue: &Queue) -> Result<()> {
     let settings = queue.runner.clone();
+    let mut used = vec![settings.writer.kind];
+    used.extend((queue.pipeline.review == Reviewer::Agent).then_some(settings.reviewer.kind));
     in_background(move || {
         check_git()?;
         if !settings.wrapper_command.is_empty() {
             // It may bring programs of its own, as a container does.
             return check_line("wrapper_command", &settings.wrapper_command);
         }
-        if [&settings.writer, &settings.reviewer].iter().any(|agent| agent.kind == AgentKind::Command) {
+        if let Some(missing) = used.iter().filter_map(|kind| agents::product_of(*kind)).find(|it| !exists(it.program)) {
+            let problem = format!("{} is not installed: there is no `{}` on the PATH", missing.name, missing.program);
+            return Err(Error::new(Code::HostError, problem).hint(format!("Run `{}`.", missing.install_command())));
+        }
+        if used.contains(&AgentKind::Command) {
             check_line("agent_command", &settings.agent_command)?;
         }
         check_line("setup_command", &settings.setup_command)?;
@@ -42,11 +48,18 @@ fn check_git() -> Result<()> {
     }
 }
 
+fn shell(args: &[&str]) -> bool {
+    Command::new("sh").args(args).output().is_ok_and(|output| output.status.success())
+}
+
+fn exists(program: &str) -> bool {
+    shell(&["-c", "command -v -- \"$1\"", "sh", program])
+}
+
 fn check_line(setting: &str, line: &str) -> Result<()> {
-    let shell = |args: &[&str]| Command::new("sh").args(args).output().is_ok_and(|output| output.status.success());
     let problem = match program_of(line) {
         _ if !shell(&["-n", "-c", line]) => format!("the setting {setting} is not a whole shell line"),
-        Some(program) if !shell(&["-c", "command -v -- \"$1\"", "sh", program]) => {
+        Some(program) if !exists(program) => {
             format!("{}, which the setting {setting} runs, is not installed", code_span(program))
         }
         _ => return Ok(()),

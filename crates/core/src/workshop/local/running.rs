@@ -77,12 +77,11 @@ impl Shared {
 
 impl Heard {
     fn hear(&mut self, stream: Stream, lines: &str) {
-        self.has_new_output = true;
+        self.has_new_output |= self.adapter.is_sign_of_life(lines);
         let for_people = self.adapter.read(stream, lines);
         self.transcript.add(&for_people);
-        if self.adapter.has_result() {
-            self.result_at.get_or_insert_with(Instant::now);
-        }
+        // An agent can take its work up again.
+        self.result_at = self.adapter.has_result().then(|| self.result_at.unwrap_or_else(Instant::now));
     }
 }
 
@@ -169,7 +168,7 @@ impl Running for LocalProcess {
         let mut heard = self.shared.heard();
         heard.is_finished = true;
         heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
-        Finished { spent: heard.adapter.take_spent(), ending: heard.adapter.ending(own_exit) }
+        Finished { spent: heard.adapter.take_last_spent(), ending: heard.adapter.ending(own_exit) }
     }
 }
 

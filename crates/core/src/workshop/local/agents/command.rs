@@ -26,7 +26,7 @@ pub struct UsersCommand {
 impl UsersCommand {
     /// `shell` ends in `sh -c`.
     pub fn on(shell: &mut Command, choice: &AgentChoice, settings: &Runner) -> Self {
-        shell.arg(format!("{} {}", settings.agent_command, settings.agent_args));
+        shell.arg(format!("{} {}", settings.agent_command, choice.args));
         shell.env("HERMES_ISSUES_MODEL", &choice.model);
         Self::default()
     }

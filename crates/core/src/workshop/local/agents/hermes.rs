@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use std::process::{Command, ExitStatus};
 
 use rules::model::Spend;
-use rules::settings::{AgentChoice, Runner};
 use rules::text;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Adapter, Stream, Tail, how_it_ended};
+use super::{Adapter, Order, Stream, Tail, how_it_ended, is_providers_fault};
 use crate::workshop::Ending;
 use crate::workshop::local::ChildHermes;
 
@@ -52,16 +51,14 @@ struct Event {
 
 impl Hermes {
     /// `shell` ends in `sh -c`.
-    pub fn on(shell: &mut Command, ours: &ChildHermes, choice: &AgentChoice, task: &str, settings: &Runner) -> Self {
+    pub fn on(shell: &mut Command, ours: &ChildHermes, order: &Order<'_>) -> Self {
         // `-P` keeps the workspace's own modules from being imported.
-        shell.args([&format!("exec \"$@\" {}", settings.agent_args), "sh", &ours.python, "-P", "-c", &ours.driver]);
+        order.run_in(shell, &ours.python).args(["-P", "-c", &ours.driver]);
         shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
-        shell.args(if task == "review" { &FOR_REVIEWER[..] } else { &FOR_WRITER });
+        shell.args(if order.is_review { &FOR_REVIEWER[..] } else { &FOR_WRITER });
         // Hermes would ask its model to verify once more, and the reply would replace the summary or a `BLOCKED:`.
         shell.env("HERMES_VERIFY_ON_STOP", "0");
-        if !choice.model.is_empty() {
-            shell.arg(format!("--model={}", choice.model));
-        }
+        shell.args(order.model_argument());
         Self::default()
     }
 
@@ -103,10 +100,9 @@ impl Event {
         format!("{}{status}", text::line(self.reason.as_deref().unwrap_or("unknown"), 60).replace('_', " "))
     }
 
-    /// The others, such as a prompt that is too long, lie in the request.
     fn is_providers_fault(&self) -> bool {
         let is_about_account = matches!(self.reason.as_deref(), Some("auth" | "billing" | "rate_limit"));
-        is_about_account || matches!(self.status_code, None | Some(401..=404 | 408 | 429 | 500..))
+        is_about_account || self.status_code.is_none_or(|status| is_providers_fault(status.into()))
     }
 }
 

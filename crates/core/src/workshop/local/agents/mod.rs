@@ -1,16 +1,28 @@
 //! Each adapter knows one agent's command line, events and errors, and nothing else.
 
+mod claude;
+mod codex;
+mod codex_sessions;
 mod command;
+mod events;
 mod hermes;
+mod opencode;
+#[cfg(test)]
+mod replays;
 
 use std::borrow::Cow;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use rules::model::Spend;
+use rules::settings::{AgentChoice, AgentKind};
 
+pub use self::claude::Claude;
+pub use self::codex::Codex;
 pub use self::command::UsersCommand;
+use self::events::Product;
 pub use self::hermes::Hermes;
+pub use self::opencode::Opencode;
 use crate::workshop::Ending;
 
 /// More than a comment holds.
@@ -22,12 +34,54 @@ pub enum Stream {
     Errors,
 }
 
+/// What an agent is started for.
+pub struct Order<'a> {
+    pub choice: &'a AgentChoice,
+    pub is_review: bool,
+    pub has_budget: bool,
+}
+
+impl Order<'_> {
+    /// `shell` ends in `sh -c`. The user's arguments go after all that are added to it.
+    fn run_in<'s>(&self, shell: &'s mut Command, program: &str) -> &'s mut Command {
+        shell.args([&format!("exec \"$@\" {}", self.choice.args), "sh", program])
+    }
+
+    fn model_argument(&self) -> Option<String> {
+        (!self.choice.model.is_empty()).then(|| format!("--model={}", self.choice.model))
+    }
+}
+
+/// For an agent that the user must install.
+pub fn product_of(kind: AgentKind) -> Option<&'static Product> {
+    match kind {
+        AgentKind::Claude => Some(&claude::PRODUCT),
+        AgentKind::Codex => Some(&codex::PRODUCT),
+        AgentKind::Opencode => Some(&opencode::PRODUCT),
+        AgentKind::Hermes | AgentKind::Command => None,
+    }
+}
+
+/// Other statuses, such as for a prompt that is too long, lie in the request.
+fn is_providers_fault(status: u64) -> bool {
+    matches!(status, 401..=404 | 408 | 429 | 500..)
+}
+
 pub trait Adapter: Send {
     /// Takes whole lines, and gives what the transcript should show of them.
     fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str>;
 
     fn take_spent(&mut self) -> Vec<Spend> {
         Vec::new()
+    }
+
+    /// It has exited or been stopped, so nothing more is worth waiting for.
+    fn take_last_spent(&mut self) -> Vec<Spend> {
+        self.take_spent()
+    }
+
+    fn is_sign_of_life(&self, _lines: &str) -> bool {
+        true
     }
 
     /// For an agent that says so before it exits.

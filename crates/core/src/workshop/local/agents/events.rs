@@ -1,0 +1,201 @@
+//! What the agents that print a JSON event on each line have in common. An event that is not known is skipped.
+
+use std::borrow::Cow;
+use std::process::ExitStatus;
+
+use rules::model::Spend;
+use rules::text;
+use serde_json::Value;
+
+use super::{Adapter, Stream, Tail, how_it_ended, is_providers_fault};
+use crate::workshop::Ending;
+
+/// For the messages that say how to mend an agent.
+pub struct Product {
+    pub name: &'static str,
+    pub program: &'static str,
+    /// On npm.
+    pub package: &'static str,
+    pub how_to_log_in: &'static str,
+}
+
+impl Product {
+    pub fn install_command(&self) -> String {
+        format!("npm install -g {}@latest", self.package)
+    }
+}
+
+/// Where a run stands, by its events.
+#[derive(Default)]
+pub enum Stage {
+    #[default]
+    NotStarted,
+    Working,
+    /// The provider has failed its latest call, and it may try again.
+    Retrying(Setback),
+    /// With its last message.
+    Answered(String),
+    GaveUp(Setback),
+}
+
+pub struct Setback {
+    pub cause: Cause,
+    /// In the agent's words.
+    pub said: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    Login,
+    /// A rate limit, or a quota that is used up.
+    Limit,
+    /// An outage, or a model that the provider does not have.
+    Provider,
+    /// It lies in this issue or this run, and so is an attempt.
+    Work,
+}
+
+impl Cause {
+    pub fn of_status(status: u64) -> Self {
+        match status {
+            401 | 403 => Self::Login,
+            402 | 429 => Self::Limit,
+            _ if is_providers_fault(status) => Self::Provider,
+            _ => Self::Work,
+        }
+    }
+}
+
+/// What the events have told so far.
+#[derive(Default)]
+pub struct Run {
+    pub stage: Stage,
+    pub spent: Vec<Spend>,
+    shown: String,
+}
+
+impl Run {
+    /// In the transcript.
+    pub fn show(&mut self, line: &str) {
+        self.shown.push_str(line);
+        self.shown.push('\n');
+    }
+
+    pub fn show_tool(&mut self, name: &str, input: &Value) {
+        self.show(&format!("> {name} {}", text::clip(&input.to_string(), 1000)));
+    }
+
+    pub fn retry(&mut self, cause: Cause, said: &str) {
+        self.show(&format!("The model's provider failed: {said}"));
+        self.stage = Stage::Retrying(Setback { cause, said: said.into() });
+    }
+
+    pub fn give_up(&mut self, cause: Cause, said: &str) {
+        self.show(&format!("It gives up: {said}"));
+        self.stage = Stage::GaveUp(Setback { cause, said: said.into() });
+    }
+}
+
+/// One agent's events.
+pub trait Dialect: Send {
+    const PRODUCT: &'static Product;
+
+    fn take(&mut self, event: &Value, run: &mut Run);
+
+    /// For a line on standard error.
+    fn overhear(&mut self, _line: &str, _run: &mut Run) {}
+
+    /// For tokens that no event has put on the bill. It is called several times a second.
+    fn settle(&mut self, _run: &mut Run, _is_over: bool) {}
+
+    fn is_sign_of_life(_line: &str) -> bool {
+        true
+    }
+}
+
+pub struct Events<D> {
+    dialect: D,
+    run: Run,
+    errors: Tail,
+}
+
+impl<D: Dialect> Events<D> {
+    pub fn in_dialect(dialect: D) -> Self {
+        Self { dialect, run: Run::default(), errors: Tail::default() }
+    }
+
+    fn after(&self, setback: &Setback) -> Ending {
+        let Product { name, how_to_log_in, .. } = D::PRODUCT;
+        let said = text::code_span(&text::line(&setback.said, 120));
+        Ending::TryLater(match setback.cause {
+            Cause::Login => format!("{name} is not logged in, or its key is refused: {said}. {how_to_log_in}"),
+            Cause::Limit => format!("{name} has met a rate limit or used up its quota: {said}. Wait, or raise it."),
+            Cause::Provider => {
+                format!("{name} gets no answer from its model: {said}. Check the provider and the model.")
+            }
+            Cause::Work => return Ending::Failed { how: "gave up".into(), output: setback.said.clone() },
+        })
+    }
+
+    fn why_not_started(&self, exit: Option<ExitStatus>) -> String {
+        // A complaint about an argument is followed by a page of help.
+        let complaint = self.errors.0.lines().find(|line| line.to_lowercase().starts_with("error"));
+        let said = match complaint.map_or_else(|| self.errors.last_line(), String::from).as_str() {
+            "" => format!("it {}", how_it_ended(exit)),
+            line => text::code_span(&text::line(line, 100)),
+        };
+        let (name, update) = (D::PRODUCT.name, D::PRODUCT.install_command());
+        format!("{name} could not start: {said}. Check agent_args; if it is too old, run `{update}`.")
+    }
+}
+
+impl<D: Dialect> Adapter for Events<D> {
+    fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str> {
+        for line in lines.lines() {
+            if stream == Stream::Errors {
+                self.run.show(line);
+                self.dialect.overhear(line, &mut self.run);
+            } else if let Ok(event) = serde_json::from_str(line) {
+                self.dialect.take(&event, &mut self.run);
+            }
+        }
+        if stream == Stream::Errors {
+            self.errors.add(lines);
+        }
+        std::mem::take(&mut self.run.shown).into()
+    }
+
+    fn take_spent(&mut self) -> Vec<Spend> {
+        self.dialect.settle(&mut self.run, false);
+        std::mem::take(&mut self.run.spent)
+    }
+
+    fn take_last_spent(&mut self) -> Vec<Spend> {
+        self.dialect.settle(&mut self.run, true);
+        std::mem::take(&mut self.run.spent)
+    }
+
+    fn is_sign_of_life(&self, lines: &str) -> bool {
+        lines.lines().any(D::is_sign_of_life)
+    }
+
+    fn has_result(&self) -> bool {
+        matches!(self.run.stage, Stage::Answered(_) | Stage::GaveUp(_))
+    }
+
+    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+        match &self.run.stage {
+            Stage::Answered(message) => Ending::Done(message.clone()),
+            Stage::Retrying(setback) | Stage::GaveUp(setback) => self.after(setback),
+            Stage::NotStarted => Ending::TryLater(self.why_not_started(exit)),
+            Stage::Working => {
+                Ending::Failed { how: format!("{} with no answer", how_it_ended(exit)), output: self.errors.0.clone() }
+            }
+        }
+    }
+}
+
+/// Empty for what is no text.
+pub fn text_in(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
