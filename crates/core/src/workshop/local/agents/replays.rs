@@ -1,0 +1,161 @@
+//! Each adapter against what its real program printed, at the versions in `tests/agent-packages.txt`. Every model call
+//! in those runs had 1,000 tokens in, 700 of them cached, and 50 out, or else 100 in and 10 out.
+//! Tool results, session ids, the start-up inventory and the conversation in Codex's session files are cut out.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use rules::model::{Bill, Spend};
+use rules::settings::{AgentChoice, AgentKind};
+
+use super::*;
+
+const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agent-recordings");
+
+fn recording(name: &str) -> String {
+    std::fs::read_to_string(Path::new(RECORDINGS).join(name)).unwrap()
+}
+
+struct Replay {
+    adapter: Box<dyn Adapter>,
+    spent: Vec<Spend>,
+}
+
+impl Replay {
+    /// `name` starts with the agent's.
+    fn start(name: &str, has_budget: bool, codex_home: &Path) -> Self {
+        let choice = AgentChoice { kind: AgentKind::Command, model: "chosen".into(), args: String::new() };
+        let (order, mut shell) = (Order { choice: &choice, is_review: false, has_budget }, Command::new("sh"));
+        shell.env("CODEX_HOME", codex_home);
+        let adapter: Box<dyn Adapter> = match name.split('-').next() {
+            Some("claude") => Box::new(Claude::on(&mut shell, &order)),
+            Some("codex") => Box::new(Codex::on(&mut shell, &order)),
+            _ => Box::new(Opencode::on(&mut shell, &order)),
+        };
+        Self { adapter, spent: Vec::new() }
+    }
+
+    /// With lines between its own that no adapter knows.
+    fn of(name: &str, has_budget: bool) -> Self {
+        let mut replay = Self::start(name, has_budget, RECORDINGS.as_ref());
+        for line in recording(&format!("{name}.jsonl")).lines() {
+            replay.hear(&format!("{line}\n{{\"type\": \"new\", \"usage\": 7}}\n[1]\nno JSON\n"));
+        }
+        replay
+    }
+
+    fn hear(&mut self, lines: &str) {
+        self.adapter.read(Stream::Output, lines);
+        self.spent.extend(self.adapter.take_spent());
+    }
+
+    fn ending(&self) -> String {
+        match self.adapter.ending(Some(ExitStatus::from_raw(1 << 8))) {
+            Ending::Done(message) => format!("done: {message}"),
+            Ending::TryLater(reason) => format!("later: {reason}"),
+            Ending::Failed { how, .. } => format!("failed: {how}"),
+        }
+    }
+
+    fn bill(&mut self) -> String {
+        self.spent.extend(self.adapter.take_last_spent());
+        let bill: Bill = self.spent.iter().map(|spend| spend.bill).sum();
+        let cached: i64 = self.spent.iter().map(|spend| spend.cached).sum();
+        format!("{} in, {cached} cached, {} out, {} microdollars", bill.tokens.input, bill.tokens.output, bill.cost.0)
+    }
+}
+
+#[test]
+fn each_run_ends_as_the_manual_says() {
+    for (name, expected) in [
+        ("claude-works", "done: All done."),
+        ("claude-refused-key", "later: Claude Code is not logged in, or its key is refused: `Failed to auth"),
+        ("claude-no-login", "later: Claude Code is not logged in"),
+        ("claude-rate-limit", "later: Claude Code has met a rate limit"),
+        ("claude-bad-request", "failed: gave up"),
+        ("codex-works", "done: All done."),
+        ("codex-refused-key", "later: Codex is not logged in"),
+        ("codex-no-login", "later: Codex is not logged in"),
+        ("codex-rate-limit", "later: Codex has met a rate limit"),
+        ("codex-bad-request", "failed: gave up"),
+        ("opencode-works", "done: All done."),
+        ("opencode-refused-key", "later: OpenCode is not logged in"),
+        ("opencode-bad-request", "failed: gave up"),
+    ] {
+        let replay = Replay::of(name, false);
+        assert!(replay.ending().starts_with(expected) && replay.adapter.has_result(), "{name}: {}", replay.ending());
+    }
+}
+
+#[test]
+fn the_bill_is_what_the_model_charged() {
+    for (name, has_budget, expected) in [
+        ("claude-works", false, "2000 in, 1400 cached, 100 out, 3720 microdollars"),
+        ("claude-subagent", false, "4100 in, 2800 cached, 210 out, 7890 microdollars"),
+        ("claude-subagent", true, "4100 in, 2800 cached, 210 out, 0 microdollars"),
+        ("claude-rate-limit", false, "1000 in, 700 cached, 50 out, 1860 microdollars"),
+        // There are no session files of this one.
+        ("codex-works", true, "2000 in, 1400 cached, 100 out, 0 microdollars"),
+        ("codex-subagent", true, "4100 in, 2800 cached, 210 out, 0 microdollars"),
+        ("codex-rate-limit", true, "1000 in, 700 cached, 50 out, 0 microdollars"),
+        ("opencode-works", true, "2000 in, 1400 cached, 100 out, 3720 microdollars"),
+    ] {
+        assert_eq!(Replay::of(name, has_budget).bill(), expected, "{name}");
+    }
+}
+
+#[test]
+fn claudes_calls_count_once_if_its_result_names_the_model_otherwise() {
+    let mut replay = Replay::start("claude", true, "".as_ref());
+    let renamed = recording("claude-subagent.jsonl").replace(r#""model":"claude-sonnet-4-5"#, r#""model":"dated"#);
+    renamed.lines().for_each(|line| replay.hear(line));
+    assert_eq!(replay.bill(), "4100 in, 2800 cached, 210 out, 0 microdollars");
+}
+
+#[test]
+fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
+    for name in ["claude-works", "opencode-works"] {
+        let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
+        replay.hear(&events[..events.trim_end().rfind('\n').unwrap()]);
+        assert_eq!(replay.ending(), "failed: exited with 1 with no answer");
+        assert!(replay.bill().starts_with(if name == "claude-works" { "2000 in" } else { "1000 in" }));
+    }
+}
+
+#[test]
+fn claude_has_no_result_while_a_subagent_works() {
+    let (mut replay, events) = (Replay::start("claude", false, "".as_ref()), recording("claude-subagent.jsonl"));
+    replay.hear(events.lines().find(|line| line.contains("local_agent")).unwrap());
+    replay.hear(events.lines().last().unwrap());
+    assert!(!replay.adapter.has_result());
+}
+
+#[test]
+fn claudes_word_that_a_command_still_runs_is_no_sign_of_life() {
+    let adapter = Replay::start("claude", false, "".as_ref()).adapter;
+    assert!(!adapter.is_sign_of_life("{\"type\":\"tool_progress\"}\n"));
+    assert!(adapter.is_sign_of_life(&recording("claude-works.jsonl")));
+}
+
+#[test]
+fn an_outage_that_would_last_for_ever_ends_the_run() {
+    let mut codex = Replay::start("codex", false, "".as_ref());
+    codex.hear(r#"{"type":"error","message":"Reconnecting... waiting for network"}"#);
+    let mut opencode = Replay::start("opencode", false, "".as_ref());
+    opencode.adapter.read(Stream::Errors, &recording("opencode-outage.log"));
+    assert!(opencode.ending().starts_with("later") && !opencode.adapter.has_result());
+    opencode.adapter.read(Stream::Errors, &recording("opencode-outage.log").repeat(6));
+    for replay in [codex, opencode] {
+        assert!(replay.ending().contains("gets no answer from its model") && replay.adapter.has_result());
+    }
+}
+
+#[test]
+fn an_agent_that_knows_no_such_argument_is_told_to_be_updated() {
+    let mut replay = Replay::start("codex", false, "".as_ref());
+    replay.adapter.read(Stream::Errors, "error: unexpected argument '--json' found\n\nFor more information, try\n");
+    let expected = "later: Codex could not start: `error: unexpected argument '--json' found`. Check agent_args; \
+        if it is too old, run `npm install -g @openai/codex@latest`.";
+    assert_eq!(replay.ending(), expected);
+}
