@@ -3,6 +3,7 @@ import os
 import pytest
 from devtools.gitea import Gitea
 from devtools.hermes import Hermes, publish
+from devtools.proxy import Proxy
 from devtools.sandbox import Sandbox
 from filelock import FileLock
 
@@ -43,6 +44,12 @@ def gitea():
         pytest.skip("needs Gitea")
     with Gitea() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def hasty_gitea_url(gitea):
+    """Through it, a runner merges without the gate's minute."""
+    return Proxy(gitea).url
 
 
 @pytest.fixture

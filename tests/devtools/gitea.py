@@ -176,6 +176,11 @@ class Gitea:
     def open(self, repo: str, title: str, **details: Any) -> int:
         return self.ask("POST", f"repos/{repo}/issues", {"title": title, **details})["number"]
 
+    def open_for_runner(self, repo: str, title: str) -> int:
+        """The repository's first issue, labelled `agent`."""
+        label = self.ask("POST", f"repos/{repo}/labels", {"name": "agent", "color": "#00aabb"})
+        return self.open(repo, title, labels=[label["id"]])
+
     def issue(self, repo: str, number: int) -> dict[str, Any]:
         return self.ask("GET", f"repos/{repo}/issues/{number}")
 

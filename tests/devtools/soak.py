@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import http.client
 import json
 import os
 import random
@@ -12,9 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +19,7 @@ import psutil
 
 from .gitea import Gitea
 from .hermes import TARGET, Hermes, git, publish
+from .proxy import Proxy
 from .sandbox import BOT, PAUSED, Sandbox
 
 NAME = f"soak-{os.getpid()}"
@@ -46,42 +44,6 @@ sleep 3; echo '{"usage": {"in": 100, "out": 10, "cost": 0.01}}'
 """
 
 counts: collections.Counter[str] = collections.Counter()
-
-
-class FailingProxy(BaseHTTPRequestHandler):
-    """In front of the API and of git. It refuses some requests, and drops the answers to others."""
-
-    target = ""
-    failing_share = 0.01
-
-    def relay(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        fails = random.random() < self.failing_share
-        counts["requests"] += 1
-        counts["failed requests"] += fails
-        if fails and random.random() < 0.5:
-            return self.send_error(502)
-        with contextlib.closing(http.client.HTTPConnection(self.target)) as gitea:
-            gitea.request(self.command, self.path, body, dict(self.headers))
-            answer = gitea.getresponse()
-            content = answer.read()
-        if re.search(r"/pulls/\d+/commits", self.path):
-            # The gate gives a new commit a minute for its checks to appear. Here none will, so that minute is skipped.
-            content = re.sub(rb'"date":"[^"]+"', b'"date":"2020-01-01T00:00:00Z"', content)
-        if not fails:
-            self.send_response_only(answer.status)
-            for name, value in answer.getheaders():
-                if name.lower() not in ("transfer-encoding", "content-length"):
-                    self.send_header(name, value)
-            self.send_header("Content-Length", str(len(content)))
-            with contextlib.suppress(ConnectionError):
-                self.end_headers()
-                self.wfile.write(content)
-
-    do_GET = do_POST = do_PATCH = do_DELETE = relay
-
-    def log_message(self, *_: object) -> None:
-        pass
 
 
 def marked_processes() -> list[psutil.Process]:
@@ -210,9 +172,7 @@ def main(issues: int) -> None:
         label = gitea.ask("POST", f"repos/{repo}/labels", {"name": "agent", "color": "#00aabb"})["id"]
         for _ in range(issues):
             gitea.open(repo, "Task", labels=[label])
-        FailingProxy.target = gitea.url.removeprefix("http://")
-        proxy = ThreadingHTTPServer(("127.0.0.1", 0), FailingProxy)
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        proxy = Proxy(gitea, failing_share=0.01, counts=counts)
 
         settings = {"worker": "runner", "queue_label": "agent", "review": "none", "require_ci": False}
         settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 4}
@@ -222,12 +182,12 @@ def main(issues: int) -> None:
         reader = Hermes(Path(scratch, "reader"), sandbox)
         for hermes in [*profiles, reader]:
             hermes.copy_installation(built)
-            hermes.set_up_for_gitea(gitea, repo, BOT, api_url=f"http://127.0.0.1:{proxy.server_port}", **settings)
+            hermes.set_up_for_gitea(gitea, repo, BOT, api_url=proxy.url, **settings)
             (TARGET / f"soak-{hermes.home.name}.log").unlink(missing_ok=True)
         began = time.monotonic()
         drain(gitea, repo, profiles)
         # The last runner to be killed may have left something for its successor.
-        FailingProxy.failing_share = 0
+        proxy.failing_share = 0
         for hermes in profiles:
             hermes.issues("run", "--once")
         check(gitea, repo, profiles, Path(scratch, "clone"))
