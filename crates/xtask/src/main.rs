@@ -5,11 +5,12 @@ mod release;
 mod workspace;
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use crate::workspace::{Workspace, run};
+use crate::workspace::{Workspace, become_or_run, run};
 
 /// Where the sandbox keeps each request and its answer.
 const RECORDINGS: &str = "recordings";
@@ -21,6 +22,12 @@ enum Task {
     Demo {
         #[arg(default_value = "all")]
         which: Demo,
+        /// Leave a dashboard running instead, over a week of history and agents at work
+        #[arg(long, conflicts_with = "which")]
+        board: bool,
+        /// With --board: save the README's picture and stop (needs Chromium)
+        #[arg(long, requires = "board", value_name = "FILE")]
+        picture: Option<PathBuf>,
     },
     /// Run every test: Rust, C, a real Gitea, and the shim in a real Hermes (HERMES_BIN names another)
     Test {
@@ -28,7 +35,9 @@ enum Task {
         #[arg(last = true)]
         pytest: Vec<String>,
     },
-    /// Run rustfmt, clippy, ruff and mypy
+    /// Test the runner with the real Claude Code, Codex and OpenCode, and the scripted model (needs npm)
+    Agents,
+    /// Run rustfmt, clippy, ruff, mypy, Biome and TypeScript's checker (needs npm)
     Lint,
     /// Hold every request and answer of the scenarios against GitHub's published schemas (needs npm)
     Contract {
@@ -55,7 +64,7 @@ enum Task {
     Fixtures,
     /// Measure the plugin against its targets
     Bench {
-        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner and accounts
+        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner, fleet, accounts and board
         parts: Vec<String>,
     },
     /// Build a wheel that needs no compiler
@@ -84,7 +93,11 @@ fn main() -> Result<()> {
     let workspace = Workspace::find()?;
     let cargo_test = |filter: &str| workspace.cargo(&format!("test --locked --workspace {filter}"));
     match task {
-        Task::Demo { which } => {
+        Task::Demo { board: true, picture, .. } => {
+            let picture = picture.map(std::path::absolute).transpose()?;
+            become_or_run(workspace.with_hermes()?.args(["-m", "devtools.demo_board"]).args(picture))
+        }
+        Task::Demo { which, .. } => {
             let name = which.to_possible_value().expect("no variant is skipped");
             run(workspace.with_hermes()?.args(["-m", "devtools.demo", name.get_name()]))
         }
@@ -98,16 +111,25 @@ fn main() -> Result<()> {
             }
             let mut python = workspace.with_hermes()?;
             python.envs(release::build(&workspace)?).envs(gitea);
-            // The tests have `setup` build the library several times. Optimising it would take most of their time.
-            python.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
-            run(python.args(["-m", "pytest", "-c", "tests/pytest.ini", "tests"]).args(pytest))
+            // Without npm, the tests of the board and of OpenCode are skipped.
+            python.envs(workspace.agents("opencode").map(|programs| ("AGENTS_BIN", programs)).ok());
+            python.envs(workspace.node_modules().map(|modules| ("NODE_MODULES", modules)).ok());
+            run(with_pytest(&mut python).arg("tests").args(pytest))
+        }),
+        Task::Agents => with_gitea(&workspace, |gitea| {
+            let mut python = workspace.with_hermes()?;
+            run(with_pytest(&mut python)
+                .arg("tests/test_agents.py")
+                .env("AGENTS_BIN", workspace.agents("")?)
+                .envs(gitea))
         }),
         Task::Lint => {
             run(&mut workspace.cargo("fmt --all --check"))?;
             run(&mut workspace.cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-            ["ruff format --check .", "ruff check .", "mypy"]
-                .into_iter()
-                .try_for_each(|tool| run(workspace.python()?.arg("-m").args(tool.split(' '))))
+            for tool in ["ruff format --check .", "ruff check .", "mypy"] {
+                run(workspace.python()?.arg("-m").args(tool.split(' ')))?;
+            }
+            lint_the_board(&workspace)
         }
         Task::Contract { recorded } => {
             if !recorded {
@@ -130,6 +152,22 @@ fn main() -> Result<()> {
         }),
         Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
     }
+}
+
+fn with_pytest(python: &mut Command) -> &mut Command {
+    // The tests have `setup` build the library several times. Optimising it would take most of their time.
+    python.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").args(["-m", "pytest", "-c", "tests/pytest.ini"])
+}
+
+fn lint_the_board(workspace: &Workspace) -> Result<()> {
+    let modules = workspace.node_modules()?;
+    let tool = |name: &str| {
+        let mut command = workspace.command(&modules.join(".bin").join(name));
+        command.current_dir(workspace.root.join("dashboard"));
+        command
+    };
+    run(tool("biome").args(["ci", "--error-on-warnings"]))?;
+    run(tool("tsc").arg("--typeRoots").arg(modules.join("@types")))
 }
 
 /// `work` is given the variable that names Gitea, or none.

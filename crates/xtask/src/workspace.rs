@@ -8,6 +8,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 const REQUIREMENTS: &str = "tests/requirements.txt";
+const AGENT_PACKAGES: &str = "tests/agent-packages.txt";
+const NODE_PACKAGES: &str = "tests/node-packages.txt";
 
 pub struct Workspace {
     pub root: PathBuf,
@@ -55,6 +57,31 @@ impl Workspace {
         Ok(command)
     }
 
+    /// The `node_modules` with the board's linter, type checker and axe.
+    pub fn node_modules(&self) -> Result<PathBuf> {
+        self.npm_install("node", fs::read_to_string(self.root.join(NODE_PACKAGES))?)
+    }
+
+    /// The folder with the programs of those agents whose package has `name` in it. Each takes some hundred MB.
+    pub fn agents(&self, name: &str) -> Result<PathBuf> {
+        let listed = fs::read_to_string(self.root.join(AGENT_PACKAGES))?;
+        let wanted: Vec<_> = listed.lines().filter(|package| package.contains(name)).collect();
+        Ok(self.npm_install(&format!("agents{name}"), wanted.join("\n"))?.join(".bin"))
+    }
+
+    /// On first use, and again when the packages change.
+    fn npm_install(&self, name: &str, wanted: String) -> Result<PathBuf> {
+        let folder = self.target.join(name);
+        let stamp = folder.join("installed.txt");
+        if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+            fs::create_dir_all(&folder)?;
+            let install = ["install", "--silent", "--no-audit", "--no-fund", "--prefix"];
+            run(Command::new("npm").args(install).arg(&folder).args(wanted.lines()))?;
+            fs::write(stamp, wanted)?;
+        }
+        Ok(folder.join("node_modules"))
+    }
+
     /// [`Self::python`], with the sandbox built for it to start.
     pub fn with_hermes(&self) -> Result<Command> {
         let mut python = self.python()?;
@@ -98,4 +125,12 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot run {}", words[0]))?;
     ensure!(status.success(), "`{}` failed", words.join(" "));
     Ok(())
+}
+
+/// For a command that Ctrl-C ends. This process would die of it at once, and give the prompt back too early.
+pub fn become_or_run(command: &mut Command) -> Result<()> {
+    #[cfg(unix)]
+    return Err(std::os::unix::process::CommandExt::exec(command).into());
+    #[cfg(not(unix))]
+    run(command)
 }
