@@ -193,7 +193,7 @@ def test_in_the_manuals_sandbox_an_agent_writes_only_to_its_workspace_and_cannot
     profile = hermes.home / "profiles" / "agent"
     profile.mkdir(parents=True)
     shutil.copy(hermes.home / "config.yaml", profile)
-    (recipe,) = re.findall(r"wrapper_command: >-\n(.*?)\nagent_args", (ROOT / "docs/runner.md").read_text(), re.DOTALL)
+    (recipe,) = re.findall(r"wrapper_command: >-\n(.*?)\nagent_args", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
     recipe = " ".join(recipe.split()).replace("~/.hermes", f"'{hermes.home}'")
     set_up(hermes, wrapper_command=recipe, agent_args="-p agent", verify_command="test -f a")
     outside = ROOT / "written-from-the-sandbox"
