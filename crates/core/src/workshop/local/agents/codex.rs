@@ -40,6 +40,10 @@ impl Codex {
     }
 
     fn take_item(&mut self, item: &Value, is_complete: bool, run: &mut Run) {
+        // A verdict from before a command has not seen its result.
+        if !is_complete {
+            self.last_message.clear();
+        }
         match text_in(&item["type"]) {
             "error" => return run.show(text_in(&item["message"])),
             "agent_message" if is_complete => {

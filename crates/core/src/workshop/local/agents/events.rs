@@ -51,6 +51,7 @@ pub enum Cause {
     Limit,
     /// An outage, or a model that the provider does not have.
     Provider,
+    TooOld,
     /// It lies in this issue or this run, and so is an attempt.
     Work,
 }
@@ -62,6 +63,16 @@ impl Cause {
             402 | 429 => Self::Limit,
             _ if is_providers_fault(status) => Self::Provider,
             _ => Self::Work,
+        }
+    }
+
+    /// Providers refuse these as they would a bad request, and only their words tell them apart.
+    fn in_words(said: &str) -> Option<Self> {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        if says(&["newer version", "or newer is required"]) {
+            Some(Self::TooOld)
+        } else {
+            says(&["model is not supported", "not support this model"]).then_some(Self::Provider)
         }
     }
 }
@@ -92,6 +103,7 @@ impl Run {
 
     pub fn give_up(&mut self, cause: Cause, said: &str) {
         self.show(&format!("It gives up: {said}"));
+        let cause = Cause::in_words(said).unwrap_or(cause);
         self.stage = Stage::GaveUp(Setback { cause, said: said.into() });
     }
 }
@@ -107,6 +119,11 @@ pub trait Dialect: Send {
 
     /// For tokens that no event has put on the bill. It is called several times a second.
     fn settle(&mut self, _run: &mut Run, _is_over: bool) {}
+
+    /// Whether an answer or a failure may be followed by more work, so that only its exit shows that it was the last.
+    fn may_go_on(&self) -> bool {
+        false
+    }
 
     fn is_sign_of_life(_line: &str) -> bool {
         true
@@ -133,6 +150,7 @@ impl<D: Dialect> Events<D> {
             Cause::Provider => {
                 format!("{name} gets no answer from its model: {said}. Check the provider and the model.")
             }
+            Cause::TooOld => format!("{name} is too old: {said}. Run `{}`.", D::PRODUCT.install_command()),
             Cause::Work => return Ending::Failed { how: "gave up".into(), output: setback.said.clone() },
         })
     }
@@ -180,15 +198,16 @@ impl<D: Dialect> Adapter for Events<D> {
     }
 
     fn has_result(&self) -> bool {
-        matches!(self.run.stage, Stage::Answered(_) | Stage::GaveUp(_))
+        matches!(self.run.stage, Stage::Answered(_) | Stage::GaveUp(_)) && !self.dialect.may_go_on()
     }
 
     fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+        let is_final = !self.dialect.may_go_on() || exit.is_some_and(|exit| exit.code().is_some());
         match &self.run.stage {
-            Stage::Answered(message) => Ending::Done(message.clone()),
+            Stage::Answered(message) if is_final => Ending::Done(message.clone()),
             Stage::Retrying(setback) | Stage::GaveUp(setback) => self.after(setback),
             Stage::NotStarted => Ending::TryLater(self.why_not_started(exit)),
-            Stage::Working => {
+            Stage::Working | Stage::Answered(_) => {
                 Ending::Failed { how: format!("{} with no answer", how_it_ended(exit)), output: self.errors.0.clone() }
             }
         }

@@ -44,7 +44,12 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// `shell` ends in `sh -c`. The user's arguments go after all that are added to it.
     fn run_in<'s>(&self, shell: &'s mut Command, program: &str) -> &'s mut Command {
-        shell.args([&format!("exec \"$@\" {}", self.choice.args), "sh", program])
+        self.run_after("", shell, program)
+    }
+
+    /// `preparation` is shell code that ends in `;`.
+    fn run_after<'s>(&self, preparation: &str, shell: &'s mut Command, program: &str) -> &'s mut Command {
+        shell.args([&format!("{preparation} exec \"$@\" {}", self.choice.args), "sh", program])
     }
 
     fn model_argument(&self) -> Option<String> {

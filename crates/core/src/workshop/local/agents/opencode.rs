@@ -16,6 +16,9 @@ pub const PRODUCT: Product = Product {
 };
 /// With a title, it makes no model call for one.
 const ARGUMENTS: &str = "run --format json --auto --title hermes-issues --print-logs --log-level ERROR";
+/// No switch keeps it from loading those beside a file that it reads. A reviewer's checkout is thrown away.
+const SET_INSTRUCTIONS_ASIDE: &str = r#"find . -path './*/*' \( -iname AGENTS.md -o -iname CLAUDE.md -o -iname CONTEXT.md \) \
+    -prune -exec sh -c 'for file; do mv "$file" "$file.set-aside"; done' sh {} +;"#;
 const PERMISSIONS: &str = "OPENCODE_PERMISSION";
 /// In a row. Through an outage it would try for ever.
 const MOST_FAILED_CALLS: u32 = 7;
@@ -29,7 +32,8 @@ pub struct Opencode {
 
 impl Opencode {
     pub fn on(shell: &mut Command, order: &Order<'_>) -> Events<Self> {
-        order.run_in(shell, PRODUCT.program).args(ARGUMENTS.split(' ')).args(order.model_argument());
+        let preparation = if order.is_review { SET_INSTRUCTIONS_ASIDE } else { "" };
+        order.run_after(preparation, shell, PRODUCT.program).args(ARGUMENTS.split(' ')).args(order.model_argument());
         if order.is_review {
             // The writer could have left it an `AGENTS.md`, or plugins.
             shell.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
@@ -76,7 +80,7 @@ impl Dialect for Opencode {
     fn take(&mut self, event: &Value, run: &mut Run) {
         let part = &event["part"];
         match text_in(&event["type"]) {
-            "step_start" => (run.stage, self.failed_calls) = (Stage::Working, 0),
+            "step_start" => (run.stage, self.failed_calls, self.last_text) = (Stage::Working, 0, String::new()),
             "step_finish" => self.take_end_of_call(part, run),
             "tool_use" => run.show_tool(text_in(&part["tool"]), &part["state"]["input"]),
             "text" => {
@@ -91,10 +95,15 @@ impl Dialect for Opencode {
         }
     }
 
+    /// After it has compacted its conversation, for one.
+    fn may_go_on(&self) -> bool {
+        self.failed_calls < MOST_FAILED_CALLS
+    }
+
     /// The log is another pipe than the events, so its line can come after the event that ends the run.
     fn overhear(&mut self, line: &str, run: &mut Run) {
-        let has_ended = matches!(run.stage, Stage::Answered(_) | Stage::GaveUp(_));
-        if has_ended || !line.contains(r#"message="stream error""#) || !line.contains("mode=primary") {
+        let has_given_up = matches!(run.stage, Stage::GaveUp(_));
+        if has_given_up || !line.contains(r#"message="stream error""#) || !line.contains("mode=primary") {
             return;
         }
         self.failed_calls += 1;

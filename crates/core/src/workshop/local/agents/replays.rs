@@ -51,7 +51,11 @@ impl Replay {
     }
 
     fn ending(&self) -> String {
-        match self.adapter.ending(Some(ExitStatus::from_raw(1 << 8))) {
+        self.ending_with(Some(ExitStatus::from_raw(0)))
+    }
+
+    fn ending_with(&self, exit: Option<ExitStatus>) -> String {
+        match self.adapter.ending(exit) {
             Ending::Done(message) => format!("done: {message}"),
             Ending::TryLater(reason) => format!("later: {reason}"),
             Ending::Failed { how, .. } => format!("failed: {how}"),
@@ -84,7 +88,7 @@ fn each_run_ends_as_the_manual_says() {
         ("opencode-bad-request", "failed: gave up"),
     ] {
         let replay = Replay::of(name, false);
-        assert!(replay.ending().starts_with(expected) && replay.adapter.has_result(), "{name}: {}", replay.ending());
+        assert!(replay.ending().starts_with(expected), "{name}: {}", replay.ending());
     }
 }
 
@@ -118,7 +122,7 @@ fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
     for name in ["claude-works", "opencode-works"] {
         let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
         replay.hear(&events[..events.trim_end().rfind('\n').unwrap()]);
-        assert_eq!(replay.ending(), "failed: exited with 1 with no answer");
+        assert_eq!(replay.ending(), "failed: exited with 0 with no answer");
         assert!(replay.bill().starts_with(if name == "claude-works" { "2000 in" } else { "1000 in" }));
     }
 }
@@ -136,6 +140,44 @@ fn claudes_word_that_a_command_still_runs_is_no_sign_of_life() {
     let adapter = Replay::start("claude", false, "".as_ref()).adapter;
     assert!(!adapter.is_sign_of_life("{\"type\":\"tool_progress\"}\n"));
     assert!(adapter.is_sign_of_life(&recording("claude-works.jsonl")));
+}
+
+#[test]
+fn opencode_may_go_on_after_a_stop_or_an_error_so_only_its_exit_ends_it() {
+    for name in ["opencode-works", "opencode-bad-request"] {
+        assert!(!Replay::of(name, false).adapter.has_result(), "{name}");
+    }
+    for exit in [None, Some(ExitStatus::from_raw(9))] {
+        assert!(Replay::of("opencode-works", false).ending_with(exit).starts_with("failed"));
+    }
+}
+
+#[test]
+fn words_from_before_a_command_are_not_the_last_message() {
+    for (name, said, command) in
+        [("codex-works", "agent_message", "item.started"), ("opencode-works", "All done", "step_start")]
+    {
+        let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
+        for part in [said, command] {
+            replay.hear(events.lines().find(|line| line.contains(part)).unwrap());
+        }
+        replay.hear(events.lines().last().unwrap());
+        assert_eq!(replay.ending(), "done: ", "{name}");
+    }
+}
+
+/// The providers' words are from public bug reports, put into the recorded refusals.
+#[test]
+fn a_providers_word_that_the_agent_is_too_old_is_no_attempt() {
+    for (name, said, expected) in [
+        ("codex", "The 'm' model requires a newer version of Codex", "@openai/codex@latest"),
+        ("codex", "The 'm' model is not supported when using Codex with a ChatGPT account", "Check the provider"),
+        ("claude", "Claude Code 2.1.258 does not support this model; version 2.1.280 or newer is required", "@latest"),
+    ] {
+        let mut replay = Replay::start(name, false, "".as_ref());
+        replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+        assert!(replay.ending().starts_with("later") && replay.ending().contains(expected), "{}", replay.ending());
+    }
 }
 
 #[test]
