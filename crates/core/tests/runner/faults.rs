@@ -144,6 +144,22 @@ fn one_issue_whose_agent_always_asks_for_later_holds_up_no_other() {
 }
 
 #[test]
+fn a_writers_success_ends_no_rest_that_the_reviewer_has_caused() {
+    let (rig, _) = Rig::on_github(1);
+    let settings = json!({"review": "agent", "review_model": "another", "max_agents": 1});
+    let machine = rig.machine("[ $TASK != review ] || exit 75; touch a", settings);
+    machine.once();
+    rig.ci(2, "success");
+    machine.while_running(|| {
+        eventually("it rests", || machine.times_said("released") == 1 && machine.status()["agents"] == json!([]));
+        rig.open("Next", &["agent"]);
+        rig.pass_time(31);
+        eventually("the next is in review", || machine.times_said("#3 in review") == 1);
+    });
+    assert_eq!(machine.times_said("got over a fault"), 0);
+}
+
+#[test]
 fn an_agent_that_has_worked_and_then_misses_a_program_has_failed() {
     let (rig, _) = Rig::on_github(1);
     assert_has(rig.machine("echo Working.; no-such-formatter", json!({"max_attempts": 1})).once(), &["1 paused"]);

@@ -136,6 +136,11 @@ impl Claimed<'_> {
             Outcome::Interrupted(reason) => state.of(queue).cool(issue.number, reason, env.now()),
             _ => _ = state.of(queue).cooling.remove(&issue.number),
         }
+        let agent = if matches!(self.work, Work::Review(_)) { &queue.runner.reviewer } else { &queue.runner.writer };
+        if matches!(outcome, Outcome::Fault(Fault { cause: Cause::Agent, .. })) {
+            state.of(queue).failing_agent = Some(agent.clone());
+        }
+        let is_the_failing_one = state.of(queue).failing_agent.as_ref().is_none_or(|failing| failing == agent);
         drop(state);
         let is_repeat = match &outcome {
             // The next poll begins that rest, since it knows when it ends.
@@ -145,7 +150,9 @@ impl Claimed<'_> {
             Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0 || self.was_stopped_first,
             _ if self.work.task().is_none() => false,
             _ => {
-                runner.end_rest(queue, Cause::Agent);
+                if is_the_failing_one {
+                    runner.end_rest(queue, Cause::Agent);
+                }
                 // An agent that was at work already, perhaps on another model, is no trial.
                 let is_trial = runner
                     .state

@@ -13,7 +13,7 @@ use rules::runner::Work;
 use rules::runner::rest::{self, Cause, Fault, Rest};
 use rules::runner::sharing::Following;
 use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
-use rules::settings::{Queue, Settings};
+use rules::settings::{AgentChoice, Queue, Settings};
 
 use super::Runner;
 use super::job::Stop;
@@ -83,6 +83,8 @@ pub struct QueueState {
     pub next_sweep_at: Timestamp,
     /// At most one for each cause.
     pub rests: Vec<Rest>,
+    /// The writer or the reviewer, whichever has last met a fault. The other's success says nothing about that.
+    pub failing_agent: Option<AgentChoice>,
     pub waiting: Vec<Waiting>,
     /// Ours, as of the last poll.
     pub open_pulls: Vec<IssueNumber>,
