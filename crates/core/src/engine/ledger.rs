@@ -8,11 +8,12 @@ use rules::settings::Settings;
 use crate::error::Result;
 use crate::store::Tx;
 
-/// Counts a model call once. `claims` are those of the caller's session, as [`claims_of`] gives them.
+/// Counts a model call once. `session` is the caller's, and `claims` are its own, as [`claims_of`] gives them.
 pub fn record(
     tx: &Tx<'_>,
     settings: Option<&Settings>,
     caller: &Caller,
+    mut session: Session,
     claims: &[Claim],
     call: &ModelCall,
 ) -> Result<()> {
@@ -21,7 +22,6 @@ pub fn record(
     {
         return Ok(());
     }
-    let mut session = tx.session(&caller.session())?;
     // A subagent's turn is a step of its parent's.
     if caller.subagent().is_none() {
         follow_turn(tx, &mut session, claims, call)?;

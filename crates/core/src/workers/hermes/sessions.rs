@@ -31,23 +31,28 @@ const PROVIDER_OUTAGES: [&str; 12] = [
 /// Who is behind a session id. Compression may give a session a new id, and that shows only in the id of the turn,
 /// which still starts with the old one. So with a `turn`, this may write.
 pub fn identify(tx: &Tx<'_>, id: &SessionId, turn: Option<&str>) -> Result<Caller> {
+    if id.is_anonymous() { Ok(Caller::Unnamed) } else { identify_by_record(tx, &tx.session(id)?, turn) }
+}
+
+/// For a caller that needs the session's record anyway.
+pub fn identify_by_record(tx: &Tx<'_>, session: &Session, turn: Option<&str>) -> Result<Caller> {
+    let (id, mut continues) = (&session.id, session.continues.clone());
     if id.is_anonymous() {
         return Ok(Caller::Unnamed);
     }
-    let mut session = tx.session(id)?;
     if let Some(turn) = turn {
-        if session.continues.is_none() {
-            session.continues = session_before_compression(tx, id, turn)?;
+        if continues.is_none() {
+            continues = session_before_compression(tx, id, turn)?;
         }
         // Saving it on every turn also keeps the link from being pruned.
-        if let Some(first) = session.continues.clone() {
+        if let Some(first) = continues.clone() {
             let link = Session { id: id.clone(), continues: Some(first), active_at: tx.now, ..Session::default() };
             tx.save_session(&link)?;
         }
     }
-    match &session.continues {
+    match &continues {
         Some(first) => tx.caller(&tx.session(first)?),
-        None => tx.caller(&session),
+        None => tx.caller(session),
     }
 }
 

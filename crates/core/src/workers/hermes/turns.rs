@@ -11,7 +11,7 @@ use rules::progress::is_time_for_line;
 use rules::settings::Settings;
 
 use super::budgets::start_rest_for_price;
-use super::sessions::identify;
+use super::sessions::{identify, identify_by_record};
 use super::wakes;
 use crate::engine::budget::{call_for_edit, enforce, stop_run};
 use crate::engine::{holding, ledger};
@@ -78,7 +78,8 @@ struct Counted {
 }
 
 fn count(tx: &Tx<'_>, settings: Option<&Settings>, call: &ModelCall) -> Result<Counted> {
-    let caller = identify(tx, &call.session, call.turn.as_deref())?;
+    let own = tx.session(&call.session)?;
+    let caller = identify_by_record(tx, &own, call.turn.as_deref())?;
     if let Caller::Cron(run) = &caller {
         let session = tx.session(&run.session)?;
         if session.is_new() {
@@ -90,7 +91,10 @@ fn count(tx: &Tx<'_>, settings: Option<&Settings>, call: &ModelCall) -> Result<C
         }
     }
     let claims = ledger::claims_of(tx, &caller)?;
-    ledger::record(tx, settings, &caller, &claims, call)?;
+    // Every model call waits on this, so the record is read again only where it may be another, or has changed.
+    let is_current = own.id == caller.session() && !matches!(caller, Caller::Cron(_));
+    let session = if is_current { own } else { tx.session(&caller.session())? };
+    ledger::record(tx, settings, &caller, session, &claims, call)?;
     Ok(Counted { caller, claims })
 }
 
