@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from .bench_runner import SETTINGS, NewProfile, Row
 from .hermes import Hermes
@@ -35,6 +36,7 @@ class Drain:
 
 
 def measure(new_profile: NewProfile) -> Iterator[Row]:
+    yield from one_merge(new_profile)
     drains = {runners: drain(new_profile, runners) for runners in (1, 4, 16)}
     for runners, result in drains.items():
         speed = result.issues_per_minute / drains[1].issues_per_minute
@@ -51,6 +53,41 @@ def measure(new_profile: NewProfile) -> Iterator[Row]:
             "at most 2x",
             load <= 2,
         )
+
+
+def one_merge(new_profile: NewProfile) -> Iterator[Row]:
+    """What GitHub's limits would count. The first issue warms the cache, and the second is measured."""
+    with new_profile(**SETTINGS, verify_command="true") as (hermes, sandbox):
+
+        def run_once() -> collections.Counter[str]:
+            sandbox.do("take_traffic")
+            hermes.issues("run", "--once")
+            return collections.Counter(map(kind_of, sandbox.do("take_traffic")["requests"]))
+
+        sandbox.add_git()
+        for _ in range(2):
+            pull = sandbox.open("Task", labels=["agent"]) + 1
+            work = run_once()
+            sandbox.do("report_check", pull=pull, name="tests")
+            sandbox.do("advance", seconds=61)
+            run_once()
+            waiting = run_once()
+            sandbox.do("report_check", pull=pull, name="tests", conclusion="success")
+            work += run_once()
+            sandbox.do("approve", pull=pull)
+            work += run_once()
+            assert sandbox.issue(pull)["pull"]["merged"]
+    for what, counts in [("one merged issue", work), ("`run --once` while a pull request waits for CI", waiting)]:
+        kinds = ("reads", "unchanged reads", "GraphQL queries", "writes")
+        yield f"requests of {what}", ", ".join(f"{counts[kind]} {kind}" for kind in kinds), "none", True
+
+
+def kind_of(request: dict[str, Any]) -> str:
+    if not request["path"].startswith("/"):
+        return "GraphQL queries"
+    if request["method"] != "GET":
+        return "writes"
+    return "unchanged reads" if request["status"] == 304 else "reads"
 
 
 def drain(new_profile: NewProfile, runners: int) -> Drain:
