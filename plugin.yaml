@@ -206,7 +206,7 @@ config_schema:
   agent:
     type: string
     default: "hermes"
-    description: "Runner: the agent that writes: hermes or command"
+    description: "Runner: the agent that writes: hermes, claude, codex, opencode or command"
   review_agent:
     type: string
     default: ""
@@ -222,7 +222,7 @@ config_schema:
   agent_args:
     type: string
     default: ""
-    description: "Runner: more arguments for the agent, as in a shell"
+    description: "Runner: more arguments for the agent, as in a shell. A different review_agent does not get them"
   agent_command:
     type: string
     default: ""

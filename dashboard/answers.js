@@ -40,7 +40,7 @@
  * @property {string[]} labels
  * @property {"working" | "idle" | "resting" | "stopped"} state
  * @property {string} why
- * @property {Bill & { budget: Budget | null }} today
+ * @property {(Bill & { budget: Budget | null }) | null} today
  *
  * @typedef {object} Bar
  * @property {string} start

@@ -61,13 +61,16 @@ export function Problem({ failure, children }) {
  */
 export function Staleness({ reading, failure }) {
   const cause = failure ?? reading.failure;
-  if (!cause) return null;
+  // A dashboard that nobody has looked at for a while first shows what it has.
+  const isOld = Date.parse(reading.now) - Date.parse(reading.read_at) > 60_000;
+  if (!cause && !isOld) return null;
+  const why = cause ? `${sentence(cause.error)} ${cause.hint ?? ""}` : "Reading the forge…";
   const now = failure ? new Date().toISOString() : reading.now;
   return h(
     "p",
     { className: "hi-stale" },
     mark("warning"),
     h("strong", null, `This picture is ${age(reading.read_at, now)} old. `),
-    h("span", { role: "status" }, prose(`${sentence(cause.error)} ${cause.hint ?? ""}`)),
+    h("span", { role: "status" }, prose(why)),
   );
 }

@@ -36,11 +36,11 @@ function QueueLine({ queue, children }) {
       ),
       h("p", null, mark(MARKS[queue.state]), h("strong", null, queue.state), " ", prose(queue.why), " ", children),
     ),
-    h(Today, { today: queue.today }),
+    queue.today && h(Today, { today: queue.today }),
   );
 }
 
-/** @param {{ today: Queue["today"] }} props */
+/** @param {{ today: NonNullable<Queue["today"]> }} props */
 function Today({ today }) {
   const { budget } = today;
   const meters = [];

@@ -27,7 +27,7 @@ expect.set_options(timeout=40_000)
 RUNNER = {"worker": "runner", "queue_label": "agent", "agent": "command", "poll_seconds": 1}
 TEXT_COLORS = {DARK: "rgb(255, 230, 203)", LIGHT: "rgb(0, 83, 253)"}
 MARKUP = '<img src=x onerror="document.title=`taken`"><script>document.title="taken"</script>'
-ODD_TITLES = [MARKUP, "\x1b[31mRed\x1b[0m \u202eשלום עולם مرحبا", "w" * 10_000]
+ODD_TITLES = [MARKUP, "\x1b[31mRed\x1b[0m \u202eשלום עולם مرحبا", "w" * 10_000]  # noqa: RUF001
 
 
 @pytest.fixture

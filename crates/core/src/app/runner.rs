@@ -166,7 +166,8 @@ pub struct RunnerStatus {
 
 /// Of a runner that has stopped, what waited when it did.
 pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
-    let running = env.store.try_lock(LOCK)?.is_none();
+    // One at a time, or two of the board's tabs would each take the other's try for a runner.
+    let running = env.store.in_memory(|(): &mut ()| env.store.try_lock(LOCK).map(|lock| lock.is_none()))?;
     let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
     if !running {
         (status.started_at, status.poll_due_at, status.agents) = (None, None, Vec::new());

@@ -101,16 +101,18 @@ impl IssueView {
         };
         match &self.pull_request {
             Some(pull) if pull.state == "open" && pull.checks.as_ref().is_some_and(is_unsettled) => Motion::Moving,
-            _ => Motion::Still,
+            _ => Motion::moving_if(self.claims.iter().any(|claim| claim.ending == AT_WORK)),
         }
     }
 }
+
+const AT_WORK: &str = "at work";
 
 fn claim_line(one: &Try<'_>, discussion: &Discussion) -> ClaimLine {
     let marker = &one.lease.marker;
     let ending = match marker.state {
         _ if one.failures > 0 => "failed",
-        LeaseState::Held if one.lease.blocks(discussion.leases.now) => "at work",
+        LeaseState::Held if one.lease.blocks(discussion.leases.now) => AT_WORK,
         LeaseState::Held => "ran out",
         LeaseState::Released => "handed off",
         LeaseState::Stopped | LeaseState::Lost => "stopped by a person",

@@ -12,7 +12,7 @@ use rules::report::{last_pull, question};
 use super::closing::{Closing, read_closing};
 use super::fleet::Fleet;
 use super::queue::Overview;
-use super::standing::{Group, Standing};
+use super::standing::Standing;
 use crate::error::Result;
 use crate::forge::all_issues;
 use crate::lookup::{Lookup, read_discussion};
@@ -82,7 +82,13 @@ impl Memory {
         self.backlogs.get(queue)?.get(&number)
     }
 
-    pub async fn standing(&mut self, lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Result<Standing> {
+    pub async fn standing(
+        &mut self,
+        lookup: Lookup<'_>,
+        fleet: &Fleet<'_>,
+        issue: &Issue,
+        at_a_glance: Standing,
+    ) -> Result<Standing> {
         let earlier = self.standings.get(&issue.number);
         let version_with = |standing: &Standing| version_of(fleet, issue, standing.pull);
         if let Some(look) = earlier
@@ -90,9 +96,12 @@ impl Memory {
         {
             return Ok(look.found.clone());
         }
-        let standing = Standing::read(lookup, fleet.settings, issue).await?;
-        let motion = if standing.group == Group::Working { Motion::Moving } else { Motion::Still };
-        let look = Look::after(earlier, standing.clone(), version_with(&standing), motion, self.round);
+        let standing = match Standing::read(lookup, fleet.settings, issue).await {
+            Ok(standing) => standing,
+            Err(error) if error.code.is_transient() && !error.is_unreadable() => return Err(error),
+            Err(_) => Standing::unreadable(lookup, at_a_glance),
+        };
+        let look = Look::after(earlier, standing.clone(), version_with(&standing), standing.motion, self.round);
         self.standings.insert(issue.number, look);
         Ok(standing)
     }
@@ -118,8 +127,8 @@ impl Memory {
         }
         let overview = read.await?;
         self.questions.clear();
-        let is_moving = overview.issues.iter().any(|entry| Standing::in_pipeline(entry).group == Group::Working);
-        let motion = if is_moving { Motion::Moving } else { Motion::Still };
+        let is_moving = overview.issues.iter().any(|entry| Standing::in_pipeline(entry).motion == Motion::Moving);
+        let motion = Motion::moving_if(is_moving);
         let look = Look::after(earlier, overview.clone(), version, motion, self.round);
         self.pipelines.insert(queue.to_owned(), look);
         Ok(overview)

@@ -172,14 +172,10 @@ impl Reporter<'_> {
             if looks_left > 0 && (is_among_next || self.may_have_been_worked_on(&issue)) {
                 looks_left -= 1;
                 let is_in_queue = !matches!(eligibility.screen(&issue), Some(Skip::Filtered));
-                standing = match self.memory.standing(lookup, self.fleet, &issue).await {
-                    Ok(standing) if standing.group == Group::Next && !is_in_queue => continue,
-                    Ok(standing) => standing,
-                    Err(error) if error.code.is_transient() && !error.is_unreadable() => return Err(error),
-                    // One odd issue must not hide the others.
-                    Err(_) if standing.group == Group::Waiting => standing,
-                    Err(_) => Standing { group: Group::Waiting, ..Standing::of(lookup, Some(Skip::Unreadable)) },
-                };
+                standing = self.memory.standing(lookup, self.fleet, &issue, standing).await?;
+                if standing.group == Group::Next && !is_in_queue {
+                    continue;
+                }
             }
             next_named += usize::from(standing.group == Group::Next);
             self.add(issue.number, &issue.title, standing);
@@ -229,7 +225,7 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    fn add(&mut self, number: IssueNumber, title: &str, Standing { group, state, reason, pull }: Standing) {
+    fn add(&mut self, number: IssueNumber, title: &str, Standing { group, state, reason, pull, .. }: Standing) {
         self.report.next_count += usize::from(group == Group::Next);
         self.report.skipped_count += usize::from(group == Group::Skipped);
         let is_left_out = match group {

@@ -1,5 +1,6 @@
 //! Where one open issue stands for the whole fleet, whichever account has worked on it.
 
+use rules::board::look::Motion;
 use rules::lease::discussion::Thread;
 use rules::model::{Issue, IssueNumber};
 use rules::pick::eligibility::Eligibility;
@@ -28,6 +29,7 @@ pub struct Standing {
     pub state: &'static str,
     pub reason: Option<String>,
     pub pull: Option<IssueNumber>,
+    pub motion: Motion,
 }
 
 impl Standing {
@@ -40,7 +42,9 @@ impl Standing {
     }
 
     pub fn of(lookup: Lookup<'_>, skip: Option<Skip>) -> Self {
-        let Some(skip) = skip else { return Self { group: Group::Next, state: "ready", reason: None, pull: None } };
+        let Some(skip) = skip else {
+            return Self { group: Group::Next, state: "ready", reason: None, pull: None, motion: Motion::Still };
+        };
         let (group, reason, pull) = match &skip {
             Skip::Paused => (Group::Waiting, need_of_paused(None, lookup.queue), None),
             Skip::InReview(pull) => (Group::Waiting, format!("Review and merge {pull}."), Some(*pull)),
@@ -49,7 +53,13 @@ impl Standing {
             _ if skip.needs_person() => (Group::Waiting, format!("It is {skip}."), None),
             _ => (Group::Skipped, skip.to_string(), None),
         };
-        Self { group, state: skip.code(), reason: Some(reason), pull }
+        Self {
+            group,
+            state: skip.code(),
+            reason: Some(reason),
+            pull,
+            motion: Motion::moving_if(group == Group::Working),
+        }
     }
 
     /// For a Copilot queue, from what a dry run has found.
@@ -60,7 +70,10 @@ impl Standing {
             "skipped" | "unknown" | "paused" | "merged" => Group::Skipped,
             _ => Group::Working,
         };
-        Self { group, state: entry.state, reason: entry.reason.clone(), pull: entry.pull_request }
+        // What a person is needed for may be a check.
+        let may_await_checks = entry.state == "needs_human" && entry.pull_request.is_some();
+        let motion = Motion::moving_if(group == Group::Working || may_await_checks);
+        Self { group, state: entry.state, reason: entry.reason.clone(), pull: entry.pull_request, motion }
     }
 
     pub async fn read(lookup: Lookup<'_>, settings: &Settings, issue: &Issue) -> Result<Self> {
@@ -85,6 +98,7 @@ impl Standing {
     }
 
     fn of_step(step: Step, pull: IssueNumber) -> Self {
+        let awaits_checks = matches!(&step, Step::Ask(need) if need.is_about_checks());
         let (group, reason) = match step {
             Step::Ask(need) => (Group::Waiting, format!("{}. {}", need.text().problem, remedy(&need))),
             Step::Wait(wait) | Step::Soon(wait, _) => (Group::Working, wait.reason().into()),
@@ -93,6 +107,14 @@ impl Standing {
             Step::Claim(_) => (Group::Working, "it waits for an agent".into()),
             Step::Merge(_) => (Group::Working, "it waits for a runner to merge it".into()),
         };
-        Self { group, state: "in_review", reason: Some(format!("{pull}: {reason}")), pull: Some(pull) }
+        let motion = Motion::moving_if(group == Group::Working || awaits_checks);
+        Self { group, state: "in_review", reason: Some(format!("{pull}: {reason}")), pull: Some(pull), motion }
+    }
+
+    /// One odd issue must not hide the others.
+    pub fn unreadable(lookup: Lookup<'_>, at_a_glance: Self) -> Self {
+        let standing =
+            if at_a_glance.group == Group::Waiting { at_a_glance } else { Self::of(lookup, Some(Skip::Unreadable)) };
+        Self { group: Group::Waiting, motion: Motion::Moving, ..standing }
     }
 }

@@ -207,14 +207,22 @@ impl Machine {
 
     /// The exit code, and all that it printed.
     pub fn run(&self, argv: &[&str]) -> (u64, String) {
-        let request = json!({"call": "command", "argv": argv, "data_dir": self.home.path()}).to_string();
-        let process = Process { clock: self, transport: self, stores: &self.stores };
-        let response = self.runtime.block_on(process.respond(request.as_bytes(), self, fastrand::u64(..)));
-        let output = &serde_json::from_slice::<Value>(&response).unwrap()["result"];
+        let output = self.call(json!({"call": "command", "argv": argv}));
         (
             output["exit_code"].as_u64().unwrap(),
             format!("{}{}", output["stdout"].as_str().unwrap(), output["stderr"].as_str().unwrap()),
         )
+    }
+
+    pub fn board(&self) -> Value {
+        self.call(json!({"call": "board", "page": "overview"}))
+    }
+
+    fn call(&self, mut request: Value) -> Value {
+        request["data_dir"] = json!(self.home.path());
+        let process = Process { clock: self, transport: self, stores: &self.stores };
+        let response = self.runtime.block_on(process.respond(request.to_string().as_bytes(), self, fastrand::u64(..)));
+        serde_json::from_slice::<Value>(&response).unwrap()["result"].take()
     }
 
     /// Its summary.

@@ -47,3 +47,20 @@ fn status_fails_for_a_runner_that_is_dead_or_stuck() {
     });
     assert_eq!(machine.run(&["status"]).0, 1);
 }
+
+#[test]
+fn the_board_notices_a_check_that_is_run_again_and_a_runner_that_has_stopped_resting() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = rig.machine("[ $N = 1 ] || exit 75; touch a", json!({}));
+    machine.once();
+    rig.open("Later", &["agent"]);
+    github.world(|world| world.report_check(2, 1, "ci", "test", Some("cancelled")));
+    rig.pass_time(2 * 3600);
+    assert_has(machine.once(), &["resting"]);
+    let board = machine.board();
+    assert_eq!((&board["needs_you"]["count"], &board["queues"][0]["state"]), (&json!(1), &json!("stopped")));
+
+    github.world(|world| world.report_check(2, 1, "ci", "test", Some("success")));
+    rig.pass_time(10);
+    assert_eq!(machine.board()["needs_you"]["count"], 0);
+}

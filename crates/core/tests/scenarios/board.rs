@@ -30,7 +30,7 @@ fn an_idle_board_costs_no_quota_and_five_tabs_cost_what_one_does() {
     for pause in [10, 3600, 3 * 24 * 3600 / 4] {
         let [one, five] = [1, 5].map(|tabs| (github.pass(pause), github.traffic(|| look(tabs))).1);
         assert_eq!((one.quota, five.quota, five.requests), (0, 0, one.requests), "after {pause} s");
-        assert!((1..=5).contains(&one.requests) && one.writes.is_empty(), "{one:?}");
+        assert!((1..=6).contains(&one.requests) && one.writes.is_empty(), "{one:?}");
     }
     github.expect(1, &[CLAIMED, "Hermes: closed…"]);
     github.expect(2, &[CLAIMED, "Hermes: needs a human…"]);
@@ -75,12 +75,27 @@ fn through_an_outage_it_keeps_its_last_picture_and_does_not_wait() {
 }
 
 #[test]
+fn an_issue_that_cannot_be_read_is_asked_for_ever_less_often() {
+    let github = Scenario::with_issues(1);
+    github.always("GET /issues/1/comments", Effect::status(404, "Not Found"));
+    let profile = github.profile();
+    overview(&profile).ok();
+    github.pass(3600);
+    assert_eq!(overview(&profile)["needs_you"]["count"], 1);
+    github.pass(10);
+    assert_eq!(github.traffic(|| drop(overview(&profile))).quota, 0);
+}
+
+#[test]
 fn what_changes_in_no_list_is_noticed_too() {
     let github = Scenario::with_issues(2);
     let (profile, worker) = (github.profile(), github.profile());
     worker.agent().pick();
     assert_eq!(overview(&profile)["working"]["count"], 1);
+    let ending = || profile.board("issue", json!({"issue": "1"})).ok()["claims"][0]["ending"].take();
+    assert_eq!(ending(), "at work");
     github.pass(EXPIRY);
+    assert_eq!(ending(), "ran out");
     assert_eq!(overview(&profile)["working"]["count"], 0, "its lease has run out");
 
     let run = worker.session(RUN);
@@ -104,7 +119,10 @@ fn each_queue_has_its_own_picture_and_a_refused_repository_hides_no_other() {
     let profile = github.profile_with(json!({"queues": queues}));
     let next = |queue: Value| profile.board("overview", json!({"queue": queue})).ok()["next"]["count"].take();
     assert_eq!([json!(null), json!("docs"), json!("default"), json!("gone")].map(next), [2, 1, 1, 0]);
-    assert_eq!(overview(&profile)["failure"]["code"], "not_found");
+    let board = overview(&profile);
+    let gone = board["queues"].as_array().unwrap().iter().find(|queue| queue["name"] == "gone").unwrap();
+    assert_eq!([&board["failure"], &gone["state"], &gone["today"]], [&json!(null), &json!("stopped"), &json!(null)]);
+    assert_has(gone["why"].as_str().unwrap(), &["acme/gone"]);
     assert_eq!(profile.board("issue", json!({"issue": "acme/widgets#2"})).ok()["title"], "Docs");
 
     profile.set("queues", json!({}));

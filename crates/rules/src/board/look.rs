@@ -25,6 +25,12 @@ pub enum Motion {
     Moving,
 }
 
+impl Motion {
+    pub fn moving_if(can_change_unseen: bool) -> Self {
+        if can_change_unseen { Self::Moving } else { Self::Still }
+    }
+}
+
 impl<T> Look<T> {
     pub fn after(earlier: Option<&Self>, found: T, version: String, motion: Motion, now: Timestamp) -> Self {
         let unchanged_since = match earlier {

@@ -18,6 +18,7 @@ pub enum QueueState {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Driver {
     Running,
+    Stuck,
     Paused,
     /// There is a job, and no gateway to run it.
     NoGateway,
@@ -44,6 +45,9 @@ pub struct Explained {
 pub fn judge(facts: &QueueFacts) -> Explained {
     let is = |state, why: &str| Explained { state, why: why.to_owned() };
     let issues = |count: usize| text::count(count, "issue");
+    if facts.driver == Driver::Stuck {
+        return is(QueueState::Stopped, "This machine's runner is stuck. Restart it; that loses no work.");
+    }
     if let Some(rest) = &facts.rest {
         return is(QueueState::Resting, rest);
     }
@@ -59,11 +63,11 @@ pub fn judge(facts: &QueueFacts) -> Explained {
         }
         (Driver::Paused, _) => is(QueueState::Stopped, "Its cron job is paused."),
         (Driver::NoGateway, _) => is(QueueState::Stopped, "Hermes's gateway is not running, so its cron job is not."),
-        (Driver::Running, _) if facts.in_checks > 0 => {
+        _ if facts.in_checks > 0 => {
             is(QueueState::Working, &format!("It follows the checks and reviews of {}.", issues(facts.in_checks)))
         }
-        (Driver::Running, _) if facts.next > 0 => is(QueueState::Idle, "No agent has taken the next issue yet."),
-        (Driver::Running, _) => is(QueueState::Idle, "Nothing is ready to be taken."),
+        _ if facts.next > 0 => is(QueueState::Idle, "No agent has taken the next issue yet."),
+        _ => is(QueueState::Idle, "Nothing is ready to be taken."),
     }
 }
 
@@ -79,6 +83,7 @@ mod tests {
             (Driver::Running, None, 0, 1, Working, "reviews of 1 issue."),
             (Driver::Missing, None, 2, 0, Working, "Agents have 2 issues."),
             (Driver::Missing, None, 0, 1, Stopped, "hermes issues run"),
+            (Driver::Stuck, None, 1, 0, Stopped, "stuck"),
             (Driver::Paused, None, 0, 0, Stopped, "paused"),
             (Driver::NoGateway, None, 0, 0, Stopped, "gateway"),
             (Driver::Running, Some("The disk is full."), 1, 0, Resting, "disk"),

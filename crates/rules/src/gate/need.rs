@@ -81,6 +81,12 @@ impl NeedText {
 }
 
 impl Need {
+    /// A person meets these by running checks, which no list on the forge shows.
+    pub fn is_about_checks(&self) -> bool {
+        use Need::{ActOnChecks, ApproveWorkflows, RunCancelledChecks, RunSkippedChecks, StuckCi};
+        matches!(self, ApproveWorkflows(_) | ActOnChecks(..) | StuckCi(_) | RunSkippedChecks(_) | RunCancelledChecks(_))
+    }
+
     pub fn text(&self) -> NeedText {
         let details = match self {
             Self::ActOnChecks(_, names) => format!("\n\n{}", check_list(names)),

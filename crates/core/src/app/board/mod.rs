@@ -6,7 +6,7 @@ mod refresh;
 
 use jiff::Timestamp;
 use rules::board::Window;
-use rules::board::queue_state::{self, Driver, Explained, QueueFacts};
+use rules::board::queue_state::{self, Driver, Explained, QueueFacts, QueueState};
 use rules::model::{Repo, ShownBill};
 use rules::settings::{Queue, WorkerKind};
 use rules::{text, window};
@@ -25,7 +25,7 @@ pub struct Board {
     pub now: Timestamp,
     /// When the forge last answered.
     pub read_at: Timestamp,
-    /// Why the picture is old, or lacks a repository.
+    /// Why the picture is old.
     pub failure: Option<Error>,
     pub queues: Vec<QueueLine>,
     #[serde(flatten)]
@@ -42,8 +42,8 @@ pub struct QueueLine {
     pub labels: Vec<String>,
     #[serde(flatten)]
     pub state: Explained,
-    /// Of the last 24 hours.
-    pub today: Today,
+    /// Of the last 24 hours. `None` if the repository is refused.
+    pub today: Option<Today>,
 }
 
 #[derive(Serialize)]
@@ -91,6 +91,7 @@ fn add_step(card: &mut Card, runner: &RunnerStatus) {
 
 fn driver_of(queue: &Queue, runner: &RunnerStatus, cron: &Cron) -> Driver {
     match cron.job_of(queue) {
+        _ if queue.worker == WorkerKind::Runner && runner.stuck => Driver::Stuck,
         _ if queue.worker == WorkerKind::Runner && runner.running => Driver::Running,
         None => Driver::Missing,
         Some(job) if !job.enabled => Driver::Paused,
@@ -105,6 +106,8 @@ fn queue_line(env: &Env<'_>, queue: &Queue, snapshot: &Snapshot, driver: Driver)
     let budget = today.daily_budgets.first().cloned();
     let rest = match budget.as_ref().and_then(|budget| budget.resumes_at) {
         Some(time) => Some(format!("The daily budget is used up. Work resumes at {}.", window::shown(time))),
+        // A runner's rest ends with the runner.
+        None if driver != Driver::Running => None,
         None => {
             super::report::rests(env, queue)?.first().map(|why| text::line(&format!("On this machine: {why}"), 600))
         }
@@ -117,13 +120,17 @@ fn queue_line(env: &Env<'_>, queue: &Queue, snapshot: &Snapshot, driver: Driver)
         in_checks: today.checks.count,
         next: today.next.count,
     };
+    let (state, today) = match snapshot.refusals.get(queue.repo.as_str()) {
+        Some(refusal) => (Explained { state: QueueState::Stopped, why: text::line(&refusal.explained(), 600) }, None),
+        None => (queue_state::judge(&facts), Some(Today { used: today.used, budget })),
+    };
     Ok(QueueLine {
         name: queue.name.clone(),
         repo: queue.repo.clone(),
         url: env.settings()?.site.link_to(&queue.as_a_whole()),
         worker: queue.worker.name(),
         labels: queue.filter.labels.iter().map(|label| text::line(label.as_str(), 60)).collect(),
-        state: queue_state::judge(&facts),
-        today: Today { used: today.used, budget },
+        state,
+        today,
     })
 }

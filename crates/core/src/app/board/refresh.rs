@@ -30,6 +30,8 @@ pub struct Snapshot {
     pub read_at: Timestamp,
     /// Changes whenever the forge's lists have.
     pub version: String,
+    /// By repository, for those that the pictures lack.
+    pub refusals: BTreeMap<String, Error>,
     of_all: Vec<Picture>,
     /// By name. It is empty if there is just one.
     of_each_queue: BTreeMap<String, Vec<Picture>>,
@@ -106,7 +108,7 @@ pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
     with_kept(env, settings, |kept| {
         (kept.repos, kept.tried_at) = (repos, Some(env.now()));
         match read {
-            Ok(Latest { snapshot, failure }) => (kept.snapshot, kept.failure) = (Some(snapshot), failure),
+            Ok(snapshot) => (kept.snapshot, kept.failure) = (Some(Arc::new(snapshot)), None),
             Err(error) => kept.failure = Some(error),
         }
         kept.latest().expect("it has a picture or a failure")
@@ -114,7 +116,7 @@ pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
 }
 
 /// The page asks again in seconds, so nothing is retried here.
-async fn read(env: &Env<'_>, repos: &mut BTreeMap<String, Known>) -> Result<Latest> {
+async fn read(env: &Env<'_>, repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
     let connection = Connection::open(env, Patience::Tool)?;
     let mut reader = Reader { connection: &connection, settings: env.settings()?, repos, now: env.now() };
     connection.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
@@ -129,17 +131,17 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// A repository that is refused hides no other.
-    async fn read_all(&mut self) -> Result<Latest> {
+    async fn read_all(&mut self) -> Result<Snapshot> {
         let all: Vec<_> = self.settings.queues.iter().collect();
         let mut readable = all.clone();
-        let mut failure = None;
+        let mut refusals = BTreeMap::new();
         for repo in repos_of(&all) {
             if let Err(error) = self.catch_up(repo).await {
                 readable.retain(|queue| queue.repo != *repo);
                 if error.code.is_transient() || readable.is_empty() {
                     return Err(error);
                 }
-                failure = Some(error);
+                refusals.insert(repo.to_string(), error);
             }
         }
         let mut of_each_queue = BTreeMap::new();
@@ -149,7 +151,7 @@ impl Reader<'_> {
         }
         let of_all = self.paint(&readable).await?;
         let version = format!("{:?}", self.repos.values().map(|known| known.memory.changes()).collect::<Vec<_>>());
-        Ok(Latest { snapshot: Arc::new(Snapshot { read_at: self.now, version, of_all, of_each_queue }), failure })
+        Ok(Snapshot { read_at: self.now, version, refusals, of_all, of_each_queue })
     }
 
     async fn catch_up(&mut self, repo: &Repo) -> Result<()> {
