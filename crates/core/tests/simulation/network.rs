@@ -238,6 +238,10 @@ impl Node<'_> {
 
 impl Running<'_> {
     fn dies(&self) -> bool {
+        // Another task of a process that has just died must not bring it back, with the first one hanging.
+        if self.is_dead.get() {
+            return true;
+        }
         let network = self.node.network;
         self.is_dead.set(network.has_mishap(self.node.profile, network.trouble.get() / 4.0));
         self.is_dead.get().then(|| network.count("crashes")).is_some()
