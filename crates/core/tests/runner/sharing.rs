@@ -64,3 +64,19 @@ fn the_board_notices_a_check_that_is_run_again_and_a_runner_that_has_stopped_res
     rig.pass_time(10);
     assert_eq!(machine.board()["needs_you"]["count"], 0);
 }
+
+#[test]
+fn a_claim_that_is_completed_late_is_renewed_before_its_agent_starts() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = rig.machine("sleep 600", json!({"lease_seconds": 6000, "poll_seconds": 1500}));
+    github.world(|world| world.always("POST /issues/1/labels", Effect::status(503, "down")));
+    machine.while_running(|| {
+        eventually("the claim is half made", || (rig.pass_time(1), machine.times_said("failed") > 0).1)
+    });
+    github.world(|world| world.faults.clear());
+    rig.pass_time(5000);
+    machine.while_running(|| {
+        eventually("its agent starts", || rig.prompts().len() == 1);
+        assert_has(&rig.see(1).comments[0], &[r#""renewals":1"#]);
+    });
+}

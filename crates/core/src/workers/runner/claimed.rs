@@ -111,6 +111,10 @@ impl Claimed<'_> {
     }
 
     async fn do_work(&self) -> Flow<Outcome> {
+        // A bid that an earlier run has left may be about to run out, before the keeper's first look.
+        if self.own_claim()?.renew_at <= self.job.env.now() {
+            self.job.persist(async || self.fence().await.map(drop)).await?;
+        }
         self.job.starts_transcript.set(true);
         match (self.work, self.pull) {
             (Work::Pause(reason), _) => Ok(Outcome::Paused((*reason).into())),
