@@ -4,15 +4,23 @@ use crate::rig::*;
 
 #[test]
 fn a_runner_leaves_anothers_pull_request_alone_until_that_runner_seems_gone() {
-    let (rig, github) = Rig::on_github(0);
-    let lists_of_pulls = || github.world(|world| world.log.iter().filter(|it| it.path.ends_with("/pulls")).count());
-    let [first, second] = [(); 2].map(|()| rig.machine("touch a", json!({"poll_seconds": 100})));
+    let (rig, _) = Rig::on_github(1);
+    let agent = "until [ -e $S/go ]; do sleep 0.05; done; touch a";
+    let [first, second] = [(); 2].map(|()| rig.machine(agent, json!({"poll_seconds": 100})));
+    second.set("queue_label", "another");
     second.while_running(|| {
-        // Its first poll starts a probe, whose end starts the second and a sweep, whose end starts the third.
-        eventually("it has looked for work", || lists_of_pulls() >= 4);
-        eventually("it waits", || second.status()["poll_due_at"].as_str() > Some(&rig.now().to_string()));
-        rig.open("Task", &["agent"]);
-        first.once();
+        first.while_running(|| {
+            eventually("the first has the issue", || rig.prompts().len() == 1);
+            second.set("queue_label", "agent");
+            // The second of these polls has begun after the change, whenever the first did.
+            for _ in 0..2 {
+                rig.pass_time(101);
+                let now = rig.now().to_string();
+                eventually("the second has polled", || second.status()["poll_due_at"].as_str() > Some(&now));
+            }
+            std::fs::write(rig.file("go"), "").unwrap();
+            eventually("it is handed in", || rig.last_posted(1).starts_with("Hermes: ready for review"));
+        });
         rig.report(2, "test", "success");
         rig.pass_time(100);
         eventually("it sees the pull request", || {
