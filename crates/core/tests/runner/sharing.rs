@@ -16,7 +16,10 @@ fn a_runner_leaves_anothers_pull_request_alone_until_that_runner_seems_gone() {
             for _ in 0..2 {
                 rig.pass_time(101);
                 let now = rig.now().to_string();
-                eventually("the second has polled", || second.status()["poll_due_at"].as_str() > Some(&now));
+                eventually("the second has polled", || {
+                    rig.pass_time(1);
+                    second.status()["poll_due_at"].as_str() > Some(&now)
+                });
             }
             std::fs::write(rig.file("go"), "").unwrap();
             eventually("it is handed in", || rig.last_posted(1).starts_with("Hermes: ready for review"));
@@ -24,11 +27,15 @@ fn a_runner_leaves_anothers_pull_request_alone_until_that_runner_seems_gone() {
         rig.report(2, "test", "success");
         rig.pass_time(100);
         eventually("it sees the pull request", || {
+            rig.pass_time(1);
             second.status()["waiting"][0]["reason"] == "another runner follows it"
         });
         assert!(!rig.is_merged(2));
         rig.pass_time(10 * 100);
-        eventually("it merges", || rig.is_merged(2));
+        eventually("it merges", || {
+            rig.pass_time(1);
+            rig.is_merged(2)
+        });
     });
     assert_eq!(rig.prompts().len(), 1);
 }
