@@ -212,9 +212,13 @@ impl Spend {
             _ => None,
         };
         match cost {
-            Some(cost) if cost <= MOST_COST => Self { bill: Bill::priced(self.bill.tokens, cost), ..self },
-            _ => self,
+            Some(cost) => self.with_cost(cost),
+            None => self,
         }
+    }
+
+    pub fn with_cost(self, cost: Money) -> Self {
+        if cost > MOST_COST { self } else { Self { bill: Bill::priced(self.bill.tokens, cost), ..self } }
     }
 
     /// From the `usage` of Hermes's hook.

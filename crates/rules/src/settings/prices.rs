@@ -53,7 +53,7 @@ impl Prices {
         let sum =
             part(tokens.input - cached, price.input) + part(cached, price.cached) + part(tokens.output, price.output);
         let cost = Money(((sum + 500_000) / 1_000_000) as i64);
-        Spend { bill: Bill::priced(tokens, cost), ..spend.clone() }
+        Spend { bill: Bill::unpriced(tokens), ..spend.clone() }.with_cost(cost)
     }
 }
 
