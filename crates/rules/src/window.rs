@@ -13,7 +13,7 @@ pub const DAY: SignedDuration = SignedDuration::from_hours(24);
 pub fn start(typed: &str, now: Timestamp) -> Result<Timestamp> {
     let refusal = |problem: &str| {
         Error::new(Code::InvalidArgument, format!("--since {} {problem}", text::quote(&typed.into())))
-            .hint("Write a time such as 12h or 7 days, or a date such as 2027-01-31.")
+            .hint("Write a time such as 12h or 7 days, or a date such as 2026-12-01.")
     };
     let words = typed.trim().to_lowercase();
     let Some(start) = date(&words, now).or_else(|| ago(&words, now)) else {

@@ -66,7 +66,7 @@ enum Command {
     },
     /// Show what waits for you, what was done, and the bill, for all machines
     Report {
-        /// Such as 12h, "7 days" or 2027-01-31 [default: 24h]
+        /// Such as 12h, "7 days" or 2026-12-01 [default: 24h]
         #[arg(long, value_name = "WHEN")]
         since: Option<String>,
     },
@@ -74,7 +74,7 @@ enum Command {
     Log {
         /// A number or URL [default: all issues]
         issue: Option<String>,
-        /// Such as 12h, "7 days" or 2027-01-31
+        /// Such as 12h, "7 days" or 2026-12-01
         #[arg(long, value_name = "WHEN")]
         since: Option<String>,
         /// Go on showing new entries; with --json, one object on each line
@@ -133,7 +133,7 @@ enum Command {
     },
     /// Show tokens and dollars by issue and model, and time held
     Usage {
-        /// Only what was used since then: such as 12h, "7 days" or 2027-01-31
+        /// Only what was used since then: such as 12h, "7 days" or 2026-12-01
         #[arg(long, value_name = "WHEN")]
         since: Option<String>,
         /// Of all machines, as the forge has it
