@@ -116,7 +116,10 @@ fn a_question_pauses_and_the_next_prompt_has_it_with_the_answer() {
     assert_has(machine.once(), &["2 paused"]);
     let resume = "\n\nTo resume, answer here and remove the label `status: pipeline-paused`.";
     rig.expect(1, &[CLAIMED, &format!("Hermes: needs a human — BLOCKED: Tabs or spaces?{resume}")]);
-    rig.expect(2, &[CLAIMED, &format!("Hermes: needs a human — Nothing to do.{resume}")]);
+    rig.expect(
+        2,
+        &[CLAIMED, &format!("Hermes: needs a human — the agent changed no file. It said:\n\nNothing to do.{resume}")],
+    );
     assert_eq!(rig.refs(), [BRANCH]);
 
     rig.comment(1, "ann", "Spaces, please.");

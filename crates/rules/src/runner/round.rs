@@ -20,6 +20,8 @@ pub enum Next {
     Answer,
     /// Pause the issue, with the agent's message as the question.
     Ask,
+    /// Its message may well read like a success.
+    PauseUnchanged,
     /// Tell the agent, which may mend it.
     Object(Vec<Objection>),
     /// Pause the issue, and keep the workspace.
@@ -33,7 +35,7 @@ pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objecti
         Changes::NotToBePushed(objections) => Next::Object(objections),
         // "Thanks" is a remark too, and must not pause a pull request that is ready.
         Changes::None if !work.remarks().is_empty() => Next::Answer,
-        Changes::None => Next::Ask,
+        Changes::None => Next::PauseUnchanged,
         Changes::Some => Next::Verify,
     }
 }
@@ -72,8 +74,8 @@ mod tests {
             (Work::Implement, "Done.", Changes::Some, false, Next::Verify),
             (Work::Implement, "I was BLOCKED: no more.", Changes::Some, false, Next::Verify),
             (Work::Implement, "Half done.\n**BLOCKED:** Tabs?", Changes::Some, false, Next::Ask),
-            (Work::Implement, "I have pushed it.", Changes::None, false, Next::Ask),
-            (Work::Fix(FixReason::Conflict), "Done.", Changes::None, false, Next::Ask),
+            (Work::Implement, "I have pushed it.", Changes::None, false, Next::PauseUnchanged),
+            (Work::Fix(FixReason::Conflict), "Done.", Changes::None, false, Next::PauseUnchanged),
             (remarks.clone(), "Because.", Changes::None, false, Next::Answer),
             (remarks, "BLOCKED: Which?", Changes::None, false, Next::Ask),
             (Work::Implement, "Done.", bad(), false, Next::Object(large.clone())),

@@ -25,6 +25,10 @@ pub fn message(message: &str) -> String {
     if text::is_blank(&message) { "The agent left no message.".into() } else { message }
 }
 
+pub fn changed_nothing(last_message: &str) -> String {
+    format!("the agent changed no file. It said:\n\n{}", message(last_message))
+}
+
 /// For the pull request and its commits, which become the base's history.
 pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
     let mut title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");

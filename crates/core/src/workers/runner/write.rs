@@ -162,6 +162,7 @@ impl Writing<'_> {
                     self.thaw().await?;
                     self.situation.feedback = Some(Feedback::VerifyFailed(failure.output));
                 }
+                (Next::PauseUnchanged, _) => return Ok(Outcome::Asked(wording::changed_nothing(&message))),
                 (Next::Ask | Next::Verify, _) => return Ok(Outcome::Asked(wording::message(&message))),
             }
         }
