@@ -122,7 +122,7 @@ mod tests {
             (json!({"m": "{in: 3, out: 15}"}), "m", "$4.50"),
             (json!({"m-4": {"in": 1, "out": 1, "1": {"in": 3, "out": 15}}}), "m-4.1", "$4.50"),
             (json!({"m": 0}), "m", "$0.00"),
-            (json!({"m": {"in": 3000, "out": 15000}}), "m", "$4,500.00"),
+            (json!({"m": {"in": 3000, "out": 15000}}), "m", "1,100,000 unpriced tokens"),
             (json!({"other": 0}), "m", "$7.00"),
         ] {
             assert_eq!(cost(prices.clone(), model, json!(7)), expected, "{prices}");
