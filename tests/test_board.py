@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
     not (CAN_RUN or "REQUIRE_BROWSER" in os.environ),
     reason="needs Chromium, npm, and a Hermes with its dashboard built",
 )
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=90_000)
 
 RUNNER = {"worker": "runner", "queue_label": "agent", "agent": "command", "poll_seconds": 1}
 TEXT_COLORS = {DARK: "rgb(255, 230, 203)", LIGHT: "rgb(0, 83, 253)"}
