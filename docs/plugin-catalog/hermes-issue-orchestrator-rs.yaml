@@ -1,6 +1,6 @@
 # A draft entry for Hermes's plugin catalog, where the plugin's own name is taken.
 # Before submitting it, fill in `repo`, `sha`, `maintainer` and `docs_url`.
-# Hermes's validator passes it with one warning: `schedule` imports `cron.jobs`, which is not a public plugin API.
+# Hermes's validator passes it with one warning, about imports that are no public plugin API, such as `cron.jobs`.
 name: hermes-issue-orchestrator-rs
 repo: https://github.com/OWNER/hermes-issue-orchestrator
 sha: "0000000000000000000000000000000000000000"
@@ -22,6 +22,7 @@ capabilities:
     - pre_llm_call
     - pre_tool_call
     - transform_tool_result
+    - api_request_error
     - subagent_start
     - on_session_finalize
   provides_middleware: []
