@@ -92,6 +92,8 @@ def running(hermes: Hermes) -> Iterator[subprocess.Popen[str]]:
             yield runner
         finally:
             runner.terminate()
+            # After Ctrl-C, `with` alone would wait for a quarter of a second.
+            runner.wait()
 
 
 def make_history(hermes: Hermes, project: Project, history: list[tuple[int, int]]) -> None:
