@@ -27,9 +27,10 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
     let connection = Connection::open(env, Patience::Tool)?;
     let mut report = Report::default();
     report.since = since.unwrap_or(env.now() - DAY);
+    let runner = super::runner::status(env)?;
     for queue in &queues {
         let line = |reason| text::line(&format!("The queue {} rests on this machine: {reason}", queue.name), 600);
-        report.rests.extend(rests(env, queue)?.into_iter().map(line));
+        report.rests.extend(rests(env, &runner, queue)?.into_iter().map(line));
     }
     for repo in repos_of(&queues) {
         match add_repo(env, &connection, &queues, repo, &mut report).await {
@@ -89,11 +90,11 @@ pub(super) async fn add_queue(
 }
 
 /// The forge does not know of these. The day's budget has a line of its own.
-pub(super) fn rests(env: &Env<'_>, queue: &Queue) -> Result<Vec<String>> {
+pub(super) fn rests(env: &Env<'_>, runner: &super::runner::RunnerStatus, queue: &Queue) -> Result<Vec<String>> {
     let mut reasons = Vec::new();
-    for resting in super::runner::status(env)?.status.rests {
+    for resting in &runner.status.rests {
         if resting.queue == queue.name && resting.rest.fault.cause != Cause::Day {
-            reasons.push(resting.rest.fault.reason);
+            reasons.push(resting.rest.fault.reason.clone());
         }
     }
     reasons.extend(env.read(|tx| rest_for_price(tx, queue))?);

@@ -111,8 +111,8 @@ impl Claims<'_> {
         let marking = self.label_and_assign(lock, queue, thread, earlier_workers);
         let is_assigned = self.forge.pace().within(WRITE_WINDOW, marking).await?;
         self.env.write(|tx| {
-            let (total, leases) = (tx.bill(&thread.key)?, &thread.discussion.leases);
-            let models = tx.bills_by_model(&thread.key)?;
+            let (models, leases) = (tx.bills_by_model(&thread.key)?, &thread.discussion.leases);
+            let total = models.values().copied().sum();
             tx.update_account(&thread.key, |account| {
                 account.open_for_claim(&thread.issue, queue, &claim.nonce, models, leases);
                 if let Some(timeline) = &timeline {

@@ -72,7 +72,7 @@ pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, haste:
     let cron = Cron::ask(env)?;
     let mut queues = Vec::new();
     for queue in &settings.queues {
-        queues.push(queue_line(env, queue, &snapshot, driver_of(queue, &runner, &cron))?);
+        queues.push(queue_line(env, queue, &snapshot, &runner, driver_of(queue, &runner, &cron))?);
     }
     let mut picture = snapshot.picture(only, window).clone();
     for card in picture.working.cards.iter_mut().chain(&mut picture.checks.cards) {
@@ -101,16 +101,22 @@ fn driver_of(queue: &Queue, runner: &RunnerStatus, cron: &Cron) -> Driver {
     }
 }
 
-fn queue_line(env: &Env<'_>, queue: &Queue, snapshot: &Snapshot, driver: Driver) -> Result<QueueLine> {
+fn queue_line(
+    env: &Env<'_>,
+    queue: &Queue,
+    snapshot: &Snapshot,
+    runner: &RunnerStatus,
+    driver: Driver,
+) -> Result<QueueLine> {
     let today = snapshot.picture(Some(queue), Window::Day);
     let budget = today.daily_budgets.first().cloned();
     let rest = match budget.as_ref().and_then(|budget| budget.resumes_at) {
         Some(time) => Some(format!("The daily budget is used up. Work resumes at {}.", window::shown(time))),
         // A runner's rest ends with the runner.
         None if driver != Driver::Running => None,
-        None => {
-            super::report::rests(env, queue)?.first().map(|why| text::line(&format!("On this machine: {why}"), 600))
-        }
+        None => super::report::rests(env, runner, queue)?
+            .first()
+            .map(|why| text::line(&format!("On this machine: {why}"), 600)),
     };
     let facts = QueueFacts {
         worker: queue.worker,
