@@ -58,7 +58,10 @@ def _hook(name: str, fields: list[str]) -> Callable[..., Any]:
             args = {key: payload.get(key) for key in fields}
             if name == "post_api_request":
                 args["cost"] = _prices().cost_of_call(payload)
-            answer = library.call({"call": "hook", "name": name, "args": args})
+            request: dict[str, Any] = {"call": "hook", "name": name, "args": args}
+            if name in ("post_api_request", "post_llm_call"):
+                request["settings_json"] = library.settings_json()
+            answer = library.call(request)
             # The result may be large, so it stays on this side.
             return f"{payload['result']}\n\n{answer}" if answer and name == "transform_tool_result" else answer
         except Exception as error:  # A hook must never break the turn that it rides on.

@@ -49,13 +49,15 @@ def config() -> dict[str, Any]:
 
 def is_enabled(loaded: dict[str, Any]) -> bool:
     """Hermes asks this only as it starts, and never for a cron job's script."""
+    plugins = loaded.get("plugins") or {}
+    return _is_named_in(plugins.get("enabled")) and not _is_named_in(plugins.get("disabled"))
 
-    def is_in(key: str) -> bool:
-        names = (loaded.get("plugins") or {}).get(key)
-        # A plugin in a subfolder is listed as `folder/name`.
-        return isinstance(names, list) and any(str(name).rpartition("/")[2] in _OWN_NAMES for name in names)
 
-    return is_in("enabled") and not is_in("disabled")
+def _is_named_in(names: Any) -> bool:
+    if not names or not isinstance(names, list):
+        return False
+    # A plugin in a subfolder is listed as `folder/name`.
+    return PLUGIN in names or any(str(name).rpartition("/")[2] in _OWN_NAMES for name in names)
 
 
 def settings_while_enabled() -> Any:

@@ -56,6 +56,14 @@ def call(request: dict[str, Any]) -> Any:
     return exchange(_library or _load(Path(data_dir)), request)
 
 
+def settings_json() -> str | None:
+    """For a hook that is sure to ask. Given None it does ask, and learns what is wrong."""
+    try:
+        return _encode(hermes.settings_while_enabled())
+    except Exception:
+        return None
+
+
 def exchange(library: abi.Functions, request: dict[str, Any]) -> Any:
     encoded = _encode(request).encode(errors="replace")
     # The list keeps each answer's bytes alive for as long as the library may read them.

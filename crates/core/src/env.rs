@@ -43,8 +43,16 @@ impl<'a> Env<'a> {
 
     /// Hermes is asked once in each call, so a change needs no restart.
     pub fn settings(&self) -> Result<&Settings> {
-        let settings = self.settings.get_or_try_init(|| parse_settings(self.host.ask(&Question::Settings)?))?;
+        let settings = self.settings.get_or_try_init(|| {
+            let answer: Box<RawValue> = self.host.ask(&Question::Settings)?;
+            parse_settings(answer.get())
+        })?;
         Ok(settings)
+    }
+
+    /// Spares this call the question. Settings with a mistake are asked for all the same, and give their error then.
+    pub fn offer_settings(&self, json: &str) {
+        let _ = self.settings.get_or_try_init(|| parse_settings(json));
     }
 
     /// A cache key for something that holds on this forge alone.
@@ -99,17 +107,17 @@ impl<'a> Env<'a> {
 }
 
 /// This is on the path of every model call, so an answer that is the same to the byte is not parsed again.
-fn parse_settings(raw: Box<RawValue>) -> Result<Rc<Settings>> {
-    thread_local!(static LAST: RefCell<Option<(Box<RawValue>, Rc<Settings>)>> = const { RefCell::new(None) });
+fn parse_settings(json: &str) -> Result<Rc<Settings>> {
+    thread_local!(static LAST: RefCell<Option<(String, Rc<Settings>)>> = const { RefCell::new(None) });
     LAST.with_borrow_mut(|last| {
         if let Some((known, settings)) = last
-            && known.get() == raw.get()
+            && known == json
         {
             return Ok(Rc::clone(settings));
         }
-        let value = serde_json::from_str(raw.get()).map_err(|_| unreadable_answer())?;
+        let value = serde_json::from_str(json).map_err(|_| unreadable_answer())?;
         let settings = Rc::new(Settings::parse(&value)?);
-        *last = Some((raw, Rc::clone(&settings)));
+        *last = Some((json.to_owned(), Rc::clone(&settings)));
         Ok(settings)
     })
 }

@@ -15,6 +15,8 @@ use crate::error::Result;
 pub struct Hook {
     name: Name,
     args: Payload,
+    /// The answer to the question `settings`, as JSON text. It spares a model call the time of asking.
+    settings_json: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -62,7 +64,10 @@ pub const FIELDS: &[(&str, &[&str])] = &[
     ("on_session_finalize", &["session_id"]),
 ];
 
-pub async fn run(env: &Env<'_>, Hook { name, args }: Hook) -> Value {
+pub async fn run(env: &Env<'_>, Hook { name, args, settings_json }: Hook) -> Value {
+    if let Some(json) = settings_json {
+        env.offer_settings(&json);
+    }
     let error = match answer(env, name, args).await {
         Ok(answer) => return answer,
         Err(error) => error,

@@ -30,11 +30,21 @@ use crate::workshop::Workshop;
 /// Far above any real request, whose largest part is one comment or one reply's opening.
 pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
 
-#[derive(Deserialize)]
 struct Request {
     data_dir: PathBuf,
-    #[serde(flatten)]
     call: Call,
+}
+
+impl Request {
+    /// In two passes, since `#[serde(flatten)]` would copy every value once more, and each model call waits on this.
+    fn parse(request: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Common {
+            data_dir: PathBuf,
+        }
+        let Common { data_dir } = serde_json::from_slice(request)?;
+        Ok(Self { data_dir, call: serde_json::from_slice(request)? })
+    }
 }
 
 #[derive(Deserialize)]
@@ -136,7 +146,7 @@ impl Process<'_> {
     }
 
     async fn serve(&self, request: &[u8], host: &dyn Host, seed: u64, workshop: Option<&dyn Workshop>) -> Vec<u8> {
-        let Request { data_dir, call } = match serde_json::from_slice(request) {
+        let Request { data_dir, call } = match Request::parse(request) {
             Ok(request) => request,
             Err(cause) => {
                 return bad_request(&format!("cannot be read: {}", rules::text::line(&cause.to_string(), 200)));

@@ -41,6 +41,21 @@ fn an_invalid_setting_names_its_key_and_costs_no_tokens() {
 }
 
 #[test]
+fn a_hook_goes_by_the_settings_that_it_is_sent_and_asks_if_they_make_no_sense() {
+    let github = Scenario::with_issues(1);
+    let profile = github.profile();
+    profile.session("chat").claim(1).ok();
+    let priced = json!({"repo": "acme/widgets", "api_url": github.server.url, "prices": {"m": {"in": 1000, "out": 0}}});
+    for settings in [priced.to_string(), "NaN".into(), json!({"lease_seconds": "soon"}).to_string()] {
+        let args = json!({"session_id": "chat", "model": "m", "usage": {"prompt_tokens": 1000}});
+        let hook = json!({"call": "hook", "name": "post_api_request", "args": args, "settings_json": settings});
+        assert_eq!(profile.call(hook), Value::Null);
+    }
+    assert_has(profile.run(&["usage"]).1, &["$1.00 + 2,000 unpriced tokens"]);
+    github.expect_claimed(&[1]);
+}
+
+#[test]
 fn a_missing_or_mangled_token_is_named_and_a_pasted_one_is_trimmed() {
     let github = Scenario::with_issues(1);
     let profile = github.profile();
