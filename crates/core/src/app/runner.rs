@@ -9,7 +9,7 @@ use rules::model::{IssueNumber, setting_path};
 use rules::pick::eligibility::Eligibility;
 pub use rules::runner::status::{AtWork, Status, Waiting};
 use rules::runner::status::{CACHE_KEY, LOCK};
-use rules::settings::{Queue, WorkerKind};
+use rules::settings::{MissingLabel, Queue, WorkerKind};
 use rules::text::{self, Scrubber};
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -79,6 +79,12 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
     if env.workshop.is_some() {
         return Box::pin(runner.run()).await;
     }
+    if !request.is_quiet && only.is_none() {
+        for queue in &queues {
+            // An outage is the first poll's to tell.
+            let _ = say_missing_labels(env, queue).await;
+        }
+    }
     let summary = match select(Box::pin(runner.run()), Box::pin(news::keep_delivering(env))).await {
         Either::Left((summary, _)) => summary,
         Either::Right(((), running)) => running.await,
@@ -88,6 +94,17 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
         env.logs.take().iter().for_each(|line| env.say(&format!("warning: {}", text::line(line, 600))));
     }
     summary
+}
+
+async fn say_missing_labels(env: &Env<'_>, queue: &Queue) -> Result<()> {
+    let connection = Connection::open(env, Patience::Hook)?;
+    let existing = connection.forge().labels(&queue.repo).await?;
+    for label in &queue.filter.labels {
+        if let Some(missing) = MissingLabel::among(&existing, label, "queue_label", queue, connection.forge_name()) {
+            env.say(&format!("warning: {}. {}", missing.problem, missing.fix));
+        }
+    }
+    Ok(())
 }
 
 /// Otherwise a runner that starts would pass for stuck. A full disk must not keep it from starting.

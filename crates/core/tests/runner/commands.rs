@@ -52,6 +52,19 @@ fn a_missing_program_is_named_before_any_claim() {
 }
 
 #[test]
+fn a_mistyped_queue_label_is_named_as_the_runner_starts() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"queue_label": "agnet"}));
+    machine.once();
+    assert_eq!(machine.times_said("has no label `agnet`, which queue default names"), 1);
+    assert_eq!(machine.times_said("The nearest is `agent`."), 1);
+
+    machine.set("queue_label", "Agent");
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(machine.times_said("has no label"), 1);
+}
+
+#[test]
 fn doctor_says_who_merges_and_names_submodules_and_lfs() {
     let (rig, _) = Rig::on_github(0);
     let machine = rig.machine("", json!({"review": null}));

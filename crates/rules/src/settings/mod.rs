@@ -2,6 +2,7 @@
 
 mod address;
 pub mod keys;
+mod labels;
 mod prices;
 mod queue;
 mod runner;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::address::{Place, RepoAddress};
+pub use self::labels::MissingLabel;
 pub use self::prices::Prices;
 pub use self::queue::*;
 pub use self::runner::{AgentChoice, AgentKind, Runner};

@@ -4,9 +4,9 @@ mod jobs;
 mod news;
 mod runner;
 
-use rules::model::{IssueKey, Label, Login};
+use rules::model::{IssueKey, Login};
 use rules::setback::Setback;
-use rules::settings::{self, AssigneeFilter, Queue, WorkerKind, keys};
+use rules::settings::{self, AssigneeFilter, MissingLabel, Queue, WorkerKind};
 use rules::text;
 use serde::Serialize;
 use serde_json::Value;
@@ -173,26 +173,17 @@ impl Report {
         Some(())
     }
 
-    /// A queue whose label was renamed looks like an empty one.
     async fn labels(&mut self, connection: &Connection<'_>, queue: &Queue, job: Option<&Job>) {
         if queue.filter.labels.is_empty() && queue.priority_labels.is_empty() {
             return;
         }
         let Some(existing) = self.require("labels", connection.forge().labels(&queue.repo).await) else { return };
         for (key, labels) in [("queue_label", &queue.filter.labels), ("priority_labels", &queue.priority_labels)] {
-            for label in labels.iter().filter(|label| !existing.contains(label)) {
-                let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
-                let missing = text::code_span(label.as_str());
-                let detail = format!("{} has no label {missing}, which queue {} names", queue.repo, queue.name);
-                let forge = connection.forge_name();
-                let mut fix = format!("Create it on {forge} or, if it was renamed, change the setting {key}.");
-                let is_alike = |name: &&str| strsim::jaro(&name.to_lowercase(), &label.as_str().to_lowercase()) > 0.6;
-                if let Some(nearest) =
-                    keys::nearest(label.as_str(), existing.iter().map(Label::as_str).filter(is_alike))
-                {
-                    fix += &format!(" The nearest is {}.", text::code_span(nearest));
+            let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
+            for label in labels {
+                if let Some(missing) = MissingLabel::among(&existing, label, key, queue, connection.forge_name()) {
+                    self.add("labels", status, missing.problem, Some(missing.fix));
                 }
-                self.add("labels", status, detail, Some(fix));
             }
         }
     }
