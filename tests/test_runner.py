@@ -58,8 +58,8 @@ def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, githu
     print(shown)
     assert shown.index("#2 agent: implement") < shown.index("#1 verify"), "two agents at once"
     assert "#2 agent: fix" in shown
-    assert "2 pull requests opened, 2 merged, 1 paused, 0 failed attempts. 770 tokens, $0.014." in shown
-    assert shown.rstrip().endswith("$0.007 per merged issue\n  Daily budget: $4.99 of $5.00 left")
+    assert "2 pull requests opened, 2 merged, 1 paused, 0 failed attempts. 880 tokens, $0.016." in shown
+    assert shown.rstrip().endswith("$0.008 per merged issue\n  Daily budget: $4.98 of $5.00 left")
     assert git(repository, "ls-tree", "-r", "--name-only", "main").split() == ["greet.py", "sums.py"]
     assert github.issue(3)["labels"] == ["agent", PAUSED]
 

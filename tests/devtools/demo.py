@@ -61,11 +61,11 @@ def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
     def writes(path: str, code: str, summary: str) -> list[dict[str, Any]]:
         return [call("write_file", {"path": path, "content": f"{code}\n"}), say(summary)]
 
+    mends = writes("sums.py", "def add(a, b):\n    return a + b", "`add()` gives the sum of two numbers.")
     sandbox.script(
         {
-            "SyntaxError": writes(
-                "sums.py", "def add(a, b):\n    return a + b", "`add()` gives the sum of two numbers."
-            ),
+            # Hermes 0.22 lets no agent overwrite a file that it has not read.
+            "SyntaxError": [call("read_file", {"path": "sums.py"}), *mends],
             '"Add a greeting"': writes("greet.py", 'print("Hello")', "`greet.py` says hello."),
             '"Add a sum"': writes("sums.py", "def add(a, b)\n    return a + b", "Added `add()`."),
             '"Reformat the code"': [say("BLOCKED: Tabs or spaces?")],
