@@ -1,5 +1,6 @@
 """The board in Hermes's real dashboard, through a real browser."""
 
+import contextlib
 import json
 import os
 import re
@@ -50,6 +51,14 @@ def page():
     assert errors == []
 
 
+@contextlib.contextmanager
+def dashboard_for(page, hermes):
+    """The page leaves first, or its next poll would find the dashboard gone."""
+    with Dashboard(hermes) as dashboard:
+        yield dashboard
+        page.goto("about:blank")
+
+
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
 
@@ -79,7 +88,7 @@ def test_an_issue_goes_from_next_to_done_with_no_reload_and_its_transcript_is_fo
     github.add_git()
     github.open("Add a greeting", labels=["agent"])
     card = re.compile("#1 Add a greeting")
-    with Dashboard(hermes) as dashboard:
+    with dashboard_for(page, hermes) as dashboard:
         page.goto(dashboard.url)
         page.get_by_role("link", name="Issues", exact=True).click()
         expect(region(page, "Next")).to_contain_text(card)
@@ -178,7 +187,7 @@ def test_odd_text_stays_text_and_breaks_no_layout_in_either_theme(hermes, github
         github.open(title, labels=["agent"])
     for number in "123":
         hermes.issues("run", number)
-    with Dashboard(hermes) as dashboard:
+    with dashboard_for(page, hermes) as dashboard:
         for theme, width in [(DARK, 1440), (DARK, 390), (LIGHT, 1440), (LIGHT, 390)]:
             dashboard.set_theme(theme)
             page.set_viewport_size({"width": width, "height": 900})
@@ -202,7 +211,7 @@ def test_odd_text_stays_text_and_breaks_no_layout_in_either_theme(hermes, github
 
 def test_it_keeps_its_scroll_asks_nothing_while_hidden_and_needs_the_session(hermes, github, page):
     github.open("Task", copies=40)
-    with Dashboard(hermes) as dashboard:
+    with dashboard_for(page, hermes) as dashboard:
         for route in ("overview", "issue", "transcript"):
             with pytest.raises(urllib.error.HTTPError, match="401"):
                 dashboard.ask(route, signed_in=False, issue=1)
@@ -262,7 +271,7 @@ def test_the_page_shows_the_counts_and_dollars_of_report_and_usage(new_hermes, g
     hermes.set_up(**demo_board.settings(hermes, 0))
     hermes.issues("run", str(project.open(demo_board.QUESTION)))
     project.open()
-    with Dashboard(hermes) as dashboard:
+    with dashboard_for(page, hermes) as dashboard:
         for window, merged in [("24h", 2), ("7d", 4)]:
             report = json.loads(hermes.issues("report", "--since", window, "--json").stdout)
             usage = json.loads(hermes.issues("usage", "--fleet", "--since", window, "--json").stdout)
