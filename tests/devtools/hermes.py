@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import certifi
 import yaml
 
 from .gitea import Gitea
@@ -19,6 +21,7 @@ from .sandbox import BOT, REPO, Sandbox, token_of
 PLUGIN = "hermes-issue-orchestrator"
 TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN"
 GITEA_TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN"
+BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
 SCRIPTS = Path(os.environ.get("HERMES_BIN") or sys.executable).parent
@@ -43,6 +46,16 @@ def publish(folder: Path) -> Path:
     return folder
 
 
+@functools.cache
+def small_bundle() -> Path:
+    """Hermes loads its certificates a dozen times in a session, and wants at least one. No test needs them."""
+    first = re.findall(r"-+BEGIN CERTIFICATE.*?END CERTIFICATE-+\n", certifi.contents(), re.DOTALL)[0]
+    # Several test processes write it, and none may see it half written.
+    own = TARGET / f"one-certificate.{os.getpid()}"
+    own.write_text(first)
+    return own.replace(own.with_suffix(".pem"))
+
+
 class Hermes:
     def __init__(self, home: Path, sandbox: Sandbox, scripts: Path = SCRIPTS) -> None:
         self.home, self.sandbox, self.scripts = home, sandbox, scripts
@@ -61,6 +74,8 @@ class Hermes:
                 "enabled": [PLUGIN] if enabled else [],
                 "entries": {PLUGIN: {"settings": {"api_url": self.sandbox.url, **settings}}},
             },
+            # It would start four more Pythons in each session, to tell the model about pip.
+            "agent": {"environment_probe": False},
             "tools": {"tool_search": {"enabled": "off"}},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
         }
@@ -96,8 +111,11 @@ class Hermes:
         """Unless cargo has crates to fetch, whatever Hermes would look up outside ends at the sandbox."""
         own = {k: v for k, v in os.environ.items() if not k.startswith(("HERMES_", "PYTHONPATH"))}
         own |= {"HERMES_HOME": str(self.home), "CARGO_TARGET_DIR": str(TARGET), "PYTHONUTF8": "1"}
+        if online:
+            return own
         proxies = {"https_proxy": self.sandbox.url, "http_proxy": self.sandbox.url, "no_proxy": "127.0.0.1"}
-        return own if online else own | proxies | {name.upper(): value for name, value in proxies.items()}
+        bundles = dict.fromkeys(BUNDLE_VARIABLES, str(small_bundle()))
+        return own | proxies | {name.upper(): value for name, value in proxies.items()} | bundles
 
     def run(self, *args: str | Path, check: bool = True, program: str = "hermes", **options: Any) -> Done:
         options = {"env": self.environment(), "capture_output": True, "timeout": 900, **options}

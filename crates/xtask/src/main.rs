@@ -156,7 +156,8 @@ fn main() -> Result<()> {
 
 fn with_pytest(python: &mut Command) -> &mut Command {
     // The tests have `setup` build the library several times. Optimising it would take most of their time.
-    python.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").args(["-m", "pytest", "-c", "tests/pytest.ini"])
+    python.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CFLAGS", "-O0");
+    python.args(["-m", "pytest", "-c", "tests/pytest.ini"])
 }
 
 fn lint_the_board(workspace: &Workspace) -> Result<()> {
