@@ -16,11 +16,10 @@ from typing import Any, Self
 from playwright.sync_api import Browser, sync_playwright
 
 from .hermes import PLUGIN, Hermes
+from .sandbox import direct
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 DARK, LIGHT = "default", "nous-blue"
-
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Dashboard:
@@ -37,7 +36,7 @@ class Dashboard:
             time.sleep(0.1)
         self.url = f"http://127.0.0.1:{ready[1]}"
         self.board_url = f"{self.url}/issues"
-        with _direct.open(self.url) as page:
+        with direct.open(self.url) as page:
             self._token = re.findall(r'SESSION_TOKEN__="([^"]+)"', page.read().decode())[0]
         return self
 
@@ -56,7 +55,7 @@ class Dashboard:
         """One of the board's routes."""
         address = f"{self.url}/api/plugins/{PLUGIN}/{page}?{urllib.parse.urlencode(parameters)}"
         headers = {"X-Hermes-Session-Token": self._token} if signed_in else {}
-        with _direct.open(urllib.request.Request(address, headers=headers)) as answer:
+        with direct.open(urllib.request.Request(address, headers=headers)) as answer:
             return json.load(answer)
 
     def set_theme(self, name: str) -> None:

@@ -30,6 +30,7 @@ PEOPLE = ("ann", "stranger", "reader", "jo.doe")
 SCOPES = ["write:issue", "write:repository", "read:user"]
 
 _PASSWORD = "a throwaway password"
+# Its own, since the Rust tests run this file alone.
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _CONFIG = """\
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true

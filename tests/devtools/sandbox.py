@@ -14,7 +14,8 @@ BOT = "hermes-bot"
 CLAIMED = "Hermes: claimed this issue and marked it in progress."
 PAUSED = "status: pipeline-paused"
 
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# It uses no proxy.
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def token_of(login: str) -> str:
@@ -43,7 +44,7 @@ class Sandbox:
 
     def do(self, order: str, **details: Any) -> Any:
         """`crates/sandbox/src/control.rs` lists the orders."""
-        with _direct.open(f"{self.url}/_sandbox", json.dumps({"do": order, **details}).encode()) as response:
+        with direct.open(f"{self.url}/_sandbox", json.dumps({"do": order, **details}).encode()) as response:
             return json.load(response)
 
     def open(self, title: str, **details: Any) -> int:
