@@ -82,7 +82,6 @@ def test_in_a_terminal_setup_asks_and_does_not_show_the_token(fresh, library):
     assert token_of(BOT) in (fresh.home / ".env").read_text()
 
 
-@pytest.mark.xdist_group("cargo")
 @pytest.mark.skipif(not INSTALLS_OFFLINE, reason="this Hermes updates plugins only online")
 def test_after_an_update_the_stale_library_is_noticed_and_setup_mends_it(fresh, github, library, tmp_path):
     fresh.set_up()

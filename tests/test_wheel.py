@@ -17,8 +17,8 @@ from devtools.hermes import GITEA_TOKEN_VARIABLE, PLUGIN, ROOT, SCRIPTS, Hermes
 from devtools.sandbox import BOT, CLAIMED, call, say
 from test_runner import eventually
 
-# Builds share cargo's output file, so this one follows the first and never overlaps another.
-pytestmark = [pytest.mark.xdist_group("cargo"), pytest.mark.skipif(os.name == "nt", reason="starts Hermes by a script")]
+# In one worker, so that the wheel is made once.
+pytestmark = [pytest.mark.xdist_group("wheel"), pytest.mark.skipif(os.name == "nt", reason="starts Hermes by a script")]
 DEPLOY = ROOT / "deploy"
 
 
@@ -26,7 +26,8 @@ DEPLOY = ROOT / "deploy"
 def programs(built, tmp_path_factory):
     """Of an environment that has the wheel, and borrows its Hermes from the tests'."""
     folder = tmp_path_factory.mktemp("wheel")
-    wheel.build(folder / "dist")
+    (library,) = (built.data_dir / "lib").iterdir()
+    wheel.pack(library, folder / "dist")
     venv, hermes_python = folder / "venv", SCRIPTS / "python"
     subprocess.run([hermes_python, "-m", "venv", "--without-pip", venv], check=True)
     install = ["--python", venv / "bin/python", "install", "-q", "--no-index", *(folder / "dist").iterdir()]
