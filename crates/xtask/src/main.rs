@@ -102,15 +102,17 @@ fn main() -> Result<()> {
             run(workspace.with_hermes()?.args(["-m", "devtools.demo", name.get_name()]))
         }
         Task::Test { pytest } => with_gitea(&workspace, |gitea| {
-            if pytest.is_empty() {
-                // The only tests that are ignored are those that need Gitea.
-                let mut rust = cargo_test(if gitea.is_empty() { "" } else { "-- --include-ignored" });
-                // Many of them wait for Gitea or for a process, which leaves a core free.
-                rust.env("RUST_TEST_THREADS", (2 * std::thread::available_parallelism()?.get()).to_string());
-                run(rust.envs(gitea.clone()).env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
-            }
-            let mut python = workspace.with_hermes()?;
-            python.envs(release::build(&workspace)?).envs(gitea);
+            let release = std::thread::scope(|scope| {
+                // Beside the Rust tests, since many of those wait for Gitea or for a process.
+                let release = scope.spawn(|| release::build(&workspace));
+                if pytest.is_empty() {
+                    test_rust(&workspace, &gitea)?;
+                }
+                release.join().expect("it does not panic")
+            })?;
+            // With the tests' features, so that no crate is compiled a second time.
+            let mut python = workspace.with_sandbox_from("build --locked --workspace --bins --tests")?;
+            python.envs(release).envs(gitea);
             // Without npm, the tests of the board and of OpenCode are skipped.
             python.envs(workspace.agents("opencode").map(|programs| ("AGENTS_BIN", programs)).ok());
             python.envs(workspace.node_modules().map(|modules| ("NODE_MODULES", modules)).ok());
@@ -125,7 +127,11 @@ fn main() -> Result<()> {
         }),
         Task::Lint => {
             run(&mut workspace.cargo("fmt --all --check"))?;
-            run(&mut workspace.cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
+            std::thread::scope(|scope| {
+                // On first use, this installs the tools. Its errors show again further down.
+                scope.spawn(|| workspace.python());
+                run(&mut workspace.cargo("clippy --locked --workspace --all-targets -- -D warnings"))
+            })?;
             for tool in ["ruff format --check .", "ruff check .", "mypy"] {
                 run(workspace.python()?.arg("-m").args(tool.split(' ')))?;
             }
@@ -152,6 +158,16 @@ fn main() -> Result<()> {
         }),
         Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
     }
+}
+
+fn test_rust(workspace: &Workspace, gitea: &[(&str, PathBuf)]) -> Result<()> {
+    let mut tests = workspace.cargo("test --locked --workspace");
+    if !gitea.is_empty() {
+        // The only tests that are ignored are those that need Gitea.
+        tests.args(["--", "--include-ignored"]).envs(gitea.to_vec());
+    }
+    tests.env("RUST_TEST_THREADS", (2 * std::thread::available_parallelism()?.get()).to_string());
+    run(tests.env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))
 }
 
 fn with_pytest(python: &mut Command) -> &mut Command {

@@ -29,7 +29,7 @@ pub fn unpack(workspace: &Workspace) -> Result<PathBuf> {
 pub fn build(workspace: &Workspace) -> Result<[(&'static str, PathBuf); 2]> {
     let release = unpack(workspace)?;
     let target = release.with_file_name(BUILD_FOLDER);
-    run(workspace.cargo("build --locked").current_dir(&release).env("CARGO_TARGET_DIR", &target))?;
+    run(workspace.cargo("build --locked --quiet").current_dir(&release).env("CARGO_TARGET_DIR", &target))?;
     let library = target.join(format!("debug/{DLL_PREFIX}hermes_issues{DLL_SUFFIX}"));
     Ok([("RELEASE_1_0_SOURCES", release), ("RELEASE_1_0_LIBRARY", library)])
 }

@@ -84,8 +84,13 @@ impl Workspace {
 
     /// [`Self::python`], with the sandbox built for it to start.
     pub fn with_hermes(&self) -> Result<Command> {
+        self.with_sandbox_from("build --locked --package hermes-issues-sandbox")
+    }
+
+    /// `build` has the arguments for cargo.
+    pub fn with_sandbox_from(&self, build: &str) -> Result<Command> {
         let mut python = self.python()?;
-        run(&mut self.cargo("build --locked --package hermes-issues-sandbox"))?;
+        run(&mut self.cargo(build))?;
         python.env("SANDBOX_BIN", self.target.join(format!("debug/hermes-issues-sandbox{EXE_SUFFIX}")));
         Ok(python)
     }
