@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, join, select};
 use jiff::SignedDuration;
 use rules::access::Target;
 use rules::model::{IssueNumber, setting_path};
@@ -79,13 +79,17 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
     if env.workshop.is_some() {
         return Box::pin(runner.run()).await;
     }
-    if !request.is_quiet && only.is_none() {
-        for queue in &queues {
+    let check_labels = async {
+        for queue in queues.iter().filter(|_| !request.is_quiet && only.is_none()) {
             // An outage is the first poll's to tell.
             let _ = say_missing_labels(env, queue).await;
         }
-    }
-    let summary = match select(Box::pin(runner.run()), Box::pin(news::keep_delivering(env))).await {
+    };
+    let work = async {
+        let (summary, _) = join(runner.run(), select(workshop.wait_for_signal(), Box::pin(check_labels))).await;
+        summary
+    };
+    let summary = match select(Box::pin(work), Box::pin(news::keep_delivering(env))).await {
         Either::Left((summary, _)) => summary,
         Either::Right(((), running)) => running.await,
     };
@@ -97,7 +101,7 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
 }
 
 async fn say_missing_labels(env: &Env<'_>, queue: &Queue) -> Result<()> {
-    let connection = Connection::open(env, Patience::Hook)?;
+    let connection = Connection::open(env, Patience::Tool)?;
     let existing = connection.forge().labels(&queue.repo).await?;
     for label in &queue.filter.labels {
         if let Some(missing) = MissingLabel::among(&existing, label, "queue_label", queue, connection.forge_name()) {

@@ -177,6 +177,13 @@ fn a_token_that_may_not_open_pull_requests_costs_one_agent() {
 }
 
 #[test]
+fn a_short_rate_limit_at_the_start_stops_no_run() {
+    let (rig, github) = Rig::on_github(1);
+    github.world(|world| world.once("GET /labels", Effect::status(429, "Too many requests")));
+    assert_has(rig.machine("touch a", json!({})).once(), &["1 pull request opened"]);
+}
+
+#[test]
 fn a_branch_that_is_in_the_prefixes_way_is_named_before_any_claim() {
     let (rig, _) = Rig::on_github(1);
     rig.git("push -q origin origin/main:refs/heads/agent");
