@@ -22,6 +22,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
         shell: bash -el {0}
+        env:
+          PYTHON: python
 
   other:
     strategy:

@@ -110,8 +110,12 @@ fn main() -> Result<()> {
                 }
                 release.join().expect("it does not panic")
             })?;
-            // With the tests' features, so that no crate is compiled a second time.
-            let mut python = workspace.with_sandbox_from("build --locked --workspace --bins --tests")?;
+            let mut python = if pytest.is_empty() {
+                // With the tests' features, so that no crate is compiled a second time.
+                workspace.with_sandbox_from("build --locked --workspace --exclude xtask --bins --tests")?
+            } else {
+                workspace.with_hermes()?
+            };
             python.envs(release).envs(gitea);
             // Without npm, the tests of the board and of OpenCode are skipped.
             python.envs(workspace.agents("opencode").map(|programs| ("AGENTS_BIN", programs)).ok());

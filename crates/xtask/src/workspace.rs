@@ -39,7 +39,7 @@ impl Workspace {
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) || !python.exists() {
             eprintln!("Installing Hermes and the test tools into {}", venv.display());
             let system = env::var_os("PYTHON").unwrap_or(if cfg!(windows) { "python" } else { "python3" }.into());
-            run(Command::new(system).args(["-m", "venv"]).arg(&venv))?;
+            run(Command::new(system).args(["-m", "venv", "--clear"]).arg(&venv))?;
             run(self.command(&python).args([
                 "-m",
                 "pip",
