@@ -90,19 +90,19 @@ config_schema:
   progress_enabled:
     type: boolean
     default: true
-    description: "Post a progress line after a turn"
+    description: "Hermes: post a progress line after a turn"
   progress_include_reply:
     type: boolean
     default: false
-    description: "Use the first line of the reply, scrubbed, up to 180 characters"
+    description: "Hermes: use the reply's first line, scrubbed, up to 180 characters"
   progress_min_interval_seconds:
     type: integer
     default: 90
-    description: "Least gap between progress lines on an issue; 0 removes it"
+    description: "Hermes: least gap between progress lines on an issue; 0 removes it"
   progress_style:
     type: string
     default: "comment"
-    description: "comment adds a line each time; edit keeps the claim comment current"
+    description: "Hermes: comment adds a line each time; edit keeps the claim comment current"
   lease_seconds:
     type: integer
     default: 3600
@@ -146,7 +146,7 @@ config_schema:
   allow_close:
     type: boolean
     default: true
-    description: "With false an agent's close is refused: only a merge or a person closes"
+    description: "Hermes: with false an agent's close is refused: only a merge or a person closes"
   worker:
     type: string
     default: "hermes"
@@ -275,7 +275,7 @@ config_schema:
   github_token:
     type: secret
     env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN
-    description: "A fine-grained GitHub token with the permission Issues: read and write"
+    description: "A fine-grained GitHub token with read and write on Issues; for the runner, also on Contents and Pull requests, and read on Actions and Commit statuses"
   gitea_token:
     type: secret
     env: HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN

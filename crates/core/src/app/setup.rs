@@ -89,9 +89,12 @@ pub fn token_wanted(settings: &Value) -> Option<TokenWanted> {
     }
     let site = Site::parse(settings).ok()?;
     let how_to_make = match site.forge {
-        ForgeKind::GitHub => "Make a fine-grained token for that one repository, with the permission Issues: read and \
-                              write:\n  https://github.com/settings/personal-access-tokens/new"
-            .to_owned(),
+        ForgeKind::GitHub => {
+            "Make a fine-grained token for that one repository, with read and write on Issues, Contents \
+                              and Pull requests, and read on Actions and Commit statuses. For `worker: hermes`, Issues \
+                              is enough.\n  https://github.com/settings/personal-access-tokens/new"
+                .to_owned()
+        }
         ForgeKind::Gitea => {
             format!("Make a token with {}:\n  {}/user/settings/applications", gitea::SCOPES, site.gitea_address())
         }
