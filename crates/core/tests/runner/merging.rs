@@ -123,7 +123,8 @@ fn with_no_ci_and_no_review_one_run_waits_the_minute_and_merges() {
     let machine = rig.machine("touch a", json!({"require_ci": false}));
     std::thread::scope(|scope| {
         scope.spawn(|| assert_has(machine.once(), &["1 pull request opened, 1 merged"]));
-        eventually("it waits", || machine.status()["waiting"][0]["reason"] == "it was pushed a moment ago");
+        let reason = "it was pushed under a minute ago, and checks may still appear";
+        eventually("it waits", || machine.status()["waiting"][0]["reason"] == reason);
         rig.pass_time(60);
     });
 }

@@ -78,7 +78,7 @@ impl Wait {
         match self {
             Self::Changed => "its pull request changed while it was being read",
             Self::BranchUpdate => "its branch is being updated",
-            Self::JustPushed => "it was pushed a moment ago",
+            Self::JustPushed => "it was pushed under a minute ago, and checks may still appear",
             Self::JustReadied => "it was marked ready a moment ago",
             Self::UnfinishedChecks => "checks are unfinished",
             Self::CancelledCheck => "a check was cancelled: run it again",
