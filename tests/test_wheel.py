@@ -13,7 +13,7 @@ import kubernetes_validate
 import pytest
 import yaml
 from devtools import wheel
-from devtools.hermes import GITEA_TOKEN_VARIABLE, PLUGIN, ROOT, SCRIPTS, Hermes
+from devtools.hermes import GITEA_TOKEN_VARIABLE, INSTALLS_OFFLINE, PLUGIN, ROOT, SCRIPTS, Hermes
 from devtools.sandbox import BOT, CLAIMED, call, say
 from test_runner import eventually
 
@@ -43,6 +43,7 @@ def programs(built, tmp_path_factory):
     return venv / "bin"
 
 
+@pytest.mark.skipif(not INSTALLS_OFFLINE, reason="this Hermes enables plugins only online")
 def test_a_wheel_works_an_issue_from_cron_outside_the_checkout(programs, github, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(programs))
     hermes = Hermes(tmp_path / "home", github, scripts=programs)
