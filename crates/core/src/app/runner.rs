@@ -80,17 +80,13 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
         return Box::pin(runner.run()).await;
     }
     let check_labels = async {
-        for queue in queues.iter().filter(|_| !request.is_quiet && only.is_none()) {
-            // An outage is the first poll's to tell.
-            let _ = say_missing_labels(env, queue).await;
+        if !request.is_quiet && only.is_none() {
+            select(workshop.wait_for_signal(), Box::pin(say_missing_labels(env, &queues))).await;
         }
     };
-    let work = async {
-        let (summary, _) = join(runner.run(), select(workshop.wait_for_signal(), Box::pin(check_labels))).await;
-        summary
-    };
-    let summary = match select(Box::pin(work), Box::pin(news::keep_delivering(env))).await {
-        Either::Left((summary, _)) => summary,
+    let work = Box::pin(join(runner.run(), check_labels));
+    let (summary, ()) = match select(work, Box::pin(news::keep_delivering(env))).await {
+        Either::Left((done, _)) => done,
         Either::Right(((), running)) => running.await,
     };
     select(workshop.wait_for_signal(), Box::pin(news::deliver_last(&env.afresh()))).await;
@@ -100,7 +96,14 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
     summary
 }
 
-async fn say_missing_labels(env: &Env<'_>, queue: &Queue) -> Result<()> {
+async fn say_missing_labels(env: &Env<'_>, queues: &[&Queue]) {
+    for queue in queues {
+        // An outage is the first poll's to tell.
+        let _ = say_missing_labels_of(env, queue).await;
+    }
+}
+
+async fn say_missing_labels_of(env: &Env<'_>, queue: &Queue) -> Result<()> {
     let connection = Connection::open(env, Patience::Tool)?;
     let existing = connection.forge().labels(&queue.repo).await?;
     for label in &queue.filter.labels {
