@@ -82,6 +82,10 @@ fn not_a_repository() -> Error {
         .hint("Run `hermes issues setup --repo OWNER/NAME`.")
 }
 
+const HOW_TO_MAKE_GITHUB_TOKEN: &str = "Make a fine-grained token for that one repository, with read and write on \
+    Issues, Contents and Pull requests, and read on Actions and Commit statuses. For `worker: hermes`, Issues is \
+    enough.\n  https://github.com/settings/personal-access-tokens/new";
+
 /// `None` under OAuth, and for settings that name no usable forge, which `doctor` then explains.
 pub fn token_wanted(settings: &Value) -> Option<TokenWanted> {
     if typed::choice(&settings["auth_method"]) == Ok(AuthMethod::Oauth) {
@@ -89,12 +93,7 @@ pub fn token_wanted(settings: &Value) -> Option<TokenWanted> {
     }
     let site = Site::parse(settings).ok()?;
     let how_to_make = match site.forge {
-        ForgeKind::GitHub => {
-            "Make a fine-grained token for that one repository, with read and write on Issues, Contents \
-                              and Pull requests, and read on Actions and Commit statuses. For `worker: hermes`, Issues \
-                              is enough.\n  https://github.com/settings/personal-access-tokens/new"
-                .to_owned()
-        }
+        ForgeKind::GitHub => HOW_TO_MAKE_GITHUB_TOKEN.to_owned(),
         ForgeKind::Gitea => {
             format!("Make a token with {}:\n  {}/user/settings/applications", gitea::SCOPES, site.gitea_address())
         }
