@@ -26,7 +26,7 @@ def origin(built):
     return built.home.with_name("origin")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def library(built):
     (file,) = (built.data_dir / "lib").iterdir()
     return file

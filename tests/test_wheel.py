@@ -23,10 +23,9 @@ DEPLOY = ROOT / "deploy"
 
 
 @pytest.fixture(scope="module")
-def programs(built, tmp_path_factory):
+def programs(library, tmp_path_factory):
     """Of an environment that has the wheel, and borrows its Hermes from the tests'."""
     folder = tmp_path_factory.mktemp("wheel")
-    (library,) = (built.data_dir / "lib").iterdir()
     wheel.pack(library, folder / "dist")
     venv, hermes_python = folder / "venv", SCRIPTS / "python"
     subprocess.run([hermes_python, "-m", "venv", "--without-pip", venv], check=True)
