@@ -39,7 +39,7 @@ def page():
     def note(message):
         is_about_a_request = message.text.startswith("Failed to load resource")
         if message.type == "error" and (not is_about_a_request or PLUGIN in message.location["url"]):
-            errors.append(message.text)
+            errors.append(f"{message.text} at {message.location['url']}")
 
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})

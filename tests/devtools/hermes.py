@@ -50,10 +50,16 @@ def publish(folder: Path) -> Path:
 def small_bundle() -> Path:
     """Hermes loads its certificates a dozen times in a session, and wants at least one. No test needs them."""
     first = re.findall(r"-+BEGIN CERTIFICATE.*?END CERTIFICATE-+\n", certifi.contents(), re.DOTALL)[0]
-    # Several test processes write it, and none may see it half written.
-    own = TARGET / f"one-certificate.{os.getpid()}"
-    own.write_text(first)
-    return own.replace(own.with_suffix(".pem"))
+    bundle = TARGET / "one-certificate.pem"
+    replace_whole(bundle, first)
+    return bundle
+
+
+def replace_whole(file: Path, text: str) -> None:
+    """A running Hermes or another test may read the file at any moment, and must not find it empty."""
+    draft = file.with_name(f"{file.name}.{os.getpid()}")
+    draft.write_text(text)
+    draft.replace(file)
 
 
 class Hermes:
@@ -79,7 +85,7 @@ class Hermes:
             "tools": {"tool_search": {"enabled": "off"}},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
         }
-        (self.home / "config.yaml").write_text(json.dumps(config))
+        replace_whole(self.home / "config.yaml", json.dumps(config))
 
     def change_config(self, **sections: dict[str, Any]) -> None:
         """Adds keys to top-level sections, whether Hermes or [`configure`] wrote the file last."""
@@ -87,15 +93,15 @@ class Hermes:
         config = yaml.safe_load(file.read_text())
         for name, keys in sections.items():
             config[name] = {**config.get(name, {}), **keys}
-        file.write_text(json.dumps(config))
+        replace_whole(file, json.dumps(config))
 
     def set_up(self, login: str = BOT, **settings: Any) -> None:
         self.configure(enabled=True, **{"repo": REPO, "claim_settle_seconds": 0, **settings})
-        (self.home / ".env").write_text(f"{TOKEN_VARIABLE}={token_of(login)}\n")
+        replace_whole(self.home / ".env", f"{TOKEN_VARIABLE}={token_of(login)}\n")
 
     def set_up_for_gitea(self, gitea: Gitea, repo: str, login: str = BOT, **settings: Any) -> None:
         self.set_up(**{"forge": "gitea", "api_url": gitea.url, "repo": repo, **settings})
-        (self.home / ".env").write_text(f"{GITEA_TOKEN_VARIABLE}={gitea.token_by_the_manual(login)}\n")
+        replace_whole(self.home / ".env", f"{GITEA_TOKEN_VARIABLE}={gitea.token_by_the_manual(login)}\n")
 
     def install(self, origin: Path) -> Done | None:
         if INSTALLS_OFFLINE:
