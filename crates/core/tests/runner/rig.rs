@@ -146,6 +146,7 @@ impl Rig {
             http: HttpTransport::default(),
             stores: Stores::default(),
             settings: Mutex::new(self.settings()),
+            is_saving_settings: AtomicBool::new(false),
             is_signalled: AtomicBool::new(false),
             said: Mutex::default(),
             troubles: Mutex::default(),
@@ -180,6 +181,7 @@ pub struct Machine {
     stores: Stores,
     /// Null while the plugin is disabled.
     pub settings: Mutex<Value>,
+    is_saving_settings: AtomicBool,
     is_signalled: AtomicBool,
     said: Mutex<Vec<String>>,
     /// Each with the end of the path of the one write that it hits.
@@ -199,6 +201,11 @@ impl Machine {
         let numbering = "RUN=0; until (set -C; : >$S/prompts/$RUN) 2>/dev/null; do RUN=$((RUN+1)); done";
         let names = "PROMPT=$S/prompts/$RUN N=$HERMES_ISSUES_NUMBER TASK=$HERMES_ISSUES_TASK";
         self.set("agent_command", format!("{numbering}; {names}; cat >$PROMPT\n{script}\n"));
+    }
+
+    /// An editor empties the file before it writes, so the next look finds the plugin disabled.
+    pub fn save_settings_in_place(&self) {
+        self.is_saving_settings.store(true, Ordering::Relaxed);
     }
 
     pub fn once_on(&self, path_end: &'static str, trouble: Trouble) {
@@ -273,10 +280,13 @@ impl Host for Machine {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
         let question: Value = serde_json::from_slice(question).unwrap();
         let value = match question["ask"].as_str().unwrap() {
-            "settings" => match self.settings.lock().unwrap().clone() {
-                Value::Null => return Some(br#"{"failure": {"code": "invalid_setting", "error": "disabled"}}"#.into()),
-                settings => settings,
-            },
+            "settings" => {
+                let settings = self.settings.lock().unwrap().clone();
+                if settings.is_null() || self.is_saving_settings.swap(false, Ordering::Relaxed) {
+                    return Some(br#"{"failure": {"code": "invalid_setting", "error": "disabled"}}"#.into());
+                }
+                settings
+            }
             "secret" => self.site.token_of(BOT).into(),
             "cron_jobs" => json!({"jobs": []}),
             "child_hermes" => json!({"python": "", "driver": "", "home": ""}),

@@ -88,6 +88,23 @@ fn disabling_the_plugin_stops_the_runner_and_a_mistyped_setting_does_not() {
         rig.pass_time(30);
     });
     assert_stopped_and_saved(&rig, &machine);
+    assert_eq!(machine.times_said("The plugin is disabled, or no queue is left"), 1);
+}
+
+#[test]
+fn settings_that_are_read_while_they_are_being_saved_stop_nothing() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(LINGERS, json!({}));
+    machine.while_running(|| {
+        wait_for_agent(&rig);
+        machine.save_settings_in_place();
+        rig.open("Opened after the save", &["agent"]);
+        eventually("it takes the next issue, or stops", || {
+            rig.pass_time(5);
+            machine.times_said("claimed:") == 2 || machine.times_said("Stopping") == 1
+        });
+        assert_eq!(machine.times_said("Stopping"), 0);
+    });
 }
 
 #[test]

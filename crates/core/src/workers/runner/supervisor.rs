@@ -28,6 +28,8 @@ const TIME_TO_STOP: SignedDuration = SignedDuration::from_secs(13);
 /// For how long after an issue has moved it is worth waiting, and polling early, for what sorts itself out.
 const LINGERING: SignedDuration = SignedDuration::from_secs(90);
 const POLL_WITHOUT_SETTINGS: SignedDuration = SignedDuration::from_secs(5);
+/// An editor empties a file before it writes, and an empty `config.yaml` has the plugin disabled.
+const TIME_TO_SAVE_SETTINGS: SignedDuration = SignedDuration::from_secs(1);
 
 type Jobs<'r> = FuturesUnordered<LocalFuture<'r, ()>>;
 
@@ -143,7 +145,15 @@ impl Runner<'_> {
                 let state = self.state.borrow();
                 (state.jobs.is_empty(), state.jobs_started)
             };
-            let Round { mut pause, failures } = self.poll_all(turn).await?;
+            let mut round = self.poll_all(turn).await;
+            if round.is_none() {
+                self.env.clock.sleep(TIME_TO_SAVE_SETTINGS).await;
+                round = self.poll_all(turn).await;
+            }
+            let Some(Round { mut pause, failures }) = round else {
+                self.say("The plugin is disabled, or no queue is left for this runner.");
+                return None;
+            };
             self.state.borrow_mut().poll_due_at = self.env.now() + pause;
             self.report(&failures);
             let soon = self.time_until_soon();
