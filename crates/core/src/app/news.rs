@@ -33,7 +33,13 @@ pub async fn deliver(env: &Env<'_>) -> bool {
     if waiting(env).is_empty() {
         return true;
     }
-    if let Err(error) = Box::pin(try_to_deliver(env)).await {
+    let delivering = async {
+        match Messenger::try_take(env)? {
+            Some(messenger) => deliver_by(env, &messenger).await,
+            None => Ok(()),
+        }
+    };
+    if let Err(error) = Box::pin(delivering).await {
         env.warn(error.explained());
     }
     waiting(env).is_empty()
@@ -68,8 +74,12 @@ fn is_burst_over(env: &Env<'_>) -> bool {
 
 /// For a command that is about to exit.
 pub async fn deliver_last(env: &Env<'_>) {
-    if !waiting(env).is_empty() && wait_for_messenger(env).await.is_ok() {
-        deliver(env).await;
+    if waiting(env).is_empty() {
+        return;
+    }
+    let Ok(messenger) = wait_for_messenger(env).await else { return };
+    if let Err(error) = Box::pin(deliver_by(env, &messenger)).await {
+        env.warn(error.explained());
     }
 }
 
@@ -95,10 +105,9 @@ fn waiting(env: &Env<'_>) -> Vec<StoredNews> {
     env.read(|tx| tx.news()).unwrap_or_default()
 }
 
-async fn try_to_deliver(env: &Env<'_>) -> Result<()> {
+async fn deliver_by(env: &Env<'_>, messenger: &Messenger<'_>) -> Result<()> {
     let settings = env.settings()?;
-    let Some(messenger) = Messenger::try_take(env)? else { return Ok(()) };
-    note_receipts(env, &messenger)?;
+    note_receipts(env, messenger)?;
     if let Err(error) = look_up_all(env).await {
         env.warn(format!("some news waits for the forge: {error}"));
     }
@@ -116,7 +125,7 @@ async fn try_to_deliver(env: &Env<'_>) -> Result<()> {
     }
     let mut result = Ok(());
     for to in &destinations {
-        result = result.and(send_all(env, &messenger, &mut ready, to).await);
+        result = result.and(send_all(env, messenger, &mut ready, to).await);
     }
     env.write(|tx| {
         for Ready { stored, left } in &ready {
