@@ -142,14 +142,14 @@ def test_each_empty_and_broken_state_says_what_to_do_next(hermes, github, page):
         hermes.set_up(repo="")
         shows("", "No repository is chosen yet", "hermes issues setup")
 
-        hermes.set_up(queue_label="refused")
         refusal = {"answer": {"status": 401, "headers": [], "body": {"message": "Bad credentials"}}}
         github.do("faults", faults=[{"on": "*", "times": 1000, "effect": refusal}])
+        hermes.set_up(queue_label="refused")
         shows("", "The token is refused", "hermes issues setup")
 
-        hermes.set_up(queue_label="agent")
         outage = [{"on": "*", "times": 1000, "effect": {"answer": {"status": 503, "headers": [], "body": ""}}}]
         github.do("faults", faults=outage)
+        hermes.set_up(queue_label="agent")
         shows("", "The forge does not answer")
         github.do("faults", faults=[])
         expect(region(page, "Next")).to_contain_text(f"Label an issue agent in {REPO}")

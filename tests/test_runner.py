@@ -69,9 +69,22 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
     hermes.change_config(terminal={"cwd": str(tmp_path)})
     steps = [call("terminal", {"command": "env >seen"}), call("write_file", {"path": "a", "content": "a"})]
     steps += [call("terminal", {"command": f"echo $$ >{tmp_path}/server; exec sleep 600", "background": True})]
-    steps += [call("delegate_task", {"goal": "Look around"}), call("terminal", {"command": "sleep 5"}), say("Mine.")]
+    # The subagent works in the background.
+    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.1; done"
+    steps += [call("delegate_task", {"goal": "Look around"}), call("terminal", {"command": wait}), say("Mine.")]
     github.script({"Resolve the issue": steps, "Look around": [{"say": "Seen.", "tokens": [7000, 70]}]})
-    summary = once(hermes)
+
+    def is_subagent_billed():
+        status = json.loads(hermes.issues("status", "--json", check=False).stdout)
+        return any(agent["tokens"]["in"] > 7000 for agent in status["agents"])
+
+    with hermes.start("issues", "run", "--once", "--json", stdout=subprocess.PIPE) as run:
+        try:
+            eventually((tmp_path / "server").exists)
+            eventually(is_subagent_billed)
+        finally:
+            (tmp_path / "go").touch()
+        summary = json.load(run.stdout)
 
     requests = github.do("take_model_requests")
     assert summary["tokens"]["in"] == 7000 + 100 * (len(requests) - 1)
@@ -144,8 +157,10 @@ def test_a_missing_git_is_named_before_any_claim(hermes, github, repository):
 
 def test_schedule_keeps_a_runner_alive_under_the_gateway_until_it_is_removed_or_disabled(hermes, github, repository):
     def runners():
-        found = psutil.process_iter(["cmdline"])
-        return [process for process in found if str(hermes.plugin_dir) in (process.info["cmdline"] or [])]
+        everything = psutil.process_iter(["cmdline", "ppid"])
+        found = {it.pid: it for it in everything if str(hermes.plugin_dir) in (it.info["cmdline"] or [])}
+        # For a moment, a runner's new child has the runner's command line.
+        return [process for process in found.values() if process.info["ppid"] not in found]
 
     set_up(hermes, agent="command", agent_command="touch a")
     assert "calls no model" in hermes.issues("schedule").stdout

@@ -74,8 +74,9 @@ _TIMES = {
 
 class Gitea:
     def __init__(self, sub_path: str = "") -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
+        # It keeps the port from other tests while Gitea prepares its database.
+        self._placeholder = socket.create_server(("127.0.0.1", 0))
+        self._port = self._placeholder.getsockname()[1]
         self._sub_path = sub_path
         self.url = f"http://127.0.0.1:{self._port}{sub_path}"
         self.tokens: dict[str, str] = {}
@@ -107,6 +108,7 @@ class Gitea:
 
         log = self._folder / "web.log"
         output = cleanup.enter_context(log.open("w"))
+        self._placeholder.close()
         server = subprocess.Popen([*gitea, "web"], env=environment, stdout=output, stderr=output)
         cleanup.callback(server.wait)
         cleanup.callback(server.kill)

@@ -64,8 +64,9 @@ fn output_of_any_size_and_kind_is_bounded_and_stays_text() {
 #[test]
 fn no_more_agents_work_and_no_more_pull_requests_open_than_allowed() {
     let (rig, _) = Rig::on_github(6);
-    let script = "mkdir -p $S/busy/$N; until [ -f $S/prompts/1 ]; do sleep 0.02; done
-        ls $S/busy | wc -l >a$N; sleep 0.1; rmdir $S/busy/$N";
+    // The first two wait for each other, so the later of them counts both.
+    let script = "mkdir -p $S/busy/$N; ls $S/busy | wc -l >a$N; touch $S/counted$RUN
+        until [ -f $S/counted0 -a -f $S/counted1 ]; do sleep 0.02; done; sleep 0.5; rmdir $S/busy/$N";
     let machine = rig.machine(script, json!({"max_open_prs": 3}));
     assert_has(machine.once(), &["3 pull requests opened"]);
     let at_once = [1, 2, 3].map(|number| rig.git(&format!("show origin/agent/issue-{number}:a{number}")));

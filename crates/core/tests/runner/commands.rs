@@ -5,7 +5,8 @@ use crate::rig::*;
 #[test]
 fn status_and_logs_show_an_agent_at_work_and_a_second_runner_exits() {
     let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine(r#"echo Thinking.; echo '{"usage": {"in": 1200, "out": 34}}'; sleep 600"#, json!({}));
+    let script = r#"echo Thinking.; echo '{"usage": {"in": 1200, "out": 34}}'; sleep 600"#;
+    let machine = rig.machine(script, json!({"poll_seconds": 1}));
     assert_has(machine.run(&["status"]).1, &["No runner is running"]);
     assert_has(machine.run(&["logs", "1"]).1, &["no transcript of acme/widgets#1"]);
     machine.while_running(|| {

@@ -119,7 +119,11 @@ fn a_stall_and_a_timeout_are_attempts() {
         machine.while_running(|| {
             wait_for_agent(&rig);
             rig.pass_time(seconds);
-            eventually("it is paused", || machine.status()["waiting"][0]["needs_person"] == true);
+            eventually("it is paused", || {
+                // The runner may have started its timer only after the jump.
+                rig.pass_time(1);
+                machine.status()["waiting"][0]["needs_person"] == true
+            });
         });
         assert_has(rig.last_posted(1), &[reason]);
         assert_stopped_and_saved(&rig, &machine);
