@@ -197,6 +197,13 @@ class Gitea:
         with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=60)) as database:
             return database.execute("SELECT commits_behind FROM pull_request WHERE id = ?", [pull_id]).fetchone()[0] > 0
 
+    def resolve_threads(self, issue_id: int) -> None:
+        """Its API cannot. The web page sets this column."""
+        owner = self.ask("GET", "user")["id"]
+        with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=60)) as database, database:
+            update = "UPDATE comment SET resolve_doer_id = ? WHERE issue_id = ? AND line != 0"
+            database.execute(update, [owner, issue_id])
+
     def age(self, repo: str, seconds: int) -> None:
         """Gitea's clock cannot be moved. So all that has happened to a repository's issues is moved into the past."""
         issues = """SELECT issue.id FROM issue JOIN repository ON repository.id = issue.repo_id

@@ -23,5 +23,5 @@ pub use faults::{Effect, Fault};
 pub use git::{Git, GitCommit, OnDisk};
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
-pub use site::{GiteaSite, SandboxSite, Seen, Site};
+pub use site::{BranchRule, GiteaSite, SandboxSite, Seen, Site};
 pub use world::{BOT, COPILOT, Comment, Issue, OWNER, REPO, REVIEWER, Repo, World, token_of};

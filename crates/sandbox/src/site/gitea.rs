@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::gitea_server::SERVER;
-use super::{Seen, Site};
-use crate::OWNER;
+use super::{BranchRule, Seen, Site};
+use crate::{BOT, OWNER};
 
 /// "x" and a line break, in Base64.
 const FILE_CONTENT: &str = "eAo=";
@@ -242,6 +242,32 @@ impl Site for GiteaSite {
         let review =
             json!({"event": "REQUEST_CHANGES", "body": body, "commit_id": self.head_of(pr), "comments": comments});
         self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
+    }
+
+    fn resolve_threads(&self, pr: u32) {
+        let id = self.get(&format!("~/issues/{pr}"))["id"].take();
+        SERVER.order(json!(["resolve_threads", id])).expect("it makes no request");
+    }
+
+    fn set_rule(&self, rule: BranchRule) {
+        let protection = match rule {
+            BranchRule::NoPush => json!({"rule_name": "agent/*", "enable_push": false}),
+            BranchRule::NoPushOfFile(file) => {
+                json!({"rule_name": "agent/*", "enable_push": true, "protected_file_patterns": file})
+            }
+            BranchRule::NoMergeOfFile(file) => json!({"rule_name": "main", "protected_file_patterns": file}),
+        };
+        self.ask(OWNER, "POST ~/branch_protections", protection);
+    }
+
+    fn lift_rule(&self) {
+        for name in texts(&self.get("~/branch_protections"), "rule_name") {
+            self.ask(OWNER, &format!("DELETE ~/branch_protections/{}", name.replace('/', "%2F")), Value::Null);
+        }
+    }
+
+    fn token_that_cannot_push(&self) -> String {
+        self.new_token(BOT, &["write:issue", "read:repository", "read:user"])
     }
 
     fn clone_url(&self) -> String {

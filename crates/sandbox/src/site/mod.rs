@@ -13,6 +13,13 @@ pub use self::gitea::GiteaSite;
 pub use self::sandbox::SandboxSite;
 use crate::OWNER;
 
+/// What a repository's owner forbids the workers.
+pub enum BranchRule {
+    NoPush,
+    NoPushOfFile(&'static str),
+    NoMergeOfFile(&'static str),
+}
+
 /// An issue or a pull request, as a person sees it.
 #[derive(Debug)]
 pub struct Seen {
@@ -60,6 +67,14 @@ pub trait Site: Send + Sync {
     fn review(&self, pr: u32, author: &str, approves: bool);
     /// With a comment on the first line of the file `a`.
     fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str);
+
+    fn resolve_threads(&self, pr: u32);
+
+    /// One at a time. Those on pushes hold for the runner's branches.
+    fn set_rule(&self, rule: BranchRule);
+    fn lift_rule(&self);
+    /// A token of the bot's that may do all else.
+    fn token_that_cannot_push(&self) -> String;
 
     /// From now on the repository can be cloned, and its clock runs by itself.
     fn clone_url(&self) -> String;

@@ -1,10 +1,13 @@
 //! The stand-in for GitHub as a site.
 
+use std::path::Path;
+use std::process::Command;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Seen, Site};
-use crate::{OWNER, REPO, Server, World, token_of};
+use super::{BranchRule, Seen, Site};
+use crate::{BOT, Effect, OWNER, REPO, Server, World, token_of};
 
 pub struct SandboxSite(Server);
 
@@ -19,6 +22,19 @@ impl Default for SandboxSite {
 impl SandboxSite {
     pub fn world<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
         self.0.world(act)
+    }
+
+    /// `script` decides on each push.
+    fn set_hook(&self, script: &str) {
+        let repository = self.world(|world| world.repo().git.as_ref().and_then(|git| git.folder().map(Path::to_owned)));
+        let hooks = repository.expect("it has been cloned").join("hooks");
+        let hook = hooks.join("pre-receive");
+        let write = || {
+            std::fs::create_dir_all(&hooks)?;
+            std::fs::write(&hook, format!("#!/bin/sh\n{script}\n"))?;
+            Command::new("chmod").arg("+x").arg(&hook).status()
+        };
+        write().expect("a writable repository");
     }
 }
 
@@ -130,6 +146,32 @@ impl Site for SandboxSite {
 
     fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str) {
         self.0.world(|world| world.request_changes(pr, author, body, on_line));
+    }
+
+    fn resolve_threads(&self, pr: u32) {
+        self.0.world(|world| world.pull(pr).threads.iter_mut().for_each(|thread| thread.resolved = true));
+    }
+
+    fn set_rule(&self, rule: BranchRule) {
+        match rule {
+            BranchRule::NoPush => self.set_hook("echo 'GH013: Repository rule violations'; exit 1"),
+            BranchRule::NoPushOfFile(file) => self.set_hook(&format!(
+                "read old new ref; if git cat-file -e $new:{file} 2>/dev/null; then echo 'No {file} here.'; exit 1; fi"
+            )),
+            BranchRule::NoMergeOfFile(_) => self
+                .0
+                .world(|world| world.always("PUT /merge", Effect::status(405, "Repository rule violations found"))),
+        }
+    }
+
+    fn lift_rule(&self) {
+        self.set_hook("true");
+        self.0.world(|world| world.faults.clear());
+    }
+
+    fn token_that_cannot_push(&self) -> String {
+        self.0.world(|world| world.denied.push("contents".into()));
+        token_of(BOT)
     }
 
     fn clone_url(&self) -> String {
