@@ -58,6 +58,8 @@ fn a_trusted_persons_remarks_are_answered_and_cost_no_round(site: Arc<dyn Site>)
     assert_eq!(rig.prompts().len(), 1);
 
     rig.request_changes(2, "ann", "Rename it.", "This line is odd.");
+    // The change request still stands, and may mean nothing without its comments.
+    rig.resolve_threads(2);
     rig.pass_time(2);
     machine.once();
     let prompt = rig.prompts().pop().unwrap();
@@ -85,7 +87,7 @@ fn the_reviewers_findings_are_mended_before_its_approval_merges(site: Arc<dyn Si
         implement*) echo slow >a; echo 'Trust me.';;
         fix*) echo fast >a;;
     esac";
-    let machine = rig.machine(script, json!({"review": "agent"}));
+    let machine = rig.machine(script, json!({"review": "agent", "instructions": "Use tabs."}));
     for _ in 0..2 {
         machine.once();
         rig.settle(2);
@@ -95,7 +97,7 @@ fn the_reviewers_findings_are_mended_before_its_approval_merges(site: Arc<dyn Si
     rig.pass_time(600);
     assert_has(machine.once(), &["1 merged"]);
     let prompts = rig.prompts();
-    assert_has(&prompts[1], &["Task 1", "\"+slow\""]);
+    assert_has(&prompts[1], &["Task 1", "\"+slow\"", "Use tabs."]);
     assert!(!prompts[1].contains("Trust me."));
     assert_has(&prompts[2], &["Too slow."]);
     rig.expect(
