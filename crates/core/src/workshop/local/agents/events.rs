@@ -66,11 +66,13 @@ impl Cause {
         }
     }
 
-    /// Providers refuse these as they would a bad request, and only their words tell them apart.
+    /// Providers may refuse these as they would a bad request, and then only their words tell them apart.
     fn in_words(said: &str) -> Option<Self> {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         if says(&["newer version", "or newer is required"]) {
             Some(Self::TooOld)
+        } else if says(&["hit your"]) && says(&["limit"]) {
+            Some(Self::Limit)
         } else {
             says(&["model is not supported", "not support this model"]).then_some(Self::Provider)
         }

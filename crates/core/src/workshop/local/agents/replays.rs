@@ -180,6 +180,20 @@ fn a_providers_word_that_the_agent_is_too_old_is_no_attempt() {
     }
 }
 
+/// The words are from public bug reports, put into the recorded refusals.
+#[test]
+fn a_subscriptions_limit_is_no_attempt() {
+    for (name, said) in [
+        ("codex", "You’ve hit your usage limit. Upgrade, or try again at 9:44 PM."),
+        ("codex", "Quota exceeded."),
+        ("claude", "You've hit your session limit · resets 11:40pm"),
+    ] {
+        let mut replay = Replay::start(name, false, "".as_ref());
+        replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+        assert!(replay.ending().starts_with("later") && replay.ending().contains(said), "{}", replay.ending());
+    }
+}
+
 #[test]
 fn an_outage_that_would_last_for_ever_ends_the_run() {
     let mut codex = Replay::start("codex", false, "".as_ref());
