@@ -147,6 +147,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_fault_that_follows_one_issue_while_others_work_becomes_an_attempt() {
+        for (cause, earlier, is_queue_resting, is_attempt) in [
+            (Cause::Agent, 3, false, true),
+            (Cause::Machine, 3, false, true),
+            (Cause::Agent, 2, false, false),
+            (Cause::Agent, 30, true, false),
+            (Cause::Base, 30, false, false),
+        ] {
+            let fault = Outcome::Fault(Fault { cause, reason: "429".into() });
+            let outcome = fault.after_earlier_faults(earlier, is_queue_resting);
+            assert_eq!(matches!(outcome, Outcome::Failed(_)), is_attempt, "{cause:?} {earlier} {is_queue_resting}");
+        }
+    }
+
+    #[test]
     fn only_a_failure_is_an_attempt_and_a_fault_is_told_once() {
         let outage = Outcome::Fault(Fault { cause: Cause::Agent, reason: "429".into() });
         for (outcome, is_repeat, expected) in [

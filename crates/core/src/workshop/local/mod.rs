@@ -33,7 +33,7 @@ use crate::edges::Host;
 use crate::error::{Code, Error, Result};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
-const LEAST_FREE_BYTES: u64 = 500_000_000;
+const LEAST_FREE_MEGABYTES: u64 = 500;
 
 pub struct Local<'a> {
     host: &'a dyn Host,
@@ -74,13 +74,7 @@ impl Workshop for Local<'_> {
     }
 
     fn check_disk(&self) -> Result<()> {
-        let folder = &self.machine.folder;
-        let disk = rustix::fs::statvfs(folder).map_err(|cause| on_disk(folder)(cause.into()))?;
-        if disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_FREE_BYTES {
-            let hint = format!("Free at least 500 MB for {}.", folder.display());
-            return Err(Error::new(Code::HostError, "the runner's disk is nearly full").hint(hint));
-        }
-        Ok(())
+        check_is_free(&self.machine.folder, LEAST_FREE_MEGABYTES)
     }
 
     async fn clear_up(&self) -> Result<()> {
@@ -111,6 +105,15 @@ impl Workshop for Local<'_> {
         remove_folder(folder).await?;
         lacking
     }
+}
+
+fn check_is_free(folder: &Path, megabytes: u64) -> Result<()> {
+    let disk = rustix::fs::statvfs(folder).map_err(|cause| on_disk(folder)(cause.into()))?;
+    if disk.f_bavail.saturating_mul(disk.f_frsize) / 1_000_000 < megabytes {
+        let hint = format!("Free at least {megabytes} MB for {}.", folder.display());
+        return Err(Error::new(Code::HostError, "the runner's disk is nearly full").hint(hint));
+    }
+    Ok(())
 }
 
 /// A git that was killed leaves these, and every later one would refuse to work.
@@ -166,6 +169,13 @@ mod tests {
     use std::time::SystemTime;
 
     use super::*;
+
+    #[test]
+    fn a_disk_with_too_little_room_is_named() {
+        let folder = std::env::temp_dir();
+        assert!(check_is_free(&folder, 1).is_ok());
+        assert_eq!(check_is_free(&folder, u64::MAX).unwrap_err().message, "the runner's disk is nearly full");
+    }
 
     #[test]
     fn the_oldest_transcripts_and_kept_workspaces_are_the_ones_to_go() {

@@ -180,3 +180,38 @@ impl Drop for LocalProcess {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::borrow::Cow;
+
+    use super::*;
+    use crate::workshop::Ending;
+
+    /// Ends with the size of the largest piece that it was given.
+    struct Measure(usize);
+
+    impl Adapter for Measure {
+        fn read<'t>(&mut self, _: Stream, lines: &'t str) -> Cow<'t, str> {
+            self.0 = self.0.max(lines.len());
+            "".into()
+        }
+
+        fn ending(&self, _: Option<ExitStatus>) -> Ending {
+            Ending::Done(self.0.to_string())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_line_without_end_is_never_held_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let transcript = Transcript::open(folder.path().join("log"), true, "token".into()).unwrap();
+        let mut command = Command::new("head");
+        command.args(["-c", &(3 * LONGEST_LINE).to_string(), "/dev/zero"]);
+        let marker = super::super::new_name();
+        let process = LocalProcess::spawn(command, marker, String::new(), Box::new(Measure(0)), transcript).unwrap();
+        while !matches!(process.next_sign().await, Sign::Over) {}
+        let Ending::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
+        assert!((LONGEST_LINE..2 * LONGEST_LINE).contains(&largest.parse().unwrap()), "{largest}");
+    }
+}

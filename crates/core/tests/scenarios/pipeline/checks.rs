@@ -62,6 +62,14 @@ fn what_passes_what_waits_and_what_fails() {
             fails,
         ),
         (
+            "a failed status on page two",
+            |w| {
+                w.ci(2).statuses.extend((1..=300).map(|id| (id.to_string(), "success".into())));
+                w.ci(2).statuses[150].1 = "failure".into();
+            },
+            fails,
+        ),
+        (
             "no check runs for this token, and clean",
             |w| _ = (run(w, 1, "success"), w.denied.push("checks".into())),
             passes,

@@ -141,3 +141,16 @@ impl Adapter for Plain {
         Ending::Failed { how: how_it_ended(exit), output: self.0.0.clone() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_end_of_an_endless_stream_is_kept() {
+        let mut tail = Tail::default();
+        (0..100).for_each(|_| tail.add(&"終".repeat(10_000)));
+        tail.add("The end");
+        assert!(tail.0.len() <= 2 * BYTES_KEPT && tail.0.ends_with("終The end"));
+    }
+}
