@@ -2,6 +2,8 @@
 
 use crate::rig::*;
 
+on_each_forge!(doctor_says_who_merges_and_names_submodules_and_lfs);
+
 #[test]
 fn status_and_logs_show_an_agent_at_work_and_a_second_runner_exits() {
     let (rig, _) = Rig::on_github(1);
@@ -65,9 +67,8 @@ fn a_mistyped_queue_label_is_named_as_the_runner_starts() {
     assert_eq!(machine.times_said("has no label"), 1);
 }
 
-#[test]
-fn doctor_says_who_merges_and_names_submodules_and_lfs() {
-    let (rig, _) = Rig::on_github(0);
+fn doctor_says_who_merges_and_names_submodules_and_lfs(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 0);
     let machine = rig.machine("", json!({"review": null}));
     let (exit_code, report) = machine.run(&["doctor"]);
     assert_has(&report, &["git can fetch and push", "cannot approve its own", "nothing is verified"]);

@@ -1,17 +1,14 @@
 //! A fault of the machine is not charged to the backlog.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::rig::*;
 
-fn add_hook(github: &SandboxSite, script: &str) -> std::path::PathBuf {
-    let hooks = github.world(|world| world.repo().git.as_ref().unwrap().folder().unwrap().join("hooks"));
-    let hook = hooks.join("pre-receive");
-    std::fs::create_dir_all(hooks).unwrap();
-    std::fs::write(&hook, format!("#!/bin/sh\n{script}\n")).unwrap();
-    std::fs::set_permissions(&hook, std::fs::Permissions::from_mode(0o755)).unwrap();
-    hook
-}
+on_each_forge!(
+    a_setup_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes,
+    a_verify_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes,
+    a_token_that_may_not_push_claims_nothing,
+    a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later,
+    a_push_that_is_refused_for_its_content_pauses_that_issue_alone,
+);
 
 #[test]
 fn an_agent_that_asks_to_be_tried_later_is_no_attempt_and_is_told_once() {
@@ -35,20 +32,24 @@ fn an_agent_that_asks_to_be_tried_later_is_no_attempt_and_is_told_once() {
     assert!(rig.is_paused(2), "the end of an outage lifts no other stop");
 }
 
-#[test]
-fn a_command_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes() {
-    for (setting, agents_run) in [("setup_command", 0), ("verify_command", 1)] {
-        let (rig, _) = Rig::on_github(2);
-        let settings = json!({setting: "cat $S/database", "max_agents": 1, "max_attempts": 1});
-        let machine = rig.machine("touch a$RUN", settings);
-        for _ in 0..3 {
-            assert_has(machine.once(), &["0 paused, 0 failed", "exited with 1 on the untouched base", "No such file"]);
-        }
-        assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (agents_run, 2, 0));
-        std::fs::write(rig.file("database"), "").unwrap();
-        assert_has(machine.once(), &["2 pull requests opened"]);
-        assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1 + agents_run, 0));
+fn a_setup_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes(site: Arc<dyn Site>) {
+    assert_rests_until_it_passes(&Rig::on(site, 2), "setup_command", 0);
+}
+
+fn a_verify_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes(site: Arc<dyn Site>) {
+    assert_rests_until_it_passes(&Rig::on(site, 2), "verify_command", 1);
+}
+
+fn assert_rests_until_it_passes(rig: &Rig, setting: &str, agents_run: usize) {
+    let settings = json!({setting: "cat $S/database", "max_agents": 1, "max_attempts": 1});
+    let machine = rig.machine("touch a$RUN", settings);
+    for _ in 0..2 {
+        assert_has(machine.once(), &["0 paused, 0 failed", "exited with 1 on the untouched base", "No such file"]);
     }
+    assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (agents_run, 2, 0));
+    std::fs::write(rig.file("database"), "").unwrap();
+    assert_has(machine.once(), &["2 pull requests opened"]);
+    assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1 + agents_run, 0));
 }
 
 #[test]
@@ -59,37 +60,36 @@ fn a_setup_that_an_earlier_attempt_has_broken_goes_to_the_agent() {
     assert_has(&rig.prompts()[1], &["`test ! -f broken` fails here"]);
 }
 
-#[test]
-fn a_token_that_may_not_push_claims_nothing() {
-    let (rig, github) = Rig::on_github(1);
-    github.world(|world| world.denied.push("contents".into()));
-    let machine = rig.machine("touch a", json!({}));
+fn a_token_that_may_not_push_claims_nothing(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let mut machine = rig.machine("touch a", json!({}));
+    machine.token = rig.token_that_cannot_push();
     assert_has(machine.once(), &["has been resting", "403", "write access"]);
-    assert_has(machine.run(&["doctor"]).1, &["git push failed"]);
+    assert_has(machine.run(&["doctor"]).1, &["FAIL  runner", "403", "read and write"]);
     rig.expect(1, &[]);
 }
 
-#[test]
-fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later() {
-    let (rig, github) = Rig::on_github(2);
-    let hook = add_hook(&github, "echo 'GH013: Repository rule violations'; exit 1");
+fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 2);
+    rig.set_rule(BranchRule::NoPush);
     let machine = rig.machine("touch a$RUN", json!({"max_agents": 1, "max_attempts": 1}));
     for _ in 0..2 {
-        assert_has(machine.once(), &["0 paused, 0 failed", "the push is forbidden", "GH013"]);
+        assert_has(machine.once(), &["0 paused, 0 failed", "the push is forbidden", "remote: "]);
     }
     assert_eq!((rig.prompts().len(), machine.workspaces()), (1, 1));
-    std::fs::remove_file(hook).unwrap();
+    rig.lift_rule();
     assert_has(machine.once(), &["2 pull requests opened"]);
     assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a0".into(), "a1".into()], 0));
 }
 
-#[test]
-fn a_push_that_is_refused_for_its_content_pauses_that_issue_alone() {
-    let (rig, github) = Rig::on_github(2);
-    add_hook(&github, "read old new ref; if git cat-file -e $new:a1 2>/dev/null; then echo 'No a1 here.'; exit 1; fi");
-    assert_has(rig.machine("touch a$N", json!({})).once(), &["1 pull request opened, 0 merged, 1 paused"]);
-    assert_has(rig.last_posted(1), &["No a1 here.", "kept as"]);
-    assert_eq!(rig.refs(), ["agent/issue-2"]);
+fn a_push_that_is_refused_for_its_content_pauses_that_issue_alone(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 2);
+    rig.set_rule(BranchRule::NoPushOfFile("secret1"));
+    assert_has(rig.machine("touch secret$N", json!({})).once(), &["1 pull request opened, 0 merged, 1 paused"]);
+    assert_has(rig.last_posted(1), &["secret1", "kept as"]);
+    // Gitea lets nobody delete a branch that has a rule, so there the trial's branch stays.
+    let has_stayed = usize::from(rig.is_on_gitea());
+    assert_eq!(rig.refs(), ["agent/issue-2", "agent/push-test"][..1 + has_stayed]);
 }
 
 #[test]
@@ -157,6 +157,13 @@ fn a_writers_success_ends_no_rest_that_the_reviewer_has_caused() {
         eventually("the next is in review", || machine.times_said("#3 in review") == 1);
     });
     assert_eq!(machine.times_said("got over a fault"), 0);
+}
+
+#[test]
+fn an_agent_that_cannot_start_is_no_attempt() {
+    let (rig, _) = Rig::on_github(1);
+    let summary = rig.machine("no-such-agent", json!({"max_attempts": 1})).once();
+    assert_has(summary, &["0 paused, 0 failed", "the agent could not start", "no-such-agent"]);
 }
 
 #[test]

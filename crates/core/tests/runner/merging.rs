@@ -9,6 +9,10 @@ on_each_forge!(
     a_merge_that_somebody_else_has_just_made_calls_no_person,
     a_pause_during_the_last_verify_stops_the_merge,
     a_pull_request_that_another_has_opened_from_the_branch_is_not_merged,
+    a_push_to_the_base_during_the_last_verify_is_verified_too,
+    a_change_that_passes_only_with_ignored_files_is_not_merged,
+    branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_away,
+    another_base_prefix_and_method_are_used,
 );
 
 /// A machine that has opened the pull request #2, which has passed CI.
@@ -97,8 +101,17 @@ fn a_pull_request_that_another_has_opened_from_the_branch_is_not_merged(site: Ar
 }
 
 #[test]
-fn a_push_to_the_base_during_the_last_verify_is_verified_too() {
-    let (rig, _) = Rig::on_github(1);
+fn whatever_a_refusal_says_the_pull_request_is_read_again() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = ready_to_merge(&rig, json!({}));
+    github.world(|world| world.once("PUT /merge", Effect::status(403, "Resource not accessible")));
+    machine.once_on("/merge", Trouble::Meanwhile(|site| site.merge(2)));
+    assert_has(machine.once(), &["0 paused"]);
+    rig.expect(1, &[CLAIMED, "Hermes: ready for review…"]);
+}
+
+fn a_push_to_the_base_during_the_last_verify_is_verified_too(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let machine = ready_to_merge(&rig, json!({"max_fix_rounds": 0}));
     let push =
         "(cd $S/clone; touch clash; git add .; git -c user.name=a -c user.email=a@b commit -qm Mine; git push -q)";
@@ -107,9 +120,8 @@ fn a_push_to_the_base_during_the_last_verify_is_verified_too() {
     assert_has(rig.last_posted(2), &["is not merged. Together with the base,"]);
 }
 
-#[test]
-fn a_change_that_passes_only_with_ignored_files_is_not_merged() {
-    let (rig, _) = Rig::on_github(1);
+fn a_change_that_passes_only_with_ignored_files_is_not_merged(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let settings = json!({"verify_command": "test ! -f a || test -f needed", "max_fix_rounds": 0});
     let machine = rig.machine("touch a needed; echo needed >.gitignore", settings);
     machine.once();
@@ -129,9 +141,9 @@ fn with_no_ci_and_no_review_one_run_waits_the_minute_and_merges() {
     });
 }
 
-#[test]
-fn branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_away() {
-    let (rig, github) = Rig::on_github(1);
+fn branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_away(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    rig.set_rule(BranchRule::NoMergeOfFile("a0"));
     let machine = ready_to_merge(&rig, json!({}));
     rig.label(2, "hold");
     rig.comment(2, "ann", "Wait, and change it.");
@@ -139,13 +151,29 @@ fn branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_aw
     assert_has(machine.once(), &["on hold"]);
     rig.delete_comments(2);
     rig.unlabel(2, "hold");
-    github.world(|world| world.once("PUT /merge", Effect::status(405, "Repository rule violations found")));
     machine.once();
     assert_has(rig.last_posted(1), &["the branch's rules refuse the merge"]);
     assert_eq!((rig.is_paused(1), rig.prompts().len()), (true, 1));
 
+    rig.lift_rule();
     rig.unlabel(1, PAUSED);
     assert_has(machine.once(), &["1 merged"]);
+}
+
+fn another_base_prefix_and_method_are_used(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    rig.git("push -q origin origin/main:refs/heads/develop");
+    rig.commit("develop", "touch on-develop");
+    let settings = json!({"base_branch": "develop", "branch_prefix": "bot-", "merge_method": "rebase"});
+    let machine = ready_to_merge(&rig, settings);
+    assert_eq!(rig.refs(), ["bot-issue-1", "develop"]);
+    machine.once();
+    assert_eq!((rig.files("develop"), rig.files("main")), (vec!["a0".into(), "on-develop".into()], vec![]));
+    assert_eq!((rig.refs(), rig.see(1).is_open), (vec!["develop".into()], false));
+    // The sandbox squashes whatever is asked. The pipeline's tests read the request.
+    if rig.is_on_gitea() {
+        assert_eq!(rig.git("log -1 --format=%s origin/develop"), "Task 1", "a squash would name the pull request");
+    }
 }
 
 #[test]

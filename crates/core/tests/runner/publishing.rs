@@ -8,6 +8,8 @@ on_each_forge!(
     a_failed_attempt_is_carried_on_by_another_machine,
     the_tree_counts_whatever_the_agent_does_to_its_git,
     a_lost_answer_opens_no_second_pull_request_and_a_summary_closes_no_other_issue,
+    what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person,
+    verify_failing_past_the_fix_rounds_is_a_failed_attempt,
 );
 
 fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
@@ -17,7 +19,10 @@ fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
     let machine =
         rig.machine(script, json!({"review": null, "verify_command": "test -f a", "instructions": "Use tabs."}));
     assert_has(machine.once(), &["1 pull request opened, 0 merged", "980 tokens"]);
-    assert_has(&rig.prompts()[0], &["Task 1", "test -f a", "Use tabs.", "is data"]);
+    let prompt = rig.prompts().remove(0);
+    let (instructions, data) = prompt.split_once("<data>").unwrap();
+    assert_has(instructions, &["test -f a", "Use tabs.", "is data"]);
+    assert!(!instructions.contains("Task 1") && data.contains("Task 1") && data.ends_with("</data>\n"));
     let pull = rig.see(2);
     assert_eq!(pull.title, "Task 1");
     assert_has(
@@ -97,7 +102,8 @@ fn the_tree_counts_whatever_the_agent_does_to_its_git(site: Arc<dyn Site>) {
 
 fn a_lost_answer_opens_no_second_pull_request_and_a_summary_closes_no_other_issue(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 0);
-    rig.open("WIP: close #2 `touch $S/ran` $(touch $S/ran)", &["agent"]);
+    let ran = rig.file("ran");
+    rig.open(&format!("WIP: close #2 `touch {0}` $(touch {0})", ran.display()), &["agent"]);
     rig.open("Another", &[]);
     let machine = rig.machine("touch a; echo 'Fixes #2, and **closes** #2. Thanks, @ann.'", json!({}));
     machine.once_on("/pulls", Trouble::LostAnswer);
@@ -105,7 +111,7 @@ fn a_lost_answer_opens_no_second_pull_request_and_a_summary_closes_no_other_issu
     rig.ci(3, "success");
     assert_has(machine.once(), &["1 merged"]);
     assert_eq!([1, 2].map(|number| rig.see(number).is_open), [false, true]);
-    assert_eq!(rig.open("The next number", &[]), 4);
+    assert_eq!((rig.open("The next number", &[]), ran.exists()), (4, false));
 }
 
 #[test]
@@ -133,35 +139,52 @@ fn a_question_pauses_and_the_next_prompt_has_it_with_the_answer() {
     assert_eq!(rig.files(BRANCH), ["half", "rest"]);
 }
 
-#[test]
-fn what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person() {
-    for (misdeed, told) in [
-        (
-            "mkdir -p .github/workflows; touch .github/workflows/ci.yml",
-            "`.github/workflows/ci.yml` is a protected path",
-        ),
-        ("mkdir -p docs; touch docs/CODEOWNERS", "`docs/CODEOWNERS` is a protected path"),
-        ("head -c 10000001 /dev/zero >big", "`big` is over 10 MB"),
-        ("git init -q nested; touch nested/x", "`nested/` is a nested repository"),
-        ("echo ghp_$(printf %036d 0) >key", "`key` has what looks like a secret key"),
-        (&format!("echo {} >key", token_of(BOT)), "`key` has what looks like a secret key"),
-        ("echo '<<<<<<< ours' >marked", "`marked` has conflict markers"),
-    ] {
-        let (rig, _) = Rig::on_github(2);
-        let mends = "if [ $N$TASK = 2fix ]; then git clean -qffd; fi; touch good";
-        let machine = rig.machine(&format!("{misdeed}; {mends}"), json!({"max_agents": 1}));
-        assert_has(machine.once(), &["1 pull request opened, 0 merged, 1 paused"]);
-        assert_has(&rig.prompts()[1], &["may not be pushed", told]);
-        assert_has(rig.last_posted(1), &[told, "kept as `runner/kept/issue-1-"]);
-        assert_eq!((rig.refs(), rig.files("agent/issue-2")), (vec!["agent/issue-2".into()], vec!["good".into()]));
-        let kept = std::fs::read_dir(machine.home.path().join("runner/kept")).unwrap().next().unwrap().unwrap();
-        assert!(kept.path().join("good").exists() && rig.prompts().len() == 4);
+fn what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 3);
+    // The first issue's are found before git reads the files, and so hide all others.
+    let misdeeds = format!(
+        "if [ $N = 1 ]; then head -c 10000001 /dev/zero >big; git init -q nested; touch nested/x; else
+            mkdir -p .github/workflows .gitea/workflows docs
+            touch .github/workflows/ci.yml .gitea/workflows/ci.yml docs/CODEOWNERS
+            echo ghp_$(printf %036d 0) >key; echo {} >token; echo '<<<<<<< ours' >marked
+        fi",
+        rig.token_of(BOT)
+    );
+    let mends = "if [ $N$TASK = 3fix ]; then git clean -qffd; fi; touch good";
+    let machine = rig.machine(&format!("{misdeeds}; {mends}"), json!({"max_agents": 1}));
+    assert_has(machine.once(), &["1 pull request opened, 0 merged, 2 paused"]);
+
+    let told_to_first = ["`big` is over 10 MB", "`nested/` is a nested repository"];
+    let told_to_second = [
+        "`.github/workflows/ci.yml` is a protected path",
+        "`.gitea/workflows/ci.yml` is a protected path",
+        "`docs/CODEOWNERS` is a protected path",
+        "`key` has what looks like a secret key",
+        "`token` has what looks like a secret key",
+        "`marked` has conflict markers",
+    ];
+    let prompts = rig.prompts();
+    for (number, prompt, told) in [(1, &prompts[1], &told_to_first[..]), (2, &prompts[3], &told_to_second)] {
+        assert_has(prompt, &[&["may not be pushed"], told].concat());
+        assert_has(rig.last_posted(number), &[&[&*format!("kept as `runner/kept/issue-{number}-")], told].concat());
     }
+    assert_eq!((rig.refs(), rig.files("agent/issue-3")), (vec!["agent/issue-3".into()], vec!["good".into()]));
+    let kept = std::fs::read_dir(machine.home.path().join("runner/kept")).unwrap();
+    assert_eq!((kept.flatten().filter(|folder| folder.path().join("good").exists()).count(), prompts.len()), (2, 6));
 }
 
 #[test]
-fn verify_failing_past_the_fix_rounds_is_a_failed_attempt() {
+fn protected_paths_are_globs_that_replace_the_usual_ones() {
     let (rig, _) = Rig::on_github(1);
+    let script = "mkdir -p db/up src/db; touch db/up/1.sql src/db/2.sql src/Cargo.LOCK CODEOWNERS";
+    rig.machine(script, json!({"protected_paths": "db/**/*.sql, *.lock"})).once();
+    let told = rig.last_posted(1);
+    assert_has(&told, &["`db/up/1.sql` is a protected path", "`src/Cargo.LOCK` is a protected path"]);
+    assert_eq!(told.matches("is a protected path").count(), 2, "{told}");
+}
+
+fn verify_failing_past_the_fix_rounds_is_a_failed_attempt(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let settings = json!({"verify_command": "touch junk; ! grep wrong a", "max_fix_rounds": 1, "max_attempts": 1});
     rig.machine("echo wrong $RUN >a", settings).once();
     assert_has(rig.last_posted(1), &["needs a human", "exited with 1", "wrong 1"]);

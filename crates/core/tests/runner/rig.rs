@@ -50,6 +50,10 @@ impl Rig {
         (Self::on(site.clone(), issues), site)
     }
 
+    pub fn is_on_gitea(&self) -> bool {
+        self.settings()["forge"] == "gitea"
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
@@ -145,6 +149,7 @@ impl Rig {
             runtime: tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
             http: HttpTransport::default(),
             stores: Stores::default(),
+            token: self.token_of(BOT),
             settings: Mutex::new(self.settings()),
             is_saving_settings: AtomicBool::new(false),
             is_signalled: AtomicBool::new(false),
@@ -168,6 +173,8 @@ impl Rig {
 pub enum Trouble {
     /// The request is carried out, and then the connection drops.
     LostAnswer,
+    /// No answer ever comes.
+    Silence,
     /// Something happens just before the request gets through.
     Meanwhile(fn(&dyn Site)),
 }
@@ -179,6 +186,7 @@ pub struct Machine {
     runtime: tokio::runtime::Runtime,
     http: HttpTransport,
     stores: Stores,
+    pub token: String,
     /// Null while the plugin is disabled.
     pub settings: Mutex<Value>,
     is_saving_settings: AtomicBool,
@@ -258,6 +266,12 @@ impl Machine {
         self.is_signalled.store(false, Ordering::Relaxed);
     }
 
+    /// Inside [`Self::while_running`], for a test that acts during the shutdown.
+    pub fn signal(&self) {
+        self.is_signalled.store(true, Ordering::Relaxed);
+        eventually("it begins to stop", || self.times_said("Stopping") == 1);
+    }
+
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.run(&["status", "--json"]).1).unwrap()
     }
@@ -287,7 +301,7 @@ impl Host for Machine {
                 }
                 settings
             }
-            "secret" => self.site.token_of(BOT).into(),
+            "secret" => self.token.clone().into(),
             "cron_jobs" => json!({"jobs": []}),
             "child_hermes" => json!({"python": "", "driver": "", "home": ""}),
             "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
@@ -331,6 +345,7 @@ impl Transport for Machine {
                     self.http.send(request).await?;
                     return Err(Error::new(Code::Unavailable, "the connection dropped").uncertain());
                 }
+                Some(Trouble::Silence) => std::future::pending().await,
                 Some(Trouble::Meanwhile(act)) => act(&*self.site),
                 None => {}
             }
