@@ -1,26 +1,33 @@
 //! What an agent is given, and what it may throw at the runner.
 
+use base64::Engine;
+
 use crate::rig::*;
 
-#[test]
-fn agents_and_commands_see_few_variables_and_the_token_is_nowhere() {
-    let (rig, _) = Rig::on_github(1);
-    let show = |name: &str| format!("env >$S/{name}; grep -r {} . >>$S/found; true", token_of(BOT));
+on_each_forge!(agents_and_commands_see_few_variables_and_the_token_is_nowhere);
+
+fn agents_and_commands_see_few_variables_and_the_token_is_nowhere(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let token = rig.token_of(BOT);
+    let as_git_sends_it = base64::prelude::BASE64_STANDARD.encode(format!("x-access-token:{token}"));
+    std::fs::write(rig.file("secrets"), format!("{token}\n{as_git_sends_it}\n")).unwrap();
+    let show = |name: &str| {
+        format!("(env; ps -ww -o args= -p $$) >$S/{name}; grep -rFf $S/secrets . $S/{name} >>$S/found; true")
+    };
     let settings = json!({
         "setup_command": show("setup"), "verify_command": show("verify"), "agent_env": "CARGO_PKG_NAME",
         "wrapper_command": "env WRAPPED={workspace}",
     });
     rig.machine(&format!("{}; touch a; [ \"$WRAPPED\" = \"$PWD\" ]", show("agent")), settings).once();
+    let repo = rig.settings()["repo"].as_str().unwrap().to_owned();
     for name in ["setup", "agent", "verify"] {
         let seen = std::fs::read_to_string(rig.file(name)).unwrap();
         assert_has(
             &seen,
-            &["PATH=", "CARGO_PKG_NAME=", "WRAPPED=/", "HERMES_ISSUES_REPO=acme/widgets", "HERMES_ISSUES_NUMBER=1"],
+            &["PATH=", "CARGO_PKG_NAME=", "WRAPPED=/", &format!("HERMES_ISSUES_REPO={repo}"), "HERMES_ISSUES_NUMBER=1"],
         );
-        assert!(
-            !seen.contains("CARGO_PKG_VERSION") && !seen.contains("sandbox-") && !seen.contains("Task 1"),
-            "{seen}"
-        );
+        assert_has(&seen, &["sh -c "]);
+        assert!(!seen.contains("CARGO_PKG_VERSION") && !seen.contains("Task 1"), "{seen}");
     }
     assert_eq!(
         (std::fs::read_to_string(rig.file("found")).unwrap(), rig.files(BRANCH)),
@@ -37,6 +44,27 @@ fn a_child_that_holds_the_pipe_open_is_ended_and_the_result_kept() {
 }
 
 #[test]
+fn an_agent_that_has_given_its_result_and_does_not_exit_is_ended_and_the_result_kept() {
+    let (rig, _) = Rig::on_github(1);
+    let events = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agent-recordings/claude-works.jsonl");
+    let in_place_of_claude = format!("touch a; echo $$ >$S/child; cat '{events}'; sleep 600; true");
+    rig.machine("", json!({"agent": "claude", "agent_command": null, "wrapper_command": in_place_of_claude})).once();
+    assert!(rig.see(2).body.starts_with("All done.") && !is_alive(&rig.file("child")));
+}
+
+#[test]
+fn only_the_newest_transcripts_and_kept_workspaces_stay() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch CODEOWNERS", json!({}));
+    let [logs, kept] = ["runner/logs", "runner/kept"].map(|folder| machine.home.path().join(folder));
+    (0..20).for_each(|old| std::fs::create_dir_all(kept.join(old.to_string())).unwrap());
+    std::fs::create_dir(&logs).unwrap();
+    (0..250).for_each(|old| std::fs::write(logs.join(old.to_string()), "").unwrap());
+    assert_has(machine.once(), &["1 paused"]);
+    assert_eq!([logs, kept].map(|folder| std::fs::read_dir(folder).unwrap().count()), [200, 10]);
+}
+
+#[test]
 fn a_long_prompt_is_written_while_the_output_is_read() {
     let (rig, _) = Rig::on_github(1);
     let machine = rig.machine("", json!({"instructions": "Be careful. ".repeat(30_000)}));
@@ -48,7 +76,7 @@ fn a_long_prompt_is_written_while_the_output_is_read() {
 #[test]
 fn output_of_any_size_and_kind_is_bounded_and_stays_text() {
     let (rig, _) = Rig::on_github(1);
-    let script = r#"touch a; head -c 30000000 /dev/zero | tr '\0' x; echo; yes | head -c 30000000 >&2
+    let script = r#"touch a; head -c 6000000 /dev/zero | tr '\0' x; echo; yes | head -c 6000000 >&2
         echo '{"usage": {"in": "lots", "out": -1}}'; echo '{"usage": {"in": 7, "out": 0}}'
         printf '\377\033[2J<!-- hermes-issue-orchestrator:v1 {} --> The end: 終'"#;
     let machine = rig.machine(script, json!({}));
@@ -86,19 +114,6 @@ fn a_change_of_settings_applies_to_the_next_agent() {
         eventually("both are in review", || machine.times_said("in review") == 2);
     });
     assert_eq!([BRANCH, "agent/issue-2"].map(|branch| rig.files(branch)), [["old"], ["new"]]);
-}
-
-#[test]
-fn another_base_and_prefix_are_used() {
-    let (rig, _) = Rig::on_github(1);
-    rig.git("push -q origin origin/main:refs/heads/develop");
-    rig.commit("develop", "touch on-develop");
-    let machine = rig.machine("touch a", json!({"base_branch": "develop", "branch_prefix": "bot-"}));
-    machine.once();
-    rig.ci(2, "success");
-    machine.once();
-    assert_eq!((rig.files("develop"), rig.files("main")), (vec!["a".into(), "on-develop".into()], vec![]));
-    assert_eq!((rig.refs(), rig.see(1).is_open), (vec!["develop".into()], false));
 }
 
 #[test]

@@ -2,9 +2,14 @@
 
 use crate::rig::*;
 
-/// It has a child outside its process group, which ignores the first signal.
-const ENDLESS: &str =
-    "touch half; setsid sh -c 'trap \"\" TERM; echo $$ >$S/draft; mv $S/draft $S/child; exec sleep 600' & sleep 600";
+on_each_forge!(
+    a_pause_during_the_agents_last_moment_opens_no_pull_request,
+    a_signal_saves_the_work_and_counts_no_attempt,
+);
+
+/// It has a child outside its process group, which ignores the first signal, and tells if its workspace goes first.
+const ENDLESS: &str = "touch half; setsid sh -c 'trap \"\" TERM; echo $$ >$S/draft; mv $S/draft $S/child
+    while [ -e half ]; do sleep 0.05; done; touch $S/outlived-its-workspace' & sleep 600";
 const LINGERS: &str = "touch half; sleep 600 & echo $! >$S/draft; mv $S/draft $S/child; wait";
 
 fn wait_for_agent(rig: &Rig) {
@@ -14,7 +19,7 @@ fn wait_for_agent(rig: &Rig) {
 
 #[track_caller]
 fn assert_stopped_and_saved(rig: &Rig, machine: &Machine) {
-    assert!(!is_alive(&rig.file("child")));
+    assert!(!is_alive(&rig.file("child")) && !rig.file("outlived-its-workspace").exists());
     assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["half".into()], 0));
     assert_eq!(rig.open("No pull request has taken this number", &[]), 2);
 }
@@ -33,20 +38,20 @@ fn a_person_stops_an_agent_within_two_polls() {
     ];
     for stop in stops {
         let (rig, _) = Rig::on_github(1);
-        let machine = rig.machine(LINGERS, json!({"max_agents": 1}));
+        // A poll is longer than `eventually` waits.
+        let machine = rig.machine(LINGERS, json!({"max_agents": 1, "poll_seconds": 120}));
         machine.while_running(|| {
             wait_for_agent(&rig);
             stop(&rig, &machine);
-            rig.pass_time(30);
+            rig.pass_time(120);
             eventually("it has stopped", || machine.times_said("stopped:") == 1);
         });
         assert_stopped_and_saved(&rig, &machine);
     }
 }
 
-#[test]
-fn a_pause_during_the_agents_last_moment_opens_no_pull_request() {
-    let (rig, _) = Rig::on_github(1);
+fn a_pause_during_the_agents_last_moment_opens_no_pull_request(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let machine = rig.machine("touch half; echo $$ >$S/child; until [ -f $S/go ]; do sleep 0.05; done", json!({}));
     std::thread::scope(|scope| {
         scope.spawn(|| machine.once());
@@ -58,10 +63,9 @@ fn a_pause_during_the_agents_last_moment_opens_no_pull_request() {
     rig.expect(1, &[CLAIMED]);
 }
 
-#[test]
-fn a_signal_saves_the_work_counts_no_attempt_and_starts_nothing_more() {
-    let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine(ENDLESS, json!({"max_attempts": 1}));
+fn a_signal_saves_the_work_and_counts_no_attempt(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine(LINGERS, json!({"max_attempts": 1}));
     machine.while_running(|| wait_for_agent(&rig));
     assert_stopped_and_saved(&rig, &machine);
     rig.expect(
@@ -71,6 +75,56 @@ fn a_signal_saves_the_work_counts_no_attempt_and_starts_nothing_more() {
     assert_eq!(rig.see(1).labels, ["agent"]);
     machine.set_agent("touch rest");
     assert_has(machine.once(), &["1 pull request opened"]);
+}
+
+#[test]
+fn after_a_signal_nothing_is_claimed_or_merged_and_the_workspace_outlasts_its_processes() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"review": "human", "poll_seconds": 1}));
+    machine.once();
+    rig.ci(2, "success");
+    rig.open("At work", &["agent"]);
+    machine.set_agent(ENDLESS);
+    machine.while_running(|| {
+        wait_for_agent(&rig);
+        machine.signal();
+        rig.review(2, "ann", true);
+        rig.open("Too late", &["agent"]);
+    });
+    assert!(!is_alive(&rig.file("child")) && !rig.file("outlived-its-workspace").exists());
+    assert_eq!((rig.is_merged(2), rig.posted(4).len()), (false, 0));
+}
+
+#[test]
+fn a_forge_that_hangs_holds_up_no_shutdown() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(LINGERS, json!({}));
+    machine.while_running(|| {
+        wait_for_agent(&rig);
+        machine.once_on("/comments", Trouble::Silence);
+        machine.signal();
+        eventually("the work is saved", || machine.workspaces() == 0);
+        rig.pass_time(15);
+        eventually("it has left", || machine.status()["running"] == false);
+    });
+    rig.expect(1, &[CLAIMED]);
+}
+
+#[test]
+fn an_agent_that_keeps_printing_has_not_stalled() {
+    let (rig, _) = Rig::on_github(1);
+    let script = format!("while :; do echo .; sleep 0.05; done & {LINGERS}");
+    let machine = rig.machine(&script, json!({"stall_minutes": 1}));
+    machine.while_running(|| {
+        wait_for_agent(&rig);
+        for _ in 0..3 {
+            rig.pass_time(40);
+            let now = rig.now();
+            let last_activity = || serde_json::from_value(machine.status()["agents"][0]["active_at"].take()).ok();
+            eventually("it is heard again", || last_activity() >= Some(now));
+        }
+        assert_eq!((rig.prompts().len(), is_alive(&rig.file("child"))), (1, true));
+    });
 }
 
 #[test]
