@@ -78,6 +78,15 @@ fn doctor_says_who_merges_and_names_submodules_and_lfs(site: Arc<dyn Site>) {
 }
 
 #[test]
+#[ignore = "needs Gitea, where a person owns the repository"]
+fn doctor_tells_the_owner_to_merge_by_hand() {
+    let rig = Rig::on(Arc::new(GiteaSite::of_user()), 0);
+    let mut machine = rig.machine("", json!({"review": null}));
+    machine.token = rig.token_of(OWNER);
+    assert_has(machine.run(&["doctor"]).1, &["this is the owner's token", "Merge them by hand"]);
+}
+
+#[test]
 fn a_poll_that_finds_nothing_new_costs_no_quota() {
     let (rig, github) = Rig::on_github(2);
     rig.label(2, PAUSED);

@@ -50,7 +50,13 @@ impl Report {
 }
 
 fn who_merges(queue: &Queue, me: &Login) -> String {
+    let (owner, _) = queue.repo.owner_and_name();
     match queue.pipeline.review {
+        Reviewer::Human if *me == Login::new(owner) => format!(
+            "this is the owner's token, and {me} cannot approve their own pull requests. Merge them by hand, \
+             or have somebody else approve them, and the runner merges"
+        ),
+        // A bot's account looks like any other.
         Reviewer::Human => format!(
             "{me} opens the pull requests, and cannot approve its own. If that is you, merge them by hand. \
              If it is a bot's account, approve them, and the runner merges"
