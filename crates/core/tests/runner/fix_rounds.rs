@@ -155,6 +155,22 @@ fn keeping_a_file_that_the_base_has_deleted_resolves_that_conflict() {
     assert_eq!(rig.files(BRANCH), ["a"]);
 }
 
+/// GitHub's list of comments does not say which are resolved.
+#[test]
+#[ignore = "needs Gitea"]
+fn a_resolved_comment_that_came_with_an_approval_starts_no_agent() {
+    let gitea = Arc::new(GiteaSite::of_user());
+    let rig = Rig::on(gitea.clone(), 1);
+    let machine = rig.machine("echo $RUN >a", json!({}));
+    machine.once();
+    let nit = json!({"path": "a", "new_position": 1, "body": "A nit."});
+    gitea.ask("ann", "POST ~/pulls/2/reviews", json!({"event": "APPROVED", "comments": [nit]}));
+    rig.resolve_threads(2);
+    rig.ci(2, "pending");
+    machine.once();
+    assert_eq!(rig.prompts().len(), 1);
+}
+
 /// Gitea's trial of a merge does not follow a rename, and git's does.
 #[test]
 #[ignore = "needs Gitea"]

@@ -77,8 +77,9 @@ impl Gitea<'_> {
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
             let comments: Vec<LineComment> =
                 if review.comments_count > 0 { self.whole_list(url).await? } else { Vec::new() };
-            // Resolved ones too: a change request outlasts its threads, and may mean nothing without them.
-            for comment in comments {
+            // A change request outlasts its resolved threads, and may mean nothing without them.
+            let is_change_request = review.state == "REQUEST_CHANGES";
+            for comment in comments.into_iter().filter(|comment| is_change_request || comment.resolver.is_none()) {
                 let author = comment.user.and_then(User::into_actor);
                 let said = Remark::by(author, shown_at.max(comment.created_at), comment.body);
                 let line = Some(comment.position.max(comment.original_position));
