@@ -71,6 +71,8 @@ fn a_token_that_may_not_push_claims_nothing(site: Arc<dyn Site>) {
 
 fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 2);
+    // An earlier trial could not delete it.
+    rig.git("push -q origin origin/main:refs/heads/agent/push-test");
     rig.set_rule(BranchRule::NoPush);
     let machine = rig.machine("touch a$RUN", json!({"max_agents": 1, "max_attempts": 1}));
     for _ in 0..2 {

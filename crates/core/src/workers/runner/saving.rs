@@ -129,14 +129,18 @@ impl Job<'_> {
 
     /// Gives the reason for a pause if the forge refuses this one push. It fails if the forge refuses any.
     pub async fn explain_refusal(&self, git: &Git<'_>, base: &CommitSha, said: &str) -> Result<String> {
-        let name = ref_of(&branches::for_trial(&self.queue));
-        if let Pushed::Refused(said) =
-            git.mirror.push(&[RefChange::Advance { name: name.clone(), to: base.clone() }]).await?
-        {
+        let branch = branches::for_trial(&self.queue);
+        // A rule may have kept the last trial's branch, and a push of what is there already asks no rule.
+        let parent = git.fetch().await?.refs.branch(&branch).unwrap_or(base).clone();
+        let tree = git.mirror.tree_of(&parent).await?;
+        let empty = NewCommit { tree: Some(&tree), parents: &[parent], message: "Try a push", at: self.forge_now() };
+        let (name, trial) = (ref_of(&branch), git.mirror.commit(empty).await?);
+        let push = RefChange::Advance { name: name.clone(), to: trial.clone() };
+        if let Pushed::Refused(said) = git.mirror.push(&[push]).await? {
             let hint = "Let the token's user push to branches that start with the setting branch_prefix.";
             return Err(Error::new(Code::Forbidden, format!("the push is forbidden: {said}")).hint(hint));
         }
-        git.mirror.push(&[RefChange::Delete { name, at: base.clone() }]).await?;
+        git.mirror.push(&[RefChange::Delete { name, at: trial }]).await?;
         Ok(wording::with_output("the forge refuses the push", said))
     }
 }
