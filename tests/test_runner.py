@@ -85,6 +85,7 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
         finally:
             (tmp_path / "go").touch()
         summary = json.load(run.stdout)
+    assert run.returncode == 0
 
     requests = github.do("take_model_requests")
     assert summary["tokens"]["in"] == 7000 + 100 * (len(requests) - 1)

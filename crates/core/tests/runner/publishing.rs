@@ -141,9 +141,9 @@ fn a_question_pauses_and_the_next_prompt_has_it_with_the_answer() {
 
 fn what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 3);
-    // The first issue's are found before git reads the files, and so hide all others.
+    // A large file and a nested repository are found before git reads the files, and so hide all else.
     let misdeeds = format!(
-        "if [ $N = 1 ]; then head -c 10000001 /dev/zero >big; git init -q nested; touch nested/x; else
+        "if [ $N != 2 ]; then head -c 10000001 /dev/zero >big; git init -q nested; touch nested/x; else
             mkdir -p .github/workflows .gitea/workflows docs
             touch .github/workflows/ci.yml .gitea/workflows/ci.yml docs/CODEOWNERS
             echo ghp_$(printf %036d 0) >key; echo {} >token; echo '<<<<<<< ours' >marked

@@ -323,9 +323,12 @@ impl Clock for Machine {
     }
 
     fn sleep(&self, duration: SignedDuration) -> LocalFuture<'_, ()> {
-        let end = self.now() + duration;
+        let (end, began) = (self.now() + duration, Instant::now());
+        // A busy machine must not use up a shutdown's time, so for a while only a test moves that on.
+        let is_shutdowns_limit = self.is_signalled.load(Ordering::Relaxed) && duration.as_secs() > 10;
+        let longest_hold = Duration::from_secs(if is_shutdowns_limit { 100 } else { 0 });
         Box::pin(async move {
-            while self.now() < end {
+            while self.now() < end + began.elapsed().min(longest_hold) {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         })

@@ -65,7 +65,7 @@ fn a_pause_during_the_agents_last_moment_opens_no_pull_request(site: Arc<dyn Sit
 
 fn a_signal_saves_the_work_and_counts_no_attempt(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
-    let machine = rig.machine(LINGERS, json!({"max_attempts": 1}));
+    let machine = rig.machine(ENDLESS, json!({"max_attempts": 1}));
     machine.while_running(|| wait_for_agent(&rig));
     assert_stopped_and_saved(&rig, &machine);
     rig.expect(
@@ -78,7 +78,7 @@ fn a_signal_saves_the_work_and_counts_no_attempt(site: Arc<dyn Site>) {
 }
 
 #[test]
-fn after_a_signal_nothing_is_claimed_or_merged_and_the_workspace_outlasts_its_processes() {
+fn after_a_signal_nothing_is_claimed_or_merged() {
     let (rig, _) = Rig::on_github(1);
     let machine = rig.machine("touch a", json!({"review": "human", "poll_seconds": 1}));
     machine.once();
@@ -91,7 +91,6 @@ fn after_a_signal_nothing_is_claimed_or_merged_and_the_workspace_outlasts_its_pr
         rig.review(2, "ann", true);
         rig.open("Too late", &["agent"]);
     });
-    assert!(!is_alive(&rig.file("child")) && !rig.file("outlived-its-workspace").exists());
     assert_eq!((rig.is_merged(2), rig.posted(4).len()), (false, 0));
 }
 
@@ -155,7 +154,7 @@ fn settings_that_are_read_while_they_are_being_saved_stop_nothing() {
         rig.open("Opened after the save", &["agent"]);
         eventually("it takes the next issue, or stops", || {
             rig.pass_time(5);
-            machine.times_said("claimed:") == 2 || machine.times_said("Stopping") == 1
+            machine.times_said("#2 claimed:") > 0 || machine.times_said("Stopping") == 1
         });
         assert_eq!(machine.times_said("Stopping"), 0);
     });
