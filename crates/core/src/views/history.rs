@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use rules::board::touched::{NewsIn, where_news_is};
 use rules::model::{CommentId, Issue, IssueNumber, Marked, Repo, marker};
 
 use crate::error::{Code, Result, Tolerate};
@@ -21,20 +22,47 @@ pub struct History {
     pub issues: BTreeMap<IssueNumber, Issue>,
     /// The next read starts here. It moves only with a change, so that an idle repository is always asked the same.
     read_from: Timestamp,
+    /// The issues touched last, as the forge listed them when the latest read began.
+    short_list: Vec<Issue>,
 }
 
 impl History {
     pub async fn read(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
-        let mut history =
-            Self { repo: repo.clone(), marked: BTreeMap::new(), issues: BTreeMap::new(), read_from: since };
-        history.catch_up(forge).await?;
+        let mut history = Self {
+            repo: repo.clone(),
+            marked: BTreeMap::new(),
+            issues: BTreeMap::new(),
+            read_from: since,
+            short_list: Vec::new(),
+        };
+        let marked = workers_markers(forge, repo, since).await?;
+        let touched = forge.touched_since(repo, since).await?;
+        history.take_in(forge, marked, touched).await?;
         Ok(history)
+    }
+
+    /// For a reader that will catch up. It costs one request more.
+    pub async fn read_to_keep(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
+        let short_list = forge.lately_touched(repo, forge.pace().now()).await?.issues;
+        Ok(Self { short_list, ..Self::read(forge, repo, since).await? })
     }
 
     /// True if anything has changed. Of what was deleted, it notices only comments of the last few minutes.
     pub async fn catch_up(&mut self, forge: &dyn Forge) -> Result<bool> {
         let marked = workers_markers(forge, &self.repo, self.read_from).await?;
-        let mut touched = forge.touched_since(&self.repo, self.read_from).await?;
+        let short_list = forge.lately_touched(&self.repo, self.read_from).await?;
+        let touched = match where_news_is(&short_list, &self.short_list, self.read_from) {
+            NewsIn::Nowhere => Vec::new(),
+            NewsIn::ShortList => short_list.issues.clone(),
+            NewsIn::WholeList => forge.touched_since(&self.repo, self.read_from).await?,
+        };
+        let has_changed = self.take_in(forge, marked, touched).await?;
+        self.short_list = short_list.issues;
+        Ok(has_changed)
+    }
+
+    /// True if any of it is new.
+    async fn take_in(&mut self, forge: &dyn Forge, marked: Vec<Marked>, mut touched: Vec<Issue>) -> Result<bool> {
         let newly_marked = self.issues_with_new_markers(&marked);
         // Editing a comment need not touch its issue.
         for &number in &newly_marked {

@@ -22,7 +22,7 @@ pub struct Known {
 
 impl Known {
     pub async fn read(forge: &dyn Forge, repo: &Repo, now: Timestamp) -> Result<Self> {
-        let history = History::read(forge, repo, now - Window::Month.length()).await?;
+        let history = History::read_to_keep(forge, repo, now - Window::Month.length()).await?;
         let mut memory = Memory::default();
         memory.begin_round(now);
         Ok(Self { history, memory, read_whole_at: now, has_changed_since: false })
@@ -30,7 +30,7 @@ impl Known {
 
     pub async fn catch_up(&mut self, forge: &dyn Forge, now: Timestamp) -> Result<()> {
         if self.has_changed_since && now >= self.read_whole_at + READ_WHOLE_EVERY {
-            self.history = History::read(forge, &self.history.repo, now - Window::Month.length()).await?;
+            self.history = History::read_to_keep(forge, &self.history.repo, now - Window::Month.length()).await?;
             self.memory.forget_open_issues(&self.history.issues);
             self.memory.note_change();
             (self.read_whole_at, self.has_changed_since) = (now, false);

@@ -23,10 +23,7 @@ fn an_idle_board_costs_no_quota_and_five_tabs_cost_what_one_does() {
             profile.board("issue", json!({"issue": "2"})).ok();
         }
     };
-    for _ in 0..2 {
-        look(1);
-        github.pass(10);
-    }
+    look(1);
     for pause in [10, 3600, 3 * 24 * 3600 / 4] {
         let [one, five] = [1, 5].map(|tabs| (github.pass(pause), github.traffic(|| look(tabs))).1);
         assert_eq!((one.quota, five.quota, five.requests), (0, 0, one.requests), "after {pause} s");
@@ -34,6 +31,29 @@ fn an_idle_board_costs_no_quota_and_five_tabs_cost_what_one_does() {
     }
     github.expect(1, &[CLAIMED, "Hermes: closed…"]);
     github.expect(2, &[CLAIMED, "Hermes: needs a human…"]);
+}
+
+#[test]
+fn a_change_to_many_issues_is_read_whole_and_paid_for_once() {
+    let github = Scenario::with_issues(500);
+    let profile = github.profile();
+    let refresh = |left: u32| {
+        github.pass(10);
+        github.traffic(|| assert_eq!(overview(&profile)["next"]["count"], left))
+    };
+    refresh(500);
+    let idle = refresh(500);
+    assert_eq!((idle.quota, idle.requests), (0, 2));
+
+    // The first two are read as changes, and the last with the hourly read of everything.
+    for (pause, closed) in [(0, 1..=1), (1800, 2..=250), (7200, 251..=251)] {
+        github.pass(pause);
+        let left = 500 - closed.end();
+        github.world(|world| closed.for_each(|number| world.close(number, OWNER)));
+        refresh(left);
+        let idle = refresh(left);
+        assert_eq!((idle.quota, idle.requests), (0, 2), "with {left} left");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod attempts;
 pub mod chart;
 pub mod look;
 pub mod queue_state;
+pub mod touched;
 
 use jiff::SignedDuration;
 use serde::Serialize;
