@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use rules::board::touched::{NewsIn, where_news_is};
+use rules::board::touched::{NewsIn, is_behind, where_news_is};
 use rules::model::{CommentId, Issue, IssueNumber, Marked, Repo, marker};
 
 use crate::error::{Code, Result, Tolerate};
@@ -22,7 +22,7 @@ pub struct History {
     pub issues: BTreeMap<IssueNumber, Issue>,
     /// The next read starts here. It moves only with a change, so that an idle repository is always asked the same.
     read_from: Timestamp,
-    /// The issues touched last, as the forge listed them when the latest read began.
+    /// The issues touched last, as the forge listed them when the latest read began. Empty if that read fell behind them.
     short_list: Vec<Issue>,
 }
 
@@ -44,7 +44,9 @@ impl History {
     /// For a reader that will catch up. It costs one request more.
     pub async fn read_to_keep(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
         let short_list = forge.lately_touched(repo, forge.pace().now()).await?.issues;
-        Ok(Self { short_list, ..Self::read(forge, repo, since).await? })
+        let mut history = Self::read(forge, repo, since).await?;
+        history.remember(short_list);
+        Ok(history)
     }
 
     /// True if anything has changed. Of what was deleted, it notices only comments of the last few minutes.
@@ -57,8 +59,12 @@ impl History {
             NewsIn::WholeList => forge.touched_since(&self.repo, self.read_from).await?,
         };
         let has_changed = self.take_in(forge, marked, touched).await?;
-        self.short_list = short_list.issues;
+        self.remember(short_list.issues);
         Ok(has_changed)
+    }
+
+    fn remember(&mut self, short_list: Vec<Issue>) {
+        self.short_list = if is_behind(&self.issues, &short_list, self.read_from) { Vec::new() } else { short_list };
     }
 
     /// True if any of it is new.

@@ -57,6 +57,21 @@ fn a_change_to_many_issues_is_read_whole_and_paid_for_once() {
 }
 
 #[test]
+fn a_list_that_trailed_is_made_up_for_by_the_next_refresh() {
+    let github = Scenario::with_issues(2);
+    overview(&github.profile()).ok();
+    github.pass(1);
+    github.world(|world| world.close(1, OWNER));
+    // The short list is read first, and is current. The whole one is not.
+    github.once("GET /issues", Effect::meanwhile(|_| ()));
+    github.once("GET /issues", Effect::Stale);
+    let profile = github.profile();
+    assert_eq!(overview(&profile)["next"]["count"], 2);
+    github.pass(10);
+    assert_eq!(overview(&profile)["next"]["count"], 1);
+}
+
+#[test]
 fn a_change_costs_the_same_however_long_the_backlog() {
     let requests = [20, 1000].map(|count| {
         let github = Scenario::with_issues(count);

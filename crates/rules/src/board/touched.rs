@@ -1,9 +1,11 @@
 //! Which list the board reads to learn what was touched. On GitHub the short one is a single page that is free while
 //! nothing happens. The whole one has a time in its address, and so costs quota whenever that time has moved.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use crate::model::{Issue, LatelyTouched};
+use crate::model::{Issue, IssueNumber, LatelyTouched};
 
 #[derive(Debug, PartialEq)]
 pub enum NewsIn {
@@ -23,6 +25,15 @@ pub fn where_news_is(short_list: &LatelyTouched, earlier: &[Issue], since: Times
     } else {
         NewsIn::WholeList
     }
+}
+
+/// Any list can trail writes. While what was read is behind the short list, the news is not all in.
+pub fn is_behind(read: &BTreeMap<IssueNumber, Issue>, short_list: &[Issue], since: Timestamp) -> bool {
+    let is_news = |listed: &Issue| match read.get(&listed.number) {
+        Some(known) => known != listed && known.updated_at <= listed.updated_at,
+        None => true,
+    };
+    short_list.iter().filter(|listed| listed.updated_at >= Some(since)).any(is_news)
 }
 
 #[cfg(test)]
@@ -48,6 +59,22 @@ mod tests {
         ] {
             let short_list = LatelyTouched { issues: touched_at(times), complete_since: complete_since.map(at) };
             assert_eq!(where_news_is(&short_list, &earlier, at(10)), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_read_is_behind_if_the_short_list_has_something_newer() {
+        let open_at = |time| Issue { updated_at: Some(at(time)), ..issue() };
+        for (name, read, listed, expected) in [
+            ("the same", Some(open_at(20)), open_at(20), false),
+            ("touched again", Some(open_at(30)), open_at(20), false),
+            ("trailing", Some(open_at(15)), open_at(20), true),
+            ("closed in the same second", Some(open_at(20)), Issue { is_open: false, ..open_at(20) }, true),
+            ("missing", None, open_at(20), true),
+            ("too old to be read", None, open_at(9), false),
+        ] {
+            let read = read.into_iter().map(|issue| (issue.number, issue)).collect();
+            assert_eq!(is_behind(&read, &[listed], at(10)), expected, "{name}");
         }
     }
 }
