@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 
 import kubernetes_validate
@@ -28,9 +27,8 @@ def programs(library, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     wheel.pack(library, folder / "dist")
     venv, hermes_python = folder / "venv", SCRIPTS / "python"
-    subprocess.run([hermes_python, "-m", "venv", "--without-pip", venv], check=True)
-    install = ["--python", venv / "bin/python", "install", "-q", "--no-index", *(folder / "dist").iterdir()]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    subprocess.run([hermes_python, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin/pip", "install", "-q", "--no-index", *(folder / "dist").iterdir()], check=True)
     (packages,) = SCRIPTS.parent.glob("lib/*/site-packages")
     (next(venv.glob("lib/*/site-packages")) / "hermes.pth").write_text(
         f"import site; site.addsitedir({str(packages)!r})"
