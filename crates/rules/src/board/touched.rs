@@ -16,11 +16,9 @@ pub enum NewsIn {
 
 /// `earlier` is the short list from before the last read. Whatever is touched after that comes to the top.
 pub fn where_news_is(short_list: &LatelyTouched, earlier: &[Issue], since: Timestamp) -> NewsIn {
-    let is_complete = short_list.complete_since.is_some_and(|start| start <= since);
-    let reaches_back = short_list.issues.iter().any(|issue| issue.updated_at.is_some_and(|time| time < since));
     if short_list.issues == earlier {
         NewsIn::Nowhere
-    } else if is_complete || reaches_back {
+    } else if short_list.reaches_back_to(since) {
         NewsIn::ShortList
     } else {
         NewsIn::WholeList

@@ -151,6 +151,14 @@ pub struct LatelyTouched {
     pub complete_since: Option<Timestamp>,
 }
 
+impl LatelyTouched {
+    /// Otherwise something that was touched since then may lie beyond its end.
+    pub fn reaches_back_to(&self, time: Timestamp) -> bool {
+        let has_older = self.issues.iter().any(|issue| issue.updated_at.is_some_and(|updated_at| updated_at < time));
+        has_older || self.complete_since.is_some_and(|since| since <= time)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Comment {
     pub id: CommentId,

@@ -33,15 +33,9 @@ pub fn cause_of(skip: &Skip, repo: &Repo) -> Option<IssueNumber> {
 
 /// Unless the list reaches back to our look, a change may lie beyond its end.
 pub fn may_have_changed(cause: IssueNumber, looked_at: Timestamp, lately_touched: &LatelyTouched) -> bool {
-    for touched in &lately_touched.issues {
-        if touched.updated_at.is_some_and(|updated_at| updated_at < looked_at) {
-            return false;
-        }
-        if touched.number == cause {
-            return true;
-        }
-    }
-    lately_touched.complete_since.is_none_or(|since| since > looked_at)
+    let is_after_look = |issue: &&Issue| issue.updated_at.is_none_or(|updated_at| updated_at >= looked_at);
+    let was_touched = lately_touched.issues.iter().take_while(is_after_look).any(|issue| issue.number == cause);
+    was_touched || !lately_touched.reaches_back_to(looked_at)
 }
 
 #[cfg(test)]
