@@ -43,6 +43,7 @@ LOCAL_ROOT_URL = {url}/
 USE_SUB_URL_PATH = {has_sub_path}
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 PATH = {folder}/gitea.db
