@@ -8,6 +8,7 @@ mod commands;
 mod faults;
 mod fix_rounds;
 mod merging;
+mod outside;
 mod publishing;
 mod rig;
 mod sharing;

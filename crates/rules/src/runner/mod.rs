@@ -5,6 +5,7 @@
 
 pub mod branches;
 pub mod environment;
+pub mod failed_check;
 pub mod follow;
 pub mod objection;
 pub mod outcome;

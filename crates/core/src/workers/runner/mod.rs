@@ -10,6 +10,7 @@
 
 mod claimed;
 mod day;
+mod failed_checks;
 mod follow;
 mod job;
 mod merge;

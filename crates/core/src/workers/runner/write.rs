@@ -1,13 +1,13 @@
 //! An agent writes: for a new issue, or in a fix round. The runner verifies, commits, pushes and tells.
 
 use rules::change::{Applied, Change, NewPull};
-use rules::model::{CommitSha, IssueNumber, Mark, Marker, Outcome as CheckOutcome, PullState};
+use rules::model::{CommitSha, IssueNumber, Mark, Marker, PullState};
 use rules::pick::brief::Brief;
 use rules::runner::outcome::Outcome;
-use rules::runner::prompt::{self, Assignment, FailedCheck, Feedback, Situation};
+use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::round::{Changes, Next, after_agent};
-use rules::runner::{FixReason, Work, wording};
+use rules::runner::wording;
 use rules::text;
 
 use super::claimed::Claimed;
@@ -16,8 +16,6 @@ use super::saving::{Holder, Note, Withheld, onto_branch};
 use super::watch::Failure;
 use crate::error::{Error, Result};
 use crate::workshop::{NewCommit, Pushed, Tree, Workspace};
-
-const LOGS_READ: usize = 5;
 
 /// One claim's work in one workspace.
 struct Writing<'w> {
@@ -74,26 +72,6 @@ impl Claimed<'_> {
 
     pub async fn brief(&self) -> Result<Brief> {
         self.job.line()?.lookup().brief(&self.thread.issue, &self.thread.discussion.comments).await
-    }
-
-    async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
-        let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull) else { return Ok(Vec::new()) };
-        let line = self.job.line()?;
-        let reports = line.lookup().head(pull).await?.reports;
-        let mut failed = Vec::new();
-        for (place, name) in names.iter().enumerate() {
-            let runs = reports.checks.iter().flatten().chain(&reports.jobs);
-            let run =
-                runs.filter(|run| run.name == *name && run.outcome == CheckOutcome::Failed).max_by_key(|run| run.id);
-            let log = match run {
-                // The agent can do without one.
-                Some(run) if place < LOGS_READ => line.forge().log_of(&self.job.queue.repo, run).await.ok().flatten(),
-                _ => None,
-            };
-            let end_of_log = log.map(|log| line.forge().scrubber().scrub(&prompt::end_of_log(&log)));
-            failed.push(FailedCheck { name: text::line(name, 200), end_of_log });
-        }
-        Ok(failed)
     }
 
     /// Saves whatever was not published, and gives the outcome with anything that a person should know about that.

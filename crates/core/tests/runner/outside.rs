@@ -1,0 +1,1 @@
+//! The runner against the forges as they really are: their tokens, their CI and their branch rules.
