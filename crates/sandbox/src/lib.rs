@@ -20,7 +20,7 @@ mod world;
 pub use api::{Logged, Reply, Request, Response};
 pub use copilot::{Attempt, Fix};
 pub use faults::{Effect, Fault};
-pub use git::{Git, GitCommit, OnDisk};
+pub use git::{Conflict, Git, GitCommit, MergeMethod, OnDisk};
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
 pub use site::{BranchRule, GiteaSite, SandboxSite, Seen, Site};

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::git::{Conflict, MergeMethod};
 use crate::world::{COPILOT, World};
 
 pub const MAIN: &str = "main";
@@ -65,11 +66,16 @@ pub struct Pull {
     pub change_requests: Vec<ChangeRequest>,
     /// By whom, and at which commit.
     pub merged: Option<(String, String)>,
+    /// With git: the base's commit and the head, from which `commits` and `files` were worked out.
+    #[serde(skip)]
+    pub followed: Option<(String, String)>,
 }
 
 impl Pull {
     pub fn head(&self) -> String {
-        self.commits.last().map(|commit| commit.sha.clone()).unwrap_or_default()
+        // A head that the base already has is not among the commits.
+        let last = self.commits.last().map(|commit| &commit.sha);
+        last.or(self.followed.as_ref().map(|(_, head)| head)).cloned().unwrap_or_default()
     }
 }
 
@@ -154,6 +160,10 @@ impl World {
 
     /// A pull request that is ready, with one commit. `Fixes #12` in its body links it to that issue.
     pub fn propose(&mut self, author: &str, branch: &str, title: &str, body: &str) -> u32 {
+        self.propose_into(MAIN, author, branch, title, body)
+    }
+
+    pub(crate) fn propose_into(&mut self, base: &str, author: &str, branch: &str, title: &str, body: &str) -> u32 {
         let number_at = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
         let closes: Vec<_> = body.split("Fixes #").skip(1).filter_map(number_at).collect();
         let pr = self.open_by(author, title, &[]);
@@ -164,7 +174,7 @@ impl World {
         self.issue(pr).pull = Some(Pull {
             written_for: closes.first().copied().unwrap_or(0),
             branch: branch.into(),
-            base: MAIN.into(),
+            base: base.into(),
             mentions: closes.clone(),
             closes,
             ..Pull::default()
@@ -264,14 +274,20 @@ impl World {
     }
 
     pub fn merge(&mut self, pr: u32, actor: &str) {
-        let pull = self.pull(pr);
-        pull.merged = Some((actor.into(), pull.head()));
-        let (closes, base, head) = (pull.closes.clone(), pull.base.clone(), pull.head());
+        self.merge_by(pr, actor, MergeMethod::Squash).expect("it has no conflict");
+    }
+
+    pub fn merge_by(&mut self, pr: u32, actor: &str, method: MergeMethod) -> Result<(), Conflict> {
+        let pull = self.pull(pr).clone();
         let message = format!("{} (#{pr})", self.issue(pr).title);
-        self.repo().git.iter().for_each(|git| git.squash(&base, &head, &message));
+        if let Some(git) = &self.repo().git {
+            git.merge(&pull.base, &pull.head(), method, &message)?;
+        }
+        self.pull(pr).merged = Some((actor.into(), pull.head()));
         self.event(pr, actor, "merged", json!({}));
-        [pr].into_iter().chain(closes).for_each(|number| self.close(number, actor));
+        [pr].into_iter().chain(pull.closes).for_each(|number| self.close(number, actor));
         self.follow_git();
+        Ok(())
     }
 
     pub(crate) fn review_decision(&mut self, pr: u32) -> Option<&'static str> {

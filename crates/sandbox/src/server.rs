@@ -122,11 +122,15 @@ async fn answer_git(
         if is_push && (is_denied || !world.repo().writers.iter().any(|writer| writer == user)) {
             return refusal(403);
         }
+        if is_push && world.push_limit.is_some_and(|limit| body.len() > limit) {
+            return refusal(413);
+        }
         let Some(folder) = world.repo().git.as_ref().and_then(|git| git.folder()) else { return refusal(404) };
         folder.to_owned()
     };
+    let user = user.to_owned();
     let output =
-        tokio::task::spawn_blocking(move || OnDisk::serve(&folder, &path, &head, body)).await.expect("git ends");
+        tokio::task::spawn_blocking(move || OnDisk::serve(&folder, &path, &user, &head, body)).await.expect("git ends");
     lock(state).git_bytes += output.len();
     if is_push {
         let world = &mut lock(state).world;

@@ -123,6 +123,8 @@ pub struct Repo {
     pub required_checks: Vec<String>,
     pub requires_approval: bool,
     pub requires_resolved_threads: bool,
+    /// With git, a pull request that lacks a commit of its base is then `BEHIND`.
+    pub requires_up_to_date: bool,
     pub holds_workflows: bool,
     pub has_merge_queue: bool,
     /// Whether a push starts a workflow.
@@ -146,6 +148,9 @@ pub struct World {
     pub copilot: Copilot,
     /// Of every workflow's job.
     pub job_log: String,
+    /// A push of more bytes gets 413, as from a proxy.
+    pub push_limit: Option<usize>,
+    pub(crate) pulls_trail: bool,
     pub(crate) origin: String,
     pub(crate) last_lists: HashMap<String, Response>,
     time: Timestamp,
@@ -166,6 +171,8 @@ impl Default for World {
             lean: false,
             copilot: Copilot::default(),
             job_log: String::new(),
+            push_limit: None,
+            pulls_trail: false,
             origin: "http://127.0.0.1:1".into(),
             last_lists: HashMap::new(),
             time: Timestamp::from_second(1_798_761_600).expect("the start of 2027"),

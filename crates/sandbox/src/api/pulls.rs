@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Answer, Call, Response};
-use crate::pulls::{ACTIONS, Check};
+use crate::git::{Conflict, MergeMethod};
+use crate::pulls::{ACTIONS, Check, Pull};
 use crate::world::World;
 
 /// Unless it is asked for all, GitHub lists only the newest check of a name in each suite.
@@ -89,8 +90,7 @@ impl World {
                 if repo.git.as_ref().is_some_and(|git| git.head_of(field("head")).is_none()) {
                     return Err(Response::invalid("head", "invalid", "The branch does not exist."));
                 }
-                let pr = self.propose(call.user, field("head"), field("title"), field("body"));
-                self.pull(pr).base = field("base").into();
+                let pr = self.propose_into(field("base"), call.user, field("head"), field("title"), field("body"));
                 Ok(Response::json(201, self.pull_json(pr)))
             }
             (_, ["pulls", number, rest @ ..]) => {
@@ -123,13 +123,13 @@ impl World {
                 Err(Response::invalid("expected_head_sha", "custom", "expected head sha didn't match current head ref"))
             }
             ("PUT", ["update-branch"]) => {
-                self.pull(pr).behind = false;
-                self.commit(pr, call.user, true);
+                self.update_branch(pr, call.user)
+                    .map_err(|Conflict| Response::error(422, "merge conflict between base and head"))?;
                 self.start_ci(pr, true);
                 Ok(Response::json(202, json!({"message": "Updating pull request branch.", "url": self.origin})))
             }
             ("PUT", ["merge"]) => match self.merge_state(pr) {
-                _ if body["sha"].as_str().is_some_and(|sha| sha != pull.head()) => {
+                _ if body["sha"].as_str().is_some_and(|sha| sha != pull.head()) || self.is_trailing(&pull) => {
                     Err(Response::error(409, "Head branch was modified. Review and try the merge again."))
                 }
                 _ if pull.draft => Err(Response::error(405, "Pull Request is still a draft")),
@@ -138,15 +138,27 @@ impl World {
                 }
                 "BLOCKED" | "BEHIND" => Err(Response::error(405, "Repository rule violations found")),
                 // GitHub merges over a failing check that is not required.
-                _ => {
-                    self.merge(pr, call.user);
-                    Ok(Response::json(
-                        200,
-                        json!({"sha": "c".repeat(40), "merged": true, "message": "Pull Request successfully merged"}),
-                    ))
-                }
+                _ => self.merge_as_asked(call, pr),
             },
             _ => Err(Response::not_found()),
         }
+    }
+
+    /// Whether the branch has a push that the pull request does not show yet.
+    fn is_trailing(&self, pull: &Pull) -> bool {
+        let tip = self.repos[self.current].git.as_ref().and_then(|git| git.head_of(&pull.branch));
+        self.pulls_trail && tip.is_some_and(|tip| tip != pull.head())
+    }
+
+    fn merge_as_asked(&mut self, call: &Call<'_>, pr: u32) -> Answer {
+        let (method, refusal) = match call.request.body["merge_method"].as_str() {
+            Some("squash") => (MergeMethod::Squash, "Pull Request is not mergeable"),
+            Some("rebase") => (MergeMethod::Rebase, "This branch can't be rebased"),
+            _ => (MergeMethod::Merge, "Pull Request is not mergeable"),
+        };
+        self.merge_by(pr, call.user, method).map_err(|Conflict| Response::error(405, refusal))?;
+        let base = self.pull(pr).base.clone();
+        let sha = self.repo().git.as_ref().and_then(|git| git.head_of(&base)).unwrap_or("c".repeat(40));
+        Ok(Response::json(200, json!({"sha": sha, "merged": true, "message": "Pull Request successfully merged"})))
     }
 }

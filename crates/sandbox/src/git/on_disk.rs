@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use super::{Git, GitCommit};
+use super::{Conflict, Git, GitCommit, MergeMethod};
 use crate::pulls::MAIN;
 
 pub struct OnDisk {
@@ -47,10 +47,28 @@ impl OnDisk {
         String::from_utf8_lossy(&self.run(args).stdout).trim_end().to_owned()
     }
 
+    fn merged_tree(&self, ours: &str, theirs: &str) -> Result<String, Conflict> {
+        let output = self.run(&["merge-tree", "--write-tree", ours, theirs]);
+        if output.status.success() {
+            Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
+        } else {
+            Err(Conflict)
+        }
+    }
+
+    /// A cherry-pick with no work tree. Gives the new tip, which is the old one if the commit changes nothing there.
+    fn replay(&self, commit: &GitCommit, tip: &str) -> Result<String, Conflict> {
+        // With the tip's files on the commit's own parent, that parent is the merge base.
+        let files = self.say(&["rev-parse", &format!("{tip}^{{tree}}")]);
+        let ours = self.say(&["commit-tree", &files, "-p", &commit.parents[0], "-m", "The tip"]);
+        let tree = self.merged_tree(&ours, &commit.sha)?;
+        Ok(if tree == files { tip.into() } else { self.say(&["commit-tree", &tree, "-p", tip, "-m", &commit.message]) })
+    }
+
     /// Answers one request of git's protocol, as a CGI program does: headers, an empty line, and the body.
-    pub(crate) fn serve(folder: &Path, path: &str, head: &http::request::Parts, body: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn serve(folder: &Path, path: &str, user: &str, head: &http::request::Parts, body: Vec<u8>) -> Vec<u8> {
         let mut backend = git();
-        backend.arg("http-backend").envs([("GIT_HTTP_EXPORT_ALL", "1"), ("REMOTE_USER", "user"), ("PATH_INFO", path)]);
+        backend.arg("http-backend").envs([("GIT_HTTP_EXPORT_ALL", "1"), ("REMOTE_USER", user), ("PATH_INFO", path)]);
         backend.env("GIT_PROJECT_ROOT", folder).env("REQUEST_METHOD", head.method.as_str());
         backend.env("QUERY_STRING", head.uri.query().unwrap_or_default());
         for (header, variable) in [
@@ -107,10 +125,23 @@ impl Git for OnDisk {
         *self.conflicts.borrow_mut().entry((self.head_of(base), head.into())).or_insert_with(merge_fails)
     }
 
-    fn squash(&self, base: &str, head: &str, message: &str) {
-        let tree = self.say(&["merge-tree", "--write-tree", base, head]);
-        let commit = self.say(&["commit-tree", &tree, "-p", base, "-m", message]);
-        assert!(self.run(&["update-ref", &format!("refs/heads/{base}"), &commit]).status.success());
+    fn merge(&self, base: &str, head: &str, method: MergeMethod, message: &str) -> Result<(), Conflict> {
+        let tip = self.head_of(base).expect("the branch exists");
+        let merged = match method {
+            MergeMethod::Squash => {
+                self.say(&["commit-tree", &self.merged_tree(&tip, head)?, "-p", &tip, "-m", message])
+            }
+            MergeMethod::Merge => {
+                self.say(&["commit-tree", &self.merged_tree(&tip, head)?, "-p", &tip, "-p", head, "-m", message])
+            }
+            MergeMethod::Rebase => {
+                let commits = self.commits(base, head);
+                let mut plain = commits.iter().filter(|commit| commit.parents.len() == 1);
+                plain.try_fold(tip, |tip, commit| self.replay(commit, &tip))?
+            }
+        };
+        assert!(self.run(&["update-ref", &format!("refs/heads/{base}"), &merged]).status.success());
+        Ok(())
     }
 
     fn folder(&self) -> Option<&Path> {

@@ -256,6 +256,8 @@ impl Site for GiteaSite {
                 json!({"rule_name": "agent/*", "enable_push": true, "protected_file_patterns": file})
             }
             BranchRule::NoMergeOfFile(file) => json!({"rule_name": "main", "protected_file_patterns": file}),
+            BranchRule::UpToDate => json!({"rule_name": "main", "enable_push": true, "block_on_outdated_branch": true}),
+            BranchRule::NoWorkflowChange => return,
         };
         self.ask(OWNER, "POST ~/branch_protections", protection);
     }

@@ -18,6 +18,11 @@ pub enum BranchRule {
     NoPush,
     NoPushOfFile(&'static str),
     NoMergeOfFile(&'static str),
+    /// No merge of a branch that is behind its base.
+    UpToDate,
+    /// GitHub's, for a token that may not write workflows: no push of a branch whose workflows are not those that the
+    /// default branch has now. Gitea has no such rule.
+    NoWorkflowChange,
 }
 
 /// An issue or a pull request, as a person sees it.

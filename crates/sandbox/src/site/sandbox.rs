@@ -1,6 +1,6 @@
 //! The stand-in for GitHub as a site.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jiff::{SignedDuration, Timestamp};
@@ -26,15 +26,28 @@ impl SandboxSite {
 
     /// `script` decides on each push.
     fn set_hook(&self, script: &str) {
-        let repository = self.world(|world| world.repo().git.as_ref().and_then(|git| git.folder().map(Path::to_owned)));
-        let hooks = repository.expect("it has been cloned").join("hooks");
-        let hook = hooks.join("pre-receive");
+        self.write_hook("pre-receive", script);
+    }
+
+    fn write_hook(&self, name: &str, script: &str) {
+        let hooks = self.repository().expect("it has been cloned").join("hooks");
+        let hook = hooks.join(name);
         let write = || {
             std::fs::create_dir_all(&hooks)?;
             std::fs::write(&hook, format!("#!/bin/sh\n{script}\n"))?;
             Command::new("chmod").arg("+x").arg(&hook).status()
         };
         write().expect("a writable repository");
+    }
+
+    fn configure_git(&self, arguments: &[&str]) {
+        if let Some(repository) = self.repository() {
+            Command::new("git").env("GIT_DIR", repository).arg("config").args(arguments).status().expect("git runs");
+        }
+    }
+
+    fn repository(&self) -> Option<PathBuf> {
+        self.world(|world| world.repo().git.as_ref().and_then(|git| git.folder().map(Path::to_owned)))
     }
 }
 
@@ -161,12 +174,25 @@ impl Site for SandboxSite {
             BranchRule::NoMergeOfFile(_) => self
                 .0
                 .world(|world| world.always("PUT /merge", Effect::status(405, "Repository rule violations found"))),
+            BranchRule::UpToDate => self.0.world(|world| {
+                world.repo().requires_up_to_date = true;
+                world.follow_git();
+            }),
+            BranchRule::NoWorkflowChange => {
+                self.write_hook("proc-receive", include_str!("no_workflow_change.sh"));
+                self.configure_git(&["receive.procReceiveRefs", "refs/heads"]);
+            }
         }
     }
 
     fn lift_rule(&self) {
         self.set_hook("true");
-        self.0.world(|world| world.faults.clear());
+        self.configure_git(&["--unset", "receive.procReceiveRefs"]);
+        self.0.world(|world| {
+            world.faults.clear();
+            world.repo().requires_up_to_date = false;
+            world.repo().issues.values_mut().filter_map(|pr| pr.pull.as_mut()).for_each(|pull| pull.behind = false);
+        });
     }
 
     fn token_that_cannot_push(&self) -> String {

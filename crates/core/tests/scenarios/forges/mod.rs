@@ -9,6 +9,7 @@ mod gitea_ways;
 mod proxy;
 mod queue;
 mod sharing;
+mod stand_in;
 mod trust;
 
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use hermes_issues_sandbox::{Git, GitCommit};
+use hermes_issues_sandbox::{Conflict, Git, GitCommit, MergeMethod};
 use jiff::Timestamp;
 
 pub type Files = BTreeMap<String, String>;
@@ -121,12 +121,14 @@ impl Git for Repository {
         !objects.merge(objects.branch(base), head).1.is_empty()
     }
 
-    fn squash(&self, base: &str, head: &str, _: &str) {
+    /// It always squashes.
+    fn merge(&self, base: &str, head: &str, _: MergeMethod, _: &str) -> Result<(), Conflict> {
         let mut objects = self.objects();
         let (files, _) = objects.merge(objects.branch(base), head);
         assert!(passes_verify(&files), "a merge broke the base: {files:?}");
         let parents = vec![objects.branch(base).clone()];
         let merged = objects.add(Commit { files, parents, at: Timestamp::UNIX_EPOCH });
         objects.refs.insert(format!("refs/heads/{base}"), merged);
+        Ok(())
     }
 }
