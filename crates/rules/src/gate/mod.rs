@@ -80,6 +80,7 @@ mod tests {
             ("rule wants review", |g| g.head.status.review_demand = ReviewDemand::Approval, asks(Need::RequiredReview)),
             ("blocked", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
             ("readiness unknown", |g| g.head.status.readiness = MergeReadiness::Unknown, waits(Wait::ForgeToAgree)),
+            ("unexplained", |g| g.head.status.mergeable = Mergeable::Unexplained, waits(Wait::ForgeToAgree)),
             ("conflicts unknown", |g| g.head.status.mergeable = Mergeable::Unknown, waits(Wait::ForgeToAgree)),
         ];
         for (name, change, expected) in rows {

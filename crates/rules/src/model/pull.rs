@@ -130,6 +130,9 @@ impl PullStatus {
 pub enum Mergeable {
     Yes,
     Conflicts,
+    /// The forge will not merge now, and does not say whether for a conflict or for a check in progress.
+    Unexplained,
+    /// The forge has not worked it out yet.
     Unknown,
 }
 

@@ -109,7 +109,11 @@ impl PullReader for Gitea<'_> {
             head: pull.head.sha,
             base_branch: pull.base.side.label,
             default_branch: pull.base.repo.default_branch,
-            mergeable: if is_mergeable { Mergeable::Yes } else { Mergeable::Unknown },
+            mergeable: match (has_caught_up, pull.mergeable) {
+                (true, true) => Mergeable::Yes,
+                (true, false) => Mergeable::Unexplained,
+                (false, _) => Mergeable::Unknown,
+            },
             // Gitea gives no verdict beforehand. It holds its rules at the merge, against admins too.
             readiness: if is_mergeable { MergeReadiness::Clean } else { MergeReadiness::Unknown },
             review_demand: reviews.demand,
