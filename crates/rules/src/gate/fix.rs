@@ -23,7 +23,7 @@ pub fn fix_cause(input: &GateInput<'_>) -> Option<FixCause> {
     if input.head.status.mergeable == Mergeable::Conflicts {
         return Some(FixCause::Conflict);
     }
-    if let Some(review) = latest_verdict(input.pull, &input.head.status, input.me)
+    if let Some(review) = latest_verdict(input.pull, input.head, input.me)
         && review.verdict == Verdict::RequestChanges
     {
         return Some(FixCause::Findings(review.comment.body.clone()));

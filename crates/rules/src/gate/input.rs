@@ -35,6 +35,9 @@ pub struct Head {
     pub reports: Reports,
     /// The agent should review it, and cannot be shown all of the diff.
     pub is_too_large_for_agent: bool,
+    /// Earlier commits of which the head is only git's own clean merge with the base. A review of one counts for the
+    /// head. Only a worker that has the repository can tell.
+    pub clean_updates_of: Vec<CommitSha>,
 }
 
 pub struct GatePolicy {

@@ -68,7 +68,7 @@ impl MergePermit {
 pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
     let status = &input.head.status;
     let open_threads: Vec<_> = status.open_threads().map(|thread| thread.id.clone()).collect();
-    let reviewed_at = latest_verdict(input.pull, status, input.me).map(|review| review.comment.at);
+    let reviewed_at = latest_verdict(input.pull, input.head, input.me).map(|review| review.comment.at);
     let waiting_since = input.ci_could_start_at().max(reviewed_at.unwrap_or_default());
     let is_overdue = input.now >= waiting_since + policy.timeout;
 

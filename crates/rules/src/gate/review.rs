@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::input::{GateInput, GatePolicy};
+use super::input::{GateInput, GatePolicy, Head};
 use super::need::Need;
 use super::outcome::{GateOutcome, Wait};
 use super::pull::{Act, Pull};
@@ -63,8 +63,8 @@ fn wait_for_agent(input: &GateInput<'_>) -> GateOutcome {
 }
 
 /// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it.
-pub fn latest_verdict<'a>(pull: &'a Pull, status: &PullStatus, me: &Login) -> Option<AgentsReview<'a>> {
-    let commits = commits_reviewed_as_head(pull, status, me);
+pub fn latest_verdict<'a>(pull: &'a Pull, head: &Head, me: &Login) -> Option<AgentsReview<'a>> {
+    let commits = commits_reviewed_as_head(pull, head, me);
     for act in pull.history.acts.iter().rev() {
         if let Mark::Verdict { pr, sha, verdict } = &act.mark
             && *pr == pull.number()
@@ -77,7 +77,7 @@ pub fn latest_verdict<'a>(pull: &'a Pull, status: &PullStatus, me: &Login) -> Op
 }
 
 fn is_approved_by_agent(input: &GateInput<'_>) -> bool {
-    latest_verdict(input.pull, &input.head.status, input.me).is_some_and(|review| review.verdict == Verdict::Approve)
+    latest_verdict(input.pull, input.head, input.me).is_some_and(|review| review.verdict == Verdict::Approve)
 }
 
 fn is_approved_by_person(input: &GateInput<'_>) -> bool {
@@ -85,7 +85,7 @@ fn is_approved_by_person(input: &GateInput<'_>) -> bool {
 }
 
 fn approving_person<'a>(input: &GateInput<'a>) -> Option<&'a Login> {
-    let commits = commits_reviewed_as_head(input.pull, &input.head.status, input.me);
+    let commits = commits_reviewed_as_head(input.pull, input.head, input.me);
     let approval = input.head.status.reviews.iter().find(|review| {
         let is_by_person = review.author.as_ref().is_some_and(|author| !author.is_bot());
         let is_of_head = review.commit.as_ref().is_some_and(|commit| commits.contains(&commit));
@@ -94,8 +94,9 @@ fn approving_person<'a>(input: &GateInput<'a>) -> Option<&'a Login> {
     Some(&approval?.author.as_ref()?.login)
 }
 
-/// The head commit, and those from which only our own branch updates lead to it. A review of any holds for all.
-fn commits_reviewed_as_head<'a>(pull: &Pull, status: &'a PullStatus, me: &Login) -> Vec<&'a CommitSha> {
+/// The head commit, and those from which only clean updates lead to it. A review of any holds for all.
+fn commits_reviewed_as_head<'a>(pull: &Pull, head: &'a Head, me: &Login) -> Vec<&'a CommitSha> {
+    let status = &head.status;
     let mut commits = vec![&status.head];
     let mut oldest = &status.head;
     while let Some(earlier) = commit_before_our_update(oldest, pull, status, me)
@@ -104,6 +105,7 @@ fn commits_reviewed_as_head<'a>(pull: &Pull, status: &'a PullStatus, me: &Login)
         commits.push(earlier);
         oldest = earlier;
     }
+    commits.extend(&head.clean_updates_of);
     commits
 }
 
@@ -164,6 +166,23 @@ mod tests {
             update.author = Some(me());
             update.is_signed_by_forge = true;
             assert_eq!(changed(gate, change).objection(), *expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_review_outlives_a_clean_update() {
+        for (name, reviewer, clean_updates_of, expected) in [
+            ("the agent's", Reviewer::Agent, vec![older()], MERGES),
+            ("a person's", Reviewer::Human, vec![older()], MERGES),
+            ("the agent's, of another commit", Reviewer::Agent, vec![CommitSha::new("other")], wakes(1)),
+            ("a person's, before another push", Reviewer::Human, vec![], asks(Need::Approval(head()))),
+        ] {
+            let mut gate = changed(Gate::ready(), |g| g.review(Opinion::Approved));
+            gate.head.status.reviews[0].commit = Some(older());
+            gate.pull.history.acts = vec![verdict_on(older(), Verdict::Approve)];
+            gate.policy.reviewer = reviewer;
+            gate.head.clean_updates_of = clean_updates_of;
+            assert_eq!(gate.objection(), expected, "{name}");
         }
     }
 

@@ -78,7 +78,7 @@ pub fn clean_head() -> Head {
         has_more: false,
         commits: vec![commit],
     };
-    Head { status, reports: reports(Outcome::Passed), is_too_large_for_agent: false }
+    Head { status, reports: reports(Outcome::Passed), is_too_large_for_agent: false, clean_updates_of: Vec::new() }
 }
 
 /// All that the gate is given, in a form that a row can change.

@@ -209,7 +209,7 @@ impl Sitting<'_> {
             let problem = format!("`findings` may have {} characters", wording::FINDINGS_LIMIT);
             return Err(Error::new(Code::TooLong, problem).hint("Shorten them."));
         }
-        let earlier = latest_verdict(self.pull, &self.head.status, &self.snapshot.me);
+        let earlier = latest_verdict(self.pull, self.head, &self.snapshot.me);
         let deduped = earlier.is_some_and(|earlier| earlier.verdict == verdict);
         if !deduped {
             let pr = self.pull.number();
