@@ -26,6 +26,8 @@ pub enum Need {
     StuckCi(CommitSha),
     RunSkippedChecks(CommitSha),
     RunCancelledChecks(CommitSha),
+    FailingChecks(CommitSha),
+    BranchHistory(CommitSha),
     AgentSilent(CommitSha),
     Approval(CommitSha),
     ReviewLargeDiff(CommitSha),
@@ -83,8 +85,15 @@ impl NeedText {
 impl Need {
     /// A person meets these by running checks, which no list on the forge shows.
     pub fn is_about_checks(&self) -> bool {
-        use Need::{ActOnChecks, ApproveWorkflows, RunCancelledChecks, RunSkippedChecks, StuckCi};
-        matches!(self, ApproveWorkflows(_) | ActOnChecks(..) | StuckCi(_) | RunSkippedChecks(_) | RunCancelledChecks(_))
+        matches!(
+            self,
+            Self::ApproveWorkflows(_)
+                | Self::ActOnChecks(..)
+                | Self::StuckCi(_)
+                | Self::RunSkippedChecks(_)
+                | Self::RunCancelledChecks(_)
+                | Self::FailingChecks(_)
+        )
     }
 
     pub fn text(&self) -> NeedText {
@@ -167,6 +176,17 @@ impl Need {
                  `ready_for_review` to the workflow's `pull_request` types.",
             ),
             Self::RunCancelledChecks(_) => NeedText::new("cancelled", "a check was cancelled", "Run it again."),
+            Self::FailingChecks(_) => NeedText::new(
+                "failing",
+                "CI fails, and the agent found nothing to change",
+                "Run the checks again, or say on the pull request what to change.",
+            ),
+            Self::BranchHistory(_) => NeedText::new(
+                "history",
+                "the branch's history is not fit to merge, and it has a person's commits, so the runner does not \
+                 replace it",
+                "Put its change on the newest base as one commit and force-push that, or merge it by hand.",
+            ),
             Self::AgentSilent(_) => NeedText::new(
                 "silent",
                 "Hermes gave no verdict after three wakes",
@@ -236,6 +256,8 @@ impl Need {
             | Self::StuckCi(sha)
             | Self::RunSkippedChecks(sha)
             | Self::RunCancelledChecks(sha)
+            | Self::FailingChecks(sha)
+            | Self::BranchHistory(sha)
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
             | Self::ReviewLargeDiff(sha)
