@@ -9,7 +9,7 @@ pub mod http;
 mod pace;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change};
 use rules::model::{
     BodyEdit, ChangedFile, CheckRun, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label,
@@ -73,7 +73,12 @@ pub struct GitAccess {
     pub url: Url,
     pub token: SecretString,
     pub default_branch: Option<String>,
+    /// The no-reply address of the token's account, so that the forge knows whose a commit is.
+    pub commit_email: String,
 }
+
+/// How long an account's no-reply address is cached.
+const KEEP_COMMIT_EMAIL: SignedDuration = SignedDuration::from_hours(24);
 
 /// Issues, people and the repository.
 #[async_trait(?Send)]

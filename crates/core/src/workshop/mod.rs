@@ -87,6 +87,8 @@ pub struct Origin {
     pub base: String,
     /// Of our commits.
     pub author: Login,
+    /// The author's, by which the forge knows their account.
+    pub email: String,
 }
 
 /// All the files of a commit.

@@ -13,7 +13,7 @@ use super::diff::WholeDiff;
 use super::pull_wire::{self, Pull};
 use super::wire::User;
 use crate::error::Result;
-use crate::forge::{GitAccess, IssueReader, Pages, PullReader, converted};
+use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader, converted};
 
 const COMMITS_KEPT: usize = 10;
 
@@ -56,7 +56,13 @@ impl PullReader for Gitea<'_> {
         let name = Repo::at_end_of(&name).unwrap_or(repo.clone());
         let url = format!("{}/{name}.git", self.settings.site.gitea_address());
         let url = Url::parse(&url).expect("a URL with a repository's name after it is a URL");
-        Ok(GitAccess { url, token: self.http.credential.token_for_git()?, default_branch })
+        let token = self.http.credential.token_for_git()?;
+        let domain = match self.no_reply_domain(repo).await? {
+            Some(domain) => domain,
+            None => format!("noreply.{}", url.host_str().unwrap_or_default()),
+        };
+        let commit_email = format!("{}@{domain}", self.me().await?.as_str().to_lowercase());
+        Ok(GitAccess { url, token, default_branch, commit_email })
     }
 
     async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {
@@ -142,6 +148,21 @@ impl PullReader for Gitea<'_> {
 impl Gitea<'_> {
     pub(super) async fn pull(&self, key: &IssueKey) -> Result<Pull> {
         self.get(self.pull_url(key, "")).await
+    }
+
+    /// It is a setting of the server, which no route shows. But a comment's author is always given with their no-reply
+    /// address, and a claim is a comment. `None` while the repository has no comment.
+    async fn no_reply_domain(&self, repo: &Repo) -> Result<Option<String>> {
+        let env = self.http.env;
+        let key = env.forge_key("no-reply domain");
+        if let Some(known) = env.read(|tx| tx.cached(&key))? {
+            return Ok(Some(known));
+        }
+        let comments: serde_json::Value = self.get(self.repo_url(repo, "/issues/comments?limit=1&page=1")).await?;
+        let address = comments[0]["user"]["email"].as_str().unwrap_or_default();
+        let Some((_, domain)) = address.rsplit_once('@') else { return Ok(None) };
+        env.write(|tx| tx.cache(&key, &domain, tx.now + KEEP_COMMIT_EMAIL))?;
+        Ok(Some(domain.to_owned()))
     }
 
     /// Newest first.

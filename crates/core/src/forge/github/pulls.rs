@@ -13,7 +13,7 @@ use super::paging::pages;
 use super::{GitHub, pull_wire};
 use crate::error::Result;
 use crate::forge::http::encoded;
-use crate::forge::{GitAccess, IssueReader, Pages, PullReader};
+use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader};
 
 #[derive(Serialize, Deserialize)]
 struct Cloning {
@@ -66,7 +66,8 @@ impl PullReader for GitHub<'_> {
             Ok(url) if on_own_site(&url) => url,
             _ => self.http.given_url(&address, &clone_url)?,
         };
-        Ok(GitAccess { url, token: self.http.credential.token_for_git()?, default_branch })
+        let token = self.http.credential.token_for_git()?;
+        Ok(GitAccess { commit_email: self.no_reply_address(&url).await?, url, token, default_branch })
     }
 
     async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary> {
@@ -96,5 +97,24 @@ impl PullReader for GitHub<'_> {
 
     fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile> {
         pages::<Vec<pull_wire::ChangedFile>, _>(&self.http, self.pull_url(pull, "/files"))
+    }
+}
+
+impl GitHub<'_> {
+    /// With the account's id, the address outlasts a change of login. `site` is any URL of the web site.
+    async fn no_reply_address(&self, site: &Url) -> Result<String> {
+        #[derive(Serialize, Deserialize)]
+        struct Account {
+            id: u64,
+        }
+        let (env, me) = (self.http.env, self.me().await?);
+        let key = env.forge_key(&format!("commit email {me}"));
+        if let Some(known) = env.read(|tx| tx.cached(&key))? {
+            return Ok(known);
+        }
+        let Account { id } = self.http.get(self.http.url("user")).await?;
+        let address = format!("{id}+{me}@users.noreply.{}", site.host_str().unwrap_or_default());
+        env.write(|tx| tx.cache(&key, &address, tx.now + KEEP_COMMIT_EMAIL))?;
+        Ok(address)
     }
 }

@@ -93,7 +93,8 @@ pub async fn origin_of(lookup: Lookup<'_>) -> Result<Origin> {
         "" => access.default_branch.unwrap_or_default(),
         named => named.to_owned(),
     };
-    Ok(Origin { url: access.url, token: access.token, base, author: lookup.forge.me().await?.clone() })
+    let author = lookup.forge.me().await?.clone();
+    Ok(Origin { url: access.url, token: access.token, base, author, email: access.commit_email })
 }
 
 /// The mirror of a queue's repository, and the branch that its work starts from.

@@ -158,14 +158,11 @@ impl Mirror for LocalMirror {
         for parent in new.parents {
             commit = commit.args(["-p", parent.as_str()]);
         }
-        let Origin { author, url, .. } = &self.origin;
+        let Origin { author, email, .. } = &self.origin;
         for role in ["AUTHOR", "COMMITTER"] {
             commit = commit
                 .env(&format!("GIT_{role}_NAME"), author.as_str())
-                .env(
-                    &format!("GIT_{role}_EMAIL"),
-                    format!("{author}@users.noreply.{}", url.host_str().unwrap_or_default()),
-                )
+                .env(&format!("GIT_{role}_EMAIL"), email)
                 .env(&format!("GIT_{role}_DATE"), format!("@{} +0000", new.at.as_second()));
         }
         commit.text().await.map(CommitSha::new)
