@@ -2,6 +2,7 @@
 
 mod chat;
 mod inbound;
+mod known_secrets;
 mod markdown;
 mod outbound;
 mod secrets;
@@ -9,6 +10,7 @@ mod spelling;
 
 pub use chat::for_chat;
 pub use inbound::{clean, clip, is_blank, line, output_end, quote, reveal, title};
+pub use known_secrets::{KnownSecrets, sets_a_secret};
 pub use markdown::prose;
 pub use outbound::{Post, code_block, code_span};
 pub use secrets::Scrubber;

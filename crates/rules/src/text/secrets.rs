@@ -4,7 +4,7 @@ use once_cell::sync::Lazy;
 use regex_lite::Regex;
 use secrecy::{ExposeSecret, SecretString};
 
-const REDACTED: &str = "[redacted]";
+pub(super) const REDACTED: &str = "[redacted]";
 
 static KEY_FORMATS: Lazy<Regex> = Lazy::new(|| {
     let formats = [
@@ -36,6 +36,11 @@ static URL_PASSWORD: Lazy<Regex> = Lazy::new(|| Regex::new(r"(://[^\s/:@]+:)[^\s
 static AUTHORIZATION: Lazy<Regex> = Lazy::new(|| {
     Regex::new(r"(?i)(authorization: *(?:basic|bearer|token) +)[\w+/.~-]{20,}=*").expect("the pattern is fixed")
 });
+
+/// For a file. A password in a URL or a header is not among them, since examples and tests are full of those.
+pub(super) fn well_known_keys(text: &str) -> impl Iterator<Item = &str> {
+    KEY_FORMATS.find_iter(text).map(|found| found.as_str())
+}
 
 /// Knows well-known key formats and, where the plugin holds one, the profile's own token.
 #[derive(Clone, Copy, Default)]
