@@ -7,6 +7,7 @@ pub mod branches;
 pub mod environment;
 pub mod failed_check;
 pub mod follow;
+pub mod history;
 pub mod objection;
 pub mod outcome;
 pub mod prompt;
