@@ -15,6 +15,7 @@ pub mod rest;
 pub mod round;
 pub mod sharing;
 pub mod status;
+pub mod submodules;
 pub mod wording;
 
 use crate::model::{CommitSha, Remark};
