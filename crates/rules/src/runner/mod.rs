@@ -8,6 +8,7 @@ pub mod environment;
 pub mod failed_check;
 pub mod follow;
 pub mod history;
+pub mod left_out;
 pub mod objection;
 pub mod outcome;
 pub mod prompt;
