@@ -4,6 +4,7 @@
 //! agent has the issue, [`round`] decides what follows each of its runs, and [`outcome`] how the claim ends.
 
 pub mod branches;
+pub mod early_failures;
 pub mod environment;
 pub mod failed_check;
 pub mod follow;
