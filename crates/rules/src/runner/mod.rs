@@ -17,6 +17,7 @@ pub mod rest;
 pub mod round;
 pub mod sharing;
 pub mod status;
+pub mod stuck;
 pub mod submodules;
 pub mod wording;
 
