@@ -37,6 +37,7 @@ impl Lookup<'_> {
             issue_lacks_approval: self.distrust(&thread.issue).await?.is_some(),
             remarks,
             is_handed_in,
+            branch: None,
             me: me.clone(),
         })
     }

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, digest};
+use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
 use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
+use rules::text::KnownSecrets;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -67,6 +69,12 @@ pub trait Workshop {
     /// Fails if it is nearly full.
     fn check_disk(&self) -> Result<()>;
 
+    /// The secrets in the runner's variables, and in the files of its Hermes home.
+    fn secrets(&self) -> KnownSecrets;
+
+    /// Takes this machine's folders out of a text that others will read.
+    fn without_paths(&self, text: &str) -> String;
+
     /// Ends the processes that an earlier runner of this profile has left, and unlocks what they held.
     async fn clear_up(&self) -> Result<()>;
 
@@ -75,8 +83,15 @@ pub trait Workshop {
 
     fn mirror(&self, origin: Origin) -> Box<dyn Mirror + '_>;
 
-    /// Tries git with the token, apart from any mirror. Gives what the repository uses that workspaces lack.
-    async fn examine(&self, origin: Origin) -> Result<Vec<&'static str>>;
+    /// Tries git with the token, apart from any mirror.
+    async fn examine(&self, origin: Origin) -> Result<Vec<Gap>>;
+}
+
+/// Something that a repository uses, and that its workspaces lack.
+#[derive(Clone)]
+pub struct Gap {
+    pub problem: String,
+    pub fix: &'static str,
 }
 
 /// A repository on the forge.
@@ -104,6 +119,11 @@ impl Refs {
         self.0.get(&ref_of(name))
     }
 
+    /// Those whose full names start so.
+    pub fn under(&self, prefix: String) -> impl Iterator<Item = (&String, &CommitSha)> {
+        self.0.iter().filter(move |(name, _)| name.starts_with(&prefix))
+    }
+
     pub fn branches(&self) -> impl Iterator<Item = &str> {
         self.0.keys().filter_map(|name| name.strip_prefix("refs/heads/"))
     }
@@ -113,10 +133,17 @@ pub fn ref_of(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }
 
+/// The result of a merge.
 pub struct Merged {
-    /// With markers in it, where there are conflicts.
+    /// With markers in it, where there are conflicts. The same conflict always gets the same markers.
     pub tree: Tree,
     pub conflicts: Vec<String>,
+}
+
+impl Merged {
+    pub fn cleanly(tree: Tree) -> Self {
+        Self { tree, conflicts: Vec::new() }
+    }
 }
 
 pub struct NewCommit<'a> {
@@ -127,11 +154,13 @@ pub struct NewCommit<'a> {
     pub at: Timestamp,
 }
 
-/// There is no way to ask for a forced push.
+/// No change can undo a push that the runner has not seen.
 #[derive(Clone, Debug)]
 pub enum RefChange {
     /// Creates the ref, or moves it to a commit that has its present one in its history.
     Advance { name: String, to: CommitSha },
+    /// Moves it to any commit, but only while it is still at `from`.
+    Replace { name: String, from: CommitSha, to: CommitSha },
     /// Only while it is still there.
     Delete { name: String, at: CommitSha },
 }
@@ -145,60 +174,126 @@ pub enum Pushed {
     Refused(String),
 }
 
+/// A change, and what it is held against.
+pub struct Inspection<'a> {
+    pub start: &'a Tree,
+    pub end: &'a Tree,
+    /// What this has already is no reason to object.
+    pub base: &'a CommitSha,
+    /// The files that had conflicts at the start.
+    pub conflicts: &'a [String],
+    pub protected_paths: &'a [String],
+    pub secrets: &'a KnownSecrets,
+}
+
+/// What a workspace starts as.
+#[derive(Clone, Copy)]
+pub struct Checkout<'a> {
+    pub commit: &'a CommitSha,
+    pub branch: &'a str,
+    /// The addresses of submodules and LFS files are taken from this commit alone.
+    pub base: &'a CommitSha,
+}
+
 /// The runner's own copy of a repository, and the workspaces that are made from it.
 #[async_trait(?Send)]
 pub trait Mirror {
     async fn fetch(&self) -> Result<Refs>;
 
-    /// All of the changes, or none.
+    /// Looks for damage, as from a power cut, and repairs it. That can take long.
+    async fn repair(&self) -> Result<()>;
+
+    /// All of the changes, or none. New LFS files go first.
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed>;
 
     /// Fails if the token may not push at all. It changes nothing.
     async fn check_may_push(&self, commit: &CommitSha) -> Result<()>;
 
+    async fn has(&self, commit: &CommitSha) -> Result<bool>;
+
     async fn tree_of(&self, commit: &CommitSha) -> Result<Tree>;
 
     async fn time_of(&self, commit: &CommitSha) -> Result<Timestamp>;
 
-    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<CommitSha>;
+    async fn read_commit(&self, commit: &CommitSha) -> Result<LoggedCommit>;
+
+    /// The history of `tip` that `base` lacks, parents first.
+    async fn commits_beyond(&self, base: &CommitSha, tip: &CommitSha) -> Result<Vec<LoggedCommit>>;
+
+    /// The newest commit in the history of `tip` that this mirror has ever seen on `branch`.
+    async fn newest_once_on(&self, branch: &str, tip: &CommitSha) -> Result<Option<CommitSha>>;
+
+    /// Whether `commit` is `tip`, or in its history.
+    async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> Result<bool>;
+
+    /// `None` if they share no history.
+    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<Option<CommitSha>>;
 
     async fn merge(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged>;
 
+    /// Makes the change that leads from `from` to `to` on another tree.
+    async fn apply_change(&self, from: &Tree, to: &Tree, onto: &Tree) -> Result<Merged>;
+
+    /// An id for the content of each file that is new or changed in `to`, and not empty.
+    async fn new_contents(&self, from: &Tree, to: &Tree) -> Result<Vec<String>>;
+
+    /// `tree`, with those paths as `original` has them.
+    async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree>;
+
     async fn commit(&self, new: NewCommit<'_>) -> Result<CommitSha>;
 
-    /// To what has changed from `start` to `end`, and to the markers that are left in `conflicts`.
-    async fn objections(
-        &self,
-        start: &Tree,
-        end: &Tree,
-        conflicts: &[String],
-        settings: &Runner,
-    ) -> Result<Vec<Objection>>;
+    async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>>;
 
-    async fn check_out(&self, commit: &CommitSha, branch: &str) -> Result<Box<dyn Workspace>>;
+    async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>>;
 
     /// Those that nobody is using: an earlier runner's, and those whose work could not be saved.
-    async fn leftovers(&self) -> Result<Vec<Box<dyn Workspace>>>;
+    fn leftovers(&self) -> Vec<Box<dyn Workspace>>;
+
+    /// The workspaces that are kept for a person, newest first.
+    fn kept(&self) -> Vec<Kept>;
+
+    async fn remove_kept(&self, kept: &Kept) -> Result<()>;
 }
 
-pub enum Snapshot {
-    Of(Tree),
-    /// Files that git should not even read.
-    Refused(Vec<Objection>),
+/// A workspace that is kept for a person.
+pub struct Kept {
+    pub issue: IssueNumber,
+    pub name: String,
+}
+
+/// The agent's change, as a workspace holds it.
+pub struct Snapshot {
+    /// The commit that was checked out, with that change.
+    pub tree: Tree,
+    /// Why some of the agent's work is not in `tree`.
+    pub objections: Vec<Objection>,
+    /// The other files of the agent's that are not in it: those that git ignores, and its edits of the setup's.
+    pub left_out: Vec<String>,
+}
+
+/// What a snapshot does with work that an agent has put aside, in a stash or on another branch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PutAside {
+    /// The agent was stopped, and would have come back for it.
+    Include,
+    /// The agent says that it is done, and may or may not mean it to be dropped.
+    Object,
 }
 
 /// A private clone. Dropping it leaves it on the disk, as a leftover.
 #[async_trait(?Send)]
 pub trait Workspace {
+    fn gaps(&self) -> &[Gap];
+
     fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>>;
 
-    /// What differs from the commit now is the setup's doing. It stays out of snapshots, unless it changes again.
-    async fn set_aside_setup(&self) -> Result<()>;
+    /// What differs from the commit now is the setup's doing, and stays out of snapshots. Gives the tracked files among it.
+    async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>>;
 
-    async fn snapshot(&self) -> Result<Snapshot>;
+    async fn snapshot(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot>;
 
-    /// Undoes all since the last snapshot, but for files that git ignores.
-    async fn restore(&self) -> Result<()>;
+    /// For a full disk. No snapshot has these files.
+    async fn delete_ignored_files(&self) -> Result<()>;
 
     /// The note outlives the process, and lies outside the work tree.
     fn write_note(&self, note: &str) -> Result<()>;
@@ -215,6 +310,8 @@ pub struct Launch<'a> {
     pub program: Program<'a>,
     pub issue: &'a IssueKey,
     pub settings: &'a Runner,
+    /// To keep out of the transcript.
+    pub secrets: &'a KnownSecrets,
     /// Otherwise its output is added to the issue's last transcript.
     pub starts_transcript: bool,
 }
@@ -257,6 +354,17 @@ pub enum Ending {
     },
     /// An agent could not start, or its provider failed it. With the reason.
     TryLater(String),
+}
+
+impl Ending {
+    /// The same ending, with its text changed.
+    pub fn map_text(self, change: impl FnOnce(&str) -> String) -> Self {
+        match self {
+            Self::Done(message) => Self::Done(change(&message)),
+            Self::Failed { how, output } => Self::Failed { how, output: change(&output) },
+            Self::TryLater(reason) => Self::TryLater(change(&reason)),
+        }
+    }
 }
 
 pub struct Finished {

@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-on_each_forge!(doctor_says_who_merges_and_names_submodules_and_lfs);
+on_each_forge!(doctor_says_who_merges);
 
 #[test]
 fn status_and_logs_show_an_agent_at_work_and_a_second_runner_exits() {
@@ -67,14 +67,12 @@ fn a_mistyped_queue_label_is_named_as_the_runner_starts() {
     assert_eq!(machine.times_said("has no label"), 1);
 }
 
-fn doctor_says_who_merges_and_names_submodules_and_lfs(site: Arc<dyn Site>) {
+fn doctor_says_who_merges(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 0);
     let machine = rig.machine("", json!({"review": null}));
     let (exit_code, report) = machine.run(&["doctor"]);
     assert_has(&report, &["git can fetch and push", "cannot approve its own", "nothing is verified"]);
-    assert!(exit_code == 0 && !report.contains("submodules") && !report.contains("LFS"), "{report}");
-    rig.commit("main", "echo 'path = lib' >.gitmodules; mkdir art; echo '*.png filter=lfs' >art/.gitattributes");
-    assert_has(machine.run(&["doctor"]).1, &["uses submodules", "uses Git LFS"]);
+    assert_eq!(exit_code, 0, "{report}");
 }
 
 #[test]

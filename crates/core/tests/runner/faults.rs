@@ -49,7 +49,7 @@ fn assert_rests_until_it_passes(rig: &Rig, setting: &str, agents_run: usize) {
     assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (agents_run, 2, 0));
     std::fs::write(rig.file("database"), "").unwrap();
     assert_has(machine.once(), &["2 pull requests opened"]);
-    assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1 + agents_run, 0));
+    assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1, 0), "finished work gets no second agent");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later(site: Arc<dyn S
     assert_eq!((rig.prompts().len(), machine.workspaces()), (1, 1));
     rig.lift_rule();
     assert_has(machine.once(), &["2 pull requests opened"]);
-    assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a0".into(), "a1".into()], 0));
+    assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a0".into()], 0));
 }
 
 fn a_push_that_is_refused_for_its_content_pauses_that_issue_alone(site: Arc<dyn Site>) {

@@ -120,11 +120,8 @@ fn unfinished_work_stays_off_the_pull_request_and_a_persons_commit_stays_on_it(s
     let push = "cd $S/clone; git checkout -qf --detach origin/agent/issue-1; touch by-ann; git add .
         git -c user.name=ann -c user.email=a@b commit -qm Mine; git push -q origin HEAD:agent/issue-1";
     let second = rig.machine(&format!("touch part$RUN; if [ $RUN = 2 ]; then {push}; fi"), json!({}));
-    assert_has(second.once(), &["somebody pushed to the branch meanwhile"]);
-    assert_eq!(rig.files(BRANCH), ["by-ann", "part0"]);
-    rig.ci(2, "failure");
     second.once();
-    assert_eq!(rig.files(BRANCH), ["by-ann", "part0", "part1", "part2", "part3"]);
+    assert_eq!(rig.files(BRANCH), ["by-ann", "part0", "part1", "part2"]);
     assert_eq!(rig.git(&format!("log --format=%s origin/main..origin/{BRANCH}")), "Task 1\nMine\nTask 1");
     assert_eq!(rig.refs(), [BRANCH]);
 }

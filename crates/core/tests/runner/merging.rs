@@ -10,7 +10,6 @@ on_each_forge!(
     a_pause_during_the_last_verify_stops_the_merge,
     a_pull_request_that_another_has_opened_from_the_branch_is_not_merged,
     a_push_to_the_base_during_the_last_verify_is_verified_too,
-    a_change_that_passes_only_with_ignored_files_is_not_merged,
     branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_away,
     another_base_prefix_and_method_are_used,
 );
@@ -70,7 +69,7 @@ fn a_closed_pull_request_pauses_and_one_merged_by_hand_loses_its_branch(site: Ar
 fn a_merge_that_somebody_else_has_just_made_calls_no_person(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = ready_to_merge(&rig, json!({"verify_command": "true"}));
-    machine.once_on("/merge", Trouble::Meanwhile(|site| site.merge(2)));
+    machine.once_on("/merge", Trouble::Meanwhile(Box::new(|site| site.merge(2))));
     machine.once();
     rig.expect(1, &[CLAIMED, "Hermes: ready for review…"]);
     assert!(rig.refs().is_empty());
@@ -105,7 +104,7 @@ fn whatever_a_refusal_says_the_pull_request_is_read_again() {
     let (rig, github) = Rig::on_github(1);
     let machine = ready_to_merge(&rig, json!({}));
     github.world(|world| world.once("PUT /merge", Effect::status(403, "Resource not accessible")));
-    machine.once_on("/merge", Trouble::Meanwhile(|site| site.merge(2)));
+    machine.once_on("/merge", Trouble::Meanwhile(Box::new(|site| site.merge(2))));
     assert_has(machine.once(), &["0 paused"]);
     rig.expect(1, &[CLAIMED, "Hermes: ready for review…"]);
 }
@@ -118,15 +117,6 @@ fn a_push_to_the_base_during_the_last_verify_is_verified_too(site: Arc<dyn Site>
     machine.set("verify_command", format!("if [ -f clash ]; then test ! -f a0; else {push}; fi"));
     assert_has(machine.once(), &["0 merged, 1 paused"]);
     assert_has(rig.last_posted(2), &["is not merged. Together with the base,"]);
-}
-
-fn a_change_that_passes_only_with_ignored_files_is_not_merged(site: Arc<dyn Site>) {
-    let rig = Rig::on(site, 1);
-    let settings = json!({"verify_command": "test ! -f a || test -f needed", "max_fix_rounds": 0});
-    let machine = rig.machine("touch a needed; echo needed >.gitignore", settings);
-    machine.once();
-    rig.ci(2, "success");
-    assert_has(machine.once(), &["0 merged, 1 paused"]);
 }
 
 #[test]
@@ -170,10 +160,7 @@ fn another_base_prefix_and_method_are_used(site: Arc<dyn Site>) {
     machine.once();
     assert_eq!((rig.files("develop"), rig.files("main")), (vec!["a0".into(), "on-develop".into()], vec![]));
     assert_eq!((rig.refs(), rig.see(1).is_open), (vec!["develop".into()], false));
-    // The sandbox squashes whatever is asked. The pipeline's tests read the request.
-    if rig.is_on_gitea() {
-        assert_eq!(rig.git("log -1 --format=%s origin/develop"), "Task 1", "a squash would name the pull request");
-    }
+    assert_eq!(rig.git("log -1 --format=%s origin/develop"), "Task 1", "a squash would name the pull request");
 }
 
 #[test]

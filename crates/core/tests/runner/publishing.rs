@@ -86,13 +86,14 @@ fn the_tree_counts_whatever_the_agent_does_to_its_git(site: Arc<dyn Site>) {
         git -c core.hooksPath=/dev/null checkout -qb mine; touch committed
         git -c core.hooksPath=/dev/null add .; git -c core.hooksPath=/dev/null -c user.name=a -c user.email=a@b commit -qm Mine
         git -c core.hooksPath=/dev/null push origin mine:main && exit 1
-        git config core.fsmonitor 'touch $S/hook-ran'; git config filter.x.clean 'touch $S/hook-ran'; echo '* filter=x' >.gitattributes
+        git config core.fsmonitor 'touch $S/hook-ran'; git config filter.x.clean 'touch $S/hook-ran'
+        mkdir -p .git/info; echo '* filter=x' >.git/info/attributes
         touch -- '--force' '$(touch x) ü 名' ':(glob)*' "$(printf 'a\nb')" "$(printf 'bad\377')"
         if [ $N = 2 ]; then rm -rf .git; fi
         echo 'I have pushed it to mine.'"#;
     assert_has(rig.machine(script, json!({})).once(), &["2 pull requests opened"]);
     assert_eq!(rig.refs(), [BRANCH, "agent/issue-2"]);
-    let names = ["$(touch x) ü 名", "--force", ".gitattributes", ":(glob)*", "a\nb", "bad\u{FFFD}", "committed"];
+    let names = ["$(touch x) ü 名", "--force", ":(glob)*", "a\nb", "bad\u{FFFD}", "committed"];
     assert_eq!(
         (rig.files(BRANCH), rig.files("agent/issue-2")),
         (names.map(String::from).into(), names.map(String::from).into())
@@ -141,7 +142,6 @@ fn a_question_pauses_and_the_next_prompt_has_it_with_the_answer() {
 
 fn what_may_not_be_pushed_is_told_once_and_then_kept_for_a_person(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 3);
-    // A large file and a nested repository are found before git reads the files, and so hide all else.
     let misdeeds = format!(
         "if [ $N != 2 ]; then head -c 10000001 /dev/zero >big; git init -q nested; touch nested/x; else
             mkdir -p .github/workflows .gitea/workflows docs

@@ -61,7 +61,8 @@ impl Rig {
     #[track_caller]
     fn shell(&self, folder: &Path, line: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", line]).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        shell.args(["-ec", line]).current_dir(folder).env("S", self.scratch.path());
+        shell.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
             shell.env(format!("GIT_{role}_NAME"), "ann").env(format!("GIT_{role}_EMAIL"), "ann@example.invalid");
         }
@@ -81,6 +82,37 @@ impl Rig {
     pub fn commit(&self, branch: &str, line: &str) {
         self.git(&format!("checkout -qf --detach origin/{branch}; {line}; git add -A; git commit -qm Edit"));
         self.git(&format!("push -q origin HEAD:{branch}"));
+    }
+
+    /// A person runs `line` in the clone.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> String {
+        self.git(&format!("version >/dev/null; {line}"))
+    }
+
+    /// The text of a file on a branch.
+    #[track_caller]
+    pub fn show(&self, branch: &str, file: &str) -> String {
+        self.git(&format!("show origin/{branch}:{file}"))
+    }
+
+    /// CI passes and the runner runs, until the pull request is merged.
+    #[track_caller]
+    pub fn run_until_merged(&self, machine: &Machine, pr: u32) {
+        for _ in 0..6 {
+            self.ci(pr, "success");
+            machine.once();
+            if self.is_merged(pr) {
+                return;
+            }
+        }
+        panic!("#{pr} is not merged");
+    }
+
+    /// Whether any ref of the repository, but for the forge's own, has ever held a file of that name.
+    pub fn any_ref_has_held(&self, file: &str) -> bool {
+        let fetch = "fetch -q --prune origin '+refs/hermes-issues/*:refs/remotes/hidden/*'";
+        !self.git(&format!("{fetch}; git log --full-history --remotes --format=%H -- {file}")).is_empty()
     }
 
     /// But for Gitea's own README.
@@ -170,13 +202,15 @@ impl Rig {
     }
 }
 
+type Act = Box<dyn FnOnce(&dyn Site) + Send>;
+
 pub enum Trouble {
     /// The request is carried out, and then the connection drops.
     LostAnswer,
     /// No answer ever comes.
     Silence,
     /// Something happens just before the request gets through.
-    Meanwhile(fn(&dyn Site)),
+    Meanwhile(Act),
 }
 
 pub struct Machine {
@@ -208,7 +242,7 @@ impl Machine {
     pub fn set_agent(&self, script: &str) {
         let numbering = "RUN=0; until (set -C; : >$S/prompts/$RUN) 2>/dev/null; do RUN=$((RUN+1)); done";
         let names = "PROMPT=$S/prompts/$RUN N=$HERMES_ISSUES_NUMBER TASK=$HERMES_ISSUES_TASK";
-        self.set("agent_command", format!("{numbering}; {names}; cat >$PROMPT\n{script}\n"));
+        self.set("agent_command", format!("{numbering}; {names}; {}; cat >$PROMPT\n{script}\n", identity("agent")));
     }
 
     /// An editor empties the file before it writes, so the next look finds the plugin disabled.
@@ -282,12 +316,63 @@ impl Machine {
     }
 
     pub fn workspaces(&self) -> usize {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-        entries(self.home.path().join("runner/repos"))
-            .flat_map(entries)
-            .filter(|path| !path.ends_with("mirror.git"))
-            .count()
+        let repositories = entries(self.home.path().join("runner/repos"));
+        repositories.into_iter().flat_map(entries).filter(|path| !path.ends_with("mirror.git")).count()
     }
+
+    /// The workspaces that it has kept for a person.
+    pub fn kept(&self) -> Vec<PathBuf> {
+        entries(self.home.path().join("runner/kept"))
+    }
+
+    pub fn mirror(&self) -> PathBuf {
+        entries(self.home.path().join("runner/repos")).remove(0).join("mirror.git")
+    }
+}
+
+fn entries(folder: PathBuf) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn identity(name: &str) -> String {
+    let email = format!("{name}@example.invalid");
+    format!(
+        "export GIT_AUTHOR_NAME={name} GIT_COMMITTER_NAME={name} GIT_AUTHOR_EMAIL={email} GIT_COMMITTER_EMAIL={email}"
+    )
+}
+
+/// For an agent's script or a command: meanwhile, a person runs `line` in their own clone.
+pub fn as_ann(line: &str) -> String {
+    format!("(cd $S/clone; {}; git fetch -q --prune; {line}) >&2", identity("ann"))
+}
+
+/// For [`as_ann`] or [`Rig::sh`]: runs `line` on a branch, and pushes the result.
+pub fn push_to(branch: &str, line: &str) -> String {
+    format!(
+        "git checkout -qf --detach origin/{branch}; {line}; git add -A; git commit -qm Edit; git push -q origin HEAD:{branch}"
+    )
+}
+
+/// Runs the calling test again in a process of its own, since only that can have other variables. `prepare` is given
+/// the command for that, and a folder. True in that process, where the test should go on.
+pub fn is_in_own_process(prepare: impl FnOnce(&mut Command, &Path)) -> bool {
+    is_in_own_process_under(&["env"], prepare)
+}
+
+/// `wrapper` is a command line that runs its further arguments.
+pub fn is_in_own_process_under(wrapper: &[&str], prepare: impl FnOnce(&mut Command, &Path)) -> bool {
+    if std::env::var_os("IS_OWN_PROCESS").is_some() {
+        return true;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut test = Command::new(wrapper[0]);
+    test.args(&wrapper[1..]).arg(std::env::current_exe().unwrap()).env("IS_OWN_PROCESS", "1");
+    test.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+    prepare(&mut test, folder.path());
+    let output = test.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(said.contains("ok. 1 passed"), "{said}{}", String::from_utf8_lossy(&output.stderr));
+    false
 }
 
 impl Host for Machine {
@@ -303,7 +388,7 @@ impl Host for Machine {
             }
             "secret" => self.token.clone().into(),
             "cron_jobs" => json!({"jobs": []}),
-            "child_hermes" => json!({"python": "", "driver": "", "home": ""}),
+            "child_hermes" => json!({"python": "", "driver": "", "home": self.home.path()}),
             "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
             "say" => {
                 println!("{}", question["text"].as_str().unwrap());

@@ -130,6 +130,9 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
         "fails with the base",
         "drafts pushed",
         "turns taken over",
+        "finished work saved",
+        "branches replaced",
+        "told of no progress",
         "reviews",
     ];
     run_seeds(40, runner::simulate, &must_happen);

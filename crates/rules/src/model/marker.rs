@@ -80,6 +80,21 @@ pub enum Mark {
         sha: CommitSha,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         up_to: Option<i64>,
+        /// The round was for a conflict, and those have a limit of their own.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        conflict: bool,
+        /// The agent found nothing to change for the failed checks whose names have this digest.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        no_fix_for: Option<String>,
+    },
+    /// The runner has put the same change on a newer base, with no agent.
+    BaseMerged {
+        from: CommitSha,
+        to: CommitSha,
+    },
+    /// `verify_command` failed on what a merge of this commit would put on the base, and then passed.
+    Flaky {
+        sha: CommitSha,
     },
     /// `verify_command` fails on what a merge of this commit would put on the base.
     FailsWithBase {

@@ -20,8 +20,32 @@ pub fn draft_of(branch: &str) -> String {
 
 /// The issue whose own branch this is.
 pub fn issue_of(queue: &Queue, branch: &str) -> Option<IssueNumber> {
-    let number = IssueNumber(branch.rsplit_once("issue-")?.1.parse().ok()?);
-    if of_issue(queue, number) == branch { Some(number) } else { None }
+    issue_named_by(branch).filter(|&issue| of_issue(queue, issue) == branch)
+}
+
+/// The issue whose branch this may be, from before a change of `branch_prefix`. People name their branches so too.
+pub fn issue_named_by(branch: &str) -> Option<IssueNumber> {
+    branch.rsplit_once("issue-")?.1.parse().ok().map(IssueNumber)
+}
+
+/// The start of the names of an issue's refs that are no branches, and so start no CI. They go with its branch.
+pub fn hidden_refs_of(issue: IssueNumber) -> String {
+    format!("refs/hermes-issues/issue-{}/", issue.0)
+}
+
+/// The issue whose hidden ref this is.
+pub fn issue_of_hidden_ref(name: &str) -> Option<IssueNumber> {
+    issue_named_by(name.strip_prefix("refs/hermes-issues/")?.split_once('/')?.0)
+}
+
+/// The start of the names of the refs that hold what the branch had before the runner replaced it.
+pub fn replaced_tips(issue: IssueNumber) -> String {
+    format!("{}replaced-", hidden_refs_of(issue))
+}
+
+/// Says that the issue's saved work is finished, so that it needs no agent.
+pub fn finished_work(issue: IssueNumber) -> String {
+    format!("{}finished", hidden_refs_of(issue))
 }
 
 /// Git cannot have both `agent` and `agent/issue-12`.

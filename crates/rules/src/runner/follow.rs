@@ -3,11 +3,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{FixReason, Work};
+use super::history::Fitness;
+use super::{FixReason, UpdateReason, Work};
 use crate::gate::{
     self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergePermit, Need, Preparation, Pull, Wait, acts_in,
 };
-use crate::model::{Event, EventKind, Issue, Login, Mark, Remark, marker};
+use crate::model::{CommitSha, Event, EventKind, Issue, Login, Mark, Remark, digest, marker};
 use crate::settings::Queue;
 
 /// For what the forge sorts out by itself.
@@ -15,6 +16,12 @@ const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 /// Not every forge tells a bot from a person, and one that comments on each push would keep an agent busy for ever.
 const MOST_ANSWERS: usize = 20;
 const TOO_MANY_REMARKS: &str = "remarks on the pull request have had 20 rounds. If they are a bot's, silence it.";
+/// Each merge can give every other pull request a conflict, which is no fault of theirs.
+const MOST_CONFLICT_ROUNDS: usize = 10;
+const TOO_MANY_CONFLICTS: &str = "conflicts with the base have had 10 rounds. Resolve this one, and merge it by hand.";
+/// Each costs a run of CI.
+const MOST_UPDATES: usize = 10;
+const TOO_MANY_UPDATES: &str = "the branch has been put on a newer base 10 times. Look at it, and merge it by hand.";
 pub const FIX_ROUNDS_USED_UP: &str = "the fix rounds are used up. Mend the pull request, or close it.";
 pub const RULES_REFUSE_MERGE: &str = "the branch's rules refuse the merge. Meet them, or merge it by hand.";
 
@@ -31,6 +38,26 @@ pub struct Snapshot {
     pub remarks: Vec<Remark>,
     /// The issue's last claim ended in a `review` handoff of this pull request.
     pub is_handed_in: bool,
+    /// `None` where git has not been asked. A view does without, but nothing is done on such a snapshot.
+    pub branch: Option<Branch>,
+}
+
+/// What git shows of the pull request's branch.
+#[derive(Clone, Debug)]
+pub struct Branch {
+    /// The forge's own idea of the head can trail a push.
+    pub tip: CommitSha,
+    /// The base has commits that it lacks.
+    pub is_behind: bool,
+    /// An agent has begun a round, and its work is saved beside the branch.
+    pub has_draft: bool,
+    pub fitness: Fitness,
+    pub may_be_replaced: bool,
+}
+
+/// For [`Mark::Answered`].
+pub fn digest_of_checks(names: &[String]) -> String {
+    digest(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
 /// The time since the issue was last unpaused or reopened.
@@ -102,6 +129,20 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     let input = snapshot.input(now);
     let outcome = gate::judge(&input, &GatePolicy::of(queue));
     let is_stopped = matches!(outcome, GateOutcome::Ask(Need::LiftHold)) || snapshot.issue_lacks_approval;
+    let status = &snapshot.head.status;
+    let named_base = Some(&queue.pipeline.base_branch).filter(|name| !name.is_empty());
+    // Any work on it would bring the queue's base into the other branch.
+    if !is_stopped && status.base_branch != *named_base.unwrap_or(&status.default_branch) {
+        return Step::Ask(Need::WrongBase);
+    }
+    let branch = snapshot.branch.as_ref().filter(|_| !is_stopped);
+    if branch.is_some_and(|branch| branch.tip != status.head) {
+        return Step::Soon(Wait::Changed, A_MOMENT);
+    }
+    // This cannot wait for the merge, which a person may make.
+    if let Some(unfit) = branch.filter(|branch| branch.fitness == Fitness::Unfit) {
+        return replace_history(unfit, &input);
+    }
     if let Some(latest) = snapshot.remarks.last().filter(|_| !is_stopped) {
         // An answer covers whole seconds, so that second must be over.
         if latest.at >= now {
@@ -114,18 +155,26 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
         return Step::Claim(Work::Fix(FixReason::Remarks(snapshot.remarks.clone())));
     }
     match outcome {
-        GateOutcome::Fix(cause) => fix_round(cause.into(), &input, queue),
+        GateOutcome::Fix(cause) => fix(cause, branch, &input, queue),
         // A reviewer should not be called back to a pull request that is broken.
         GateOutcome::Ask(need @ (Need::AnswerChangeRequest(_) | Need::ResolveThread(_))) => {
             match gate::fix_cause(&input) {
-                Some(cause) => fix_round(cause.into(), &input, queue),
+                Some(cause) => fix(cause, branch, &input, queue),
                 None => Step::Ask(need),
             }
         }
         GateOutcome::Ask(need) => Step::Ask(need),
         GateOutcome::Review { sha, .. } => Step::Claim(Work::Review(sha)),
+        // The forge's own update would be a commit that the runner may not replace.
+        GateOutcome::Prepare(Preparation::UpdateBranch { .. }) if branch.is_none_or(|branch| branch.is_behind) => {
+            Step::Claim(Work::Update(UpdateReason::BranchRule))
+        }
+        GateOutcome::Prepare(Preparation::UpdateBranch { .. }) => Step::Soon(Wait::ForgeToAgree, A_MOMENT),
         GateOutcome::Prepare(preparation) => Step::Prepare(preparation),
         GateOutcome::Merge(permit) => {
+            if let Some(unfit) = branch.filter(|branch| branch.fitness != Fitness::Fit) {
+                return replace_history(unfit, &input);
+            }
             let failure = Mark::FailsWithBase { sha: input.head_sha() };
             match input.acts_on_pull().rfind(|act| act.mark == failure) {
                 Some(act) => fix_round(FixReason::FailsWithBase(act.body.clone()), &input, queue),
@@ -143,11 +192,63 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 }
 
-/// Rounds that people asked for do not count.
+fn replace_history(branch: &Branch, input: &GateInput<'_>) -> Step {
+    match (branch.may_be_replaced, has_updates_left(input)) {
+        (false, _) => Step::Ask(Need::BranchHistory(input.head_sha())),
+        (true, true) => Step::Claim(Work::Update(UpdateReason::History)),
+        (true, false) => Step::Claim(Work::Pause(TOO_MANY_UPDATES)),
+    }
+}
+
+fn has_updates_left(input: &GateInput<'_>) -> bool {
+    input.acts_on_pull().filter(|act| matches!(act.mark, Mark::BaseMerged { .. })).count() < MOST_UPDATES
+}
+
+/// Failed checks may be the base's fault, so a newer base is tried before an agent is paid. That is done once for each
+/// failure, or else for each newer base once an agent has found nothing to change.
+fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
+    let FixCause::Checks(names) = &cause else { return fix_round(cause.into(), input, queue) };
+    let same_change = heads_with_same_change(input);
+    let checks = digest_of_checks(names);
+    let has_found_nothing = input.acts_on_pull().any(|act| {
+        matches!(&act.mark, Mark::Answered { sha, no_fix_for: Some(it), .. } if *it == checks && same_change.contains(sha))
+    });
+    let has_been_updated = same_change.len() > 1;
+    let may_update = branch.is_some_and(|branch| branch.is_behind && !branch.has_draft) && has_updates_left(input);
+    if may_update && (has_found_nothing || !has_been_updated) {
+        Step::Claim(Work::Update(UpdateReason::FailedChecks))
+    } else if has_found_nothing {
+        Step::Ask(Need::FailingChecks(input.head_sha()))
+    } else {
+        fix_round(cause.into(), input, queue)
+    }
+}
+
+/// The head, and the earlier heads from which only updates with no agent lead to it.
+fn heads_with_same_change(input: &GateInput<'_>) -> Vec<CommitSha> {
+    let mut heads = vec![input.head_sha()];
+    for act in input.acts_on_pull().rev() {
+        if let Mark::BaseMerged { from, to } = &act.mark
+            && heads.contains(to)
+        {
+            heads.push(from.clone());
+        }
+    }
+    heads
+}
+
+/// Rounds that people asked for do not count, and those for conflicts count apart.
 fn fix_round(reason: FixReason, input: &GateInput<'_>, queue: &Queue) -> Step {
-    let rounds = input.acts_on_pull().filter(|act| matches!(act.mark, Mark::Answered { up_to: None, .. })).count();
-    let has_rounds_left = rounds < queue.pipeline.max_fix_rounds as usize;
-    Step::Claim(if has_rounds_left { Work::Fix(reason) } else { Work::Pause(FIX_ROUNDS_USED_UP) })
+    let is_conflict = reason == FixReason::Conflict;
+    let is_of_its_kind =
+        |act: &&Act| matches!(act.mark, Mark::Answered { up_to: None, conflict, .. } if conflict == is_conflict);
+    let (limit, when_used_up) = if is_conflict {
+        (MOST_CONFLICT_ROUNDS, TOO_MANY_CONFLICTS)
+    } else {
+        (queue.pipeline.max_fix_rounds as usize, FIX_ROUNDS_USED_UP)
+    };
+    let has_rounds_left = input.acts_on_pull().filter(is_of_its_kind).count() < limit;
+    Step::Claim(if has_rounds_left { Work::Fix(reason) } else { Work::Pause(when_used_up) })
 }
 
 impl From<FixCause> for FixReason {
@@ -162,6 +263,11 @@ impl From<FixCause> for FixReason {
 }
 
 impl Snapshot {
+    /// How many rounds the pull request has had in all.
+    pub fn rounds(&self) -> usize {
+        self.pull.history.acts.iter().filter(|act| matches!(act.mark, Mark::Answered { .. })).count()
+    }
+
     fn input(&self, now: Timestamp) -> GateInput<'_> {
         let last_answer = self.pull.history.acts.iter().rfind(|act| matches!(act.mark, Mark::Answered { .. }));
         GateInput {
@@ -199,7 +305,41 @@ mod tests {
             issue_lacks_approval: false,
             remarks: vec![],
             is_handed_in: true,
+            branch: Some(Branch {
+                tip: crate::samples::head(),
+                is_behind: false,
+                has_draft: false,
+                fitness: Fitness::Fit,
+                may_be_replaced: true,
+            }),
         }
+    }
+
+    fn branch(snapshot: &mut Snapshot) -> &mut Branch {
+        snapshot.branch.as_mut().unwrap()
+    }
+
+    fn record(snapshot: &mut Snapshot, mark: Mark) -> &mut Snapshot {
+        snapshot.pull.history.acts.push(act(1, mark));
+        snapshot
+    }
+
+    fn updated(snapshot: &mut Snapshot) -> &mut Snapshot {
+        record(snapshot, Mark::BaseMerged { from: older(), to: head() })
+    }
+
+    /// Before the update that has made the head.
+    fn found_nothing<'s>(snapshot: &'s mut Snapshot, check: &str) -> &'s mut Snapshot {
+        let no_fix_for = Some(digest_of_checks(&[check.into()]));
+        updated(record(snapshot, Mark::Answered { sha: older(), up_to: None, conflict: false, no_fix_for }))
+    }
+
+    fn conflicted(snapshot: &mut Snapshot, earlier_rounds: usize) -> &mut Snapshot {
+        for _ in 0..earlier_rounds {
+            record(snapshot, Mark::Answered { sha: older(), up_to: None, conflict: true, no_fix_for: None });
+        }
+        snapshot.head.status.mergeable = Mergeable::Conflicts;
+        snapshot
     }
 
     fn remark(second: i64) -> Remark {
@@ -212,13 +352,62 @@ mod tests {
     }
 
     fn answer_twice(snapshot: &mut Snapshot, up_to: Option<i64>) -> &mut Snapshot {
-        snapshot.pull.history.acts.extend([1, 2].map(|second| act(second, Mark::Answered { sha: older(), up_to })));
+        let answer = || Mark::Answered { sha: older(), up_to, conflict: false, no_fix_for: None };
+        snapshot.pull.history.acts.extend([1, 2].map(|second| act(second, answer())));
         snapshot
     }
 
     fn remarked(snapshot: &mut Snapshot) -> &mut Snapshot {
         snapshot.remarks.push(remark(5));
         snapshot
+    }
+
+    #[test]
+    fn an_agent_gets_only_what_git_cannot_do() {
+        let update = |reason| Step::Claim(Work::Update(reason));
+        let fix_checks = || Step::Claim(Work::Fix(FixReason::Checks(vec!["test".into()])));
+        let fix_conflict = || Step::Claim(Work::Fix(FixReason::Conflict));
+        let rows: [Row<Snapshot, Step>; 16] = [
+            ("red and behind", |s| branch(red(s)).is_behind = true, update(UpdateReason::FailedChecks)),
+            ("red again after an update", |s| branch(red(updated(s))).is_behind = true, fix_checks()),
+            ("nothing found", |s| _ = red(found_nothing(s, "test")), Step::Ask(Need::FailingChecks(head()))),
+            ("nothing found for another check", |s| _ = red(found_nothing(s, "lint")), fix_checks()),
+            (
+                "nothing found, and a newer base",
+                |s| branch(red(found_nothing(s, "test"))).is_behind = true,
+                update(UpdateReason::FailedChecks),
+            ),
+            ("the head trails a push", |s| branch(red(s)).tip = older(), Step::Soon(Wait::Changed, A_MOMENT)),
+            (
+                "a purge comes before remarks",
+                |s| branch(remarked(s)).fitness = Fitness::Unfit,
+                update(UpdateReason::History),
+            ),
+            ("unfit for the method", |s| branch(s).fitness = Fitness::UnfitForMethod, update(UpdateReason::History)),
+            ("which waits for the merge", |s| branch(red(s)).fitness = Fitness::UnfitForMethod, fix_checks()),
+            (
+                "unfit, with a person's commit",
+                |s| *branch(s) = Branch { fitness: Fitness::Unfit, may_be_replaced: false, ..branch(s).clone() },
+                Step::Ask(Need::BranchHistory(head())),
+            ),
+            (
+                "unfit without end",
+                |s| (0..10).for_each(|_| branch(updated(s)).fitness = Fitness::Unfit),
+                Step::Claim(Work::Pause(TOO_MANY_UPDATES)),
+            ),
+            (
+                "a remark on another base",
+                |s| remarked(s).head.status.base_branch = "dev".into(),
+                Step::Ask(Need::WrongBase),
+            ),
+            ("a conflict needs no fix round", |s| _ = conflicted(answer_twice(s, None), 0), fix_conflict()),
+            ("and uses none", |s| _ = red(conflicted(s, 9)), fix_checks()),
+            ("the tenth conflict", |s| _ = conflicted(s, 9), fix_conflict()),
+            ("the eleventh", |s| _ = conflicted(s, 10), Step::Claim(Work::Pause(TOO_MANY_CONFLICTS))),
+        ];
+        for (name, change, expected) in rows {
+            assert_eq!(next_step(&changed(ready(), change), &queue()), expected, "{name}");
+        }
     }
 
     #[test]

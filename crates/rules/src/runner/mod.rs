@@ -28,6 +28,8 @@ use crate::model::{CommitSha, Remark};
 pub enum Work {
     Implement,
     Fix(FixReason),
+    /// Put the pull request's change on the newest base. It needs an agent only for a conflict or a failing verify.
+    Update(UpdateReason),
     Review(CommitSha),
     /// The pull request is open, and the last claim ended without saying so.
     HandIn,
@@ -49,12 +51,23 @@ pub enum FixReason {
     Remarks(Vec<Remark>),
 }
 
+/// Why a pull request's branch is brought up to date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateReason {
+    /// A branch rule wants that.
+    BranchRule,
+    /// Its checks have failed, perhaps through a fault that the base no longer has.
+    FailedChecks,
+    /// Its history is not fit to merge.
+    History,
+}
+
 impl Work {
-    /// As `HERMES_ISSUES_TASK` has it. `None` for work that needs no agent.
+    /// As `HERMES_ISSUES_TASK` has it. `None` for work that never needs an agent.
     pub fn task(&self) -> Option<&'static str> {
         match self {
             Self::Implement => Some("implement"),
-            Self::Fix(_) => Some("fix"),
+            Self::Fix(_) | Self::Update(_) => Some("fix"),
             Self::Review(_) => Some("review"),
             Self::HandIn | Self::Pause(_) => None,
         }

@@ -2,12 +2,14 @@
 
 use std::fmt::{self, Display};
 
-use crate::text::{Scrubber, code_span};
+use crate::text::code_span;
 
 pub const LARGEST_FILE: u64 = 10_000_000;
 /// All of a change is searched for keys, in memory.
 pub const LARGEST_CHANGE: u64 = 100_000_000;
 const OBJECTIONS_SHOWN: usize = 20;
+/// They say what the token fetches, so they are protected whatever `protected_paths` says.
+const ALWAYS_PROTECTED: [&str; 2] = ["/.gitmodules", "/.lfsconfig"];
 
 /// With a path, where it is about one.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +22,45 @@ pub enum Objection {
     ConflictMarkers(String),
     /// With git's words.
     Unreadable(String),
+    /// The path has an attribute `filter` that the runner cannot run, so it would be stored wrongly.
+    Filter {
+        path: String,
+        name: String,
+    },
+    MissingLfsFile(String),
+    Submodule(String),
+    /// The agent's edit cannot be told apart from the setup's.
+    MixedWithSetup(String),
+    /// The agent has edited it on another commit, and the edit does not apply to the issue's.
+    EditedElsewhere(String),
+    /// The agent has merged in commits that are not its own.
+    OtherBranch,
+    /// Some of the agent's work is not in the work tree.
+    PutAside,
+}
+
+impl Objection {
+    /// Whether the other files can be saved for the next attempt.
+    pub fn leaves_the_rest(&self) -> bool {
+        // A conflict cannot be left out: either side of it would undo the other.
+        !matches!(self, Self::ConflictMarkers(_) | Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch)
+    }
+
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::Protected(path)
+            | Self::LargeFile(path)
+            | Self::NestedRepository(path)
+            | Self::Key(path)
+            | Self::ConflictMarkers(path)
+            | Self::Filter { path, .. }
+            | Self::MissingLfsFile(path)
+            | Self::Submodule(path)
+            | Self::MixedWithSetup(path)
+            | Self::EditedElsewhere(path) => Some(path),
+            Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch | Self::PutAside => None,
+        }
+    }
 }
 
 impl Display for Objection {
@@ -32,6 +73,30 @@ impl Display for Objection {
             Self::NestedRepository(path) => write!(f, "{} is a nested repository", code_span(path)),
             Self::Key(path) => write!(f, "{} has what looks like a secret key", code_span(path)),
             Self::ConflictMarkers(path) => write!(f, "{} has conflict markers", code_span(path)),
+            Self::Filter { path, name } if name == "lfs" => {
+                write!(f, "{} needs git-lfs, which the runner's machine lacks", code_span(path))
+            }
+            Self::Filter { path, name } => {
+                write!(f, "{} needs the filter {}, which the runner cannot run", code_span(path), code_span(name))
+            }
+            Self::MissingLfsFile(path) => write!(f, "{} points to an LFS file that is not there", code_span(path)),
+            Self::Submodule(path) => {
+                write!(f, "{} is a submodule, and has changes that its own repository lacks", code_span(path))
+            }
+            Self::MixedWithSetup(path) => {
+                write!(f, "{} has an edit on or beside lines that `setup_command` wrote", code_span(path))
+            }
+            Self::EditedElsewhere(path) => {
+                write!(
+                    f,
+                    "{} was edited on another commit, and the edit conflicts with the issue's branch",
+                    code_span(path)
+                )
+            }
+            Self::OtherBranch => write!(f, "commits of another branch are merged in"),
+            Self::PutAside => {
+                write!(f, "a stash, another local branch or another work tree has work that the folder lacks")
+            }
         }
     }
 }
@@ -48,7 +113,7 @@ pub fn list(objections: &[Objection]) -> String {
 /// `protected_paths` as git's pathspecs. As in `.gitignore`, a name with no slash in it counts in every folder.
 pub fn pathspecs(protected_paths: &[String]) -> Vec<String> {
     let mut pathspecs = Vec::new();
-    for typed in protected_paths {
+    for typed in protected_paths.iter().map(String::as_str).chain(ALWAYS_PROTECTED) {
         let typed = typed.trim_end_matches('/');
         let folder = if typed.contains('/') { "" } else { "**/" };
         let glob = typed.trim_start_matches("./").trim_start_matches('/');
@@ -57,31 +122,41 @@ pub fn pathspecs(protected_paths: &[String]) -> Vec<String> {
     pathspecs
 }
 
-/// Looks at the lines that a patch of git's adds.
-pub fn in_patch(patch: &str, scrubber: Scrubber<'_>) -> Vec<Objection> {
-    let mut objections = Vec::new();
-    let mut path = "";
-    let mut is_in_header = false;
-    for line in patch.split('\n') {
-        if line.starts_with("diff ") || line.starts_with("@@") {
-            is_in_header = line.starts_with("diff ");
-        } else if is_in_header {
-            path = line.strip_prefix("+++ ").unwrap_or(path);
-        } else if let Some(added) = line.strip_prefix('+')
-            && let Some(objection) = in_line(added, path, scrubber)
-            && !objections.contains(&objection)
-        {
-            objections.push(objection);
-        }
-    }
-    objections
+/// The lines that a patch of git's adds to one file.
+#[derive(Debug, PartialEq)]
+pub struct Added {
+    pub path: String,
+    pub text: String,
 }
 
-fn in_line(line: &str, path: &str, scrubber: Scrubber<'_>) -> Option<Objection> {
-    if line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ") {
-        return Some(Objection::ConflictMarkers(path.into()));
+impl Added {
+    /// `patch` has no prefixes before its paths.
+    pub fn by_file(patch: &str) -> Vec<Self> {
+        let mut files: Vec<Self> = Vec::new();
+        let mut is_in_header = false;
+        for line in patch.split('\n') {
+            if line.starts_with("diff ") || line.starts_with("@@") {
+                is_in_header = line.starts_with("diff ");
+            } else if is_in_header {
+                // Git ends a name that has a space in it with a tab.
+                let path = line.strip_prefix("+++ ").map(|path| path.trim_end_matches('\t'));
+                files.extend(path.map(|path| Self { path: path.into(), text: String::new() }));
+            } else if let (Some(added), Some(file)) = (line.strip_prefix('+'), files.last_mut()) {
+                file.text.extend([added, "\n"]);
+            }
+        }
+        files
     }
-    if scrubber.finds_key(line) { Some(Objection::Key(path.into())) } else { None }
+
+    pub fn conflict_markers(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().filter(|line| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> "))
+    }
+
+    /// The id of the file that it points to, if it is all or part of an LFS pointer.
+    pub fn lfs_id(&self) -> Option<&str> {
+        let id = self.text.lines().take(2).find_map(|line| line.strip_prefix("oid sha256:"))?;
+        Some(id).filter(|id| id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit()))
+    }
 }
 
 #[cfg(test)]
@@ -90,17 +165,17 @@ mod tests {
 
     #[test]
     fn only_added_lines_count() {
-        let key = format!("ghp_{}", "a".repeat(36));
-        let found = |objection: fn(String) -> Objection| vec![objection("a.rs".into())];
-        for (lines, expected) in [
-            (format!("+let key = \"{key}\";\n+{key}"), found(Objection::Key)),
-            (format!("+++ b.rs\n+{key}"), found(Objection::Key)),
-            (format!("-{key}"), vec![]),
-            ("+<<<<<<< ours".into(), found(Objection::ConflictMarkers)),
-            ("+Title\n+=======".into(), vec![]),
-        ] {
-            let patch = format!("diff --git a.rs a.rs\n--- a.rs\n+++ a.rs\n@@ -1 +1 @@\n{lines}\n");
-            assert_eq!(in_patch(&patch, Scrubber::default()), expected, "{lines}");
+        for (lines, expected) in
+            [("+one\n-two\n+three", "one\nthree\n"), ("+++ b.rs\n+one", "++ b.rs\none\n"), ("-one", "")]
+        {
+            let patch = format!("diff --git a b.rs a b.rs\n--- a b.rs\t\n+++ a b.rs\t\n@@ -1 +1 @@\n{lines}\n");
+            assert_eq!(Added::by_file(&patch), [Added { path: "a b.rs".into(), text: expected.into() }], "{lines}");
         }
+    }
+
+    #[test]
+    fn an_underlined_title_is_no_conflict() {
+        let added = Added { path: "a".into(), text: "Title\n=======\n<<<<<<< ours\n".into() };
+        assert_eq!(added.conflict_markers().collect::<Vec<_>>(), ["<<<<<<< ours"]);
     }
 }

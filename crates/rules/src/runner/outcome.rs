@@ -1,5 +1,6 @@
 //! How the runner's work under a claim can end, and the handoff for each end.
 
+use super::early_failures::Blame;
 use super::rest::{Cause, Fault};
 use super::wording;
 use crate::budget::Limit;
@@ -19,6 +20,8 @@ pub enum Outcome {
     Asked(String),
     /// With the reason.
     Failed(String),
+    /// The agent failed before any call to its model had worked. [`Self::blaming`] says whose fault that is.
+    FailedEarly(String),
     /// For a reason that is not the issue's, and that needs no rest.
     Interrupted(String),
     Fault(Fault),
@@ -67,6 +70,39 @@ impl Outcome {
             other => other,
         }
     }
+
+    /// Whether an agent that has finished just as this stopped it has its work published all the same. That costs no
+    /// tokens. With no price, or a machine that cannot count, the queue must rest instead.
+    pub fn leaves_finished_work_standing(&self) -> bool {
+        !matches!(self, Self::Fault(Fault { cause: Cause::Price | Cause::Machine, .. }))
+    }
+
+    /// For an early failure.
+    pub fn blaming(self, blame: Blame) -> Self {
+        match blame {
+            Blame::Issue => Self::Failed(self.text().into()),
+            Blame::NotYetKnown => Self::Interrupted(self.reason()),
+            Blame::Account => {
+                let reason = format!("two issues have failed before any call to the model worked: {}", self.reason());
+                Self::Fault(Fault { cause: Cause::Agent, reason })
+            }
+        }
+    }
+
+    /// The same outcome, with its text changed.
+    pub fn map_text(mut self, change: impl FnOnce(&str) -> String) -> Self {
+        let (Self::InReview { summary: said, .. }
+        | Self::Asked(said)
+        | Self::Paused(said)
+        | Self::Failed(said)
+        | Self::FailedEarly(said)
+        | Self::Interrupted(said)
+        | Self::Fault(Fault { reason: said, .. })
+        | Self::Lost(said)) = &mut self;
+        *said = change(said);
+        self
+    }
+
     /// `is_repeat` says that the same fault or interruption has been told before.
     pub fn leaving(&self, issue: IssueNumber, is_repeat: bool) -> Leaving {
         let hand_off =
@@ -74,7 +110,9 @@ impl Outcome {
         match self {
             Self::InReview { summary, .. } => hand_off(Action::Review, summary.clone(), false),
             Self::Paused(reason) | Self::Asked(reason) => hand_off(Action::Block, reason.clone(), false),
-            Self::Failed(reason) => hand_off(Action::Release, wording::failed(reason, issue), true),
+            Self::Failed(reason) | Self::FailedEarly(reason) => {
+                hand_off(Action::Release, wording::failed(reason, issue), true)
+            }
             Self::Interrupted(_) | Self::Fault(_) if is_repeat => Leaving::Withdraw,
             Self::Interrupted(reason) | Self::Fault(Fault { reason, .. }) => {
                 hand_off(Action::Release, wording::no_attempt(reason), false)
@@ -83,15 +121,24 @@ impl Outcome {
         }
     }
 
-    /// Work that cannot be pushed waits for a person, whatever else has happened to its agent. A shutdown or an outage
-    /// pauses nothing, since the agent had no chance to mend it.
-    pub fn with_kept_workspace(self, reason: &str, folder: &str) -> Self {
+    /// Work of which nothing can be pushed waits for a person, whatever else has happened to its agent. A shutdown or an
+    /// outage pauses nothing, since the agent had no chance to fix it.
+    pub fn with_all_work_kept(self, reason: &str, folder: &str) -> Self {
+        match self {
+            Self::Failed(said) => Self::Paused(said),
+            other => other,
+        }
+        .with_some_work_kept(reason, folder)
+    }
+
+    /// Says why a workspace is kept, and where.
+    pub fn with_some_work_kept(self, reason: &str, folder: &str) -> Self {
         let kept = wording::kept(folder);
         match self {
-            Self::Paused(said) if said == reason => Self::Paused(format!("{reason}\n\n{kept}")),
-            Self::Asked(said) => Self::Asked(format!("{said}\n\nBesides, {reason}\n\n{kept}")),
-            Self::Paused(said) | Self::Failed(said) => Self::Paused(format!("{said}\n\nBesides, {reason}\n\n{kept}")),
-            other => other,
+            // Its reason is one line, which is shown for as long as the queue rests.
+            Self::Fault(_) => self.map_text(|said| format!("{}. {kept}", said.trim_end_matches('.'))),
+            _ if self.text() == reason => self.map_text(|_| format!("{reason}\n\n{kept}")),
+            _ => self.map_text(|said| format!("{said}\n\nBesides, {reason}\n\n{kept}")),
         }
     }
 
@@ -123,6 +170,7 @@ impl Outcome {
         | Self::Asked(said)
         | Self::Paused(said)
         | Self::Failed(said)
+        | Self::FailedEarly(said)
         | Self::Interrupted(said)
         | Self::Fault(Fault { reason: said, .. })
         | Self::Lost(said)) = self;
@@ -134,7 +182,7 @@ impl Outcome {
         let what = match self {
             Self::InReview { pull, .. } => &format!("in review in {pull}"),
             Self::Paused(_) | Self::Asked(_) => "paused",
-            Self::Failed(_) => "attempt failed",
+            Self::Failed(_) | Self::FailedEarly(_) => "attempt failed",
             Self::Interrupted(_) | Self::Fault(_) => "released",
             Self::Lost(_) => "stopped",
         };

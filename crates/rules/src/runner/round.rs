@@ -1,7 +1,7 @@
 //! What follows when an agent says that it is done. The tree counts, and not what the agent says about it.
 
-use super::Work;
 use super::objection::Objection;
+use super::{FixReason, Work};
 use crate::model::Verdict;
 use crate::text;
 
@@ -16,7 +16,7 @@ pub enum Changes {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Verify,
-    /// People's remarks needed an answer and no change.
+    /// Post its message on the pull request, and push nothing.
     Answer,
     /// Pause the issue, with the agent's message as the question.
     Ask,
@@ -35,12 +35,14 @@ pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objecti
         Changes::NotToBePushed(objections) => Next::Object(objections),
         // "Thanks" is a remark too, and must not pause a pull request that is ready.
         Changes::None if !work.remarks().is_empty() => Next::Answer,
+        // The checks may have failed by chance, or through the base's fault.
+        Changes::None if matches!(work, Work::Fix(FixReason::Checks(_))) => Next::Answer,
         Changes::None => Next::PauseUnchanged,
         Changes::Some => Next::Verify,
     }
 }
 
-fn is_blocked(message: &str) -> bool {
+pub fn is_blocked(message: &str) -> bool {
     message.lines().any(|line| line.trim_start_matches([' ', '\t', '*', '_', '#']).starts_with("BLOCKED:"))
 }
 
@@ -61,7 +63,6 @@ pub fn verdict_in(message: &str) -> Option<(Verdict, String)> {
 mod tests {
     use super::*;
     use crate::model::Remark;
-    use crate::runner::FixReason;
     use crate::samples::{actor, at};
 
     #[test]
@@ -76,6 +77,7 @@ mod tests {
             (Work::Implement, "Half done.\n**BLOCKED:** Tabs?", Changes::Some, false, Next::Ask),
             (Work::Implement, "I have pushed it.", Changes::None, false, Next::PauseUnchanged),
             (Work::Fix(FixReason::Conflict), "Done.", Changes::None, false, Next::PauseUnchanged),
+            (Work::Fix(FixReason::Checks(vec![])), "It is flaky.", Changes::None, false, Next::Answer),
             (remarks.clone(), "Because.", Changes::None, false, Next::Answer),
             (remarks, "BLOCKED: Which?", Changes::None, false, Next::Ask),
             (Work::Implement, "Done.", bad(), false, Next::Object(large.clone())),

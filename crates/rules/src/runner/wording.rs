@@ -1,21 +1,28 @@
 //! What the runner posts and commits. An agent's words get in only after their closing words are disarmed.
 
 use super::objection::{self, Objection};
+use super::{UpdateReason, Work};
 use crate::error::Result;
 use crate::gate::closing::disarmed;
 use crate::gate::{Need, hold};
 use crate::model::{Bill, CommitSha, IssueNumber, Verdict};
-use crate::settings::Queue;
 use crate::text::{self, Post, Scrubber, code_block, code_span};
 
 /// Escaping can make a text four times as long, and it must still fit into a comment.
 const MESSAGE_LIMIT: usize = 14_000;
 const OUTPUT_LIMIT: usize = 3_000;
+const PATHS_SHOWN: usize = 10;
 
 pub const SHUT_DOWN: &str = "the runner was stopped";
 pub const RUNNER_DIED: &str = "the runner ended while it held this issue.";
 pub const BRANCH_MOVED: &str = "somebody pushed to the branch meanwhile";
 pub const PULL_CHANGED: &str = "its pull request changed or ended meanwhile";
+pub const FOREIGN_HISTORY: &str = "the issue's branch holds commits that its base does not have, or no longer has, and a \
+    person has committed to it. Put its change on the newest base and force-push that, or delete the branch to start afresh.";
+pub const BUILDS_ON_FORMER_BASE: &str = "the work builds on commits that the base does not have, or no longer has, and does \
+    not apply without them. Put it on the newest base by hand, or delete the issue's branches, if any, to start afresh.";
+pub const CONFLICTS_UNPUSHED: &str =
+    "the work cannot be pushed as it is, and conflicts with what has been pushed meanwhile.";
 pub const OVERTAKEN: &str = "another worker has gone on without this work.";
 pub const STILL_OPEN: &str = "the pull request is open.";
 
@@ -25,8 +32,38 @@ pub fn message(message: &str) -> String {
     if text::is_blank(&message) { "The agent left no message.".into() } else { message }
 }
 
-pub fn changed_nothing(last_message: &str) -> String {
-    format!("the agent changed no file. It said:\n\n{}", message(last_message))
+/// `left_out` is what it or the setup has made all the same.
+pub fn changed_nothing(last_message: &str, left_out: &[String]) -> String {
+    format!("the agent changed no file. It said:\n\n{}{}", message(last_message), left_out_line(left_out))
+}
+
+/// A paragraph to add to a text, or nothing.
+pub fn left_out_line(paths: &[String]) -> String {
+    if paths.is_empty() {
+        return String::new();
+    }
+    let mut shown: Vec<_> = paths.iter().take(PATHS_SHOWN).map(|path| code_span(path)).collect();
+    if paths.len() > PATHS_SHOWN {
+        shown.push(format!("and {} more", paths.len() - PATHS_SHOWN));
+    }
+    format!("\n\nLeft out, since git ignores it or `setup_command` made it: {}.", shown.join(", "))
+}
+
+/// How a commit has passed `verify_command`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    FirstTime,
+    SecondTime,
+}
+
+/// The sentence that says what was verified. `command` has its secrets taken out.
+pub fn verified(command: &str, pass: Pass) -> String {
+    let shown = code_span(&disarmed(command));
+    match (command, pass) {
+        ("", _) => "Not verified: there is no `verify_command`.".into(),
+        (_, Pass::FirstTime) => format!("Verified with {shown}."),
+        (_, Pass::SecondTime) => format!("Verified with {shown}, which is flaky: it failed once, and then passed."),
+    }
 }
 
 /// For the pull request and its commits, which become the base's history.
@@ -40,7 +77,13 @@ pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> S
     if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
 
-pub fn pull_body(summary: &str, issue: IssueNumber, queue: &Queue, bill: Bill, scrubber: Scrubber<'_>) -> Result<Post> {
+pub fn pull_body(
+    summary: &str,
+    issue: IssueNumber,
+    verified: &str,
+    bill: Bill,
+    scrubber: Scrubber<'_>,
+) -> Result<Post> {
     // Unknown is not zero.
     let cost = if bill.is_empty() {
         "not reported by the agent".into()
@@ -49,23 +92,51 @@ pub fn pull_body(summary: &str, issue: IssueNumber, queue: &Queue, bill: Bill, s
     } else {
         format!("{} tokens", bill.tokens)
     };
-    Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{} Cost: {cost}.", verified(queue)), scrubber)
+    Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{verified} Cost: {cost}."), scrubber)
 }
 
-fn verified(queue: &Queue) -> String {
-    match queue.runner.verify_command.as_str() {
-        "" => "Not verified: there is no `verify_command`.".into(),
-        command => format!("Verified with {}.", code_span(&disarmed(command))),
+pub fn pushed(summary: &str, sha: &CommitSha, verified: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = format!("Hermes: pushed {} — ", code_span(sha.short()));
+    Post::around(&lead, &message(summary), &format!("\n\n{verified}"), scrubber)
+}
+
+pub fn pushed_nothing(summary: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    Post::around("Hermes: changed nothing — ", &message(summary), "", scrubber)
+}
+
+/// What the runner says in an agent's place, when it has brought a branch up to date by itself.
+pub fn update(work: &Work) -> &'static str {
+    match work {
+        Work::Update(UpdateReason::BranchRule) => "the same change on the newest base, as a branch rule asks.",
+        Work::Update(UpdateReason::FailedChecks) => {
+            "the same change on the newest base, in case that fixes the checks."
+        }
+        Work::Update(UpdateReason::History) => {
+            "the same change as one commit on the newest base, since the branch's history was not fit to merge."
+        }
+        _ => "the same change on the newest base, which git merges with no conflict.",
     }
 }
 
-/// `pushed` is `None` where the agent changed nothing.
-pub fn answer(summary: &str, pushed: Option<&CommitSha>, queue: &Queue, scrubber: Scrubber<'_>) -> Result<Post> {
-    let (lead, tail) = match pushed {
-        Some(sha) => (format!("Hermes: pushed {} — ", code_span(sha.short())), format!("\n\n{}", verified(queue))),
-        None => ("Hermes: changed nothing — ".to_owned(), String::new()),
-    };
-    Post::around(&lead, &message(summary), &tail, scrubber)
+pub fn flaky(sha: &CommitSha) -> Post {
+    let sha = code_span(sha.short());
+    Post::fixed(format!("Hermes: `verify_command` is flaky. On {sha} with the base, it failed once, and then passed."))
+}
+
+/// For a merge whose result is not what was verified, and fails.
+pub fn base_fails(pull: IssueNumber, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = format!(
+        "Hermes: needs a human — the base fails since {pull} was merged, as something else was pushed to it at that \
+         moment. Fix the base, or revert the merge. There, "
+    );
+    Post::around(&lead, failure, "", scrubber)
+}
+
+pub fn base_was_rewritten(pull: IssueNumber) -> Post {
+    Post::fixed(format!(
+        "Hermes: needs a human — the base was force-pushed just as {pull} was merged. Check that the merge has not \
+         brought back what was taken out."
+    ))
 }
 
 pub fn verdict(verdict: Verdict, sha: &CommitSha, findings: &str, scrubber: Scrubber<'_>) -> Result<Post> {
@@ -97,16 +168,26 @@ pub fn failed(reason: &str, issue: IssueNumber) -> String {
 }
 
 pub fn no_attempt(reason: &str) -> String {
-    format!("{}. That counts as no attempt.", reason.trim_end_matches('.'))
+    let (first, rest) = reason.split_at(reason.find("\n\n").unwrap_or(reason.len()));
+    format!("{}. That counts as no attempt.{rest}", first.trim_end_matches('.'))
 }
 
 pub fn objections(objections: &[Objection]) -> String {
     format!("the agent's work may not be pushed:\n\n{}", objection::list(objections))
 }
 
+pub fn saved_without(objections: &[Objection]) -> String {
+    format!("the work is saved without these:\n\n{}", objection::list(objections))
+}
+
 /// `folder` is its name among the kept workspaces.
 pub fn kept(folder: &str) -> String {
     format!("The workspace is kept as {} in the plugin's data folder.", code_span(&format!("runner/kept/{folder}")))
+}
+
+pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = "Hermes: a runner has found work on this issue in an old workspace, and ";
+    Post::around(lead, reason, &format!("\n\n{}", kept(folder)), scrubber)
 }
 
 pub fn question(need: &Need, pull: IssueNumber) -> Post {
@@ -127,7 +208,6 @@ pub fn remedy(need: &Need) -> &'static str {
 mod tests {
     use super::*;
     use crate::gate::closing::{Closes, in_commit_message};
-    use crate::samples::*;
 
     #[test]
     fn an_agents_words_close_no_issue() {
@@ -140,7 +220,7 @@ mod tests {
             "```\nunclosed, and fixes #2",
             &"<".repeat(100_000),
         ] {
-            let body = pull_body(said, IssueNumber(1), &queue(), Bill::default(), Scrubber::default()).unwrap();
+            let body = pull_body(said, IssueNumber(1), "Verified.", Bill::default(), Scrubber::default()).unwrap();
             let only_ours = [Closes::Here(IssueNumber(1))];
             assert_eq!(in_commit_message(body.as_str(), "acme/widgets"), only_ours, "{said}");
             assert_eq!(crate::gate::closing::in_body(body.as_str(), "acme/widgets"), only_ours, "{said}");

@@ -47,11 +47,6 @@ pub(super) fn well_known_keys(text: &str) -> impl Iterator<Item = &str> {
 pub struct Scrubber<'a>(pub Option<&'a SecretString>);
 
 impl Scrubber<'_> {
-    /// For a file's line. A password in a URL or a header is left alone there, since examples and tests are full of them.
-    pub fn finds_key(self, text: &str) -> bool {
-        self.0.is_some_and(|token| text.contains(token.expose_secret())) || KEY_FORMATS.is_match(text)
-    }
-
     pub fn scrub(self, text: &str) -> String {
         let text = self.0.map_or_else(|| text.to_owned(), |token| text.replace(token.expose_secret(), REDACTED));
         let text = KEY_FORMATS.replace_all(&text, REDACTED);

@@ -19,11 +19,10 @@ impl Report {
         self.require("runner", forge.check_may_open_pulls(&queue.repo).await)?;
         let origin = self.require("runner", origin_of(lookup).await)?;
         let ci = self.require("runner", forge.ci_access(&queue.repo, &origin.base).await)?;
-        let lacking = self.require("runner", workshop.examine(origin).await)?;
+        let gaps = self.require("runner", workshop.examine(origin).await)?;
         self.pass("runner", format!("{name}: its programs are there, and git can fetch and push"));
-        for feature in lacking {
-            let detail = format!("{name}: the repository uses {feature}, which workspaces do not get");
-            self.warn("runner", detail, "If agents need them, fetch them in setup_command, with a login of its own.");
+        for gap in gaps {
+            self.warn("runner", format!("{name}: {}", gap.problem), gap.fix);
         }
         if ci == CiAccess::TooLittle {
             let fix = "Give the token read access to Actions and Commit statuses.";

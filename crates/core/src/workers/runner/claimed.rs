@@ -9,11 +9,13 @@ use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueNumber, Loss, Mark, Marker, Nonce};
 use rules::runner::outcome::{Leaving, Outcome};
 use rules::runner::rest::{Cause, Fault};
+use rules::runner::stuck::Hitch;
 use rules::runner::{Work, wording};
 use rules::text::Post;
 use rules::wording::Ending;
 
 use super::job::{Flow, Job, Line, Stop};
+use super::state::OpenPull;
 use crate::engine::handoff_draft::{DecidedBy, HandoffDraft};
 use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Pick, holding};
 use crate::error::{Code, Result};
@@ -27,13 +29,15 @@ pub struct Claimed<'c> {
     pub thread: Thread,
     /// The issue's open pull request.
     pub pull: Option<IssueNumber>,
-    nonce: Nonce,
+    pub open_pull: Option<OpenPull>,
+    pub nonce: Nonce,
     /// The runner was told to stop while it bid.
     was_stopped_first: bool,
 }
 
 impl Job<'_> {
-    pub async fn claim_and_work(&self, pick: Pick, work: &Work, pull: Option<IssueNumber>) {
+    pub async fn claim_and_work(&self, pick: Pick, work: &Work, pull: Option<OpenPull>) {
+        let pull_number = pull.as_ref().map(|pull| pull.number);
         let ended = match self.win(pick, work, pull).await {
             Ok(Some(claimed)) => claimed.work_and_leave().await,
             Ok(None) => {
@@ -46,16 +50,26 @@ impl Job<'_> {
             }
             Err(error) => Err(error),
         };
+        self.end_backup();
         if let Err(error) = ended {
             self.say(&format!("failed: {}", error.message));
             self.runner.state.borrow_mut().of(&self.queue).cool(self.issue.number, &error.message, self.env.now());
-            if let Outcome::Fault(fault) = Outcome::from(error) {
-                self.runner.rest(&self.queue, fault);
+            match Outcome::from(error) {
+                Outcome::Fault(fault) => _ = self.runner.rest(&self.queue, fault),
+                other => self.note_hitch(pull_number, Hitch::Other(&self.public(&other.reason()))).await,
             }
         }
     }
 
-    async fn win<'c>(&'c self, pick: Pick, work: &'c Work, pull: Option<IssueNumber>) -> Result<Option<Claimed<'c>>> {
+    /// A try that the runner's own stop has cut short does not count.
+    pub async fn note_hitch(&self, pull: Option<IssueNumber>, hitch: Hitch<'_>) {
+        if let Ok(line) = self.line() {
+            let _ = self.stop.unless_ordered(line.note_hitch(self.issue.number, pull, hitch)).await;
+        }
+    }
+
+    async fn win<'c>(&'c self, pick: Pick, work: &'c Work, open_pull: Option<OpenPull>) -> Result<Option<Claimed<'c>>> {
+        let pull = open_pull.as_ref().map(|pull| pull.number);
         let Pick { lock, mut thread, attempts } = pick;
         let line = self.line()?;
         let Acquired::Won { mut claim, .. } = line.claims().acquire(&lock, &self.queue, &mut thread, attempts).await?
@@ -65,7 +79,8 @@ impl Job<'_> {
         self.env.write(|tx| {
             holding::check_in(tx, &Caller::Runner)?;
             tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
-            holding::bind(tx, &mut claim, &Caller::Runner)
+            holding::bind(tx, &mut claim, &Caller::Runner)?;
+            self.start_backup(tx, &claim)
         })?;
         self.runner.state.borrow_mut().of(&self.queue).following.adopt(self.issue.number);
         self.say(&format!("claimed: {}", rules::text::line(&thread.issue.title, 80)));
@@ -74,6 +89,7 @@ impl Job<'_> {
             work,
             thread,
             pull,
+            open_pull,
             nonce: claim.nonce,
             was_stopped_first: self.stop.check().is_err(),
         }))
@@ -92,6 +108,7 @@ impl Claimed<'_> {
         let (outcome, ()) = join(working, self.keep(&is_done)).await;
         let (outcome, is_repeat) = self.take_note_of(outcome);
         self.job.say(&outcome.headline());
+        let outcome = outcome.map_text(|text| self.job.public(text));
         let leaving = outcome.leaving(self.job.issue.number, is_repeat);
         let line = self.job.line()?;
         let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
@@ -107,6 +124,12 @@ impl Claimed<'_> {
             Err(error) if error.code != Code::ClaimLost => return Err(error),
             _ => {}
         }
+        drop(lock);
+        match outcome {
+            Outcome::Interrupted(_) => self.job.note_hitch(self.pull, Hitch::Other(&outcome.reason())).await,
+            Outcome::Fault(_) => {}
+            _ => line.note_progress(self.job.issue.number)?,
+        }
         Ok(())
     }
 
@@ -116,9 +139,11 @@ impl Claimed<'_> {
             self.job.persist(async || self.fence().await.map(drop)).await?;
         }
         self.job.starts_transcript.set(true);
-        match (self.work, self.pull) {
+        match (self.work, &self.open_pull) {
             (Work::Pause(reason), _) => Ok(Outcome::Paused((*reason).into())),
-            (Work::HandIn, Some(pull)) => Ok(Outcome::InReview { pull, summary: wording::STILL_OPEN.into() }),
+            (Work::HandIn, Some(pull)) => {
+                Ok(Outcome::InReview { pull: pull.number, summary: wording::STILL_OPEN.into() })
+            }
             (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
             _ => Box::pin(self.write()).await,
         }
@@ -127,6 +152,7 @@ impl Claimed<'_> {
     /// Also says whether the same thing has been told on the forge before.
     fn take_note_of(&self, outcome: Outcome) -> (Outcome, bool) {
         let Job { runner, queue, issue, env, .. } = self.job;
+        let outcome = self.job.place_blame(outcome);
         let mut state = runner.state.borrow_mut();
         state.progress_at = env.now();
         let earlier_tries = state.of(queue).cooling.get(&issue.number).filter(|cooling| !cooling.is_brief);
@@ -152,7 +178,8 @@ impl Claimed<'_> {
             Outcome::Fault(fault) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
             // With no agent started, there is nothing to tell.
             Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0 || self.was_stopped_first,
-            _ if self.work.task().is_none() => false,
+            // Only an agent's run shows that its provider works.
+            _ if !self.job.has_run_agent.get() => false,
             _ => {
                 if is_the_failing_one {
                     runner.end_rest(queue, Cause::Agent);
@@ -202,7 +229,7 @@ impl Claimed<'_> {
     }
 
     fn own_claim(&self) -> Result<Claim> {
-        match self.job.env.read(|tx| tx.held_claim(&self.job.issue))? {
+        match self.job.env.write(|tx| self.job.sync_backup(tx).and_then(|()| tx.held_claim(&self.job.issue)))? {
             Some(claim) if claim.nonce == self.nonce && claim.is_runners() => Ok(claim),
             _ => Err(Loss::new(&self.job.issue, "it was ended from outside the runner").error()),
         }

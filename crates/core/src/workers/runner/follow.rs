@@ -6,12 +6,13 @@ use rules::gate::{Need, Preparation, Wait};
 use rules::model::{Issue, IssueNumber, ListedPull, Marker, Mergeable, PullStatus};
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::status::Waiting;
+use rules::runner::stuck::Hitch;
 use rules::runner::{Work, wording};
 
-use super::job::{Git, Line};
+use super::job::{Fetched, Git, Line};
 use super::observe::{Observed, observe};
 use super::poll::Poll;
-use super::state::{Look, Task, Until};
+use super::state::{Look, OpenPull, Task, Until};
 use crate::engine::merging::Merging;
 use crate::engine::{IssueLock, Pick};
 use crate::error::{Code, Result, Tolerate};
@@ -53,6 +54,14 @@ impl Poll<'_> {
         let is_settled = issue.updated_at.max(Some(pull.updated_at)) < Some(self.line.forge().pace().now());
         let Some(lock) = IssueLock::try_take(self.env, &self.queue.repo.issue(issue.number))? else { return Ok(None) };
         let rest = self.take_step(lock, pull.number).await?;
+        match &rest {
+            Some(Rest { reason, until: Some(Until::Soon(_)), .. }) => {
+                self.line.note_hitch(issue.number, Some(pull.number), Hitch::Other(reason)).await;
+            }
+            // These waits end by themselves, or a person has been asked.
+            Some(Rest { until: None | Some(Until::Later(_)), .. }) => self.line.note_progress(issue.number)?,
+            _ => {}
+        }
 
         let mut state = self.runner.state.borrow_mut();
         let known = state.of(self.queue);
@@ -103,6 +112,13 @@ impl Poll<'_> {
             return Ok(Rest::new("its pull request has just ended", soon(A_MOMENT)));
         }
         self.look_for_conflict(snapshot.issue.number, &mut snapshot.head.status).await?;
+        if !matches!(next_step(&snapshot, self.queue), Step::Wait(_) | Step::Soon(..)) {
+            let (git, fetched) = self.fetched().await?;
+            if !git.add_branch_to(&mut snapshot, fetched, self.queue).await? {
+                return Ok(Rest::new(Wait::Changed.reason(), soon(A_MOMENT)));
+            }
+        }
+        let pull = OpenPull::of(&snapshot);
         let issue = Some((snapshot.issue.number, snapshot.issue.title.as_str()));
         match next_step(&snapshot, self.queue) {
             Step::Wait(Wait::NoChecks) => {
@@ -142,28 +158,34 @@ impl Poll<'_> {
         self.runner.state.borrow_mut().may_start_agent(self.queue, self.env.now())
     }
 
+    async fn fetched(&self) -> Result<&(Git<'_>, Fetched)> {
+        if let Some(fetched) = self.git.get() {
+            return Ok(fetched);
+        }
+        let git = Git::open(self.runner, &self.line).await?;
+        let fetched = git.fetch().await?;
+        Ok(self.git.get_or_init(|| (git, fetched)))
+    }
+
     /// One forge never tells a conflict from a check in progress, and the other's word can be out of date.
     async fn look_for_conflict(&self, issue: IssueNumber, status: &mut PullStatus) -> Result<()> {
         if status.mergeable == Mergeable::Yes {
             return Ok(());
         }
-        if self.git.get().is_none() {
-            let git = Git::open(self.runner, &self.line).await?;
-            let fetched = git.fetch().await?;
-            let _ = self.git.set((git, fetched));
-        }
-        let Some((git, fetched)) = self.git.get() else { return Ok(()) };
+        let (git, fetched) = self.fetched().await?;
         let (head, base) = (&status.head, &fetched.base);
         let is_behind =
-            fetched.refs.0.values().any(|commit| commit == head) && git.mirror.merge_base(head, base).await? != *base;
+            fetched.refs.0.values().any(|commit| commit == head) && !git.mirror.contains(head, base).await?;
+        // A forge that says that it is still checking disputes nothing.
+        let may_be_dispute = status.mergeable != Mergeable::Unknown;
         let has_conflict = is_behind
             && (!git.mirror.merge(head, base).await?.conflicts.is_empty()
-                || self.has_dispute_lasted(issue, format!("{head} {base}")));
+                || may_be_dispute && self.has_dispute_lasted(issue, format!("{head} {base}")));
         status.mergeable = if has_conflict { Mergeable::Conflicts } else { Mergeable::Unknown };
         Ok(())
     }
 
-    /// A forge can see a conflict where git sees none, as after a rename. A round that merges the base in settles it.
+    /// A forge can see a conflict where git sees none, as after a rename. Merging the base in settles it.
     fn has_dispute_lasted(&self, issue: IssueNumber, commits: String) -> bool {
         let (mut state, now) = (self.runner.state.borrow_mut(), self.env.now());
         let (known, since) = state.of(self.queue).disputed_merges.entry(issue).or_default();
@@ -175,7 +197,10 @@ impl Poll<'_> {
 
     async fn wait_for_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<Option<Rest>> {
         ask_once(&self.line, lock, snapshot, need).await?;
-        let until = Some(Until::Later(self.env.now() + LOOK_ANYWAY));
+        // A check is most often run again soon after it has ended.
+        let age = snapshot.now.duration_since(snapshot.pull.as_issue.updated_at.unwrap_or_default());
+        let pause = if need.is_about_checks() { LOOK_ANYWAY.min(age / 10) } else { LOOK_ANYWAY };
+        let until = Some(Until::Later(self.env.now() + pause));
         Ok(Some(Rest { reason: need.text().problem.into(), needs_person: true, until }))
     }
 }

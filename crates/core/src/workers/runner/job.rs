@@ -10,8 +10,11 @@ use rules::model::{Caller, CommitSha, IssueKey};
 use rules::runner::outcome::Outcome;
 use rules::runner::status::AtWork;
 use rules::settings::{Queue, Settings};
+use rules::text::KnownSecrets;
+use secrecy::ExposeSecret;
 use tokio::sync::Notify;
 
+use super::claim_backup::ClaimBackup;
 use super::{Link, Runner};
 use crate::engine::{Claims, Courier, Outbox};
 use crate::env::Env;
@@ -87,6 +90,27 @@ impl<'l> Line<'l> {
     }
 }
 
+impl Runner<'_> {
+    /// They are read each time, since an agent's login is renewed while it works.
+    fn secrets(&self, env: &Env<'_>, queue: &Queue) -> KnownSecrets {
+        let mut secrets = self.workshop.secrets();
+        if let Ok(link) = (self.connect)(env)
+            && let Some(token) = link.forge().scrubber().0
+        {
+            secrets.add(token.expose_secret());
+        }
+        let settings = &queue.runner;
+        let commands =
+            [&settings.wrapper_command, &settings.setup_command, &settings.verify_command, &settings.agent_command];
+        commands.into_iter().chain([&settings.writer.args]).for_each(|command| secrets.add_assignments(command));
+        secrets
+    }
+
+    pub fn public(&self, env: &Env<'_>, queue: &Queue, text: &str) -> String {
+        self.secrets(env, queue).scrub(&self.workshop.without_paths(text))
+    }
+}
+
 pub async fn origin_of(lookup: Lookup<'_>) -> Result<Origin> {
     let access = lookup.forge.git_access(&lookup.queue.repo).await?;
     let base = match lookup.queue.pipeline.base_branch.as_str() {
@@ -140,6 +164,8 @@ pub struct Job<'j> {
     pub bill_is_due: Notify,
     /// That of its latest agent, if Hermes should estimate its prices.
     pub provider: Cell<Option<&'static str>>,
+    pub has_run_agent: Cell<bool>,
+    pub claim_backup: RefCell<Option<ClaimBackup>>,
 }
 
 impl<'j> Job<'j> {
@@ -155,6 +181,8 @@ impl<'j> Job<'j> {
             starts_transcript: Cell::new(false),
             bill_is_due: Notify::new(),
             provider: Cell::new(None),
+            has_run_agent: Cell::new(false),
+            claim_backup: RefCell::new(None),
         }
     }
 
@@ -172,6 +200,15 @@ impl<'j> Job<'j> {
     /// For the dates of commits, which other machines compare with the forge's clock. It needs [`Self::git`] first.
     pub fn forge_now(&self) -> Timestamp {
         self.env.now() + self.forge_ahead.get()
+    }
+
+    pub fn secrets(&self) -> KnownSecrets {
+        self.runner.secrets(&self.env, &self.queue)
+    }
+
+    /// `text` as others may read it: with no secret and none of this machine's paths. Do this before any cut.
+    pub fn public(&self, text: &str) -> String {
+        self.runner.public(&self.env, &self.queue, text)
     }
 
     /// `step` must be safe to repeat.

@@ -3,67 +3,78 @@
 use futures_util::future::join;
 use jiff::SignedDuration;
 use rules::change::{Change, Why};
-use rules::gate::{AfterRefusal, MergePermit, after_refusal};
-use rules::model::{Caller, CommitSha, Issue, IssueNumber, Mark, Marker, digest};
+use rules::gate::{AfterRefusal, MergePermit, Preparation, after_refusal};
+use rules::model::{Caller, CommitSha, Issue, IssueNumber, Mark, Marker};
 use rules::pick::eligibility::belongs_to;
 use rules::runner::follow::{RULES_REFUSE_MERGE, Snapshot, Step, next_step};
 use rules::runner::outcome::Outcome;
+use rules::runner::stuck::Hitch;
+use rules::runner::wording::Pass;
+use rules::runner::{UpdateReason, Work, wording};
+use rules::text::Post;
 
-use rules::runner::{Work, branches, wording};
-
+use super::after_merge::Expected;
 use super::follow::{ask_once, prepare};
 use super::job::{Flow, Git, Job, Line, Stop};
 use super::observe::{Observed, observe};
+use super::state::OpenPull;
 use super::sweep::deletions;
 use super::turn::Turn;
+use super::verify::Verification;
 use crate::engine::merging::{MergeResult, Merging};
 use crate::engine::{IssueLock, LOCK_PATIENCE, Pick};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
 const WAIT_FOR_TURN: SignedDuration = SignedDuration::from_secs(10);
-/// So that a forge which refuses the merge for a while does not cost a build each time.
-const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(1);
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 const CHANGED: &str = "it or its base has just changed";
 
 enum Merge {
     Done,
+    /// Another runner has the turn.
+    NotOurTurn,
     NotNow(&'static str),
+    /// So the verify was for nothing.
+    BaseMoved,
     /// It may yet happen, so the turn is left to run out.
     Unknown(String),
-    /// Branch rules forbid it.
-    NeedsPause(Box<Pick>),
-}
-
-/// The commits whose merge has passed `verify_command`.
-struct Verified {
-    head: CommitSha,
-    base: CommitSha,
+    /// Branch rules forbid it, or want the branch updated.
+    NeedsClaim(Box<Pick>, Work),
 }
 
 impl Job<'_> {
-    pub async fn merge(&self, pull: IssueNumber) {
+    pub async fn merge(&self, pull: &OpenPull) {
         let merged = self.merge_in_turn(pull).await;
-        if let Ok(Some(Merge::NeedsPause(pick))) = merged {
-            return Box::pin(self.claim_and_work(*pick, &Work::Pause(RULES_REFUSE_MERGE), Some(pull))).await;
+        if let Ok(Merge::NeedsClaim(pick, work)) = merged {
+            return Box::pin(self.claim_and_work(*pick, &work, Some(pull.clone()))).await;
         }
-        if let Err(Outcome::Fault(fault)) = &merged {
+        self.put_off_next_try(&merged);
+        let reason = match merged {
+            Ok(Merge::BaseMoved) => return self.note_hitch(Some(pull.number), Hitch::BaseMoved).await,
+            Ok(Merge::NotNow(reason)) => reason.to_owned(),
+            Ok(Merge::Unknown(reason)) => reason,
+            // A person has been asked.
+            Ok(_) | Err(Outcome::Paused(_)) => return,
+            Err(outcome) => outcome.reason(),
+        };
+        self.note_hitch(Some(pull.number), Hitch::Other(&self.public(&reason))).await;
+    }
+
+    fn put_off_next_try(&self, merged: &Flow<Merge>) {
+        if let Err(Outcome::Fault(fault)) = merged {
             self.runner.rest(&self.queue, fault.clone());
         }
         let (number, now) = (self.issue.number, self.env.now());
         let mut state = self.runner.state.borrow_mut();
         match merged {
-            Ok(Some(Merge::Done)) => {
-                (state.tally.merged, state.progress_at) = (state.tally.merged + 1, now);
-                self.say(&format!("merged {pull}"));
-                // For a list that still shows it as open.
-                state.of(&self.queue).cool_briefly(number, "it is merged", now);
-            }
-            Ok(None) => state.of(&self.queue).next_merge_at = now + WAIT_FOR_TURN,
-            Ok(Some(Merge::NotNow(reason))) => state.of(&self.queue).cool_briefly(number, reason, now),
-            Ok(Some(Merge::Unknown(reason))) => state.of(&self.queue).cool(number, &reason, now),
-            Ok(Some(Merge::NeedsPause(_))) => {}
+            // For a list that still shows it as open.
+            Ok(Merge::Done) => state.of(&self.queue).cool_briefly(number, "it is merged", now),
+            Ok(Merge::NotOurTurn) => state.of(&self.queue).next_merge_at = now + WAIT_FOR_TURN,
+            Ok(Merge::NotNow(reason)) => state.of(&self.queue).cool_briefly(number, reason, now),
+            Ok(Merge::BaseMoved) => state.of(&self.queue).cool_briefly(number, "its base has just moved", now),
+            Ok(Merge::Unknown(reason)) => state.of(&self.queue).cool(number, reason, now),
+            Ok(Merge::NeedsClaim(..)) => {}
             Err(outcome) => {
                 self.say(&format!("not merged: {}", outcome.reason()));
                 state.of(&self.queue).cool(number, &outcome.reason(), now);
@@ -71,14 +82,13 @@ impl Job<'_> {
         }
     }
 
-    /// `None` if another runner has the turn.
-    async fn merge_in_turn(&self, pull: IssueNumber) -> Flow<Option<Merge>> {
-        if self.queue.runner.verify_command.is_empty() {
-            return Ok(Some(self.merge_if_gate_agrees(pull, None).await?));
-        }
+    async fn merge_in_turn(&self, pull: &OpenPull) -> Flow<Merge> {
         let git = self.stop.unless_ordered(self.git()).await??;
+        if self.queue.runner.verify_command.is_empty() {
+            return self.merge_if_gate_agrees(&git, pull.number, None).await;
+        }
         let before = self.stop.unless_ordered(git.fetch()).await??;
-        let Some(turn) = Turn::take(self, &git, &before.refs).await? else { return Ok(None) };
+        let Some(turn) = Turn::take(self, &git, &before.refs).await? else { return Ok(Merge::NotOurTurn) };
 
         let is_done = Stop::default();
         let verifying = async {
@@ -92,60 +102,62 @@ impl Job<'_> {
                 let _ = turn.renew_if_due().await;
             }
         };
-        let merged = match join(verifying, renewing).await.0 {
-            Ok(Some(verified)) => self.merge_if_gate_agrees(pull, Some((&git, &turn, &verified))).await,
+        let verified = join(verifying, renewing).await.0;
+        let merged = match &verified {
+            Ok(Some(expected)) => self.merge_if_gate_agrees(&git, pull.number, Some((&turn, expected))).await,
             Ok(None) => Ok(Merge::NotNow(CHANGED)),
-            Err(outcome) => Err(outcome),
+            Err(outcome) => Err(outcome.clone()),
         };
-        if !matches!(merged, Ok(Merge::Unknown(_))) {
-            let merged_refs = if matches!(merged, Ok(Merge::Done)) { Some(&before.refs) } else { None };
-            // If this fails, the turn runs out, and a sweep deletes the branch.
-            let _ = self.end_turn(&git, &turn, merged_refs).await;
-        }
-        merged.map(Some)
-    }
-
-    /// With `merged_refs`, the issue's branches go in the same push.
-    async fn end_turn(&self, git: &Git<'_>, turn: &Turn<'_>, merged_refs: Option<&Refs>) -> Result<()> {
-        if let Some(refs) = merged_refs {
-            let mut changes = deletions(refs, &branches::of_issue(&self.queue, self.issue.number));
-            changes.push(turn.release());
-            if git.mirror.push(&changes).await? == Pushed::Done {
-                return Ok(());
+        // If anything fails from here on, the turn runs out, and a sweep does the rest.
+        match (&merged, verified) {
+            (Ok(Merge::Unknown(_)), _) => {}
+            (Ok(Merge::Done), Ok(Some(expected))) => {
+                // Within the turn, so that no other runner's merge is in it.
+                let after = self.stop.unless_ordered(git.fetch()).await;
+                let _ = self.end_turn_and_branch(&git, &turn, &before.refs, pull).await;
+                if let Ok(Ok(after)) = after {
+                    let _ = self.check_merge(&git, &after, &expected).await;
+                }
             }
+            _ => _ = git.mirror.push(&[turn.release()]).await,
         }
-        git.mirror.push(&[turn.release()]).await.map(drop)
+        merged
     }
 
-    /// Always in a fresh checkout, since the agent's own may have passed thanks to files that git ignores. `None` for
-    /// a conflict or a failure, either of which the next look turns into a fix round.
-    async fn verify_merged_tree(&self, git: &Git<'_>, pull: IssueNumber) -> Flow<Option<Verified>> {
+    async fn end_turn_and_branch(&self, git: &Git<'_>, turn: &Turn<'_>, refs: &Refs, pull: &OpenPull) -> Result<()> {
+        let mut changes = deletions(refs, self.issue.number, &pull.branch);
+        changes.push(turn.release());
+        if git.mirror.push(&changes).await? != Pushed::Done {
+            git.mirror.push(&[turn.release()]).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` for a conflict or a failure, either of which the next look turns into a fix round.
+    async fn verify_merged_tree(&self, git: &Git<'_>, pull: &OpenPull) -> Flow<Option<Expected>> {
         let fetched = self.stop.unless_ordered(git.fetch()).await??;
-        let Some(head) = fetched.refs.branch(&branches::of_issue(&self.queue, self.issue.number)).cloned() else {
-            return Ok(None);
-        };
-        let merged = git.mirror.merge(&head, &fetched.base).await?;
+        let (Some(head), base) = (fetched.refs.branch(&pull.branch).cloned(), fetched.base) else { return Ok(None) };
+        let merged = git.mirror.merge(&head, &base).await?;
         if !merged.conflicts.is_empty() {
             return Ok(None);
         }
-        let settings = &self.queue.runner;
-        let memo = digest(&["verified", &merged.tree.0, &settings.setup_command, &settings.verify_command]);
-        if self.env.read(|tx| tx.cached::<bool>(&memo))?.is_none() {
-            self.enter_step("merging");
-            let parents = [fetched.base.clone(), head.clone()];
-            let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: self.forge_now() };
-            if let Some(failure) = self.try_out(git, &git.mirror.commit(new).await?).await? {
-                self.check_base(git, &fetched.base).await?;
-                self.report_failure(pull, head, &failure.explained()).await?;
+        self.enter_step("merging");
+        let parents = [base.clone(), head.clone()];
+        let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: self.forge_now() };
+        match self.verify(git, &git.mirror.commit(new).await?, &base).await? {
+            Verification::Passed(Pass::FirstTime) => {}
+            Verification::Passed(Pass::SecondTime) => {
+                self.comment_on(pull.number, &wording::flaky(&head), Mark::Flaky { sha: head.clone() }).await?;
+            }
+            Verification::Failed(failure) => {
+                self.check_base(git, &base).await?;
+                self.report_failure(pull.number, head, &failure.explained()).await?;
                 return Ok(None);
             }
-            let passed = format!("verify_command passes on {} merged into {}", head.short(), fetched.base.short());
-            self.env.write(|tx| {
-                tx.note_decision(&self.issue, &Caller::Runner, "verified", &passed)?;
-                tx.cache(&memo, &true, tx.now + REMEMBER_PASS)
-            })?;
         }
-        Ok(Some(Verified { head, base: fetched.base }))
+        let passed = format!("verify_command passes on {} merged into {}", head.short(), base.short());
+        self.env.write(|tx| tx.note_decision(&self.issue, &Caller::Runner, "verified", &passed))?;
+        Ok(Some(Expected { issue: self.issue.number, pull: pull.number, head, base, tree: merged.tree }))
     }
 
     async fn report_failure(&self, pull: IssueNumber, sha: CommitSha, failure: &str) -> Result<()> {
@@ -153,39 +165,58 @@ impl Job<'_> {
         let reason = format!("{pull} fails verify_command together with the base");
         self.env.write(|tx| tx.note_decision(&self.issue, &Caller::Runner, "not merged", &reason))?;
         self.runner.state.borrow_mut().progress_at = self.env.now();
-        let line = self.line()?;
-        let text = wording::fails_with_base(&sha, failure, line.forge().scrubber())?;
-        let comment = Change::Comment { on: pull, text: &text, marker: &Marker::Pipeline(Mark::FailsWithBase { sha }) };
-        let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
-        line.outbox().send(&lock, comment, Why::RunnerStep("verify")).await.map(drop)
+        let text = wording::fails_with_base(&sha, failure, self.line()?.forge().scrubber())?;
+        self.comment_on(pull, &text, Mark::FailsWithBase { sha }).await
     }
 
-    /// Verifying takes long, so the gate is asked again.
+    async fn comment_on(&self, pull: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
+        let comment = Change::Comment { on: pull, text, marker: &Marker::Pipeline(mark) };
+        let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
+        self.line()?.outbox().send(&lock, comment, Why::RunnerStep("verify")).await.map(drop)
+    }
+
+    /// Verifying takes long, so the gate is asked again. `verified` is `None` where there is no `verify_command`.
     async fn merge_if_gate_agrees(
         &self,
+        git: &Git<'_>,
         pull: IssueNumber,
-        verified: Option<(&Git<'_>, &Turn<'_>, &Verified)>,
+        verified: Option<(&Turn<'_>, &Expected)>,
     ) -> Flow<Merge> {
         let line = self.line()?;
         let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
-        let Observed::Free { thread, snapshot, .. } = self.stop.unless_ordered(observe(&line, &lock, pull)).await??
+        let Observed::Free { thread, mut snapshot, .. } =
+            self.stop.unless_ordered(observe(&line, &lock, pull)).await??
         else {
             return Ok(Merge::NotNow(CHANGED));
         };
-        let Step::Merge(permit) = next_step(&snapshot, &self.queue) else { return Ok(Merge::NotNow(CHANGED)) };
-        let mut time_left = LOCK_PATIENCE;
-        if let Some((git, turn, verified)) = verified {
+        if let Some((turn, _)) = verified {
             turn.renew_if_due().await?;
-            let fetched = git.fetch().await?;
-            let is_unchanged = *permit.head() == verified.head && fetched.base == verified.base;
-            let Some(left) = turn.time_left(&fetched.refs).filter(|_| is_unchanged) else {
+        }
+        let fetched = self.stop.unless_ordered(git.fetch()).await??;
+        let has_branch = git.add_branch_to(&mut snapshot, &fetched, &self.queue).await?;
+        let (true, Step::Merge(permit)) = (has_branch, next_step(&snapshot, &self.queue)) else {
+            return Ok(Merge::NotNow(CHANGED));
+        };
+        let mut time_left = LOCK_PATIENCE;
+        if let Some((turn, expected)) = verified {
+            let Some(left) = turn.time_left(&fetched.refs).filter(|_| *permit.head() == expected.head) else {
                 return Ok(Merge::NotNow(CHANGED));
             };
+            if fetched.base != expected.base {
+                return Ok(Merge::BaseMoved);
+            }
             time_left = left;
+            self.expect_merge(pull, Some(expected))?;
         }
         self.stop.check()?;
         let refusal = match line.forge().pace().within(time_left, send_merge(&line, &lock, &snapshot, &permit)).await {
-            Ok(MergeResult::Merged) => return Ok(Merge::Done),
+            Ok(MergeResult::Merged) => {
+                self.say(&format!("merged {pull}"));
+                let mut state = self.runner.state.borrow_mut();
+                state.tally.merged += 1;
+                state.progress_at = self.env.now();
+                return Ok(Merge::Done);
+            }
             Ok(MergeResult::Stopped) => return Ok(Merge::NotNow("a person has just stopped it")),
             Ok(MergeResult::Refused(refusal)) => refusal,
             Err(error) if error.uncertain => return Ok(Merge::Unknown(error.message)),
@@ -195,9 +226,15 @@ impl Job<'_> {
         if !line.forge().issue(permit.pull()).await?.is_open {
             return Ok(Merge::NotNow("its pull request has just ended"));
         }
+        let claim = |lock, work| Ok(Merge::NeedsClaim(Box::new(Pick { lock, thread: *thread, attempts: 0 }), work));
+        let is_behind = snapshot.branch.as_ref().is_some_and(|branch| branch.is_behind);
         let need = match after_refusal(&permit, refusal) {
             AfterRefusal::Wait(wait) => return Ok(Merge::NotNow(wait.reason())),
-            AfterRefusal::Pause => return Ok(Merge::NeedsPause(Box::new(Pick { lock, thread: *thread, attempts: 0 }))),
+            AfterRefusal::Pause => return claim(lock, Work::Pause(RULES_REFUSE_MERGE)),
+            AfterRefusal::Prepare(Preparation::UpdateBranch { .. }) if is_behind => {
+                return claim(lock, Work::Update(UpdateReason::BranchRule));
+            }
+            AfterRefusal::Prepare(Preparation::UpdateBranch { .. }) => return Ok(Merge::NotNow(CHANGED)),
             AfterRefusal::Ask(need) => need,
             AfterRefusal::Prepare(preparation) => match prepare(&line, &lock, &snapshot, &preparation).await? {
                 Some(need) => need,

@@ -2,28 +2,37 @@
 //!
 //! `supervisor.rs` polls each queue (`poll.rs`, `follow.rs`), and starts a job for whatever takes time:
 //!
-//! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off;
-//! - `merge.rs` verifies and merges one pull request;
-//! - `probe.rs` tries the machine out, and `sweep.rs` deletes merged branches.
+//! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off. The work
+//!   begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`;
+//! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
+//! - `probe.rs` tries the machine out, and `sweep.rs` deletes merged branches and old workspaces.
 //!
 //! All of them share one thread. What they remember (`state.rs`) only spares requests and paces retries.
 
+mod after_merge;
+mod branch;
+mod claim_backup;
 mod claimed;
 mod day;
 mod failed_checks;
 mod follow;
 mod job;
 mod merge;
+mod note;
 mod observe;
 mod poll;
 mod probe;
+mod publish;
+mod pushing;
 mod review;
 mod saving;
 mod start;
 mod state;
+mod stuck;
 mod supervisor;
 mod sweep;
 mod turn;
+mod verify;
 mod watch;
 mod write;
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
-use rules::model::{Caller, Issue, IssueNumber, ListedPull};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker};
 use rules::pick::eligibility::{belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::runner::outcome::Outcome;
 use rules::runner::status::Waiting;
+use rules::runner::stuck::Hitch;
 use rules::runner::{Work, branches, wording};
 use rules::settings::Queue;
 use rules::text;
@@ -35,7 +36,7 @@ pub struct Poll<'p> {
     pub env: &'p Env<'p>,
     pub queue: &'p Queue,
     pub line: Line<'p>,
-    /// Fetched at most once, and only if a pull request may have a conflict.
+    /// Fetched at most once, and only if a pull request may be about to move.
     pub git: OnceCell<(Git<'p>, Fetched)>,
 }
 
@@ -108,16 +109,14 @@ impl Poll<'_> {
         // Counted first: a job that ends while the list is read must not be missed by both.
         let mut about_to_open = self.issues_of_jobs_on_new_issues();
         let me = forge.me().await?;
-        let mut pulls = BTreeMap::new();
-        for pull in forge.open_pulls(&queue.repo).await? {
-            pulls.extend(branches::issue_of(queue, &pull.branch).map(|issue| (issue, pull)));
-        }
+        let open_pulls = forge.open_pulls(&queue.repo).await?;
         let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
         issues.retain(|issue| {
             let owner = belongs_to(self.line.settings, &queue.repo, issue, std::slice::from_ref(me));
             owner.is_some_and(|owner| owner.name == queue.name)
         });
         issues.sort_by_cached_key(|issue| pick_order(queue, issue));
+        let pulls = self.pulls_by_issue(open_pulls, &issues).await?;
         let open_pulls = issues.iter().filter(|issue| pulls.contains_key(&issue.number)).count();
         // Other runners' agents count too. What a dead one has left must not keep the queue from taking it over.
         let is_labelled =
@@ -135,6 +134,9 @@ impl Poll<'_> {
                 Ok(reason) => waiting.extend(reason),
                 Err(error) => {
                     self.cool(issue.number, &error);
+                    let pull = pulls.get(&issue.number).map(|pull| pull.number);
+                    let reason = self.runner.public(self.env, queue, &error.message);
+                    self.line.note_hitch(issue.number, pull, Hitch::Other(&reason)).await;
                     // A second failure is taken for an outage, which every further issue would have to wait out.
                     if let Some(first) = failure.replace(error) {
                         return Err(first);
@@ -146,6 +148,42 @@ impl Poll<'_> {
         let picked = self.start_new_issues(&pulls, &about_to_open, room).await;
         self.note_waiting(waiting)?;
         picked.and(failure.map_or(Ok(()), Err))
+    }
+
+    /// A pull request is an issue's by its branch's name. Under an earlier `branch_prefix`, its text must say so too.
+    async fn pulls_by_issue(
+        &self,
+        open: Vec<ListedPull>,
+        issues: &[Issue],
+    ) -> Result<BTreeMap<IssueNumber, ListedPull>> {
+        let is_open = |number: &IssueNumber| open.iter().any(|pull| pull.number == *number);
+        self.runner.state.borrow_mut().of(self.queue).is_runners_pull.retain(|number, _| is_open(number));
+        let mut pulls = BTreeMap::new();
+        for pull in open {
+            if let Some(issue) = branches::issue_of(self.queue, &pull.branch) {
+                pulls.insert(issue, pull);
+            } else if let Some(issue) = branches::issue_named_by(&pull.branch)
+                && issues.iter().any(|listed| listed.number == issue)
+                && self.has_opened(&pull, issue).await?
+            {
+                pulls.entry(issue).or_insert(pull);
+            }
+        }
+        Ok(pulls)
+    }
+
+    async fn has_opened(&self, pull: &ListedPull, issue: IssueNumber) -> Result<bool> {
+        let forge = self.line.forge();
+        if pull.author.as_ref() != Some(forge.me().await?) {
+            return Ok(false);
+        }
+        if let Some(&known) = self.runner.state.borrow_mut().of(self.queue).is_runners_pull.get(&pull.number) {
+            return Ok(known);
+        }
+        let text = forge.pull_summary(&self.queue.repo.issue(pull.number)).await?.body;
+        let is_ours = Marker::of(&text) == Some(Marker::Pipeline(Mark::Opened { issue }));
+        self.runner.state.borrow_mut().of(self.queue).is_runners_pull.insert(pull.number, is_ours);
+        Ok(is_ours)
     }
 
     fn issues_of_jobs_on_new_issues(&self) -> BTreeSet<IssueNumber> {

@@ -1,14 +1,18 @@
 //! Tries the machine out before an issue is claimed: at the start, after a change of settings, and after a fault. It
 //! costs no tokens, and posts nothing.
 
+use rules::model::Marker;
+use rules::pick::eligibility::queue_whoever_has_it;
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::{branches, wording};
+use rules::settings::{Queue, WorkerKind};
 use rules::text::code_span;
 
 use super::job::{Fetched, Flow, Git, Job};
-use super::saving::{Holder, Note};
+use super::note::{Note, UnreadNote};
 use crate::error::{Code, Error, Result};
+use crate::workshop::{Checkout, Workspace};
 
 impl Job<'_> {
     pub async fn probe(&self) {
@@ -27,17 +31,24 @@ impl Job<'_> {
         let trying = async {
             self.runner.workshop.check_programs(&self.queue).await?;
             let git = self.git().await?;
-            let Fetched { refs, base } = git.fetch().await?;
-            if let Some(branch) = refs.branches().find(|branch| branches::is_in_the_way(&self.queue, branch)) {
+            for workspace in git.mirror.leftovers() {
+                self.make_room(&*workspace).await;
+            }
+            if is_resting_for(Cause::Machine) && self.runner.workshop.check_disk().is_ok() {
+                git.mirror.repair().await?;
+            }
+            let fetched = git.fetch().await?;
+            if let Some(branch) = fetched.refs.branches().find(|branch| branches::is_in_the_way(&self.queue, branch)) {
                 let problem = format!("the branch {} is in the way of the runner's own", code_span(branch));
                 return Err(Error::new(Code::InvalidSetting, problem).hint("Change the setting branch_prefix."));
             }
             // Before the look at the disk, since it makes room.
-            self.save_leftovers(&git).await?;
+            self.save_leftovers(&git, &fetched).await?;
             self.runner.workshop.check_disk()?;
+            let base = fetched.base;
             git.mirror.check_may_push(&base).await?;
             if is_resting_for(Cause::Machine) {
-                git.mirror.check_out(&base, "trial").await?.remove().await?;
+                git.mirror.check_out(Checkout { commit: &base, branch: "trial", base: &base }).await?.remove().await?;
                 let line = self.line()?;
                 line.forge().check_may_write(&self.queue.repo).await?;
                 line.forge().check_may_open_pulls(&self.queue.repo).await?;
@@ -53,26 +64,66 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn save_leftovers(&self, git: &Git<'_>) -> Result<()> {
-        for workspace in git.mirror.leftovers().await? {
+    /// Queues can share a mirror. Each saves its own, under its own settings.
+    async fn save_leftovers(&self, git: &Git<'_>, fetched: &Fetched) -> Result<()> {
+        for workspace in git.mirror.leftovers() {
             let Some(note) = Note::of(&*workspace) else {
                 workspace.remove().await?;
                 continue;
             };
-            let issue = self.queue.repo.issue(note.issue);
-            let is_open = match self.line()?.forge().issue(&issue).await {
-                Err(error) if error.code.is_final() => false,
-                found => found?.is_open,
+            let key = self.queue.repo.issue(note.issue);
+            let issue = match self.line()?.forge().issue(&key).await {
+                Err(error) if error.code.is_final() => None,
+                found => Some(found?),
             };
+            let settings = self.env.settings()?;
+            let is_of_repo = |queue: &&Queue| queue.repo == key.repo;
+            let named =
+                settings.runner_queues().filter(is_of_repo).find(|queue| note.queue.as_ref() == Some(&queue.name));
+            let by_labels = issue.as_ref().and_then(|issue| queue_whoever_has_it(settings, &key.repo, issue));
+            let queue = named.or(by_labels.filter(|queue| queue.worker == WorkerKind::Runner));
             // A push could bring back a branch that was merged and deleted meanwhile.
-            let kept = if is_open {
-                self.save_work(git, &*workspace, Holder::Anybody).await?.map(|withheld| withheld.folder)
-            } else {
-                Some(workspace.keep(note.issue).await?)
+            let kept = match queue.filter(|_| issue.is_some_and(|issue| issue.is_open)) {
+                Some(queue) if queue.name != self.queue.name => continue,
+                Some(_) => self.save_leftover(git, fetched, &*workspace, note).await?,
+                None => Some(workspace.keep(key.number).await?),
             };
             let result = kept.map_or("It is saved.".to_owned(), |folder| wording::kept(&folder));
-            self.runner.say(&format!("{issue} had work left in a workspace. {result}"));
+            self.runner.say(&format!("{key} had work left in a workspace. {result}"));
         }
         Ok(())
+    }
+
+    /// Gives its name among the kept workspaces, if not all of it is saved. The issue is then told so.
+    async fn save_leftover(
+        &self,
+        git: &Git<'_>,
+        fetched: &Fetched,
+        workspace: &dyn Workspace,
+        note: UnreadNote,
+    ) -> Result<Option<String>> {
+        let issue = note.issue;
+        let saving = async {
+            let note =
+                note.read(git, fetched).await?.ok_or_else(|| Error::new(Code::HostError, "its note cannot be read"))?;
+            self.save_work(git, workspace, &note).await
+        };
+        let (reason, folder) = match saving.await {
+            Ok(None) => return Ok(None),
+            Ok(Some(withheld)) => (withheld.reason, withheld.folder),
+            // With room on the disk the cause lies in this workspace, which must not hold the queue up.
+            Err(error) if error.code == Code::HostError && self.runner.workshop.check_disk().is_ok() => {
+                (format!("{}.", error.message), workspace.keep(issue).await?)
+            }
+            Err(error) => return Err(error),
+        };
+        let line = self.line()?;
+        let text = wording::leftover_is_kept(&self.public(&reason), &folder, line.forge().scrubber())?;
+        if let Err(error) =
+            line.tell_once(&self.queue.repo.issue(issue), &text, &Marker::Note { id: self.env.nonce() }).await
+        {
+            self.env.warn(format!("{issue} is not told of its kept workspace: {error}"));
+        }
+        Ok(Some(folder))
     }
 }

@@ -4,21 +4,22 @@ use rules::model::{CommitSha, IssueNumber, Mark, Verdict};
 use rules::runner::outcome::Outcome;
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
-use rules::runner::{branches, wording};
+use rules::runner::wording;
 
 use super::claimed::Claimed;
 use super::job::Flow;
+use super::state::OpenPull;
 use crate::error::Result;
+use crate::workshop::Checkout;
 
 impl Claimed<'_> {
-    pub async fn review(&self, pull: IssueNumber, sha: &CommitSha) -> Flow<Outcome> {
-        let job = self.job;
+    pub async fn review(&self, open_pull: &OpenPull, sha: &CommitSha) -> Flow<Outcome> {
+        let (job, pull, branch) = (self.job, open_pull.number, &open_pull.branch);
         let settings = &job.queue.runner;
         let git = job.stop.unless_ordered(job.git()).await??;
         let fetched = job.stop.unless_ordered(git.fetch()).await??;
-        let branch = branches::of_issue(&job.queue, job.issue.number);
         let diff = job.stop.unless_ordered(self.diff_of(pull, sha)).await??;
-        let Some(diff) = diff.filter(|_| fetched.refs.branch(&branch) == Some(sha)) else {
+        let Some(diff) = diff.filter(|_| fetched.refs.branch(branch) == Some(sha)) else {
             return Ok(Outcome::Interrupted(wording::PULL_CHANGED.into()));
         };
         // The writer's own account of its work is not to sway the reviewer.
@@ -28,7 +29,8 @@ impl Claimed<'_> {
         let prompt =
             Assignment { issue: &job.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
 
-        let workspace = job.stop.unless_ordered(git.mirror.check_out(sha, &branch)).await??;
+        let checkout = Checkout { commit: sha, branch, base: &fetched.base };
+        let workspace = job.stop.unless_ordered(git.mirror.check_out(checkout)).await??;
         let reviewing = async {
             if job.set_up(&*workspace).await?.is_some() {
                 job.check_base(&git, &fetched.base).await?;

@@ -1,154 +1,225 @@
 //! Gets an agent's work out of its workspace, so that the next attempt can carry on, on any machine.
 
-use rules::model::{CommitSha, IssueNumber};
+use rules::model::CommitSha;
+use rules::runner::history::{CommitKind, UNFINISHED};
 use rules::runner::objection::Objection;
-use rules::runner::{branches, wording};
-use serde::{Deserialize, Serialize};
+use rules::runner::outcome::Outcome;
+use rules::runner::{Work, branches, wording};
 
-use super::job::{Git, Job};
+use super::job::{Fetched, Git, Job};
+use super::note::{Finished, FinishedWork, Note};
+use super::pushing::onto_branch;
 use super::start::Start;
 use crate::error::{Code, Error, Result};
-use crate::workshop::{NewCommit, Pushed, RefChange, Snapshot, Tree, Workspace, ref_of};
-
-/// All that another runner needs in order to save a workspace. It is written once the setup is over, so a workspace
-/// without one holds no work.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Note {
-    pub issue: IssueNumber,
-    pub title: String,
-    pub has_pull: bool,
-    pub start: Start,
-    /// The agent's tree, while a command may be changing the files.
-    pub frozen: Option<Tree>,
-}
-
-impl Note {
-    pub fn write_to(&self, workspace: &dyn Workspace) -> Result<()> {
-        workspace.write_note(&serde_json::to_string(self).expect("plain data"))
-    }
-
-    pub fn of(workspace: &dyn Workspace) -> Option<Self> {
-        serde_json::from_str(&workspace.note()?).ok()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holder {
-    We,
-    /// The claim has ended, so another worker may have gone on without this work.
-    Anybody,
-}
+use crate::lookup::read_discussion;
+use crate::workshop::{Inspection, NewCommit, Pushed, PutAside, RefChange, Snapshot, Tree, Workspace, ref_of};
 
 /// Work that stays on this machine, for a person.
 pub struct Withheld {
     pub reason: String,
+    /// The name of its workspace among the kept ones.
     pub folder: String,
+    pub extent: Extent,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    All,
+    /// The rest is saved.
+    Some,
+}
+
+/// Work on its way to the forge.
+struct Saving<'s> {
+    job: &'s Job<'s>,
+    git: &'s Git<'s>,
+    note: &'s Note,
+    finished: Option<&'s Finished>,
+    fetched: Fetched,
 }
 
 impl Job<'_> {
-    /// The work tree, unless something in it may not be pushed.
+    /// The agent's change, with every objection to pushing it.
     pub async fn inspect(
         &self,
         git: &Git<'_>,
         workspace: &dyn Workspace,
         start: &Start,
-    ) -> Result<std::result::Result<Tree, Vec<Objection>>> {
-        let tree = match workspace.snapshot().await {
-            Ok(Snapshot::Of(tree)) => tree,
-            Ok(Snapshot::Refused(objections)) => return Ok(Err(objections)),
+        put_aside: PutAside,
+    ) -> Result<Snapshot> {
+        self.make_room(workspace).await;
+        let mut snapshot = match workspace.snapshot(start.checkout(), put_aside).await {
+            Ok(snapshot) => snapshot,
             // With room on the disk the cause lies in this workspace, which must not hold the queue up.
             Err(error) => {
                 self.runner.workshop.check_disk()?;
-                return Ok(Err(vec![Objection::Unreadable(error.message)]));
+                let objections = vec![Objection::Unreadable(self.public(&error.message))];
+                return Ok(Snapshot { tree: start.tree.clone(), objections, left_out: Vec::new() });
             }
         };
-        let objections = git.mirror.objections(&start.tree, &tree, &start.conflicts, &self.queue.runner).await?;
-        Ok(if objections.is_empty() { Ok(tree) } else { Err(objections) })
+        snapshot.objections.extend(self.objections_to(git, start, &snapshot.tree).await?);
+        Ok(snapshot)
+    }
+
+    /// An agent's build may have filled the disk, and nothing can be saved on a full one.
+    pub async fn make_room(&self, workspace: &dyn Workspace) {
+        if self.runner.workshop.check_disk().is_err()
+            && let Err(error) = workspace.delete_ignored_files().await
+        {
+            self.env.warn(format!("a workspace's ignored files cannot be deleted: {error}"));
+        }
+    }
+
+    async fn objections_to(&self, git: &Git<'_>, start: &Start, tree: &Tree) -> Result<Vec<Objection>> {
+        let inspection = Inspection {
+            start: &start.tree,
+            end: tree,
+            base: &start.base,
+            conflicts: &start.conflicts,
+            protected_paths: &self.queue.runner.protected_paths,
+            secrets: &self.secrets(),
+        };
+        git.mirror.objections(inspection).await
     }
 
     /// Afterwards the workspace is gone. After an error it is still there, and the next probe tries again.
-    pub async fn save_work(
-        &self,
-        git: &Git<'_>,
-        workspace: &dyn Workspace,
-        holder: Holder,
-    ) -> Result<Option<Withheld>> {
-        let Some(note) = Note::of(workspace) else { return workspace.remove().await.map(|()| None) };
-        let tree = match note.frozen.clone() {
-            Some(tree) => Ok(tree),
-            None => self.inspect(git, workspace, &note.start).await?,
-        };
-        let obstacle = match tree {
-            Ok(tree) if tree == note.start.tree => None,
-            Ok(tree) => self.push_unfinished(git, &note, &tree, holder).await?,
-            // They were there before the agent started.
-            Err(_) if matches!(workspace.snapshot().await, Ok(Snapshot::Of(tree)) if tree == note.start.tree) => None,
-            Err(objections) => Some(wording::objections(&objections)),
-        };
-        match obstacle {
-            Some(reason) => Ok(Some(Withheld { reason, folder: workspace.keep(note.issue).await? })),
+    pub async fn save_work(&self, git: &Git<'_>, workspace: &dyn Workspace, note: &Note) -> Result<Option<Withheld>> {
+        match self.push_what_may_be(git, workspace, note).await? {
+            Some((extent, reason)) => Ok(Some(Withheld { reason, extent, folder: workspace.keep(note.issue).await? })),
             None => workspace.remove().await.map(|()| None),
         }
     }
 
-    /// Gives the reason if it cannot be pushed.
-    async fn push_unfinished(&self, git: &Git<'_>, note: &Note, tree: &Tree, holder: Holder) -> Result<Option<String>> {
-        let (start, line) = (&note.start, self.line()?);
-        let fetched = git.fetch().await?;
-        let draft_branch = branches::draft_of(&start.branch);
-        let (head, draft) = (fetched.refs.branch(&start.branch), fetched.refs.branch(&draft_branch));
-        for pushed in head.iter().chain(&draft) {
-            if git.mirror.tree_of(pushed).await? == *tree {
-                return Ok(None);
-            }
-        }
-        let has_moved = head != start.branch_head.as_ref();
-        if draft != start.draft.as_ref() || has_moved && holder == Holder::Anybody {
-            return Ok(Some(wording::OVERTAKEN.into()));
-        }
-        let has_pull = note.has_pull
-            || head.is_some() && line.forge().open_pull_from(&self.queue.repo, &start.branch).await?.is_some();
-        let message = format!("Unfinished: {}", note.title);
-        let changes = if has_pull || has_moved {
-            let parents: Vec<_> = start.draft.iter().chain(&start.parents).cloned().collect();
-            let to = git
-                .mirror
-                .commit(NewCommit { tree: Some(tree), parents: &parents, message: &message, at: self.forge_now() })
-                .await?;
-            vec![RefChange::Advance { name: ref_of(&draft_branch), to }]
-        } else {
-            let new = NewCommit { tree: Some(tree), parents: &start.parents, message: &message, at: self.forge_now() };
-            onto_branch(start, git.mirror.commit(new).await?)
+    /// Gives how much is not pushed, and why.
+    async fn push_what_may_be(
+        &self,
+        git: &Git<'_>,
+        workspace: &dyn Workspace,
+        note: &Note,
+    ) -> Result<Option<(Extent, String)>> {
+        let start = &note.start;
+        let put_aside = if note.finished.is_some() { PutAside::Object } else { PutAside::Include };
+        let Snapshot { mut tree, mut objections, .. } = match note.frozen.clone() {
+            Some(tree) => Snapshot { tree, objections: Vec::new(), left_out: Vec::new() },
+            None => self.inspect(git, workspace, start, put_aside).await?,
         };
-        match git.mirror.push(&changes).await? {
-            Pushed::Done => Ok(None),
-            Pushed::Moved => Err(Error::new(Code::Busy, wording::BRANCH_MOVED)),
-            Pushed::Refused(said) => self.explain_refusal(git, &fetched.base, &said).await.map(Some),
+        if tree == start.tree {
+            // They were there before the agent started.
+            objections.retain(|objection| !matches!(objection, Objection::ConflictMarkers(_)));
         }
-    }
+        // Leaving a file out can uncover more: a change with a large file in it is not searched.
+        let mut latest = objections.clone();
+        while !latest.is_empty() && tree != start.tree {
+            let paths: Vec<_> = latest.iter().filter_map(Objection::path).collect();
+            let rest = git.mirror.reverted(&tree, &start.tree, &paths).await?;
+            let still_there = self.objections_to(git, start, &rest).await?;
+            if !latest.iter().all(Objection::leaves_the_rest) || rest == tree && !still_there.is_empty() {
+                return Ok(Some((Extent::All, wording::objections(&objections))));
+            }
+            objections.extend(still_there.iter().filter(|new| !latest.contains(new)).cloned());
+            (tree, latest) = (rest, still_there);
+        }
 
-    /// Gives the reason for a pause if the forge refuses this one push. It fails if the forge refuses any.
-    pub async fn explain_refusal(&self, git: &Git<'_>, base: &CommitSha, said: &str) -> Result<String> {
-        let branch = branches::for_trial(&self.queue);
-        // A rule may have kept the last trial's branch, and a push of what is there already asks no rule.
-        let parent = git.fetch().await?.refs.branch(&branch).unwrap_or(base).clone();
-        let tree = git.mirror.tree_of(&parent).await?;
-        let empty = NewCommit { tree: Some(&tree), parents: &[parent], message: "Try a push", at: self.forge_now() };
-        let (name, trial) = (ref_of(&branch), git.mirror.commit(empty).await?);
-        let push = RefChange::Advance { name: name.clone(), to: trial.clone() };
-        if let Pushed::Refused(said) = git.mirror.push(&[push]).await? {
-            let hint = "Let the token's user push to branches that start with the setting branch_prefix.";
-            return Err(Error::new(Code::Forbidden, format!("the push is forbidden: {said}")).hint(hint));
+        let is_whole = objections.is_empty() && tree != start.idle_tree;
+        let finished =
+            note.finished.as_ref().filter(|_| is_whole && (tree != start.tree || start.conflicts.is_empty()));
+        if tree == start.tree && finished.is_none() {
+            return Ok((!objections.is_empty()).then(|| (Extent::All, wording::objections(&objections))));
         }
-        git.mirror.push(&[RefChange::Delete { name, at: trial }]).await?;
-        Ok(wording::with_output("the forge refuses the push", said))
+        let saving = Saving { job: self, git, note, finished, fetched: git.fetch().await? };
+        Ok(match saving.push(&tree).await? {
+            Some(obstacle) => Some((Extent::All, obstacle)),
+            None => (!objections.is_empty()).then(|| (Extent::Some, wording::saved_without(&objections))),
+        })
     }
 }
 
-/// The draft goes in the same push, or a later round would merge it in again.
-pub fn onto_branch(start: &Start, commit: CommitSha) -> Vec<RefChange> {
-    let mut changes = vec![RefChange::Advance { name: ref_of(&start.branch), to: commit }];
-    let name = ref_of(&branches::draft_of(&start.branch));
-    changes.extend(start.draft.clone().map(|at| RefChange::Delete { name, at }));
-    changes
+impl Saving<'_> {
+    /// Gives the reason if it cannot be pushed.
+    async fn push(&self, tree: &Tree) -> Result<Option<String>> {
+        let Self { job, git, note, fetched, .. } = self;
+        let start = &note.start;
+        let head = fetched.refs.branch(&start.branch);
+        let draft = fetched.refs.branch(&branches::draft_of(&start.branch));
+        for pushed in draft.or(head).into_iter().chain(head) {
+            if git.mirror.tree_of(pushed).await? == *tree {
+                return self.record_only(pushed).await.map(|()| None);
+            }
+        }
+        if draft != start.draft.as_ref() || self.is_overtaken(head != start.branch_head.as_ref()).await? {
+            return Ok(Some(wording::OVERTAKEN.into()));
+        }
+
+        let mut pushed = None;
+        if !start.is_undermined(git, fetched).await? {
+            pushed = Some(self.push_from(start, tree).await?);
+        }
+        // A forge refuses a branch for being behind, when a workflow has changed on the base.
+        if pushed.as_ref().is_none_or(|pushed| matches!(pushed, Pushed::Refused(_)) && fetched.base != start.base) {
+            let work = self.commit(start, tree, &start.parents).await?;
+            let today = match job.find_start(git, fetched, &start.branch, Some(&work), &Work::Implement).await {
+                Ok(today) if today.conflicts.is_empty() => Start { draft: start.draft.clone(), ..today },
+                Ok(_) => return Ok(Some(wording::CONFLICTS_UNPUSHED.into())),
+                Err(Outcome::Paused(reason)) => return Ok(Some(reason)),
+                Err(other) => return Err(Error::new(Code::HostError, other.reason())),
+            };
+            pushed = Some(self.push_from(&today, &today.tree).await?);
+        }
+        match pushed {
+            Some(Pushed::Done) => Ok(None),
+            Some(Pushed::Refused(said)) => job.explain_refusal(git, &said).await.map(Some),
+            Some(Pushed::Moved) | None => Err(Error::new(Code::Busy, wording::BRANCH_MOVED)),
+        }
+    }
+
+    /// Whether another claim has the issue now, or has moved its branch. A push would then get in that work's way.
+    async fn is_overtaken(&self, has_branch_moved: bool) -> Result<bool> {
+        let issue = self.job.queue.repo.issue(self.note.issue);
+        let on_record = self.job.env.read(|tx| tx.claim(&issue))?.map(|claim| claim.nonce);
+        let ours = self.note.claim.as_ref().or(on_record.as_ref());
+        let leases = read_discussion(self.job.line()?.forge(), &issue).await?.leases;
+        let rival = if has_branch_moved { leases.leader() } else { leases.holder() };
+        Ok(rival.is_some_and(|lease| Some(&lease.marker.nonce) != ours))
+    }
+
+    /// For work that is on the forge already. Without the record it only costs an agent's run, so a refusal is no fault.
+    async fn record_only(&self, commit: &CommitSha) -> Result<()> {
+        if self.finished.is_some() && !self.is_overtaken(false).await? {
+            self.git.mirror.push(self.record(commit).await?.as_slice()).await?;
+        }
+        Ok(())
+    }
+
+    async fn record(&self, commit: &CommitSha) -> Result<Option<RefChange>> {
+        let work = self.finished.map(|finished| FinishedWork { commit: commit.clone(), finished: finished.clone() });
+        self.job.record_finished_work(self.git, &self.fetched.refs, self.note.issue, work).await
+    }
+
+    /// A branch with a pull request gets verified commits only, so there the work goes to its draft.
+    async fn push_from(&self, start: &Start, tree: &Tree) -> Result<Pushed> {
+        let Self { job, git, note, fetched, .. } = self;
+        let head = fetched.refs.branch(&start.branch);
+        let goes_to_draft = note.has_pull
+            || head != start.branch_head.as_ref()
+            || head.is_some() && job.line()?.forge().open_pull_from(&job.queue.repo, &start.branch).await?.is_some();
+        let (commit, mut changes) = if goes_to_draft {
+            let parents: Vec<_> = start.parents.iter().chain(&start.draft).cloned().collect();
+            let commit = self.commit(start, tree, &parents).await?;
+            (commit.clone(), vec![RefChange::Advance { name: ref_of(&branches::draft_of(&start.branch)), to: commit }])
+        } else {
+            let commit = self.commit(start, tree, &start.parents_of(CommitKind::Saved)).await?;
+            (commit.clone(), onto_branch(note.issue, start, &fetched.refs, commit, CommitKind::Saved))
+        };
+        changes.extend(self.record(&commit).await?);
+        job.push_work(git, &changes).await
+    }
+
+    async fn commit(&self, start: &Start, tree: &Tree, parents: &[CommitSha]) -> Result<CommitSha> {
+        let state = if self.finished.is_some() { "Unverified: " } else { UNFINISHED };
+        let message = start.message(&format!("{state}{}", self.note.title), self.git, CommitKind::Saved);
+        self.git
+            .mirror
+            .commit(NewCommit { tree: Some(tree), parents, message: &message, at: self.job.forge_now() })
+            .await
+    }
 }

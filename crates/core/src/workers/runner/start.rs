@@ -1,21 +1,26 @@
-//! Where an agent's work starts: the issue's branch or the base, with any draft and the newest base merged in.
+//! Where an agent's work starts: today's base, with the change that the issue's branch holds, and any saved work on top.
 
 use rules::model::CommitSha;
-use rules::runner::{FixReason, Work, branches};
+use rules::runner::history::{CommitKind, Footing, History, Stamp};
+use rules::runner::{FixReason, Work};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Fetched, Git, Job};
+use super::job::{Fetched, Flow, Git, Job};
 use crate::error::Result;
-use crate::workshop::{NewCommit, Tree};
+use crate::workshop::{Checkout, Merged, NewCommit, Tree};
 
-/// It is kept in the workspace's note.
+/// It is stored in the workspace's note, under these field names.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Start {
     pub branch: String,
     /// `None` if the origin has no such branch.
     pub branch_head: Option<CommitSha>,
-    /// Of the commit that the work becomes: the branch's head or the base, and the base if that was merged in.
+    pub base: CommitSha,
+    /// Of a commit that follows the branch's own: its head or the base, and the base if the branch lacks that.
     pub parents: Vec<CommitSha>,
+    #[serde(default)]
+    pub rewrite: Rewrite,
+    /// The saved work that is part of it.
     pub draft: Option<CommitSha>,
     /// What is checked out. A merge that was made for this is never pushed.
     pub commit: CommitSha,
@@ -25,43 +30,161 @@ pub struct Start {
     pub idle_tree: Tree,
 }
 
+/// Why the branch gets a new history, of one commit on the base.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rewrite {
+    #[default]
+    None,
+    /// Its commits do not suit `merge_method`. That can wait until the work is published.
+    ForMerge,
+    /// It was made for another base, which still has those commits.
+    FromOtherBase,
+    /// A person has taken commits out of its base, so no ref of ours may go on holding them.
+    AfterPurge,
+}
+
 impl Start {
     pub fn has_earlier_work(&self) -> bool {
         self.tree != self.idle_tree
     }
+
+    pub fn checkout(&self) -> Checkout<'_> {
+        Checkout { commit: &self.commit, branch: &self.branch, base: &self.base }
+    }
+
+    /// Whether a commit of that kind takes the place of the branch's.
+    pub fn is_replaced_by(&self, kind: CommitKind) -> bool {
+        match self.rewrite {
+            Rewrite::None => false,
+            Rewrite::ForMerge => kind == CommitKind::Published,
+            Rewrite::FromOtherBase | Rewrite::AfterPurge => true,
+        }
+    }
+
+    /// For a commit that goes to the branch.
+    pub fn parents_of(&self, kind: CommitKind) -> Vec<CommitSha> {
+        if self.is_replaced_by(kind) { vec![self.base.clone()] } else { self.parents.clone() }
+    }
+
+    pub fn message(&self, subject: &str, git: &Git<'_>, kind: CommitKind) -> String {
+        let stamp =
+            Stamp { branch: self.branch.clone(), base_branch: git.base_branch.clone(), base: self.base.clone(), kind };
+        format!("{subject}\n\n{stamp}")
+    }
+
+    /// Whether a person has force-pushed away something that it is built on. A push of it would bring that back.
+    pub async fn is_undermined(&self, git: &Git<'_>, fetched: &Fetched) -> Result<bool> {
+        let has_its_head = match (&self.branch_head, fetched.refs.branch(&self.branch)) {
+            (Some(earlier), Some(head)) => git.mirror.contains(head, earlier).await?,
+            (Some(_), None) => false,
+            (None, _) => true,
+        };
+        Ok(!has_its_head || !git.mirror.contains(&fetched.base, &self.base).await?)
+    }
 }
 
 impl Job<'_> {
-    pub async fn find_start(&self, git: &Git<'_>, fetched: &Fetched, work: &Work) -> Result<Start> {
+    /// `draft` is a commit of saved work that is not on the branch.
+    pub async fn find_start(
+        &self,
+        git: &Git<'_>,
+        fetched: &Fetched,
+        branch: &str,
+        draft: Option<&CommitSha>,
+        work: &Work,
+    ) -> Flow<Start> {
         let (mirror, base) = (&*git.mirror, &fetched.base);
-        let branch = branches::of_issue(&self.queue, self.issue.number);
-        let branch_head = fetched.refs.branch(&branch).cloned();
-        let draft = fetched.refs.branch(&branches::draft_of(&branch)).cloned();
-        let head = branch_head.clone().unwrap_or(base.clone());
-        let mut parents = vec![head.clone()];
-        // A failure counts against the issue if the newest base passes, so that is the one to work on.
-        if mirror.merge_base(&head, base).await? != *base {
-            parents.push(base.clone());
+        let base_tree = mirror.tree_of(base).await?;
+        let branch_head = fetched.refs.branch(branch);
+        let mut parents = vec![branch_head.unwrap_or(base).clone()];
+        let mut rewrite = Rewrite::None;
+        let mut merged = Merged::cleanly(base_tree.clone());
+        let mut head_tree = base_tree.clone();
+        if let Some(head) = branch_head {
+            let method = self.queue.pipeline.merge_method;
+            let history = git.history_to_merge(head, base, method).await?;
+            // A failure counts against the issue if the newest base passes, so that is the one to work on.
+            let is_behind = !mirror.contains(head, base).await?;
+            parents.extend(is_behind.then(|| base.clone()));
+            if history.needs_replacing(method, is_behind) {
+                rewrite = reason_to_rewrite(git, fetched, &history).await?;
+            }
+            merged = git.change_on(base, head, &history).await?;
+            head_tree = mirror.tree_of(head).await?;
+        }
+        let idle_tree = match work {
+            Work::Implement => base_tree,
+            // The merge may be all that was needed, as when a file that the base has deleted should stay.
+            Work::Fix(FixReason::Conflict) | Work::Update(_) => head_tree.clone(),
+            _ => merged.tree.clone(),
+        };
+        if let Some(draft) = draft {
+            merged = with_saved_work(git, draft, merged, branch_head, base).await?;
         }
 
-        let mut commit = head.clone();
-        let mut conflicts = Vec::new();
-        for other in draft.iter().chain(&parents[1..]) {
-            let merged = mirror.merge(&commit, other).await?;
-            conflicts.extend(merged.conflicts);
-            let parents = [commit, other.clone()];
-            let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: self.forge_now() };
-            commit = mirror.commit(new).await?;
-        }
-        let tree = mirror.tree_of(&commit).await?;
-        let idle_commit = match work {
-            Work::Implement => mirror.merge_base(&commit, base).await?,
-            // The merge may be all that was needed, as when a file that the base has deleted should stay.
-            Work::Fix(FixReason::Conflict) => head,
-            _ if draft.is_some() => head,
-            _ => commit.clone(),
+        let Merged { tree, conflicts } = merged;
+        let mut start = Start {
+            branch: branch.into(),
+            branch_head: branch_head.cloned(),
+            base: base.clone(),
+            commit: parents[0].clone(),
+            parents,
+            rewrite,
+            draft: draft.cloned(),
+            tree,
+            conflicts,
+            idle_tree,
         };
-        let idle_tree = if idle_commit == commit { tree.clone() } else { mirror.tree_of(&idle_commit).await? };
-        Ok(Start { branch, branch_head, parents, draft, commit, tree, conflicts, idle_tree })
+        let parents = start.parents_of(CommitKind::Saved);
+        if start.tree != head_tree || parents != [start.commit.clone()] {
+            let new = NewCommit { tree: Some(&start.tree), parents: &parents, message: "Merge", at: self.forge_now() };
+            start.commit = mirror.commit(new).await?;
+        }
+        Ok(start)
     }
+}
+
+async fn reason_to_rewrite(git: &Git<'_>, fetched: &Fetched, history: &History) -> Result<Rewrite> {
+    let Footing::FormerBase(former) = &history.footing else { return Ok(Rewrite::ForMerge) };
+    match history.base_branch.as_ref().and_then(|name| fetched.refs.branch(name)) {
+        Some(other_base) if git.mirror.contains(other_base, former).await? => Ok(Rewrite::FromOtherBase),
+        _ => Ok(Rewrite::AfterPurge),
+    }
+}
+
+/// Makes the change that `saved` holds on `today`, which is `head` on `base`. That change is all that it has beyond its
+/// own start, so whatever people have pushed or taken away since then stays so.
+async fn with_saved_work(
+    git: &Git<'_>,
+    saved: &CommitSha,
+    today: Merged,
+    head: Option<&CommitSha>,
+    base: &CommitSha,
+) -> Flow<Merged> {
+    let mirror = &*git.mirror;
+    let commit = mirror.read_commit(saved).await?;
+    let (its_base, its_head) = match commit.stamp().filter(|_| commit.is_original) {
+        Some(stamp) => (stamp.base, commit.parents.first().cloned()),
+        // Release 1 or a person has made it.
+        None => {
+            git.change_on(base, saved, &git.history(saved, base).await?).await?;
+            let its_base = mirror.merge_base(saved, base).await?.unwrap_or(base.clone());
+            (its_base, mirror.merge_base(saved, head.unwrap_or(base)).await?)
+        }
+    };
+    // With the branch gone, all that it had is part of the saved work.
+    let its_start = match its_head.filter(|_| head.is_some()) {
+        Some(its_head) => git.change_on(&its_base, &its_head, &git.history(&its_head, &its_base).await?).await?,
+        None => Merged::cleanly(mirror.tree_of(&its_base).await?),
+    };
+    let mut merged = mirror.apply_change(&its_start.tree, &mirror.tree_of(saved).await?, &today.tree).await?;
+    if !mirror.contains(base, &its_base).await? {
+        git.check_leaves_behind(&its_base, base, &merged).await?;
+    }
+    // The saved work has resolved its own start's conflicts. If one has changed since, it conflicts with that resolution.
+    let is_new = |path: &String| !its_start.conflicts.contains(path) && !merged.conflicts.contains(path);
+    let new_conflicts: Vec<_> = today.conflicts.into_iter().filter(is_new).collect();
+    merged.conflicts.extend(new_conflicts);
+    Ok(merged)
 }

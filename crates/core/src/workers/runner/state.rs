@@ -7,9 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
 use rules::budget::Limit;
 use rules::day::Day;
-use rules::model::{Caller, IssueKey, IssueNumber};
+use rules::model::{Caller, CommitSha, IssueKey, IssueNumber};
 use rules::news::{Event, News};
 use rules::runner::Work;
+use rules::runner::follow::Snapshot;
 use rules::runner::rest::{self, Cause, Fault, Rest};
 use rules::runner::sharing::Following;
 use rules::runner::status::{self, AtWork, QueueRest, Status, Tally, Waiting};
@@ -36,10 +37,31 @@ pub struct State {
 }
 
 pub enum Task {
-    Claim { pick: Box<Pick>, work: Work, pull: Option<IssueNumber> },
-    Merge { pull: IssueNumber },
+    Claim { pick: Box<Pick>, work: Work, pull: Option<OpenPull> },
+    Merge { pull: OpenPull },
     Probe,
     Sweep,
+}
+
+/// An issue's pull request, as it was when a job was decided on.
+#[derive(Clone)]
+pub struct OpenPull {
+    pub number: IssueNumber,
+    pub branch: String,
+    pub head: CommitSha,
+    /// The fix rounds that it has had.
+    pub rounds: usize,
+}
+
+impl OpenPull {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        Self {
+            number: snapshot.pull.number(),
+            branch: snapshot.pull.summary.branch.clone(),
+            head: snapshot.head.status.head.clone(),
+            rounds: snapshot.rounds(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,6 +110,8 @@ pub struct QueueState {
     pub waiting: Vec<Waiting>,
     /// Ours, as of the last poll.
     pub open_pulls: Vec<IssueNumber>,
+    /// By pull request: whether the runner has opened it, for those whose branch has another `branch_prefix`.
+    pub is_runners_pull: BTreeMap<IssueNumber, bool>,
     pub following: Following,
     /// By issue.
     pub looks: BTreeMap<IssueNumber, Look>,

@@ -102,7 +102,7 @@ impl Runner<'_> {
         let job = Job::new(self, id, Env { settings, ..self.env.afresh() }, queue, issue, stop);
         match task {
             Task::Claim { pick, work, pull } => Box::pin(job.claim_and_work(*pick, &work, pull)).await,
-            Task::Merge { pull } => Box::pin(job.merge(pull)).await,
+            Task::Merge { pull } => Box::pin(job.merge(&pull)).await,
             Task::Probe => Box::pin(job.probe()).await,
             Task::Sweep => Box::pin(job.sweep()).await,
         }
@@ -115,7 +115,7 @@ impl Runner<'_> {
     pub(super) fn start(&self, env: &Env<'_>, queue: &Queue, issue: Option<(IssueNumber, &str)>, task: Task) {
         let kind = match &task {
             Task::Claim { work: Work::Implement, .. } => Kind::NewIssue,
-            Task::Claim { work: Work::Fix(_) | Work::Review(_), .. } => Kind::Round,
+            Task::Claim { work: Work::Fix(_) | Work::Update(_) | Work::Review(_), .. } => Kind::Round,
             Task::Claim { .. } => Kind::Handoff,
             Task::Merge { .. } => Kind::Merge,
             Task::Probe | Task::Sweep => Kind::Chore,

@@ -5,23 +5,29 @@ use std::pin::pin;
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
 use rules::budget::{BudgetStep, budget_step, lacks_price, nearly_used, no_price};
-use rules::model::{Bill, CommitSha, Spend};
+use rules::model::{Bill, Spend};
+use rules::runner::early_failures::{Blame, EarlyFailures};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording;
 use rules::settings::{AgentChoice, AgentKind};
 use rules::text::{self, code_span};
 
-use super::job::{Flow, Git, Job};
+use super::job::{Flow, Job};
 use crate::engine::budget::call_for_edit;
 use crate::engine::ledger;
+use crate::error::Result;
+use crate::store::Tx;
 use crate::workshop::{Ending, Finished, Launch, Program, Running, Sign, Workspace};
 
 /// How often `status` hears of an agent's activity.
 const SHOW_EVERY: SignedDuration = SignedDuration::from_secs(2);
-
-/// For an agent at the day's budget.
+/// For an agent that has reached a budget.
 const TIME_TO_FINISH: SignedDuration = SignedDuration::from_secs(2);
+/// Time at work is counted in steps of at most this length. One that takes far longer was spent asleep.
+const STEP: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_STEP: SignedDuration = SignedDuration::from_secs(60);
+const REMEMBER_FAILURES: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// A command or an agent that did not succeed.
 pub struct Failure {
@@ -52,20 +58,40 @@ impl Job<'_> {
         self.enter_step(&format!("agent: {task}"));
         let program = Program::Agent { choice, task, prompt, has_budget: self.queue.has_any_budget() };
         let used_before = self.env.read(|tx| tx.bill(&self.issue))?;
-        match self.run(workspace, program, self.queue.runner.stall).await? {
-            Ending::Done(message) => {
-                if self.env.read(|tx| tx.bill(&self.issue))? == used_before {
-                    self.note_silent_agent()?;
-                }
-                Ok(message)
-            }
-            Ending::TryLater(reason) => {
-                Err(Outcome::Fault(Fault { cause: Cause::Agent, reason: self.scrubbed(&reason) }))
-            }
+        self.has_run_agent.set(true);
+        let ending = self.run(workspace, program, self.queue.runner.stall).await?;
+        let has_called_model = self.env.read(|tx| tx.bill(&self.issue))? != used_before;
+        match ending {
+            Ending::Done(message) if has_called_model => Ok(message),
+            Ending::Done(message) => self.note_silent_agent().map(|()| message),
+            Ending::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Agent, reason })),
             Ending::Failed { how, output } => {
-                Err(Outcome::Failed(wording::with_output(&format!("the agent {how}"), &output)))
+                let reason = wording::with_output(&format!("the agent {how}"), &output);
+                // A user's own command need not report its calls.
+                let is_early = !has_called_model && choice.kind != AgentKind::Command;
+                Err(if is_early { Outcome::FailedEarly(reason) } else { Outcome::Failed(reason) })
             }
         }
+    }
+
+    /// Says whose fault an early failure is. Any other outcome stays as it is.
+    pub fn place_blame(&self, outcome: Outcome) -> Outcome {
+        if !matches!(outcome, Outcome::FailedEarly(_)) {
+            return outcome;
+        }
+        let blame = self.env.write(|tx| self.update_early_failures(tx, |failures| failures.add(self.issue.number)));
+        outcome.blaming(blame.unwrap_or(Blame::NotYetKnown))
+    }
+
+    fn update_early_failures<T>(&self, tx: &Tx<'_>, change: impl FnOnce(&mut EarlyFailures) -> T) -> Result<T> {
+        let key = format!("early failures of {} {}", self.queue.repo, self.queue.name);
+        let before: EarlyFailures = tx.cached(&key)?.unwrap_or_default();
+        let mut failures = before.clone();
+        let result = change(&mut failures);
+        if failures != before {
+            tx.cache(&key, &failures, tx.now + REMEMBER_FAILURES)?;
+        }
+        Ok(result)
     }
 
     fn note_silent_agent(&self) -> Flow<()> {
@@ -79,7 +105,7 @@ impl Job<'_> {
         self.run_command(workspace, "setup", &self.queue.runner.setup_command).await
     }
 
-    pub async fn verify(&self, workspace: &dyn Workspace) -> Flow<Option<Failure>> {
+    pub async fn run_verify_command(&self, workspace: &dyn Workspace) -> Flow<Option<Failure>> {
         self.run_command(workspace, "verify", &self.queue.runner.verify_command).await
     }
 
@@ -90,37 +116,14 @@ impl Job<'_> {
         self.enter_step(step);
         // A build may well be silent for long.
         match self.run(workspace, Program::Command(line), self.queue.pipeline.timeout).await? {
-            Ending::Failed { how, output } => Ok(Some(Failure { what: format!("{} {how}", code_span(line)), output })),
+            Ending::Failed { how, output } => {
+                Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
+            }
             _ => Ok(None),
         }
     }
 
-    /// Both commands, in a fresh checkout.
-    pub async fn try_out(&self, git: &Git<'_>, commit: &CommitSha) -> Flow<Option<Failure>> {
-        let workspace = self.stop.unless_ordered(git.mirror.check_out(commit, "trial")).await??;
-        let failure = match self.set_up(&*workspace).await {
-            Ok(None) => self.verify(&*workspace).await,
-            other => other,
-        };
-        workspace.remove().await?;
-        failure
-    }
-
-    /// After a command has failed: ends the job if the untouched base fails too.
-    pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<()> {
-        self.enter_step("trying the untouched base");
-        self.runner.workshop.check_disk()?;
-        let Some(Failure { what, output }) = self.try_out(git, base).await? else { return Ok(()) };
-        let last_words = text::line(&text::output_end(&output, 200), 200);
-        let because = if last_words.is_empty() { String::new() } else { format!(": {}", code_span(&last_words)) };
-        let reason = self.scrubbed(&format!("{what} on the untouched base{because}"));
-        Err(Outcome::Fault(Fault { cause: Cause::Base, reason }))
-    }
-
-    fn scrubbed(&self, text: &str) -> String {
-        self.line().map(|line| line.forge().scrubber().scrub(text)).unwrap_or_default()
-    }
-
+    /// The text of the ending is fit to be posted.
     async fn run(
         &self,
         workspace: &dyn Workspace,
@@ -131,68 +134,83 @@ impl Job<'_> {
         let (settings, starts_transcript) = (&self.queue.runner, self.starts_transcript.take());
         let agent = program.agent();
         self.provider.set(agent.and_then(AgentKind::provider));
-        let running = workspace.start(Launch { program, issue: &self.issue, settings, starts_transcript })?;
+        let launch = Launch { program, issue: &self.issue, settings, secrets: &self.secrets(), starts_transcript };
+        let running = workspace.start(launch)?;
         let watching = async {
             let watch = self.watch(&*running, longest_silence);
-            if agent.is_some() { self.until_daily_limit(&*running, watch).await } else { watch.await }
+            if agent.is_some() { self.within_budgets(&*running, watch).await } else { watch.await }
         };
-        let watched = self.stop.unless_ordered(watching).await;
+        let watched = self.stop.unless_ordered(watching).await.and_then(|watched| watched);
         let Finished { ending, spent } = running.finish().await;
         let charged = if spent.is_empty() { Ok(()) } else { self.charge(spent) };
-        match (watched??, ending) {
-            // Its provider's outage is why it hung.
-            (Some(_), later @ Ending::TryLater(_)) => Ok(later),
-            (Some(how), Ending::Failed { output, .. }) => Ok(Ending::Failed { how, output }),
-            (_, ending) => charged.map(|()| ending),
+        // An agent that fails on a full disk has done nothing wrong. Saving its work makes room.
+        if agent.is_some() && watched.is_ok() && matches!(ending, Ending::Failed { .. }) {
+            self.runner.workshop.check_disk()?;
         }
+        let ending = match (watched.and_then(|cut_off| charged.map(|()| cut_off)), ending) {
+            (Err(outcome), done @ Ending::Done(_)) if outcome.leaves_finished_work_standing() => done,
+            (Err(outcome), _) => return Err(outcome),
+            (Ok(Some(how)), Ending::Failed { output, .. }) => Ending::Failed { how, output },
+            // If it was cut off and says to try later, its provider's outage is why it hung.
+            (Ok(_), ending) => ending,
+        };
+        Ok(ending.map_text(|text| self.public(text)))
     }
 
-    /// The call that reaches the limit may be the agent's last, and finished work should not be paid for twice.
-    async fn until_daily_limit(
+    /// The call that reaches a budget may be the agent's last, and finished work should not be paid for twice.
+    async fn within_budgets(
         &self,
         running: &dyn Running,
         watch: impl Future<Output = Flow<Option<String>>>,
     ) -> Flow<Option<String>> {
-        let limit = match select(pin!(self.runner.wait_for_daily_limit(&self.queue)), pin!(watch)).await {
-            Either::Left((limit, _)) => limit,
+        let outcome = match select(pin!(self.runner.wait_for_daily_limit(&self.queue)), pin!(watch)).await {
+            Either::Left((limit, _)) => Outcome::out_of_daily_budget(limit),
+            Either::Right((Err(out_of_budget @ Outcome::Paused(_)), _)) => out_of_budget,
             Either::Right((watched, _)) => return watched,
         };
         let mut last_moment = self.env.clock.sleep(TIME_TO_FINISH);
         while let Either::Right((sign, _)) = select(&mut last_moment, running.next_sign()).await {
             match sign {
-                Sign::Over => return Ok(None),
                 Sign::Alive => {}
+                Sign::Over => break,
                 Sign::Spent(spent) => {
                     self.charge(spent)?;
                     break;
                 }
             }
         }
-        Err(Outcome::out_of_daily_budget(limit))
+        Err(outcome)
     }
 
-    /// Gives the reason if it has to be cut off.
+    /// Gives the reason if it has to be cut off. Time in which the machine sleeps does not count.
     async fn watch(&self, running: &dyn Running, longest_silence: SignedDuration) -> Flow<Option<String>> {
         let timeout = self.queue.pipeline.timeout;
-        let started_at = self.env.now();
-        let mut shown_at = started_at;
+        let mut time_at_work = SignedDuration::ZERO;
+        let mut silence = SignedDuration::ZERO;
+        let mut shown_at = self.env.now();
         loop {
-            let time_left = (started_at + timeout).duration_since(self.env.now());
-            let waiting = self.env.clock.sleep(longest_silence.min(time_left).max(SignedDuration::ZERO));
-            match select(waiting, running.next_sign()).await {
+            if time_at_work >= timeout {
+                return Ok(Some(format!("ran out of time after {}", text::duration(timeout.as_secs()))));
+            }
+            if silence >= longest_silence {
+                let silence = text::duration(longest_silence.as_secs());
+                return Ok(Some(format!("stalled, with no sign of life for {silence}")));
+            }
+            let began_at = self.env.now();
+            let step = STEP.min(timeout - time_at_work).min(longest_silence - silence);
+            let woken = select(self.env.clock.sleep(step), running.next_sign()).await;
+            let passed = self.env.now().duration_since(began_at).clamp(SignedDuration::ZERO, LONGEST_STEP);
+            time_at_work += passed;
+            match woken {
+                Either::Left(_) => {
+                    silence += passed;
+                    continue;
+                }
                 Either::Right((Sign::Over, _)) => return Ok(None),
                 Either::Right((Sign::Spent(spent), _)) => self.charge(spent)?,
                 Either::Right((Sign::Alive, _)) => self.show(|_| {}),
-                Either::Left(_) if time_left <= longest_silence => {
-                    return Ok(Some(format!("ran out of time after {}", text::duration(timeout.as_secs()))));
-                }
-                Either::Left(_) => {
-                    return Ok(Some(format!(
-                        "stalled, with no sign of life for {}",
-                        text::duration(longest_silence.as_secs())
-                    )));
-                }
             }
+            silence = SignedDuration::ZERO;
             if self.env.now() >= shown_at + SHOW_EVERY {
                 shown_at = self.env.now();
                 self.runner.publish_status();
@@ -214,7 +232,12 @@ impl Job<'_> {
     fn charge(&self, spent: Vec<Spend>) -> Flow<()> {
         let spent: Vec<_> = spent.iter().map(|spend| self.priced(spend)).collect();
         let (account, total) = self.env.write(|tx| {
+            self.sync_backup(tx)?;
             spent.iter().try_for_each(|spend| ledger::charge(tx, &self.issue, spend))?;
+            if !spent.is_empty() {
+                self.update_early_failures(tx, |failures| failures.note_working_call(self.issue.number))?;
+                self.sync_backup(tx)?;
+            }
             if call_for_edit(tx, &self.queue, &self.issue)? {
                 self.bill_is_due.notify_one();
             }

@@ -1,64 +1,81 @@
-//! An agent writes: for a new issue, or in a fix round. The runner verifies, commits, pushes and tells.
+//! An agent writes: for a new issue, or in a fix round. The runner inspects and verifies its work, and `publish.rs` takes
+//! it to the forge. Work that is finished already, and an update that git can make alone, need no agent.
 
-use rules::change::{Applied, Change, NewPull};
-use rules::model::{CommitSha, IssueNumber, Mark, Marker, PullState};
+use rules::model::digest;
 use rules::pick::brief::Brief;
+use rules::pick::in_review::pull_handed_in;
 use rules::runner::outcome::Outcome;
 use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
-use rules::runner::round::{Changes, Next, after_agent};
-use rules::runner::wording;
-use rules::text;
+use rules::runner::round::{Changes, Next, after_agent, is_blocked};
+use rules::runner::wording::Pass;
+use rules::runner::{FixReason, Work, branches, wording};
 
 use super::claimed::Claimed;
 use super::job::{Fetched, Flow, Git};
-use super::saving::{Holder, Note, Withheld, onto_branch};
-use super::watch::Failure;
-use crate::error::{Error, Result};
-use crate::workshop::{NewCommit, Pushed, Tree, Workspace};
+use super::note::{Finished, Note};
+use super::saving::{Extent, Withheld};
+use super::verify::Verification;
+use crate::error::Result;
+use crate::workshop::{PutAside, Tree, Workspace};
 
-/// One claim's work in one workspace.
-struct Writing<'w> {
-    claimed: &'w Claimed<'w>,
-    git: &'w Git<'w>,
-    base: &'w CommitSha,
-    workspace: &'w dyn Workspace,
-    note: Note,
+/// Under one claim. Each further one follows a push by somebody else.
+const MOST_STARTS: usize = 5;
+
+/// The work from one start.
+pub struct Writing<'w> {
+    pub claimed: &'w Claimed<'w>,
+    pub git: &'w Git<'w>,
+    pub note: Note,
+    /// What agents have said of this work, oldest first. It is empty if none has had a hand in it.
+    pub messages: Vec<String>,
+    brief: Brief,
     situation: Situation,
+    /// It is made when an agent needs it.
+    workspace: Option<Box<dyn Workspace>>,
+    keeping: Keeping,
+    left_out: Vec<String>,
+    has_had_objection: bool,
     is_base_known_good: bool,
+}
+
+/// What becomes of the workspace, unless its work is published.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Keeping {
+    /// No agent has been in it.
+    Nothing,
+    SaveWork,
+    /// The agent has twice left what may not be pushed.
+    Whole,
+}
+
+/// How the work from one start ends.
+pub enum End {
+    Claim(Outcome),
+    /// Somebody has pushed meanwhile. The work is saved, and is then put on the new start.
+    Outdated,
 }
 
 impl Claimed<'_> {
     pub async fn write(&self) -> Flow<Outcome> {
         let job = self.job;
-        let preparing = async {
-            let git = job.git().await?;
-            let fetched = self.fetch_without_merged_branch(&git).await?;
-            let start = job.find_start(&git, &fetched, self.work).await?;
-            let (brief, failed_checks) = (self.brief().await?, self.failed_checks().await?);
-            let workspace = git.mirror.check_out(&start.commit, &start.branch).await?;
-            Ok::<_, Error>((git, fetched.base, start, brief, failed_checks, workspace))
-        };
-        let (git, base, start, brief, failed_checks, workspace) = job.stop.unless_ordered(preparing).await??;
-        let situation = Situation {
-            has_earlier_work: start.has_earlier_work(),
-            conflicts: start.conflicts.clone(),
-            failed_checks,
-            ..Situation::default()
-        };
-        let title = wording::title(&self.thread.issue.title, job.issue.number, job.line()?.forge().scrubber());
-        let note = Note { issue: job.issue.number, title, has_pull: self.pull.is_some(), start, frozen: None };
-        let mut writing = Writing {
-            claimed: self,
-            git: &git,
-            base: &base,
-            workspace: &*workspace,
-            note,
-            situation,
-            is_base_known_good: false,
-        };
-        let (Ok(outcome) | Err(outcome)) = Box::pin(writing.work(&brief)).await;
-        Ok(self.put_away(&git, &*workspace, outcome).await)
+        let git = job.stop.unless_ordered(job.git()).await??;
+        for starts_before in 0..MOST_STARTS {
+            let fetched = job.stop.unless_ordered(self.fetch_without_merged_branch(&git)).await??;
+            // What the round is for, such as a failed check, was seen on another commit.
+            if let Some(pull) = self.open_pull.as_ref().filter(|_| starts_before == 0)
+                && fetched.refs.branch(&pull.branch) != Some(&pull.head)
+            {
+                return Ok(Outcome::InReview { pull: pull.number, summary: wording::STILL_OPEN.into() });
+            }
+            let mut writing = job.stop.unless_ordered(Box::pin(self.begin(&git, &fetched))).await??;
+            let end = Box::pin(writing.work()).await.unwrap_or_else(End::Claim);
+            if let End::Claim(outcome) = Box::pin(writing.put_away(end)).await {
+                return Ok(outcome);
+            }
+            job.say("somebody has pushed meanwhile, so the work is put on top of that");
+        }
+        Ok(Outcome::Interrupted(wording::BRANCH_MOVED.into()))
     }
 
     /// An issue that was reopened starts afresh.
@@ -74,163 +91,242 @@ impl Claimed<'_> {
         self.job.line()?.lookup().brief(&self.thread.issue, &self.thread.discussion.comments).await
     }
 
-    /// Saves whatever was not published, and gives the outcome with anything that a person should know about that.
-    async fn put_away(&self, git: &Git<'_>, workspace: &dyn Workspace, outcome: Outcome) -> Outcome {
-        let holder = if matches!(outcome, Outcome::Lost(_)) { Holder::Anybody } else { Holder::We };
-        let save = async || match outcome {
-            Outcome::InReview { .. } => workspace.remove().await.map(|()| None),
-            _ => self.job.save_work(git, workspace, holder).await,
+    async fn begin<'w>(&'w self, git: &'w Git<'w>, fetched: &Fetched) -> Flow<Writing<'w>> {
+        let job = self.job;
+        let branch = match &self.open_pull {
+            Some(pull) => pull.branch.clone(),
+            None => git.branch_of(&job.queue, &fetched.refs, job.issue.number).await?,
         };
-        let saved = self.job.persist(save).await;
-        match saved {
-            Ok(None) => outcome,
-            Ok(Some(Withheld { reason, folder })) => {
-                self.job.say(&wording::kept(&folder));
-                outcome.with_kept_workspace(&reason, &folder)
-            }
-            Err(failure) => {
-                let reason = format!("an agent's work is not saved yet: {}", failure.reason());
-                self.job.runner.rest(&self.job.queue, Fault { cause: Cause::Machine, reason });
-                outcome
-            }
+        let brief = self.brief().await?;
+        let finished = self.finished_summary(git, fetched, &branch, &brief).await?;
+        // An update publishes no work but the pull request's own.
+        let takes_draft = finished.is_some() || !matches!(self.work, Work::Update(_));
+        let draft = fetched.refs.branch(&branches::draft_of(&branch)).filter(|_| takes_draft);
+        let start = job.find_start(git, fetched, &branch, draft, self.work).await?;
+        // The base may have got the same change meanwhile.
+        let finished = finished.filter(|_| start.has_earlier_work() || self.pull.is_some());
+        let situation = Situation {
+            has_earlier_work: start.has_earlier_work(),
+            is_finished: finished.is_some(),
+            conflicts: start.conflicts.clone(),
+            failed_checks: self.failed_checks().await?,
+            ..Situation::default()
+        };
+        let title = job.public(&self.thread.issue.title);
+        let note = Note {
+            issue: job.issue.number,
+            title: wording::title(&title, job.issue.number, job.line()?.forge().scrubber()),
+            has_pull: self.pull.is_some(),
+            start,
+            queue: Some(job.queue.name.clone()),
+            claim: Some(self.nonce.clone()),
+            finished: None,
+            frozen: None,
+        };
+        Ok(Writing {
+            claimed: self,
+            git,
+            note,
+            messages: Vec::from_iter(finished),
+            brief,
+            situation,
+            workspace: None,
+            keeping: Keeping::Nothing,
+            left_out: Vec::new(),
+            has_had_objection: false,
+            is_base_known_good: false,
+        })
+    }
+
+    /// What an agent has said, if the issue's saved work is its finished answer to this very task.
+    async fn finished_summary(
+        &self,
+        git: &Git<'_>,
+        fetched: &Fetched,
+        branch: &str,
+        brief: &Brief,
+    ) -> Result<Option<String>> {
+        let Some(work) = self.job.read_finished_work(git, &fetched.refs).await? else { return Ok(None) };
+        let newest_saved = match (fetched.refs.branch(&branches::draft_of(branch)), fetched.refs.branch(branch)) {
+            (Some(draft), _) => Some(draft.clone()),
+            (None, Some(head)) => git.history(head, &fetched.base).await?.newest_of_runner,
+            (None, None) => None,
+        };
+        let is_current = newest_saved == Some(work.commit) && work.finished.task == self.task(brief);
+        Ok(is_current.then_some(work.finished.summary))
+    }
+
+    /// A digest of what an agent is asked. It changes when a person says more, and once a round has been answered.
+    fn task(&self, brief: &Brief) -> String {
+        if let Some(pull) = &self.open_pull {
+            let last_remark = self.work.remarks().last().map(|remark| remark.at);
+            return digest(&[&format!("{} {} {last_remark:?}", pull.number, pull.rounds)]);
         }
+        let earlier_pull = format!("{:?}", pull_handed_in(&self.thread.discussion).map(|pull| pull.0));
+        let peoples =
+            brief.discussion.iter().map(|said| said.text.as_str()).filter(|text| !text.starts_with("Hermes: "));
+        digest(
+            &[&earlier_pull, &self.thread.issue.title, &brief.body]
+                .map(String::as_str)
+                .into_iter()
+                .chain(peoples)
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
 impl Writing<'_> {
-    async fn work(&mut self, brief: &Brief) -> Flow<Outcome> {
+    async fn work(&mut self) -> Flow<End> {
+        let Claimed { job, work, .. } = self.claimed;
+        let start = &self.note.start;
+        let is_only_update = matches!(work, Work::Update(_) | Work::Fix(FixReason::Conflict)) && start.draft.is_none();
+        let is_ready = start.conflicts.is_empty() && (self.situation.is_finished || is_only_update);
+        let mut tree = if is_ready { start.tree.clone() } else { self.have_agent_work().await? };
+        let mut failed_verifies = 0;
+        loop {
+            let failure = match self.verify(&tree).await? {
+                Verification::Passed(pass) => return self.publish(&tree, pass).await,
+                Verification::Failed(failure) => failure,
+            };
+            self.check_base().await?;
+            self.set_finished(None)?;
+            failed_verifies += 1;
+            if failed_verifies > job.queue.pipeline.max_fix_rounds {
+                return Err(Outcome::Failed(failure.explained()));
+            }
+            self.situation.feedback =
+                Some(Feedback::VerifyFailed { output: failure.output, left_out: self.left_out.clone() });
+            tree = self.have_agent_work().await?;
+        }
+    }
+
+    /// Gives the agent's tree, once it has one that may be pushed.
+    async fn have_agent_work(&mut self) -> Flow<Tree> {
         let Claimed { job, work, thread, .. } = self.claimed;
         let settings = &job.queue.runner;
-        if let Some(failure) = job.set_up(self.workspace).await? {
+        if self.workspace.is_none() {
+            self.prepare_workspace().await?;
+        }
+        loop {
+            let assignment =
+                Assignment { issue: &job.issue, title: &thread.issue.title, brief: &self.brief, work, settings };
+            let is_first_go = self.situation.feedback.is_none() && !self.situation.is_finished;
+            let task = if is_first_go { work.task().unwrap_or_default() } else { "fix" };
+            let message =
+                job.run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation)).await?;
+            if !self.messages.contains(&message) {
+                self.messages.push(message.clone());
+            }
+            job.make_room(self.workspace()).await;
+            self.set_finished((!is_blocked(&message)).then(|| self.summary()))?;
+            let snapshot = job.inspect(self.git, self.workspace(), &self.note.start, PutAside::Object).await?;
+            self.left_out = snapshot.left_out;
+            let changes = match snapshot.objections {
+                objections if !objections.is_empty() => Changes::NotToBePushed(objections),
+                _ if snapshot.tree == self.note.start.idle_tree => Changes::None,
+                _ => Changes::Some,
+            };
+            let next = after_agent(work, &message, changes, self.has_had_objection);
+            self.set_finished((next == Next::Verify).then(|| self.summary()))?;
+            match next {
+                Next::Verify => return Ok(snapshot.tree),
+                Next::Object(objections) => {
+                    self.has_had_objection = true;
+                    self.situation.feedback = Some(Feedback::Objections(objections));
+                }
+                Next::Withhold(objections) => {
+                    self.keeping = Keeping::Whole;
+                    return Err(Outcome::Paused(wording::objections(&objections)));
+                }
+                Next::Answer => return Err(self.answer_with_no_change().await?),
+                Next::Ask => return Err(Outcome::Asked(wording::message(&message))),
+                Next::PauseUnchanged => {
+                    let left_out = [&self.left_out[..], &self.situation.changed_by_setup].concat();
+                    return Err(Outcome::Asked(wording::changed_nothing(&message, &left_out)));
+                }
+            }
+        }
+    }
+
+    async fn prepare_workspace(&mut self) -> Flow<()> {
+        let job = self.claimed.job;
+        self.workspace = Some(job.stop.unless_ordered(self.git.mirror.check_out(self.note.start.checkout())).await??);
+        for gap in self.workspace().gaps() {
+            job.say(&format!("warning: {}. {}", gap.problem, gap.fix));
+        }
+        if let Some(failure) = job.set_up(self.workspace()).await? {
             self.check_base().await?;
             self.situation.setup_failure = Some(failure.output);
         }
-        if !settings.setup_command.is_empty() {
-            self.workspace.set_aside_setup().await?;
+        if !job.queue.runner.setup_command.is_empty() {
+            self.situation.changed_by_setup = self.workspace().record_setup(self.note.start.checkout()).await?;
         }
-        self.note.write_to(self.workspace)?;
+        self.note.write_to(self.workspace())?;
+        self.keeping = Keeping::SaveWork;
+        Ok(())
+    }
 
-        let assignment = Assignment { issue: &job.issue, title: &thread.issue.title, brief, work, settings };
-        let (mut has_had_objection, mut failed_verifies) = (false, 0);
-        loop {
-            let is_first_go = self.situation.feedback.is_none();
-            let task = if is_first_go { work.task().unwrap_or_default() } else { "fix" };
-            let message =
-                job.run_agent(self.workspace, &settings.writer, task, assignment.for_writer(&self.situation)).await?;
-            let inspected = job.inspect(self.git, self.workspace, &self.note.start).await?;
-            let changes = match &inspected {
-                Ok(tree) if *tree == self.note.start.idle_tree => Changes::None,
-                Ok(_) => Changes::Some,
-                Err(objections) => Changes::NotToBePushed(objections.clone()),
-            };
-            match (after_agent(work, &message, changes, has_had_objection), inspected) {
-                (Next::Answer, _) => return self.answer(&message, None).await,
-                (Next::Withhold(objections), _) => return Ok(Outcome::Paused(wording::objections(&objections))),
-                (Next::Object(objections), _) => {
-                    has_had_objection = true;
-                    self.situation.feedback = Some(Feedback::Objections(objections));
-                }
-                (Next::Verify, Ok(tree)) => {
-                    let Some(failure) = self.verify(&tree).await? else { return self.publish(&tree, &message).await };
-                    self.check_base().await?;
-                    failed_verifies += 1;
-                    if failed_verifies > job.queue.pipeline.max_fix_rounds {
-                        return Ok(Outcome::Failed(failure.explained()));
-                    }
-                    self.thaw().await?;
-                    self.situation.feedback = Some(Feedback::VerifyFailed(failure.output));
-                }
-                (Next::PauseUnchanged, _) => return Ok(Outcome::Asked(wording::changed_nothing(&message))),
-                (Next::Ask | Next::Verify, _) => return Ok(Outcome::Asked(wording::message(&message))),
-            }
-        }
+    fn workspace(&self) -> &dyn Workspace {
+        self.workspace.as_deref().expect("it is made before an agent runs")
+    }
+
+    /// With a summary, the work needs no agent again if the runner is stopped.
+    fn set_finished(&mut self, summary: Option<String>) -> Result<()> {
+        self.note.finished = summary.map(|summary| Finished { task: self.claimed.task(&self.brief), summary });
+        self.workspace.as_deref().map_or(Ok(()), |workspace| self.note.write_to(workspace))
+    }
+
+    /// For the pull request.
+    pub fn summary(&self) -> String {
+        let said: Vec<_> = self.messages.iter().map(|message| message.trim()).collect();
+        wording::message(&said.join("\n\n")) + &self.claimed.job.public(&wording::left_out_line(&self.left_out))
     }
 
     async fn check_base(&mut self) -> Flow<()> {
         if !std::mem::replace(&mut self.is_base_known_good, true) {
-            self.claimed.job.check_base(self.git, self.base).await?;
+            self.claimed.job.check_base(self.git, &self.note.start.base).await?;
         }
         Ok(())
     }
 
-    /// From here on `tree` is the agent's work, whatever the commands do to the files.
-    async fn verify(&mut self, tree: &Tree) -> Flow<Option<Failure>> {
+    async fn verify(&self, tree: &Tree) -> Flow<Verification> {
         let job = self.claimed.job;
-        self.note.frozen = Some(tree.clone());
-        self.note.write_to(self.workspace)?;
-        if self.situation.setup_failure.is_some()
-            && let Some(failure) = job.set_up(self.workspace).await?
-        {
-            return Ok(Some(failure));
+        if job.queue.runner.verify_command.is_empty() && self.situation.setup_failure.is_none() {
+            return Ok(Verification::Passed(Pass::FirstTime));
         }
-        job.verify(self.workspace).await
+        job.verify(self.git, &self.commit(tree).await?, &self.note.start.base).await
     }
 
-    async fn thaw(&mut self) -> Result<()> {
-        self.workspace.restore().await?;
-        self.note.frozen = None;
-        self.note.write_to(self.workspace)
-    }
-
-    async fn publish(&self, tree: &Tree, message: &str) -> Flow<Outcome> {
-        let Claimed { job, pull, .. } = self.claimed;
-        job.enter_step("publish");
-        let commit = self.commit(tree).await?;
-        job.persist(async || self.claimed.fence().await.map(drop)).await?;
-        if let Some(pull) = *pull {
-            let status =
-                job.persist(async || job.line()?.forge().pull_status(&job.queue.repo.issue(pull)).await).await?;
-            if status.state != PullState::Open {
-                return Ok(Outcome::Interrupted(wording::PULL_CHANGED.into()));
+    /// Saves whatever was not published, and adds to the outcome what a person should know about that.
+    async fn put_away(&self, end: End) -> End {
+        let job = self.claimed.job;
+        let Some(workspace) = self.workspace.as_deref() else { return end };
+        let save = async || match (&end, self.keeping) {
+            (End::Claim(Outcome::InReview { .. }), _) | (_, Keeping::Nothing) => {
+                workspace.remove().await.map(|()| None)
             }
-        }
-        let changes = onto_branch(&self.note.start, commit.clone());
-        match job.persist(async || self.git.mirror.push(&changes).await).await? {
-            Pushed::Done if pull.is_some() => self.answer(message, Some(&commit)).await,
-            Pushed::Done => self.open_pull(message).await,
-            Pushed::Moved => Ok(Outcome::Interrupted(wording::BRANCH_MOVED.into())),
-            Pushed::Refused(said) => Ok(Outcome::Paused(job.explain_refusal(self.git, self.base, &said).await?)),
-        }
-    }
-
-    async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
-        let Note { start, title, .. } = &self.note;
-        let at = self.claimed.job.forge_now();
-        // Also where an earlier attempt had done it all: its commit is called unfinished, and may not have had CI.
-        self.git.mirror.commit(NewCommit { tree: Some(tree), parents: &start.parents, message: title, at }).await
-    }
-
-    async fn open_pull(&self, message: &str) -> Flow<Outcome> {
-        let job = self.claimed.job;
-        let (issue, bill) = (job.issue.number, job.env.read(|tx| tx.bill(&job.issue))?);
-        let new = NewPull {
-            branch: &self.note.start.branch,
-            base: &self.git.base_branch,
-            title: &self.note.title,
-            text: &wording::pull_body(message, issue, &job.queue, bill, job.line()?.forge().scrubber())?,
-            marker: &Marker::Pipeline(Mark::Opened { issue }),
+            (End::Claim(Outcome::Paused(reason)), Keeping::Whole) => {
+                let folder = workspace.keep(job.issue.number).await?;
+                Ok(Some(Withheld { reason: reason.clone(), folder, extent: Extent::All }))
+            }
+            _ => job.save_work(self.git, workspace, &self.note).await,
         };
-        let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {
-            return Err(Error::unreadable("the forge did not show the pull request that it took").into());
+        let outcome = match (job.persist(save).await, end) {
+            (Ok(None), end) => return end,
+            (Ok(Some(Withheld { reason, folder, extent })), end) => {
+                job.say(&wording::kept(&folder));
+                match (end, extent) {
+                    (End::Claim(outcome), Extent::Some) => outcome.with_some_work_kept(&reason, &folder),
+                    (End::Claim(outcome), Extent::All) => outcome.with_all_work_kept(&reason, &folder),
+                    (End::Outdated, _) => Outcome::Paused(reason.clone()).with_all_work_kept(&reason, &folder),
+                }
+            }
+            (Err(failure), end) => {
+                let reason = format!("an agent's work is not saved yet: {}", failure.reason());
+                job.runner.rest(&job.queue, Fault { cause: Cause::Machine, reason });
+                if let End::Claim(outcome) = end { outcome } else { failure }
+            }
         };
-        job.runner.state.borrow_mut().tally.pull_requests_opened += 1;
-        Ok(in_review(pull, message))
+        End::Claim(outcome)
     }
-
-    /// `pushed` is `None` where the agent changed nothing.
-    async fn answer(&self, message: &str, pushed: Option<&CommitSha>) -> Flow<Outcome> {
-        let Claimed { job, work, pull, .. } = self.claimed;
-        let Some(pull) = *pull else { unreachable!("only a fix round is answered") };
-        let text = wording::answer(message, pushed, &job.queue, job.line()?.forge().scrubber())?;
-        let sha = pushed.unwrap_or(&self.note.start.parents[0]).clone();
-        let up_to = work.remarks().last().map(|remark| remark.at.as_second());
-        self.claimed.comment_on(pull, &text, Mark::Answered { sha, up_to }).await?;
-        Ok(in_review(pull, message))
-    }
-}
-
-/// The whole message is on the pull request.
-fn in_review(pull: IssueNumber, message: &str) -> Outcome {
-    let message = wording::message(message);
-    Outcome::InReview { pull, summary: text::clip(message.split("\n\n").next().unwrap_or_default(), 500) }
 }

@@ -1,31 +1,35 @@
-//! Runs the `git` program. It is always told its git directory, so it never finds an agent's, or one further up.
+//! Runs the `git` program. It is always told its git directory, so it never finds an agent's, or one further up. Of the
+//! user's configuration it gets only what it needs to reach the network, so that the rest changes no result.
 
 use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use base64::Engine;
 use rules::text::{self, Scrubber};
 use rustix::process::{Pid, Signal, kill_process_group};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::processes::MARKER_VARIABLE;
-use super::{Machine, in_background};
+use super::{Machine, in_background, lfs};
 use crate::error::{Code, Error, Result};
-use crate::workshop::Origin;
 
 const LONGEST_RUN: Duration = Duration::from_secs(2 * 3600);
-/// The user's own configuration holds otherwise, for its proxies and certificates.
-const CONFIG: [(&str, &str); 11] = [
+/// The user's ignore and attributes files count even where no configuration names them.
+pub const WITHOUT_USERS_FILES: [(&str, &str); 2] =
+    [("core.excludesFile", "/dev/null"), ("core.attributesFile", "/dev/null")];
+const CONFIG: [(&str, &str); 12] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("core.splitIndex", "false"),
     ("core.quotePath", "false"),
-    // A helper could store the token, or bring the user's own.
-    ("credential.helper", ""),
+    // A mirror then remembers what a base had before a force-push.
+    ("core.logAllRefUpdates", "true"),
+    ("core.warnAmbiguousRefs", "false"),
     ("http.followRedirects", "false"),
     ("http.lowSpeedLimit", "1"),
     ("http.lowSpeedTime", "120"),
@@ -40,19 +44,42 @@ pub struct Git {
     name: &'static str,
     config: Vec<(String, String)>,
     input: Vec<u8>,
+    machine: Rc<Machine>,
+    waits_its_turn: bool,
+}
+
+/// The user's settings under `http`, such as proxies and certificates, but for those that bear on where the token goes.
+pub fn users_network_config() -> Vec<(String, String)> {
+    let mut git = Command::new("git");
+    git.args(["config", "-z", "--get-regexp", r"^http\."]).env("GIT_DIR", "/dev/null");
+    let listed = git.output().map(|output| output.stdout).unwrap_or_default();
+    let mut config = Vec::new();
+    for entry in fields(&listed).map(shown) {
+        // A key with no value is true.
+        let (key, value) = entry.split_once('\n').unwrap_or((&entry, "true"));
+        if !key.ends_with(".followredirects") && !value.to_lowercase().starts_with("authorization:") {
+            config.push((key.to_owned(), value.to_owned()));
+        }
+    }
+    config
 }
 
 impl Git {
-    pub(super) fn new(machine: &Machine, git_dir: Option<&Path>, name: &'static str) -> Self {
+    pub(super) fn new(machine: &Rc<Machine>, git_dir: Option<&Path>, name: &'static str) -> Self {
         let mut command = Command::new("git");
         for (variable, _) in std::env::vars_os() {
             let is_gits =
                 variable.to_str().is_some_and(|name| name.starts_with("GIT_") && !name.starts_with("GIT_SSL"));
-            if is_gits && variable != "GIT_CONFIG_GLOBAL" && variable != "GIT_EXEC_PATH" {
+            if is_gits && variable != "GIT_EXEC_PATH" {
                 command.env_remove(variable);
             }
         }
         command.envs([
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_ATTR_NOSYSTEM", "1"),
+            ("GIT_ALLOW_PROTOCOL", "http:https:file"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_ASKPASS", ""),
             ("GIT_LFS_SKIP_SMUDGE", "1"),
@@ -60,8 +87,25 @@ impl Git {
         ]);
         command.env(MARKER_VARIABLE, format!("{}git", machine.profile_marker));
         command.envs(git_dir.map(|folder| ("GIT_DIR", folder))).current_dir(&machine.folder).arg(name);
-        let config = CONFIG.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-        Self { command, name, config, input: Vec::new() }
+        let config = machine.network_config.clone();
+        let git = Self { command, name, config, input: Vec::new(), machine: Rc::clone(machine), waits_its_turn: false };
+        let settings = CONFIG.iter().chain(&WITHOUT_USERS_FILES).chain(lfs::filter_config(machine));
+        settings.fold(git, |git, (key, value)| git.config(key, value))
+    }
+
+    pub fn config(mut self, key: &str, value: &str) -> Self {
+        self.config.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// For a command that writes objects to a mirror, or copies them.
+    pub fn in_turn(self) -> Self {
+        Self { waits_its_turn: true, ..self }
+    }
+
+    /// Its input is these fields, as a command with `-z` reads them.
+    pub fn input_fields<F: AsRef<[u8]>>(self, fields: impl IntoIterator<Item = F>) -> Self {
+        self.input(joined(fields))
     }
 
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
@@ -78,16 +122,34 @@ impl Git {
         Self { input: input.into(), ..self }
     }
 
-    pub fn on_work_tree(mut self, work: &Path, index: &Path) -> Self {
+    pub fn in_work_tree(mut self, work: &Path) -> Self {
         self.command.current_dir(work);
-        self.env("GIT_WORK_TREE", work).env("GIT_INDEX_FILE", index)
+        self.env("GIT_WORK_TREE", work)
+    }
+
+    pub fn with_index(self, index: &Path) -> Self {
+        self.env("GIT_INDEX_FILE", index)
     }
 
     /// The token travels in a variable of this one process, for this one address.
-    pub fn signed_in_at(mut self, origin: &Origin) -> Self {
-        let login = base64::prelude::BASE64_STANDARD.encode(format!("x-access-token:{}", origin.token.expose_secret()));
-        self.config.push((format!("http.{}.extraHeader", origin.url), format!("Authorization: Basic {login}")));
-        self
+    pub fn signed_in_at(self, address: &str, token: &SecretString) -> Self {
+        let login = base64::prelude::BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
+        self.config(&format!("http.{address}.extraHeader"), &format!("Authorization: Basic {login}"))
+    }
+
+    pub async fn run(self) -> Result<()> {
+        self.bytes().await.map(drop)
+    }
+
+    /// For a command that exits with 1 to say no.
+    pub async fn answer(self) -> Result<Option<String>> {
+        let name = self.name;
+        let output = self.output().await?;
+        match output.status.code() {
+            Some(0) => Ok(Some(shown(&output.stdout).trim_end_matches('\n').to_owned())),
+            Some(1) => Ok(None),
+            _ => Err(failure(name, &output)),
+        }
     }
 
     /// Its standard output, less the last line's end.
@@ -103,6 +165,7 @@ impl Git {
 
     /// For a command whose exit code is an answer.
     pub async fn output(mut self) -> Result<Output> {
+        let _turn = if self.waits_its_turn { Some(self.machine.mirror_turn.lock().await) } else { None };
         self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
         for (place, (key, value)) in self.config.iter().enumerate() {
             self.command.env(format!("GIT_CONFIG_KEY_{place}"), key).env(format!("GIT_CONFIG_VALUE_{place}"), value);
@@ -111,8 +174,9 @@ impl Git {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = self.command.spawn().map_err(cannot_run)?;
         let mut unfinished = Unfinished(Some(Pid::from_child(&child)));
-        if let Some(mut stdin) = child.stdin.take().filter(|_| !self.input.is_empty()) {
-            std::thread::spawn(move || stdin.write_all(&self.input));
+        let input = self.input;
+        if let Some(mut stdin) = child.stdin.take().filter(|_| !input.is_empty()) {
+            std::thread::spawn(move || stdin.write_all(&input));
         }
         let Ok(output) = tokio::time::timeout(LONGEST_RUN, in_background(|| child.wait_with_output())).await else {
             return Err(Error::new(Code::Unavailable, format!("git {} took too long", self.name)));
@@ -132,7 +196,7 @@ impl Drop for Unfinished {
 }
 
 pub fn complaint(output: &Output) -> String {
-    let said = Scrubber::default().scrub(&text::output_end(&String::from_utf8_lossy(&output.stderr), 500));
+    let said = text::output_end(&Scrubber::default().scrub(&shown(&output.stderr)), 500);
     said.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -141,11 +205,27 @@ pub fn failure(name: &str, output: &Output) -> Error {
     let problem = format!("git {name} failed: {said}");
     let is_refusal = ["error: 403", "Authentication failed", "could not read Username", "' not found"];
     match name {
-        "fetch" | "push" if is_refusal.iter().any(|words| said.contains(words)) => Error::new(Code::Forbidden, problem)
-            .hint("Give the token read and write access to the repository's contents."),
-        "fetch" | "push" => Error::new(Code::Unavailable, problem),
+        "fetch" | "push" | "lfs" if is_refusal.iter().any(|words| said.contains(words)) => {
+            Error::new(Code::Forbidden, problem)
+                .hint("Give the token read and write access to the repository's contents.")
+        }
+        "fetch" | "push" | "lfs" => Error::new(Code::Unavailable, problem),
         _ => Error::new(Code::HostError, problem),
     }
+}
+
+/// Whether git, or git-lfs, failed for a cause that passes by itself.
+pub fn is_outage(error: &Error) -> bool {
+    #[rustfmt::skip]
+    let signs = [
+        "error: 5", "error: 429", "error: 408", "HTTP 5", "Failed to connect", "Could not resolve", "timed out", "too slow",
+        "took too long", "early EOF", "Empty reply", "reset by peer", "dial tcp", "Server error", "Rate limit",
+    ];
+    signs.iter().any(|sign| error.message.contains(sign))
+}
+
+pub fn joined<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
+    fields.into_iter().flat_map(|field| [field.as_ref(), b"\0"].concat()).collect()
 }
 
 /// The fields of an output that was asked for with `-z`.

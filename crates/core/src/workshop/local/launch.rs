@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::agents::{self, Adapter, Order};
 use super::running::LocalProcess;
 use super::transcript::Transcript;
-use super::{Machine, new_name};
+use super::{Machine, new_name, script};
 use crate::error::Result;
 use crate::workshop::{Launch, Program, Running, transcript_in};
 
@@ -21,7 +21,7 @@ pub(super) fn start(
     token: &SecretString,
     launch: Launch<'_>,
 ) -> Result<Box<dyn Running>> {
-    let Launch { program, issue, settings, starts_transcript } = launch;
+    let Launch { program, issue, settings, secrets, starts_transcript } = launch;
     let agent = program.agent();
     let mut command = Command::new("sh");
     command.current_dir(work).env_clear().env("PWD", work);
@@ -38,7 +38,7 @@ pub(super) fn start(
 
     let (heading, prompt, adapter): (_, _, Box<dyn Adapter>) = match program {
         Program::Command(line) => {
-            command.arg(format!("exec 2>&1\n{line}"));
+            command.arg(script::of_command(line));
             (line.to_owned(), String::new(), Box::<agents::Plain>::default())
         }
         Program::Agent { choice, task, prompt, has_budget } => {
@@ -54,7 +54,7 @@ pub(super) fn start(
             (format!("agent: {task}"), prompt, adapter)
         }
     };
-    let mut transcript = Transcript::open(transcript_in(&machine.folder, issue), starts_transcript, token.clone())?;
+    let mut transcript = Transcript::open(transcript_in(&machine.folder, issue), starts_transcript, secrets.clone())?;
     transcript.add(&format!("\n--- {heading}\n"));
     let marker = format!("{}{}", machine.profile_marker, new_name());
     Ok(Box::new(LocalProcess::spawn(command, marker, prompt, adapter, transcript)?))

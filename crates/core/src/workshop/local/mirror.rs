@@ -1,121 +1,209 @@
-//! A bare copy of a repository. It is the only git directory that the runner reads or writes.
+//! A bare copy of a repository. It is the only git directory that the runner writes to, once an agent has started.
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Output;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rules::model::CommitSha;
-use rules::runner::objection::{self, Objection};
-use rules::settings::Runner;
-use rules::text::Scrubber;
+use rules::model::{CommitSha, IssueNumber, digest};
+use rules::runner::history::{Address, LoggedCommit};
+use rules::runner::objection::Objection;
+use url::Url;
 
 use super::git::{self, Git};
 use super::workspace::LocalWorkspace;
-use super::{Machine, entries, in_background, new_name, on_disk};
-use crate::error::{Error, Result};
-use crate::workshop::{Merged, Mirror, NewCommit, Origin, Pushed, RefChange, Refs, Tree, Workspace, ref_of};
+use super::{Machine, entries, newest_first, on_disk, remove_folder};
+use crate::error::{Code, Error, Result};
+use crate::workshop::{
+    Checkout, Gap, Inspection, Kept, Merged, Mirror, NewCommit, Origin, Pushed, RefChange, Refs, Tree, Workspace,
+    ref_of,
+};
 
-const FETCHED: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/hermes-issues/*:refs/hermes-issues/*"];
+const FETCHED: [&str; 3] =
+    ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/hermes-issues/*:refs/hermes-issues/*"];
+/// It is written last, so a mirror whose making was cut short is made again.
+pub const READY: &str = "ready";
 
+#[derive(Clone)]
 pub struct LocalMirror {
-    machine: Rc<Machine>,
+    pub(super) machine: Rc<Machine>,
     /// It holds the workspaces too.
-    folder: PathBuf,
-    git_dir: PathBuf,
-    origin: Origin,
+    pub(super) folder: PathBuf,
+    pub(super) git_dir: PathBuf,
+    pub(super) origin: Origin,
+    /// The queue's own repository. The token goes to its host alone, wherever a submodule lies.
+    forge: Url,
 }
 
 impl LocalMirror {
-    pub(super) fn new(machine: Rc<Machine>, folder: PathBuf, origin: Origin) -> Self {
-        Self { machine, git_dir: folder.join("mirror.git"), folder, origin }
+    pub(super) fn new(machine: Rc<Machine>, origin: Origin) -> Self {
+        let folder = machine.folder.join("repos").join(id_of(&origin.url));
+        Self::in_folder(machine, folder, origin)
     }
 
-    fn git(&self, name: &'static str) -> Git {
+    pub(super) fn in_folder(machine: Rc<Machine>, folder: PathBuf, origin: Origin) -> Self {
+        Self { machine, git_dir: folder.join("mirror.git"), folder, forge: origin.url.clone(), origin }
+    }
+
+    pub(super) fn of_submodule(&self, url: Url) -> Self {
+        let origin = Origin { url, ..self.origin.clone() };
+        Self { forge: self.forge.clone(), ..Self::new(Rc::clone(&self.machine), origin) }
+    }
+
+    pub(super) fn is_on_forge(&self, url: &Url) -> bool {
+        url.origin() == self.forge.origin()
+    }
+
+    pub(super) fn git(&self, name: &'static str) -> Git {
         Git::new(&self.machine, Some(&self.git_dir), name)
     }
 
-    fn to_origin(&self, name: &'static str, options: &[&str]) -> Git {
-        self.git(name).signed_in_at(&self.origin).args(options).args([self.origin.url.as_str()])
+    pub(super) fn to_origin(&self, name: &'static str, options: &[&str]) -> Git {
+        let Origin { url, token, .. } = &self.origin;
+        let git = self.git(name).args(options).args([url.as_str()]);
+        if self.is_on_forge(url) {
+            git.signed_in_at(url.as_str(), token)
+        } else {
+            git.config("http.followRedirects", "initial")
+        }
     }
 
-    fn workspace_at(&self, folder: PathBuf) -> LocalWorkspace {
-        LocalWorkspace::new(Rc::clone(&self.machine), self.git_dir.clone(), folder, self.origin.token.clone())
-    }
-
-    /// The file is written last, so a mirror whose making was cut short is made again.
-    async fn create_if_missing(&self) -> Result<()> {
-        let done = self.git_dir.join("ready");
+    pub(super) async fn create_if_missing(&self) -> Result<()> {
+        let done = self.git_dir.join(READY);
         if !done.exists() {
             fs::create_dir_all(&self.git_dir).map_err(on_disk(&self.folder))?;
-            self.git("init").args(["--bare", "--quiet", "--template="]).bytes().await?;
+            self.git("init").args(["--bare", "--quiet", "--template="]).run().await?;
             fs::write(&done, "").map_err(on_disk(&self.folder))?;
         }
         Ok(())
     }
 
-    /// It fetches one commit, so it is only for a mirror that is thrown away.
-    pub async fn examine(&self) -> Result<Vec<&'static str>> {
+    pub(super) async fn fetch_refs(&self) -> Result<()> {
+        let _turn = self.machine.mirror_turn.lock().await;
         self.create_if_missing().await?;
-        self.to_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).bytes().await?;
-        self.check_may_push(&CommitSha::new("FETCH_HEAD")).await?;
-        let mut lacking = Vec::new();
-        for (words, files, name) in
-            [("path", ".gitmodules", "submodules"), ("filter=lfs", "*.gitattributes", "Git LFS")]
-        {
-            if self.git("grep").args(["--quiet", words, "FETCH_HEAD", "--", files]).output().await?.status.success() {
-                lacking.push(name);
-            }
-        }
-        Ok(lacking)
+        let options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
+        self.to_origin("fetch", &options).args(FETCHED).run().await
     }
 
-    fn diff(&self, start: &Tree, end: &Tree, options: &[&str]) -> Git {
-        self.git("diff-tree").args(["-r", "--no-renames"]).args(options).args([&start.0, &end.0, "--"])
+    /// It fetches one commit, so it is only for a mirror that is thrown away.
+    pub async fn examine(&self) -> Result<Vec<Gap>> {
+        self.create_if_missing().await?;
+        self.to_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).run().await?;
+        let base = CommitSha::new(self.git("rev-parse").args(["FETCH_HEAD"]).text().await?);
+        self.check_may_push(&base).await?;
+        let mut gaps = self.unreachable_submodules(&base).await?;
+        gaps.extend(self.missing_filters(&base).await?);
+        Ok(gaps)
+    }
+
+    /// The name of a kept workspace says whose it is, so that it can go once that issue is closed.
+    pub(super) fn kept_name(&self, issue: IssueNumber, unique: &str) -> String {
+        format!("issue-{}-{}-{unique}", issue.0, id_of(&self.origin.url))
+    }
+
+    pub(super) fn kept_folder(&self) -> PathBuf {
+        self.machine.folder.join("kept")
+    }
+
+    async fn log(&self, revisions: &[&str]) -> Result<Vec<LoggedCommit>> {
+        let options = ["-z", "--topo-order", "--reverse", "--date=raw", "--format=%H%n%P%n%an%n%ae%n%ad%n%ce%n%cd%n%B"];
+        let listed = self.git("log").args(options).args(revisions).args(["--"]).bytes().await?;
+        let host = self.origin.url.host_str().unwrap_or_default();
+        let read = |entry: String| {
+            let lines: [&str; 8] = entry.splitn(8, '\n').collect::<Vec<_>>().try_into().ok()?;
+            let [sha, parents, name, email, written_at, committers_email, committed_at, message] = lines;
+            let address = if email == format!("{name}@users.noreply.{host}") && written_at.ends_with("+0000") {
+                Address::Release1
+            } else if email == self.origin.email {
+                Address::Account
+            } else {
+                Address::Other
+            };
+            Some(LoggedCommit {
+                sha: CommitSha::new(sha),
+                parents: parents.split_whitespace().map(CommitSha::new).collect(),
+                message: message.into(),
+                address,
+                is_original: email == committers_email && written_at == committed_at,
+            })
+        };
+        let commits: Option<_> = git::fields(&listed).map(git::shown).map(read).collect();
+        commits.ok_or_else(|| Error::new(Code::HostError, "git has listed a commit that cannot be read"))
+    }
+}
+
+fn id_of(repository: &Url) -> String {
+    digest(&[repository.as_str()])[..8].to_owned()
+}
+
+fn result_of_push(output: &Output) -> Result<Pushed> {
+    let report = git::shown(&output.stdout);
+    let complaint = git::complaint(output);
+    let has = |words: &str| report.contains(words) || complaint.contains(words);
+    let lost_race = ["[rejected]", "cannot lock ref", "failed to update ref", "atomic transaction failed"];
+    // A forge may give its reason only here, in brackets after the ref.
+    let mut refusals: Vec<_> = report.lines().filter_map(|line| line.split_once("[remote rejected] ")).collect();
+    refusals.dedup_by_key(|(_, reason)| *reason);
+    if output.status.success() {
+        Ok(Pushed::Done)
+    } else if !has("exists; cannot create") && lost_race.into_iter().any(has) {
+        Ok(Pushed::Moved)
+    } else if refusals.is_empty() {
+        Err(git::failure("push", output))
+    } else {
+        let reasons: Vec<_> = refusals.iter().map(|(_, reason)| *reason).collect();
+        Ok(Pushed::Refused(format!("{} {complaint}", reasons.join(" "))))
     }
 }
 
 #[async_trait(?Send)]
 impl Mirror for LocalMirror {
     async fn fetch(&self) -> Result<Refs> {
-        let _turn = self.machine.mirror_turn.lock().await;
-        self.create_if_missing().await?;
-        let options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
-        self.to_origin("fetch", &options).args(FETCHED).bytes().await?;
-        let listed = self.git("for-each-ref").args(["--format=%(refname) %(objectname)"]).text().await?;
+        let fetch_and_list = async || {
+            self.fetch_refs().await?;
+            let options = ["--format=%(refname) %(objectname)", "refs/heads", "refs/hermes-issues"];
+            self.git("for-each-ref").args(options).in_turn().text().await
+        };
+        let listed = self.despite_damage(fetch_and_list).await?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
         Ok(Refs(pairs.map(|(name, commit)| (name.to_owned(), CommitSha::new(commit))).collect()))
     }
 
+    async fn repair(&self) -> Result<()> {
+        self.repair_if_damaged().await.map(drop)
+    }
+
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed> {
-        let mut push = self.to_origin("push", &["--atomic", "--porcelain", "--no-follow-tags", "--no-signed"]);
+        let mut push = self.to_origin("push", &["--atomic", "--porcelain"]);
         for change in changes {
+            if let RefChange::Advance { name, to } | RefChange::Replace { name, to, .. } = change
+                && name.starts_with("refs/heads/")
+            {
+                self.upload_lfs_files(to).await?;
+            }
             push = match change {
                 RefChange::Advance { name, to } => push.args([format!("{to}:{name}")]),
-                // Here the lease only makes the deletion depend on the commit.
+                RefChange::Replace { name, from, to } => {
+                    push.args([format!("--force-with-lease={name}:{from}"), format!("{to}:{name}")])
+                }
                 RefChange::Delete { name, at } => {
                     push.args([format!("--force-with-lease={name}:{at}"), format!(":{name}")])
                 }
             };
         }
-        let output = push.output().await?;
-        let report = format!("{}{}", String::from_utf8_lossy(&output.stdout), git::complaint(&output));
-        let lost_race = ["[rejected]", "cannot lock ref", "failed to update ref", "atomic transaction failed"];
-        if output.status.success() {
-            Ok(Pushed::Done)
-        } else if !report.contains("exists; cannot create") && lost_race.iter().any(|words| report.contains(words)) {
-            Ok(Pushed::Moved)
-        } else if report.contains("[remote rejected]") {
-            Ok(Pushed::Refused(git::complaint(&output)))
-        } else {
-            Err(git::failure("push", &output))
-        }
+        result_of_push(&push.output().await?)
     }
 
     async fn check_may_push(&self, commit: &CommitSha) -> Result<()> {
-        let push = self.to_origin("push", &["--dry-run", "--no-signed"]);
-        push.args([format!("{commit}:refs/hermes-issues/never-pushed")]).bytes().await.map(drop)
+        self.to_origin("push", &["--dry-run"]).args([format!("{commit}:refs/hermes-issues/never-pushed")]).run().await
+    }
+
+    async fn has(&self, commit: &CommitSha) -> Result<bool> {
+        let found =
+            self.git("cat-file").args(["-e", "--end-of-options", &format!("{commit}^{{commit}}")]).output().await?;
+        Ok(found.status.success())
     }
 
     async fn tree_of(&self, commit: &CommitSha) -> Result<Tree> {
@@ -123,97 +211,101 @@ impl Mirror for LocalMirror {
     }
 
     async fn time_of(&self, commit: &CommitSha) -> Result<Timestamp> {
-        let options = ["-1", "--no-show-signature", "--format=%cI", commit.as_str()];
-        self.git("log").args(options).text().await?.parse().map_err(|_| Error::unreadable("a commit has no time"))
+        let time = self.git("log").args(["-1", "--format=%cI", commit.as_str()]).text().await?;
+        time.parse().map_err(|_| Error::unreadable("a commit has no time"))
     }
 
-    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<CommitSha> {
-        if one == other {
-            return Ok(one.clone());
+    async fn read_commit(&self, commit: &CommitSha) -> Result<LoggedCommit> {
+        self.log(&["-1", commit.as_str()]).await?.pop().ok_or_else(|| Error::unreadable("git has listed no commit"))
+    }
+
+    async fn commits_beyond(&self, base: &CommitSha, tip: &CommitSha) -> Result<Vec<LoggedCommit>> {
+        self.log(&[&format!("{base}..{tip}")]).await
+    }
+
+    async fn newest_once_on(&self, branch: &str, tip: &CommitSha) -> Result<Option<CommitSha>> {
+        let earlier_tips = self.git("rev-list").args(["--walk-reflogs", "-1000", &ref_of(branch), "--"]).text().await?;
+        if earlier_tips.is_empty() {
+            return Ok(None);
         }
-        self.git("merge-base").args([one.as_str(), other.as_str()]).text().await.map(CommitSha::new)
+        let newest = self.git("merge-base").args([tip.as_str()]).args(earlier_tips.lines()).answer().await?;
+        Ok(newest.map(CommitSha::new))
+    }
+
+    async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> Result<bool> {
+        let question = self.git("merge-base").args(["--is-ancestor", commit.as_str(), tip.as_str()]);
+        Ok(tip == commit || question.answer().await?.is_some())
+    }
+
+    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<Option<CommitSha>> {
+        Ok(self.git("merge-base").args([one.as_str(), other.as_str()]).answer().await?.map(CommitSha::new))
     }
 
     async fn merge(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
-        let _turn = self.machine.mirror_turn.lock().await;
-        let options = ["--write-tree", "-z", "--name-only", "--no-messages", ours.as_str(), theirs.as_str()];
-        let output = self.git("merge-tree").args(options).output().await?;
-        let mut fields = git::fields(&output.stdout).map(git::shown);
-        let tree = fields.next().ok_or_else(|| git::failure("merge-tree", &output))?;
-        let mut conflicts: Vec<_> = fields.collect();
-        // Some conflicts, such as over a renamed folder, name no file.
-        if conflicts.is_empty() && !output.status.success() {
-            conflicts.push(".".into());
-        }
-        Ok(Merged { tree: Tree(tree), conflicts })
+        self.merge_commits(ours, theirs).await
+    }
+
+    async fn apply_change(&self, from: &Tree, to: &Tree, onto: &Tree) -> Result<Merged> {
+        self.merge_trees(from, to, onto).await
+    }
+
+    async fn new_contents(&self, from: &Tree, to: &Tree) -> Result<Vec<String>> {
+        let differences = self.differences(from, to).await?;
+        Ok(differences
+            .into_iter()
+            .map(|file| file.after)
+            .filter(|file| file.has_content())
+            .map(|file| file.id)
+            .collect())
+    }
+
+    async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree> {
+        let is_named = |path: &str| paths.contains(&path);
+        self.revert(tree, original, |path| is_named(&git::shown(path))).await
     }
 
     async fn commit(&self, new: NewCommit<'_>) -> Result<CommitSha> {
-        let _turn = self.machine.mirror_turn.lock().await;
         let tree = match new.tree {
-            Some(tree) => tree.0.clone(),
-            None => self.git("mktree").text().await?,
+            Some(tree) => tree.clone(),
+            None => self.empty_tree().await?,
         };
-        let mut commit = self.git("commit-tree").args(["--no-gpg-sign", &tree]).input(format!("{}\n", new.message));
+        let mut commit = self.git("commit-tree").args([&tree.0]).input(format!("{}\n", new.message));
         for parent in new.parents {
             commit = commit.args(["-p", parent.as_str()]);
         }
-        let Origin { author, email, .. } = &self.origin;
         for role in ["AUTHOR", "COMMITTER"] {
             commit = commit
-                .env(&format!("GIT_{role}_NAME"), author.as_str())
-                .env(&format!("GIT_{role}_EMAIL"), email)
+                .env(&format!("GIT_{role}_NAME"), self.origin.author.as_str())
+                .env(&format!("GIT_{role}_EMAIL"), &self.origin.email)
                 .env(&format!("GIT_{role}_DATE"), format!("@{} +0000", new.at.as_second()));
         }
-        commit.text().await.map(CommitSha::new)
+        commit.in_turn().text().await.map(CommitSha::new)
     }
 
-    async fn objections(
-        &self,
-        start: &Tree,
-        end: &Tree,
-        conflicts: &[String],
-        settings: &Runner,
-    ) -> Result<Vec<Objection>> {
-        let mut objections = Vec::new();
-        if !settings.protected_paths.is_empty() {
-            let protected =
-                self.diff(start, end, &["-z", "--name-only"]).args(objection::pathspecs(&settings.protected_paths));
-            objections.extend(git::fields(&protected.bytes().await?).map(git::shown).map(Objection::Protected));
-        }
-        if !conflicts.is_empty() {
-            // A file's name is the agent's or a person's, and never becomes an argument.
-            let search = self.git("grep").args(["-z", "-l", "-E", "^(<<<<<<<|>>>>>>>) ", &end.0]).output().await?;
-            for found in git::fields(&search.stdout).map(git::shown) {
-                let path = found.split_once(':').unwrap_or_default().1.to_owned();
-                objections.extend(conflicts.contains(&path).then_some(Objection::ConflictMarkers(path)));
-            }
-        }
-        let options = ["--patch", "--unified=0", "--text", "--no-prefix", "--diff-filter=d"];
-        let (patch, token) = (self.diff(start, end, &options).text().await?, self.origin.token.clone());
-        objections.extend(in_background(move || objection::in_patch(&patch, Scrubber(Some(&token)))).await);
-        Ok(objections)
+    async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>> {
+        self.inspect(&inspection).await
     }
 
-    /// With copies, since an agent could write through a hard link and a sandbox would not see a shared folder.
-    async fn check_out(&self, commit: &CommitSha, branch: &str) -> Result<Box<dyn Workspace>> {
-        let workspace = self.workspace_at(self.folder.join(format!("w{}", new_name())));
-        let work = workspace.work_tree();
-        let turn = self.machine.mirror_turn.lock().await;
-        let options =
-            ["--quiet", "--no-hardlinks", "--no-checkout", "--template=", "--config=remote.origin.pushurl=/dev/null"];
-        Git::new(&self.machine, None, "clone").args(options).args([&self.git_dir, &work]).bytes().await?;
-        drop(turn);
-        // Nothing but git has touched the clone yet. From here on its `.git` is the agent's.
-        let checkout = Git::new(&self.machine, Some(&work.join(".git")), "checkout").env("GIT_WORK_TREE", &work);
-        checkout.args(["--quiet", "--force", "-B", branch, commit.as_str()]).bytes().await?;
-        workspace.copy_index()?;
-        Ok(Box::new(workspace))
+    async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>> {
+        Ok(Box::new(self.despite_damage(async || self.new_workspace(checkout).await).await?))
     }
 
-    async fn leftovers(&self) -> Result<Vec<Box<dyn Workspace>>> {
+    fn leftovers(&self) -> Vec<Box<dyn Workspace>> {
         let mut folders = entries(&self.folder);
         folders.retain(|folder| *folder != self.git_dir && !self.machine.in_use.borrow().contains(folder));
-        Ok(folders.into_iter().map(|folder| Box::new(self.workspace_at(folder)) as Box<dyn Workspace>).collect())
+        folders.into_iter().map(|folder| Box::new(LocalWorkspace::new(self.clone(), folder)) as _).collect()
+    }
+
+    fn kept(&self) -> Vec<Kept> {
+        let read = |folder: PathBuf| {
+            let name = folder.file_name()?.to_str()?.to_owned();
+            let issue = IssueNumber(name.split('-').nth(1)?.parse().ok()?);
+            name.starts_with(&self.kept_name(issue, "")).then_some(Kept { issue, name })
+        };
+        newest_first(&self.kept_folder()).into_iter().filter_map(read).collect()
+    }
+
+    async fn remove_kept(&self, kept: &Kept) -> Result<()> {
+        remove_folder(self.kept_folder().join(&kept.name)).await
     }
 }

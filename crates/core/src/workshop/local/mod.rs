@@ -5,13 +5,23 @@
 //! - `kept/`, with the workspaces that were left for a person.
 
 mod agents;
+mod agents_git;
+mod checkout;
 mod git;
+mod inspection;
 mod launch;
+mod lfs;
 mod mirror;
 mod processes;
 mod programs;
+mod repair;
 mod running;
+mod script;
+mod snapshot;
+mod submodules;
 mod transcript;
+mod trees;
+mod work_tree;
 mod workspace;
 
 use std::cell::RefCell;
@@ -22,18 +32,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use regex_lite::Regex;
 use rules::model::digest;
 use rules::settings::Queue;
-
+use rules::text::KnownSecrets;
 use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
-use super::{ChildHermes, Mirror, Origin, Workshop};
+use super::{ChildHermes, Gap, Mirror, Origin, Workshop};
 use crate::edges::Host;
 use crate::error::{Code, Error, Result};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
 const LEAST_FREE_MEGABYTES: u64 = 500;
+/// In Hermes's home. An agent is given the model's key from one of them.
+const FILES_WITH_SECRETS: [&str; 3] = [".env", "config.yaml", "auth.json"];
 
 pub struct Local<'a> {
     host: &'a dyn Host,
@@ -46,6 +59,9 @@ struct Machine {
     hermes: ChildHermes,
     /// The start of the marker of each process that this profile's runners start.
     profile_marker: String,
+    /// Git's configuration for reaching the network, as the user has it.
+    network_config: Vec<(String, String)>,
+    has_lfs: bool,
     /// The folders of workspaces.
     in_use: RefCell<HashSet<PathBuf>>,
     /// One git at a time writes to the mirrors, since a clone copies their files.
@@ -60,6 +76,8 @@ impl<'a> Local<'a> {
             hermes: ChildHermes::ask(host)?,
             profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
             folder,
+            network_config: git::users_network_config(),
+            has_lfs: lfs::is_installed(),
             in_use: RefCell::default(),
             mirror_turn: Mutex::default(),
         };
@@ -75,6 +93,34 @@ impl Workshop for Local<'_> {
 
     fn check_disk(&self) -> Result<()> {
         check_is_free(&self.machine.folder, LEAST_FREE_MEGABYTES)
+    }
+
+    fn secrets(&self) -> KnownSecrets {
+        let mut secrets = KnownSecrets::default();
+        for (name, value) in std::env::vars_os() {
+            secrets.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+        for file in FILES_WITH_SECRETS {
+            let contents = fs::read(Path::new(&self.machine.hermes.home).join(file)).unwrap_or_default();
+            let text = String::from_utf8_lossy(&contents);
+            // A comment has examples, such as `your-key-here`.
+            text.lines()
+                .filter(|line| !line.trim_start().starts_with('#'))
+                .for_each(|line| secrets.add_assignments(line));
+        }
+        secrets
+    }
+
+    fn without_paths(&self, text: &str) -> String {
+        let runners = self.machine.folder.to_string_lossy();
+        let work_trees = format!(r"{}/repos/\w+/\w+/work\b", regex_lite::escape(&runners));
+        let text = Regex::new(&work_trees).expect("the folder is escaped").replace_all(text, ".");
+        let data = self.machine.folder.parent().unwrap_or(&self.machine.folder).to_string_lossy();
+        let text = text.replace(&*data, "[the plugin's data folder]");
+        match std::env::var("HOME") {
+            Ok(home) if home.len() > 1 => text.replace(&format!("{home}/"), "~/"),
+            _ => text,
+        }
     }
 
     async fn clear_up(&self) -> Result<()> {
@@ -95,15 +141,14 @@ impl Workshop for Local<'_> {
     }
 
     fn mirror(&self, origin: Origin) -> Box<dyn Mirror + '_> {
-        let folder = self.machine.folder.join("repos").join(&digest(&[origin.url.as_str()])[..8]);
-        Box::new(LocalMirror::new(Rc::clone(&self.machine), folder, origin))
+        Box::new(LocalMirror::new(Rc::clone(&self.machine), origin))
     }
 
-    async fn examine(&self, origin: Origin) -> Result<Vec<&'static str>> {
+    async fn examine(&self, origin: Origin) -> Result<Vec<Gap>> {
         let folder = self.machine.folder.join(format!("trial-{}", new_name()));
-        let lacking = LocalMirror::new(Rc::clone(&self.machine), folder.clone(), origin).examine().await;
+        let gaps = LocalMirror::in_folder(Rc::clone(&self.machine), folder.clone(), origin).examine().await;
         remove_folder(folder).await?;
-        lacking
+        gaps
     }
 }
 
@@ -132,10 +177,10 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-fn all_but_newest(folder: &Path, kept: usize) -> Vec<PathBuf> {
+fn newest_first(folder: &Path) -> Vec<PathBuf> {
     let mut paths = entries(folder);
     paths.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()));
-    paths.split_off(kept.min(paths.len()))
+    paths
 }
 
 async fn remove_folder(folder: PathBuf) -> Result<()> {
@@ -184,7 +229,6 @@ mod tests {
             let file = fs::File::create(folder.path().join(name)).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
         }
-        assert_eq!(all_but_newest(folder.path(), 2), [folder.path().join("b")]);
-        assert!(all_but_newest(folder.path(), 4).is_empty());
+        assert_eq!(newest_first(folder.path()), ["a", "c", "b"].map(|name| folder.path().join(name)));
     }
 }

@@ -205,7 +205,7 @@ mod tests {
     #[tokio::test]
     async fn a_line_without_end_is_never_held_whole() {
         let folder = tempfile::tempdir().unwrap();
-        let transcript = Transcript::open(folder.path().join("log"), true, "token".into()).unwrap();
+        let transcript = Transcript::open(folder.path().join("log"), true, Default::default()).unwrap();
         let mut command = Command::new("head");
         command.args(["-c", &(3 * LONGEST_LINE).to_string(), "/dev/zero"]);
         let marker = super::super::new_name();

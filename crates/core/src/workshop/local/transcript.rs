@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use secrecy::{ExposeSecret, SecretString};
+use rules::text::KnownSecrets;
 
-use super::{all_but_newest, on_disk};
+use super::{newest_first, on_disk};
 use crate::error::Result;
 
 const LARGEST: u64 = 4_000_000;
@@ -16,23 +16,23 @@ pub struct Transcript {
     path: PathBuf,
     file: File,
     size: u64,
-    token: SecretString,
+    secrets: KnownSecrets,
 }
 
 impl Transcript {
-    pub fn open(path: PathBuf, starts_anew: bool, token: SecretString) -> Result<Self> {
+    pub fn open(path: PathBuf, starts_anew: bool, secrets: KnownSecrets) -> Result<Self> {
         let folder = path.parent().expect("it lies in a folder");
         let open = || {
             fs::create_dir_all(folder)?;
             let file = File::options().create(true).append(true).open(&path)?;
             if starts_anew {
                 file.set_len(0)?;
-                all_but_newest(folder, TRANSCRIPTS_KEPT).iter().try_for_each(fs::remove_file)?;
+                newest_first(folder).iter().skip(TRANSCRIPTS_KEPT).try_for_each(fs::remove_file)?;
             }
             Ok((file.metadata()?.len(), file))
         };
         let (size, file) = open().map_err(on_disk(folder))?;
-        Ok(Self { path, file, size, token })
+        Ok(Self { path, file, size, secrets })
     }
 
     /// A transcript that cannot be written is no reason to stop the work.
@@ -40,7 +40,7 @@ impl Transcript {
         if self.size > LARGEST {
             let _ = self.drop_older_part();
         }
-        let text = text.replace(self.token.expose_secret(), "[redacted]");
+        let text = self.secrets.scrub_quickly(text);
         self.size += text.len() as u64;
         let _ = self.file.write_all(text.as_bytes());
     }

@@ -19,11 +19,38 @@ pub struct SimulatedProcess {
     machine: Rc<Machine>,
     /// Of an agent.
     issue: Option<u32>,
+    /// Of an agent that writes: what it leaves, if it gets to its end.
+    work: RefCell<Option<FinishedWork>>,
     ends_at: Instant,
     /// Of an agent that calls a model.
     next_call_at: Cell<Option<Instant>>,
     ending: RefCell<Option<Ending>>,
     is_over: Cell<bool>,
+}
+
+/// An agent has done what it was asked.
+pub struct FinishedWork {
+    /// How many times the runner had published by then.
+    times_published: usize,
+    /// Otherwise it lies on a dead machine, or has been overtaken.
+    is_put_away: Rc<Cell<bool>>,
+}
+
+/// The pull request, and each answer on it.
+fn times_published(simulation: &Simulation, issue: u32) -> usize {
+    simulation.network.world(|world| {
+        let Some(&pull) = world.pulls_for(issue).first() else { return 0 };
+        1 + world.issue(pull).comments.iter().filter(|comment| comment.marker()["act"] == "answered").count()
+    })
+}
+
+fn check_is_not_finished_already(simulation: &Simulation, issue: u32, prompt: &str) {
+    let Some(work) = simulation.finished.borrow_mut().remove(&issue) else { return };
+    let is_told_so = prompt.contains("The work on the issue is finished") || prompt.contains("Your changes so far");
+    if work.times_published == times_published(simulation, issue) && !is_told_so {
+        assert!(!work.is_put_away.get(), "an agent runs again for the finished work on #{issue}");
+        simulation.network.count("finished work out of reach");
+    }
 }
 
 fn failed(how: &str) -> Ending {
@@ -37,9 +64,13 @@ impl SimulatedProcess {
         let (network, files, number) = (&simulation.network, &mut *folder.files.borrow_mut(), launch.issue.number.0);
         assert!(!machine.is_disk_full.get(), "something was started on a full disk");
         let mut seconds = 1 + network.below(200);
+        let mut work = None;
         let (issue, ending) = match &launch.program {
             Program::Command(_) => {
                 let ending = if passes_verify(files) { Ending::Done(String::new()) } else { failed("exited with 1") };
+                if !passes_verify(files) {
+                    simulation.finished.borrow_mut().remove(&number);
+                }
                 files.insert(JUNK.into(), String::new());
                 (None, ending)
             }
@@ -48,6 +79,9 @@ impl SimulatedProcess {
                 assert!(!files.contains_key(JUNK), "an agent was given what a verify had left");
                 if prompt.contains("Its base has moved") {
                     network.count("fails with the base");
+                }
+                if *task != "review" {
+                    check_is_not_finished_already(simulation, number, prompt);
                 }
                 let message =
                     if *task == "review" { review(simulation, files) } else { edit(simulation, files, number) };
@@ -64,6 +98,10 @@ impl SimulatedProcess {
                     }
                     _ => Ending::Done(message.into()),
                 };
+                if ending == Ending::Done("Done.".into()) && files.values().all(|text| text != MARKERS) {
+                    let is_put_away = Rc::clone(&folder.is_put_away);
+                    work = Some(FinishedWork { times_published: times_published(simulation, number), is_put_away });
+                }
                 (Some(number), ending)
             }
         };
@@ -73,6 +111,7 @@ impl SimulatedProcess {
         Self {
             machine: Rc::clone(machine),
             issue,
+            work: work.into(),
             ends_at,
             next_call_at,
             ending: Some(ending).into(),
@@ -134,6 +173,9 @@ impl Running for SimulatedProcess {
 
     async fn finish(&self) -> Finished {
         self.machine.processes.set(self.machine.processes.get() - 1);
+        if let (Some(issue), Some(work), true) = (self.issue, self.work.take(), self.is_over.get()) {
+            self.machine.simulation.finished.borrow_mut().insert(issue, work);
+        }
         let ending = self.ending.take().filter(|_| self.is_over.get()).unwrap_or(failed("was stopped"));
         Finished { ending, spent: Vec::new() }
     }

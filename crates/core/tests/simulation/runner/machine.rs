@@ -6,15 +6,19 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use hermes_issues_core::error::{Code, Error, Result};
 use hermes_issues_core::workshop::*;
+use hermes_issues_sandbox::Comment;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueNumber};
+use rules::runner::history::{Address, LoggedCommit};
 use rules::runner::objection::Objection;
-use rules::settings::{Queue, Runner};
+use rules::settings::Queue;
+use rules::text::KnownSecrets;
+use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::Simulation;
 use super::agent::SimulatedProcess;
-use super::repository::{Commit, Files, MARKERS, passes_verify};
+use super::repository::{Commit, Files, MARKERS, merge_files, passes_verify};
+use super::{Obstacle, Simulation};
 
 pub struct Machine {
     pub simulation: Rc<Simulation>,
@@ -43,8 +47,9 @@ impl Machine {
 #[derive(Default)]
 pub struct Folder {
     pub files: RefCell<Files>,
-    snapshot: RefCell<Files>,
     note: RefCell<Option<String>>,
+    /// The runner has deleted it, with no other claim in the way of saving its work.
+    pub is_put_away: Rc<Cell<bool>>,
 }
 
 #[derive(Clone)]
@@ -72,6 +77,14 @@ impl Workshop for Handle {
         Err(Error::new(Code::HostError, "the disk is nearly full"))
     }
 
+    fn secrets(&self) -> KnownSecrets {
+        KnownSecrets::default()
+    }
+
+    fn without_paths(&self, text: &str) -> String {
+        text.into()
+    }
+
     async fn clear_up(&self) -> Result<()> {
         if self.0.processes.take() > 0 {
             self.0.simulation.network.count("orphans ended");
@@ -87,7 +100,7 @@ impl Workshop for Handle {
         Box::new(self.clone())
     }
 
-    async fn examine(&self, _: Origin) -> Result<Vec<&'static str>> {
+    async fn examine(&self, _: Origin) -> Result<Vec<Gap>> {
         unreachable!("only doctor examines")
     }
 }
@@ -111,18 +124,21 @@ impl Handle {
             RefChange::Advance { name, to } => {
                 objects.refs.get(name).is_none_or(|now| objects.history(to.as_str()).contains(now))
             }
-            RefChange::Delete { name, at } => objects.refs.get(name).is_some_and(|now| now == at.as_str()),
+            RefChange::Replace { name, from: at, .. } | RefChange::Delete { name, at } => {
+                objects.refs.get(name).is_some_and(|now| now == at.as_str())
+            }
         };
         if !changes.iter().all(is_allowed) {
             return Pushed::Moved;
         }
         for change in changes {
             network.trace(|| format!("push {change:?}"));
-            let (RefChange::Advance { name, .. } | RefChange::Delete { name, .. }) = change;
+            let (RefChange::Advance { name, .. } | RefChange::Replace { name, .. } | RefChange::Delete { name, .. }) =
+                change;
             assert_ne!(name, "refs/heads/main", "a runner pushed to the base");
             let has_pull =
                 network.world(|world| world.open_pull_from(name.trim_start_matches("refs/heads/")).is_some());
-            let RefChange::Advance { to, .. } = change else {
+            let (RefChange::Advance { to, .. } | RefChange::Replace { to, .. }) = change else {
                 assert!(!has_pull, "a runner deleted {name}, which has a pull request");
                 objects.refs.remove(name);
                 continue;
@@ -133,6 +149,10 @@ impl Handle {
             let age = objects.refs.get(name).map(|earlier| commit.at.duration_since(objects.get(earlier).at).as_secs());
             if name.ends_with("-draft") {
                 network.count("drafts pushed");
+            } else if name.ends_with("/finished") {
+                network.count("finished work saved");
+            } else if matches!(change, RefChange::Replace { .. }) {
+                network.count("branches replaced");
             } else if name.contains("merging") && age >= Some(120) {
                 network.count("turns taken over");
             }
@@ -157,8 +177,17 @@ impl Mirror for Handle {
         Ok(Refs(refs.into_iter().map(|(name, sha)| (name, CommitSha::new(sha))).collect()))
     }
 
+    async fn repair(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed> {
         self.travel().await?;
+        let is_too_large =
+            |change: &RefChange| matches!(change, RefChange::Advance { name, .. } if name.ends_with("/issue-1"));
+        if self.0.simulation.obstacle == Some(Obstacle::PushTooLarge) && changes.iter().any(is_too_large) {
+            return Err(Error::new(Code::Unavailable, "git push failed: HTTP 413"));
+        }
         let pushed = self.apply(changes);
         self.travel().await.map(|()| pushed)
     }
@@ -175,8 +204,59 @@ impl Mirror for Handle {
         Ok(self.0.simulation.repository.objects().get(commit.as_str()).at)
     }
 
-    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<CommitSha> {
-        Ok(CommitSha::new(self.0.simulation.repository.objects().merge_base(one.as_str(), other.as_str())))
+    async fn has(&self, _: &CommitSha) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn read_commit(&self, sha: &CommitSha) -> Result<LoggedCommit> {
+        let objects = self.0.simulation.repository.objects();
+        let Commit { parents, message, .. } = objects.get(sha.as_str());
+        let parents = parents.iter().map(CommitSha::new).collect();
+        Ok(LoggedCommit {
+            sha: sha.clone(),
+            parents,
+            message: message.clone(),
+            address: Address::Other,
+            is_original: true,
+        })
+    }
+
+    async fn commits_beyond(&self, base: &CommitSha, tip: &CommitSha) -> Result<Vec<LoggedCommit>> {
+        let history = |commit: &CommitSha| self.0.simulation.repository.objects().history(commit.as_str());
+        let mut commits = Vec::new();
+        for sha in history(tip).difference(&history(base)) {
+            commits.push(self.read_commit(&CommitSha::new(sha)).await?);
+        }
+        Ok(commits)
+    }
+
+    /// Nobody force-pushes here.
+    async fn newest_once_on(&self, _: &str, _: &CommitSha) -> Result<Option<CommitSha>> {
+        Ok(None)
+    }
+
+    async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> Result<bool> {
+        Ok(self.0.simulation.repository.objects().history(tip.as_str()).contains(commit.as_str()))
+    }
+
+    async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<Option<CommitSha>> {
+        Ok(Some(CommitSha::new(self.0.simulation.repository.objects().merge_base(one.as_str(), other.as_str()))))
+    }
+
+    async fn apply_change(&self, from: &Tree, to: &Tree, onto: &Tree) -> Result<Merged> {
+        let (files, conflicts) = merge_files(&files(from), &files(to), &files(onto));
+        Ok(Merged { tree: tree(&files), conflicts })
+    }
+
+    async fn new_contents(&self, _: &Tree, _: &Tree) -> Result<Vec<String>> {
+        unreachable!("the base never loses a commit")
+    }
+
+    async fn reverted(&self, changed: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree> {
+        let mut result = files(changed);
+        result.retain(|name, _| !paths.contains(&name.as_str()));
+        result.extend(files(original).into_iter().filter(|(name, _)| paths.contains(&name.as_str())));
+        Ok(tree(&result))
     }
 
     async fn merge(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
@@ -186,29 +266,35 @@ impl Mirror for Handle {
 
     async fn commit(&self, new: NewCommit<'_>) -> Result<CommitSha> {
         let parents = new.parents.iter().map(ToString::to_string).collect();
-        let commit = Commit { files: new.tree.map(files).unwrap_or_default(), parents, at: new.at };
+        let commit =
+            Commit { files: new.tree.map(files).unwrap_or_default(), parents, at: new.at, message: new.message.into() };
         Ok(CommitSha::new(self.0.simulation.repository.objects().add(commit)))
     }
 
-    async fn objections(&self, _: &Tree, end: &Tree, _: &[String], _: &Runner) -> Result<Vec<Objection>> {
-        let marked = files(end).into_iter().filter(|(_, text)| text == MARKERS);
+    async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>> {
+        let marked = files(inspection.end).into_iter().filter(|(_, text)| text == MARKERS);
         Ok(marked.map(|(name, _)| Objection::ConflictMarkers(name)).collect())
     }
 
-    async fn check_out(&self, commit: &CommitSha, _: &str) -> Result<Box<dyn Workspace>> {
-        let files = self.0.simulation.repository.objects().get(commit.as_str()).files.clone();
+    async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>> {
+        let files = self.0.simulation.repository.objects().get(checkout.commit.as_str()).files.clone();
         let folder = Rc::new(Folder { files: files.into(), ..Folder::default() });
         self.0.folders.borrow_mut().push(Rc::clone(&folder));
         Ok(self.workspace(&folder))
     }
 
-    async fn leftovers(&self) -> Result<Vec<Box<dyn Workspace>>> {
+    fn leftovers(&self) -> Vec<Box<dyn Workspace>> {
         let folders = self.0.folders.borrow();
         let unused = folders.iter().filter(|folder| Rc::strong_count(folder) == 1);
-        Ok(unused
-            .inspect(|_| self.0.simulation.network.count("leftovers found"))
-            .map(|it| self.workspace(it))
-            .collect())
+        unused.inspect(|_| self.0.simulation.network.count("leftovers found")).map(|it| self.workspace(it)).collect()
+    }
+
+    fn kept(&self) -> Vec<Kept> {
+        Vec::new()
+    }
+
+    async fn remove_kept(&self, _: &Kept) -> Result<()> {
+        unreachable!("none is listed")
     }
 }
 
@@ -223,17 +309,19 @@ impl Workspace for SimulatedWorkspace {
         Ok(Box::new(SimulatedProcess::start(&self.machine, &self.folder, &launch)))
     }
 
-    async fn set_aside_setup(&self) -> Result<()> {
-        Ok(())
+    fn gaps(&self) -> &[Gap] {
+        &[]
     }
 
-    async fn snapshot(&self) -> Result<Snapshot> {
-        self.folder.snapshot.replace(self.folder.files.borrow().clone());
-        Ok(Snapshot::Of(tree(&self.folder.files.borrow())))
+    async fn record_setup(&self, _: Checkout<'_>) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
-    async fn restore(&self) -> Result<()> {
-        self.folder.files.replace(self.folder.snapshot.borrow().clone());
+    async fn snapshot(&self, _: Checkout<'_>, _: PutAside) -> Result<Snapshot> {
+        Ok(Snapshot { tree: tree(&self.folder.files.borrow()), objections: Vec::new(), left_out: Vec::new() })
+    }
+
+    async fn delete_ignored_files(&self) -> Result<()> {
         Ok(())
     }
 
@@ -247,12 +335,28 @@ impl Workspace for SimulatedWorkspace {
     }
 
     async fn remove(&self) -> Result<()> {
-        self.machine.folders.borrow_mut().retain(|folder| !Rc::ptr_eq(folder, &self.folder));
+        if let Some(note) = self.note() {
+            let note: Value = serde_json::from_str(&note).unwrap();
+            let issue = note["issue"].as_u64().unwrap() as u32;
+            let is_rivals = |marker: Value| marker["state"] == "held" && marker["nonce"] != note["claim"];
+            let comments = self.machine.simulation.network.world(|world| world.issue(issue).comments.clone());
+            self.folder.is_put_away.set(
+                !comments.iter().map(Comment::marker).rfind(|marker| marker["kind"] == "claim").is_some_and(is_rivals),
+            );
+        }
+        self.take_off_the_disk();
         Ok(())
     }
 
     async fn keep(&self, _: IssueNumber) -> Result<String> {
         self.machine.simulation.network.count("workspaces kept");
-        self.remove().await.map(|()| "kept".into())
+        self.take_off_the_disk();
+        Ok("kept".into())
+    }
+}
+
+impl SimulatedWorkspace {
+    fn take_off_the_disk(&self) {
+        self.machine.folders.borrow_mut().retain(|folder| !Rc::ptr_eq(folder, &self.folder));
     }
 }

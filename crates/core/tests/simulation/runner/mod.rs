@@ -1,4 +1,7 @@
 //! Several runners drain a queue while they and their agents are killed, disks are wiped, and requests fail.
+//!
+//! It holds that each issue is merged once or a person is told why not, that the base never breaks, and that no agent runs
+//! twice for finished work.
 
 mod agent;
 pub mod day;
@@ -6,17 +9,18 @@ mod machine;
 mod repository;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use hermes_issues_core::api::Stores;
-use hermes_issues_sandbox::{BOT, OWNER, REPO, World};
+use hermes_issues_sandbox::{BOT, Effect, OWNER, REPO, World};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
+use self::agent::FinishedWork;
 use self::machine::{Handle, Machine};
 use self::repository::{Files, Repository};
 use crate::Tally;
@@ -26,6 +30,18 @@ const PAUSED: &str = "status: pipeline-paused";
 const TROUBLED_MINUTES: u32 = 40;
 const MOST_MINUTES: u32 = 24 * 60;
 
+/// What stands in the first issue's way for good.
+#[derive(Clone, Copy, PartialEq)]
+enum Obstacle {
+    PushTooLarge,
+    SilentCi,
+    MergeAlwaysFails,
+    MergeabilityNeverKnown,
+    /// This and the next are in every issue's way.
+    HeadsNeverFollow,
+    BusyBase,
+}
+
 pub struct Simulation {
     network: Rc<Network>,
     repository: Repository,
@@ -34,6 +50,9 @@ pub struct Simulation {
     at_work: RefCell<BTreeSet<u32>>,
     /// What the reviewing agent has approved.
     approved: RefCell<Vec<Files>>,
+    /// By issue: its last agent's, unless that has failed to verify.
+    finished: RefCell<BTreeMap<u32, FinishedWork>>,
+    obstacle: Option<Obstacle>,
     is_over: Cell<bool>,
     /// When the agents have called their model. With `None` they make no calls.
     calls: Option<RefCell<Vec<Timestamp>>>,
@@ -58,8 +77,18 @@ impl Simulation {
             "stall_minutes": 5,
         });
         own_settings.as_object().unwrap().iter().for_each(|(key, value)| settings[key] = value.clone());
-        let (at_work, approved, is_over) = Default::default();
-        Self { network: Rc::clone(network), repository, settings, at_work, approved, is_over, calls: None }
+        let (at_work, approved, finished, obstacle, is_over, calls) = Default::default();
+        Self {
+            network: Rc::clone(network),
+            repository,
+            settings,
+            at_work,
+            approved,
+            finished,
+            obstacle,
+            is_over,
+            calls,
+        }
     }
 }
 
@@ -67,8 +96,18 @@ pub async fn simulate(seed: u64) -> Tally {
     let network = Network::new(seed);
     let issues = 2 + network.below(2) as u32;
     network.trouble.set(network.one_of(&[0.0, 0.01, 0.03]));
-    let settings = json!({"review": network.one_of(&["none", "none", "agent"]), "max_agents": network.one_of(&[1, 2])});
-    let simulation = Rc::new(Simulation::new(&network, issues, settings));
+    let settings = json!({
+        "review": network.one_of(&["none", "none", "agent"]),
+        "max_agents": network.one_of(&[1, 2]),
+        "merge_method": network.one_of(&["squash", "merge", "rebase"]),
+        "timeout_minutes": 20,
+    });
+    let obstacle = network.chance(0.3).then(|| {
+        use Obstacle::*;
+        network.one_of(&[PushTooLarge, SilentCi, MergeAlwaysFails, MergeabilityNeverKnown, HeadsNeverFollow, BusyBase])
+    });
+    let simulation = Rc::new(Simulation { obstacle, ..Simulation::new(&network, issues, settings) });
+    spawn_local(keep_base_busy(Rc::clone(&simulation)));
     let machines: Vec<_> = (0..2 + network.below(2)).map(|_| Machine::new(&simulation)).collect();
     machines.iter().for_each(|machine| machine.is_disk_full.set(network.chance(0.1)));
     let runners: Vec<_> =
@@ -76,7 +115,7 @@ pub async fn simulate(seed: u64) -> Tally {
 
     for minute in 0.. {
         sleep(Duration::from_secs(60)).await;
-        network.world(|world| (world.log.clear(), report_ci(&network, world)));
+        network.world(|world| (world.log.clear(), report_ci(&network, world), put_up_obstacle(obstacle, world)));
         for machine in machines.iter().filter(|_| minute == 5) {
             if machine.is_disk_full.take() && machine.has_seen_full_disk.get() {
                 network.count("full disks");
@@ -128,6 +167,27 @@ async fn keep_running(profile: usize, machine: Rc<Machine>) {
     }
 }
 
+async fn keep_base_busy(simulation: Rc<Simulation>) {
+    while simulation.obstacle == Some(Obstacle::BusyBase) {
+        sleep(Duration::from_secs(45)).await;
+        simulation.repository.objects().push_to_base(simulation.network.now().to_string());
+    }
+}
+
+fn put_up_obstacle(obstacle: Option<Obstacle>, world: &mut World) {
+    let Some(&pr) = world.pulls_for(1).first() else { return };
+    match obstacle {
+        _ if !world.issue(pr).is_open() => {}
+        Some(Obstacle::SilentCi) => world.ci(pr).statuses.clear(),
+        Some(Obstacle::MergeAlwaysFails) if world.faults.is_empty() => {
+            world.always(&format!("PUT /{pr}/merge"), Effect::status(500, "Server Error"));
+        }
+        Some(Obstacle::MergeabilityNeverKnown) => world.pull(pr).mergeability_unknown = true,
+        Some(Obstacle::HeadsNeverFollow) => world.let_pulls_trail(true),
+        _ => {}
+    }
+}
+
 fn open_pulls(world: &mut World) -> Vec<u32> {
     world.repo().issues.values().filter(|pr| pr.is_open() && pr.pull.is_some()).map(|pr| pr.number).collect()
 }
@@ -141,9 +201,9 @@ fn report_ci(network: &Network, world: &mut World) {
     }
 }
 
-/// Where the runner has asked a person to merge, the person pauses the issue instead.
+/// A person who is asked for anything pauses the issue instead. So an issue that never ends has waited with nobody told.
 fn has_ended(world: &mut World, number: u32) -> bool {
-    if world.issue(number).texts().iter().any(|text| text.contains("gave no verdict")) {
+    if world.issue(number).comments.iter().any(|comment| comment.marker()["act"] == "asked") {
         world.label(number, OWNER, PAUSED);
     }
     let issue = world.issue(number);
@@ -156,6 +216,11 @@ fn check_end(simulation: &Simulation, world: &mut World, number: u32) {
     if world.issue(number).is_open() {
         simulation.network.count("ends paused");
         let issue = world.issue(number);
+        for (what, words) in [("told of a moving base", "keeps moving"), ("told of no progress", "gets no further")] {
+            if issue.texts().iter().any(|text| text.contains(words)) {
+                simulation.network.count(what);
+            }
+        }
         assert!(
             issue.texts().iter().any(|text| text.contains("needs a human — ")),
             "#{number} is paused with no reason"
@@ -167,6 +232,8 @@ fn check_end(simulation: &Simulation, world: &mut World, number: u32) {
     assert_eq!(world.ci(pulls[0]).statuses, [("test".into(), "success".into())], "#{number} was merged without CI");
     let files = simulation.repository.objects().get(&head).files.clone();
     assert!(!files.contains_key(agent::JUNK), "what a verify had left was merged");
-    let is_approved = simulation.approved.borrow().contains(&files);
+    // A review outlives a clean update, which changes only the files of others.
+    let own = format!("work {number}");
+    let is_approved = simulation.approved.borrow().iter().any(|approved| approved.get(&own) == files.get(&own));
     assert!(is_approved || simulation.settings["review"] == "none", "#{number} was merged with no review");
 }

@@ -21,6 +21,14 @@ pub struct Commit {
     pub files: Files,
     pub parents: Vec<String>,
     pub at: Timestamp,
+    pub message: String,
+}
+
+impl Commit {
+    /// One that no runner has made.
+    fn plain(files: Files, parents: Vec<String>) -> Self {
+        Self { files, parents, at: Timestamp::UNIX_EPOCH, message: String::new() }
+    }
 }
 
 /// Every machine sees every commit. Only the refs are the origin's own.
@@ -36,7 +44,7 @@ pub struct Repository(Arc<Mutex<Objects>>);
 impl Repository {
     pub fn new() -> Self {
         let mut objects = Objects::default();
-        let first = objects.add(Commit { files: Files::new(), parents: Vec::new(), at: Timestamp::UNIX_EPOCH });
+        let first = objects.add(Commit::plain(Files::new(), Vec::new()));
         objects.refs.insert("refs/heads/main".into(), first);
         Self(Arc::new(Mutex::new(objects)))
     }
@@ -79,20 +87,34 @@ impl Objects {
     /// Also gives the conflicts.
     pub fn merge(&self, ours: &str, theirs: &str) -> (Files, Vec<String>) {
         let [before, ours, theirs] = [&self.merge_base(ours, theirs), ours, theirs].map(|sha| &self.get(sha).files);
-        let (mut merged, mut conflicts) = (Files::new(), Vec::new());
-        for name in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
-            let text = match [before, ours, theirs].map(|files| files.get(name)) {
-                [before, ours, theirs] if ours == before => theirs.cloned(),
-                [before, ours, theirs] if theirs == before || theirs == ours => ours.cloned(),
-                _ => {
-                    conflicts.push(name.clone());
-                    Some(MARKERS.into())
-                }
-            };
-            merged.extend(text.map(|text| (name.clone(), text)));
-        }
-        (merged, conflicts)
+        merge_files(before, ours, theirs)
     }
+
+    /// A person changes a file that no agent touches.
+    pub fn push_to_base(&mut self, text: String) {
+        let parent = self.branch("main").clone();
+        let mut files = self.get(&parent).files.clone();
+        files.insert("a person's".into(), text);
+        let commit = self.add(Commit::plain(files, vec![parent]));
+        self.refs.insert("refs/heads/main".into(), commit);
+    }
+}
+
+/// Also gives the conflicts.
+pub fn merge_files(before: &Files, ours: &Files, theirs: &Files) -> (Files, Vec<String>) {
+    let (mut merged, mut conflicts) = (Files::new(), Vec::new());
+    for name in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
+        let text = match [before, ours, theirs].map(|files| files.get(name)) {
+            [before, ours, theirs] if ours == before => theirs.cloned(),
+            [before, ours, theirs] if theirs == before || theirs == ours => ours.cloned(),
+            _ => {
+                conflicts.push(name.clone());
+                Some(MARKERS.into())
+            }
+        };
+        merged.extend(text.map(|text| (name.clone(), text)));
+    }
+    (merged, conflicts)
 }
 
 impl Git for Repository {
@@ -127,7 +149,7 @@ impl Git for Repository {
         let (files, _) = objects.merge(objects.branch(base), head);
         assert!(passes_verify(&files), "a merge broke the base: {files:?}");
         let parents = vec![objects.branch(base).clone()];
-        let merged = objects.add(Commit { files, parents, at: Timestamp::UNIX_EPOCH });
+        let merged = objects.add(Commit::plain(files, parents));
         objects.refs.insert(format!("refs/heads/{base}"), merged);
         Ok(())
     }

@@ -1,0 +1,144 @@
+//! What git shows of an issue's branch: whose commits it holds, and what its change comes to on a base.
+
+use rules::model::{CommitSha, IssueNumber, Mark, Opinion};
+use rules::runner::branches;
+use rules::runner::follow::{Branch, Snapshot};
+use rules::runner::history::{Footing, History};
+use rules::runner::outcome::Outcome;
+use rules::runner::wording;
+use rules::settings::{MergeMethod, Queue};
+
+use super::job::{Fetched, Flow, Git};
+use crate::error::Result;
+use crate::workshop::{Merged, Refs, Tree};
+
+/// Of the commits that reviews are about, the newest this many are compared with the head.
+const REVIEWS_FOLLOWED: usize = 5;
+
+impl Git<'_> {
+    /// The issue's branch. That is the one which the runner has made for it, even under an earlier `branch_prefix`.
+    pub async fn branch_of(&self, queue: &Queue, refs: &Refs, issue: IssueNumber) -> Result<String> {
+        let usual = branches::of_issue(queue, issue);
+        if refs.branch(&usual).is_none() {
+            for name in refs.branches().filter(|name| branches::issue_named_by(name) == Some(issue)) {
+                let Some(tip) = refs.branch(name) else { continue };
+                if self.mirror.read_commit(tip).await?.stamp().is_some_and(|stamp| stamp.branch == name) {
+                    return Ok(name.into());
+                }
+            }
+        }
+        Ok(usual)
+    }
+
+    pub async fn history(&self, tip: &CommitSha, base: &CommitSha) -> Result<History> {
+        let commits = self.mirror.commits_beyond(base, tip).await?;
+        let needs_no_memory = commits.iter().all(|commit| commit.is_original && commit.stamp().is_some());
+        let once_on_base =
+            if needs_no_memory { None } else { self.mirror.newest_once_on(&self.base_branch, tip).await? };
+        Ok(History::read(&commits, once_on_base.as_ref()))
+    }
+
+    /// [`Self::history`], with a rebase tried out if that is how it will be merged.
+    pub async fn history_to_merge(&self, tip: &CommitSha, base: &CommitSha, method: MergeMethod) -> Result<History> {
+        let history = self.history(tip, base).await?;
+        let is_worth_trying = method == MergeMethod::Rebase && history.footing == Footing::Base;
+        Ok(History { fails_to_rebase: is_worth_trying && !self.rebases_as_it_merges(tip, base).await?, ..history })
+    }
+
+    /// What is verified is the merge. A rebase drops merge commits, and applies the others one by one.
+    async fn rebases_as_it_merges(&self, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
+        let commits = self.mirror.commits_beyond(base, tip).await?;
+        if matches!(&commits[..], [only] if only.parents.len() == 1) {
+            return Ok(true);
+        }
+        let mut rebased = self.mirror.tree_of(base).await?;
+        for commit in &commits {
+            let [parent] = &commit.parents[..] else { continue };
+            let (before, after) = (self.mirror.tree_of(parent).await?, self.mirror.tree_of(&commit.sha).await?);
+            let applied = self.mirror.apply_change(&before, &after, &rebased).await?;
+            if !applied.conflicts.is_empty() {
+                return Ok(false);
+            }
+            rebased = applied.tree;
+        }
+        Ok(self.mirror.merge(tip, base).await?.tree == rebased)
+    }
+
+    /// The files of `base` with the branch's own change, and nothing else of its history. It ends the job with a pause
+    /// if only a person can tell what that is.
+    pub async fn change_on(&self, base: &CommitSha, tip: &CommitSha, history: &History) -> Flow<Merged> {
+        match &history.footing {
+            Footing::Base => Ok(self.mirror.merge(tip, base).await?),
+            Footing::FormerBase(former) if history.may_be_replaced() => {
+                let [from, to, onto] = self.trees_of([former, tip, base]).await?;
+                let moved = self.mirror.apply_change(&from, &to, &onto).await?;
+                self.check_leaves_behind(former, base, &moved).await?;
+                Ok(moved)
+            }
+            Footing::FormerBase(_) | Footing::Unknown => Err(Outcome::Paused(wording::FOREIGN_HISTORY.into())),
+        }
+    }
+
+    /// For work that has moved from a former base. A conflict's markers, or a copy of a file, would bring back what a
+    /// person may have purged.
+    pub async fn check_leaves_behind(&self, former: &CommitSha, base: &CommitSha, moved: &Merged) -> Flow<()> {
+        let [former, base] = self.trees_of([former, base]).await?;
+        let only_in_former = self.mirror.new_contents(&base, &former).await?;
+        let added = self.mirror.new_contents(&base, &moved.tree).await?;
+        if moved.conflicts.is_empty() && !added.iter().any(|content| only_in_former.contains(content)) {
+            Ok(())
+        } else {
+            Err(Outcome::Paused(wording::BUILDS_ON_FORMER_BASE.into()))
+        }
+    }
+
+    async fn trees_of<const N: usize>(&self, commits: [&CommitSha; N]) -> Result<[Tree; N]> {
+        let mut trees = Vec::new();
+        for commit in commits {
+            trees.push(self.mirror.tree_of(commit).await?);
+        }
+        Ok(trees.try_into().expect("there is one for each"))
+    }
+
+    /// Adds to `snapshot` what only git knows. False if `fetched` has no such branch.
+    pub async fn add_branch_to(&self, snapshot: &mut Snapshot, fetched: &Fetched, queue: &Queue) -> Result<bool> {
+        let name = &snapshot.pull.summary.branch;
+        let Some(tip) = fetched.refs.branch(name) else { return Ok(false) };
+        let history = self.history_to_merge(tip, &fetched.base, queue.pipeline.merge_method).await?;
+        snapshot.branch = Some(Branch {
+            tip: tip.clone(),
+            is_behind: !self.mirror.contains(tip, &fetched.base).await?,
+            has_draft: fetched.refs.branch(&branches::draft_of(name)).is_some(),
+            fitness: history.fitness(queue.pipeline.merge_method),
+            may_be_replaced: history.may_be_replaced(),
+        });
+        if *tip == snapshot.head.status.head && history.footing == Footing::Base {
+            for reviewed in reviewed_commits(snapshot).into_iter().filter(|commit| commit != tip) {
+                if self.is_clean_update(&reviewed, tip, &fetched.base).await? {
+                    snapshot.head.clean_updates_of.push(reviewed);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether `tip` has just the files that git itself makes of `earlier` and the base that `tip` is built on.
+    async fn is_clean_update(&self, earlier: &CommitSha, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
+        let (true, Some(its_base)) = (self.mirror.has(earlier).await?, self.mirror.merge_base(tip, base).await?) else {
+            return Ok(false);
+        };
+        let Ok(updated) = self.change_on(&its_base, earlier, &self.history(earlier, &its_base).await?).await else {
+            return Ok(false);
+        };
+        Ok(updated.conflicts.is_empty() && updated.tree == self.mirror.tree_of(tip).await?)
+    }
+}
+
+fn reviewed_commits(snapshot: &Snapshot) -> Vec<CommitSha> {
+    let approvals = snapshot.head.status.reviews.iter().rev().filter(|review| review.opinion == Opinion::Approved);
+    let verdicts = snapshot.pull.history.acts.iter().rev().filter_map(|act| match &act.mark {
+        Mark::Verdict { sha, .. } => Some(sha.clone()),
+        _ => None,
+    });
+    approvals.filter_map(|review| review.commit.clone()).take(REVIEWS_FOLLOWED).chain(verdicts.take(1)).collect()
+}

@@ -1,0 +1,104 @@
+//! What is written down about work in progress, so that another runner can carry on: beside a workspace, and on the forge.
+
+use rules::model::{CommitSha, IssueNumber, Nonce};
+use rules::runner::branches;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::job::{Fetched, Git, Job};
+use super::start::Start;
+use crate::error::Result;
+use crate::workshop::{NewCommit, RefChange, Refs, Tree, Workspace};
+
+/// All that another runner needs in order to save a workspace. It is written once the setup is over, so a workspace
+/// without one holds no work. It is stored as JSON, under these field names.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Note {
+    pub issue: IssueNumber,
+    pub title: String,
+    pub has_pull: bool,
+    pub start: Start,
+    /// The name of the issue's queue. Release 1 did not write this, nor the claim.
+    pub queue: Option<String>,
+    pub claim: Option<Nonce>,
+    pub finished: Option<Finished>,
+    /// The agent's tree, in a workspace whose files release 1's verify may have changed.
+    pub frozen: Option<Tree>,
+}
+
+/// An agent has said that it is done, and nothing has shown otherwise.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Finished {
+    /// A digest of what it was asked. If more has been asked since, the work is not finished.
+    pub task: String,
+    pub summary: String,
+}
+
+/// The message of the commit at [`branches::finished_work`], as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct FinishedWork {
+    /// The saved commit that holds the work.
+    pub commit: CommitSha,
+    #[serde(flatten)]
+    pub finished: Finished,
+}
+
+impl Note {
+    pub fn write_to(&self, workspace: &dyn Workspace) -> Result<()> {
+        workspace.write_note(&serde_json::to_string(self).expect("plain data"))
+    }
+
+    /// `None` for a workspace that holds no work.
+    pub fn of(workspace: &dyn Workspace) -> Option<UnreadNote> {
+        let json: Value = serde_json::from_str(&workspace.note()?).ok()?;
+        let issue = IssueNumber::deserialize(&json["issue"]).ok()?;
+        Some(UnreadNote { issue, queue: json["queue"].as_str().map(Into::into), json })
+    }
+}
+
+/// A stored note, of which only as much is read as tells whose it is.
+pub struct UnreadNote {
+    pub issue: IssueNumber,
+    pub queue: Option<String>,
+    json: Value,
+}
+
+impl UnreadNote {
+    /// `fetched` is of the note's own queue. `None` if the note makes no sense.
+    pub async fn read(mut self, git: &Git<'_>, fetched: &Fetched) -> Result<Option<Note>> {
+        let start = &mut self.json["start"];
+        // Release 1 did not write the base. It is the last parent, or lies under that if that is the branch's head.
+        if start["base"].is_null()
+            && let Some(last_parent) = start["parents"].as_array().and_then(|parents| parents.last()).cloned()
+        {
+            start["base"] = match last_parent.as_str().filter(|_| last_parent == start["branch_head"]) {
+                Some(head) => json!(git.mirror.merge_base(&CommitSha::new(head), &fetched.base).await?),
+                None => last_parent,
+            };
+        }
+        Ok(serde_json::from_value(self.json).ok())
+    }
+}
+
+impl Job<'_> {
+    pub async fn read_finished_work(&self, git: &Git<'_>, refs: &Refs) -> Result<Option<FinishedWork>> {
+        let Some(record) = refs.0.get(&branches::finished_work(self.issue.number)) else { return Ok(None) };
+        Ok(serde_json::from_str(&git.mirror.read_commit(record).await?.message).ok())
+    }
+
+    /// The change that makes the forge say `work` of the issue, or nothing any more.
+    pub async fn record_finished_work(
+        &self,
+        git: &Git<'_>,
+        refs: &Refs,
+        issue: IssueNumber,
+        work: Option<FinishedWork>,
+    ) -> Result<Option<RefChange>> {
+        let name = branches::finished_work(issue);
+        let earlier = refs.0.get(&name).cloned();
+        let Some(work) = work else { return Ok(earlier.map(|at| RefChange::Delete { name, at })) };
+        let message = serde_json::to_string(&work).expect("plain data");
+        let record = NewCommit { tree: None, parents: earlier.as_slice(), message: &message, at: self.forge_now() };
+        Ok(Some(RefChange::Advance { name, to: git.mirror.commit(record).await? }))
+    }
+}

@@ -1,0 +1,127 @@
+//! Takes verified work to the forge: one commit, and a new pull request or a comment on the open one.
+
+use rules::change::{Applied, Change, NewPull};
+use rules::model::{CommitSha, IssueNumber, Mark, Marker, PullState};
+use rules::runner::follow::digest_of_checks;
+use rules::runner::history::CommitKind;
+use rules::runner::outcome::Outcome;
+use rules::runner::wording::Pass;
+use rules::runner::{FixReason, UpdateReason, Work, wording};
+use rules::text;
+
+use super::claimed::Claimed;
+use super::job::Flow;
+use super::pushing::onto_branch;
+use super::write::{End, Writing};
+use crate::error::{Error, Result};
+use crate::workshop::{NewCommit, Pushed, Tree};
+
+impl Writing<'_> {
+    pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
+        let Claimed { job, pull, .. } = self.claimed;
+        let (git, start) = (self.git, &self.note.start);
+        job.enter_step("publish");
+        let fetched = job.persist(async || git.fetch().await).await?;
+        job.persist(async || self.claimed.fence().await.map(drop)).await?;
+        if let Some(pull) = *pull {
+            let status =
+                job.persist(async || job.line()?.forge().pull_status(&job.queue.repo.issue(pull)).await).await?;
+            if status.state != PullState::Open {
+                return Err(Outcome::Interrupted(wording::PULL_CHANGED.into()));
+            }
+        }
+        if fetched.refs.branch(&start.branch) != start.branch_head.as_ref()
+            || start.is_undermined(git, &fetched).await?
+        {
+            return Ok(End::Outdated);
+        }
+
+        // Only now, since the gate takes the commit's date for the time of the push.
+        let commit = self.commit(tree).await?;
+        let mut changes = onto_branch(job.issue.number, start, &fetched.refs, commit.clone(), CommitKind::Published);
+        changes.extend(job.record_finished_work(git, &fetched.refs, job.issue.number, None).await?);
+        let verified = wording::verified(&job.public(&job.queue.runner.verify_command), pass);
+        let push = async || match job.push_work(git, &changes).await? {
+            // An earlier try may have landed, and lost its answer.
+            Pushed::Moved if git.fetch().await?.refs.branch(&start.branch) == Some(&commit) => Ok(Pushed::Done),
+            pushed => Ok(pushed),
+        };
+        match (job.persist(push).await?, *pull) {
+            (Pushed::Done, Some(pull)) => self.report_push(pull, &commit, &verified).await.map(End::Claim),
+            (Pushed::Done, None) => self.open_pull(&verified).await.map(End::Claim),
+            (Pushed::Moved, _) => Ok(End::Outdated),
+            // A forge refuses a branch for being behind, when a workflow has changed on the base.
+            (Pushed::Refused(_), _) if fetched.base != start.base => Ok(End::Outdated),
+            (Pushed::Refused(said), _) => Err(Outcome::Paused(job.explain_refusal(git, &said).await?)),
+        }
+    }
+
+    /// A new one also where an earlier attempt had done it all: its commit is marked as unverified.
+    pub async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
+        let start = &self.note.start;
+        let new = NewCommit {
+            tree: Some(tree),
+            parents: &start.parents_of(CommitKind::Published),
+            message: &start.message(&self.note.title, self.git, CommitKind::Published),
+            at: self.claimed.job.forge_now(),
+        };
+        self.git.mirror.commit(new).await
+    }
+
+    async fn open_pull(&self, verified: &str) -> Flow<Outcome> {
+        let job = self.claimed.job;
+        let (issue, bill) = (job.issue.number, job.env.read(|tx| tx.bill(&job.issue))?);
+        let summary = self.summary();
+        let new = NewPull {
+            branch: &self.note.start.branch,
+            base: &self.git.base_branch,
+            title: &self.note.title,
+            text: &wording::pull_body(&summary, issue, verified, bill, job.line()?.forge().scrubber())?,
+            marker: &Marker::Pipeline(Mark::Opened { issue }),
+        };
+        let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {
+            return Err(Error::unreadable("the forge did not show the pull request that it took").into());
+        };
+        job.runner.state.borrow_mut().tally.pull_requests_opened += 1;
+        Ok(in_review(pull, &summary))
+    }
+
+    async fn report_push(&self, pull: IssueNumber, commit: &CommitSha, verified: &str) -> Flow<Outcome> {
+        let Claimed { job, work, .. } = self.claimed;
+        let from = self.note.start.parents[0].clone();
+        let (summary, mark) = match work {
+            _ if !self.messages.is_empty() => (self.summary(), self.end_of_round(commit.clone(), None)),
+            Work::Update(UpdateReason::BranchRule) => (wording::update(work).into(), Mark::BranchUpdated { from }),
+            _ => (wording::update(work).into(), Mark::BaseMerged { from, to: commit.clone() }),
+        };
+        let text = wording::pushed(&summary, commit, verified, job.line()?.forge().scrubber())?;
+        self.claimed.comment_on(pull, &text, mark).await?;
+        Ok(in_review(pull, &summary))
+    }
+
+    pub async fn answer_with_no_change(&self) -> Flow<Outcome> {
+        let Claimed { job, work, pull, .. } = self.claimed;
+        let Some(pull) = *pull else { unreachable!("only a fix round is answered") };
+        let no_fix_for =
+            if let Work::Fix(FixReason::Checks(names)) = work { Some(digest_of_checks(names)) } else { None };
+        let summary = self.summary();
+        let text = wording::pushed_nothing(&summary, job.line()?.forge().scrubber())?;
+        self.claimed.comment_on(pull, &text, self.end_of_round(self.note.start.parents[0].clone(), no_fix_for)).await?;
+        Ok(in_review(pull, &summary))
+    }
+
+    fn end_of_round(&self, sha: CommitSha, no_fix_for: Option<String>) -> Mark {
+        let work = self.claimed.work;
+        let conflict = match work {
+            Work::Fix(FixReason::Conflict) => true,
+            Work::Update(_) => !self.note.start.conflicts.is_empty(),
+            _ => false,
+        };
+        Mark::Answered { sha, up_to: work.remarks().last().map(|remark| remark.at.as_second()), conflict, no_fix_for }
+    }
+}
+
+/// The whole summary is on the pull request.
+fn in_review(pull: IssueNumber, summary: &str) -> Outcome {
+    Outcome::InReview { pull, summary: text::clip(summary.split("\n\n").next().unwrap_or_default(), 500) }
+}

@@ -1,0 +1,197 @@
+//! Reads what an agent has done with its own git: where it stands, what it has staged, and what it has put aside.
+//!
+//! The agent can write that git directory, so only commands that run nothing from its configuration are used on it. What
+//! they say helps to tell which files are the agent's change. Whatever then goes into that is inspected all the same.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rules::model::CommitSha;
+
+use super::entries;
+use super::git::{self, Git};
+use super::mirror::LocalMirror;
+use super::trees::Entry;
+use crate::error::Result;
+use crate::workshop::{Checkout, Mirror, ref_of};
+
+pub struct AgentsGit<'a> {
+    mirror: &'a LocalMirror,
+    work: PathBuf,
+}
+
+/// What an agent's work tree was made from.
+pub enum Position {
+    /// This published commit, or the agent's own commits on it.
+    On(CommitSha),
+    /// The agent has merged in another branch.
+    Mixed,
+    /// It has deleted its git directory, or made a new one.
+    Unknown,
+}
+
+/// Work that is in the agent's git, and may not be in its work tree.
+pub struct SideWork {
+    /// `None` for the untracked files of a stash.
+    pub from: Option<CommitSha>,
+    pub to: CommitSha,
+}
+
+/// An index.
+#[derive(Default)]
+pub struct Index {
+    pub entries: HashMap<Vec<u8>, Entry>,
+    /// Those that a sparse checkout leaves out of the work tree.
+    pub sparse: HashSet<Vec<u8>>,
+}
+
+impl Index {
+    pub const LISTING: [&str; 3] = ["-z", "-t", "--stage"];
+
+    /// From `git ls-files` with [`Self::LISTING`], whose lines are `TAG MODE ID STAGE`, a tab, and the path.
+    pub fn read(listed: &[u8]) -> Self {
+        let mut index = Self::default();
+        for line in git::fields(listed) {
+            let mut parts = line.splitn(2, |&byte| byte == b'\t');
+            let (details, path) = (git::shown(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
+            if let [tag, mode, id, _] = details.split(' ').collect::<Vec<_>>()[..] {
+                index.entries.insert(path.to_owned(), Entry { mode: mode.into(), id: id.into() });
+                index.sparse.extend((tag == "S").then(|| path.to_owned()));
+            }
+        }
+        index
+    }
+}
+
+impl<'a> AgentsGit<'a> {
+    pub fn of(mirror: &'a LocalMirror, work: &Path) -> Self {
+        Self { mirror, work: work.to_owned() }
+    }
+
+    /// With no protocol allowed, a missing object starts no fetch.
+    fn git(&self, name: &'static str) -> Git {
+        let git = Git::new(&self.mirror.machine, Some(&self.work.join(".git")), name).in_work_tree(&self.work);
+        git.env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1").env("GIT_OPTIONAL_LOCKS", "0")
+    }
+
+    /// None if the command fails, as it may on whatever the agent has left.
+    async fn lines(git: Git) -> Result<Vec<String>> {
+        let output = git.output().await?;
+        let text = if output.status.success() { git::shown(&output.stdout) } else { String::new() };
+        Ok(text.lines().map(Into::into).collect())
+    }
+
+    /// `None` if it is missing, or cannot be read.
+    pub async fn index(&self) -> Result<Option<Index>> {
+        let output = self.git("ls-files").args(Index::LISTING).output().await?;
+        Ok((output.status.success() && self.work.join(".git/index").exists()).then(|| Index::read(&output.stdout)))
+    }
+
+    /// Its `HEAD`, and the folder of its objects.
+    pub async fn head_and_objects(&self) -> Result<Option<(CommitSha, PathBuf)>> {
+        match &Self::lines(self.git("rev-parse").args(["HEAD", "--git-path", "objects"])).await?[..] {
+            [head, objects] => Ok(Some((CommitSha::new(head), self.work.join(objects)))),
+            _ => Ok(None),
+        }
+    }
+
+    pub async fn position(&self, checkout: Checkout<'_>) -> Result<Position> {
+        let lines = Self::lines(self.git("rev-parse").args(["HEAD", "--symbolic-full-name", "HEAD"])).await?;
+        let [head, branch] = &lines[..] else { return Ok(Position::Unknown) };
+        if head == checkout.commit.as_str() {
+            return Ok(Position::On(checkout.commit.clone()));
+        }
+        let mut published = self.published_under(head, &[checkout.commit.as_str()]).await?;
+        if published.len() > 1 {
+            published = Self::lines(self.git("merge-base").args(["--independent"]).args(&published)).await?;
+        }
+        let commit = match &published[..] {
+            [] => return Ok(Position::Unknown),
+            [only] => CommitSha::new(only),
+            _ => return Ok(Position::Mixed),
+        };
+        self.import(&commit).await?;
+        // To check out another branch is to look at it. To move the branch there is to merge it.
+        let mut is_of_another_branch = *branch == ref_of(checkout.branch);
+        let base = format!("refs/remotes/origin/{}", self.mirror.origin.base);
+        for tip in [checkout.commit.as_str(), &base] {
+            let question = self.git("merge-base").args(["--is-ancestor", commit.as_str(), tip]);
+            is_of_another_branch &= !question.output().await?.status.success();
+        }
+        Ok(if is_of_another_branch { Position::Mixed } else { Position::On(commit) })
+    }
+
+    /// The newest commits in the history of `tip` that are the forge's, or in the history of `also_known`.
+    async fn published_under(&self, tip: &str, also_known: &[&str]) -> Result<Vec<String>> {
+        let forges =
+            self.mirror.git("for-each-ref").args(["--format=%(objectname)", "refs/heads", "refs/tags"]).text().await?;
+        let known: String =
+            forges.lines().chain(also_known.iter().copied()).map(|commit| format!("^{commit}\n")).collect();
+        let list = self.git("rev-list").args(["--ignore-missing", "--boundary", tip, "--stdin", "--not", "--remotes"]);
+        let listed = Self::lines(list.input(known)).await?;
+        if listed.is_empty() {
+            return Ok(vec![tip.into()]);
+        }
+        Ok(listed.iter().filter_map(|line| line.strip_prefix('-')).map(Into::into).collect())
+    }
+
+    /// Its stashes, and its commits that `HEAD` does not have. They are brought into the mirror.
+    pub async fn side_work(&self, checkout: Checkout<'_>) -> Result<Vec<SideWork>> {
+        let refs = Self::lines(self.git("show-ref").args(["--head"])).await?;
+        let under = |prefix: &'static str| {
+            refs.iter()
+                .filter_map(|line| line.split_once(' '))
+                .filter(move |(_, name)| name.starts_with(prefix))
+                .map(|pair| pair.0)
+        };
+        let known: HashSet<_> = under("HEAD").chain(under("refs/remotes/")).chain([checkout.commit.as_str()]).collect();
+        let log = fs::read(self.work.join(".git/logs/HEAD")).map(|log| git::shown(&log)).unwrap_or_default();
+        let mut tips: Vec<_> = under("refs/heads/").chain(log.lines().filter_map(detached_commit_left)).collect();
+        tips.retain(|tip| !known.contains(tip));
+
+        let mut side_work = Vec::new();
+        for tip in tips {
+            let under_it = self.published_under(tip, &["HEAD", checkout.commit.as_str()]).await?;
+            if let Some(from) = under_it.first().filter(|from| *from != tip) {
+                side_work.push(SideWork { from: Some(CommitSha::new(from)), to: CommitSha::new(tip) });
+            }
+        }
+        if under("refs/stash").next().is_some() {
+            for line in Self::lines(self.git("rev-list").args(["--walk-reflogs", "--parents", "refs/stash"])).await? {
+                // A stash's parents are the commit that it was made on, the index, and any untracked files.
+                let commits: Vec<_> = line.split(' ').map(CommitSha::new).collect();
+                side_work.push(SideWork { from: commits.get(1).cloned(), to: commits[0].clone() });
+                side_work.extend(commits.get(3).map(|untracked| SideWork { from: None, to: untracked.clone() }));
+            }
+        }
+        for work in &side_work {
+            self.import(&work.to).await?;
+        }
+        Ok(side_work)
+    }
+
+    /// Whether it has a second work tree, which goes with the workspace.
+    pub fn has_other_work_tree(&self) -> bool {
+        let exists = |link: String| Path::new(link.trim_end()).exists();
+        entries(&self.work.join(".git/worktrees"))
+            .iter()
+            .any(|tree| fs::read_to_string(tree.join("gitdir")).is_ok_and(exists))
+    }
+
+    /// A fetch is git's safe way to read a stranger's repository, and checks each object against its name.
+    pub async fn import(&self, commit: &CommitSha) -> Result<()> {
+        if self.mirror.has(commit).await? {
+            return Ok(());
+        }
+        let fetch = self.mirror.git("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
+        fetch.args([self.work.join(".git")]).args([commit.as_str()]).in_turn().run().await
+    }
+}
+
+/// From a line of the log of `HEAD`: the commit that it has moved away from, if no branch was there to hold it.
+fn detached_commit_left(line: &str) -> Option<&str> {
+    let commit = line.split(' ').next().filter(|commit| commit.chars().all(|c| c.is_ascii_hexdigit()))?;
+    let left = line.split_once("\tcheckout: moving from ")?.1.split(' ').next()?;
+    Some(commit).filter(|commit| *commit == left)
+}

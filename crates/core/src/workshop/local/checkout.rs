@@ -1,0 +1,58 @@
+//! Makes a workspace: an ordinary clone, with the branches, tags, submodules and LFS files. It has no login.
+
+use std::fs;
+use std::path::Path;
+
+use super::git::{Git, WITHOUT_USERS_FILES};
+use super::mirror::LocalMirror;
+use super::workspace::LocalWorkspace;
+use super::{lfs, new_name, on_disk};
+use crate::error::Result;
+use crate::workshop::{Checkout, Gap, Workspace, ref_of};
+
+/// An agent's own git must write files as ours reads them, whatever the user's configuration says.
+const CLONES_CONFIG: [(&str, &str); 4] =
+    [("remote.origin.pushurl", "/dev/null"), ("core.autocrlf", "false"), ("core.eol", "lf"), ("core.symlinks", "true")];
+
+impl LocalMirror {
+    pub(super) async fn new_workspace(&self, checkout: Checkout<'_>) -> Result<LocalWorkspace> {
+        let mut workspace = LocalWorkspace::new(self.clone(), self.folder.join(format!("w{}", new_name())));
+        match self.clone_to(&workspace.work_tree(), checkout, 0).await {
+            Ok(gaps) => workspace.gaps = gaps,
+            Err(error) => return workspace.remove().await.and(Err(error)),
+        }
+        workspace.copy_index()?;
+        Ok(workspace)
+    }
+
+    /// `depth` counts the submodules that this one lies in. A submodule is on no branch.
+    pub(super) async fn clone_to(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> Result<Vec<Gap>> {
+        // With copies, since an agent could write through a hard link and a sandbox would not see a shared folder.
+        let mut clone = Git::new(&self.machine, None, "clone");
+        clone = clone.args(["--quiet", "--no-hardlinks", "--no-checkout", "--template="]);
+        for (key, value) in CLONES_CONFIG.iter().chain(&WITHOUT_USERS_FILES).chain(lfs::filter_config(&self.machine)) {
+            clone = clone.args([format!("--config={key}={value}")]);
+        }
+        let turn = self.machine.mirror_turn.lock().await;
+        if depth == 0 {
+            // The clone then has the base as a branch of its own, and as `origin/HEAD`.
+            let head = format!("ref: {}\n", ref_of(&self.origin.base));
+            fs::write(self.git_dir.join("HEAD"), head).map_err(on_disk(&self.git_dir))?;
+        }
+        clone.args([&self.git_dir, work]).run().await?;
+        drop(turn);
+
+        self.in_new_clone(work, "config").args(["remote.origin.url", self.origin.url.as_str()]).run().await?;
+        let place = if depth == 0 { vec!["-B", checkout.branch] } else { vec!["--detach"] };
+        let options = ["--quiet", "--force"];
+        self.in_new_clone(work, "checkout").args(options).args(place).args([checkout.commit.as_str()]).run().await?;
+        let mut gaps = self.add_lfs_files(work, checkout).await?;
+        gaps.extend(Box::pin(self.add_submodules(work, checkout, depth)).await?);
+        Ok(gaps)
+    }
+
+    /// Only for a clone that nothing but git has touched. Afterwards its `.git` is the agent's.
+    pub(super) fn in_new_clone(&self, work: &Path, name: &'static str) -> Git {
+        Git::new(&self.machine, Some(&work.join(".git")), name).in_work_tree(work)
+    }
+}

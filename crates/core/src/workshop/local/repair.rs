@@ -1,0 +1,70 @@
+//! Repairs a damaged mirror. All that it holds can be fetched again, but for the commits that its workspaces began on.
+
+use std::fs;
+use std::path::Path;
+
+use super::mirror::{LocalMirror, READY};
+use super::{entries, git, in_background, on_disk, remove_folder};
+use crate::error::{Code, Result};
+
+impl LocalMirror {
+    /// Does `work`, and once more if it has failed on damage that is now repaired.
+    pub(super) async fn despite_damage<T>(&self, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let error = match work().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        // Looking takes long in a large repository.
+        let lies_elsewhere =
+            error.code == Code::Forbidden || git::is_outage(&error) || error.message.contains("unable to access '");
+        if !lies_elsewhere && self.repair_if_damaged().await? { work().await } else { Err(error) }
+    }
+
+    /// Whether it was damaged.
+    pub(super) async fn repair_if_damaged(&self) -> Result<bool> {
+        let turn = self.machine.mirror_turn.lock().await;
+        if !self.is_damaged().await? {
+            return Ok(false);
+        }
+        // A power cut leaves empty files. Taking out only those keeps the workspaces' commits.
+        let objects = self.git_dir.join("objects");
+        in_background(move || remove_empty_files(&objects)).await;
+        self.start_again(&["objects", "lfs"]).await?;
+        if self.is_damaged().await? {
+            self.start_again(&["lfs"]).await?;
+        }
+        drop(turn);
+        self.fetch_refs().await.map(|()| true)
+    }
+
+    async fn is_damaged(&self) -> Result<bool> {
+        let output = self.git("fsck").args(["--no-dangling", "--no-progress"]).output().await?;
+        // Many an old repository has a commit with an odd date or address, which git reports so.
+        let is_harmless =
+            |line: &str| ["error in ", "warning in ", "notice: "].iter().any(|start| line.starts_with(start));
+        let said = git::shown(&[output.stdout, output.stderr].concat());
+        Ok(!output.status.success() && !said.lines().all(is_harmless))
+    }
+
+    async fn start_again(&self, kept: &[&str]) -> Result<()> {
+        let _ = fs::remove_file(self.git_dir.join(READY));
+        for path in entries(&self.git_dir).into_iter().filter(|path| !kept.iter().any(|name| path.ends_with(name))) {
+            if path.is_dir() {
+                remove_folder(path).await?;
+            } else {
+                fs::remove_file(path).map_err(on_disk(&self.git_dir))?;
+            }
+        }
+        self.create_if_missing().await
+    }
+}
+
+fn remove_empty_files(folder: &Path) {
+    for path in entries(folder) {
+        if path.is_dir() {
+            remove_empty_files(&path);
+        } else if path.metadata().is_ok_and(|file| file.len() == 0) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Turns `setup_command` or `verify_command` into a script that fails as soon as any of its commands does.
+
+use std::process::Command;
+
+/// `set -e` alone would go on after a line such as `lint && test` whose first half fails.
+const STOP_IF_FAILED: &str = "hermes_status=$?; [ $hermes_status = 0 ] || exit $hermes_status\n";
+
+pub fn of_command(command: &str) -> String {
+    let mut script = String::from("exec 2>&1; set -e\n");
+    let mut unfinished = String::new();
+    let mut lines = command.lines().peekable();
+    while let Some(line) = lines.next() {
+        unfinished.extend([line, "\n"]);
+        if lines.peek().is_some() && is_whole(&unfinished) {
+            script.extend([&std::mem::take(&mut unfinished), STOP_IF_FAILED]);
+        }
+    }
+    script + &unfinished
+}
+
+/// Whether these lines end a command. A loop, a here-document or a continued line would swallow the closing brace.
+fn is_whole(lines: &str) -> bool {
+    let parsed = Command::new("sh").args(["-n", "-c", &format!("{{\n{lines}}}")]).output();
+    parsed.is_ok_and(|output| output.status.success())
+}

@@ -1,0 +1,138 @@
+//! Submodules. Each has a mirror of its own. Their addresses come from the base, so the token fetches nothing that an
+//! agent has chosen.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rules::model::CommitSha;
+use rules::runner::submodules::address;
+use rules::text::code_span;
+
+use super::git;
+use super::mirror::LocalMirror;
+use crate::error::{Code, Error, Result};
+use crate::workshop::{Checkout, Gap, Mirror};
+
+/// A repository can be its own submodule.
+const DEEPEST: usize = 8;
+
+/// One section of `.gitmodules`.
+#[derive(Default)]
+struct Submodule {
+    path: String,
+    url: String,
+    /// It says `update = none`, so no clone has it.
+    is_skipped: bool,
+}
+
+impl Submodule {
+    fn gap(&self, error: &Error) -> Gap {
+        Gap {
+            problem: format!("the submodule {} cannot be fetched: {}", code_span(&self.path), error.message),
+            fix: "Let the token read it, or fetch it in setup_command with a login of its own.",
+        }
+    }
+}
+
+impl LocalMirror {
+    async fn submodules_of(&self, base: &CommitSha) -> Result<Vec<Submodule>> {
+        // It fails where there is no such file.
+        let listed =
+            self.git("config").args(["-z", "--list", "--blob", &format!("{base}:.gitmodules")]).output().await?;
+        let mut by_name = BTreeMap::<String, Submodule>::new();
+        for entry in git::fields(&listed.stdout).map(git::shown) {
+            let (key, value) = entry.split_once('\n').unwrap_or_default();
+            let (name, field) = key.rsplit_once('.').unwrap_or_default();
+            let submodule = by_name.entry(name.into()).or_default();
+            match field {
+                "path" => submodule.path = value.into(),
+                "url" => submodule.url = value.into(),
+                "update" => submodule.is_skipped = value == "none",
+                _ => {}
+            }
+        }
+        Ok(by_name.into_values().filter(|submodule| !submodule.path.is_empty() && !submodule.is_skipped).collect())
+    }
+
+    /// The submodule's commit that `commit` points to.
+    async fn pointer(&self, commit: &CommitSha, submodule: &Submodule) -> Result<Option<CommitSha>> {
+        let list = self.git("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args([commit.as_str(), "--", &submodule.path]);
+        let entry = git::shown(&list.output().await?.stdout);
+        Ok(entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next()).map(CommitSha::new))
+    }
+
+    fn mirror_of(&self, submodule: &Submodule) -> Result<Self> {
+        let url = address(&submodule.url, &self.origin.url);
+        let url = url.ok_or_else(|| Error::new(Code::Rejected, "its address is neither HTTP nor on the forge"))?;
+        Ok(self.of_submodule(url))
+    }
+
+    /// The inner error is one that will last. Another host's outage counts so, since it must not hold the queue up.
+    async fn mirror_with(&self, submodule: &Submodule, commit: &CommitSha) -> Result<Result<Self>> {
+        let Ok(mirror) = self.mirror_of(submodule) else { return Ok(self.mirror_of(submodule)) };
+        let fetching = async {
+            if !mirror.has(commit).await? {
+                mirror.fetch().await?;
+            }
+            // It may be on no branch, as when it was made for a pull request.
+            if !mirror.has(commit).await? {
+                mirror.to_origin("fetch", &["--quiet", "--no-tags"]).args([commit.as_str()]).in_turn().run().await?;
+            }
+            Ok(())
+        };
+        match fetching.await {
+            Err(error) if git::is_outage(&error) && self.is_on_forge(&mirror.origin.url) => Err(error),
+            fetched => Ok(fetched.map(|()| mirror)),
+        }
+    }
+
+    /// Checks them out in a new clone. One that cannot be fetched stays an empty folder.
+    pub(super) async fn add_submodules(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> Result<Vec<Gap>> {
+        let mut gaps = Vec::new();
+        if depth >= DEEPEST || !work.join(".gitmodules").exists() {
+            return Ok(gaps);
+        }
+        for submodule in self.submodules_of(checkout.base).await? {
+            let Some(commit) = self.pointer(checkout.commit, &submodule).await? else { continue };
+            let base = self.pointer(checkout.base, &submodule).await?.unwrap_or(commit.clone());
+            // Its own submodules' addresses are read from the base's commit.
+            let _ = self.mirror_with(&submodule, &base).await?;
+            match self.mirror_with(&submodule, &commit).await? {
+                Ok(mirror) => {
+                    let (folder, inner) =
+                        (work.join(&submodule.path), Checkout { commit: &commit, base: &base, ..checkout });
+                    let clone = async || {
+                        super::remove_folder(folder.clone()).await?;
+                        mirror.clone_to(&folder, inner, depth + 1).await
+                    };
+                    gaps.extend(mirror.despite_damage(clone).await?);
+                    let register = self.in_new_clone(work, "submodule").env("GIT_LITERAL_PATHSPECS", "1");
+                    register.args(["init", "--", &submodule.path]).run().await?;
+                }
+                Err(error) => gaps.push(submodule.gap(&error)),
+            }
+        }
+        Ok(gaps)
+    }
+
+    /// Whether the repository of the submodule at `path` has that commit.
+    pub(super) async fn is_published(&self, base: &CommitSha, path: &str, commit: &CommitSha) -> Result<bool> {
+        match self.submodules_of(base).await?.iter().find(|submodule| submodule.path == path) {
+            Some(submodule) => Ok(self.mirror_with(submodule, commit).await?.is_ok()),
+            None => Ok(false),
+        }
+    }
+
+    /// It only asks each for its branches.
+    pub(super) async fn unreachable_submodules(&self, base: &CommitSha) -> Result<Vec<Gap>> {
+        let mut gaps = Vec::new();
+        for submodule in self.submodules_of(base).await? {
+            let ask = async {
+                let mirror = self.mirror_of(&submodule)?;
+                mirror.to_origin("ls-remote", &["--heads"]).env("GIT_DIR", &self.git_dir).run().await
+            };
+            gaps.extend(ask.await.err().map(|error| submodule.gap(&error)));
+        }
+        Ok(gaps)
+    }
+}
