@@ -14,3 +14,4 @@ mod publishing;
 mod rig;
 mod sharing;
 mod stopping;
+mod verifying;
