@@ -7,6 +7,7 @@ mod agents;
 mod commands;
 mod faults;
 mod fix_rounds;
+mod keeping;
 mod landing;
 mod merging;
 mod outside;
