@@ -13,6 +13,7 @@ mod merging;
 mod outside;
 mod publishing;
 mod rig;
+mod secrets;
 mod sharing;
 mod stopping;
 mod verifying;
