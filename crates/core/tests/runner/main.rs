@@ -4,6 +4,7 @@
 
 mod accounts;
 mod agents;
+mod clones;
 mod commands;
 mod faults;
 mod fix_rounds;
