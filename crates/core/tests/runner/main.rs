@@ -11,6 +11,7 @@ mod fix_rounds;
 mod keeping;
 mod landing;
 mod merging;
+mod obstacles;
 mod outside;
 mod publishing;
 mod rig;
