@@ -13,6 +13,7 @@ mod landing;
 mod merging;
 mod obstacles;
 mod outside;
+mod paying;
 mod publishing;
 mod rig;
 mod secrets;
