@@ -8,6 +8,7 @@ mod clones;
 mod commands;
 mod faults;
 mod fix_rounds;
+mod histories;
 mod keeping;
 mod landing;
 mod merging;
