@@ -125,7 +125,7 @@ impl Claims<'_> {
     }
 
     /// Ends our lease, where it could still count, and removes only what nobody else will. Gives the caller's error.
-    async fn give_up(&self, lock: &IssueLock, claim: &Claim, thread: &Thread, ousted: &Ousted) -> Error {
+    pub(super) async fn give_up(&self, lock: &IssueLock, claim: &Claim, thread: &Thread, ousted: &Ousted) -> Error {
         let label = claim.in_progress_label(self.queue_of(claim));
         if *ousted == Ousted::Closed
             && thread.issue.has_label(label)

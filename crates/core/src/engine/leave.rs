@@ -1,11 +1,12 @@
 //! The writes of a handoff: the comment, closing or pausing, assignees, the in-progress label, and last the lease.
 //! Stopping anywhere in that order leaves a live claim, which the next call finishes or which expires.
 
+use rules::access::stops::{check_not_paused, pause_on};
 use rules::change::{Applied, Change, Why};
 use rules::handoff::{assignees_leaving, may_go_without_comment};
 use rules::lease::discussion::Thread;
-use rules::lease::standing::LabelChanges;
-use rules::model::{Action, Claim, ClaimMarker, Handoff, Issue, IssueKey, LeaseState, Loss, Write};
+use rules::lease::standing::{LabelChanges, Ousted};
+use rules::model::{Action, Claim, ClaimMarker, Handoff, Issue, LeaseState, Loss, Write};
 use rules::settings::Queue;
 use rules::wording::{self, Ending};
 
@@ -85,10 +86,18 @@ impl Courier<'_> {
         let labels = if write.is_comment_done() { LabelChanges::OursToChange } else { LabelChanges::Untouched };
         let Fenced { thread, lease, is_handed_off } = match &mut claim {
             Some(claim) => self.claims.fence(lock, claim, labels).await?,
-            None => self.fence_without_claim(&write.issue).await?,
+            None => self.fence_without_claim(write, handoff.action).await?,
         };
         if is_handed_off {
             return Ok(None);
+        }
+
+        // A person may have paused the issue between the comment and a close that had to be tried again.
+        if handoff.action == Action::Close
+            && pause_on(self.claims.settings, &write.issue.repo, &thread.issue).is_some()
+            && let Some(claim) = &claim
+        {
+            return Err(self.claims.give_up(lock, claim, &thread, &Ousted::Paused).await);
         }
 
         let outbox = self.claims.outbox;
@@ -112,10 +121,16 @@ impl Courier<'_> {
         Ok(comment_warning.or(action_warning))
     }
 
-    async fn fence_without_claim(&self, issue: &IssueKey) -> Result<Fenced> {
+    async fn fence_without_claim(&self, write: &Write, action: Action) -> Result<Fenced> {
+        let issue = &write.issue;
         let thread = read_thread(self.forge, issue).await?;
         if thread.discussion.is_claimed() {
             return Err(Loss::new(issue, "another worker has claimed it").error());
+        }
+        let may_be_our_pause = action == Action::Block && write.is_comment_done();
+        let caller = self.claims.outbox.caller();
+        if !may_be_our_pause && check_not_paused(self.claims.settings, caller, issue, &thread.issue).is_err() {
+            return Err(Loss::new(issue, Ousted::Paused.to_string()).error());
         }
         Ok(Fenced { thread, lease: None, is_handed_off: false })
     }

@@ -116,3 +116,82 @@ fn a_chat_is_told_that_its_issue_was_closed_and_may_still_post_its_summary() {
     chat.hand_off("close", "It was merged.").ok();
     github.expect(1, &[CLAIMED, "Hermes: closed — It was merged."]);
 }
+
+/// A run has lost #1 to `stop`, and has gone on to #2.
+fn moved_on_after(stop: fn(&mut World)) -> (Scenario, Profile) {
+    let (github, profile) = queue_of_one();
+    github.world(|world| world.open("Next", &["agent"]));
+    profile.set("queues", json!({"other": {"queue_label": "other", "paused_label": "other-paused"}}));
+    let run = profile.session(RUN);
+    run.pick();
+    github.world(stop);
+    run.hand_off("close", "Done.").fails("claim_lost");
+    run.claim(2).ok();
+    (github, profile)
+}
+
+#[test]
+fn a_pause_holds_against_every_tool_and_every_way_of_naming_the_issue() {
+    let (github, profile) = moved_on_after(|world| world.label(1, OWNER, PAUSED));
+    for session in [profile.session(RUN), profile.session("cron_job1_20270101_000002"), profile.agent()] {
+        for mut args in [
+            json!({"issue_number": 1}),
+            json!({"issue_number": "acme/widgets#1"}),
+            json!({"issue_number": "https://github.com/acme/widgets/issues/1"}),
+            json!({"issue_number": 1, "queue": "other"}),
+        ] {
+            for action in ["close", "release", "block"] {
+                let mut args = args.clone();
+                args["action"] = action.into();
+                args["summary"] = "Done.".into();
+                assert_has(session.hand_off_with(args).fails("no_claim"), &[PAUSED]);
+            }
+            assert_has(session.claim_with(args.clone()).fails("not_claimable"), &[PAUSED]);
+            args["note"] = "Still at it.".into();
+            assert_has(session.tool("issue_comment_progress", args).fails("no_claim"), &[PAUSED]);
+        }
+    }
+    github.expect_claimed(&[1, 2]);
+}
+
+#[test]
+fn the_assignment_that_a_stopped_claim_leaves_allows_no_handoff() {
+    let stops: [fn(&mut World); 2] =
+        [|world| _ = world.unlabel(1, OWNER, "agent"), |world| _ = world.unlabel(1, OWNER, IN_PROGRESS)];
+    for stop in stops {
+        let (github, profile) = moved_on_after(stop);
+        let close = json!({"issue_number": 1, "action": "close", "summary": "Done."});
+        assert_has(profile.session(RUN).hand_off_with(close).fails("no_claim"), &["stopped"]);
+        github.expect_claimed(&[1, 2]);
+    }
+}
+
+#[test]
+fn a_run_cannot_claim_by_number_what_a_person_took_out_of_the_queue() {
+    let (github, profile) = moved_on_after(|world| _ = world.unlabel(1, OWNER, "agent"));
+    assert_has(profile.session(RUN).claim(1).fails("not_claimable"), &["out of the queue"]);
+    github.expect_claimed(&[2]);
+    profile.agent().claim(1).ok();
+    github.expect(1, &[CLAIMED, CLAIMED]);
+}
+
+#[test]
+fn a_close_that_an_outage_held_up_is_dropped_if_a_person_pauses_meanwhile() {
+    for is_claimed in [true, false] {
+        let (github, profile) = queue_of_one();
+        let chat = profile.agent();
+        if is_claimed {
+            chat.pick();
+        } else {
+            github.world(|world| world.assign(1, OWNER, BOT));
+        }
+        github.always("PATCH /repos/acme/widgets/issues/1", Effect::status(502, "Bad Gateway"));
+        chat.hand_off_with(json!({"issue_number": 1, "action": "close", "summary": "Done."})).fails("unavailable");
+        github.world(|world| world.label(1, OWNER, PAUSED));
+        github.mend();
+        profile.run(&["tick"]);
+        assert!(github.issue(1).closed_at.is_none(), "claimed: {is_claimed}");
+        assert!(!profile.run(&["doctor"]).1.contains("unsent"));
+        github.expect(1, &[CLAIMED, "Hermes: closed — Done."][usize::from(!is_claimed)..]);
+    }
+}

@@ -1,6 +1,7 @@
 //! Claims within one profile: which claim a caller means, whether it may act on it, and who must stop when it is lost.
 
 mod resolve;
+pub mod stops;
 mod target;
 
 use jiff::{SignedDuration, Timestamp};

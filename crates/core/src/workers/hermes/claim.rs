@@ -1,5 +1,6 @@
 //! `issue_claim`: a claim that the profile has already, a named issue, or the next in the queue.
 
+use rules::access::stops::{pause_on, was_taken_out_of};
 use rules::access::{Target, current_claim, held_elsewhere, just_lost};
 use rules::lease::discussion::Thread;
 use rules::model::{Claim, IssueKey, IssueNumber, Label, Login, Repo, digest};
@@ -141,14 +142,18 @@ impl HermesWorker<'_> {
         if skip.is_none() && self.caller.is_unattended() {
             skip = self.lookup(queue).distrust(&thread.issue).await?;
         }
-        if let Some(skip) = skip {
+        let is_kept_out = self.caller.is_unattended() && was_taken_out_of(queue, &thread);
+        let obstacle = match (skip, pause_on(self.settings, &key.repo, &thread.issue)) {
+            (None | Some(Skip::Paused), Some(label)) => Some(format!("paused until a person removes `{label}`")),
+            (Some(skip), _) => Some(skip.to_string()),
+            (None, None) if is_kept_out => Some("out of the queue until a person labels it again".into()),
+            (None, None) => None,
+        };
+        if let Some(obstacle) = obstacle {
             if let Some(half_made) = &half_made {
                 self.claims.withdraw(lock, half_made, &thread).await?;
             }
-            return Err(match skip {
-                Skip::Paused => refusal(key, &format!("paused until a person removes `{}`", queue.paused_label)),
-                other => refusal(key, &other),
-            });
+            return Err(refusal(key, &obstacle));
         }
         self.check_may_start(queue).await?;
         let attempts = self.lookup(queue).attempts_used(&thread, our_nonce).await?;

@@ -1,5 +1,6 @@
 //! `issue_handoff` and `hermes issues release`: checks what is asked, and stores it. The courier carries it out.
 
+use rules::access::stops::check_not_stopped;
 use rules::access::{Target, held_elsewhere, is_own};
 use rules::handoff::{
     check_allowed_without_claim, closed_under, ended_before_claim, is_about_last_handoff, is_repeat,
@@ -108,6 +109,7 @@ impl HermesWorker<'_> {
                 return Ok(HandedOff::repeated(Sent { write, warning: None }));
             }
             check_allowed_without_claim(&thread)?;
+            check_not_stopped(self.settings, self.caller, &thread)?;
             request.target.queue_of_thread(self.settings, &thread)?
         };
         self.check_request(issue, queue, request).await?;

@@ -1,6 +1,7 @@
 //! `issue_comment_progress`.
 
 use rules::access::Target;
+use rules::access::stops::check_not_paused;
 use rules::handoff::not_an_issue;
 use rules::model::{IssueKey, IssueNumber, Marker, Nonce, Purpose, Repo, WriteRecord, digest};
 use rules::text::Post;
@@ -52,8 +53,13 @@ impl HermesWorker<'_> {
             None => target.queue(self.settings)?,
         };
         // An outage must not lose the note, so only a clear answer refuses it.
-        if claim.is_none() && self.forge.issue(issue).await.is_ok_and(|found| found.is_pull_request()) {
-            return Err(not_an_issue(issue));
+        if claim.is_none()
+            && let Ok(found) = self.forge.issue(issue).await
+        {
+            if found.is_pull_request() {
+                return Err(not_an_issue(issue));
+            }
+            check_not_paused(self.settings, self.caller, issue, &found)?;
         }
         let nonce = claim.map(|claim| claim.nonce);
         Ok(WriteRecord {
