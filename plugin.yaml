@@ -269,8 +269,8 @@ config_schema:
     description: "Runner: the branch is agent/issue-12"
   protected_paths:
     type: list
-    default: [".github/workflows/",".gitea/workflows/",".forgejo/workflows/","CODEOWNERS"]
-    description: "Runner: globs that it never pushes by itself; [] is none"
+    default: [".github/",".gitea/",".forgejo/","action.yml","action.yaml",".circleci/",".drone.yml",".woodpecker*","CODEOWNERS"]
+    description: "Runner: globs that it never pushes by itself; [] is none. .gitmodules and .lfsconfig are always protected"
 # generated: end
   github_token:
     type: secret

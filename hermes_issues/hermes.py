@@ -64,19 +64,26 @@ def settings_while_enabled() -> Any:
     """The library asks for the settings before it does anything, so this stops it."""
     loaded = config()
     if not is_enabled(loaded):
-        raise Failure("invalid_setting", "the plugin is disabled", f"`hermes plugins enable {PLUGIN}` starts it again.")
+        hint = f"`hermes plugins enable {PLUGIN}` starts it again. "
+        hint += "If you did not disable it, check config.yaml: Hermes ignores all of it if it is not valid YAML."
+        raise Failure("invalid_setting", "the plugin is disabled", hint)
     return settings(loaded)
 
 
 def settings(loaded: dict[str, Any]) -> Any:
     """The whole table: 0.19 has no `get_config`, and a later one cannot list the keys that `doctor` checks."""
     entry: Any = loaded
+    # The library checks these for a setting that has slipped out of the table.
+    outside: list[str] = []
     for key in ("plugins", "entries", PLUGIN):
-        entry = entry.get(key) if isinstance(entry, dict) else None
-    if not isinstance(entry, dict):
-        return None
+        level = entry if isinstance(entry, dict) else {}
+        outside += [name for name in level if isinstance(name, str) and not name.isascii()]
+        entry = level.get(key)
+    entry = entry if isinstance(entry, dict) else {}
+    outside += [str(name) for name in entry if name not in ("settings", "config")]
     current, legacy = entry.get("settings"), entry.get("config")
-    return {**legacy, **current} if isinstance(legacy, dict) and isinstance(current, dict) else current or legacy
+    table = {**legacy, **current} if isinstance(legacy, dict) and isinstance(current, dict) else current or legacy
+    return {**(table or {}), "(keys outside)": outside} if outside and isinstance(table, dict | None) else table
 
 
 def secret(name: str) -> str | None:

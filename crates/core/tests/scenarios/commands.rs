@@ -101,12 +101,17 @@ fn a_person_claims_notes_and_hands_off() {
 #[test]
 fn doctor_gives_each_failure_its_fix() {
     let github = Scenario::with_issues(0);
-    let profile = github.profile_with(json!({"queue_lable": "x"}));
+    let profile = github.profile_with(json!({"progres_style": "x"}));
     let (code, report) = profile.run(&["doctor"]);
     assert_eq!(code, 0);
     assert_has(
         report,
-        &["Did you mean `queue_label`?", "signed in as hermes-bot", "hermes-bot can write issues", "of 5000 requests"],
+        &[
+            "Did you mean `progress_style`?",
+            "signed in as hermes-bot",
+            "hermes-bot can write issues",
+            "of 5000 requests",
+        ],
     );
     let fails_with = |words: &str| {
         let (code, report) = profile.run(&["doctor"]);
@@ -117,6 +122,9 @@ fn doctor_gives_each_failure_its_fix() {
     fails_with("Write role");
     github.world(|world| world.denied.push("issues".into()));
     fails_with("issues=write");
+    let mistyped = github.profile_with(json!({"queue_lable": "x"})).run(&["doctor"]);
+    assert_eq!(mistyped.0, 1);
+    assert_has(mistyped.1, &["rename it to `queue_label`"]);
     profile.set("repo", "acme/wdgets");
     fails_with("hermes issues setup --repo");
     profile.state().token = Some("expired".into());

@@ -30,3 +30,24 @@ fn a_job_whose_queue_loses_its_label_does_not_take_every_issue() {
     assert_eq!(profile.run(&["schedule", "--all"]).0, 0);
     assert_has(profile.launch()["output"].as_str().unwrap(), &["[claim]"]);
 }
+
+#[test]
+fn labels_match_whether_their_accents_are_composed_or_not() {
+    let github = Scenario::with_issues(0);
+    github.world(|world| world.open("Paused", &["à faire", "arre\u{302}t"]));
+    github.world(|world| world.open("Free", &["à faire"]));
+    let profile = github.profile_with(json!({"queue_label": "a\u{300} faire", "paused_label": "arrêt"}));
+    assert!(!profile.run(&["doctor"]).1.contains("has no label"));
+    assert_eq!(profile.agent().pick(), 2);
+    github.expect_claimed(&[2]);
+}
+
+#[test]
+fn doctor_names_hold_labels_that_have_only_a_space_between_them() {
+    let github = Scenario::with_issues(0);
+    github.world(|world| world.open("Task", &["agent", "wip", "frozen", "merge"]));
+    let profile = github.profile_with(json!({"queue_label": "agent"}));
+    assert!(!profile.run(&["doctor"]).1.contains("has no label"));
+    profile.set("hold_labels", "wip frozen");
+    assert_has(profile.run(&["doctor"]).1, &["has no label `wip frozen`", "commas"]);
+}

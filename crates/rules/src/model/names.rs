@@ -2,8 +2,11 @@
 
 use std::fmt::{self, Display, Write};
 
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::text::is_blank;
 
 pub const PLUGIN: &str = "hermes-issue-orchestrator";
 
@@ -23,6 +26,24 @@ pub fn digest(parts: &[&str]) -> String {
         let _ = write!(hex, "{byte:02x}");
         hex
     })
+}
+
+/// With each accent joined to its letter, as keyboards type it. This is Unicode's NFC.
+pub fn composed(text: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfc().normalize(text).into_owned()
+}
+
+/// With each accent after its letter, as some of macOS's file names have it. This is Unicode's NFD.
+pub fn decomposed(text: &str) -> String {
+    DecomposingNormalizerBorrowed::new_nfd().normalize(text).into_owned()
+}
+
+/// The same for two names that differ only in letter case, in how their accents are encoded, in their kind of spaces,
+/// or in characters that cannot be seen.
+pub fn comparable(name: &str) -> String {
+    let is_seen = |c: &char| c.is_whitespace() || !is_blank(c.encode_utf8(&mut [0; 4]));
+    let seen: String = name.chars().filter(is_seen).flat_map(char::to_lowercase).collect();
+    composed(seen.replace(char::is_whitespace, " ").trim())
 }
 
 macro_rules! text_name {
@@ -61,7 +82,7 @@ text_name! {
     Login
 }
 text_name! {
-    /// Compared without case, as people expect.
+    /// Compared as people see it: see [`comparable`].
     Label
 }
 text_name! {
@@ -156,7 +177,11 @@ impl PartialEq for Login {
 
 impl PartialEq for Label {
     fn eq(&self, other: &Self) -> bool {
-        self.0.chars().flat_map(char::to_lowercase).eq(other.0.chars().flat_map(char::to_lowercase))
+        // The usual case, which needs no copy.
+        if self.0.is_ascii() && other.0.is_ascii() {
+            return self.0.trim().eq_ignore_ascii_case(other.0.trim());
+        }
+        comparable(&self.0) == comparable(&other.0)
     }
 }
 

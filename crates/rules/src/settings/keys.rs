@@ -14,7 +14,10 @@ pub const TOP_LEVEL_ONLY: [&str; 5] = ["forge", "auth_method", "api_url", "allow
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
-const PROTECTED_PATHS: &str = ".github/workflows/, .gitea/workflows/, .forgejo/workflows/, CODEOWNERS";
+/// What says how CI runs, or runs there with its secrets, and who must review. Beside the workflows, a forge's folder has
+/// their scripts and local actions, and the runner's own recipe for Actions.
+const PROTECTED_PATHS: &str =
+    ".github/, .gitea/, .forgejo/, action.yml, action.yaml, .circleci/, .drone.yml, .woodpecker*, CODEOWNERS";
 
 const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
     Key { name, kind, default, meaning }
@@ -78,7 +81,7 @@ pub const KEYS: &[Key] = &[
     key("stall_minutes", "number", "15", "Runner: an agent with no sign of life for this long is stopped"),
     key("poll_seconds", "number", "30", "Runner: how often the forge is asked for news; at least 1"),
     key("branch_prefix", "string", "agent/", "Runner: the branch is agent/issue-12"),
-    key("protected_paths", "list", PROTECTED_PATHS, "Runner: globs that it never pushes by itself; [] is none"),
+    key("protected_paths", "list", PROTECTED_PATHS, "Runner: globs that it never pushes by itself; [] is none. .gitmodules and .lfsconfig are always protected"),
 ];
 
 /// The known name that `typed` was probably meant to be.

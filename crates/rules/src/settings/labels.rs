@@ -10,6 +10,17 @@ pub struct MissingLabel {
 }
 
 impl MissingLabel {
+    /// A hold label need not exist yet. But one that starts with a label which does is probably several.
+    pub fn among_holds(existing: &[Label], queue: &Queue, forge: ForgeKind) -> Option<Self> {
+        let is_several = |label: &&Label| {
+            let first_word = label.as_str().split(' ').next().unwrap_or_default();
+            !existing.contains(label) && existing.contains(&Label::new(first_word))
+        };
+        let label = queue.pipeline.hold_labels.iter().find(is_several)?;
+        let missing = Self::among(existing, label, "hold_labels", queue, forge)?;
+        Some(Self { fix: "If hold_labels names several labels there, put commas between them.".into(), ..missing })
+    }
+
     /// `key` is the setting that names `label`.
     pub fn among(existing: &[Label], label: &Label, key: &str, queue: &Queue, forge: ForgeKind) -> Option<Self> {
         if existing.contains(label) {

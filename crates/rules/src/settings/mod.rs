@@ -3,10 +3,12 @@
 mod address;
 pub mod keys;
 mod labels;
+mod paths;
 mod prices;
 mod queue;
 mod runner;
 mod site;
+mod table;
 pub mod typed;
 
 use serde::Deserialize;
@@ -19,7 +21,7 @@ pub use self::queue::*;
 pub use self::runner::{AgentChoice, AgentKind, Runner};
 pub use self::site::Site;
 use crate::error::{Code, Error, Result};
-use crate::model::{ForgeKind, Repo, setting_path};
+use crate::model::{ForgeKind, Repo, comparable, setting_path};
 use crate::text;
 
 pub const DEFAULT_QUEUE: &str = "default";
@@ -41,18 +43,21 @@ pub struct Settings {
 
 impl Settings {
     pub fn parse(raw: &Value) -> Result<Self> {
-        let top = mapping(raw, "")?;
+        let top = table::read(raw, "")?;
+        table::check_for_settings_outside(&top)?;
+        table::check_for_mistyped_safeguards(&top, "")?;
         let reader = Reader { top: &top, queue: None };
         let site = Site::read(&reader)?;
         let mut queues = Vec::new();
         for (name, overrides) in named_queues(&top)? {
             let invalid = |key: &str, problem: &str| invalid(&format!("queues.{name}{key}"), problem);
-            if name.eq_ignore_ascii_case(DEFAULT_QUEUE) || name.trim().is_empty() || name.contains(char::is_control) {
+            if comparable(&name) == DEFAULT_QUEUE || text::is_blank(&name) || name.contains(char::is_control) {
                 return Err(invalid("", "needs another name: `default` is the top level, and a name is one line"));
             }
             if let Some(key) = keys::TOP_LEVEL_ONLY.iter().find(|&&key| overrides.contains_key(key)) {
                 return Err(invalid(&format!(".{key}"), "can be set only at the top level"));
             }
+            table::check_for_mistyped_safeguards(&overrides, &format!("queues.{name}"))?;
             let reader = Reader { top: &top, queue: Some((&name, &overrides)) };
             queues.push(Queue::read(&reader, &site)?.ok_or_else(repo_not_set)?);
         }
@@ -74,7 +79,7 @@ impl Settings {
     pub fn queue(&self, name: Option<&str>) -> Result<&Queue> {
         let wanted = name.map_or(DEFAULT_QUEUE, str::trim);
         let found = self.queues.iter().find(|queue| queue.name == wanted);
-        let found = found.or_else(|| self.queues.iter().find(|queue| queue.name.eq_ignore_ascii_case(wanted)));
+        let found = found.or_else(|| self.queues.iter().find(|queue| comparable(&queue.name) == comparable(wanted)));
         let problem = match (found, name, self.queues.as_slice()) {
             (Some(queue), ..) | (None, None, [queue]) => return Ok(queue),
             (None, None, _) => "several queues are set up, and none was named".to_owned(),
@@ -115,33 +120,19 @@ impl Settings {
 
 /// Each key that no setting has, with its nearest known one.
 pub fn unknown_keys(raw: &Value) -> Vec<(String, &'static str)> {
-    let top = mapping(raw, "").unwrap_or_default();
+    let top = table::read(raw, "").unwrap_or_default();
     let named = named_queues(&top).unwrap_or_default();
     let tables = named.iter().map(|(name, table)| (format!("queues.{name}."), table));
-    let known = || keys::KEYS.iter().map(|key| key.name);
     let mut unknown = Vec::new();
     for (prefix, table) in [(String::new(), &top)].into_iter().chain(tables) {
-        for key in table.keys().filter(|&key| !known().any(|name| name == key)) {
-            unknown.extend(keys::nearest(key, known()).map(|meant| (format!("{prefix}{key}"), meant)));
-        }
+        unknown.extend(table::unknown_keys(table).map(|(key, meant)| (format!("{prefix}{key}"), meant)));
     }
     unknown
 }
 
 fn named_queues(top: &Map<String, Value>) -> Result<Vec<(String, Map<String, Value>)>> {
-    let queues = mapping(top.get("queues").unwrap_or(&Value::Null), "queues")?;
-    queues.iter().map(|(name, table)| Ok((name.clone(), mapping(table, &format!("queues.{name}"))?))).collect()
-}
-
-fn mapping(value: &Value, key: &str) -> Result<Map<String, Value>> {
-    let table = match value {
-        Value::Null => Some(Map::new()),
-        Value::Object(table) => Some(table.clone()),
-        Value::String(typed) if typed.trim().is_empty() => Some(Map::new()),
-        Value::String(typed) => serde_json::from_str(typed).ok(),
-        _ => None,
-    };
-    table.ok_or_else(|| invalid(key, "must be a mapping of names to values"))
+    let queues = table::mapping(top.get("queues").unwrap_or(&Value::Null), "queues")?;
+    queues.iter().map(|(name, table)| Ok((name.clone(), table::read(table, &format!("queues.{name}"))?))).collect()
 }
 
 fn repo_not_set() -> Error {
@@ -194,7 +185,7 @@ fn default_of(key: &str) -> &'static str {
 /// Blank means "not set", except where blank is itself a value, such as no label.
 fn value_in<'a>(table: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
     table.get(key).filter(|value| match value {
-        Value::String(typed) => default_of(key).is_empty() || !typed.trim().is_empty(),
+        Value::String(typed) => default_of(key).is_empty() || !text::is_blank(typed),
         other => !other.is_null(),
     })
 }

@@ -60,7 +60,7 @@ impl Prices {
 /// `hermes config set` stores a typed mapping as text.
 fn table(value: &Value) -> Option<Map<String, Value>> {
     match value {
-        Value::Object(table) => Some(table.clone()),
+        Value::Object(table) => Some(table.iter().map(|(key, value)| (typed::name(key), value.clone())).collect()),
         Value::String(typed) if typed.trim().is_empty() => Some(Map::new()),
         Value::String(typed) => {
             let as_json = || serde_json::from_str(&BARE_WORD.replace_all(typed, r#""$1"$2"#));

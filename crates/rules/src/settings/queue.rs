@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
+use super::{AgentKind, DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::model::{ForgeKind, Issue, IssueKey, IssueNumber, Label, Login, Money, PauseCause, Repo, setting_path};
@@ -123,7 +123,7 @@ impl Queue {
     pub(super) fn read(from: &Reader<'_>, site: &Site) -> Result<Option<Self>> {
         let Some(repo) = from.get("repo", |value| typed::repo(value, site))? else { return Ok(None) };
         let whole =
-            |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::whole(value, range.clone()));
+            |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::count(value, range.clone()));
         let worker = from.get("worker", typed::choice)?;
         // Nothing that the runner's agents write merges unasked.
         let is_left_to_person = worker == WorkerKind::Runner && !from.is_set("review");
@@ -161,7 +161,7 @@ impl Queue {
                 max_in_flight: whole("max_in_flight", 1..=100)?,
                 model: from.get("copilot_model", typed::text)?,
                 instructions: from.get("copilot_instructions", typed::text)?,
-                base_branch: from.get("base_branch", typed::text)?,
+                base_branch: from.get("base_branch", typed::branch)?,
                 timeout: from.get("timeout_minutes", typed::minutes)?,
                 review: if is_left_to_person { Reviewer::Human } else { from.get("review", typed::choice)? },
                 resolve_threads: from.get("resolve_threads", typed::choice)?,
@@ -188,6 +188,15 @@ impl Queue {
     /// Stands for the queue where an issue is expected.
     pub fn as_a_whole(&self) -> IssueKey {
         self.repo.issue(IssueNumber(0))
+    }
+
+    /// Those that the runner starts for this queue.
+    pub fn agents(&self) -> Vec<AgentKind> {
+        match (self.worker, self.pipeline.review) {
+            (WorkerKind::Runner, Reviewer::Agent) => vec![self.runner.writer.kind, self.runner.reviewer.kind],
+            (WorkerKind::Runner, _) => vec![self.runner.writer.kind],
+            _ => Vec::new(),
+        }
     }
 
     pub fn has_any_budget(&self) -> bool {
@@ -228,8 +237,8 @@ fn read_destinations(from: &Reader<'_>) -> Result<Vec<Destination>> {
 }
 
 fn read_budget(from: &Reader<'_>, tokens_key: &str, cost_key: &str) -> Result<Budget> {
-    let tokens = from.get(tokens_key, |value| typed::whole(value, 0..=u32::MAX))?;
-    let cost = from.get(cost_key, typed::dollars)?;
+    let tokens = from.get(tokens_key, |value| typed::count(value, 0..=u32::MAX))?;
+    let cost = from.get(cost_key, typed::budget_in_dollars)?;
     Ok(Budget { tokens: (tokens > 0).then_some(tokens.into()), cost: (cost > Money::ZERO).then_some(cost) })
 }
 

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Reader, WorkerKind, invalid, typed};
+use super::{Reader, WorkerKind, invalid, paths, typed};
 use crate::error::Result;
 use crate::text::shell_word;
 
@@ -60,7 +60,7 @@ impl AgentKind {
 impl Runner {
     pub(super) fn read(from: &Reader<'_>, worker: WorkerKind) -> Result<Self> {
         let text = |key| from.get(key, typed::text);
-        let count = |key, most| from.get(key, |value| typed::whole(value, 1..=most)).map(|count| count as usize);
+        let count = |key, most| from.get(key, |value| typed::count(value, 1..=most)).map(|count| count as usize);
         let writer = from.get("agent", typed::choice)?;
         let reviewer = if text("review_agent")?.is_empty() { writer } else { from.get("review_agent", typed::choice)? };
         let writers_args = from.get("agent_args", shell_line)?;
@@ -80,7 +80,7 @@ impl Runner {
             stall: from.get("stall_minutes", typed::minutes)?,
             poll: SignedDuration::from_secs_f64(from.get("poll_seconds", |v| typed::number(v, 1.0..=86_400.0))?),
             branch_prefix: from.get("branch_prefix", branch_prefix)?,
-            protected_paths: from.get("protected_paths", typed::list)?,
+            protected_paths: from.get("protected_paths", paths::globs)?,
         };
         let needs_command = worker == WorkerKind::Runner && [writer, reviewer].contains(&AgentKind::Command);
         if needs_command && runner.agent_command.is_empty() {

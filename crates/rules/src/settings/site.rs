@@ -4,7 +4,7 @@ use serde_json::Value;
 use url::{Host, Position, Url};
 
 use super::address::RepoAddress;
-use super::{Reader, invalid, mapping, typed};
+use super::{Reader, invalid, table, typed};
 use crate::error::{Error, Result};
 use crate::model::{ForgeKind, IssueKey, Repo, setting_path};
 
@@ -24,7 +24,7 @@ pub struct Site {
 impl Site {
     /// From the plugin's whole table, whatever else is wrong in it.
     pub fn parse(raw: &Value) -> Result<Self> {
-        Self::read(&Reader { top: &mapping(raw, "")?, queue: None })
+        Self::read(&Reader { top: &table::read(raw, "")?, queue: None })
     }
 
     pub(super) fn read(from: &Reader<'_>) -> Result<Self> {

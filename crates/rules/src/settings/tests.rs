@@ -25,7 +25,7 @@ fn typed_values_give_the_same_settings_as_clean_ones() {
         ("queue_assignee", json!("none"), json!("None")),
         ("trusted_authors", json!(["a", "b"]), json!("@a, @B")),
         ("token_budget", json!(200_000), json!("200,000")),
-        ("lease_seconds", json!(60), json!(60.0)),
+        ("lease_seconds", json!(3600), json!(3600.0)),
         ("claim_settle_seconds", json!(0.5), json!("0.5")),
     ] {
         assert_eq!(with(key, clean).unwrap().queues, with(key, typed).unwrap().queues, "{key}");
@@ -110,4 +110,190 @@ fn dollars_are_read_as_people_type_them() {
     ] {
         assert!(typed::dollars(&json!(typed)).unwrap_err().contains(cause), "{typed}");
     }
+}
+
+fn runner_with(key: &str, value: Value) -> Runner {
+    with(key, value).unwrap().queues.remove(0).runner
+}
+
+#[test]
+fn a_list_is_read_with_any_separator_that_people_use() {
+    for typed in [
+        "A\nB\n",
+        "A\r\nB\r\n",
+        "- A\n- B\n",
+        "* A\n* B",
+        "A,\nB,\n",
+        "A; B",
+        "A\tB",
+        "A，B",
+        "A、B",
+        "\"A\", 'B'",
+        "[“A”, “B”]",
+        "[\n  A,\n  B\n]",
+        "# Ours\nA  # the first\nB\n",
+        "A\u{a0},\u{200b}B\u{feff}",
+    ] {
+        for key in keys::KEYS.iter().filter(|key| key.kind == "list").map(|key| key.name).chain(["queue_label"]) {
+            let clean = with(key, json!(["A", "B"])).unwrap().queues;
+            assert_eq!(with(key, json!(typed)).unwrap().queues, clean, "{key}: {typed:?}");
+        }
+    }
+}
+
+#[test]
+fn a_protected_path_that_may_be_several_protects_each() {
+    for (typed, expected) in [
+        (json!("db/ *.lock"), vec!["db/ *.lock", "db/", "*.lock"]),
+        (json!("db/|*.lock"), vec!["db/|*.lock", "db/", "*.lock"]),
+        (json!(["db/, *.lock"]), vec!["db/, *.lock", "db/", "*.lock"]),
+        (json!(["db/\n*.lock\n"]), vec!["db/", "*.lock"]),
+        (json!(["My Documents/"]), vec!["My Documents/"]),
+        (json!(["cle\u{301}s/"]), vec!["clés/", "cle\u{301}s/"]),
+        (json!([r"pages/\[id\].js"]), vec![r"pages/\[id\].js"]),
+    ] {
+        assert_eq!(runner_with("protected_paths", typed.clone()).protected_paths, expected, "{typed}");
+    }
+}
+
+#[test]
+fn a_protected_path_that_could_match_nothing_is_refused() {
+    for (typed, cause) in [("*.{yml,yaml}", "braces"), (r".github\workflows", "with /"), ("!docs/", "no !")] {
+        let message = with("protected_paths", json!(typed)).unwrap_err().message;
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn all_that_a_workflow_runs_with_its_secrets_is_protected_by_default() {
+    let protected = runner_with("worker", json!("hermes")).protected_paths;
+    for folder in [".github/hermes-runner/", ".github/actions/", ".gitea/actions/", ".forgejo/actions/"] {
+        assert!(protected.iter().any(|path| folder.starts_with(path.as_str())), "{folder}");
+    }
+}
+
+/// YAML hands an unquoted `200.000` over as the fraction 200.0.
+#[test]
+fn a_point_that_may_separate_thousands_is_refused_and_named() {
+    for (key, typed) in [
+        ("token_budget", json!(200.0)),
+        ("token_budget", json!(1.5)),
+        ("token_budget", json!("200.000")),
+        ("token_budget", json!("1.000.000")),
+        ("daily_token_budget", json!(500.0)),
+        ("lease_seconds", json!(36.0)),
+        ("lease_seconds", json!(3.6)),
+        ("max_open_prs", json!(1.0)),
+        ("timeout_minutes", json!("1.440")),
+        ("poll_seconds", json!("3.600")),
+        ("daily_cost_budget", json!("$1.000")),
+    ] {
+        let message = with(key, typed.clone()).map(|_| String::new()).unwrap_or_else(|error| error.message);
+        assert!(message.contains("thousands"), "{key}: {typed}: {message}");
+    }
+}
+
+#[test]
+fn a_number_with_one_meaning_is_read() {
+    for (key, clean, typed) in [
+        ("token_budget", json!(200_000), json!("200 000")),
+        ("token_budget", json!(200_000), json!("200\u{202f}000")),
+        ("token_budget", json!(200_000), json!("200'000")),
+        ("token_budget", json!(200_000), json!(2e5)),
+        ("token_budget", json!(0), json!(0.0)),
+        ("max_agents", json!(4), json!(4.0)),
+        ("stall_minutes", json!(0.125), json!("0.125")),
+        ("cost_budget", json!(2.5), json!("2.50")),
+    ] {
+        assert_eq!(with(key, clean).unwrap().queues, with(key, typed).unwrap().queues, "{key}");
+    }
+}
+
+#[test]
+fn a_branch_that_yaml_took_for_a_fraction_is_refused() {
+    assert!(with("base_branch", json!(3.10)).unwrap_err().message.contains("quotes"));
+    assert_eq!(with("base_branch", json!("3.10")).unwrap().queues[0].pipeline.base_branch, "3.10");
+}
+
+#[test]
+fn a_key_is_read_whatever_its_case_and_whatever_cannot_be_seen_in_it() {
+    for key in [
+        "verify_command\u{a0}",
+        "\u{feff}verify_command",
+        "verify_\u{200b}command",
+        "verify_command ",
+        "Verify-Command",
+        "verifyCommand",
+    ] {
+        assert_eq!(runner_with(key, json!("make")).verify_command, "make", "{key:?}");
+        assert_eq!(runner_with("queues\u{a0}", json!({"q": {key: "make"}})).verify_command, "make", "{key:?}");
+        assert_eq!(unknown_keys(&json!({key: "make"})), [], "{key:?}");
+    }
+    let priced = with("prices", json!({"m\u{a0}": {"in\u{200b}": 1, "out\u{a0}": 2}})).unwrap();
+    assert!(priced.prices_for("m").is_some());
+}
+
+#[test]
+fn a_queue_is_found_however_its_name_is_spelled() {
+    let settings = with("queues", json!({"cafe\u{301}\u{a0}": {}})).unwrap();
+    assert_eq!(settings.queue(Some("Café")).unwrap(), &settings.queues[0]);
+    assert!(with("queues", json!({"default\u{a0}": {}})).is_err());
+}
+
+#[test]
+fn two_spellings_of_one_key_must_agree() {
+    let twice = |second| Settings::parse(&json!({"repo": "a/b", "review": "human", "review\u{a0}": second}));
+    assert!(twice("human").is_ok());
+    assert!(twice("none").unwrap_err().message.contains("twice"));
+}
+
+#[test]
+fn a_mistyped_safeguard_is_an_error_and_another_unknown_key_is_not() {
+    for (key, meant) in [
+        ("verify_comand", Some("verify_command")),
+        ("verify_cmd", Some("verify_command")),
+        ("verify", Some("verify_command")),
+        ("protected_path", Some("protected_paths")),
+        ("hold_label", Some("hold_labels")),
+        ("tokens_budget", Some("token_budget")),
+        ("reveiw", Some("review")),
+        ("queue_labels", Some("queue_label")),
+        ("verify_command:\u{a0}make", Some("verify_command")),
+        ("progres_style", None),
+        ("comment", None),
+    ] {
+        for result in [with(key, json!("x")), with("queues", json!({"q": {key: "x"}}))] {
+            let hint = result.err().and_then(|error| error.hint);
+            assert_eq!(hint.is_some(), meant.is_some(), "{key}");
+            assert!(hint.unwrap_or_default().contains(meant.unwrap_or_default()), "{key}");
+        }
+    }
+    let beside_the_real_one = json!({"repo": "a/b", "verify_command": "make", "verify_command_old": "x"});
+    assert!(Settings::parse(&beside_the_real_one).is_ok());
+}
+
+#[test]
+fn a_setting_outside_the_table_is_an_error() {
+    for (key, is_error) in [
+        ("verify_command", true),
+        ("\u{a0}\u{a0}review", true),
+        ("settings\u{a0}", true),
+        ("hermes-issue-orchestrator\u{200b}", true),
+        ("allow_tool_override", false),
+        ("café", false),
+    ] {
+        let raw = json!({"repo": "a/b", "(keys outside)": [key]});
+        assert_eq!(Settings::parse(&raw).is_err(), is_error, "{key:?}");
+        assert_eq!(unknown_keys(&raw), []);
+    }
+}
+
+#[test]
+fn a_label_is_the_same_however_it_is_encoded() {
+    for other in ["a\u{300} faire", "À FAIRE", "à\u{a0}faire", "à faire\u{200b}"] {
+        assert_eq!(Label::new(other), Label::new("à faire"), "{other:?}");
+    }
+    assert_ne!(Label::new("a faire"), Label::new("à faire"));
+    assert_eq!(typed::label(&json!("a\u{300}\u{a0}faire\u{200b}")).unwrap().as_str(), "à faire");
+    assert_eq!(typed::label(&json!("⚠\u{fe0f}")).unwrap().as_str(), "⚠\u{fe0f}");
 }

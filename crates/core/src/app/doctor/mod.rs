@@ -186,6 +186,9 @@ impl Report {
                 }
             }
         }
+        if let Some(missing) = MissingLabel::among_holds(&existing, queue, connection.forge_name()) {
+            self.warn("labels", missing.problem, missing.fix);
+        }
     }
 
     async fn copilot(&mut self, connection: &Connection<'_>, queue: &Queue) {

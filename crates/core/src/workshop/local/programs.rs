@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rules::settings::{AgentKind, Queue, Reviewer};
+use rules::settings::{AgentKind, Queue};
 use rules::text::code_span;
 
 use super::{agents, in_background};
@@ -13,8 +13,7 @@ const OLDEST_GIT: (u32, u32) = (2, 38);
 
 pub async fn check(queue: &Queue) -> Result<()> {
     let settings = queue.runner.clone();
-    let mut used = vec![settings.writer.kind];
-    used.extend((queue.pipeline.review == Reviewer::Agent).then_some(settings.reviewer.kind));
+    let used = queue.agents();
     in_background(move || {
         check_git()?;
         if !settings.wrapper_command.is_empty() {
