@@ -22,7 +22,7 @@ HOOKS = {
     "pre_tool_call": ["tool_name", "args"],
     "post_tool_call": [],
     "post_api_request": ["model", "usage"],
-    "api_request_error": ["status_code", "reason"],
+    "api_request_error": ["status_code", "reason", "error"],
     "subagent_start": ["child_session_id"],
     "post_llm_call": ["assistant_response"],
     "on_session_end": ["completed"],

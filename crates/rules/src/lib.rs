@@ -18,6 +18,7 @@ pub mod model;
 pub mod news;
 pub mod pick;
 pub mod progress;
+pub mod provider;
 pub mod report;
 pub mod runner;
 #[cfg(test)]

@@ -47,6 +47,8 @@ struct Payload {
     platform: Option<String>,
     /// Of a failed model call.
     reason: Option<String>,
+    /// Of a failed model call, with the provider's `message`.
+    error: Value,
     assistant_response: Option<String>,
     parent_session_id: Option<SessionId>,
     child_session_id: Option<SessionId>,
@@ -55,7 +57,7 @@ struct Payload {
 #[cfg(feature = "schema")]
 pub const FIELDS: &[(&str, &[&str])] = &[
     ("post_api_request", &["session_id", "turn_id", "api_request_id", "model", "usage", "message_count"]),
-    ("api_request_error", &["session_id", "reason"]),
+    ("api_request_error", &["session_id", "reason", "error"]),
     ("post_llm_call", &["session_id", "assistant_response"]),
     ("pre_llm_call", &["session_id", "turn_id", "platform"]),
     ("pre_tool_call", &["session_id"]),
@@ -87,7 +89,10 @@ async fn answer(env: &Env<'_>, name: Name, mut args: Payload) -> Result<Value> {
         Name::PostLlmCall => {
             app::hooks::after_turn(env, &session, &args.assistant_response.unwrap_or_default()).await?
         }
-        Name::ApiRequestError => app::hooks::after_provider_error(env, &session, args.reason.as_deref())?,
+        Name::ApiRequestError => {
+            let message = args.error["message"].as_str().unwrap_or_default();
+            app::hooks::after_provider_error(env, &session, &args.reason.unwrap_or_default(), message)?
+        }
         Name::OnSessionFinalize => app::hooks::after_session(env, &session)?,
         Name::SubagentStart => {
             if let (Some(parent), Some(child)) = (args.parent_session_id, args.child_session_id) {

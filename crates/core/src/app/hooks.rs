@@ -59,8 +59,8 @@ pub fn after_tool(env: &Env<'_>, session: &SessionId) -> Result<Vec<String>> {
     if_in_use(env, || notices::take_notices(env, session))
 }
 
-pub fn after_provider_error(env: &Env<'_>, session: &SessionId, reason: Option<&str>) -> Result<()> {
-    if_in_use(env, || sessions::note_provider_error(env, session, reason))
+pub fn after_provider_error(env: &Env<'_>, session: &SessionId, reason: &str, message: &str) -> Result<()> {
+    if_in_use(env, || sessions::note_provider_error(env, session, reason, message))
 }
 
 pub fn after_subagent_start(env: &Env<'_>, parent: &SessionId, child: &SessionId) -> Result<()> {

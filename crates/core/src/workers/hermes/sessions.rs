@@ -1,6 +1,7 @@
 //! What Hermes's hooks reveal about a session: who started it, which one it continues, and how its model calls end.
 
 use rules::model::{Caller, Session, SessionId};
+use rules::provider::is_outage_for_hermes;
 use rules::wakes::Excuse;
 
 use super::wakes;
@@ -11,22 +12,6 @@ use crate::store::Tx;
 
 /// The platforms on which a program, not a person, writes the prompt.
 const EVENT_PLATFORMS: [&str; 4] = ["webhook", "msgraph_webhook", "homeassistant", "a2a"];
-
-/// Hermes's reasons for a failed model call that another issue would have met too. A context that overflows is not one.
-const PROVIDER_OUTAGES: [&str; 12] = [
-    "auth",
-    "auth_permanent",
-    "billing",
-    "model_entitlement",
-    "model_not_found",
-    "overloaded",
-    "rate_limit",
-    "server_error",
-    "ssl_cert_verification",
-    "timeout",
-    "upstream_blocked",
-    "upstream_rate_limit",
-];
 
 /// Who is behind a session id. Compression may give a session a new id, and that shows only in the id of the turn,
 /// which still starts with the old one. So with a `turn`, this may write.
@@ -79,8 +64,8 @@ pub fn note_platform(env: &Env<'_>, id: &SessionId, platform: Option<&str>) -> R
     })
 }
 
-pub fn note_provider_error(env: &Env<'_>, id: &SessionId, reason: Option<&str>) -> Result<()> {
-    let is_outage = PROVIDER_OUTAGES.contains(&reason.unwrap_or_default());
+pub fn note_provider_error(env: &Env<'_>, id: &SessionId, reason: &str, message: &str) -> Result<()> {
+    let is_outage = is_outage_for_hermes(reason, message);
     env.write(|tx| {
         let caller = identify(tx, id, None)?;
         let session = tx.session(&caller.session())?;

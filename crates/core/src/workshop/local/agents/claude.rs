@@ -1,6 +1,6 @@
 //! `agent: claude`. It tells each call's tokens as it goes, but its dollars and its subagents' output only at the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use rules::model::{Bill, Spend};
@@ -27,6 +27,8 @@ pub struct Claude {
     has_budget: bool,
     /// By message. A later event of a message knows more than an earlier one.
     calls: BTreeMap<String, Spend>,
+    /// The messages of `calls` that have begun, but have no content yet. If the provider fails them, they are no spend.
+    unanswered: BTreeSet<String>,
     /// By model, from the latest result, with all the calls before it.
     totals: Vec<Spend>,
     /// By model.
@@ -48,11 +50,18 @@ impl Claude {
         let (message, usage) = (&event["message"], &event["message"]["usage"]);
         if message["model"] == "<synthetic>" {
             self.error = cause_named(&event["error"]);
+            self.forget_unanswered();
             return;
         }
         let call = Spend::of(message["model"].as_str(), &usage["input_tokens"], &usage["output_tokens"])
             .plus_cache(&usage["cache_read_input_tokens"], &usage["cache_creation_input_tokens"]);
-        self.calls.entry(text_in(&message["id"]).into()).or_insert(call);
+        let id = text_in(&message["id"]);
+        if event["type"] == "message_start" {
+            self.unanswered.insert(id.into());
+        } else {
+            self.unanswered.remove(id);
+        }
+        self.calls.entry(id.into()).or_insert(call);
         (run.stage, self.error) = (Stage::Working, None);
         for block in message["content"].as_array().into_iter().flatten() {
             match text_in(&block["type"]) {
@@ -63,7 +72,14 @@ impl Claude {
         }
     }
 
+    fn forget_unanswered(&mut self) {
+        for id in std::mem::take(&mut self.unanswered) {
+            self.calls.remove(&id);
+        }
+    }
+
     fn take_output_count(&mut self, event: &Value) {
+        self.unanswered.remove(text_in(&event["api_message_id"]));
         if let Some(call) = self.calls.get_mut(text_in(&event["api_message_id"])) {
             let mut tokens = call.bill.tokens;
             tokens.output = Spend::of(None, &Value::Null, &event["event"]["usage"]["output_tokens"]).bill.tokens.output;
@@ -93,7 +109,7 @@ impl Claude {
 
 fn cause_named(error: &Value) -> Option<Cause> {
     match text_in(error) {
-        "authentication_failed" => Some(Cause::Login),
+        "authentication_failed" | "cloud_credential_error" => Some(Cause::Login),
         "billing_error" | "rate_limit" => Some(Cause::Limit),
         "server_error" | "model_not_found" => Some(Cause::Provider),
         _ => None,
@@ -132,6 +148,7 @@ impl Dialect for Claude {
         match (text_in(&event["type"]), text_in(&event["subtype"]), text_in(&event["event"]["type"])) {
             ("system", "init", _) => run.stage = Stage::Working,
             ("system", "api_retry", _) => {
+                self.forget_unanswered();
                 run.retry(cause_named(&event["error"]).unwrap_or(Cause::Provider), text_in(&event["error"]));
             }
             ("system", "background_tasks_changed", _) => {
@@ -151,7 +168,8 @@ impl Dialect for Claude {
             return;
         }
         let mut used = Vec::new();
-        for spend in self.totals.iter().chain(self.calls.values()) {
+        let calls = self.calls.iter().filter(|(id, _)| is_over || !self.unanswered.contains(*id));
+        for spend in self.totals.iter().chain(calls.map(|(_, call)| call)) {
             spend.clone().add_to(&mut used);
         }
         for new in untold(used, &self.told) {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::process::ExitStatus;
 
 use rules::model::Spend;
+use rules::provider::{AccountFault, account_fault_in};
 use rules::text;
 use serde_json::Value;
 
@@ -47,6 +48,8 @@ pub struct Setback {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
     Login,
+    /// The provider has disabled the account.
+    Account,
     /// A rate limit, or a quota that is used up.
     Limit,
     /// An outage, or a model that the provider does not have.
@@ -68,14 +71,15 @@ impl Cause {
 
     /// Providers may refuse these as they would a bad request, and then only their words tell them apart.
     fn in_words(said: &str) -> Option<Self> {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        if says(&["newer version", "or newer is required"]) {
-            Some(Self::TooOld)
-        } else if says(&["hit your"]) && says(&["limit"]) {
-            Some(Self::Limit)
-        } else {
-            says(&["model is not supported", "not support this model"]).then_some(Self::Provider)
+        if ["newer version", "or newer is required"].iter().any(|phrase| said.contains(phrase)) {
+            return Some(Self::TooOld);
         }
+        account_fault_in(said).map(|fault| match fault {
+            AccountFault::Credentials => Self::Login,
+            AccountFault::Limit => Self::Limit,
+            AccountFault::Disabled => Self::Account,
+            AccountFault::Model => Self::Provider,
+        })
     }
 }
 
@@ -145,9 +149,11 @@ impl<D: Dialect> Events<D> {
 
     fn after(&self, setback: &Setback) -> Ending {
         let Product { name, how_to_log_in, .. } = D::PRODUCT;
-        let said = text::code_span(&text::line(&setback.said, 120));
+        // Long enough for the time at which a limit ends, which comes last.
+        let said = text::code_span(&text::line(&setback.said, 200));
         Ending::TryLater(match setback.cause {
             Cause::Login => format!("{name} is not logged in, or its key is refused: {said}. {how_to_log_in}"),
+            Cause::Account => format!("{name} has an account that its provider refuses: {said}. {how_to_log_in}"),
             Cause::Limit => format!("{name} has met a rate limit or used up its quota: {said}. Wait, or raise it."),
             Cause::Provider => {
                 format!("{name} gets no answer from its model: {said}. Check the provider and the model.")

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::process::{Command, ExitStatus};
 
 use rules::model::Spend;
-use rules::text;
+use rules::provider::{account_fault_in, is_outage_for_hermes};
+use rules::text::{self, Scrubber};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -47,6 +48,7 @@ struct Event {
     completed: Option<bool>,
     status_code: Option<u16>,
     reason: Option<String>,
+    error: Value,
 }
 
 impl Hermes {
@@ -95,14 +97,23 @@ impl Hermes {
 }
 
 impl Event {
+    fn message(&self) -> &str {
+        self.error["message"].as_str().unwrap_or_default()
+    }
+
     fn cause(&self) -> String {
         let status = self.status_code.map(|status| format!(" ({status})")).unwrap_or_default();
+        // Hermes takes these for a request in the wrong format, which would mislead.
+        if self.reason.as_deref() == Some("format_error") && account_fault_in(self.message()).is_some() {
+            let said = text::line(&Scrubber::default().scrub(self.message()), 200);
+            return format!("{}{status}", text::code_span(&said));
+        }
         format!("{}{status}", text::line(self.reason.as_deref().unwrap_or("unknown"), 60).replace('_', " "))
     }
 
     fn is_providers_fault(&self) -> bool {
-        let is_about_account = matches!(self.reason.as_deref(), Some("auth" | "billing" | "rate_limit"));
-        is_about_account || self.status_code.is_none_or(|status| is_providers_fault(status.into()))
+        is_outage_for_hermes(self.reason.as_deref().unwrap_or_default(), self.message())
+            || self.status_code.is_none_or(|status| is_providers_fault(status.into()))
     }
 }
 

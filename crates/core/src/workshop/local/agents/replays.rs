@@ -78,7 +78,13 @@ fn each_run_ends_as_the_manual_says() {
         ("claude-no-login", "later: Claude Code is not logged in"),
         ("claude-rate-limit", "later: Claude Code has met a rate limit"),
         ("claude-bad-request", "failed: gave up"),
+        ("claude-spend-limit", "later: Claude Code has met a rate limit or used up its quota"),
+        ("claude-disabled-organisation", "later: Claude Code has an account that its provider refuses"),
+        ("claude-wrong-model", "later: Claude Code gets no answer from its model"),
         ("codex-works", "done: All done."),
+        ("codex-no-credits", "later: Codex has met a rate limit or used up its quota"),
+        ("codex-spend-cap", "later: Codex has met a rate limit or used up its quota"),
+        ("codex-free-plan", "later: Codex has met a rate limit or used up its quota"),
         ("codex-refused-key", "later: Codex is not logged in"),
         ("codex-no-login", "later: Codex is not logged in"),
         ("codex-rate-limit", "later: Codex has met a rate limit"),
@@ -214,4 +220,77 @@ fn an_agent_that_knows_no_such_argument_is_told_to_be_updated() {
     let expected = "later: Codex could not start: `error: unexpected argument '--json' found`. Check agent_args; \
         if it is too old, run `npm install -g @openai/codex@latest`.";
     assert_eq!(replay.ending(), expected);
+}
+
+/// The words are the providers' and the agents' own, put into the recorded refusals.
+#[test]
+fn a_fault_of_the_account_is_no_attempt_whichever_agent_meets_it() {
+    for (said, expected) in [
+        ("You have reached your specified API usage limits. You will regain access on 2027-02-01", "quota"),
+        ("Your credit balance is too low to access the API", "quota"),
+        ("Your workspace is out of credits. Add credits to continue.", "quota"),
+        ("You hit your spend cap set in your workspace.", "quota"),
+        ("To use Codex with your ChatGPT plan, upgrade to Plus", "quota"),
+        ("This organization has been disabled.", "account"),
+        ("Could not load credentials from any providers", "not logged in"),
+        ("The model `m` does not exist or you do not have access to it.", "the model"),
+        ("The provided model identifier is invalid.", "the model"),
+    ] {
+        for name in ["claude", "codex", "opencode"] {
+            let mut replay = Replay::start(name, false, "".as_ref());
+            replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+            let ending = replay.ending();
+            assert!(ending.starts_with("later") && ending.contains(expected), "{name}: {said}: {ending}");
+            assert!(replay.bill().starts_with("0 in, 0 cached, 0 out"), "{name}: {said}");
+        }
+        assert!(hermes_after("format_error", said).starts_with("later"), "{said}");
+    }
+}
+
+/// How Hermes's run ends when its provider answers 400.
+fn hermes_after(reason: &str, said: &str) -> String {
+    let mut replay = Replay { adapter: Box::new(Hermes::default()), spent: Vec::new() };
+    let error = serde_json::json!({"type": "BadRequestError", "message": said});
+    let event = serde_json::json!({"hook": "api_request_error", "status_code": 400, "reason": reason, "error": error});
+    replay.hear(&event.to_string());
+    replay.ending()
+}
+
+#[test]
+fn hermess_reason_tells_the_accounts_faults_from_the_issues() {
+    for (reason, expected) in [
+        ("model_not_found", "later"),
+        ("model_entitlement", "later"),
+        ("provider_policy_blocked", "later"),
+        ("auth_permanent", "later"),
+        ("format_error", "failed"),
+        ("context_overflow", "failed"),
+        ("content_policy_blocked", "failed"),
+    ] {
+        assert!(hermes_after(reason, "Refused.").starts_with(expected), "{reason}");
+    }
+}
+
+#[test]
+fn a_call_that_broke_off_before_any_answer_is_no_spend() {
+    let (works, refused) = (recording("claude-works.jsonl"), recording("claude-bad-request.jsonl"));
+    for has_budget in [false, true] {
+        let mut replay = Replay::start("claude", has_budget, "".as_ref());
+        replay.hear(works.lines().find(|line| line.contains("message_start")).unwrap());
+        refused.lines().for_each(|line| replay.hear(line));
+        assert_eq!(replay.bill(), "0 in, 0 cached, 0 out, 0 microdollars");
+    }
+}
+
+#[test]
+fn claude_names_missing_cloud_credentials_with_no_status() {
+    let mut replay = Replay::start("claude", false, "".as_ref());
+    replay.hear(&recording("claude-no-login.jsonl").replace("authentication_failed", "cloud_credential_error"));
+    assert!(replay.ending().starts_with("later: Claude Code is not logged in"), "{}", replay.ending());
+}
+
+#[test]
+fn the_time_at_which_a_limit_ends_is_not_cut_off() {
+    let ending = Replay::of("codex-usage-limit", false).ending();
+    assert!(ending.contains("try again at Jan 6th, 2027 1:46 AM"), "{ending}");
 }
