@@ -10,6 +10,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -118,6 +119,25 @@ def _internal(name: str, *modules: str) -> Any:
         with contextlib.suppress(ImportError, AttributeError):
             return getattr(_module(module), name)
     return None
+
+
+def prelude_for_child() -> str:
+    """Python source after which a new `sys.executable` imports what this process does.
+
+    Hermes's own installer starts a Python that has no packages, and adds them to its import path. `PYTHONPATH` would
+    do the same for a child, but would also reach every Python that an agent runs.
+    """
+    path = [entry for entry in sys.path if os.path.isabs(entry)]
+    sites = [entry for entry in path if os.path.basename(entry) == "site-packages"]
+    # `addsitedir` runs the `.pth` files, by which editable packages are found.
+    prelude = f"import os, site, sys; [site.addsitedir(it) for it in {sites!a} if it not in sys.path]; "
+    prelude += f"sys.path[:] = {path!a}; "
+    installers_python = _internal("resolve_store_python", "hermes_cli._launchers")
+    checkout = Path(str(_module("hermes_constants").__file__)).resolve().parent
+    if installers_python and installers_python(checkout):
+        # Or the child might finish an update of Hermes, and restart itself after it has read its prompt.
+        prelude += "os.environ['HERMES_DISABLE_LAZY_INSTALLS'] = '1'; "
+    return prelude
 
 
 def job_lacks_tools(job: dict[str, Any]) -> bool:

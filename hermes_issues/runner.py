@@ -15,6 +15,7 @@ _SCHEDULED = (
     "import sys; sys.path.insert(0, sys.argv[1]); from hermes_issues import cli, hermes; hermes.load_profile(); "
     "sys.exit(cli.run(['run', '--scheduled']))"
 )
+_CLI = "import sys; sys.argv[0] = 'hermes'; from hermes_cli.main import main; sys.exit(main())"
 _signals: list[int] = []
 
 
@@ -41,12 +42,13 @@ def say(text: str) -> None:
 def child_hermes() -> dict[str, str]:
     sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("prices.py", "driver.py")]
     driver = "; ".join(f"exec({source!a})" for source in sources)
-    return {"python": sys.executable, "driver": driver, "home": str(hermes.home())}
+    prelude = hermes.prelude_for_child()
+    return {"python": sys.executable, "driver": prelude + driver, "cli": prelude + _CLI, "home": str(hermes.home())}
 
 
 def start() -> None:
     """In a session of its own and with none of our pipes, so that it outlives the cron job that starts it."""
     folder = Path(hermes.data_dir())
     with (folder / "runner.log").open("ab") as log:
-        command = [sys.executable, "-P", "-c", _SCHEDULED, str(package.ROOT)]
+        command = [sys.executable, "-P", "-c", hermes.prelude_for_child() + _SCHEDULED, str(package.ROOT)]
         subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)

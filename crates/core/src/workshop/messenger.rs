@@ -63,7 +63,7 @@ impl<'a> Messenger<'a> {
             Destination::Command(line) => command.args(["sh", "-c", line]),
             Destination::Target(target) => {
                 let hermes = ChildHermes::ask(self.env.host)?;
-                command.args([&hermes.python, "-P", "-m", "hermes_cli.main", "send", &format!("--to={target}")]);
+                command.args([&hermes.python, "-P", "-c", &hermes.cli, "send", &format!("--to={target}")]);
                 command.env("HERMES_HOME", hermes.home).env("PYTHONUTF8", "1")
             }
         };

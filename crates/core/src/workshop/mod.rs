@@ -4,6 +4,7 @@
 #[cfg(unix)]
 mod local;
 pub(crate) mod messenger;
+pub(crate) mod trial;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -38,8 +39,11 @@ pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn Workshop + 'a>>
 #[derive(Deserialize)]
 struct ChildHermes {
     python: String,
-    /// Python source.
+    /// Python source that runs Hermes as an agent.
     driver: String,
+    /// Python source that runs Hermes's own command line.
+    #[serde(default)]
+    cli: String,
     home: String,
 }
 

@@ -1,5 +1,6 @@
 //! `hermes issues doctor`: everything that can be checked before it goes wrong, each failure with its fix.
 
+mod agent;
 mod jobs;
 mod news;
 mod runner;
@@ -79,6 +80,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
     if let Some(connection) = report.require("credential", Connection::open(env, Patience::Tool)) {
         report.forge(&connection, &queues, cron.as_ref()).await;
     }
+    report.hermes_as_agent(env, &queues);
     if let Some(cron) = &cron {
         report.hermes(cron);
         report.jobs(env, cron, settings).await;
