@@ -2,21 +2,26 @@
 name: Runner
 
 on:
+  issues:
+    types: [labeled]
+  # On a private repository, each run is billed a minute or two for each runner, even if there is nothing to do.
   schedule:
-    - cron: "7,37 * * * *"
+    - cron: "7 */2 * * *"
   workflow_dispatch:
 
 permissions:
   contents: read
 
-concurrency: hermes-runner
-
 jobs:
   run:
+    # The queue's label, as in config.yaml.
+    if: github.event_name != 'issues' || github.event.label.name == 'agent'
+    concurrency: hermes-runner-${{ matrix.runner }}
     strategy:
       fail-fast: false
       matrix:
-        runner: [1, 2, 3]
+        # For more runners: [1, 2, 3]
+        runner: [1]
     runs-on: ubuntu-latest
     timeout-minutes: 350
     steps:

@@ -149,3 +149,14 @@ def test_a_runner_with_only_a_recipes_variables_and_files_merges_an_issue(
             runner.terminate()
     assert (runner.returncode, gitea.ask("GET", f"repos/{repo}/pulls/2")["merged"]) == (0, True)
     assert not recipe.liveness_check or not is_alive()
+
+
+def test_an_idle_month_of_the_recipe_for_actions_takes_under_half_of_a_free_accounts_minutes():
+    workflow = yaml.safe_load((DEPLOY / "github-actions.yml").read_text())
+    # YAML reads the key `on` as true.
+    (schedule,) = workflow[True]["schedule"]
+    minutes, hours = schedule["cron"].split()[:2]
+    runs_a_day = len(minutes.split(",")) * len(range(0, 24, int(hours.partition("/")[2] or 1)))
+    jobs = len(workflow["jobs"]["run"]["strategy"]["matrix"]["runner"])
+    billed_minutes_of_a_job, free_minutes = 2, 2000
+    assert 31 * runs_a_day * jobs * billed_minutes_of_a_job < free_minutes / 2
