@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{Workspace, run};
 
@@ -31,6 +31,11 @@ pub fn find_or_install(workspace: &Workspace) -> Result<Option<PathBuf>> {
     }
     ensure!(env::var_os("REQUIRE_GITEA").is_none(), "Gitea is needed, and is not installed. {HOW_TO_GET}");
     Ok(None)
+}
+
+/// For a task that can do nothing without it.
+pub fn require(workspace: &Workspace) -> Result<PathBuf> {
+    find_or_install(workspace)?.with_context(|| format!("Gitea is needed, and is not installed. {HOW_TO_GET}"))
 }
 
 pub fn say_skipped() {

@@ -58,6 +58,16 @@ enum Task {
         #[arg(long, default_value_t = 200)]
         issues: u32,
     },
+    /// Take three real projects from an issue to a merge on Gitea (needs npm and git-lfs)
+    Projects {
+        /// Only these of click, minimist and semver
+        names: Vec<String>,
+    },
+    /// Draw what agents and people do with git, and check what lands on the base
+    Histories {
+        #[arg(long, default_value_t = 500)]
+        seeds: u64,
+    },
     /// Rewrite the files that are generated from the code
     Generate,
     /// Have release 1.0 write the tests' fixtures again
@@ -155,6 +165,14 @@ fn main() -> Result<()> {
         Task::Soak { issues } => with_gitea(&workspace, |gitea| {
             run(workspace.with_hermes()?.envs(gitea).args(["-m", "devtools.soak", &issues.to_string()]))
         }),
+        Task::Projects { names } => {
+            let gitea = gitea::require(&workspace)?;
+            run(workspace.with_hermes()?.env("GITEA_BIN", gitea).args(["-m", "devtools.merge_projects"]).args(names))
+        }
+        Task::Histories { seeds } => {
+            let mut histories = cargo_test("--test runner histories -- --include-ignored --nocapture");
+            run(histories.env("GITEA_BIN", gitea::require(&workspace)?).env("SEEDS", seeds.to_string()))
+        }
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
         Task::Fixtures => release::record_fixtures(&workspace),
         Task::Bench { parts } => with_gitea(&workspace, |gitea| {
