@@ -17,7 +17,7 @@ use crate::control;
 use crate::git::OnDisk;
 use crate::model::Model;
 use crate::model_apis::ModelApi;
-use crate::world::{BOT, World, token_of};
+use crate::world::{BOT, World, owner_of};
 
 #[derive(Default)]
 pub struct State {
@@ -113,7 +113,7 @@ async fn answer_git(
     let is_push = head.uri.to_string().ends_with("git-receive-pack");
     let basic = head.headers.get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
     let sign_in = basic.and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
-    let Some((_, user)) = sign_in.as_ref().and_then(|pair| pair.split_once(&format!(":{}", token_of("")))) else {
+    let Some(user) = sign_in.as_ref().and_then(|pair| owner_of(pair.split_once(':')?.1)) else {
         return refusal(401);
     };
     let folder = {

@@ -23,6 +23,21 @@ pub fn token_of(login: &str) -> String {
     format!("sandbox-{login}")
 }
 
+const FINE_GRAINED: &str = ".fine-grained";
+
+/// GitHub offers such a token no permission for check runs, so it reads them in a public repository alone.
+pub fn fine_grained_token_of(login: &str) -> String {
+    token_of(login) + FINE_GRAINED
+}
+
+pub(crate) fn is_fine_grained(token: &str) -> bool {
+    token.ends_with(FINE_GRAINED)
+}
+
+pub(crate) fn owner_of(token: &str) -> Option<&str> {
+    token.trim_end_matches(FINE_GRAINED).strip_prefix(&token_of(""))
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Comment {
     pub id: u64,

@@ -26,3 +26,47 @@ fn gitea_knows_whose_the_commit_is() {
     rig.machine("echo 1 >a", json!({})).once();
     assert_eq!(site.get(&format!("~/git/commits/{}", site.head_of(2)))["author"]["login"], BOT);
 }
+
+/// As the manual sets it up: a private repository, and a fine-grained token. A person reviews.
+fn with_fine_grained_token(require_ci: bool) -> (Rig, Arc<SandboxSite>, Machine) {
+    let (rig, github) = Rig::on_github(1);
+    rig.make_private();
+    let mut machine = rig.machine("echo 1 >a", json!({"review": "human", "require_ci": require_ci}));
+    machine.token = fine_grained_token_of(BOT);
+    machine.once();
+    rig.review(2, OWNER, true);
+    rig.pass_time(61);
+    (rig, github, machine)
+}
+
+#[test]
+fn a_fine_grained_token_waits_for_ci_that_has_not_reported_yet() {
+    let (rig, github, machine) = with_fine_grained_token(true);
+    machine.once();
+    rig.expect(1, &[CLAIMED, "Hermes: ready for review…"]);
+    assert!(!machine.run(&["doctor"]).1.contains("CI cannot be read"));
+
+    github.world(|world| world.run_workflow(2, 1, "test", Some("success")));
+    machine.once();
+    assert!(rig.is_merged(2));
+}
+
+#[test]
+fn a_fine_grained_token_merges_where_there_is_no_ci() {
+    let (rig, _, machine) = with_fine_grained_token(false);
+    machine.once();
+    assert!(rig.is_merged(2));
+}
+
+#[test]
+fn a_fine_grained_token_never_merges_past_a_check_that_it_cannot_see() {
+    let (rig, github, machine) = with_fine_grained_token(false);
+    for conclusion in [None, Some("failure")] {
+        github.world(|world| world.report_check(2, 1, "other-ci", "lint", conclusion));
+        assert_has(machine.once(), &["a check that the token cannot read is not passing"]);
+    }
+    rig.pass_time(90 * 60);
+    machine.once();
+    assert_has(rig.last_posted(1), &["CI has not passed in time", "classic token"]);
+    assert!(!rig.is_merged(2));
+}

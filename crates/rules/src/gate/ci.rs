@@ -12,6 +12,7 @@ pub enum Ci {
     Passing,
     /// Judged by workflow runs, which miss other apps' checks: GitHub must call the pull request clean as well.
     PassingAsFarAsSeen,
+    /// Nothing that the token can read has reported. A check that it cannot read shows in the forge's own verdict.
     Absent,
     AllSkipped,
     Cancelled,
@@ -46,10 +47,8 @@ pub fn summary(reports: &Reports) -> Ci {
         if sees_every_app { Ci::Passing } else { Ci::PassingAsFarAsSeen }
     } else if has(Outcome::Skipped) {
         Ci::AllSkipped
-    } else if sees_every_app {
-        Ci::Absent
     } else {
-        Ci::Unreadable
+        Ci::Absent
     }
 }
 

@@ -24,6 +24,7 @@ pub enum Need {
     LiftHold,
     UpdateBranch,
     StuckCi(CommitSha),
+    UnseenChecks(CommitSha),
     RunSkippedChecks(CommitSha),
     RunCancelledChecks(CommitSha),
     FailingChecks(CommitSha),
@@ -90,6 +91,7 @@ impl Need {
             Self::ApproveWorkflows(_)
                 | Self::ActOnChecks(..)
                 | Self::StuckCi(_)
+                | Self::UnseenChecks(_)
                 | Self::RunSkippedChecks(_)
                 | Self::RunCancelledChecks(_)
                 | Self::FailingChecks(_)
@@ -127,8 +129,7 @@ impl Need {
             Self::ReadableCi => NeedText::new(
                 "unreadable",
                 "CI cannot be read",
-                "Give the token read access to Actions and Commit statuses. For checks by other apps in a private \
-                 repository, use a classic token.",
+                "Give the token read access to Actions and Commit statuses.",
             ),
             Self::ResolveThread(_) => {
                 NeedText::new("thread", "a review thread is open", "Resolve it once it is dealt with.")
@@ -168,6 +169,12 @@ impl Need {
                 "ci",
                 "CI has not passed in time",
                 "Run the checks again. If the repository has none, set `require_ci` to false.",
+            ),
+            Self::UnseenChecks(_) => NeedText::new(
+                "unseen",
+                "CI has not passed in time, and the token cannot read other apps' checks",
+                "Get the pull request's checks to pass. If only other apps run them, use a classic token. If the \
+                 repository has none, set `require_ci` to false.",
             ),
             Self::RunSkippedChecks(_) => NeedText::new(
                 "skipped",
@@ -254,6 +261,7 @@ impl Need {
             | Self::AnswerChangeRequest(sha)
             | Self::ActOnChecks(sha, _)
             | Self::StuckCi(sha)
+            | Self::UnseenChecks(sha)
             | Self::RunSkippedChecks(sha)
             | Self::RunCancelledChecks(sha)
             | Self::FailingChecks(sha)

@@ -55,11 +55,16 @@ fn reason_to_wait(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Option
     match ci {
         Ci::Unfinished => Some(Wait::UnfinishedChecks),
         Ci::Cancelled => Some(Wait::CancelledCheck),
+        _ if has_unseen_check_in_the_way(input) => Some(Wait::UnseenCheck),
         Ci::AllSkipped if policy.require_ci => Some(Wait::SkippedChecks),
         Ci::Absent if policy.require_ci => Some(Wait::NoChecks),
-        Ci::PassingAsFarAsSeen if input.head.status.readiness == MergeReadiness::Unstable => Some(Wait::UnseenCheck),
         _ => None,
     }
+}
+
+/// The token may not read other apps' checks, and the forge says that some check is not passing.
+fn has_unseen_check_in_the_way(input: &GateInput<'_>) -> bool {
+    input.head.reports.checks.is_none() && input.head.status.readiness == MergeReadiness::Unstable
 }
 
 fn unless_overdue(outcome: GateOutcome, input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
@@ -69,6 +74,9 @@ fn unless_overdue(outcome: GateOutcome, input: &GateInput<'_>, policy: &GatePoli
     GateOutcome::Ask(match ci {
         Ci::AllSkipped => Need::RunSkippedChecks(input.head_sha()),
         Ci::Cancelled => Need::RunCancelledChecks(input.head_sha()),
+        Ci::Absent | Ci::PassingAsFarAsSeen if input.head.reports.checks.is_none() => {
+            Need::UnseenChecks(input.head_sha())
+        }
         _ => Need::StuckCi(input.head_sha()),
     })
 }
@@ -125,6 +133,26 @@ mod tests {
             let mut gate = Gate::ready();
             gate.policy.require_ci = require_ci;
             gate.head.reports = reports;
+            assert_eq!(gate.objection(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn checks_that_the_token_cannot_read_are_left_to_the_forges_verdict() {
+        use MergeReadiness::*;
+        for (name, require_ci, readiness, second, expected) in [
+            ("none yet", true, Clean, HOUR, waits(Wait::NoChecks)),
+            ("none for too long", true, Clean, TIMEOUT, asks(Need::UnseenChecks(head()))),
+            ("none, and none required", false, Clean, HOUR, MERGES),
+            ("one is not passing", false, Unstable, HOUR, waits(Wait::UnseenCheck)),
+            ("one never passes", false, Unstable, TIMEOUT, asks(Need::UnseenChecks(head()))),
+            ("a required one is not passing", false, Blocked, HOUR, waits(Wait::BranchRule)),
+            ("no verdict", false, Unknown, HOUR, waits(Wait::ForgeToAgree)),
+        ] {
+            let mut gate = Gate { now: at(second), ..Gate::ready() };
+            gate.policy.require_ci = require_ci;
+            gate.head.status.readiness = readiness;
+            gate.head.reports = Reports { checks: None, statuses: Some(vec![]), ..reports(Outcome::Passed) };
             assert_eq!(gate.objection(), expected, "{name}");
         }
     }

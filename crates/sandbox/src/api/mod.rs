@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use crate::faults::{Effect, Fault};
-use crate::world::{World, same, token_of};
+use crate::world::{World, owner_of, same};
 
 /// Names a folder in which every exchange is kept, for `cargo xtask contract`.
 const RECORD_VARIABLE: &str = "SANDBOX_RECORD";
@@ -45,6 +45,10 @@ impl Request {
 
     fn parameter(&self, name: &str) -> Option<String> {
         self.query().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    fn token(&self) -> &str {
+        self.header("authorization").and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
     }
 
     fn header(&self, name: &str) -> Option<&str> {
@@ -125,8 +129,7 @@ type Answer = Result<Response, Response>;
 impl World {
     pub fn handle(&mut self, request: &Request) -> Reply {
         self.catch_up();
-        let bearer = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
-        let user = bearer.and_then(|token| token.strip_prefix(&token_of(""))).unwrap_or_default();
+        let user = owner_of(request.token()).unwrap_or_default();
         let mut fault = self.take_fault(request);
         let mut reply = match fault.as_mut().map(|fault| &mut fault.effect) {
             None => Reply::Send(self.serve(request, user)),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Answer, Call, Response};
 use crate::git::{Conflict, MergeMethod};
 use crate::pulls::{ACTIONS, Check, Pull};
-use crate::world::World;
+use crate::world::{World, is_fine_grained};
 
 /// Unless it is asked for all, GitHub lists only the newest check of a name in each suite.
 fn filtered(call: &Call<'_>, checks: &[Check]) -> Vec<Check> {
@@ -23,6 +23,9 @@ impl World {
         match (call.request.method.as_str(), call.route) {
             ("GET", ["commits", sha, "check-runs"]) => {
                 self.need("checks")?;
+                if repo.private && is_fine_grained(call.request.token()) {
+                    return Err(Response::error(403, "Resource not accessible by personal access token"));
+                }
                 let checks = filtered(call, &ci(sha).checks);
                 self.page(
                     call,

@@ -97,14 +97,14 @@ impl GitHub<'_> {
     }
 
     pub(super) async fn probe_ci(&self, repo: &Repo, branch: &str) -> Result<CiAccess> {
-        let forbidden = &[Code::Forbidden];
         let no_commit = "0".repeat(40);
-        if self.workflow_runs(repo, &no_commit).await.tolerate(forbidden)?.is_none()
-            || self.statuses(repo, branch).await.tolerate(forbidden)?.is_none()
+        if self.workflow_runs(repo, &no_commit).await.tolerate(REFUSED)?.is_none()
+            // Here a 404 is for a branch that does not exist.
+            || self.statuses(repo, branch).await.tolerate(&[Code::Forbidden])?.is_none()
         {
             return Ok(CiAccess::TooLittle);
         }
-        match self.check_runs(repo, branch).await.tolerate(forbidden)? {
+        match self.check_runs(repo, branch).await.tolerate(REFUSED)? {
             Some(_) => Ok(CiAccess::Everything),
             None => Ok(CiAccess::WorkflowsAndStatuses),
         }

@@ -79,7 +79,7 @@ fn what_passes_what_waits_and_what_fails() {
             |w| _ = (run(w, 1, "success"), other_apps_check(w, 1, "x", "failure"), w.denied.push("checks".into())),
             waits,
         ),
-        ("no check runs, and nothing else", |w| w.denied.push("checks".into()), unreadable),
+        ("no check runs, and nothing else", |w| w.denied.push("checks".into()), waits),
         (
             "no workflow runs for this token",
             |w| _ = (run(w, 1, "success"), w.denied.push("actions".into())),
