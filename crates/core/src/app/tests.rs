@@ -1,19 +1,20 @@
 //! The way of a pull request from opening to merge, through the forge traits, the gate and the outbox, on each forge.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hermes_issues_sandbox::{BOT, GiteaSite, OWNER, Site, on_each_forge};
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, NewPull, Refusal, Why};
 use rules::gate::{self, FixCause, GateInput, GateOutcome, GatePolicy, MergePermit, Need, Pull, PullHistory, Wait};
-use rules::model::{Caller, CommitSha, IssueNumber, Marker, Nonce};
+use rules::model::{Caller, CommitSha, EventKind, IssueNumber, Marker, Nonce};
 use rules::text::Post;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
 use crate::HttpTransport;
-use crate::edges::{Host, SystemClock};
+use crate::edges::{Host, HttpRequest, HttpResponse, LocalFuture, SystemClock, Transport};
 use crate::engine::IssueLock;
 use crate::engine::merging::{MergeResult, Merging};
 use crate::env::Env;
@@ -25,14 +26,36 @@ const BRANCH: &str = "agent/issue-1";
 const ISSUE: IssueNumber = IssueNumber(1);
 
 /// Works on issue 1, and wants a person's approval.
-struct Worker(Arc<dyn Site>);
+struct Worker {
+    site: Arc<dyn Site>,
+    largest_page: Option<usize>,
+}
+
+/// With a largest page, Gitea's lists come as from 1.26: in pages, also where the request names none.
+struct Network {
+    http: HttpTransport,
+    largest_page: Option<usize>,
+}
+
+impl Transport for Network {
+    fn send(&self, mut request: HttpRequest) -> LocalFuture<'_, crate::error::Result<HttpResponse>> {
+        if let Some(largest) = self.largest_page {
+            let mut query: HashMap<_, _> = request.url.query_pairs().into_owned().collect();
+            let limit = query.get("limit").map_or(30, |limit| limit.parse().unwrap()).min(largest);
+            query.insert("limit".into(), limit.to_string());
+            query.entry("page".into()).or_insert("1".into());
+            request.url.query_pairs_mut().clear().extend_pairs(query);
+        }
+        self.http.send(request)
+    }
+}
 
 impl Host for Worker {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
-        let mut value = self.0.settings();
+        let mut value = self.site.settings();
         value["review"] = "human".into();
         if serde_json::from_slice::<Value>(question).unwrap()["ask"] == "secret" {
-            value = self.0.token_of(BOT).into();
+            value = self.site.token_of(BOT).into();
         }
         Some(json!({"value": value}).to_string().into_bytes())
     }
@@ -41,7 +64,7 @@ impl Host for Worker {
 impl Worker {
     fn new(site: Arc<dyn Site>) -> Self {
         site.open("Task", &[]);
-        Self(site)
+        Self { site, largest_page: None }
     }
 
     /// One call, with a connection of its own.
@@ -51,7 +74,7 @@ impl Worker {
             workshop: None,
             host: self,
             clock: &SystemClock,
-            transport: &HttpTransport::default(),
+            transport: &Network { http: HttpTransport::default(), largest_page: self.largest_page },
             store: &Stores::default().of(folder.path()),
             rng: RefCell::default(),
             logs: &RefCell::default(),
@@ -79,16 +102,16 @@ impl Worker {
 
     /// With passing CI, and the owner's approval.
     fn open_approved(&self) -> u32 {
-        self.0.push(BRANCH);
+        self.site.push(BRANCH);
         let pr = self.open("Mend it", "Fixes #1");
         self.pass_and_approve(pr);
         pr
     }
 
     fn pass_and_approve(&self, pr: u32) {
-        self.0.settle(pr);
-        self.0.report(pr, "test", "success");
-        self.0.review(pr, OWNER, true);
+        self.site.settle(pr);
+        self.site.report(pr, "test", "success");
+        self.site.review(pr, OWNER, true);
     }
 
     /// As the gate will see it in a few minutes, when checks have had time to show.
@@ -123,7 +146,7 @@ impl Worker {
         loop {
             match self.judge(pr) {
                 GateOutcome::Merge(permit) => return permit,
-                GateOutcome::Wait(Wait::ForgeToAgree) => self.0.settle(pr),
+                GateOutcome::Wait(Wait::ForgeToAgree) => self.site.settle(pr),
                 other => panic!("no permit, but {other:?}"),
             }
         }
@@ -134,7 +157,7 @@ impl Worker {
         for _ in 0..10 {
             match self.call(async |merging| merging.merge(permit, |_| true).await.unwrap()) {
                 MergeResult::Merged => return None,
-                MergeResult::Refused(Refusal::NotYet) => self.0.settle(permit.pull().number.0),
+                MergeResult::Refused(Refusal::NotYet) => self.site.settle(permit.pull().number.0),
                 MergeResult::Refused(refusal) => return Some(refusal),
                 MergeResult::Stopped => panic!("nobody stopped it"),
             }
@@ -374,4 +397,45 @@ fn a_conflict_never_merges_and_the_diff_has_each_files_patch() {
     let from = CommitSha::new(site.head_of(pr));
     let updated = worker.send(Change::UpdateBranch { pull: IssueNumber(pr), from: &from });
     assert!(matches!(updated, Applied::Refused(Refusal::HeadMoved)), "{updated:?}");
+}
+
+/// Gitea takes line comments out of a timeline after it has cut the page.
+#[test]
+#[ignore = "needs Gitea"]
+fn a_timeline_goes_on_after_short_and_empty_pages() {
+    let (site, mut worker) = on_gitea();
+    let pr = worker.open_approved();
+    let comments: Value = (0..12).map(|_| json!({"path": "a", "new_position": 1, "body": "Why?"})).collect();
+    let review = json!({"event": "COMMENT", "commit_id": site.head_of(pr), "comments": comments});
+    site.ask("ann", &format!("POST ~/pulls/{pr}/reviews"), review);
+    site.comment(pr, "ann", "Wait.");
+    site.retitle(pr, "ann", "Mend it later");
+    let kinds = |worker: &Worker| -> Vec<EventKind> {
+        let timeline =
+            worker.call(async |Merging { lookup, .. }| lookup.forge.timeline(&lookup.key(IssueNumber(pr))).await);
+        timeline.unwrap().into_iter().map(|event| event.kind).collect()
+    };
+    let whole = kinds(&worker);
+    assert!(matches!(whole.last(), Some(EventKind::Renamed { .. })), "{whole:?}");
+    for largest in [50, 5, 2] {
+        worker.largest_page = Some(largest);
+        assert_eq!(kinds(&worker), whole, "pages of {largest}");
+    }
+}
+
+/// Gitea takes other people's drafts out of the reviews after it has cut the page.
+#[test]
+#[ignore = "needs Gitea"]
+fn a_change_request_and_a_failure_are_seen_on_a_server_with_small_pages() {
+    let (site, mut worker) = on_gitea();
+    worker.largest_page = Some(1);
+    let pr = worker.open_approved();
+    let draft = json!({"event": "PENDING", "body": "Hm.", "commit_id": site.head_of(pr)});
+    site.ask("stranger", &format!("POST ~/pulls/{pr}/reviews"), draft);
+    site.review(pr, "ann", false);
+    assert!(matches!(worker.judge(pr), GateOutcome::Ask(Need::AnswerChangeRequest(_))));
+    site.review(pr, "ann", true);
+    site.report(pr, "lint", "failure");
+    site.report(pr, "docs", "success");
+    assert_eq!(worker.judge(pr), GateOutcome::Fix(FixCause::Checks(vec!["lint".into()])));
 }

@@ -147,12 +147,15 @@ impl IssueReader for Gitea<'_> {
 
 impl Gitea<'_> {
     pub(super) async fn events(&self, issue: &IssueKey) -> Result<Vec<wire::Event>> {
-        self.list_of_issue(issue, "/timeline").await
+        self.unless_issue_is_gone(issue, self.read_timeline(issue).await).await
     }
 
     pub(super) async fn list_of_issue<T: DeserializeOwned>(&self, issue: &IssueKey, route: &str) -> Result<Vec<T>> {
-        let listed = self.whole_list(self.issue_url(issue, route)).await;
-        // That is Gitea's answer for an issue that does not exist. The issue's own route says so.
+        self.unless_issue_is_gone(issue, self.all_pages(self.issue_url(issue, route)).await).await
+    }
+
+    /// A list of an issue that does not exist is a 500. The issue's own route says what is wrong.
+    async fn unless_issue_is_gone<T>(&self, issue: &IssueKey, listed: Result<T>) -> Result<T> {
         if listed.as_ref().is_err_and(|error| error.status == Some(500)) {
             self.issue(issue).await?;
         }

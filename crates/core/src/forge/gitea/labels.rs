@@ -7,7 +7,7 @@ use rules::text::code_span;
 use serde_json::{Value, json};
 
 use super::failure::ignored;
-use super::paging::Paging;
+use super::paging::Shape;
 use super::{Gitea, wire};
 use crate::error::{Code, Error, Result};
 use crate::forge::Caveat;
@@ -64,10 +64,10 @@ fn scope_of(label: &Label) -> Option<String> {
 
 impl Gitea<'_> {
     async fn known_labels(&self, repo: &Repo) -> Result<KnownLabels> {
-        let own = self.get_once(self.repo_url(repo, "/labels")).await?;
+        let own = self.list_once(self.repo_url(repo, "/labels")).await?;
         let inherited = if self.is_organisations(repo).await? {
             let (organisation, _) = repo.owner_and_name();
-            self.ask_once(self.http.url(&format!("orgs/{organisation}/labels")), Paging::Paged).await?
+            self.ask_once(self.http.url(&format!("orgs/{organisation}/labels")), Shape::List).await?
         } else {
             Some(Vec::new())
         };

@@ -17,6 +17,7 @@ mod pull_writes;
 mod pulls;
 mod reviews;
 mod site;
+mod timeline;
 mod wire;
 mod writes;
 

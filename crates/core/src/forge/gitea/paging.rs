@@ -1,8 +1,13 @@
 //! Reads. Gitea has no ETags, and only some of its lists have links or a true count.
 
+use std::collections::HashSet;
+use std::num::NonZeroU64;
+
 use http::Method;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use url::Url;
 
 use super::Gitea;
@@ -30,11 +35,6 @@ impl Gitea<'_> {
         serde_json::from_slice(&self.fetch(&url).await?.body).map_err(|_| self.http.unreadable(&url))
     }
 
-    /// For a list that comes whole when no page is named: comments, a timeline, labels, assignees and teams.
-    pub(super) async fn whole_list<T: DeserializeOwned>(&self, url: Url) -> Result<Vec<T>> {
-        Ok(self.get::<Option<Vec<T>>>(url).await?.unwrap_or_default())
-    }
-
     /// The first is 1.
     pub(super) async fn page<T: DeserializeOwned>(&self, list: &Url, number: usize) -> Result<Page<T>> {
         if number > MOST_PAGES {
@@ -49,27 +49,33 @@ impl Gitea<'_> {
         Ok(Page { items: items.unwrap_or_default(), total })
     }
 
-    /// Not for a timeline or a combined status, whose counts are those of one page.
+    /// Any list but a timeline or a combined status, whose counts are those of one page. Which lists a server pages
+    /// depends on its version. One that it does not page comes whole each time, and so ends on its second page.
     pub(super) async fn all_pages<T: DeserializeOwned>(&self, list: Url) -> Result<Vec<T>> {
-        let mut items = Vec::new();
+        let mut entries = Entries::default();
+        let mut page_size = 1;
         for number in 1.. {
-            let page = self.page(&list, number).await?;
-            // Gitea drops what we may not see after it has cut the page, so even an empty one may have a successor.
-            let is_past_end = page.items.is_empty() && page.total.is_none_or(|total| number * PAGE_SIZE >= total);
-            items.extend(page.items);
-            if is_past_end || page.total.is_some_and(|total| items.len() >= total) {
+            let Page { items, total } = self.page(&list, number).await?;
+            page_size = page_size.max(items.len());
+            let is_last = if items.is_empty() {
+                // Gitea drops what we may not see after it has cut the page, so an empty one may have a successor.
+                total.is_none_or(|total| number * page_size >= total)
+            } else {
+                entries.add_page(items) == 0 || total.is_some_and(|total| entries.list.len() >= total)
+            };
+            if is_last {
                 break;
             }
         }
-        Ok(items)
+        entries.read().map_err(|_| self.http.unreadable(&list))
     }
 
     /// Asks once in a call. `None` if the token may not ask, or there is no such thing.
-    pub(super) async fn ask_once<T: DeserializeOwned>(&self, url: Url, paging: Paging) -> Result<Option<T>> {
+    pub(super) async fn ask_once<T: DeserializeOwned>(&self, url: Url, shape: Shape) -> Result<Option<T>> {
         if !self.answers.borrow().contains_key(&url) {
-            let asked = match paging {
-                Paging::Whole => self.get(url.clone()).await,
-                Paging::Paged => self.all_pages::<Value>(url.clone()).await.map(Value::from),
+            let asked = match shape {
+                Shape::Object => self.get(url.clone()).await,
+                Shape::List => self.all_pages::<Value>(url.clone()).await.map(Value::from),
             };
             let answer = match asked {
                 Ok(answer) => Some(answer),
@@ -86,16 +92,68 @@ impl Gitea<'_> {
 
     /// Asks once in a call, for something that every token which may see the repository may see.
     pub(super) async fn get_once<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
-        match self.ask_once(url.clone(), Paging::Whole).await? {
+        match self.ask_once(url.clone(), Shape::Object).await? {
             Some(answer) => Ok(answer),
             // Asked again for the sake of Gitea's own error.
             None => self.get(url).await,
         }
     }
+
+    /// As [`Self::get_once`], for a list.
+    pub(super) async fn list_once<T: DeserializeOwned>(&self, url: Url) -> Result<Vec<T>> {
+        match self.ask_once(url.clone(), Shape::List).await? {
+            Some(list) => Ok(list),
+            None => self.all_pages(url).await,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
-pub enum Paging {
-    Whole,
-    Paged,
+pub enum Shape {
+    Object,
+    List,
+}
+
+/// The entries of a list's pages so far, without those that a later page repeats.
+#[derive(Default)]
+pub struct Entries {
+    list: Vec<Box<RawValue>>,
+    seen: HashSet<Identity>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Id(NonZeroU64),
+    /// Of a commit, or of the stand-in that Gitea lists for an issue that we may not see.
+    Text(String),
+}
+
+impl Identity {
+    fn of(entry: &RawValue) -> Self {
+        #[derive(Deserialize)]
+        struct WithId {
+            id: NonZeroU64,
+        }
+        match serde_json::from_str(entry.get()) {
+            Ok(WithId { id }) => Self::Id(id),
+            Err(_) => Self::Text(entry.get().to_owned()),
+        }
+    }
+}
+
+impl Entries {
+    /// Gives how many were new.
+    pub fn add_page(&mut self, page: Vec<Box<RawValue>>) -> usize {
+        let before = self.list.len();
+        self.list.extend(page.into_iter().filter(|entry| self.seen.insert(Identity::of(entry))));
+        self.list.len() - before
+    }
+
+    pub fn has(&self, entry: &RawValue) -> bool {
+        self.seen.contains(&Identity::of(entry))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<Vec<T>> {
+        self.list.iter().map(|entry| serde_json::from_str(entry.get())).collect()
+    }
 }

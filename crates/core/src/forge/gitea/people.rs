@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::paging::Paging;
+use super::paging::Shape;
 use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::encoded;
@@ -52,14 +52,14 @@ impl Gitea<'_> {
     }
 
     async fn possible_assignees(&self, repo: &Repo) -> Result<Vec<Login>> {
-        let users: Vec<wire::User> = self.get_once(self.assignees_url(repo)).await?;
+        let users: Vec<wire::User> = self.list_once(self.assignees_url(repo)).await?;
         Ok(users.into_iter().map(|user| user.login).collect())
     }
 
     /// `None` where the token may not ask. A user's repository has none, and an organisation's has at least its owners.
     async fn teams(&self, repo: &Repo) -> Result<Option<Vec<Team>>> {
         let url = self.repo_url(repo, "/teams");
-        match self.ask_once(url.clone(), Paging::Whole).await {
+        match self.ask_once(url.clone(), Shape::List).await {
             Err(error) if error.status == Some(405) => {
                 self.answers.borrow_mut().insert(url, Some(json!([])));
                 Ok(Some(Vec::new()))
@@ -101,7 +101,7 @@ impl Gitea<'_> {
         let mut may_be_mere_reader = false;
         for team in teams {
             let url = self.http.url(&format!("teams/{}/members", team.id));
-            let members: Option<Vec<wire::User>> = self.ask_once(url, Paging::Paged).await?;
+            let members: Option<Vec<wire::User>> = self.ask_once(url, Shape::List).await?;
             let is_member = members.map(|members| members.iter().any(|member| member.login == *login));
             if team.may_write() && is_member == Some(true) {
                 return Ok(true);
@@ -118,7 +118,7 @@ impl Gitea<'_> {
         }
         let (organisation, _) = repo.owner_and_name();
         let url = self.http.url(&format!("users/{}/orgs/{organisation}/permissions", encoded(login.as_str())));
-        Ok(self.ask_once::<Standing>(url, Paging::Whole).await?.is_some_and(|standing| standing.is_owner))
+        Ok(self.ask_once::<Standing>(url, Shape::Object).await?.is_some_and(|standing| standing.is_owner))
     }
 
     /// Its "no" means nothing: it misses teams that may write unit by unit.
@@ -131,7 +131,7 @@ impl Gitea<'_> {
             return Ok(false);
         }
         let url = self.repo_url(repo, &format!("/collaborators/{}/permission", encoded(login.as_str())));
-        Ok(self.ask_once::<Access>(url, Paging::Whole).await?.is_some_and(|access| is_write(&access.permission)))
+        Ok(self.ask_once::<Access>(url, Shape::Object).await?.is_some_and(|access| is_write(&access.permission)))
     }
 
     /// It uses only what every token sees, so that all workers count the same claims.
@@ -148,7 +148,7 @@ impl Gitea<'_> {
 
     /// Read afresh, since a rival may have made its label a moment ago.
     async fn has_worker_label(&self, repo: &Repo, login: &Login) -> Result<bool> {
-        let labels: Vec<wire::Label> = self.whole_list(self.repo_url(repo, "/labels")).await?;
+        let labels: Vec<wire::Label> = self.all_pages(self.repo_url(repo, "/labels")).await?;
         Ok(labels.iter().any(|label| label.name == worker_label(login)))
     }
 

@@ -62,7 +62,7 @@ impl Gitea<'_> {
         let mut threads = Vec::new();
         for review in reviews.iter().take(MOST_REVIEWS_WITH_THREADS) {
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
-            threads.extend(threads_in(self.whole_list(url).await?));
+            threads.extend(threads_in(self.all_pages(url).await?));
         }
         let demand = demand(&verdicts, required_approvals);
         Ok(Reviews { verdicts, threads, demand, has_more: reviews.len() > MOST_REVIEWS_WITH_THREADS })
@@ -76,7 +76,7 @@ impl Gitea<'_> {
             let shown_at = review.updated_at.max(review.submitted_at);
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
             let comments: Vec<LineComment> =
-                if review.comments_count > 0 { self.whole_list(url).await? } else { Vec::new() };
+                if review.comments_count > 0 { self.all_pages(url).await? } else { Vec::new() };
             // A change request outlasts its resolved threads, and may mean nothing without them.
             let is_change_request = review.state == "REQUEST_CHANGES";
             for comment in comments.into_iter().filter(|comment| is_change_request || comment.resolver.is_none()) {

@@ -3,6 +3,7 @@
 mod bills;
 mod board;
 mod gitea_labels;
+mod gitea_paging;
 mod gitea_people;
 mod gitea_setup;
 mod gitea_ways;

@@ -26,11 +26,12 @@ pub struct Proxy {
     /// Each with the `METHOD end-of-path` of the one request that it hits.
     troubles: Mutex<Vec<(String, Trouble)>>,
     requests: Mutex<Vec<HttpRequest>>,
+    largest_page: Mutex<Option<usize>>,
 }
 
 impl Proxy {
     pub fn to(site: Arc<dyn Site>) -> Self {
-        Self { site, troubles: Mutex::default(), requests: Mutex::default() }
+        Self { site, troubles: Mutex::default(), requests: Mutex::default(), largest_page: Mutex::default() }
     }
 
     pub fn once(&self, on: &str, trouble: Trouble) {
@@ -41,6 +42,36 @@ impl Proxy {
         self.requests.lock().unwrap().clear();
         act();
         std::mem::take(&mut self.requests.lock().unwrap())
+    }
+
+    /// From now on lists come as from Gitea 1.26 or Forgejo, where a request that names no page gets the first.
+    /// `largest` is the server's setting `MAX_RESPONSE_ITEMS`.
+    pub fn page_every_list(&self, largest: usize) {
+        *self.largest_page.lock().unwrap() = Some(largest);
+    }
+
+    async fn send_paged(http: &HttpTransport, mut request: HttpRequest, largest: usize) -> Exchange {
+        let (paging, others): (Vec<_>, Vec<_>) =
+            request.url.query_pairs().into_owned().partition(|(name, _)| name == "page" || name == "limit");
+        let asked = |wanted| paging.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.parse().unwrap());
+        let page: usize = asked("page").unwrap_or(1);
+        let limit: usize = asked("limit").unwrap_or(30).min(largest);
+        let paging = [("page", page.to_string()), ("limit", limit.to_string())];
+        request.url.query_pairs_mut().clear().extend_pairs(others).extend_pairs(paging);
+
+        // These come whole from every version so far. The next one may page them too.
+        let path = request.url.path().to_owned();
+        let ends = ["/assignees", "/teams", "/comments"];
+        let is_never_paged = ends.iter().any(|end| path.ends_with(end)) && !path.ends_with("/issues/comments")
+            || path.contains("/issues/") && path.ends_with("/labels");
+        let response = http.send(request).await?;
+        match serde_json::from_slice::<Vec<Value>>(&response.body) {
+            Ok(whole) if is_never_paged => {
+                let entries: Value = whole.into_iter().skip((page - 1) * limit).take(limit).collect();
+                Ok(HttpResponse { body: entries.to_string().into_bytes(), ..response })
+            }
+            _ => Ok(response),
+        }
     }
 
     fn take_trouble(&self, request: &HttpRequest) -> Option<Trouble> {
@@ -74,8 +105,12 @@ impl Surroundings for Proxy {
         self.requests.lock().unwrap().push(request.clone());
         let request = HttpRequest { timeout: Duration::from_secs(60), ..request };
         Box::pin(async move {
+            let largest_page = self.largest_page.lock().unwrap().filter(|_| request.method == "GET");
             match self.take_trouble(&request) {
-                None => http.send(request).await,
+                None => match largest_page {
+                    Some(largest) => Self::send_paged(http, request, largest).await,
+                    None => http.send(request).await,
+                },
                 Some(Trouble::Status(status)) => {
                     let status = status.try_into().unwrap();
                     Ok(HttpResponse { status, headers: Default::default(), body: b"<html>".to_vec() })
