@@ -1,5 +1,7 @@
 //! What GitHub stores about pull requests and their checks, and what people do to them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
@@ -115,6 +117,8 @@ pub struct Ci {
     pub checks: Vec<Check>,
     /// Context and state.
     pub statuses: Vec<(String, String)>,
+    /// Of the statuses, by context.
+    pub descriptions: BTreeMap<String, String>,
 }
 
 impl World {

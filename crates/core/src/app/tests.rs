@@ -439,3 +439,22 @@ fn a_change_request_and_a_failure_are_seen_on_a_server_with_small_pages() {
     site.report(pr, "docs", "success");
     assert_eq!(worker.judge(pr), GateOutcome::Fix(FixCause::Checks(vec!["lint".into()])));
 }
+
+/// As Actions post them up to Gitea 1.24, and on Forgejo.
+#[test]
+#[ignore = "needs Gitea"]
+fn a_skipped_job_is_no_success_and_a_cancelled_one_no_failure() {
+    let (site, worker) = on_gitea();
+    site.push(BRANCH);
+    let pr = worker.open("Mend it", "Fixes #1");
+    site.review(pr, OWNER, true);
+    for (state, description, expected) in [
+        ("success", "Has been skipped", GateOutcome::Wait(Wait::SkippedChecks)),
+        ("failure", "Has been cancelled", GateOutcome::Wait(Wait::CancelledCheck)),
+        ("failure", "Failing after 3s", GateOutcome::Fix(FixCause::Checks(vec!["test".into()]))),
+        ("success", "Has been skipped", GateOutcome::Fix(FixCause::Checks(vec!["test".into()]))),
+    ] {
+        site.report_with(pr, "test", state, description);
+        assert_eq!(worker.judge(pr), expected, "{description}");
+    }
+}

@@ -361,10 +361,11 @@ impl World {
                 ("id", &one),
                 ("node_id", &text),
                 ("url", &url),
-                ("description target_url avatar_url", &null),
+                ("target_url avatar_url", &null),
                 ("created_at updated_at", &time),
             ];
-            self.padded(json!({"context": context, "state": state}), groups)
+            let description = self.repos[self.current].ci.get(sha).and_then(|ci| ci.descriptions.get(context));
+            self.padded(json!({"context": context, "state": state, "description": description}), groups)
         };
         let known = json!({
             "state": state, "sha": sha, "total_count": all.len(),

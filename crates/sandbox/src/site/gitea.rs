@@ -227,8 +227,9 @@ impl Site for GiteaSite {
         self.ask("ann", "POST ~/pulls", pull)["number"].as_u64().expect("a number") as u32
     }
 
-    fn report(&self, pr: u32, check: &str, state: &str) {
-        self.ask(OWNER, &format!("POST ~/statuses/{}", self.head_of(pr)), json!({"context": check, "state": state}));
+    fn report_with(&self, pr: u32, check: &str, state: &str, description: &str) {
+        let status = json!({"context": check, "state": state, "description": description});
+        self.ask(OWNER, &format!("POST ~/statuses/{}", self.head_of(pr)), status);
     }
 
     fn review(&self, pr: u32, author: &str, approves: bool) {

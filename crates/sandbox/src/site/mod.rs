@@ -68,7 +68,7 @@ pub trait Site: Send + Sync {
     /// By `ann`, from a new branch.
     fn propose(&self, branch: &str, body: &str) -> u32;
     /// On the head commit.
-    fn report(&self, pr: u32, check: &str, state: &str);
+    fn report_with(&self, pr: u32, check: &str, state: &str, description: &str);
     fn review(&self, pr: u32, author: &str, approves: bool);
     /// With a comment on the first line of the file `a`.
     fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str);
@@ -88,6 +88,10 @@ pub trait Site: Send + Sync {
     fn is_merged(&self, pr: u32) -> bool;
     /// Returns once the forge has worked out whether the pull request can merge.
     fn settle(&self, pr: u32);
+
+    fn report(&self, pr: u32, check: &str, state: &str) {
+        self.report_with(pr, check, state, "");
+    }
 
     /// An issue by the owner.
     fn open(&self, title: &str, labels: &[&str]) -> u32 {

@@ -145,8 +145,9 @@ impl Site for SandboxSite {
         self.0.world(|world| world.propose("ann", branch, "Mend it", body))
     }
 
-    fn report(&self, pr: u32, check: &str, state: &str) {
+    fn report_with(&self, pr: u32, check: &str, state: &str, description: &str) {
         self.0.world(|world| {
+            world.ci(pr).descriptions.insert(check.into(), description.into());
             let statuses = &mut world.ci(pr).statuses;
             statuses.retain(|(name, _)| name != check);
             statuses.push((check.into(), state.into()));

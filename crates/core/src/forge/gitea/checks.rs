@@ -17,6 +17,22 @@ struct Status {
     id: u64,
     context: String,
     status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    description: String,
+}
+
+impl Status {
+    /// Actions post a cancelled job as a failure. Up to Gitea 1.24, and on Forgejo, they post a skipped one as a
+    /// success. Only the description tells, and it is never translated.
+    fn outcome(&self) -> Outcome {
+        match (self.status.as_str(), self.description.as_str()) {
+            ("skipped", _) | ("success", "Has been skipped") => Outcome::Skipped,
+            ("success", _) => Outcome::Passed,
+            ("failure", "Has been cancelled") => Outcome::Cancelled,
+            ("failure" | "error", _) => Outcome::Failed,
+            _ => Outcome::Unfinished,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -57,26 +73,28 @@ impl Gitea<'_> {
 fn latest_of_each_name(mut statuses: Vec<Status>) -> Vec<CheckResult> {
     statuses.sort_by_key(|status| status.id);
     let mut histories: BTreeMap<String, Vec<Outcome>> = BTreeMap::new();
-    for Status { context, status, .. } in statuses {
-        histories.entry(context).or_default().push(match status.as_str() {
-            "success" => Outcome::Passed,
-            "failure" | "error" => Outcome::Failed,
-            "skipped" => Outcome::Skipped,
-            _ => Outcome::Unfinished,
-        });
+    for status in statuses {
+        let outcome = status.outcome();
+        histories.entry(status.context).or_default().push(outcome);
     }
     histories.into_iter().map(|(name, history)| CheckResult { name, outcome: standing(&history) }).collect()
 }
 
-/// A run that was skipped has tested nothing, and leaves the result of the run before it standing.
+/// A run that was skipped has tested nothing, and leaves the result of the run before it standing. A cancelled one
+/// does not hide a failure either. It does replace a success, since Gitea's own rules count it as a failure.
 fn standing(oldest_first: &[Outcome]) -> Outcome {
-    match oldest_first.last() {
-        Some(Outcome::Skipped) | None => {
-            let tested = oldest_first.iter().rfind(|outcome| matches!(outcome, Outcome::Passed | Outcome::Failed));
-            tested.copied().unwrap_or(Outcome::Skipped)
-        }
-        Some(&last) => last,
+    if oldest_first.last() == Some(&Outcome::Unfinished) {
+        return Outcome::Unfinished;
     }
+    let mut standing = Outcome::Skipped;
+    for &outcome in oldest_first {
+        match outcome {
+            Outcome::Passed | Outcome::Failed => standing = outcome,
+            Outcome::Cancelled if standing != Outcome::Failed => standing = outcome,
+            _ => {}
+        }
+    }
+    standing
 }
 
 /// The globs that no status fits. One with more than `*` and `?` in it is left for Gitea to hold at the merge.
@@ -94,11 +112,16 @@ fn unmet(mut globs: Vec<String>, statuses: &[CheckResult]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn posted(words: &[&str]) -> Vec<CheckResult> {
-        let status =
-            |(word, id): (&&str, u64)| Status { id, context: "ci / test (push)".into(), status: (*word).into() };
+        let status = |(words, id): (&&str, u64)| {
+            let (status, description) = words.split_once(": ").unwrap_or((words, ""));
+            let status = json!({"id": id, "context": "ci / test (push)", "status": status, "description": description});
+            serde_json::from_value(status).unwrap()
+        };
         latest_of_each_name(words.iter().zip(1..).map(status).collect())
     }
 
@@ -112,6 +135,11 @@ mod tests {
             (&["pending", "skipped"], Outcome::Skipped),
             (&["failure", "skipped"], Outcome::Failed),
             (&["failure", "pending", "skipped"], Outcome::Failed),
+            (&["pending", "success: Has been skipped"], Outcome::Skipped),
+            (&["failure", "success: Has been skipped"], Outcome::Failed),
+            (&["success", "failure: Has been cancelled", "skipped"], Outcome::Cancelled),
+            (&["failure", "failure: Has been cancelled"], Outcome::Failed),
+            (&["failure: Has been cancelled", "pending", "success"], Outcome::Passed),
         ] {
             assert_eq!(posted(words)[0].outcome, expected, "{words:?}");
         }
