@@ -80,7 +80,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
         MergeReadiness::Unstable => *ci == Ci::Passing,
         MergeReadiness::Behind | MergeReadiness::Blocked | MergeReadiness::Unknown => false,
     };
-    if is_mergeable && forge_agrees {
+    if is_mergeable && forge_agrees && !status.has_merge_queue {
         return GateOutcome::Merge(MergePermit {
             pull: policy.repo.issue(input.pull.number()),
             head: input.head_sha(),
@@ -93,6 +93,9 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
     }
     if is_mergeable && is_blocked && !open_threads.is_empty() {
         return GateOutcome::Prepare(Preparation::ResolveThreads(open_threads));
+    }
+    if status.has_merge_queue {
+        return GateOutcome::Ask(Need::MergeQueue);
     }
     if is_overdue {
         return GateOutcome::Ask(Need::StuckMerge(input.head_sha()));

@@ -93,10 +93,11 @@ mod tests {
         // Each row adds its flaw to those above it.
         let rows: &[Row<Gate, Objection>] = &[
             ("forge", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
+            ("merge queue", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
             ("review", |g| g.policy.reviewer = crate::settings::Reviewer::Human, asks(Need::Approval(head()))),
             ("CI", |g| g.ci(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
             ("fix", |g| g.is_work_finished = false, Some(GateOutcome::Fix(FixCause::Unfinished))),
-            ("person", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
+            ("person", |g| g.open_thread(&["ann"]), asks(Need::ResolveThread(1))),
             ("hold", |g| g.issue.label("hold"), asks(Need::LiftHold)),
         ];
         let mut gate = Gate::ready();

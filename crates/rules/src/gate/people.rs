@@ -39,9 +39,6 @@ pub fn need_of_person(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Op
     if would_close_others(input.pull, input.issue.number, policy.merge_method) {
         return Some(Need::SharedPull);
     }
-    if status.has_merge_queue {
-        return Some(Need::MergeQueue);
-    }
     if status.base_branch != *policy.base_branch.as_ref().unwrap_or(&status.default_branch) {
         return Some(Need::WrongBase);
     }
