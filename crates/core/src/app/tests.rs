@@ -7,7 +7,9 @@ use std::sync::Arc;
 use hermes_issues_sandbox::{BOT, GiteaSite, OWNER, Site, on_each_forge};
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, NewPull, Refusal, Why};
-use rules::gate::{self, FixCause, GateInput, GateOutcome, GatePolicy, MergePermit, Need, Pull, PullHistory, Wait};
+use rules::gate::{
+    self, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergePermit, Need, Pull, PullHistory, Wait,
+};
 use rules::model::{Caller, CommitSha, EventKind, IssueNumber, Marker, Nonce};
 use rules::text::Post;
 use serde_json::{Value, json};
@@ -116,6 +118,11 @@ impl Worker {
 
     /// As the gate will see it in a few minutes, when checks have had time to show.
     fn judge(&self, pr: u32) -> GateOutcome {
+        self.judge_as_update_of(pr, &[])
+    }
+
+    fn judge_as_update_of(&self, pr: u32, earlier: &[&str]) -> GateOutcome {
+        let clean_updates_of = earlier.iter().copied().map(CommitSha::new).collect();
         self.call(async |Merging { lookup, .. }| {
             let Lookup { forge, queue, .. } = lookup;
             let (key, me) = (lookup.key(IssueNumber(pr)), forge.me().await.unwrap());
@@ -128,7 +135,7 @@ impl Worker {
                 now: forge.pace().now() + SignedDuration::from_mins(5),
                 me,
                 issue: &forge.issue(&lookup.key(ISSUE)).await.unwrap(),
-                head: &lookup.head(key.number).await.unwrap(),
+                head: &Head { clean_updates_of, ..lookup.head(key.number).await.unwrap() },
                 issue_lacks_approval: false,
                 has_unread_links: false,
                 period_start: Timestamp::UNIX_EPOCH,
@@ -457,4 +464,21 @@ fn a_skipped_job_is_no_success_and_a_cancelled_one_no_failure() {
         site.report_with(pr, "test", state, description);
         assert_eq!(worker.judge(pr), expected, "{description}");
     }
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_stale_approval_counts_for_a_clean_update_until_it_is_dismissed() {
+    let (site, worker) = on_gitea();
+    let pr = worker.open_approved();
+    let approved = site.head_of(pr);
+    site.push(BRANCH);
+    let review = || site.get(&format!("~/pulls/{pr}/reviews"))[0].take();
+    site.wait_until("the review is stale", || review()["stale"] == true);
+    site.report(pr, "test", "success");
+    worker.assert_wants_approval(pr);
+    site.wait_until("it may merge", || matches!(worker.judge_as_update_of(pr, &[&approved]), GateOutcome::Merge(_)));
+
+    site.ask(OWNER, &format!("POST ~/pulls/{pr}/reviews/{}/dismissals", review()["id"]), json!({"message": "Old."}));
+    assert!(matches!(worker.judge_as_update_of(pr, &[&approved]), GateOutcome::Ask(Need::Approval(_))));
 }

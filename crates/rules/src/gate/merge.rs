@@ -6,6 +6,7 @@ use super::input::{GateInput, GatePolicy};
 use super::need::{Need, Permission};
 use super::outcome::{GateOutcome, Preparation, Wait};
 use super::review::{how_it_was_reviewed, latest_verdict};
+use super::update::{WhenBehind, when_behind};
 use crate::change::Refusal;
 use crate::model::{CommitSha, Issue, IssueKey, MergeReadiness, Mergeable, ThreadId};
 use crate::settings::MergeMethod;
@@ -29,6 +30,8 @@ pub struct MergePermit {
     title: String,
     threads_to_resolve: Vec<ThreadId>,
     is_overdue: bool,
+    /// For a forge that says so only when it is asked to merge.
+    when_behind: WhenBehind,
     grounds: String,
 }
 
@@ -88,6 +91,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
             title: input.pull.as_issue.title.clone(),
             threads_to_resolve: open_threads,
             is_overdue,
+            when_behind: when_behind(input, policy),
             grounds: grounds(input, policy, ci),
         });
     }
@@ -96,6 +100,13 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
     }
     if status.has_merge_queue {
         return GateOutcome::Ask(Need::MergeQueue);
+    }
+    if status.readiness == MergeReadiness::Behind {
+        return match when_behind(input, policy) {
+            WhenBehind::Update => GateOutcome::Prepare(Preparation::UpdateBranch { from: input.head_sha() }),
+            WhenBehind::WaitForUpdate => GateOutcome::Wait(Wait::BranchUpdate),
+            WhenBehind::Ask(need) => GateOutcome::Ask(need),
+        };
     }
     if is_overdue {
         return GateOutcome::Ask(Need::StuckMerge(input.head_sha()));
@@ -125,7 +136,11 @@ pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
         Refusal::HeadMoved => AfterRefusal::Wait(Wait::PushBeforeMerge),
         Refusal::NotYet if permit.is_overdue => AfterRefusal::Ask(Need::StuckMerge(permit.head.clone())),
         Refusal::NotYet => AfterRefusal::Wait(Wait::RefusedForNow),
-        Refusal::Behind => AfterRefusal::Prepare(Preparation::UpdateBranch { from: permit.head.clone() }),
+        Refusal::Behind => match &permit.when_behind {
+            WhenBehind::Update => AfterRefusal::Prepare(Preparation::UpdateBranch { from: permit.head.clone() }),
+            WhenBehind::WaitForUpdate => AfterRefusal::Wait(Wait::BranchUpdate),
+            WhenBehind::Ask(need) => AfterRefusal::Ask(need.clone()),
+        },
         Refusal::BranchRules => AfterRefusal::Pause,
         Refusal::ChangesWorkflows => AfterRefusal::Ask(Need::Grant(Permission::MergeWorkflows)),
         Refusal::NotAllowed | Refusal::NoCredits | Refusal::Deleted => AfterRefusal::Ask(Need::MergeRefused),

@@ -15,6 +15,7 @@ mod outcome;
 mod people;
 mod pull;
 mod review;
+mod update;
 mod waiting;
 
 pub use self::fix::{FixCause, fix_cause};

@@ -1,16 +1,13 @@
-//! Getting CI to run on an up-to-date branch, and waiting for it. Every wait ends by telling a person.
+//! Getting CI to run, and waiting for it. Every wait ends by telling a person.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::ci::{self, Ci};
 use super::input::{GateInput, GatePolicy};
-use super::need::{Need, Permission};
+use super::need::Need;
 use super::outcome::{GateOutcome, Preparation, Wait};
-use crate::model::{Mark, MergeReadiness, Outcome};
+use crate::model::{MergeReadiness, Outcome};
 
-const MOST_BRANCH_UPDATES: usize = 3;
-/// A forge updates a branch in the background. Only after this long is the request taken as lost.
-const BRANCH_UPDATE_TAKES: SignedDuration = SignedDuration::from_mins(2);
 /// A forge can call a commit clean before its checks have registered.
 pub(super) const CHECKS_APPEAR: SignedDuration = SignedDuration::from_mins(1);
 
@@ -19,27 +16,8 @@ pub fn wait_for_ci(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Optio
     if input.head.status.is_draft {
         return Some(GateOutcome::Prepare(Preparation::MarkReady));
     }
-    if input.head.status.readiness == MergeReadiness::Behind {
-        return Some(update_branch(input, policy, ci));
-    }
     let wait = reason_to_wait(input, policy, ci)?;
-    Some(unless_overdue(GateOutcome::Wait(wait), input, policy, ci))
-}
-
-fn update_branch(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
-    let update = GateOutcome::Prepare(Preparation::UpdateBranch { from: input.head_sha() });
-    let requests: Vec<_> = input.acts_on_pull().filter(|act| matches!(act.mark, Mark::BranchUpdated { .. })).collect();
-    let for_this_head = requests.iter().find(|act| act.mark == Mark::BranchUpdated { from: input.head_sha() });
-    match for_this_head {
-        None if requests.len() < MOST_BRANCH_UPDATES => update,
-        None => GateOutcome::Ask(Need::UpdateBranch),
-        Some(request) if input.now < request.at + BRANCH_UPDATE_TAKES => {
-            unless_overdue(GateOutcome::Wait(Wait::BranchUpdate), input, policy, ci)
-        }
-        // A person has been told which permission is missing, so we keep trying without telling them more.
-        Some(_) if input.has_asked(&Need::Grant(Permission::UpdateBranch)) => update,
-        Some(_) => unless_overdue(update, input, policy, ci),
-    }
+    Some(unless_overdue(wait, input, policy, ci))
 }
 
 fn reason_to_wait(input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> Option<Wait> {
@@ -67,9 +45,9 @@ fn has_unseen_check_in_the_way(input: &GateInput<'_>) -> bool {
     input.head.reports.checks.is_none() && input.head.status.readiness == MergeReadiness::Unstable
 }
 
-fn unless_overdue(outcome: GateOutcome, input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
+fn unless_overdue(wait: Wait, input: &GateInput<'_>, policy: &GatePolicy, ci: &Ci) -> GateOutcome {
     if input.now < input.ci_could_start_at() + policy.timeout {
-        return outcome;
+        return GateOutcome::Wait(wait);
     }
     GateOutcome::Ask(match ci {
         Ci::AllSkipped => Need::RunSkippedChecks(input.head_sha()),
@@ -167,24 +145,6 @@ mod tests {
             let mut gate = Gate { now: at(second), ..Gate::ready() };
             gate.pull.history.readied_at = Some(at(HOUR));
             gate.head.reports.statuses.as_mut().unwrap().push(CheckResult { name: "slow".into(), outcome });
-            assert_eq!(gate.objection(), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_branch_that_is_behind_is_updated_up_to_three_times() {
-        let update = || prepares(Preparation::UpdateBranch { from: head() });
-        for (name, updated_from, second, expected) in [
-            ("first", vec![], 0, update()),
-            ("third", vec![older(); 2], 0, update()),
-            ("fourth", vec![older(); 3], 0, asks(Need::UpdateBranch)),
-            ("under way", vec![head()], 119, waits(Wait::BranchUpdate)),
-            ("request lost", vec![head()], 120, update()),
-            ("never arrives", vec![head()], TIMEOUT, asks(Need::StuckCi(head()))),
-        ] {
-            let mut gate = Gate { now: at(second), ..Gate::ready() };
-            gate.head.status.readiness = MergeReadiness::Behind;
-            gate.pull.history.acts.extend(updated_from.into_iter().map(|from| act(0, Mark::BranchUpdated { from })));
             assert_eq!(gate.objection(), expected, "{name}");
         }
     }

@@ -188,6 +188,17 @@ fn a_branch_update_that_was_lost_is_sent_again_with_no_second_comment_until_time
         (2, "waiting_ci update_branch"),
         (90, "needs_human ask_human"),
     ]);
-    line.expect(1, &[&needs("CI has not passed in time")]);
+    line.expect(1, &[&needs("the forge has not allowed the merge in time")]);
+    line.expect(2, &[UPDATING]);
+}
+
+#[test]
+fn a_branch_is_updated_only_once_it_is_approved_and_the_approval_then_still_counts() {
+    let line = Line::green(json!({"review": "human"}));
+    line.world(|world| world.pull(2).behind = true);
+    line.steps(&[(3, "needs_review ask_human"), (600, "needs_review")]);
+    line.world(|world| world.review(2, OWNER, true));
+    line.steps(&[(3, "waiting_ci update_branch"), (3, "merging merge")]);
+    line.expect(1, &[&needs("a person's approval is missing")]);
     line.expect(2, &[UPDATING]);
 }
