@@ -139,8 +139,10 @@ pub enum Refusal {
     BranchRules,
     /// A branch rule wants it up to date with its base. Some forges say so only when asked to merge.
     Behind,
-    /// The commit that was named is no longer the head, or no longer merges.
+    /// The commit that was named is no longer the head.
     HeadMoved,
+    /// Git met a conflict. A rebase can meet one in a branch that merges cleanly as a whole.
+    Conflict,
     /// It may work in a moment.
     NotYet,
     /// The account lacks credits, quota or a plan.

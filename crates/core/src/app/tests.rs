@@ -31,6 +31,7 @@ const ISSUE: IssueNumber = IssueNumber(1);
 struct Worker {
     site: Arc<dyn Site>,
     largest_page: Option<usize>,
+    merge_method: &'static str,
 }
 
 /// With a largest page, Gitea's lists come as from 1.26: in pages, also where the request names none.
@@ -56,6 +57,7 @@ impl Host for Worker {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
         let mut value = self.site.settings();
         value["review"] = "human".into();
+        value["merge_method"] = self.merge_method.into();
         if serde_json::from_slice::<Value>(question).unwrap()["ask"] == "secret" {
             value = self.site.token_of(BOT).into();
         }
@@ -66,7 +68,7 @@ impl Host for Worker {
 impl Worker {
     fn new(site: Arc<dyn Site>) -> Self {
         site.open("Task", &[]);
-        Self { site, largest_page: None }
+        Self { site, largest_page: None, merge_method: "squash" }
     }
 
     /// One call, with a connection of its own.
@@ -403,7 +405,7 @@ fn a_conflict_never_merges_and_the_diff_has_each_files_patch() {
     assert_eq!(worker.judge(pr), GateOutcome::Wait(Wait::ForgeToAgree));
     let from = CommitSha::new(site.head_of(pr));
     let updated = worker.send(Change::UpdateBranch { pull: IssueNumber(pr), from: &from });
-    assert!(matches!(updated, Applied::Refused(Refusal::HeadMoved)), "{updated:?}");
+    assert!(matches!(updated, Applied::Refused(Refusal::Conflict)), "{updated:?}");
 }
 
 /// Gitea takes line comments out of a timeline after it has cut the page.
@@ -481,4 +483,18 @@ fn a_stale_approval_counts_for_a_clean_update_until_it_is_dismissed() {
 
     site.ask(OWNER, &format!("POST ~/pulls/{pr}/reviews/{}/dismissals", review()["id"]), json!({"message": "Old."}));
     assert!(matches!(worker.judge_as_update_of(pr, &[&approved]), GateOutcome::Ask(Need::Approval(_))));
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_rebase_that_conflicts_is_not_taken_for_a_push() {
+    let (site, mut worker) = on_gitea();
+    worker.merge_method = "rebase";
+    // The branch as a whole merges. Its first commit alone does not.
+    site.commit(BRANCH, "a", "eAo=", "Add x");
+    let file = site.get(&format!("~/contents/a?ref={BRANCH}"));
+    site.ask("ann", "DELETE ~/contents/a", json!({"branch": BRANCH, "sha": file["sha"]}));
+    site.commit("main", "a", "eQo=", "Add y");
+    let pr = worker.open_approved();
+    assert_eq!(worker.merge(&worker.permit(pr)), Some(Refusal::Conflict));
 }

@@ -133,9 +133,16 @@ pub enum AfterRefusal {
 /// What follows when the forge refuses a merge that the gate allowed.
 pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
     match refusal {
+        Refusal::HeadMoved | Refusal::NotYet if permit.is_overdue => {
+            AfterRefusal::Ask(Need::StuckMerge(permit.head.clone()))
+        }
         Refusal::HeadMoved => AfterRefusal::Wait(Wait::PushBeforeMerge),
-        Refusal::NotYet if permit.is_overdue => AfterRefusal::Ask(Need::StuckMerge(permit.head.clone())),
         Refusal::NotYet => AfterRefusal::Wait(Wait::RefusedForNow),
+        // The next look sees a conflict of the whole branch, and a fix round follows. It never sees a rebase's.
+        Refusal::Conflict if permit.is_overdue || permit.method == MergeMethod::Rebase => {
+            AfterRefusal::Ask(Need::ConflictAtMerge(permit.head.clone()))
+        }
+        Refusal::Conflict => AfterRefusal::Wait(Wait::RefusedForNow),
         Refusal::Behind => match &permit.when_behind {
             WhenBehind::Update => AfterRefusal::Prepare(Preparation::UpdateBranch { from: permit.head.clone() }),
             WhenBehind::WaitForUpdate => AfterRefusal::Wait(Wait::BranchUpdate),
@@ -205,7 +212,10 @@ mod tests {
     fn a_refused_merge_waits_asks_or_pauses() {
         use AfterRefusal::{Ask, Pause};
         for (name, refusal, second, expected) in [
-            ("a push", Refusal::HeadMoved, TIMEOUT, AfterRefusal::Wait(Wait::PushBeforeMerge)),
+            ("a push", Refusal::HeadMoved, TIMEOUT - 1, AfterRefusal::Wait(Wait::PushBeforeMerge)),
+            ("a push that never shows", Refusal::HeadMoved, TIMEOUT, Ask(Need::StuckMerge(head()))),
+            ("a conflict", Refusal::Conflict, TIMEOUT - 1, AfterRefusal::Wait(Wait::RefusedForNow)),
+            ("a conflict that never shows", Refusal::Conflict, TIMEOUT, Ask(Need::ConflictAtMerge(head()))),
             ("not yet", Refusal::NotYet, TIMEOUT - 1, AfterRefusal::Wait(Wait::RefusedForNow)),
             ("not yet, for too long", Refusal::NotYet, TIMEOUT, Ask(Need::StuckMerge(head()))),
             ("rules", Refusal::BranchRules, HOUR, Pause),

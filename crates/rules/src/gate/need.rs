@@ -34,6 +34,7 @@ pub enum Need {
     ReviewLargeDiff(CommitSha),
     RequiredReview,
     StuckMerge(CommitSha),
+    ConflictAtMerge(CommitSha),
     MergeRefused,
     Grant(Permission),
 }
@@ -219,6 +220,11 @@ impl Need {
                 "the forge has not allowed the merge in time",
                 "The pull request's merge box says what is missing.",
             ),
+            Self::ConflictAtMerge(_) => NeedText::new(
+                "conflict",
+                "the forge meets a conflict when it merges or rebases the branch",
+                "Rebase the branch on its base and force-push it, or merge it by hand in another way.",
+            ),
             Self::MergeRefused => NeedText::new(
                 "refused",
                 "the forge refuses the merge",
@@ -269,6 +275,7 @@ impl Need {
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
             | Self::ReviewLargeDiff(sha)
+            | Self::ConflictAtMerge(sha)
             | Self::StuckMerge(sha) => {
                 format!(" at {}", code_span(sha.short()))
             }

@@ -21,6 +21,9 @@ pub struct GiteaDialect<'a> {
     pub queues: &'a [Queue],
 }
 
+/// In place of the empty message of a 500.
+pub const NO_REASON: &str = "it gives no reason, but its log has one";
+
 #[derive(Deserialize)]
 struct Complaint {
     message: String,
@@ -50,7 +53,7 @@ impl Dialect for GiteaDialect<'_> {
         let status = response.status.as_u16();
         let complaint = serde_json::from_slice::<Complaint>(&response.body).ok();
         let said = match &complaint {
-            Some(complaint) if complaint.message.is_empty() => "it gives no reason, but its log has one".into(),
+            Some(complaint) if complaint.message.is_empty() => NO_REASON.into(),
             Some(complaint) => text::line(&Scrubber(credential.token()).scrub(&complaint.message), 300),
             None => "a page that is not JSON, such as a proxy's or an outage page".into(),
         };

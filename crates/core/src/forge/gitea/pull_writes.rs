@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Gitea;
+use super::failure::NO_REASON;
 use super::pull_wire::Pull;
 use crate::error::{Error, Result};
 use crate::forge::PullReader;
@@ -44,7 +45,7 @@ impl Gitea<'_> {
         let url = self.pull_url(pull, "/update?style=merge");
         match self.http.request::<IgnoredAny>(Method::POST, url, Value::Null, Repeat::Never).await {
             Ok(_) => Ok(Applied::Done),
-            Err(error) if error.status == Some(409) => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(error) if error.status == Some(409) => Ok(Applied::Refused(Refusal::Conflict)),
             Err(error) => Err(error),
         }
     }
@@ -81,16 +82,43 @@ fn fitted(title: &str) -> String {
     text::clip(title, characters)
 }
 
-/// `None` for a failure that is no answer about the merge, such as an outage. Only the words tell the 405s apart.
+/// `None` for a failure that is no answer about the merge, such as an outage. Only the words tell the kinds apart.
 fn merge_refusal(error: &Error) -> Option<Refusal> {
     let said = what_forge_said(error);
     match error.status? {
-        409 => Some(Refusal::HeadMoved),
+        409 if said.contains("pushrejected") => Some(Refusal::BranchRules),
+        // The base moved during the merge.
+        409 if said.contains("push out of date") => Some(Refusal::NotYet),
+        409 if said.contains("head") => Some(Refusal::HeadMoved),
+        // It comes with git's output, and no message.
+        409 => Some(Refusal::Conflict),
+        // Gitea's own, as for a conflict that it has not noticed yet. After a proxy's, the merge may still be running.
+        500 if said == NO_REASON => Some(Refusal::NotYet),
         405 if said.contains("try again later") || said.contains("work in progress") => Some(Refusal::NotYet),
         405 if said.contains("behind the base") => Some(Refusal::Behind),
         405 if said.contains("user not allowed") || said.contains("merge style") => Some(Refusal::NotAllowed),
         405 => Some(Refusal::BranchRules),
         403 | 404 | 422 => Some(Refusal::NotAllowed),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Code;
+
+    #[test]
+    fn a_refused_merge_is_told_by_giteas_words() {
+        for (status, said, expected) in [
+            (409, "head out of date", Some(Refusal::HeadMoved)),
+            (409, "merge push out of date", Some(Refusal::NotYet)),
+            (409, "PushRejected with remote message: the head is unsigned", Some(Refusal::BranchRules)),
+            (500, NO_REASON, Some(Refusal::NotYet)),
+            (500, "a page that is not JSON", None),
+        ] {
+            let error = Error::new(Code::Rejected, format!("Gitea answered to POST /repos/a/head: {said}"));
+            assert_eq!(merge_refusal(&Error { status: Some(status), ..error }), expected, "{said}");
+        }
     }
 }

@@ -137,7 +137,10 @@ impl GitHub<'_> {
         match self.http.request::<IgnoredAny>(Method::PUT, url, body, Repeat::Never).await {
             Ok(_) => Ok(Applied::Done),
             Err(error) if is_about_workflows(&error) => Ok(Applied::Refused(Refusal::ChangesWorkflows)),
-            Err(error) if error.code == Code::Rejected => Ok(Applied::Refused(Refusal::HeadMoved)),
+            Err(error) if error.code == Code::Rejected => {
+                let is_conflict = what_forge_said(&error).contains("merge conflict");
+                Ok(Applied::Refused(if is_conflict { Refusal::Conflict } else { Refusal::HeadMoved }))
+            }
             Err(error) => Err(error),
         }
     }
@@ -182,6 +185,7 @@ fn merge_refusal(error: &Error) -> Option<Refusal> {
         409 => Some(Refusal::HeadMoved),
         405 if said.contains("rule violation") || said.contains("protected branch") => Some(Refusal::BranchRules),
         405 if said.contains("not allowed") => Some(Refusal::NotAllowed),
+        405 if said.contains("can't be rebased") => Some(Refusal::Conflict),
         405 => Some(Refusal::NotYet),
         403 | 404 | 422 => Some(Refusal::NotAllowed),
         _ => None,

@@ -176,3 +176,16 @@ fn a_later_session_that_failed_leaves_nothing_to_merge_until_one_finishes() {
     line.steps(&[(3, "fixing ask_fix"), (10, "merging merge")]);
     line.expect(2, &["Hermes: @copilot please finish what your last session began (round 1 of 2)."]);
 }
+
+#[test]
+fn a_merge_that_is_refused_again_and_again_ends_with_a_person() {
+    for (method, status, message, minutes, question) in [
+        ("squash", 409, "Head branch was modified.", 90, "the forge has not allowed the merge in time"),
+        ("rebase", 405, "This branch can't be rebased", 3, "the forge meets a conflict"),
+    ] {
+        let line = Line::green(json!({"merge_method": method}));
+        line.always("PUT /merge", Effect::status(status, message));
+        line.steps(&[(minutes, "needs_human ask_human"), (3, "needs_human")]);
+        line.expect(1, &[&needs(question)]);
+    }
+}
