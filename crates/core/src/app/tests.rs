@@ -498,3 +498,21 @@ fn a_rebase_that_conflicts_is_not_taken_for_a_push() {
     let pr = worker.open_approved();
     assert_eq!(worker.merge(&worker.permit(pr)), Some(Refusal::Conflict));
 }
+
+#[test]
+#[ignore = "needs Gitea"]
+fn closing_words_hold_under_either_name_of_a_renamed_repository() {
+    let (site, worker) = on_gitea();
+    site.open("Another", &[]);
+    let pr = worker.open_approved();
+    site.edit_body(pr, BOT, &format!("Fixes {}#1", site.repo));
+    let renamed = format!("{}-renamed", site.repo);
+    site.ask(OWNER, "PATCH ~", json!({"name": renamed.split_once('/').unwrap().1}));
+    worker.permit(pr);
+
+    let edit = |body: String| site.ask(BOT, &format!("PATCH repos/{renamed}/issues/{pr}"), json!({"body": body}));
+    edit(format!("Fixes {renamed}#1"));
+    worker.permit(pr);
+    edit(format!("Fixes #1, fixes {}#2", site.repo));
+    assert_eq!(worker.judge(pr), GateOutcome::Ask(Need::SharedPull));
+}

@@ -7,6 +7,7 @@ pub mod gitea;
 pub mod github;
 pub mod http;
 mod pace;
+mod renames;
 
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};

@@ -87,3 +87,16 @@ fn a_person_is_asked_to_use_the_merge_queue_only_after_the_fix_and_the_review() 
     assert_has(rig.last_posted(1), &["the base branch has a merge queue"]);
     assert!(!rig.is_merged(2));
 }
+
+#[test]
+fn a_pull_request_from_before_a_rename_merges() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = rig.machine("echo 1 >a", json!({}));
+    machine.once();
+    rig.edit_body(2, BOT, &rig.see(2).body.replace("Fixes #1", "Fixes acme/widgets#1"));
+    assert_has(rig.see(2).body, &["Fixes acme/widgets#1"]);
+    github.world(|world| world.rename_repo("newco/gadgets"));
+    rig.ci(2, "success");
+    machine.once();
+    assert!(rig.is_merged(2));
+}

@@ -49,7 +49,7 @@ pub fn find(links: &Links, issue: IssueNumber, history: &IssueHistory) -> Found 
         links.newest.len() < NEWEST_LISTED || links.newest.iter().any(|pull| pull.created_at < last_assigned_at);
     let mut found = Found { incomplete: links.has_more, ..Found::default() };
     for pull in pulls {
-        let fixes = closing::in_body(&pull.body, &pull.repo_name);
+        let fixes = closing::by_body_of(pull);
         if is_among(pull, &linked) || fixes.contains(&Closes::Here(issue)) {
             found.own.push(pull.clone());
         } else if pull.issues_closed > 0 || !fixes.is_empty() {

@@ -4,7 +4,7 @@ use once_cell::sync::Lazy;
 use regex_lite::Regex;
 
 pub use crate::model::Closes;
-use crate::model::{IssueNumber, IssueRef, PullSummary};
+use crate::model::{IssueNumber, IssueRef, PullSummary, Repo};
 use crate::text;
 
 /// An issue's address counts only on a host with `github` or `ghe` in its name. On any other, GitHub's own count of
@@ -23,20 +23,34 @@ pub fn in_body(markdown: &str, repo: &str) -> Vec<Closes> {
 
 /// A commit message is plain text, so backticks hide nothing in it.
 pub fn in_commit_message(message: &str, repo: &str) -> Vec<Closes> {
-    let mut closed = Vec::new();
-    for found in CLOSING_WORDS.captures_iter(message) {
+    issues_named(message).map(|issue| place_of(issue, repo, &[])).collect()
+}
+
+/// As [`in_body`], under any name of the pull request's repository.
+pub fn by_body_of(pull: &PullSummary) -> Vec<Closes> {
+    by_message_in(pull, &text::prose(&pull.body))
+}
+
+/// As [`in_commit_message`], under any name of the pull request's repository.
+pub fn by_message_in(pull: &PullSummary, message: &str) -> Vec<Closes> {
+    issues_named(message).map(|issue| place_of(issue, &pull.repo_name, &pull.former_repo_names)).collect()
+}
+
+/// Those that closing words name. Only the forge can tell whether one is a former name of another.
+pub fn repositories_named(markdown: &str) -> Vec<Repo> {
+    issues_named(&text::prose(markdown)).filter_map(|issue| issue.repo).collect()
+}
+
+fn issues_named(message: &str) -> impl Iterator<Item = IssueRef> {
+    CLOSING_WORDS.captures_iter(message).filter_map(|found| {
         let named = found[1].to_lowercase();
-        let Some(issue) =
-            IssueRef::parse(named.strip_prefix("gh-").filter(|rest| !rest.contains('/')).unwrap_or(&named))
-        else {
-            continue;
-        };
-        closed.push(match issue.repo {
-            Some(other) if !other.as_str().eq_ignore_ascii_case(repo) => Closes::InAnotherRepository,
-            _ => Closes::Here(issue.number),
-        });
-    }
-    closed
+        IssueRef::parse(named.strip_prefix("gh-").filter(|rest| !rest.contains('/')).unwrap_or(&named))
+    })
+}
+
+fn place_of(issue: IssueRef, repo: &str, former_names: &[Repo]) -> Closes {
+    let is_ours = |named: &Repo| named.as_str().eq_ignore_ascii_case(repo) || former_names.contains(named);
+    if issue.repo.as_ref().is_none_or(is_ours) { Closes::Here(issue.number) } else { Closes::InAnotherRepository }
 }
 
 /// A closing word before anything that some forge could read as an issue, whatever markup lies between.
@@ -54,7 +68,7 @@ pub fn disarmed(foreign: &str) -> String {
 /// Whether its merge would also settle another issue, which may be paused or in a stricter queue. The body is read
 /// too, since GitHub counts closing words only when the base is the default branch.
 pub fn fixes_others_too(pull: &PullSummary, issue: IssueNumber) -> bool {
-    let named_in_body = in_body(&pull.body, &pull.repo_name);
+    let named_in_body = by_body_of(pull);
     let mut closed = named_in_body.iter().chain(&pull.known_to_close);
     pull.issues_closed > 1 || closed.any(|&closes| closes != Closes::Here(issue))
 }
@@ -90,10 +104,13 @@ mod tests {
             ("counted", "Fixes #1", 2, true),
             ("named", "Fixes #1, fixes #2", 0, true),
             ("same number elsewhere", "Fixes acme/site#1", 0, true),
+            ("under a former name", "Fixes Old/Name#1", 1, false),
+            ("another under a former name", "Fixes old/name#2", 1, true),
             ("quoted", "> Fixes #2", 1, false),
             ("in code", "`Fixes #2`", 1, false),
         ] {
-            let pull = PullSummary { body: body.into(), issues_closed, ..pull_summary(9, 0) };
+            let former_repo_names = vec![Repo::parse("old/name").unwrap()];
+            let pull = PullSummary { body: body.into(), issues_closed, former_repo_names, ..pull_summary(9, 0) };
             assert_eq!(fixes_others_too(&pull, IssueNumber(1)), expected, "{name}");
         }
     }

@@ -77,8 +77,7 @@ fn would_close_others(pull: &Pull, issue: IssueNumber, method: MergeMethod) -> b
     if method != MergeMethod::Rebase {
         messages.push(&pull.as_issue.title);
     }
-    let repo = &pull.summary.repo_name;
-    let mut closed = messages.into_iter().flat_map(|message| closing::in_commit_message(message, repo));
+    let mut closed = messages.into_iter().flat_map(|message| closing::by_message_in(&pull.summary, message));
     closed.any(|closes| closes != Closes::Here(issue))
 }
 

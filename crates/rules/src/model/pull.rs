@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::issue::Actor;
-use super::names::{CommitSha, IssueNumber, Login, PullId, ThreadId};
+use super::names::{CommitSha, IssueNumber, Login, PullId, Repo, ThreadId};
 
 /// Serialised only for the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct PullSummary {
     pub author: Option<Actor>,
     /// Of the repository that it is in, as the forge spells it.
     pub repo_name: String,
+    /// Names from before a rename or a transfer, as far as its closing words or the settings use them.
+    #[serde(default)]
+    pub former_repo_names: Vec<Repo>,
     /// How many issues the forge would close on its merge.
     pub issues_closed: u32,
     /// Which those are, where the forge tells.
@@ -86,6 +89,16 @@ pub struct Links {
     pub newest: Vec<PullSummary>,
     /// `closing` or `events` is longer than what was read.
     pub has_more: bool,
+}
+
+impl Links {
+    /// A pull request comes once for each place that it is in.
+    pub fn pulls_mut(&mut self) -> impl Iterator<Item = &mut PullSummary> {
+        let linked = self.events.iter_mut().map(|link| match link {
+            Link::Connected(pull) | Link::Disconnected(pull) | Link::Mentioned(pull) => pull,
+        });
+        self.closing.iter_mut().chain(linked).chain(&mut self.newest)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -39,6 +39,7 @@ pub fn pull_summary(number: u32, second: i64) -> PullSummary {
         is_from_fork: false,
         author: Some(actor("copilot")),
         repo_name: repo().to_string(),
+        former_repo_names: Vec::new(),
         issues_closed: 0,
         known_to_close: Vec::new(),
     }

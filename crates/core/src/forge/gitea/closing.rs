@@ -3,7 +3,7 @@
 
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
-use rules::model::{Closes, IssueKey, IssueRef};
+use rules::model::{Closes, IssueKey, IssueRef, Repo};
 
 use super::Gitea;
 use super::pull_wire::Pull;
@@ -16,7 +16,12 @@ const MOST_ASKED_ABOUT: usize = 30;
 static REFERENCE: Lazy<Regex> = Lazy::new(|| Regex::new(r"(?:[\w.-]+/[\w.-]+)?[#!]\d+").expect("the pattern is fixed"));
 
 impl Gitea<'_> {
-    pub(super) async fn issues_closed_by(&self, key: &IssueKey, pull: &Pull) -> Result<Vec<Closes>> {
+    pub(super) async fn issues_closed_by(
+        &self,
+        key: &IssueKey,
+        pull: &Pull,
+        former_names: &[Repo],
+    ) -> Result<Vec<Closes>> {
         let mut texts = vec![pull.title.clone(), pull.body.clone()];
         for event in self.events(key).await? {
             // Anybody else's words close only an issue that they could close themselves.
@@ -29,7 +34,9 @@ impl Gitea<'_> {
         let place_of = |issue: &IssueKey| {
             if issue.repo == key.repo { Closes::Here(issue.number) } else { Closes::InAnotherRepository }
         };
-        let named = self.issues_named(key, &texts.join("\n"));
+        let is_ours =
+            |repo: &Repo| repo.as_str().eq_ignore_ascii_case(&pull.base.repo.full_name) || former_names.contains(repo);
+        let named = self.issues_named(key, &texts.join("\n"), is_ours);
         if named.len() > MOST_ASKED_ABOUT {
             return Ok(named.iter().map(place_of).collect());
         }
@@ -48,12 +55,12 @@ impl Gitea<'_> {
         Ok(closed)
     }
 
-    /// It stops one past [`MOST_ASKED_ABOUT`].
-    fn issues_named(&self, pull: &IssueKey, text: &str) -> Vec<IssueKey> {
+    /// It stops one past [`MOST_ASKED_ABOUT`]. `is_ours` knows the other names of the pull request's repository.
+    fn issues_named(&self, pull: &IssueKey, text: &str, is_ours: impl Fn(&Repo) -> bool) -> Vec<IssueKey> {
         let mut named = Vec::new();
         for found in REFERENCE.find_iter(&self.with_short_references(text)) {
             let Some(IssueRef { repo, number }) = IssueRef::parse(found.as_str()) else { continue };
-            let issue = repo.as_ref().unwrap_or(&pull.repo).issue(number);
+            let issue = repo.as_ref().filter(|repo| !is_ours(repo)).unwrap_or(&pull.repo).issue(number);
             if issue != *pull && !named.contains(&issue) && named.len() <= MOST_ASKED_ABOUT {
                 named.push(issue);
             }

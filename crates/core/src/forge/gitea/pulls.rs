@@ -13,6 +13,7 @@ use super::diff::WholeDiff;
 use super::pull_wire::{self, Pull};
 use super::wire::User;
 use crate::error::Result;
+use crate::forge::renames::former_names;
 use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader, converted};
 
 const COMMITS_KEPT: usize = 10;
@@ -67,7 +68,9 @@ impl PullReader for Gitea<'_> {
 
     async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {
         let pull = self.pull(key).await?;
-        let known_to_close = self.issues_closed_by(key, &pull).await?;
+        let text = self.with_short_references(&format!("{}\n\n{}", pull.title, pull.body));
+        let former_repo_names = former_names(self, &key.repo, &pull.base.repo.full_name, &text).await?;
+        let known_to_close = self.issues_closed_by(key, &pull, &former_repo_names).await?;
         Ok(PullSummary {
             id: PullId::new(pull.id.to_string()),
             number: pull.number,
@@ -75,6 +78,7 @@ impl PullReader for Gitea<'_> {
             is_from_fork: pull.is_from_fork(),
             issues_closed: known_to_close.len() as u32,
             known_to_close,
+            former_repo_names,
             body: pull.body,
             created_at: pull.created_at,
             closed_at: pull.closed_at,

@@ -2,13 +2,14 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rules::model::{Actor, Issue, IssueKey, Label, Links, Repo};
+use rules::model::{Actor, Issue, IssueKey, Label, Links, PullState, Repo};
 use serde_json::{Value, json};
 
 use super::graphql::variables;
 use super::issues::label_query;
 use super::{GitHub, pull_wire};
 use crate::error::{Code, Result, Tolerate};
+use crate::forge::renames::former_names;
 use crate::forge::{CopilotReader, all_issues};
 
 #[async_trait(?Send)]
@@ -32,7 +33,15 @@ impl CopilotReader for GitHub<'_> {
         variables["since"] = json!(since);
         let links: pull_wire::Links =
             self.graphql(include_str!("graphql/links.graphql"), variables, "/repository").await?;
-        Ok(links.into())
+        let mut links = Links::from(links);
+        let repo_name = links.repo_name.clone();
+        for pull in links.pulls_mut().filter(|pull| pull.repo_name == repo_name) {
+            // Only one that we may yet merge is worth a request.
+            let may_merge = pull.state == PullState::Open && pull.author.as_ref().is_some_and(Actor::is_copilot);
+            let text = if may_merge { pull.body.as_str() } else { "" };
+            pull.former_repo_names = former_names(self, &issue.repo, &repo_name, text).await?;
+        }
+        Ok(links)
     }
 
     async fn lately_closed(&self, repo: &Repo, labels: &[Label]) -> Result<Vec<Issue>> {

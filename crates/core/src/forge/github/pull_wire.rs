@@ -94,6 +94,7 @@ impl From<PullSummary> for model::PullSummary {
             is_from_fork: pull.is_cross_repository,
             author: pull.author.map(Actor::from),
             repo_name: pull.repository.name_with_owner,
+            former_repo_names: Vec::new(),
             issues_closed: pull.closing_issues_references.total_count,
             known_to_close: Vec::new(),
         }

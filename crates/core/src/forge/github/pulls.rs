@@ -13,6 +13,7 @@ use super::paging::pages;
 use super::{GitHub, pull_wire};
 use crate::error::Result;
 use crate::forge::http::encoded;
+use crate::forge::renames::former_names;
 use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader};
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +75,9 @@ impl PullReader for GitHub<'_> {
         let document = include_str!("graphql/pull_summary.graphql");
         let summary: pull_wire::PullSummary =
             self.graphql(document, variables(pull), "/repository/pullRequest").await?;
-        Ok(summary.into())
+        let mut summary = PullSummary::from(summary);
+        summary.former_repo_names = former_names(self, &pull.repo, &summary.repo_name, &summary.body).await?;
+        Ok(summary)
     }
 
     async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>> {

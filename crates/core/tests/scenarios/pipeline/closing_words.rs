@@ -57,3 +57,25 @@ fn a_pull_request_that_only_quotes_closing_words_is_not_the_issues_own() {
         line.steps(&[(3, "working, working")]);
     }
 }
+
+#[test]
+fn a_former_name_of_the_repository_is_not_another_repository() {
+    for (setting, body, merges) in [
+        (REPO, "Fixes acme/widgets#1", true),
+        (REPO, "Fixes newco/gadgets#1", true),
+        ("newco/gadgets", "Fixes Acme/Widgets#1", true),
+        ("newco/gadgets", "Fixes #1, fixes acme/widgets#7", false),
+        ("newco/gadgets", "Fixes #1, fixes acme/site#1", false),
+    ] {
+        let mut line = Line::green(json!({}));
+        line.world(|world| {
+            world.add_repo("acme/site");
+            world.rename_repo("newco/gadgets");
+            world.issue(2).body = body.into();
+        });
+        line.settings["repo"] = setting.into();
+        line.step(3);
+        assert_eq!(line.is_merged(2), merges, "{body}, with the setting {setting}");
+        line.expect(1, &[SHARED][..usize::from(!merges)]);
+    }
+}
