@@ -119,6 +119,8 @@ pub struct Ci {
     pub statuses: Vec<(String, String)>,
     /// Of the statuses, by context.
     pub descriptions: BTreeMap<String, String>,
+    /// Of the checks, by name: title, summary and text.
+    pub outputs: BTreeMap<String, [String; 3]>,
 }
 
 impl World {

@@ -13,9 +13,9 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change};
 use rules::model::{
-    BodyEdit, ChangedFile, CheckRun, CiAccess, Comment, Event, FullIssue, Issue, IssueKey, IssueNumber, Label,
-    LatelyTouched, Links, ListedPull, Login, Marked, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository,
-    WriteAccess,
+    BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Event, FullIssue, Issue, IssueKey, IssueNumber,
+    Label, LatelyTouched, Links, ListedPull, Login, Marked, PullStatus, PullSummary, Quota, Remark, Repo, Reports,
+    Repository, WriteAccess,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -163,8 +163,11 @@ pub trait PullReader {
     /// What reviewers have written, whoever they are, but for the text of an approval.
     async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>>;
 
+    /// Newest first, as far as the token may read them. Some may have passed since.
+    async fn failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>>;
+
     /// `None` where the forge has none, or the token may not read it.
-    async fn log_of(&self, repo: &Repo, check: &CheckRun) -> Result<Option<String>>;
+    async fn log_of(&self, repo: &Repo, commit: &CommitSha, failure: &CheckFailure) -> Result<Option<String>>;
 
     async fn git_access(&self, repo: &Repo) -> Result<GitAccess>;
 

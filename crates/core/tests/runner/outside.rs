@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use hermes_issues_core::HttpTransport;
+use hermes_issues_core::edges::{HttpRequest, Transport};
+
 use crate::rig::*;
 
-on_each_forge!(a_commit_has_the_no_reply_address_of_the_tokens_account);
+on_each_forge!(a_commit_has_the_no_reply_address_of_the_tokens_account, the_agent_gets_a_failed_statuss_description);
 
 fn a_commit_has_the_no_reply_address_of_the_tokens_account(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
@@ -99,4 +102,111 @@ fn a_pull_request_from_before_a_rename_merges() {
     rig.ci(2, "success");
     machine.once();
     assert!(rig.is_merged(2));
+}
+
+fn the_agent_gets_a_failed_statuss_description(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("echo $RUN >a", json!({}));
+    machine.once();
+    rig.report_with(2, "coverage", "failure", "Nothing is covered");
+    rig.report_with(2, "coverage", "failure", "62% is covered, and 80% is the target");
+    machine.once();
+    assert_has(&rig.prompts()[1], &["62% is covered, and 80% is the target"]);
+}
+
+#[test]
+fn the_agent_gets_the_start_of_each_part_of_an_apps_output() {
+    let (rig, github) = Rig::on_github(1);
+    let machine = rig.machine("echo $RUN >a", json!({}));
+    machine.once();
+    let summary = format!("Run with {}. {}", machine.token, "More. ".repeat(10_000));
+    github.world(|world| {
+        world.report_check(2, 1, "other-ci", "lint", Some("failure"));
+        world.ci(2).outputs.insert("lint".into(), ["2 problems".into(), summary, "a:1 is unused".into()]);
+    });
+    machine.once();
+    let prompt = &rig.prompts()[1];
+    assert_has(prompt, &["2 problems", "Run with [redacted].", "a:1 is unused"]);
+    assert!(prompt.len() < 10_000, "{} bytes", prompt.len());
+}
+
+#[test]
+fn the_agent_gets_a_jobs_log_with_a_fine_grained_token_and_after_a_rename() {
+    let (rig, github, machine) = with_fine_grained_token(true);
+    github.world(|world| {
+        world.run_workflow(2, 1, "test", Some("failure"));
+        world.job_log = "expected 2, got 3".into();
+        world.rename_repo("newco/gadgets");
+    });
+    machine.once();
+    assert_has(&rig.prompts()[1], &["expected 2, got 3"]);
+}
+
+/// Acts as a runner of Gitea Actions, which takes the repository's next job and fails it with one line of log.
+fn fail_next_job(gitea: &GiteaSite, line: &str) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let http = HttpTransport::default();
+    let call = |method: &str, runner: &Value, body: Value| -> Value {
+        let mut headers = http::HeaderMap::new();
+        for (header, field) in [("x-runner-uuid", "uuid"), ("x-runner-token", "token")] {
+            headers.insert(header, runner[field].as_str().unwrap_or_default().parse().unwrap());
+        }
+        let url = format!("{}/api/actions/runner.v1.RunnerService/{method}", gitea.url()).parse().unwrap();
+        let timeout = std::time::Duration::from_secs(60);
+        let request = HttpRequest { method: http::Method::POST, url, headers, body: Some(body), timeout };
+        let response = runtime.block_on(async { http.send(request).await }).unwrap();
+        assert!(response.status.is_success(), "{method}: {}", String::from_utf8_lossy(&response.body));
+        serde_json::from_slice(&response.body).unwrap()
+    };
+    let token = gitea.ask(OWNER, "POST ~/actions/runners/registration-token", Value::Null)["token"].take();
+    let registration = json!({"name": "test", "token": token, "version": "1", "labels": ["host"]});
+    let runner = call("Register", &Value::Null, registration)["runner"].take();
+    let mut task = Value::Null;
+    gitea.wait_until("there is a job", || {
+        task = call("FetchTask", &runner, json!({}))["task"]["id"].take();
+        !task.is_null()
+    });
+    let now = gitea.now();
+    let rows = json!([{"time": now, "content": line}]);
+    call("UpdateLog", &runner, json!({"taskId": task, "index": 0, "noMore": true, "rows": rows}));
+    let state = json!({"id": task, "result": "RESULT_FAILURE", "startedAt": now, "stoppedAt": now});
+    call("UpdateTask", &runner, json!({"state": state}));
+}
+
+#[test]
+#[ignore = "needs Gitea, which `cargo xtask test` finds or installs"]
+fn the_agent_gets_the_log_of_gitea_actions_where_it_can_be_had() {
+    // After the first case, a run's number in its repository is no longer its id.
+    for (case, is_private, login, links_by_id, has_log) in [
+        ("public", false, BOT, false, true),
+        ("private, and the owner's token", true, OWNER, false, true),
+        ("private, with links as from Gitea 1.26", true, BOT, true, true),
+        ("private", true, BOT, false, false),
+    ] {
+        let gitea = Arc::new(GiteaSite::of_user());
+        let rig = Rig::on(gitea.clone(), 1);
+        let workflow = "{name: CI, on: pull_request, jobs: {test: {runs-on: host, steps: [{run: make}]}}}";
+        rig.commit("main", &format!("mkdir -p .gitea/workflows; echo '{workflow}' >.gitea/workflows/ci.yml"));
+        if is_private {
+            rig.make_private();
+        }
+        let mut machine = rig.machine("echo $RUN >a", json!({}));
+        machine.token = rig.token_of(login);
+        machine.once();
+        fail_next_job(&gitea, "expected 2, got 3");
+        let statuses = format!("~/statuses/{}", gitea.head_of(2));
+        if links_by_id {
+            let job = gitea.get("~/actions/jobs")["jobs"][0].take();
+            let link = format!("/{}/actions/runs/{}/jobs/{}", gitea.repo, job["run_id"], job["id"]);
+            let status = json!({
+                "context": "CI / test (pull_request)", "state": "failure", "description": "Failing after 1s",
+                "target_url": link,
+            });
+            gitea.ask(OWNER, &format!("POST {statuses}"), status);
+        }
+        machine.once();
+        let prompt = &rig.prompts()[1];
+        assert_has(prompt, &["CI / test (pull_request)", "Failing after"]);
+        assert_eq!(prompt.contains("expected 2, got 3"), has_log, "{case}");
+    }
 }

@@ -75,3 +75,23 @@ pub enum CiAccess {
     WorkflowsAndStatuses,
     TooLittle,
 }
+
+/// What a check that failed says about itself. All of it is foreign text, of any length.
+#[derive(Clone, Debug, Default)]
+pub struct CheckFailure {
+    pub name: String,
+    /// A status's description, or the title of an app's output.
+    pub description: String,
+    pub summary: String,
+    pub text: String,
+    /// For a workflow's job.
+    pub log: Option<LogId>,
+}
+
+/// Where the forge has a job's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogId {
+    /// Only on a forge that needs it to find the job.
+    pub run: Option<u64>,
+    pub job: u64,
+}

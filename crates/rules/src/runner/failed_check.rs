@@ -2,19 +2,65 @@
 
 use serde::Serialize;
 
+use crate::model::CheckFailure;
 use crate::text;
 
-const OUTPUT_LIMIT: usize = 8_000;
+const NAME_LIMIT: usize = 200;
+/// For each of the description, the summary and the text.
+const PART_LIMIT: usize = 3_000;
+const LOG_LIMIT: usize = 8_000;
+/// A log can have many megabytes, and scrubbing is slow. This much is scrubbed, which is far more than is kept.
+const LOG_SCRUBBED: usize = 8 * LOG_LIMIT;
 
 #[derive(Serialize)]
 pub struct FailedCheck {
-    pub name: String,
-    pub end_of_log: Option<String>,
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    description: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    summary: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end_of_log: Option<String>,
 }
 
-/// A CI job's log up to its last error, since the steps that clean up come after that.
-pub fn end_of_log(log: &str) -> String {
+impl FailedCheck {
+    /// Each text is scrubbed before it is cut, since a part of a secret is not recognised.
+    pub fn new(failure: &CheckFailure, log: Option<&str>, scrub: impl Fn(&str) -> String) -> Self {
+        let start_of = |part: &str| text::clip(scrub(&text::clean(part)).trim(), PART_LIMIT);
+        let end_of = |log| text::output_end(&scrub(&text::output_end(up_to_last_error(log), LOG_SCRUBBED)), LOG_LIMIT);
+        Self {
+            name: text::line(&scrub(&failure.name), NAME_LIMIT),
+            description: start_of(&failure.description),
+            summary: start_of(&failure.summary),
+            text: start_of(&failure.text),
+            end_of_log: log.map(end_of),
+        }
+    }
+}
+
+/// The steps that clean up come after that.
+fn up_to_last_error(log: &str) -> &str {
     let last_error = log.rfind("##[error]").unwrap_or(log.len());
     let end = log[last_error..].find('\n').map_or(log.len(), |rest| last_error + rest);
-    text::output_end(&log[..end], OUTPUT_LIMIT)
+    &log[..end]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_across_a_cut_leaves_no_part_behind() {
+        let secret = "Z".repeat(40);
+        let long = format!("{}{secret} and more", "-".repeat(PART_LIMIT - 20));
+        let failure =
+            CheckFailure { description: long.clone(), summary: long.clone(), text: long, ..Default::default() };
+        let log = format!("Start {secret}{}", "-".repeat(LOG_LIMIT - 20));
+        let check = FailedCheck::new(&failure, Some(&log), |text| text.replace(&secret, "[redacted]"));
+        let shown = serde_json::to_string(&check).unwrap();
+        assert!(!shown.contains('Z'));
+        assert_eq!(shown.matches("[redacted]").count(), 4);
+    }
 }

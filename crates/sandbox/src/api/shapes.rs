@@ -295,8 +295,9 @@ impl World {
             "id": check.id, "name": check.name, "head_sha": sha, "status": status(&check.conclusion),
             "conclusion": check.conclusion, "check_suite": {"id": check.suite}, "app": self.app_json(&check.app),
         });
-        let output =
-            || json!({"title": null, "summary": null, "text": null, "annotations_count": 0, "annotations_url": WEB});
+        let said = self.repos[self.current].ci.get(sha).and_then(|ci| ci.outputs.get(&check.name));
+        let [title, summary, details] = [0, 1, 2].map(|part| said.map(|said| &said[part]));
+        let output = || json!({"title": title, "summary": summary, "text": details, "annotations_count": 0, "annotations_url": WEB});
         self.padded(
             known,
             &[

@@ -1,12 +1,14 @@
 //! A commit's CI, which on Gitea is all statuses, and what a branch's protection asks of it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use regex_lite::Regex;
-use rules::model::{CheckResult, Outcome, PullStatus, Repo, Reports};
+use rules::model::{CheckFailure, CheckResult, CommitSha, Outcome, PullStatus, Repo, Reports};
 use serde::Deserialize;
 
 use super::Gitea;
+use super::logs::log_id_in;
 use crate::error::Result;
 use crate::forge::http::encoded;
 use crate::forge::or_default;
@@ -19,6 +21,8 @@ struct Status {
     status: String,
     #[serde(default, deserialize_with = "or_default")]
     description: String,
+    #[serde(default, deserialize_with = "or_default")]
+    target_url: String,
 }
 
 impl Status {
@@ -54,8 +58,7 @@ impl Gitea<'_> {
     /// pages between two requests.
     pub(super) async fn read_reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
         let rules = self.branch_rules(repo, &pull.base_branch).await?;
-        let path = format!("/commits/{}/statuses?sort=highestindex", encoded(pull.head.as_str()));
-        let statuses = latest_of_each_name(self.all_pages(self.repo_url(repo, &path)).await?);
+        let statuses = latest_of_each_name(self.statuses(repo, &pull.head).await?);
         Ok(Reports {
             checks: Some(Vec::new()),
             jobs: Vec::new(),
@@ -67,6 +70,24 @@ impl Gitea<'_> {
             },
             statuses: Some(statuses),
         })
+    }
+
+    pub(super) async fn read_failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>> {
+        let mut statuses = self.statuses(repo, commit).await?;
+        statuses.retain(|status| status.outcome() == Outcome::Failed);
+        statuses.sort_by_key(|status| Reverse(status.id));
+        let failure = |status: Status| CheckFailure {
+            log: log_id_in(&status.target_url),
+            name: status.context,
+            description: status.description,
+            ..CheckFailure::default()
+        };
+        Ok(statuses.into_iter().map(failure).collect())
+    }
+
+    async fn statuses(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<Status>> {
+        let path = format!("/commits/{}/statuses?sort=highestindex", encoded(commit.as_str()));
+        self.all_pages(self.repo_url(repo, &path)).await
     }
 }
 

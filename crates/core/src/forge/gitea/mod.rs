@@ -10,6 +10,7 @@ mod failure;
 mod issues;
 mod labels;
 mod lists;
+mod logs;
 mod paging;
 mod people;
 mod pull_wire;

@@ -25,6 +25,12 @@ pub struct Page<T> {
     pub total: Option<usize>,
 }
 
+pub fn page_url(list: &Url, number: usize) -> Url {
+    let mut url = list.clone();
+    url.query_pairs_mut().append_pair("limit", &PAGE_SIZE.to_string()).append_pair("page", &number.to_string());
+    url
+}
+
 impl Gitea<'_> {
     pub(super) async fn fetch(&self, url: &Url) -> Result<HttpResponse> {
         let call = Call { method: Method::GET, url: url.clone(), body: None, etag: None, repeat: Repeat::Harmless };
@@ -41,8 +47,7 @@ impl Gitea<'_> {
             let problem = format!("{} has over {} entries", list.path(), MOST_PAGES * PAGE_SIZE);
             return Err(Error::new(Code::TooLong, problem).hint("Narrow the queue with the setting `queue_label`."));
         }
-        let mut url = list.clone();
-        url.query_pairs_mut().append_pair("limit", &PAGE_SIZE.to_string()).append_pair("page", &number.to_string());
+        let url = page_url(list, number);
         let response = self.fetch(&url).await?;
         let items: Option<Vec<T>> = serde_json::from_slice(&response.body).map_err(|_| self.http.unreadable(&url))?;
         let total = response.header("x-total-count").and_then(|total| total.parse().ok());

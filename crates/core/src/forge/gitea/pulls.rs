@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{
-    ChangedFile, CheckRun, CiAccess, Commit, Event, EventKind, IssueKey, IssueNumber, ListedPull, MergeReadiness,
-    Mergeable, PullId, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
+    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, IssueKey, IssueNumber, ListedPull,
+    MergeReadiness, Mergeable, PullId, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
 };
 use url::Url;
 
@@ -46,9 +46,12 @@ impl PullReader for Gitea<'_> {
         self.read_remarks(pull).await
     }
 
-    /// A status has only a link, and the logs of Gitea Actions are closed to a token.
-    async fn log_of(&self, _: &Repo, _: &CheckRun) -> Result<Option<String>> {
-        Ok(None)
+    async fn failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>> {
+        self.read_failures(repo, commit).await
+    }
+
+    async fn log_of(&self, repo: &Repo, commit: &CommitSha, failure: &CheckFailure) -> Result<Option<String>> {
+        self.read_log(repo, commit, failure).await
     }
 
     /// Not its `clone_url`: the server's own name for itself need not be the one that reaches it from here.

@@ -1,6 +1,10 @@
 //! A commit's CI. GitHub keeps it in three lists, and a token may be refused any of them.
 
-use rules::model::{self, CheckResult, CheckSource, CiAccess, Outcome, PullStatus, Repo, Reports};
+use std::cmp::Reverse;
+
+use rules::model::{
+    self, CheckFailure, CheckResult, CheckSource, CiAccess, CommitSha, LogId, Outcome, PullStatus, Repo, Reports,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,6 +32,15 @@ struct CheckRun {
     conclusion: Option<String>,
     check_suite: Option<Suite>,
     app: Option<App>,
+    /// A workflow's job has none.
+    output: Option<Output>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Output {
+    title: Option<String>,
+    summary: Option<String>,
+    text: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +59,7 @@ struct WorkflowRun {
 struct CommitStatus {
     context: String,
     state: String,
+    description: Option<String>,
 }
 
 macro_rules! envelopes {
@@ -81,12 +95,10 @@ impl GitHub<'_> {
         let mut runs = self.workflow_runs(repo, pull.head.as_str()).await.tolerate(REFUSED)?;
         drop_copilots_own(&mut checks, &mut runs);
 
-        let mut jobs = Vec::new();
-        if checks.is_none() {
-            for run in runs.iter().flatten() {
-                jobs.extend(self.jobs(repo, run).await.tolerate(REFUSED)?.unwrap_or_default());
-            }
-        }
+        let jobs = match (&checks, &runs) {
+            (None, Some(runs)) => self.jobs_of_all(repo, runs).await?,
+            _ => Vec::new(),
+        };
         Ok(Reports {
             checks: checks.map(converted),
             jobs: converted(jobs),
@@ -94,6 +106,26 @@ impl GitHub<'_> {
             statuses: statuses.map(converted),
             required,
         })
+    }
+
+    pub(super) async fn read_failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>> {
+        let mut checks = match self.check_runs(repo, commit.as_str()).await.tolerate(REFUSED)? {
+            Some(checks) => checks,
+            None => {
+                let runs = self.workflow_runs(repo, commit.as_str()).await.tolerate(REFUSED)?;
+                self.jobs_of_all(repo, &runs.unwrap_or_default()).await?
+            }
+        };
+        checks.retain(|check| outcome(Some(&check.status), check.conclusion.as_deref()) == Outcome::Failed);
+        checks.sort_by_key(|check| Reverse(check.id));
+        let mut failures: Vec<CheckFailure> = converted(checks);
+        for status in self.statuses(repo, commit.as_str()).await.tolerate(REFUSED)?.unwrap_or_default() {
+            if status.outcome() == Outcome::Failed {
+                let description = status.description.unwrap_or_default();
+                failures.push(CheckFailure { name: status.context, description, ..CheckFailure::default() });
+            }
+        }
+        Ok(failures)
     }
 
     pub(super) async fn probe_ci(&self, repo: &Repo, branch: &str) -> Result<CiAccess> {
@@ -114,6 +146,14 @@ impl GitHub<'_> {
     async fn check_runs(&self, repo: &Repo, revision: &str) -> Result<Vec<CheckRun>> {
         let path = format!("/commits/{}/check-runs?filter=all", encoded(revision));
         self.http.all_pages::<CheckRuns>(self.repo_url(repo, &path)).await
+    }
+
+    async fn jobs_of_all(&self, repo: &Repo, runs: &[WorkflowRun]) -> Result<Vec<CheckRun>> {
+        let mut jobs = Vec::new();
+        for run in runs {
+            jobs.extend(self.jobs(repo, run).await.tolerate(REFUSED)?.unwrap_or_default());
+        }
+        Ok(jobs)
     }
 
     /// A run's jobs as the check runs that they are, for a token that may not read check runs.
@@ -223,13 +263,33 @@ impl From<WorkflowRun> for model::WorkflowRun {
     }
 }
 
-impl From<CommitStatus> for CheckResult {
-    fn from(status: CommitStatus) -> Self {
-        let outcome = match status.state.as_str() {
+impl From<CheckRun> for CheckFailure {
+    fn from(check: CheckRun) -> Self {
+        // A workflow's check has the id of its job.
+        let log = (check.app_name() == ACTIONS_APP).then_some(LogId { run: None, job: check.id });
+        let output = check.output.unwrap_or_default();
+        Self {
+            name: check.name,
+            description: output.title.unwrap_or_default(),
+            summary: output.summary.unwrap_or_default(),
+            text: output.text.unwrap_or_default(),
+            log,
+        }
+    }
+}
+
+impl CommitStatus {
+    fn outcome(&self) -> Outcome {
+        match self.state.as_str() {
             "success" => Outcome::Passed,
             "failure" | "error" => Outcome::Failed,
             _ => Outcome::Unfinished,
-        };
-        Self { name: status.context, outcome }
+        }
+    }
+}
+
+impl From<CommitStatus> for CheckResult {
+    fn from(status: CommitStatus) -> Self {
+        Self { outcome: status.outcome(), name: status.context }
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rules::model::{
-    ChangedFile, CheckRun, CheckSource, CiAccess, Event, IssueKey, IssueNumber, ListedPull, PullStatus, PullSummary,
+    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, IssueKey, IssueNumber, ListedPull, PullStatus, PullSummary,
     Remark, Repo, Reports,
 };
 use serde::{Deserialize, Serialize};
@@ -46,12 +46,15 @@ impl PullReader for GitHub<'_> {
         self.read_remarks(pull).await
     }
 
-    /// A workflow's check has the id of its job.
-    async fn log_of(&self, repo: &Repo, check: &CheckRun) -> Result<Option<String>> {
-        if check.source != CheckSource::Workflow {
-            return Ok(None);
-        }
-        let log = self.http.download(self.repo_url(repo, &format!("/actions/jobs/{}/logs", check.id))).await?;
+    async fn failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>> {
+        self.read_failures(repo, commit).await
+    }
+
+    async fn log_of(&self, repo: &Repo, _: &CommitSha, failure: &CheckFailure) -> Result<Option<String>> {
+        let Some(log) = failure.log else { return Ok(None) };
+        // A download follows one redirect, without the token. So a former name must not use that up.
+        let repo = Repo::at_end_of(&self.repository(repo).await?.name).unwrap_or(repo.clone());
+        let log = self.http.download(self.repo_url(&repo, &format!("/actions/jobs/{}/logs", log.job))).await?;
         Ok(log.map(|log| String::from_utf8_lossy(&log).into_owned()))
     }
 

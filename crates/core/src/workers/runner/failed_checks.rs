@@ -1,32 +1,39 @@
 //! Reads what the forge can tell an agent about the checks that failed.
 
-use rules::model::Outcome as CheckOutcome;
-use rules::runner::failed_check::{FailedCheck, end_of_log};
+use rules::model::CheckFailure;
+use rules::runner::failed_check::FailedCheck;
 use rules::runner::{FixReason, Work};
-use rules::text;
 
 use super::claimed::Claimed;
 use crate::error::Result;
 
+/// Further checks are only named.
+const CHECKS_EXPLAINED: usize = 10;
+const CHECKS_NAMED: usize = 100;
 const LOGS_READ: usize = 5;
 
 impl Claimed<'_> {
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull) else { return Ok(Vec::new()) };
         let line = self.job.line()?;
-        let reports = line.lookup().head(pull).await?.reports;
+        let (forge, repo) = (line.forge(), &self.job.queue.repo);
+        let head = forge.pull_status(&repo.issue(pull)).await?.head;
+        let mut failures = forge.failures(repo, &head).await?;
+        let mut logs_read = 0;
         let mut failed = Vec::new();
-        for (place, name) in names.iter().enumerate() {
-            let runs = reports.checks.iter().flatten().chain(&reports.jobs);
-            let run =
-                runs.filter(|run| run.name == *name && run.outcome == CheckOutcome::Failed).max_by_key(|run| run.id);
-            let log = match run {
-                // The agent can do without one.
-                Some(run) if place < LOGS_READ => line.forge().log_of(&self.job.queue.repo, run).await.ok().flatten(),
-                _ => None,
+        for name in names.iter().take(CHECKS_NAMED) {
+            // Two workflows can have a job of one name. Then the name comes twice, and takes the next failure.
+            let failure = match failures.iter().position(|failure| failure.name == *name) {
+                Some(place) if failed.len() < CHECKS_EXPLAINED => failures.remove(place),
+                _ => CheckFailure { name: name.clone(), ..CheckFailure::default() },
             };
-            let end_of_log = log.map(|log| line.forge().scrubber().scrub(&end_of_log(&log)));
-            failed.push(FailedCheck { name: text::line(name, 200), end_of_log });
+            let mut log = None;
+            if failure.log.is_some() && logs_read < LOGS_READ {
+                logs_read += 1;
+                // The agent can do without it.
+                log = forge.log_of(repo, &head, &failure).await.ok().flatten();
+            }
+            failed.push(FailedCheck::new(&failure, log.as_deref(), |text| forge.scrubber().scrub(text)));
         }
         Ok(failed)
     }
