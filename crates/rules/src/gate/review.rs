@@ -6,6 +6,7 @@ use super::input::{GateInput, GatePolicy, Head};
 use super::need::Need;
 use super::outcome::{GateOutcome, Wait};
 use super::pull::{Act, Pull};
+use super::update::BRANCH_UPDATE_TAKES;
 use crate::model::{CommitSha, Login, Mark, Opinion, PullStatus, ReviewDemand, Verdict};
 use crate::settings::Reviewer;
 
@@ -121,7 +122,9 @@ fn commit_before_our_update<'a>(
     // Anyone can push a merge commit in our name, but only the forge can sign it.
     let is_ours = commit.is_signed_by_forge && commit.author.as_ref() == Some(me);
     let request = Mark::BranchUpdated { from: updated.clone() };
-    let was_asked_for = pull.history.acts.iter().any(|act| act.mark == request);
+    // Where the update failed, the token's user may resolve the conflict on the web, and the forge signs that too.
+    let was_asked_for =
+        pull.history.acts.iter().any(|act| act.mark == request && commit.committed_at <= act.at + BRANCH_UPDATE_TAKES);
     if is_ours && was_asked_for { Some(updated) } else { None }
 }
 
@@ -155,6 +158,7 @@ mod tests {
             ("unsigned", |g| g.head.status.commits[0].is_signed_by_forge = false, wakes(1)),
             ("somebody else's", |g| g.head.status.commits[0].author = Some(Login::new("ann")), wakes(1)),
             ("no merge commit", |g| g.head.status.commits[0].parents.truncate(1), wakes(1)),
+            ("made later, by hand", |g| g.head.status.commits[0].committed_at = at(3 * MINUTE), wakes(1)),
             ("never asked for", |g| g.pull.history.acts.truncate(1), wakes(1)),
         ];
         for (name, change, expected) in rows {

@@ -9,7 +9,7 @@ use crate::model::Mark;
 
 const MOST_BRANCH_UPDATES: usize = 3;
 /// A forge updates a branch in the background. Only after this long is the request taken as lost.
-const BRANCH_UPDATE_TAKES: SignedDuration = SignedDuration::from_mins(2);
+pub const BRANCH_UPDATE_TAKES: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhenBehind {
