@@ -31,7 +31,7 @@ pub struct MergePermit {
     threads_to_resolve: Vec<ThreadId>,
     is_overdue: bool,
     /// For a forge that says so only when it is asked to merge.
-    when_behind: WhenBehind,
+    when_behind: Box<WhenBehind>,
     grounds: String,
 }
 
@@ -91,7 +91,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
             title: input.pull.as_issue.title.clone(),
             threads_to_resolve: open_threads,
             is_overdue,
-            when_behind: when_behind(input, policy),
+            when_behind: Box::new(when_behind(input, policy)),
             grounds: grounds(input, policy, ci),
         });
     }
@@ -143,7 +143,7 @@ pub fn after_refusal(permit: &MergePermit, refusal: Refusal) -> AfterRefusal {
             AfterRefusal::Ask(Need::ConflictAtMerge(permit.head.clone()))
         }
         Refusal::Conflict => AfterRefusal::Wait(Wait::RefusedForNow),
-        Refusal::Behind => match &permit.when_behind {
+        Refusal::Behind => match &*permit.when_behind {
             WhenBehind::Update => AfterRefusal::Prepare(Preparation::UpdateBranch { from: permit.head.clone() }),
             WhenBehind::WaitForUpdate => AfterRefusal::Wait(Wait::BranchUpdate),
             WhenBehind::Ask(need) => AfterRefusal::Ask(need.clone()),
