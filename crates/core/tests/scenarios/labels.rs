@@ -36,10 +36,12 @@ fn labels_match_whether_their_accents_are_composed_or_not() {
     let github = Scenario::with_issues(0);
     github.world(|world| world.open("Paused", &["à faire", "arre\u{302}t"]));
     github.world(|world| world.open("Free", &["à faire"]));
+    github.world(|world| world.open("Decomposed on the forge", &["re\u{301}gler"]));
     let profile = github.profile_with(json!({"queue_label": "a\u{300} faire", "paused_label": "arrêt"}));
     assert!(!profile.run(&["doctor"]).1.contains("has no label"));
     assert_eq!(profile.agent().pick(), 2);
-    github.expect_claimed(&[2]);
+    assert_eq!(github.profile_with(json!({"queue_label": "régler"})).agent().pick(), 3);
+    github.expect_claimed(&[2, 3]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::input::GatePolicy;
 use super::pull::Pull;
-use crate::model::{Issue, Label};
+use crate::model::{Issue, Label, comparable};
 
 const TITLE_HOLDS: [&str; 4] = ["wip", "do not merge", "don t merge", "dnm"];
 
@@ -18,9 +18,10 @@ pub fn has_hold_label(issue: &Issue, policy: &GatePolicy) -> bool {
 
 /// Repositories decorate their labels, as in `🚫 DO NOT MERGE`, and group them, as in `do-not-merge/hold`.
 fn is_form_of(label: &Label, hold: &Label) -> bool {
-    let wanted = words(hold.as_str());
-    let group = label.as_str().split('/').next().unwrap_or_default();
-    label == hold || !wanted.is_empty() && (words(label.as_str()) == wanted || words(group) == wanted)
+    let wanted = words(&comparable(hold.as_str()));
+    let name = comparable(label.as_str());
+    let group = name.split('/').next().unwrap_or_default();
+    label == hold || !wanted.is_empty() && (words(&name) == wanted || words(group) == wanted)
 }
 
 /// The words for a hold, such as `wip`, that a title has.

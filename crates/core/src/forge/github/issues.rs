@@ -224,8 +224,10 @@ impl GitHub<'_> {
     }
 }
 
-/// GitHub cannot filter by a label that has a comma in its name.
+/// GitHub cannot filter by a label that has a comma in its name. A name outside ASCII may be encoded in another way
+/// on GitHub than in the settings. The reader filters by those.
 pub(super) fn label_query(labels: &[Label]) -> String {
-    let names: Vec<_> = labels.iter().map(Label::as_str).filter(|name| !name.contains(',')).map(encoded).collect();
+    let can_filter_by = |name: &&str| name.is_ascii() && !name.contains(',');
+    let names: Vec<_> = labels.iter().map(Label::as_str).filter(can_filter_by).map(encoded).collect();
     if names.is_empty() { String::new() } else { format!("&labels={}", names.join(",")) }
 }
