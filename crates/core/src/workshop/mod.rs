@@ -42,7 +42,6 @@ struct ChildHermes {
     /// Python source that runs Hermes as an agent.
     driver: String,
     /// Python source that runs Hermes's own command line.
-    #[serde(default)]
     cli: String,
     home: String,
 }

@@ -38,12 +38,14 @@ const EDITS: [&str; 13] = [
 ];
 
 /// What an agent does with git before its edits and after them, and whether it may then need a person.
-const HABITS: [(&str, &str, bool); 12] = [
+const HABITS: [(&str, &str, bool); 14] = [
     ("true", "true", false),
     ("true", "git add -A", false),
     ("true", "git add -A; git commit -qm Mine", false),
     ("git checkout -qb mine", "git add -A; git commit -qm Mine; git commit -q --amend -m Better", false),
     ("true", "git stash -qu; git stash pop -q --index", false),
+    ("true", "git add -A; git commit -q --amend -m Better", false),
+    ("git reset -q --soft v1", "true", false),
     ("git checkout -q HEAD~2", "true", false),
     ("git checkout -q v1", "git add -A; git commit -qm Mine", false),
     ("git reset -q --hard v1", "true", false),

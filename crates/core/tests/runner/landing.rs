@@ -9,6 +9,7 @@ on_each_forge!(
     a_file_that_is_purged_under_a_running_agent_is_never_pushed,
     unfinished_commits_stay_out_of_the_bases_history,
     a_push_just_before_the_merge_is_verified_and_a_person_is_told,
+    an_approval_outlives_the_update_that_a_branch_rule_asks_for,
 );
 
 /// Takes the base's last commit out of its history, and puts another in its place.
@@ -178,6 +179,26 @@ fn an_edit_on_an_old_commit_or_another_branch_undoes_and_brings_nothing() {
 }
 
 #[test]
+fn a_fix_counts_whole_however_the_agent_rewrites_the_branch() {
+    for (before, after) in [
+        ("true", "git commit -qa --amend -m Better"),
+        ("true", "git commit -qa --amend -m Better; git checkout -q main; git checkout -q -"),
+        ("true", "git commit -qam Fix; git rebase -q --force-rebase main"),
+        ("git reset -q --soft main", "true"),
+        ("git reset -q --hard main", "true"),
+    ] {
+        let (rig, _) = Rig::on_github(1);
+        let fix = format!("{before}; echo fix >a; rm -f mistake; {after}");
+        let machine =
+            rig.machine(&format!("if [ $RUN = 0 ]; then echo first | tee a >mistake; else {fix}; fi"), json!({}));
+        machine.once();
+        rig.ci(2, "failure");
+        machine.once();
+        assert_eq!((rig.files(BRANCH), rig.show(BRANCH, "a")), (vec!["a".into()], "fix".into()), "{fix}");
+    }
+}
+
+#[test]
 fn another_branch_that_the_agent_merges_in_is_not_pushed() {
     let (rig, _) = Rig::on_github(1);
     rig.git("push -q origin origin/main:refs/heads/feature");
@@ -240,14 +261,15 @@ fn a_push_just_before_the_merge_is_verified_and_a_person_is_told(site: Arc<dyn S
     }
 }
 
-#[test]
-fn an_approval_outlives_the_update_that_a_branch_rule_asks_for() {
-    let (rig, _) = Rig::on_github(1);
-    rig.set_rule(BranchRule::UpToDate);
+fn an_approval_outlives_the_update_that_a_branch_rule_asks_for(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let machine = rig.machine("touch a", json!({"review": "human"}));
     machine.once();
     for round in 0..4 {
+        rig.lift_rule();
         rig.commit("main", &format!("touch newer{round}"));
+        rig.set_rule(BranchRule::UpToDate);
+        rig.settle(2);
         rig.ci(2, "success");
         assert_has(machine.once(), &["a person's approval is missing"]);
     }

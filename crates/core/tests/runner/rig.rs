@@ -388,7 +388,7 @@ impl Host for Machine {
             }
             "secret" => self.token.clone().into(),
             "cron_jobs" => json!({"jobs": []}),
-            "child_hermes" => json!({"python": "", "driver": "", "home": self.home.path()}),
+            "child_hermes" => json!({"python": "", "driver": "", "cli": "", "home": self.home.path()}),
             "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
             "say" => {
                 println!("{}", question["text"].as_str().unwrap());

@@ -8,6 +8,7 @@ pub mod early_failures;
 pub mod environment;
 pub mod failed_check;
 pub mod follow;
+pub mod head_log;
 pub mod history;
 pub mod left_out;
 pub mod objection;

@@ -8,13 +8,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rules::model::CommitSha;
+use rules::runner::head_log::{self, MadeFrom};
 
 use super::entries;
 use super::git::{self, Git};
 use super::mirror::LocalMirror;
 use super::trees::Entry;
 use crate::error::Result;
-use crate::workshop::{Checkout, Mirror, ref_of};
+use crate::workshop::{Checkout, Mirror};
 
 pub struct AgentsGit<'a> {
     mirror: &'a LocalMirror,
@@ -23,8 +24,10 @@ pub struct AgentsGit<'a> {
 
 /// What an agent's work tree was made from.
 pub enum Position {
-    /// This published commit, or the agent's own commits on it.
+    /// This published commit.
     On(CommitSha),
+    /// This one if its reset was a hard one, and otherwise the commit that was checked out for it.
+    ResetTo(CommitSha),
     /// The agent has merged in another branch.
     Mixed,
     /// It has deleted its git directory, or made a new one.
@@ -96,30 +99,47 @@ impl<'a> AgentsGit<'a> {
         }
     }
 
+    fn head_log(&self) -> String {
+        git::shown(&fs::read(self.work.join(".git/logs/HEAD")).unwrap_or_default())
+    }
+
+    async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+        Ok(self.git("merge-base").args(["--is-ancestor", commit, tip]).output().await?.status.success())
+    }
+
     pub async fn position(&self, checkout: Checkout<'_>) -> Result<Position> {
-        let lines = Self::lines(self.git("rev-parse").args(["HEAD", "--symbolic-full-name", "HEAD"])).await?;
-        let [head, branch] = &lines[..] else { return Ok(Position::Unknown) };
-        if head == checkout.commit.as_str() {
-            return Ok(Position::On(checkout.commit.clone()));
+        let start = checkout.commit.as_str();
+        let Some((head, _)) = self.head_and_objects().await? else { return Ok(Position::Unknown) };
+        if head.as_str() == start {
+            return Ok(Position::On(head));
         }
-        let mut published = self.published_under(head, &[checkout.commit.as_str()]).await?;
-        if published.len() > 1 {
-            published = Self::lines(self.git("merge-base").args(["--independent"]).args(&published)).await?;
-        }
-        let commit = match &published[..] {
-            [] => return Ok(Position::Unknown),
-            [only] => CommitSha::new(only),
-            _ => return Ok(Position::Mixed),
+        let under_head = self.published_under(head.as_str(), &[start]).await?;
+        let log = self.head_log();
+        let made_from = head_log::made_from(&log, start, head.as_str());
+        let (MadeFrom::Checkout(commit) | MadeFrom::Reset(commit)) = made_from;
+        let (Some(mut commit), false) = (self.published_under(commit, &[start]).await?.pop(), under_head.is_empty())
+        else {
+            return Ok(Position::Unknown);
         };
-        self.import(&commit).await?;
-        // To check out another branch is to look at it. To move the branch there is to merge it.
-        let mut is_of_another_branch = *branch == ref_of(checkout.branch);
+        // Whatever else is under `HEAD` has been merged in or pulled.
         let base = format!("refs/remotes/origin/{}", self.mirror.origin.base);
-        for tip in [checkout.commit.as_str(), &base] {
-            let question = self.git("merge-base").args(["--is-ancestor", commit.as_str(), tip]);
-            is_of_another_branch &= !question.output().await?.status.success();
+        for other in under_head {
+            if self.contains(&commit, &other).await? {
+                continue;
+            }
+            if !self.contains(start, &other).await? && !self.contains(&base, &other).await? {
+                return Ok(Position::Mixed);
+            }
+            if self.contains(&other, &commit).await? {
+                commit = other;
+            }
         }
-        Ok(if is_of_another_branch { Position::Mixed } else { Position::On(commit) })
+        let commit = CommitSha::new(commit);
+        self.import(&commit).await?;
+        Ok(match made_from {
+            MadeFrom::Checkout(_) => Position::On(commit),
+            MadeFrom::Reset(_) => Position::ResetTo(commit),
+        })
     }
 
     /// The newest commits in the history of `tip` that are the forge's, or in the history of `also_known`.
@@ -146,8 +166,8 @@ impl<'a> AgentsGit<'a> {
                 .map(|pair| pair.0)
         };
         let known: HashSet<_> = under("HEAD").chain(under("refs/remotes/")).chain([checkout.commit.as_str()]).collect();
-        let log = fs::read(self.work.join(".git/logs/HEAD")).map(|log| git::shown(&log)).unwrap_or_default();
-        let mut tips: Vec<_> = under("refs/heads/").chain(log.lines().filter_map(detached_commit_left)).collect();
+        let log = self.head_log();
+        let mut tips: Vec<_> = under("refs/heads/").chain(head_log::left_behind(&log)).collect();
         tips.retain(|tip| !known.contains(tip));
 
         let mut side_work = Vec::new();
@@ -187,11 +207,4 @@ impl<'a> AgentsGit<'a> {
         let fetch = self.mirror.git("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
         fetch.args([self.work.join(".git")]).args([commit.as_str()]).in_turn().run().await
     }
-}
-
-/// From a line of the log of `HEAD`: the commit that it has moved away from, if no branch was there to hold it.
-fn detached_commit_left(line: &str) -> Option<&str> {
-    let commit = line.split(' ').next().filter(|commit| commit.chars().all(|c| c.is_ascii_hexdigit()))?;
-    let left = line.split_once("\tcheckout: moving from ")?.1.split(' ').next()?;
-    Some(commit).filter(|commit| *commit == left)
 }

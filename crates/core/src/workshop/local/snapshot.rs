@@ -6,11 +6,13 @@
 use std::collections::HashSet;
 use std::fs;
 
+use rules::model::CommitSha;
 use rules::runner::left_out::{asked_for, is_lockfile, is_worth_naming};
 use rules::runner::objection::Objection;
 use rules::text::sets_a_secret;
 
 use super::agents_git::{AgentsGit, Index, Position, SideWork};
+use super::trees::Difference;
 use super::work_tree::GitPath;
 use super::workspace::LocalWorkspace;
 use super::{git, in_background};
@@ -80,7 +82,12 @@ impl LocalWorkspace {
         let start = self.mirror.tree_of(checkout.commit).await?;
         let (made_from, agents_index) = match agents_git.position(checkout).await? {
             Position::On(commit) if commit == *checkout.commit => (start.clone(), agents_git.index().await?),
-            Position::On(commit) => (self.mirror.tree_of(&commit).await?, agents_git.index().await?),
+            Position::ResetTo(commit) if self.counts_from_start(&commit, checkout, &start).await? => {
+                (start.clone(), agents_git.index().await?)
+            }
+            Position::On(commit) | Position::ResetTo(commit) => {
+                (self.mirror.tree_of(&commit).await?, agents_git.index().await?)
+            }
             Position::Unknown => (start.clone(), None),
             Position::Mixed => {
                 return Ok(Snapshot { tree: start, objections: vec![Objection::OtherBranch], left_out: Vec::new() });
@@ -110,6 +117,25 @@ impl LocalWorkspace {
         reading.objections.extend(agents_git.has_other_work_tree().then_some(Objection::PutAside));
         let left_out = reading.left_out.iter().map(|path| git::shown(path)).filter(|path| is_worth_naming(path));
         Ok(Snapshot { tree, objections: reading.objections, left_out: left_out.collect() })
+    }
+
+    /// Whether the files count as they are, after a reset to `commit`. They do if that has dropped only the issue's own
+    /// work, which is the agent's to redo, or has left a file as it was that a hard reset would have changed.
+    async fn counts_from_start(&self, commit: &CommitSha, checkout: Checkout<'_>, start: &Tree) -> Result<bool> {
+        if self.mirror.contains(commit, checkout.base).await? && self.mirror.contains(checkout.commit, commit).await? {
+            return Ok(true);
+        }
+        let modified = self.modified(&self.compare_with(start).await?).await?;
+        let is_as_at_start = |file: &Difference| {
+            if file.after.is_absent() {
+                self.file(&file.path).symlink_metadata().is_err()
+            } else {
+                !modified.contains(&file.path)
+            }
+        };
+        let differences = self.mirror.differences(&self.mirror.tree_of(commit).await?, start).await?;
+        // No reset moves a submodule.
+        Ok(differences.iter().filter(|file| !file.after.is_submodule()).any(is_as_at_start))
     }
 
     pub(super) async fn delete_what_no_snapshot_has(&self) -> Result<()> {
@@ -151,6 +177,8 @@ impl Reading<'_> {
         modified.retain(|path| !is_as_setup_left_it(path));
         new.retain(|path| !is_setups(path));
         let mut in_submodules = workspace.changed_in_submodules(&index).await?;
+        self.left_out
+            .extend(in_submodules.iter().filter(|path| is_setups(path) && !is_as_setup_left_it(path)).cloned());
         in_submodules.retain(|path| !is_setups(path));
         for (path, _) in index.entries.iter().filter(|(_, entry)| entry.is_submodule()) {
             if in_submodules.iter().any(|file| file.starts_with(&[path, &b"/"[..]].concat())) {
