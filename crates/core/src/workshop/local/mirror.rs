@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Output;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -138,23 +137,24 @@ fn id_of(repository: &Url) -> String {
     digest(&[repository.as_str()])[..8].to_owned()
 }
 
-fn result_of_push(output: &Output) -> Result<Pushed> {
-    let report = git::shown(&output.stdout);
-    let complaint = git::complaint(output);
-    let has = |words: &str| report.contains(words) || complaint.contains(words);
-    let lost_race = ["[rejected]", "cannot lock ref", "failed to update ref", "atomic transaction failed"];
+/// Of a push that has failed. `report` is git's standard output, and `complaint` its standard error. `None` if the push
+/// never got as far as the refs.
+fn why_not_pushed(report: &str, complaint: &str) -> Option<Pushed> {
+    #[rustfmt::skip]
+    let races = [
+        "cannot lock ref", "failed to update ref", "atomic transaction failed", "atomic push fail", "incorrect old value",
+        "reference already exists", "reference does not exist",
+    ];
     // A forge may give its reason only here, in brackets after the ref.
-    let mut refusals: Vec<_> = report.lines().filter_map(|line| line.split_once("[remote rejected] ")).collect();
-    refusals.dedup_by_key(|(_, reason)| *reason);
-    if output.status.success() {
-        Ok(Pushed::Done)
-    } else if !has("exists; cannot create") && lost_race.into_iter().any(has) {
-        Ok(Pushed::Moved)
-    } else if refusals.is_empty() {
-        Err(git::failure("push", output))
+    let mut reasons: Vec<_> =
+        report.lines().filter_map(|line| Some(line.split_once("[remote rejected] ")?.1)).collect();
+    reasons.dedup();
+    let is_race = |reason: &&str| races.iter().any(|words| reason.contains(words));
+    let is_name_taken = [report, complaint].iter().any(|said| said.contains("exists; cannot create"));
+    if !reasons.iter().all(is_race) || is_name_taken {
+        Some(Pushed::Refused(format!("{} {complaint}", reasons.join(" "))))
     } else {
-        let reasons: Vec<_> = refusals.iter().map(|(_, reason)| *reason).collect();
-        Ok(Pushed::Refused(format!("{} {complaint}", reasons.join(" "))))
+        (!reasons.is_empty() || report.contains("[rejected]")).then_some(Pushed::Moved)
     }
 }
 
@@ -193,7 +193,12 @@ impl Mirror for LocalMirror {
                 }
             };
         }
-        result_of_push(&push.output().await?)
+        let output = push.output().await?;
+        if output.status.success() {
+            return Ok(Pushed::Done);
+        }
+        why_not_pushed(&git::shown(&output.stdout), &git::complaint(&output))
+            .ok_or_else(|| git::failure("push", &output))
     }
 
     async fn check_may_push(&self, commit: &CommitSha) -> Result<()> {
@@ -307,5 +312,25 @@ impl Mirror for LocalMirror {
 
     async fn remove_kept(&self, kept: &Kept) -> Result<()> {
         remove_folder(self.kept_folder().join(&kept.name)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_refused_ref_makes_a_refusal_of_the_whole_push() {
+        let line = |status: &str| format!("!\ta:refs/heads/a\t{status}\n");
+        let (with_others, workflow) =
+            (line("[remote rejected] (atomic transaction failed)"), line("[remote rejected] (no workflows)"));
+        for (report, expected) in [
+            (line("[rejected] (stale info)"), Some(Pushed::Moved)),
+            (with_others.clone(), Some(Pushed::Moved)),
+            (workflow + &with_others, Some(Pushed::Refused("(no workflows) (atomic transaction failed) error".into()))),
+            (String::new(), None),
+        ] {
+            assert_eq!(why_not_pushed(&report, "error"), expected, "{report}");
+        }
     }
 }
