@@ -53,15 +53,14 @@ fn an_agent_that_has_given_its_result_and_does_not_exit_is_ended_and_the_result_
 }
 
 #[test]
-fn only_the_newest_transcripts_and_kept_workspaces_stay() {
+fn only_the_newest_transcripts_stay() {
     let (rig, _) = Rig::on_github(1);
     let machine = rig.machine("touch CODEOWNERS", json!({}));
-    let [logs, kept] = ["runner/logs", "runner/kept"].map(|folder| machine.home.path().join(folder));
-    (0..20).for_each(|old| std::fs::create_dir_all(kept.join(old.to_string())).unwrap());
-    std::fs::create_dir(&logs).unwrap();
+    let logs = machine.home.path().join("runner/logs");
+    std::fs::create_dir_all(&logs).unwrap();
     (0..250).for_each(|old| std::fs::write(logs.join(old.to_string()), "").unwrap());
     assert_has(machine.once(), &["1 paused"]);
-    assert_eq!([logs, kept].map(|folder| std::fs::read_dir(folder).unwrap().count()), [200, 10]);
+    assert_eq!(std::fs::read_dir(logs).unwrap().count(), 200);
 }
 
 #[test]

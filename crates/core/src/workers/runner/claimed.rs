@@ -107,8 +107,8 @@ impl Claimed<'_> {
         // The keeper is never cut off: a renewal that landed after the handoff would bring the claim back.
         let (outcome, ()) = join(working, self.keep(&is_done)).await;
         let (outcome, is_repeat) = self.take_note_of(outcome);
-        self.job.say(&outcome.headline());
         let outcome = outcome.map_text(|text| self.job.public(text));
+        self.job.say(&outcome.headline());
         let leaving = outcome.leaving(self.job.issue.number, is_repeat);
         let line = self.job.line()?;
         let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;

@@ -30,13 +30,19 @@ pub const LEFT_TO_ANOTHER: &str = "another runner follows it";
 struct Rest {
     reason: String,
     needs_person: bool,
+    /// It should be over in a moment, and nothing ends it if it is not.
+    is_hitch: bool,
     /// `None` for the next poll.
     until: Option<Until>,
 }
 
 impl Rest {
     fn new(reason: impl ToString, until: Option<Until>) -> Option<Self> {
-        Some(Self { reason: reason.to_string(), needs_person: false, until })
+        Some(Self { reason: reason.to_string(), needs_person: false, is_hitch: false, until })
+    }
+
+    fn hitch(reason: &str, until: Option<Until>) -> Option<Self> {
+        Some(Self { reason: reason.into(), needs_person: false, is_hitch: true, until })
     }
 }
 
@@ -55,12 +61,11 @@ impl Poll<'_> {
         let Some(lock) = IssueLock::try_take(self.env, &self.queue.repo.issue(issue.number))? else { return Ok(None) };
         let rest = self.take_step(lock, pull.number).await?;
         match &rest {
-            Some(Rest { reason, until: Some(Until::Soon(_)), .. }) => {
+            Some(Rest { reason, is_hitch: true, .. }) => {
                 self.line.note_hitch(issue.number, Some(pull.number), Hitch::Other(reason)).await;
             }
-            // These waits end by themselves, or a person has been asked.
-            Some(Rest { until: None | Some(Until::Later(_)), .. }) => self.line.note_progress(issue.number)?,
-            _ => {}
+            None | Some(Rest { until: Some(Until::AgentIsFree | Until::MergeIsFree), .. }) => {}
+            Some(_) => self.line.note_progress(issue.number)?,
         }
 
         let mut state = self.runner.state.borrow_mut();
@@ -70,7 +75,7 @@ impl Poll<'_> {
         if rest.as_ref().is_none_or(is_about_to_move) {
             known.following.adopt(issue.number);
         }
-        let Some(Rest { reason, needs_person, until }) = rest else { return Ok(None) };
+        let Some(Rest { reason, needs_person, until, .. }) = rest else { return Ok(None) };
         let waiting = self.waiting(issue, Some(pull), needs_person, &reason);
         match until {
             Some(Until::Soon(time)) => known.look_again_by(time),
@@ -109,13 +114,13 @@ impl Poll<'_> {
         };
         let soon = |pause| Some(Until::Soon(self.env.now() + pause));
         if !snapshot.pull.is_open() {
-            return Ok(Rest::new("its pull request has just ended", soon(A_MOMENT)));
+            return Ok(Rest::hitch("its pull request has just ended", soon(A_MOMENT)));
         }
         self.look_for_conflict(snapshot.issue.number, &mut snapshot.head.status).await?;
         if !matches!(next_step(&snapshot, self.queue), Step::Wait(_) | Step::Soon(..)) {
             let (git, fetched) = self.fetched().await?;
             if !git.add_branch_to(&mut snapshot, fetched, self.queue).await? {
-                return Ok(Rest::new(Wait::Changed.reason(), soon(A_MOMENT)));
+                return Ok(Rest::hitch(Wait::Changed.reason(), soon(A_MOMENT)));
             }
         }
         let pull = OpenPull::of(&snapshot);
@@ -125,11 +130,14 @@ impl Poll<'_> {
                 Ok(Rest::new("there are no checks; with no CI, set require_ci to false", None))
             }
             Step::Wait(wait) => Ok(Rest::new(wait.reason(), None)),
-            Step::Soon(wait, pause) => Ok(Rest::new(wait.reason(), soon(pause))),
+            Step::Soon(wait @ (Wait::JustPushed | Wait::JustReadied), pause) => {
+                Ok(Rest::new(wait.reason(), soon(pause)))
+            }
+            Step::Soon(wait, pause) => Ok(Rest::hitch(wait.reason(), soon(pause))),
             Step::Ask(need) => self.wait_for_person(&lock, &snapshot, &need).await,
             Step::Prepare(preparation) => match prepare(&self.line, &lock, &snapshot, &preparation).await? {
                 Some(need) => self.wait_for_person(&lock, &snapshot, &need).await,
-                None => Ok(Rest::new(preparation.reason(), soon(A_MOMENT))),
+                None => Ok(Rest::hitch(preparation.reason(), soon(A_MOMENT))),
             },
             Step::Merge(_) if !self.runner.state.borrow_mut().may_merge(self.queue, self.env.now()) => {
                 Ok(Rest::new("it waits for its turn to merge", Some(Until::MergeIsFree)))
@@ -201,7 +209,7 @@ impl Poll<'_> {
         let age = snapshot.now.duration_since(snapshot.pull.as_issue.updated_at.unwrap_or_default());
         let pause = if need.is_about_checks() { LOOK_ANYWAY.min(age / 10) } else { LOOK_ANYWAY };
         let until = Some(Until::Later(self.env.now() + pause));
-        Ok(Some(Rest { reason: need.text().problem.into(), needs_person: true, until }))
+        Ok(Some(Rest { reason: need.text().problem.into(), needs_person: true, is_hitch: false, until }))
     }
 }
 

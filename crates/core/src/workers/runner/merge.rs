@@ -119,7 +119,10 @@ impl Job<'_> {
                     let _ = self.check_merge(&git, &after, &expected).await;
                 }
             }
-            _ => _ = git.mirror.push(&[turn.release()]).await,
+            _ => {
+                let _ = self.expect_merge(pull.number, None);
+                let _ = git.mirror.push(&[turn.release()]).await;
+            }
         }
         merged
     }

@@ -258,9 +258,8 @@ impl Writing<'_> {
             self.check_base().await?;
             self.situation.setup_failure = Some(failure.output);
         }
-        if !job.queue.runner.setup_command.is_empty() {
-            self.situation.changed_by_setup = self.workspace().record_setup(self.note.start.checkout()).await?;
-        }
+        // Also with no setup, since a submodule's files can differ from its commit as soon as they are checked out.
+        self.situation.changed_by_setup = self.workspace().record_setup(self.note.start.checkout()).await?;
         self.note.write_to(self.workspace())?;
         self.keeping = Keeping::SaveWork;
         Ok(())

@@ -223,7 +223,7 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_transcripts_and_kept_workspaces_are_the_ones_to_go() {
+    fn files_are_listed_newest_first() {
         let folder = tempfile::tempdir().unwrap();
         for (name, second) in [("a", 3), ("b", 1), ("c", 2)] {
             let file = fs::File::create(folder.path().join(name)).unwrap();
