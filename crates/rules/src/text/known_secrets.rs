@@ -61,7 +61,7 @@ impl KnownSecrets {
         }
     }
 
-    /// Adds what is secret of a variable: all of it, the password in its URL, or nothing.
+    /// Adds what is secret of a variable: all of it, or what it spells out, such as the password in a URL.
     pub fn add_variable(&mut self, name: &str, value: &str) {
         // A local model is often given a word for a key, such as `none`.
         let is_models_key = name.to_uppercase().ends_with("API_KEY") && !value.chars().all(char::is_alphabetic);
@@ -69,7 +69,7 @@ impl KnownSecrets {
         if is_secret_like(name) && value.chars().count() >= shortest {
             self.add(value);
         }
-        self.add_passwords_in_urls(value);
+        self.add_assignments(value);
     }
 
     /// Adds the secrets that a file of settings or a shell line spells out.
@@ -197,6 +197,8 @@ mod tests {
             ("SSH_AUTH_SOCK", "/run/ssh.sock", "/run/ssh.sock"),
             ("MONKEY", "capuchins", "capuchins"),
             ("token_budget", "20000000", "20000000"),
+            ("AGENT_CONFIG", r#"{"a":{"apiKey":"eight888"}}"#, r#"{"a":{"apiKey":"[redacted]"}}"#),
+            ("JDBC_URL", "db?user=ann&password=eight888", "db?user=ann&password=[redacted]"),
             ("REDIS_URL", "redis://:s3cr3t@db", "redis://:[redacted]@db"),
         ] {
             let mut secrets = KnownSecrets::default();

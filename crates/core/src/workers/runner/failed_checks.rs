@@ -19,6 +19,7 @@ impl Claimed<'_> {
         let (forge, repo) = (line.forge(), &self.job.queue.repo);
         let head = forge.pull_status(&repo.issue(pull)).await?.head;
         let mut failures = forge.failures(repo, &head).await?;
+        let secrets = self.job.secrets();
         let mut logs_read = 0;
         let mut failed = Vec::new();
         for name in names.iter().take(CHECKS_NAMED) {
@@ -33,7 +34,7 @@ impl Claimed<'_> {
                 // The agent can do without it.
                 log = forge.log_of(repo, &head, &failure).await.ok().flatten();
             }
-            failed.push(FailedCheck::new(&failure, log.as_deref(), |text| forge.scrubber().scrub(text)));
+            failed.push(FailedCheck::new(&failure, log.as_deref(), |text| secrets.scrub(text)));
         }
         Ok(failed)
     }
