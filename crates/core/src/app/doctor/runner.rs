@@ -28,6 +28,10 @@ impl Report {
             let fix = "Give the token read access to Actions and Commit statuses.";
             self.warn("runner", format!("{name}: CI cannot be read, so the runner merges nothing"), fix);
         }
+        if ci == CiAccess::WorkflowsAndStatuses {
+            let detail = format!("{name}: the token cannot read check runs, so CI is judged by workflow runs");
+            self.warn("runner", detail, "If other apps report checks, use a classic token with the scope `repo`.");
+        }
         if queue.pipeline.require_ci {
             self.pass(
                 "merging",
