@@ -16,6 +16,7 @@ mod obstacles;
 mod outside;
 mod paying;
 mod publishing;
+mod release_1;
 mod rig;
 mod secrets;
 mod sharing;

@@ -17,8 +17,8 @@ pub const SHUT_DOWN: &str = "the runner was stopped";
 pub const RUNNER_DIED: &str = "the runner ended while it held this issue.";
 pub const BRANCH_MOVED: &str = "somebody pushed to the branch meanwhile";
 pub const PULL_CHANGED: &str = "its pull request changed or ended meanwhile";
-pub const FOREIGN_HISTORY: &str = "the issue's branch holds commits that its base does not have, or no longer has, and a \
-    person has committed to it. Put its change on the newest base and force-push that, or delete the branch to start afresh.";
+pub const FOREIGN_HISTORY: &str = "the issue's branch holds commits that its base does not have, or no longer has, and the \
+    runner may not replace it, since some may be a person's. Put its change on the newest base and force-push that, or delete the branch to start afresh.";
 pub const BUILDS_ON_FORMER_BASE: &str = "the work builds on commits that the base does not have, or no longer has, and does \
     not apply without them. Put it on the newest base by hand, or delete the issue's branches, if any, to start afresh.";
 pub const CONFLICTS_UNPUSHED: &str =
