@@ -33,7 +33,7 @@ fn each_line_of_a_command_must_pass() {
         ("test ! -f a\ntrue", false),
         ("test ! -f a && true\ntrue", false),
         ("! test -f a\r\ntrue\r\n", false),
-        ("test ! -f a; true", false),
+        ("test ! -f a; true", true),
         ("for file in a b; do\n  test ! -f $file\ndone", false),
         ("# A comment.\n\ncd /\ntest $PWD = / &&\n  test 1 = \\\n 1\ncat <<END\nfalse\nEND\n# The end.", true),
     ] {

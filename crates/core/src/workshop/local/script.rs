@@ -1,4 +1,4 @@
-//! Turns `setup_command` or `verify_command` into a script that fails as soon as any of its commands does.
+//! Turns `setup_command` or `verify_command` into a script that fails as soon as any of its lines does.
 
 use std::process::Command;
 
@@ -6,6 +6,10 @@ use std::process::Command;
 const STOP_IF_FAILED: &str = "hermes_status=$?; [ $hermes_status = 0 ] || exit $hermes_status\n";
 
 pub fn of_command(command: &str) -> String {
+    // In a single line, `;` is how people say "go on anyway".
+    if !command.trim().contains('\n') {
+        return format!("exec 2>&1\n{command}");
+    }
     let mut script = String::from("exec 2>&1; set -e\n");
     let mut unfinished = String::new();
     let mut lines = command.lines().peekable();
