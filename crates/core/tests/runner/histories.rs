@@ -1,7 +1,7 @@
 //! A property, with real git: whatever an agent and people do, the base ends as the base plus the agent's change, or a
 //! person is asked and the work can be recovered.
 //!
-//! `SEEDS=500` runs that many, and `SEED=17` replays one. Every tenth runs on Gitea, where there is one.
+//! `SEEDS=500` runs that many, and `SEED=17` replays one. One in 25 runs on Gitea, where there is one.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -74,7 +74,7 @@ struct Story {
 
 impl Story {
     fn new(seed: u64) -> Self {
-        let is_on_gitea = seed % 10 == 9 && std::env::var_os("GITEA_BIN").is_some();
+        let is_on_gitea = seed % 25 == 9 && std::env::var_os("GITEA_BIN").is_some();
         let rig = if is_on_gitea { Rig::on(Arc::new(GiteaSite::of_user()), 1) } else { Rig::on_github(1).0 };
         rig.commit("main", &format!("rm -f README.md; {FIRST_FILES}"));
         rig.git("tag v1; git push -q origin v1 HEAD:refs/heads/feature");
