@@ -38,7 +38,9 @@ fn agents_and_commands_see_few_variables_and_the_token_is_nowhere(site: Arc<dyn 
 #[test]
 fn a_child_that_holds_the_pipe_open_is_ended_and_the_result_kept() {
     let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine("touch a; setsid sleep 600 & echo $! >$S/child; echo Served.", json!({}));
+    let script = "touch a; setsid sh -c 'echo $$ >$S/child; sleep 600; true' &
+        until [ -s $S/child ]; do sleep 0.05; done; echo Served.";
+    let machine = rig.machine(script, json!({}));
     machine.once();
     assert!(rig.see(2).body.starts_with("Served.") && !is_alive(&rig.file("child")));
 }
