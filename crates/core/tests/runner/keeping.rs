@@ -121,3 +121,23 @@ fn a_path_with_a_filter_that_the_runner_lacks_is_not_pushed() {
     assert_has(rig.last_posted(1), &["`new.secret` needs the filter `git-crypt`"]);
     assert_has(machine.run(&["doctor"]).1, &["git-crypt"]);
 }
+
+#[test]
+fn what_the_agent_changes_only_in_the_index_is_pushed() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", r"printf 'a\r\n' >crlf.txt; echo true >run.sh");
+    let script = "echo '* text=auto' >.gitattributes; git add --renormalize .; git add --chmod=+x run.sh
+        git add .gitattributes; git commit -qm All";
+    rig.machine(script, json!({})).once();
+    assert_eq!(rig.git(&format!("diff --name-only origin/main origin/{BRANCH}")), ".gitattributes\ncrlf.txt\nrun.sh");
+}
+
+#[test]
+fn an_ignored_source_file_is_named_wherever_it_lies() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "printf 'lib/\\ntarget\\n' >.gitignore; mkdir src; touch src/main.rs");
+    let script = "mkdir src/target; touch a lib/util.sh src/target/mod.rs";
+    rig.machine(script, json!({"setup_command": "mkdir lib; touch lib/built"})).once();
+    let body = rig.see(2).body;
+    assert_eq!([body.contains("lib/"), body.contains("src/target")], [true, true], "{body}");
+}

@@ -289,3 +289,89 @@ fn an_approval_does_not_outlive_a_merge_that_changes_more() {
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "a person's approval is missing"]);
 }
+
+#[test]
+fn a_hard_reset_with_one_new_file_fetched_back_undoes_nobody() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "seq 9 >a");
+    rig.commit("main", "echo 1 >first");
+    rig.commit("main", "echo 2 >second; echo t >test");
+    let machine = rig.machine("git reset -q --hard HEAD~2; git checkout -q main -- test; echo 10 >>a", json!({}));
+    assert_has(machine.once(), &["0 pull requests opened", "1 paused"]);
+    assert_has(rig.last_posted(1), &["as they were in an older commit"]);
+}
+
+#[test]
+fn a_draft_that_the_agent_threw_away_does_not_come_back() {
+    let (rig, _) = Rig::on_github(1);
+    let script = "case $RUN in 0) touch a;; 1) touch junk; exit 1;; 2) rm junk;; *) touch b;; esac";
+    let machine = rig.machine(script, json!({}));
+    machine.once();
+    rig.ci(2, "failure");
+    machine.once();
+    assert_eq!(rig.prompts().len(), 3);
+    rig.comment(2, "ann", "Add b.");
+    rig.pass_time(2);
+    machine.once();
+    rig.run_until_merged(&machine, 2);
+    assert_eq!(rig.files("main"), ["a", "b"]);
+}
+
+#[test]
+fn a_conflict_with_no_markers_outlives_a_failed_attempt() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", r"printf 'old\0' >logo.bin");
+    let script = r"case $RUN in 0) printf 'mine\0' >logo.bin;; 1) touch begun; exit 1;;
+        *) if grep -q logo.bin $PROMPT; then printf 'both\0' >logo.bin; fi;; esac";
+    let machine = rig.machine(script, json!({}));
+    machine.once();
+    rig.commit("main", r"printf 'theirs\0' >logo.bin");
+    assert_has(machine.once(), &["1 paused"]);
+    assert_has(rig.last_posted(1), &["`logo.bin` has a conflict that is not resolved"]);
+    rig.unlabel(1, PAUSED);
+    rig.run_until_merged(&machine, 2);
+    assert_eq!(rig.show("main", "logo.bin"), "both\0");
+}
+
+#[test]
+fn an_uncommitted_merge_of_another_branch_is_not_pushed() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo old >a");
+    rig.git("push -q origin origin/main:refs/heads/feature");
+    rig.commit("feature", "touch on-feature; echo feature >a");
+    rig.commit("main", "echo main >a");
+    rig.machine("git merge origin/feature; echo both >a; git add a", json!({})).once();
+    assert!(rig.is_paused(1), "{:?}", rig.files(BRANCH));
+}
+
+#[test]
+fn conflict_markers_in_a_moved_file_are_not_pushed() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "seq 20 >a");
+    let machine = rig.machine("if [ $RUN = 0 ]; then echo mine >>a; else git mv a b || true; fi", json!({}));
+    machine.once();
+    rig.commit("main", "echo theirs >>a");
+    rig.ci(2, "success");
+    machine.once();
+    assert_eq!(rig.git(&format!("grep -l '^<<<<<<<' origin/{BRANCH} || true")), "");
+}
+
+#[test]
+fn a_branch_that_a_person_deletes_under_an_agent_does_not_come_back() {
+    let (rig, _) = Rig::on_github(1);
+    let delete = as_ann(&format!("git push -q origin :{BRANCH}"));
+    let machine = rig.machine(&format!("if [ $RUN = 0 ]; then echo x >leak; exit 1; fi; touch a; {delete}"), json!({}));
+    assert_has(machine.once(), &["1 paused"]);
+    assert!(!rig.any_ref_has_held("leak"));
+}
+
+#[test]
+fn a_reset_undoes_no_persons_commit_on_the_branch() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("[ $RUN = 0 ] || git reset -q --hard HEAD~; touch part$RUN", json!({}));
+    machine.once();
+    rig.commit(BRANCH, "touch by-ann");
+    rig.ci(2, "failure");
+    machine.once();
+    assert_eq!(rig.files(BRANCH), ["by-ann", "part0", "part1"]);
+}

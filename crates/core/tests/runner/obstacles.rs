@@ -166,3 +166,21 @@ fn a_leftover_is_saved_under_its_own_queues_protected_paths() {
     assert!(!rig.any_ref_has_held("policy"));
     assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a".into()], 0));
 }
+
+#[test]
+fn a_purge_of_every_branch_with_a_draft_stops_no_queue() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo names >customers.csv; touch kept");
+    let machine = rig.machine("touch f$RUN; [ $RUN = 0 ]", json!({"max_attempts": 1}));
+    machine.once();
+    rig.ci(2, "failure");
+    machine.once();
+    rig.sh("git checkout -qf --detach origin/main; for b in main agent/issue-1 agent/issue-1-draft; do git branch -f $b origin/$b; done
+        FILTER_BRANCH_SQUELCH_WARNING=1 git filter-branch --index-filter 'git rm -q --cached --ignore-unmatch customers.csv' -- --branches
+        git push -qf origin --all");
+    rig.unlabel(1, PAUSED);
+    rig.ci(2, "failure");
+    rig.open("Another", &["agent"]);
+    let (_, said) = rig.machine("touch done$N", json!({"max_agents": 1})).run(&["run", "--once"]);
+    assert!(rig.files(BRANCH).contains(&"done1".into()), "{said}\n{}", rig.last_posted(1));
+}

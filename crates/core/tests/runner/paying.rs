@@ -238,3 +238,15 @@ fn an_issue_that_fails_before_any_call_while_others_work_uses_an_attempt() {
     });
     assert_eq!(machine.times_said("rests:"), 0);
 }
+
+#[test]
+fn a_conflict_that_is_resolved_for_the_branch_is_a_change() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo 1.0 >version");
+    let machine = rig.machine("echo 2.0 >version", json!({}));
+    machine.once();
+    rig.commit("main", "echo 1.1 >version");
+    rig.ci(2, "success");
+    machine.once();
+    assert!(!rig.is_paused(1), "{}", rig.last_posted(1));
+}

@@ -125,3 +125,36 @@ fn the_machines_paths_are_not_posted() {
         assert!(!all_posted(&rig, number).contains("a home's"), "{}", all_posted(&rig, number));
     }
 }
+
+#[test]
+fn the_setups_ignored_file_stays_out_when_the_ignore_rules_change() {
+    let got = ["echo '*.log' >.gitignore", "git checkout -q HEAD~"].map(|act| {
+        let (rig, _) = Rig::on_github(1);
+        rig.commit("main", "touch old");
+        rig.commit("main", "echo .env >.gitignore");
+        let setup = "printf 'DB_PASSWORD=%s' $(echo esroh-tcerroc | rev) >.env";
+        rig.machine(&format!("{act}; touch a"), json!({"setup_command": setup})).once();
+        rig.any_ref_has_held(".env")
+    });
+    assert_eq!(got, [false, false]);
+}
+
+#[test]
+fn the_setups_lines_stay_out_when_the_agent_commits_the_same_file() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "(echo host=db.prod; seq 9) >config");
+    let setup = "sed -i s/db.prod/localhost/ config";
+    let machine = rig.machine("echo 10 >>config; git commit -qam Fix", json!({"setup_command": setup}));
+    machine.once();
+    rig.run_until_merged(&machine, 2);
+    assert_has(rig.show("main", "config"), &["db.prod"]);
+}
+
+#[test]
+fn the_setups_file_stays_out_when_its_folder_is_moved() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "mkdir conf; echo x >conf/app");
+    let setup = "printf 'DB_PASSWORD=%s' $(echo esroh-tcerroc | rev) >conf/local.env";
+    rig.machine("git mv conf settings", json!({"setup_command": setup})).once();
+    assert_eq!(rig.files(BRANCH), ["settings/app"]);
+}

@@ -2,13 +2,14 @@
 
 /// What tools make by themselves. Nobody needs to be told that these are left out.
 #[rustfmt::skip]
-const TOOLS_OUTPUT: [&str; 11] = [
-    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".tox", ".coverage", "node_modules", "target",
+const TOOLS_OUTPUT: [&str; 10] = [
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".tox", ".coverage", "node_modules",
     ".gradle", ".DS_Store",
 ];
 
 pub fn is_worth_naming(path: &str) -> bool {
-    !path.ends_with(".pyc") && !path.split('/').any(|name| TOOLS_OUTPUT.contains(&name))
+    // Further down, `target` may be source.
+    !path.starts_with("target/") && !path.ends_with(".pyc") && !path.split('/').any(|name| TOOLS_OUTPUT.contains(&name))
 }
 
 /// A tool writes such a file whole, so the setup's part of it cannot be taken out of the agent's.
@@ -17,10 +18,28 @@ pub fn is_lockfile(path: &str) -> bool {
     ends.iter().any(|end| path.ends_with(end))
 }
 
-/// Which of the setup's files the agent asks to have committed. `git add -A` stages them along with its own, and that
-/// asks for nothing.
-pub fn asked_for<Path>(staged: Vec<Path>, is_setups: impl Fn(&Path) -> bool) -> Vec<Path> {
-    if staged.iter().all(is_setups) { staged } else { Vec::new() }
+/// A file of the setup's that the agent has staged, along with no file of its own.
+pub struct Staged {
+    pub is_lockfile: bool,
+    pub is_tracked: bool,
+    /// It is not as the setup left it.
+    pub is_edited: bool,
+    pub sets_a_secret: bool,
+    /// The agent has changed no file but the setup's.
+    pub is_all_there_is: bool,
+}
+
+impl Staged {
+    /// Whether the agent means it to be committed whole. `git commit -a` can stage it by accident.
+    pub fn is_asked_for(&self) -> bool {
+        match self {
+            Self { is_lockfile: true, .. } => true,
+            Self { sets_a_secret: true, .. } => false,
+            // The agent's own lines in a tracked file count anyway.
+            Self { is_edited: true, is_tracked, .. } => !is_tracked,
+            Self { is_all_there_is, .. } => *is_all_there_is,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -28,15 +47,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_setups_files_are_asked_for_only_by_staging_nothing_else() {
-        for (staged, expected) in [(vec!["setup's"], vec!["setup's"]), (vec!["setup's", "own"], vec![])] {
-            assert_eq!(asked_for(staged, |path| *path == "setup's"), expected);
+    fn a_staged_file_of_the_setups_is_asked_for_only_where_that_is_no_accident() {
+        let plain = || Staged {
+            is_lockfile: false,
+            is_tracked: true,
+            is_edited: false,
+            sets_a_secret: false,
+            is_all_there_is: true,
+        };
+        for (name, staged, expected) in [
+            ("alone", plain(), true),
+            ("beside other work", Staged { is_all_there_is: false, ..plain() }, false),
+            ("a lockfile beside other work", Staged { is_lockfile: true, is_all_there_is: false, ..plain() }, true),
+            ("with a password", Staged { sets_a_secret: true, ..plain() }, false),
+            ("edited", Staged { is_edited: true, ..plain() }, false),
+            ("new, and edited", Staged { is_edited: true, is_tracked: false, ..plain() }, true),
+        ] {
+            assert_eq!(staged.is_asked_for(), expected, "{name}");
         }
     }
 
     #[test]
     fn a_tools_output_is_not_named() {
-        for (path, expected) in [("web/lib/", true), ("src/__pycache__/", false), ("target/", false), ("targets", true)]
+        for (path, expected) in
+            [("web/lib/", true), ("src/__pycache__/", false), ("target/", false), ("src/target/", true)]
         {
             assert_eq!(is_worth_naming(path), expected, "{path}");
         }

@@ -33,6 +33,10 @@ pub enum Objection {
     MixedWithSetup(String),
     /// The agent has edited it on another commit, and the edit does not apply to the issue's.
     EditedElsewhere(String),
+    /// It had a conflict with no markers, such as a binary file's, and the agent was stopped before it got there.
+    Unresolved(String),
+    /// The agent has left a reset or a rebase half done, so its files undo commits.
+    HalfRewound,
     /// The agent has merged in commits that are not its own.
     OtherBranch,
     /// Some of the agent's work is not in the work tree.
@@ -43,7 +47,8 @@ impl Objection {
     /// Whether the other files can be saved for the next attempt.
     pub fn leaves_the_rest(&self) -> bool {
         // A conflict cannot be left out: either side of it would undo the other.
-        !matches!(self, Self::ConflictMarkers(_) | Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch)
+        let is_conflict = matches!(self, Self::ConflictMarkers(_) | Self::Unresolved(_));
+        !is_conflict && !matches!(self, Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch | Self::HalfRewound)
     }
 
     pub fn path(&self) -> Option<&str> {
@@ -57,8 +62,9 @@ impl Objection {
             | Self::MissingLfsFile(path)
             | Self::Submodule(path)
             | Self::MixedWithSetup(path)
+            | Self::Unresolved(path)
             | Self::EditedElsewhere(path) => Some(path),
-            Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch | Self::PutAside => None,
+            Self::LargeChange | Self::Unreadable(_) | Self::OtherBranch | Self::HalfRewound | Self::PutAside => None,
         }
     }
 }
@@ -93,6 +99,8 @@ impl Display for Objection {
                     code_span(path)
                 )
             }
+            Self::Unresolved(path) => write!(f, "{} has a conflict that is not resolved", code_span(path)),
+            Self::HalfRewound => write!(f, "a reset or a rebase has left files as they were in an older commit"),
             Self::OtherBranch => write!(f, "commits of another branch are merged in"),
             Self::PutAside => {
                 write!(f, "a stash, another local branch or another work tree has work that the folder lacks")

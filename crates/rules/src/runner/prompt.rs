@@ -80,7 +80,8 @@ impl Assignment<'_> {
             _ => {}
         }
         if !situation.conflicts.is_empty() {
-            let lead = "A merge has left conflicts in these files. Resolve them, and remove the markers";
+            let lead = "A merge has left conflicts in these files. Resolve them, and remove the markers. One with no \
+                markers is binary, or was deleted on one side, and `git log origin/HEAD -- FILE` shows the base's side";
             parts.push(data(lead, &paths(&situation.conflicts)));
         }
         if !situation.changed_by_setup.is_empty() {

@@ -23,6 +23,7 @@ pub const BUILDS_ON_FORMER_BASE: &str = "the work builds on commits that the bas
     not apply without them. Put it on the newest base by hand, or delete the issue's branches, if any, to start afresh.";
 pub const CONFLICTS_UNPUSHED: &str =
     "the work cannot be pushed as it is, and conflicts with what has been pushed meanwhile.";
+pub const BRANCH_DELETED: &str = "the issue's branch was deleted meanwhile, and this work would bring it back.";
 pub const OVERTAKEN: &str = "another worker has gone on without this work.";
 pub const STILL_OPEN: &str = "the pull request is open.";
 

@@ -6,7 +6,7 @@ use rules::runner::follow::digest_of_checks;
 use rules::runner::history::CommitKind;
 use rules::runner::outcome::Outcome;
 use rules::runner::wording::Pass;
-use rules::runner::{FixReason, UpdateReason, Work, wording};
+use rules::runner::{FixReason, UpdateReason, Work, branches, wording};
 use rules::text;
 
 use super::claimed::Claimed;
@@ -14,7 +14,7 @@ use super::job::Flow;
 use super::pushing::onto_branch;
 use super::write::{End, Writing};
 use crate::error::{Error, Result};
-use crate::workshop::{NewCommit, Pushed, Tree};
+use crate::workshop::{NewCommit, Pushed, RefChange, Tree, ref_of};
 
 impl Writing<'_> {
     pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
@@ -104,10 +104,22 @@ impl Writing<'_> {
         let Some(pull) = *pull else { unreachable!("only a fix round is answered") };
         let no_fix_for =
             if let Work::Fix(FixReason::Checks(names)) = work { Some(digest_of_checks(names)) } else { None };
+        job.persist(async || self.drop_draft().await).await?;
         let summary = self.summary();
         let text = wording::pushed_nothing(&summary, job.line()?.forge().scrubber())?;
         self.claimed.comment_on(pull, &text, self.end_of_round(self.note.start.parents[0].clone(), no_fix_for)).await?;
         Ok(in_review(pull, &summary))
+    }
+
+    /// The agent has undone it, and a later round must not bring it back.
+    async fn drop_draft(&self) -> Result<()> {
+        let start = &self.note.start;
+        let Some(at) = start.draft.clone() else { return Ok(()) };
+        self.git
+            .mirror
+            .push(&[RefChange::Delete { name: ref_of(&branches::draft_of(&start.branch)), at }])
+            .await
+            .map(drop)
     }
 
     fn end_of_round(&self, sha: CommitSha, no_fix_for: Option<String>) -> Mark {

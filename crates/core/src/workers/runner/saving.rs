@@ -106,6 +106,14 @@ impl Job<'_> {
         if tree == start.tree {
             // They were there before the agent started.
             objections.retain(|objection| !matches!(objection, Objection::ConflictMarkers(_)));
+        } else if note.finished.is_none() {
+            // A saved commit would pass for the resolution.
+            for path in &start.conflicts {
+                let is_named = objections.iter().any(|objection| objection.path() == Some(path));
+                if !is_named && git.mirror.reverted(&tree, &start.tree, &[path]).await? == tree {
+                    objections.push(Objection::Unresolved(path.clone()));
+                }
+            }
         }
         // Leaving a file out can uncover more: a change with a large file in it is not searched.
         let mut latest = objections.clone();
@@ -145,6 +153,9 @@ impl Saving<'_> {
             if git.mirror.tree_of(pushed).await? == *tree {
                 return self.record_only(pushed).await.map(|()| None);
             }
+        }
+        if head.is_none() && start.branch_head.is_some() {
+            return Ok(Some(wording::BRANCH_DELETED.into()));
         }
         if draft != start.draft.as_ref() || self.is_overtaken(head != start.branch_head.as_ref()).await? {
             return Ok(Some(wording::OVERTAKEN.into()));

@@ -114,9 +114,8 @@ impl Job<'_> {
             head_tree = mirror.tree_of(head).await?;
         }
         let idle_tree = match work {
-            Work::Implement => base_tree,
-            // The merge may be all that was needed, as when a file that the base has deleted should stay.
-            Work::Fix(FixReason::Conflict) | Work::Update(_) => head_tree.clone(),
+            // The merge may be all that was needed, as when the branch's side of a conflict should stay.
+            Work::Implement | Work::Fix(FixReason::Conflict) | Work::Update(_) => base_tree,
             _ => merged.tree.clone(),
         };
         if let Some(draft) = draft {
@@ -138,7 +137,8 @@ impl Job<'_> {
         };
         let parents = start.parents_of(CommitKind::Saved);
         if start.tree != head_tree || parents != [start.commit.clone()] {
-            let new = NewCommit { tree: Some(&start.tree), parents: &parents, message: "Merge", at: self.forge_now() };
+            let message = &start.message("Merge", git, CommitKind::Saved);
+            let new = NewCommit { tree: Some(&start.tree), parents: &parents, message, at: self.forge_now() };
             start.commit = mirror.commit(new).await?;
         }
         Ok(start)
@@ -165,9 +165,11 @@ async fn with_saved_work(
     let mirror = &*git.mirror;
     let commit = mirror.read_commit(saved).await?;
     let (its_base, its_head) = match commit.stamp().filter(|_| commit.is_original) {
-        Some(stamp) => (stamp.base, commit.parents.first().cloned()),
-        // Release 1 or a person has made it.
-        None => {
+        Some(Stamp { base, .. }) if mirror.has(&base).await? && mirror.contains(saved, &base).await? => {
+            (base, commit.parents.first().cloned())
+        }
+        // Release 1 or a person has made it, or a purge of every branch has rewritten it.
+        _ => {
             git.change_on(base, saved, &git.history(saved, base).await?).await?;
             let its_base = mirror.merge_base(saved, base).await?.unwrap_or(base.clone());
             (its_base, mirror.merge_base(saved, head.unwrap_or(base)).await?)

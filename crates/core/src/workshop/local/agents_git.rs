@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rules::model::CommitSha;
 use rules::runner::head_log::{self, MadeFrom};
+use rules::runner::objection::Objection;
 
 use super::entries;
 use super::git::{self, Git};
@@ -28,8 +29,8 @@ pub enum Position {
     On(CommitSha),
     /// This one if its reset was a hard one, and otherwise the commit that was checked out for it.
     ResetTo(CommitSha),
-    /// The agent has merged in another branch.
-    Mixed,
+    /// Several commits, so that its change cannot be told.
+    Mixed(Objection),
     /// It has deleted its git directory, or made a new one.
     Unknown,
 }
@@ -110,10 +111,17 @@ impl<'a> AgentsGit<'a> {
     pub async fn position(&self, checkout: Checkout<'_>) -> Result<Position> {
         let start = checkout.commit.as_str();
         let Some((head, _)) = self.head_and_objects().await? else { return Ok(Position::Unknown) };
-        if head.as_str() == start {
+        let has = |name: &str| self.work.join(".git").join(name).exists();
+        if has("rebase-merge") || has("rebase-apply/rebasing") {
+            return Ok(Position::Mixed(Objection::HalfRewound));
+        }
+        if head.as_str() == start && !has("MERGE_HEAD") {
             return Ok(Position::On(head));
         }
-        let under_head = self.published_under(head.as_str(), &[start]).await?;
+        let mut under_head = self.published_under(head.as_str(), &[start]).await?;
+        for being_merged in Self::lines(self.git("rev-parse").args(["--verify", "--quiet", "MERGE_HEAD"])).await? {
+            under_head.extend(self.published_under(&being_merged, &[start]).await?);
+        }
         let log = self.head_log();
         let made_from = head_log::made_from(&log, start, head.as_str());
         let (MadeFrom::Checkout(commit) | MadeFrom::Reset(commit)) = made_from;
@@ -128,7 +136,7 @@ impl<'a> AgentsGit<'a> {
                 continue;
             }
             if !self.contains(start, &other).await? && !self.contains(&base, &other).await? {
-                return Ok(Position::Mixed);
+                return Ok(Position::Mixed(Objection::OtherBranch));
             }
             if self.contains(&other, &commit).await? {
                 commit = other;

@@ -25,10 +25,10 @@ impl LocalMirror {
             self.diff(start, end, &["-z", "--name-only"]).args(objection::pathspecs(change.protected_paths));
         let mut objections: Vec<_> =
             git::fields(&protected.bytes().await?).map(git::shown).map(Objection::Protected).collect();
-        objections.extend(self.unresolved_conflicts(change).await?);
 
         let mut written = self.differences(start, end).await?;
         written.retain(|file| !file.after.is_absent());
+        objections.extend(self.unresolved_conflicts(change, &written).await?);
         for submodule in written.iter().filter(|file| file.after.is_submodule()) {
             let path = git::shown(&submodule.path);
             if !self.is_published(change.base, &path, &CommitSha::new(&submodule.after.id)).await? {
@@ -51,7 +51,8 @@ impl LocalMirror {
         Ok(objections)
     }
 
-    async fn unresolved_conflicts(&self, change: &Inspection<'_>) -> Result<Vec<Objection>> {
+    /// Also in a file that has been moved, which adds no line.
+    async fn unresolved_conflicts(&self, change: &Inspection<'_>, written: &[Difference]) -> Result<Vec<Objection>> {
         if change.conflicts.is_empty() {
             return Ok(Vec::new());
         }
@@ -59,7 +60,11 @@ impl LocalMirror {
             self.git("grep").args(["-z", "-l", "-E", "^(<{7,}|>{7,}) (ours|theirs|[0-9a-f]{40})", &change.end.0]);
         let found = search.answer().await?.unwrap_or_default();
         let paths = found.split('\0').filter_map(|found| Some(found.split_once(':')?.1.to_owned()));
-        Ok(paths.filter(|path| change.conflicts.contains(path)).map(Objection::ConflictMarkers).collect())
+        let is_new = |path: &str| written.iter().any(|file| file.before.is_absent() && git::shown(&file.path) == path);
+        Ok(paths
+            .filter(|path| change.conflicts.contains(path) || is_new(path))
+            .map(Objection::ConflictMarkers)
+            .collect())
     }
 
     /// Each path with its filter. The attributes of every tree count, so an agent gets past none by deleting it.

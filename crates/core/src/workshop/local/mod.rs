@@ -17,6 +17,7 @@ mod programs;
 mod repair;
 mod running;
 mod script;
+mod setup;
 mod snapshot;
 mod submodules;
 mod transcript;

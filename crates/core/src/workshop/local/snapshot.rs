@@ -5,41 +5,31 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use rules::model::CommitSha;
-use rules::runner::left_out::{asked_for, is_lockfile, is_worth_naming};
+use rules::runner::history::History;
+use rules::runner::left_out::{Staged, is_lockfile, is_worth_naming};
 use rules::runner::objection::Objection;
 use rules::text::sets_a_secret;
 
 use super::agents_git::{AgentsGit, Index, Position, SideWork};
-use super::trees::Difference;
+use super::setup::Setup;
+use super::trees::{Difference, Entry};
 use super::work_tree::GitPath;
 use super::workspace::LocalWorkspace;
-use super::{git, in_background};
+use super::{git, in_background, on_disk};
 use crate::error::Result;
 use crate::workshop::{Checkout, Merged, Mirror, PutAside, Snapshot, Tree};
-
-/// Files beside the work tree. A workspace of release 1 has only the first.
-const LEFT_BY_SETUP: &str = "left-by-setup";
-const TREE_AFTER_SETUP: &str = "tree-after-setup";
-const IGNORED_AFTER_SETUP: &str = "ignored-after-setup";
-
-/// What the setup has left.
-struct Setup {
-    /// Of each file that it has made or changed.
-    stamps: HashSet<Vec<u8>>,
-    paths: HashSet<GitPath>,
-    /// With its changes to tracked files.
-    tree: Option<Tree>,
-    ignored: HashSet<GitPath>,
-}
 
 /// One snapshot in the making.
 struct Reading<'r> {
     workspace: &'r LocalWorkspace,
     /// Of the commit that was checked out.
     start: Tree,
-    setup: Setup,
+    setup: Setup<'r>,
+    /// The tracked files that the setup has changed.
+    changed_by_setup: Vec<Difference>,
     /// The setup's files that the agent wants committed.
     asked_for: Vec<GitPath>,
     objections: Vec<Objection>,
@@ -47,56 +37,41 @@ struct Reading<'r> {
 }
 
 impl LocalWorkspace {
-    pub(super) async fn record_what_setup_left(&self, checkout: Checkout<'_>) -> Result<Vec<String>> {
-        let index = self.compare_with(&self.mirror.tree_of(checkout.commit).await?).await?;
-        let modified = self.modified(&index).await?;
-        let made = [self.list(&["--others"]).await?, self.changed_in_submodules(&index).await?].concat();
-        self.write_whole(LEFT_BY_SETUP, &git::joined(modified.iter().chain(&made).map(|path| self.stamp(path))))?;
-        self.write_whole(IGNORED_AFTER_SETUP, &git::joined(self.ignored().await?))?;
-        if !modified.is_empty() {
-            self.write_whole(TREE_AFTER_SETUP, self.write_tree(&modified, &[]).await?.0.as_bytes())?;
-        }
-        Ok(modified.iter().map(|path| git::shown(path)).collect())
-    }
-
-    fn setup(&self) -> Setup {
-        let fields = |name| git::fields(&fs::read(self.folder.join(name)).unwrap_or_default()).map(Vec::from).collect();
-        let stamps: HashSet<Vec<u8>> = fields(LEFT_BY_SETUP);
-        // A stamp is `None PATH` or `Some((SIZE, SECOND, NANOSECOND)) PATH`.
-        let path_in = |stamp: &Vec<u8>| {
-            let words = if stamp.starts_with(b"None") { 2 } else { 4 };
-            stamp.splitn(words, |&byte| byte == b' ').last().map(Vec::from)
-        };
-        Setup {
-            paths: stamps.iter().filter_map(path_in).collect(),
-            stamps,
-            tree: fs::read_to_string(self.folder.join(TREE_AFTER_SETUP)).ok().map(Tree),
-            ignored: fields(IGNORED_AFTER_SETUP),
-        }
-    }
-
     pub(super) async fn read_change(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot> {
         let agents_git = AgentsGit::of(&self.mirror, &self.work_tree());
         // A mirror that was repaired may have lost it.
         agents_git.import(checkout.commit).await?;
         let start = self.mirror.tree_of(checkout.commit).await?;
-        let (made_from, agents_index) = match agents_git.position(checkout).await? {
-            Position::On(commit) if commit == *checkout.commit => (start.clone(), agents_git.index().await?),
-            Position::ResetTo(commit) if self.counts_from_start(&commit, checkout, &start).await? => {
-                (start.clone(), agents_git.index().await?)
+        let mut agents_index = agents_git.index().await?;
+        let position = match agents_git.position(checkout).await? {
+            Position::ResetTo(commit) => {
+                let position = self.position_after_reset(&commit, checkout).await?;
+                if matches!(&position, Position::On(made_from) if *made_from != commit) {
+                    self.keep_only_new_files(&mut agents_index, &start).await?;
+                }
+                position
             }
-            Position::On(commit) | Position::ResetTo(commit) => {
-                (self.mirror.tree_of(&commit).await?, agents_git.index().await?)
+            other => other,
+        };
+        let made_from = match position {
+            Position::On(commit) | Position::ResetTo(commit) => self.mirror.tree_of(&commit).await?,
+            Position::Unknown => {
+                agents_index = None;
+                start.clone()
             }
-            Position::Unknown => (start.clone(), None),
-            Position::Mixed => {
-                return Ok(Snapshot { tree: start, objections: vec![Objection::OtherBranch], left_out: Vec::new() });
+            Position::Mixed(objection) => {
+                return Ok(Snapshot { tree: start, objections: vec![objection], left_out: Vec::new() });
             }
         };
+        let setup = Setup::of(self);
         let mut reading = Reading {
             workspace: self,
             start: start.clone(),
-            setup: self.setup(),
+            changed_by_setup: match &setup.tree {
+                Some(tree) => self.mirror.differences(&start, tree).await?,
+                None => Vec::new(),
+            },
+            setup,
             asked_for: Vec::new(),
             objections: Vec::new(),
             left_out: Vec::new(),
@@ -119,23 +94,43 @@ impl LocalWorkspace {
         Ok(Snapshot { tree, objections: reading.objections, left_out: left_out.collect() })
     }
 
-    /// Whether the files count as they are, after a reset to `commit`. They do if that has dropped only the issue's own
-    /// work, which is the agent's to redo, or has left a file as it was that a hard reset would have changed.
-    async fn counts_from_start(&self, commit: &CommitSha, checkout: Checkout<'_>, start: &Tree) -> Result<bool> {
-        if self.mirror.contains(commit, checkout.base).await? && self.mirror.contains(checkout.commit, commit).await? {
-            return Ok(true);
+    /// Git does not record whether a reset was a hard one, but the files show it.
+    async fn position_after_reset(&self, commit: &CommitSha, checkout: Checkout<'_>) -> Result<Position> {
+        let (mirror, start) = (&self.mirror, checkout.commit);
+        // The issue's own work is the agent's to redo, so then its files count as they are.
+        if mirror.contains(commit, checkout.base).await?
+            && mirror.contains(start, commit).await?
+            && !History::read(&mirror.commits_beyond(commit, start).await?, None).has_persons_commit
+        {
+            return Ok(Position::On(start.clone()));
         }
-        let modified = self.modified(&self.compare_with(start).await?).await?;
-        let is_as_at_start = |file: &Difference| {
+        let (older, newer) = (mirror.tree_of(commit).await?, mirror.tree_of(start).await?);
+        Ok(match (self.has_file_as_in(&older, &newer).await?, self.has_file_as_in(&newer, &older).await?) {
+            (true, true) => Position::Mixed(Objection::HalfRewound),
+            (false, true) => Position::On(start.clone()),
+            (_, false) => Position::On(commit.clone()),
+        })
+    }
+
+    /// Whether any file that differs between the trees is as `tree` has it. No reset moves a submodule.
+    async fn has_file_as_in(&self, tree: &Tree, other: &Tree) -> Result<bool> {
+        let modified = self.modified(&self.compare_with(tree).await?).await?;
+        let is_so = |file: &Difference| {
             if file.after.is_absent() {
                 self.file(&file.path).symlink_metadata().is_err()
             } else {
                 !modified.contains(&file.path)
             }
         };
-        let differences = self.mirror.differences(&self.mirror.tree_of(commit).await?, start).await?;
-        // No reset moves a submodule.
-        Ok(differences.iter().filter(|file| !file.after.is_submodule()).any(is_as_at_start))
+        Ok(self.mirror.differences(other, tree).await?.iter().filter(|file| !file.after.is_submodule()).any(is_so))
+    }
+
+    /// After a reset that left the files alone, the index may be an older commit's. Only what it adds is the agent's word.
+    async fn keep_only_new_files(&self, agents_index: &mut Option<Index>, start: &Tree) -> Result<()> {
+        if let Some(agents) = agents_index {
+            agents.entries.extend(self.compare_with(start).await?.entries);
+        }
+        Ok(())
     }
 
     pub(super) async fn delete_what_no_snapshot_has(&self) -> Result<()> {
@@ -150,35 +145,43 @@ impl LocalWorkspace {
 }
 
 impl Reading<'_> {
-    /// The work tree as a tree, with the setup's changes to tracked files but none of its other files.
+    /// The work tree as a tree. Of the setup's files it has only the tracked ones that the agent has touched since.
     async fn files(&mut self, made_from: &Tree, agents_index: Option<Index>) -> Result<Tree> {
         let workspace = self.workspace;
         let index = workspace.compare_with(made_from).await?;
+        if let Some(agents) = &agents_index {
+            self.apply_staged_modes(&index, agents)?;
+        }
         let mut modified = workspace.modified(&index).await?;
         let mut new = workspace.list(&["--others"]).await?;
+        let mut forced = Vec::new();
         let mut dropped = Vec::new();
         if let Some(agents) = &agents_index {
             modified.retain(|path| !agents.sparse.contains(path) || workspace.file(path).exists());
             // `git add -f` and `git rm --cached` say what the ignore rules cannot.
-            let listed: HashSet<_> = new.iter().cloned().collect();
-            let is_forced = |path: &&GitPath| !index.entries.contains_key(*path) && !listed.contains(*path);
+            let listed: HashSet<_> = modified.iter().chain(&new).collect();
+            let staged = agents.entries.iter().filter(|(path, entry)| index.entries.get(*path) != Some(entry));
             let is_there = |path: &&GitPath| workspace.file(path).symlink_metadata().is_ok_and(|file| !file.is_dir());
-            let forced: Vec<_> = agents.entries.keys().filter(is_forced).filter(is_there).cloned().collect();
+            let unlisted = staged.map(|(path, _)| path).filter(|path| !listed.contains(path)).filter(is_there).cloned();
+            let renormalised: Vec<_>;
+            (renormalised, forced) = unlisted.partition(|path| index.entries.contains_key(path));
             dropped = workspace.list(&["--cached", "--ignored"]).await?;
             dropped.retain(|path| !agents.entries.contains_key(path));
-            self.find_what_is_asked_for(&index, agents, &forced);
-            new.extend(forced);
+            self.find_what_is_asked_for(&index, agents, &listed, &forced);
+            // Under new attributes, a file that has not changed may be stored differently.
+            if listed.iter().any(|path| path.ends_with(b".gitattributes")) {
+                workspace.forget(&renormalised).await?;
+                modified.extend(renormalised);
+            }
         }
 
-        let is_setups = |path: &GitPath| self.setup.paths.contains(path) && !self.asked_for.contains(path);
-        let is_as_setup_left_it =
-            |path: &GitPath| is_setups(path) && self.setup.stamps.contains(&workspace.stamp(path));
-        self.left_out.extend(new.iter().filter(|path| is_setups(path) && !is_as_setup_left_it(path)).cloned());
-        modified.retain(|path| !is_as_setup_left_it(path));
-        new.retain(|path| !is_setups(path));
+        let setup = &self.setup;
+        let is_setups = |path: &GitPath| setup.has_written(path) && !self.asked_for.contains(path);
         let mut in_submodules = workspace.changed_in_submodules(&index).await?;
-        self.left_out
-            .extend(in_submodules.iter().filter(|path| is_setups(path) && !is_as_setup_left_it(path)).cloned());
+        let touched = new.iter().chain(&in_submodules).filter(|path| is_setups(path) && setup.is_newer(path));
+        self.left_out.extend(touched.cloned());
+        modified.retain(|path| !(is_setups(path) && setup.has_left_just_so(path)));
+        new.retain(|path| !is_setups(path));
         in_submodules.retain(|path| !is_setups(path));
         for (path, _) in index.entries.iter().filter(|(_, entry)| entry.is_submodule()) {
             if in_submodules.iter().any(|file| file.starts_with(&[path, &b"/"[..]].concat())) {
@@ -187,22 +190,70 @@ impl Reading<'_> {
         }
 
         // Tracked files first: one of them may have made way for a folder or a link.
-        let mut paths = [modified, new].concat();
+        let mut paths = [modified, new, forced].concat();
         self.objections.extend(workspace.screen(&mut paths, &index).await?);
         let tree = workspace.write_tree(&paths, &dropped).await?;
-        let ignored = workspace.ignored().await?.into_iter();
-        self.left_out.extend(ignored.filter(|path| !self.setup.ignored.contains(path) && !dropped.contains(path)));
+        self.name_ignored_files(&dropped).await?;
         Ok(tree)
     }
 
-    fn find_what_is_asked_for(&mut self, index: &Index, agents: &Index, forced: &[GitPath]) {
-        let staged = agents.entries.iter().filter(|(path, entry)| index.entries.get(*path) != Some(entry));
-        let staged = staged.map(|(path, _)| path.clone()).filter(|path| !forced.contains(path)).collect();
-        self.asked_for = asked_for(staged, |path| self.setup.paths.contains(path));
-        // An agent that begins with `git add -A` has staged nothing else either.
-        let may_hold_secret =
-            |path: &GitPath| sets_a_secret(&git::shown(&fs::read(self.workspace.file(path)).unwrap_or_default()));
-        self.asked_for.retain(|path| is_lockfile(&git::shown(path)) || !may_hold_secret(path));
+    /// `git add --chmod` changes the index, and not the file.
+    fn apply_staged_modes(&self, index: &Index, agents: &Index) -> Result<()> {
+        let is_executable = |entry: &Entry| entry.mode == "100755";
+        for (path, staged) in agents.entries.iter().filter(|(_, entry)| entry.is_file()) {
+            let file = self.workspace.file(path);
+            if is_executable(staged) != index.entries.get(path).is_some_and(is_executable)
+                && file.symlink_metadata().is_ok_and(|file| file.is_file())
+                && file.canonicalize().is_ok_and(|real| real == file)
+            {
+                let mode = if is_executable(staged) { 0o755 } else { 0o644 };
+                fs::set_permissions(&file, fs::Permissions::from_mode(mode)).map_err(on_disk(&file))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `changed` are all the files that differ, and that git does not ignore.
+    fn find_what_is_asked_for(
+        &mut self,
+        index: &Index,
+        agents: &Index,
+        changed: &HashSet<&GitPath>,
+        forced: &[GitPath],
+    ) {
+        let is_staged =
+            |(path, entry): &(&GitPath, &Entry)| index.entries.get(*path) != Some(entry) && !forced.contains(path);
+        let staged: Vec<_> = agents.entries.iter().filter(is_staged).collect();
+        // `git add -A` stages the setup's files along with the agent's own, and that asks for nothing.
+        if staged.is_empty() || !staged.iter().all(|(path, _)| self.setup.has_written(path)) {
+            return;
+        }
+        let is_all_there_is = changed.iter().all(|path| self.setup.has_written(path));
+        for (path, entry) in staged {
+            let setups = self.changed_by_setup.iter().find(|file| file.path == *path);
+            let file = Staged {
+                is_lockfile: is_lockfile(&git::shown(path)),
+                is_tracked: setups.is_some(),
+                is_edited: setups.map_or_else(|| self.setup.is_newer(path), |file| file.after != *entry),
+                sets_a_secret: sets_a_secret(&git::shown(&fs::read(self.workspace.file(path)).unwrap_or_default())),
+                is_all_there_is,
+            };
+            self.asked_for.extend(file.is_asked_for().then(|| path.clone()));
+        }
+    }
+
+    /// Those that the agent has made, also in a folder that the setup has.
+    async fn name_ignored_files(&mut self, dropped: &[GitPath]) -> Result<()> {
+        for path in self.workspace.ignored().await? {
+            let name = git::shown(&path);
+            if !self.setup.had_ignored(&path) {
+                self.left_out.extend((!dropped.contains(&path)).then_some(path));
+            } else if name.ends_with('/') && is_worth_naming(&name) {
+                let inside = self.workspace.list(&["--others", "--ignored", "--", &name]).await?;
+                self.left_out.extend(inside.into_iter().filter(|file| self.setup.is_newer(file)));
+            }
+        }
+        Ok(())
     }
 
     async fn without_setup(&self, tree: &Tree) -> Result<Merged> {
@@ -235,7 +286,11 @@ impl Reading<'_> {
                 Some(commit) => mirror.tree_of(commit).await?,
                 None => mirror.empty_tree().await?,
             };
-            let to = mirror.revert(&mirror.tree_of(to).await?, &from, |path| self.setup.paths.contains(path)).await?;
+            // Its changes to tracked files are taken out below.
+            let is_setups_own = |path: &[u8]| {
+                self.setup.has_written(&path.to_vec()) && !self.changed_by_setup.iter().any(|file| file.path == path)
+            };
+            let to = mirror.revert(&mirror.tree_of(to).await?, &from, is_setups_own).await?;
             let merged = mirror.apply_change(&from, &to, &tree).await?;
             if !merged.conflicts.is_empty() {
                 return Ok(None);

@@ -30,12 +30,6 @@ impl LocalWorkspace {
         self.work_tree().join(OsStr::from_bytes(path))
     }
 
-    /// Tells this state of a file from any later one. It is stored, and ends with the path.
-    pub(super) fn stamp(&self, path: &[u8]) -> Vec<u8> {
-        let state = self.file(path).symlink_metadata().ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()));
-        [format!("{state:?} ").as_bytes(), path].concat()
-    }
-
     /// From now on the files are compared with `tree`.
     pub(super) async fn compare_with(&self, tree: &Tree) -> Result<Index> {
         self.git("read-tree").args(["--reset", &tree.0]).run().await?;
@@ -44,7 +38,12 @@ impl LocalWorkspace {
 
     /// `kinds` are options of `ls-files`.
     pub(super) async fn list(&self, kinds: &[&str]) -> Result<Vec<GitPath>> {
-        let listed = self.git("ls-files").args(["-z", "--exclude-standard"]).args(kinds).bytes().await?;
+        let mut list = self.git("ls-files").env("GIT_LITERAL_PATHSPECS", "1").args(["-z", "--exclude-standard"]);
+        let clones_own_rules = self.file(b".git/info/exclude");
+        if clones_own_rules.is_file() {
+            list = list.args(["--exclude-from"]).args([clones_own_rules]);
+        }
+        let listed = list.args(kinds).bytes().await?;
         Ok(git::fields(&listed).map(Into::into).collect())
     }
 
@@ -158,14 +157,19 @@ impl LocalWorkspace {
         Ok(named_filters(&answer).iter().any(|(_, name)| self.mirror.can_run_filter(name)))
     }
 
+    /// Has git read these files anew, though they have not changed.
+    pub(super) async fn forget(&self, paths: &[GitPath]) -> Result<()> {
+        self.git("update-index").args(["--force-remove", "-z", "--stdin"]).input_fields(paths).run().await
+    }
+
     /// The tree that the files are compared with, with `paths` as the work tree has them and without `dropped`.
     pub(super) async fn write_tree(&self, paths: &[GitPath], dropped: &[GitPath]) -> Result<Tree> {
-        let update = |options: &[&str]| self.git("update-index").args(options).args(["-z", "--stdin"]).in_turn();
         if !paths.is_empty() {
-            update(&["--add", "--remove", "--replace"]).input_fields(paths).run().await?;
+            let options = ["--add", "--remove", "--replace", "-z", "--stdin"];
+            self.git("update-index").args(options).input_fields(paths).in_turn().run().await?;
         }
         if !dropped.is_empty() {
-            update(&["--force-remove"]).input_fields(dropped).run().await?;
+            self.forget(dropped).await?;
         }
         self.git("write-tree").in_turn().text().await.map(Tree)
     }
