@@ -11,10 +11,11 @@ use rules::text;
 
 use super::claimed::Claimed;
 use super::job::Flow;
+use super::note::FinishedWork;
 use super::pushing::onto_branch;
 use super::write::{End, Writing};
 use crate::error::{Error, Result};
-use crate::workshop::{NewCommit, Pushed, RefChange, Tree, ref_of};
+use crate::workshop::{NewCommit, Pushed, RefChange, Refs, Tree, ref_of};
 
 impl Writing<'_> {
     pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
@@ -39,21 +40,36 @@ impl Writing<'_> {
         // Only now, since the gate takes the commit's date for the time of the push.
         let commit = self.commit(tree).await?;
         let mut changes = onto_branch(job.issue.number, start, &fetched.refs, commit.clone(), CommitKind::Published);
-        changes.extend(job.record_finished_work(git, &fetched.refs, job.issue.number, None).await?);
+        let record = self.move_finished_record(&fetched.refs, &commit).await?;
+        changes.extend(record.clone());
         let verified = wording::verified(&job.public(&job.queue.runner.verify_command), pass);
         let push = async || match job.push_work(git, &changes).await? {
             // An earlier try may have landed, and lost its answer.
             Pushed::Moved if git.fetch().await?.refs.branch(&start.branch) == Some(&commit) => Ok(Pushed::Done),
             pushed => Ok(pushed),
         };
-        match (job.persist(push).await?, *pull) {
-            (Pushed::Done, Some(pull)) => self.report_push(pull, &commit, &verified).await.map(End::Claim),
-            (Pushed::Done, None) => self.open_pull(&verified).await.map(End::Claim),
-            (Pushed::Moved, _) => Ok(End::Outdated),
+        let outcome = match (job.persist(push).await?, *pull) {
+            (Pushed::Done, Some(pull)) => self.report_push(pull, &commit, &verified).await?,
+            (Pushed::Done, None) => self.open_pull(&verified).await?,
+            (Pushed::Moved, _) => return Ok(End::Outdated),
             // A forge refuses a branch for being behind, when a workflow has changed on the base.
-            (Pushed::Refused(_), _) if fetched.base != start.base => Ok(End::Outdated),
-            (Pushed::Refused(said), _) => Err(Outcome::Paused(job.explain_refusal(git, &said).await?)),
+            (Pushed::Refused(_), _) if fetched.base != start.base => return Ok(End::Outdated),
+            (Pushed::Refused(said), _) => return Err(Outcome::Paused(job.explain_refusal(git, &said).await?)),
+        };
+        if let Some(RefChange::Advance { name, to }) = record {
+            // If this fails, the record goes with the branch.
+            _ = git.mirror.push(&[RefChange::Delete { name, at: to }]).await;
         }
+        Ok(End::Claim(outcome))
+    }
+
+    /// Finished work that was taken from the forge has no workspace to say so. Its record must hold until the pull request
+    /// tells of the push, or a crash in between would cost an agent's run.
+    async fn move_finished_record(&self, refs: &Refs, commit: &CommitSha) -> Result<Option<RefChange>> {
+        let work = self
+            .was_finished_before()
+            .then(|| FinishedWork { commit: commit.clone(), finished: self.finished(self.summary()) });
+        self.claimed.job.record_finished_work(self.git, refs, self.note.issue, work).await
     }
 
     /// A new one also where an earlier attempt had done it all: its commit is marked as unverified.

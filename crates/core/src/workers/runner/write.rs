@@ -271,8 +271,17 @@ impl Writing<'_> {
 
     /// With a summary, the work needs no agent again if the runner is stopped.
     fn set_finished(&mut self, summary: Option<String>) -> Result<()> {
-        self.note.finished = summary.map(|summary| Finished { task: self.claimed.task(&self.brief), summary });
+        self.note.finished = summary.map(|summary| self.finished(summary));
         self.workspace.as_deref().map_or(Ok(()), |workspace| self.note.write_to(workspace))
+    }
+
+    pub fn finished(&self, summary: String) -> Finished {
+        Finished { task: self.claimed.task(&self.brief), summary }
+    }
+
+    /// Whether this claim found the work finished on the forge.
+    pub fn was_finished_before(&self) -> bool {
+        self.situation.is_finished
     }
 
     /// For the pull request.
