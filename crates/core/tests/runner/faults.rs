@@ -116,6 +116,19 @@ fn a_lock_that_a_killed_git_has_left_is_cleared() {
     assert_eq!((rig.files(BRANCH), machine.workspaces()), (vec!["a".into(), "newer".into()], 0));
 }
 
+/// While that file is empty, the mirror is no repository to the other jobs' gits.
+#[test]
+fn the_mirrors_head_is_never_written_in_place() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({}));
+    machine.once();
+    let head = std::fs::File::open(machine.mirror().join("HEAD")).unwrap();
+    head.set_modified(std::time::UNIX_EPOCH).unwrap();
+    rig.open("Task", &["agent"]);
+    assert_has(machine.once(), &["agent: implement"]);
+    assert_eq!(head.metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+}
+
 #[test]
 fn work_that_began_on_a_broken_base_gets_the_mended_one() {
     let (rig, _) = Rig::on_github(1);

@@ -1,12 +1,11 @@
 //! Makes a workspace: an ordinary clone, with the branches, tags, submodules and LFS files. It has no login.
 
-use std::fs;
 use std::path::Path;
 
 use super::git::{Git, WITHOUT_USERS_FILES};
 use super::mirror::LocalMirror;
 use super::workspace::LocalWorkspace;
-use super::{lfs, new_name, on_disk};
+use super::{lfs, new_name};
 use crate::error::Result;
 use crate::workshop::{Checkout, Gap, Workspace, ref_of};
 
@@ -35,9 +34,9 @@ impl LocalMirror {
         }
         let turn = self.machine.mirror_turn.lock().await;
         if depth == 0 {
-            // The clone then has the base as a branch of its own, and as `origin/HEAD`.
-            let head = format!("ref: {}\n", ref_of(&self.origin.base));
-            fs::write(self.git_dir.join("HEAD"), head).map_err(on_disk(&self.git_dir))?;
+            // The clone then has the base as a branch of its own, and as `origin/HEAD`. Git replaces the file in one step.
+            // While it is written in place, the mirror is no repository to a git that runs meanwhile.
+            self.git("symbolic-ref").args(["HEAD", &ref_of(&self.origin.base)]).run().await?;
         }
         clone.args([&self.git_dir, work]).run().await?;
         drop(turn);
