@@ -125,7 +125,7 @@ fn the_mirrors_head_is_never_written_in_place() {
     let head = std::fs::File::open(machine.mirror().join("HEAD")).unwrap();
     head.set_modified(std::time::UNIX_EPOCH).unwrap();
     rig.open("Task", &["agent"]);
-    assert_has(machine.once(), &["agent: implement"]);
+    assert_has(machine.once(), &["1 pull request opened"]);
     assert_eq!(head.metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
 }
 
