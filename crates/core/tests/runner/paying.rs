@@ -109,8 +109,16 @@ fn a_night_of_sleep_is_no_time_at_work() {
     let machine = rig.machine(&format!("touch a; {WAITS_FOR_GO}"), json!({"max_attempts": 1}));
     machine.while_running(|| {
         wait_for_it(&rig);
-        rig.pass_time(8 * 3600);
-        eventually("it has woken", || rig.posted(1).len() > 1);
+        // On waking it claims again. But a look at the lease that was under way renews it unseen, so another night follows.
+        let mut last_night: Option<std::time::Instant> = None;
+        eventually("it has woken", || {
+            let has_woken = rig.posted(1).len() > 1;
+            if !has_woken && last_night.is_none_or(|began| began.elapsed().as_secs() >= 20) {
+                rig.pass_time(8 * 3600);
+                last_night = Some(std::time::Instant::now());
+            }
+            has_woken
+        });
         go(&rig);
         eventually("it ends", || machine.times_said("in review") + machine.times_said("attempt failed") > 0);
     });
