@@ -69,6 +69,7 @@ struct Story {
     has_person_edited_hot: bool,
     is_purged: bool,
     has_person_committed: bool,
+    has_person_rewritten: bool,
     has_put_work_aside: bool,
 }
 
@@ -94,6 +95,7 @@ impl Story {
             has_person_edited_hot: false,
             is_purged: false,
             has_person_committed: false,
+            has_person_rewritten: false,
             has_put_work_aside: false,
         }
     }
@@ -128,6 +130,7 @@ impl Story {
             }
             6 if has_branch => {
                 self.has_person_committed = true;
+                self.has_person_rewritten = true;
                 let rewrite =
                     ["git commit -q --allow-empty --amend --no-edit", "git rebase -q origin/main"][self.rng.usize(..2)];
                 format!(
@@ -266,7 +269,9 @@ impl Story {
         self.assert_base_is(&edits);
         let history = self.rig.git("log --full-history --format=%s --name-only origin/main");
         assert!(!self.is_purged || !history.contains("customers.csv"), "the purged file is back in the history");
-        assert!(!history.contains("Unfinished") && !history.contains("Unverified"), "{history}");
+        // A commit that a person has amended or rebased is theirs, whatever its subject says.
+        let has_saved_work = history.contains("Unfinished") || history.contains("Unverified");
+        assert!(!has_saved_work || self.has_person_rewritten, "{history}");
         "merged"
     }
 }

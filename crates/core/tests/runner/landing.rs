@@ -31,6 +31,26 @@ fn a_fix_round_after_the_base_has_moved_lands_by_rebase(site: Arc<dyn Site>) {
     assert_eq!((rig.files("main"), rig.refs()), (vec!["a".into(), "newer".into()], vec![]));
 }
 
+#[test]
+fn a_person_who_rebases_the_branch_drops_no_work() {
+    for (ending, settings) in [("true", json!({})), ("exit 1", json!({"max_attempts": 1}))] {
+        let (rig, _) = Rig::on_github(1);
+        let machine = rig.machine(&format!("touch round$RUN; {ending}"), settings);
+        machine.once();
+        rig.commit("main", "touch newer");
+        if rig.is_paused(1) {
+            rig.unlabel(1, PAUSED);
+        } else {
+            rig.comment(2, "ann", "One more thing.");
+            rig.pass_time(2);
+        }
+        machine.once();
+        rig.commit("main", "touch newest");
+        rig.git(&format!("checkout -q --detach origin/{BRANCH}; git rebase -q origin/main"));
+        assert_eq!(rig.sh("echo round*"), "round0 round1", "{ending}");
+    }
+}
+
 fn a_conflict_round_lands_by_rebase(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = rig.machine("echo $TASK >a", json!({"merge_method": "rebase"}));

@@ -15,7 +15,7 @@ use super::note::FinishedWork;
 use super::pushing::onto_branch;
 use super::write::{End, Writing};
 use crate::error::{Error, Result};
-use crate::workshop::{NewCommit, Pushed, RefChange, Refs, Tree, ref_of};
+use crate::workshop::{Pushed, RefChange, Refs, Tree, ref_of};
 
 impl Writing<'_> {
     pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
@@ -74,14 +74,8 @@ impl Writing<'_> {
 
     /// A new one also where an earlier attempt had done it all: its commit is marked as unverified.
     pub async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
-        let start = &self.note.start;
-        let new = NewCommit {
-            tree: Some(tree),
-            parents: &start.parents_of(CommitKind::Published),
-            message: &start.message(&self.note.title, self.git, CommitKind::Published),
-            at: self.claimed.job.forge_now(),
-        };
-        self.git.mirror.commit(new).await
+        let (note, at) = (&self.note, self.claimed.job.forge_now());
+        note.start.commit_for_branch(self.git, tree, &note.title, CommitKind::Published, at).await
     }
 
     async fn open_pull(&self, verified: &str) -> Flow<Outcome> {

@@ -218,16 +218,21 @@ impl Saving<'_> {
             let commit = self.commit(start, tree, &parents).await?;
             (commit.clone(), vec![RefChange::Advance { name: ref_of(&branches::draft_of(&start.branch)), to: commit }])
         } else {
-            let commit = self.commit(start, tree, &start.parents_of(CommitKind::Saved)).await?;
+            let commit =
+                start.commit_for_branch(git, tree, &self.subject(), CommitKind::Saved, job.forge_now()).await?;
             (commit.clone(), onto_branch(note.issue, start, &fetched.refs, commit, CommitKind::Saved))
         };
         changes.extend(self.record(&commit).await?);
         job.push_work(git, &changes).await
     }
 
-    async fn commit(&self, start: &Start, tree: &Tree, parents: &[CommitSha]) -> Result<CommitSha> {
+    fn subject(&self) -> String {
         let state = if self.finished.is_some() { "Unverified: " } else { UNFINISHED };
-        let message = start.message(&format!("{state}{}", self.note.title), self.git, CommitKind::Saved);
+        format!("{state}{}", self.note.title)
+    }
+
+    async fn commit(&self, start: &Start, tree: &Tree, parents: &[CommitSha]) -> Result<CommitSha> {
+        let message = start.message(&self.subject(), self.git, CommitKind::Saved);
         self.git
             .mirror
             .commit(NewCommit { tree: Some(tree), parents, message: &message, at: self.job.forge_now() })

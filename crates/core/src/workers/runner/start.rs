@@ -1,5 +1,6 @@
 //! Where an agent's work starts: today's base, with the change that the branch holds, and any saved work on top.
 
+use jiff::Timestamp;
 use rules::model::CommitSha;
 use rules::runner::history::{CommitKind, Footing, History, Stamp};
 use rules::runner::{FixReason, Work};
@@ -63,8 +64,36 @@ impl Start {
     }
 
     /// For a commit that goes to the branch.
-    pub fn parents_of(&self, kind: CommitKind) -> Vec<CommitSha> {
+    fn parents_of(&self, kind: CommitKind) -> Vec<CommitSha> {
         if self.is_replaced_by(kind) { vec![self.base.clone()] } else { self.parents.clone() }
+    }
+
+    /// Makes the commit that goes to the branch. A merge of the base is a commit of its own, below the work: a person's
+    /// rebase drops merge commits, and would silently drop any work in one.
+    pub async fn commit_for_branch(
+        &self,
+        git: &Git<'_>,
+        tree: &Tree,
+        subject: &str,
+        kind: CommitKind,
+        at: Timestamp,
+    ) -> Result<CommitSha> {
+        let mirror = &*git.mirror;
+        let mut parents = self.parents_of(kind);
+        if let [head, base] = &parents[..] {
+            let merged = mirror.merge(head, base).await?;
+            let conflicts: Vec<_> = merged.conflicts.iter().map(String::as_str).collect();
+            // A rebase meets the same conflicts again, so their resolution alone is safe in a merge commit.
+            if mirror.reverted(&merged.tree, tree, &conflicts).await? != *tree {
+                let only_merge = mirror.reverted(&merged.tree, &mirror.tree_of(base).await?, &conflicts).await?;
+                let message = &self.message(&format!("Merge {}", git.base_branch), git, kind);
+                parents =
+                    vec![mirror.commit(NewCommit { tree: Some(&only_merge), parents: &parents, message, at }).await?];
+            }
+        }
+        mirror
+            .commit(NewCommit { tree: Some(tree), parents: &parents, message: &self.message(subject, git, kind), at })
+            .await
     }
 
     pub fn message(&self, subject: &str, git: &Git<'_>, kind: CommitKind) -> String {
