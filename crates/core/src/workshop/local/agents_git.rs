@@ -11,12 +11,15 @@ use rules::model::CommitSha;
 use rules::runner::head_log::{self, MadeFrom};
 use rules::runner::objection::Objection;
 
-use super::entries;
 use super::git::{self, Git};
 use super::mirror::LocalMirror;
 use super::trees::Entry;
+use super::{entries, in_background, on_disk};
 use crate::error::Result;
 use crate::workshop::{Checkout, Mirror};
+
+/// The files of a git directory that can name another one.
+const POINTERS: [&str; 2] = ["commondir", "objects/info/alternates"];
 
 pub struct AgentsGit<'a> {
     mirror: &'a LocalMirror,
@@ -71,6 +74,21 @@ impl Index {
 impl<'a> AgentsGit<'a> {
     pub fn of(mirror: &'a LocalMirror, work: &Path) -> Self {
         Self { mirror, work: work.to_owned() }
+    }
+
+    /// Takes out all by which it could lead our git to another repository of the user's, whose files would then be
+    /// published as the agent's work.
+    pub async fn cut_ways_out(&self) -> Result<()> {
+        let git_dir = self.work.join(".git");
+        in_background(move || {
+            let cut = if git_dir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                fs::remove_file(&git_dir)
+            } else {
+                remove_links_and_pointers(&git_dir, &git_dir)
+            };
+            cut.map_err(on_disk(&git_dir))
+        })
+        .await
     }
 
     /// With no protocol allowed, a missing object starts no fetch.
@@ -215,4 +233,18 @@ impl<'a> AgentsGit<'a> {
         let fetch = self.mirror.git("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
         fetch.args([self.work.join(".git")]).args([commit.as_str()]).in_turn().run().await
     }
+}
+
+/// A named pipe goes too, since reading it would never end.
+fn remove_links_and_pointers(git_dir: &Path, folder: &Path) -> std::io::Result<()> {
+    // The user's tools link their hooks in, and our git runs none.
+    for path in entries(folder).into_iter().filter(|path| *path != git_dir.join("hooks")) {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        if found.is_dir() {
+            remove_links_and_pointers(git_dir, &path)?;
+        } else if !found.is_file() || POINTERS.iter().any(|name| path == git_dir.join(name)) {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
 }

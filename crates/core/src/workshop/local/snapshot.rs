@@ -39,6 +39,7 @@ struct Reading<'r> {
 impl LocalWorkspace {
     pub(super) async fn read_change(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot> {
         let agents_git = AgentsGit::of(&self.mirror, &self.work_tree());
+        agents_git.cut_ways_out().await?;
         // A mirror that was repaired may have lost it.
         agents_git.import(checkout.commit).await?;
         let start = self.mirror.tree_of(checkout.commit).await?;
