@@ -68,7 +68,7 @@ impl Job<'_> {
 impl Failure {
     /// Where it is the untouched base that has failed.
     pub fn of_base(&self) -> Fault {
-        let last_words = text::line(&text::output_end(&self.output, 200), 200);
+        let last_words = text::line(&text::output_end(&self.output, 190), 200);
         let because = if last_words.is_empty() { String::new() } else { format!(": {}", code_span(&last_words)) };
         Fault { cause: Cause::Base, reason: format!("{} on the untouched base{because}", self.what) }
     }
