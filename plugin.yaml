@@ -27,7 +27,7 @@ oauth:
     client_secret_env: HERMES_ISSUE_ORCHESTRATOR_GITHUB_CLIENT_SECRET
     hosts: [api.github.com]
 # generated: begin
-version: "1.0.0"
+version: "2.0.0"
 provides_tools:
   - issue_claim
   - issue_comment_progress
@@ -231,10 +231,30 @@ config_schema:
     type: list
     default: []
     description: "Runner: names of further variables that the agent and the commands may see"
+  sandbox:
+    type: string
+    default: "auto"
+    description: "Runner: what confines agents and commands: auto, bubblewrap, landlock, seatbelt or off"
+  sandbox_read:
+    type: list
+    default: []
+    description: "Runner: more paths that agents and commands may read; ~ is your home"
+  sandbox_write:
+    type: list
+    default: []
+    description: "Runner: more paths that agents and commands may write"
+  sandbox_network:
+    type: string
+    default: "public"
+    description: "Runner: what they may connect to: public, host for no limit, or a list of hosts with *. patterns"
+  sandbox_ports:
+    type: list
+    default: []
+    description: "Runner: ports of this machine that they may connect to"
   wrapper_command:
     type: string
     default: ""
-    description: "Runner: goes before the agent and both commands; {workspace} is filled in"
+    description: "Runner: goes before the agent and both commands, in place of sandbox: auto; {workspace} is filled in"
   setup_command:
     type: string
     default: ""

@@ -50,7 +50,7 @@ def run(argv: list[str]) -> int:
                 return 0
             setup.configure(options.repo, options.new_token)
             argv = ["doctor"]
-        if argv[0] in ("run", "logs", "log"):
+        if argv[0] in ("run", "logs", "log", "shell", "login"):
             from . import runner
 
             runner.catch_signals()

@@ -1,7 +1,7 @@
 """Starts Hermes as the runner's agent, with the prompt on standard input.
 
-It is run as text, after `prices.py`, and imports nothing of ours. Standard output gets one line of JSON for each
-hook that the runner reads. All else goes to standard error.
+It is run as text, after `prices.py` and `borrower.py`, and imports nothing of ours. Standard output gets one line
+of JSON for each hook that the runner reads. All else goes to standard error.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .borrower import Borrower
     from .prices import cost_of_call
 
 HOOKS = {
@@ -28,6 +30,12 @@ HOOKS = {
     "on_session_end": ["completed"],
 }
 TOKENS = ("HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN", "HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN")
+
+
+def send(events: int, turn: threading.Lock, event: dict[str, Any]) -> None:
+    with turn, open(events, "wb", closefd=False) as stream:
+        stream.write(json.dumps(event, ensure_ascii=False, default=str).encode(errors="replace"))
+        stream.write(b"\n")
 
 
 def reporter(hook: str, events: int, workspace: str, turn: threading.Lock) -> Callable[..., None]:
@@ -44,9 +52,7 @@ def reporter(hook: str, events: int, workspace: str, turn: threading.Lock) -> Ca
             event["cost"] = cost_of_call(payload)
         if text := event.get("assistant_response"):
             event["assistant_response"] = text[-60_000:]
-        with turn, open(events, "wb", closefd=False) as stream:
-            stream.write(json.dumps({"hook": hook, **event}, ensure_ascii=False, default=str).encode(errors="replace"))
-            stream.write(b"\n")
+        send(events, turn, {"hook": hook, **event})
 
     return report
 
@@ -66,6 +72,10 @@ def main() -> None:
     context = plugins.PluginContext(plugins.PluginManifest(name="issue-runner"), plugins.get_plugin_manager())
     for hook in HOOKS:
         context.register_hook(hook, reporter(hook, events, workspace, turn))
+    if logins := os.environ.pop("HERMES_ISSUES_LOGINS", None):
+        borrower = Borrower(Path(logins), lambda name: send(events, turn, {"hook": "login_refused", "provider": name}))
+        borrower.install()
+        context.register_hook("post_api_request", borrower.note_working_call)
     cli.main()
 
 

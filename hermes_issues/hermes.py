@@ -121,6 +121,16 @@ def _internal(name: str, *modules: str) -> Any:
     return None
 
 
+def _checkout() -> Path:
+    return Path(str(_module("hermes_constants").__file__)).resolve().parent
+
+
+def installation() -> list[str]:
+    """The folders from which this Hermes imports its code."""
+    packages = [entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages")]
+    return [str(_checkout()), os.path.dirname(os.__file__), *packages]
+
+
 def prelude_for_child() -> str:
     """Python source after which a new `sys.executable` imports what this process does.
 
@@ -133,8 +143,7 @@ def prelude_for_child() -> str:
     prelude = f"import os, site, sys; [site.addsitedir(it) for it in {sites!a} if it not in sys.path]; "
     prelude += f"sys.path[:] = {path!a}; "
     installers_python = _internal("resolve_store_python", "hermes_cli._launchers")
-    checkout = Path(str(_module("hermes_constants").__file__)).resolve().parent
-    if installers_python and installers_python(checkout):
+    if installers_python and installers_python(_checkout()):
         # Or the child might finish an update of Hermes, and restart itself after it has read its prompt.
         prelude += "os.environ['HERMES_DISABLE_LAZY_INSTALLS'] = '1'; "
     return prelude

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import hermes, package
 
@@ -39,11 +41,25 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
-def child_hermes() -> dict[str, str]:
-    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("prices.py", "driver.py")]
-    driver = "; ".join(f"exec({source!a})" for source in sources)
+def _as_text(*names: str) -> str:
+    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names]
+    return "; ".join(f"exec({source!a})" for source in sources)
+
+
+def child_hermes() -> dict[str, Any]:
     prelude = hermes.prelude_for_child()
-    return {"python": sys.executable, "driver": prelude + driver, "cli": prelude + _CLI, "home": str(hermes.home())}
+    is_hermess_own = sys.prefix != sys.base_prefix or Path(sys.prefix).is_relative_to(hermes.home())
+    return {
+        "python": sys.executable,
+        "base_python": os.path.realpath(getattr(sys, "_base_executable", sys.executable)),
+        "programs": os.path.dirname(sys.executable) if is_hermess_own else "",
+        "folders": hermes.installation(),
+        "plugin": str(package.ROOT),
+        "driver": prelude + _as_text("prices.py", "borrower.py", "driver.py"),
+        "lender": prelude + _as_text("lender.py"),
+        "cli": prelude + _CLI,
+        "home": str(hermes.home()),
+    }
 
 
 def start() -> None:

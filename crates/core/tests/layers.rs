@@ -160,7 +160,7 @@ fn the_rules_depend_on_no_network_database_or_runtime() {
     assert_eq!(
         names.join(" "),
         "base64 icu_normalizer jiff once_cell percent-encoding pulldown-cmark regex-lite schemars secrecy serde \
-         serde_json sha2 strsim thiserror url"
+         serde_json sha2 shlex strsim thiserror url"
     );
     for Source { path, code } in sources_of("rules") {
         for forbidden in ["async ", "::now()", "std::fs", "std::net", "std::env"] {

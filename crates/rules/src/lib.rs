@@ -23,6 +23,7 @@ pub mod report;
 pub mod runner;
 #[cfg(test)]
 mod samples;
+pub mod sandbox;
 pub mod setback;
 pub mod settings;
 pub mod text;

@@ -64,6 +64,20 @@ enum Command {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Open a shell, or run a command, in a fresh workspace exactly as verify_command runs
+    Shell {
+        /// A shell line in quotes, or a program with its arguments [default: a shell]
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Log Claude Code, Codex or OpenCode in, for the runner alone
+    Login {
+        /// claude, codex or opencode
+        agent: String,
+        /// For that program's own login, such as --device-auth
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Show what waits for you, what was done, and the bill, for all machines
     Report {
         /// Such as 12h, "7 days" or 2026-12-01 [default: 24h]
@@ -183,18 +197,18 @@ pub struct Output {
 struct Done {
     json: Value,
     text: String,
-    succeeded: bool,
+    exit_code: u8,
     complaint: Option<Error>,
 }
 
 impl Done {
     fn new(data: impl Serialize, text: String) -> Self {
-        Self { json: outcome(Ok(data)), text, succeeded: true, complaint: None }
+        Self { json: outcome(Ok(data)), text, exit_code: 0, complaint: None }
     }
 
     fn succeeded_if(mut self, succeeded: bool) -> Self {
         self.json["ok"] = succeeded.into();
-        Self { succeeded, ..self }
+        Self { exit_code: (!succeeded).into(), ..self }
     }
 }
 
@@ -210,10 +224,10 @@ pub async fn run(env: &Env<'_>, argv: Vec<String>, terminal: Option<Terminal>) -
     let done = done.unwrap_or_else(|error| Done {
         json: outcome(Err::<(), _>(error.clone())),
         text: String::new(),
-        succeeded: false,
+        exit_code: 1,
         complaint: Some(error),
     });
-    let exit_code = (!done.succeeded).into();
+    let exit_code = done.exit_code;
     if json {
         return Output { stdout: done.json.to_string(), stderr: String::new(), exit_code };
     }
@@ -242,6 +256,17 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let target = arguments::target(&Some(issue.into()), &typed(queue))?;
             let transcript = app::runner::transcript(env, &target, follow && !json).await?;
             Ok(Done::new(json!({"transcript": transcript}), transcript))
+        }
+        Command::Shell { command } => {
+            let ran = Box::pin(app::by_hand::shell(env, queue, &command)).await?;
+            let done = Done::new(&ran, ran.notes.join("\n")).succeeded_if(ran.exit_code == 0);
+            Ok(Done { exit_code: ran.exit_code, ..done })
+        }
+        Command::Login { agent, arguments } => {
+            let folder = app::by_hand::log_in(env, &agent, arguments).await?;
+            let text =
+                format!("The runner's agents now use this login, and no key. To log out, delete {}", folder.display());
+            Ok(Done::new(json!({"folder": folder}), text))
         }
         Command::Log { issue, since, follow } => {
             let most = if issue.is_some() || since.is_some() { usize::MAX } else { LOG_LINES };
@@ -374,7 +399,7 @@ async fn tick(env: &Env<'_>, queue: Option<&str>, mode: Mode) -> Result<Done> {
     Ok(Done {
         json: json!(report),
         text: format!("{heading}{}", report.text()),
-        succeeded: report.failure.is_none(),
+        exit_code: report.failure.is_some().into(),
         complaint: report.failure,
     })
 }

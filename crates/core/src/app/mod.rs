@@ -2,6 +2,7 @@
 //! or a view.
 
 pub mod board;
+pub mod by_hand;
 mod connection;
 pub mod cron;
 pub mod doctor;

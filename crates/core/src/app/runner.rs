@@ -53,7 +53,7 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
     })?;
     forget_last_runners_poll(env);
     let own_workshop;
-    let workshop = match env.workshop {
+    let workshop: &dyn Workshop = match env.workshop {
         Some(given) => given,
         None => {
             own_workshop = workshop::of_this_machine(env)?;
@@ -134,7 +134,7 @@ fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
     }
 }
 
-fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result<Vec<&'e Queue>> {
+pub(super) fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result<Vec<&'e Queue>> {
     let mut queues = env.settings()?.named_or_all(named)?;
     let first = &queues[0].name;
     let key = if first == rules::settings::DEFAULT_QUEUE { "worker".into() } else { format!("queues.{first}.worker") };
@@ -211,7 +211,7 @@ pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<
         let hint = "It is on the machine whose runner last worked on the issue.";
         return std::fs::read(&path).map(|bytes| shown(&bytes)).map_err(|_| missing.hint(hint));
     }
-    let workshop: Box<dyn Workshop> = workshop::of_this_machine(env)?;
+    let workshop = workshop::of_this_machine(env)?;
     let mut printed = 0;
     let mut read_on = || {
         let mut file = std::fs::File::open(&path)?;

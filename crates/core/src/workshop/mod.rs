@@ -4,7 +4,6 @@
 #[cfg(unix)]
 mod local;
 pub(crate) mod messenger;
-pub(crate) mod trial;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,6 +13,7 @@ use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, digest};
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
+use rules::sandbox::mechanism::Mechanism;
 use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use rules::text::KnownSecrets;
 use secrecy::SecretString;
@@ -25,20 +25,30 @@ use crate::env::Env;
 use crate::error::Result;
 
 #[cfg(unix)]
-pub(crate) fn of_this_machine<'a>(env: &Env<'a>) -> Result<Box<dyn Workshop + 'a>> {
+pub(crate) fn of_this_machine<'a>(env: &Env<'a>) -> Result<Box<dyn ThisMachine + 'a>> {
     Ok(Box::new(local::Local::new(env.host, folder(env))?))
 }
 
 #[cfg(not(unix))]
-pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn Workshop + 'a>> {
+pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn ThisMachine + 'a>> {
     use crate::error::{Code, Error};
     Err(Error::new(Code::InvalidSetting, "the runner needs Linux or macOS").hint("On Windows, run it in WSL."))
 }
 
 /// How to start another of the Hermes that we run in.
-#[derive(Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 struct ChildHermes {
     python: String,
+    /// The same, outside any virtual environment.
+    base_python: String,
+    /// The folder with that Python, if it is Hermes's alone.
+    programs: String,
+    /// Those from which it imports.
+    folders: Vec<PathBuf>,
+    /// This plugin's folder.
+    plugin: PathBuf,
+    /// Python source that reads the profile for a confined agent.
+    lender: String,
     /// Python source that runs Hermes as an agent.
     driver: String,
     /// Python source that runs Hermes's own command line.
@@ -66,7 +76,7 @@ fn transcript_in(folder: &Path, issue: &IssueKey) -> PathBuf {
 
 #[async_trait(?Send)]
 pub trait Workshop {
-    /// Fails unless git, the agents and the commands' programs are there.
+    /// Fails unless git, the agents and the commands' programs are there, and the sandbox works.
     async fn check_programs(&self, queue: &Queue) -> Result<()>;
 
     /// Fails if it is nearly full.
@@ -88,6 +98,43 @@ pub trait Workshop {
 
     /// Tries git with the token, apart from any mirror.
     async fn examine(&self, origin: Origin) -> Result<Vec<Gap>>;
+}
+
+/// What a person can ask of this machine, beyond what the runner does.
+#[async_trait(?Send)]
+pub(crate) trait ThisMachine: Workshop {
+    async fn confinement(&self, settings: &Runner) -> Result<Confinement>;
+
+    /// As an agent, but with no model call.
+    async fn try_starting_hermes(&self, settings: &Runner) -> Result<()>;
+
+    /// `None` unless [`Self::log_in`] has made a login for that agent.
+    fn login_folder(&self, agent: AgentKind) -> Option<PathBuf>;
+
+    /// The name of a variable from which the agent gets a key, or the choice of a cloud.
+    fn key_variable(&self, agent: AgentKind) -> Option<String>;
+
+    /// Runs the agent's own login on the terminal, and gives the folder where it is kept.
+    async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf>;
+
+    /// Runs a command, or else a shell, on the terminal as `verify_command` would run on the base.
+    async fn shell(&self, queue: &Queue, origin: Origin, command: Option<&str>) -> Result<ShellRun>;
+}
+
+/// How a queue's agents and commands are confined.
+#[derive(Clone)]
+pub(crate) struct Confinement {
+    /// `None` with `sandbox: off`, or with a wrapper in its place.
+    pub mechanism: Option<Mechanism>,
+    /// Why each mechanism that would have been better is not used.
+    pub passed_over: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ShellRun {
+    pub exit_code: u8,
+    /// Sentences for the person, such as on what the sandbox has refused.
+    pub notes: Vec<String>,
 }
 
 /// Something that a repository uses, and that its workspaces lack.
@@ -288,7 +335,7 @@ pub enum PutAside {
 pub trait Workspace {
     fn gaps(&self) -> &[Gap];
 
-    fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>>;
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>>;
 
     /// What differs from the commit now is the setup's doing, and stays out of snapshots. Gives the tracked files among it.
     async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>>;

@@ -190,6 +190,8 @@ impl Rig {
         };
         let usual = json!({
             "worker": "runner", "queue_label": "agent", "agent": "command", "claim_settle_seconds": 0, "review": "none",
+            // The scripts act as people too, and signal the test through its folder. `confinement/` has the sandbox.
+            "sandbox": "off",
         });
         usual
             .as_object()
@@ -388,7 +390,10 @@ impl Host for Machine {
             }
             "secret" => self.token.clone().into(),
             "cron_jobs" => json!({"jobs": []}),
-            "child_hermes" => json!({"python": "", "driver": "", "cli": "", "home": self.home.path()}),
+            "child_hermes" => json!({
+                "python": "", "base_python": "/usr/bin/python3", "programs": "", "folders": [], "driver": "", "lender": "",
+                "cli": "", "home": self.home.path(), "plugin": self.home.path().join("plugins"),
+            }),
             "is_signalled" => self.is_signalled.load(Ordering::Relaxed).into(),
             "say" => {
                 println!("{}", question["text"].as_str().unwrap());

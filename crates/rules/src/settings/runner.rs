@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Reader, WorkerKind, invalid, paths, typed};
+use super::{Reader, Sandbox, WorkerKind, invalid, paths, typed};
 use crate::error::Result;
 use crate::text::shell_word;
 
@@ -16,6 +16,7 @@ pub struct Runner {
     pub agent_command: String,
     pub agent_env: Vec<String>,
     pub wrapper_command: String,
+    pub sandbox: Sandbox,
     pub setup_command: String,
     pub verify_command: String,
     pub instructions: String,
@@ -66,12 +67,14 @@ impl Runner {
         let writers_args = from.get("agent_args", shell_line)?;
         // One program's arguments would keep another from starting.
         let reviewers_args = if reviewer == writer { writers_args.clone() } else { String::new() };
+        let wrapper_command = from.get("wrapper_command", shell_line)?;
         let runner = Self {
             writer: AgentChoice { kind: writer, model: text("agent_model")?, args: writers_args },
             reviewer: AgentChoice { kind: reviewer, model: text("review_model")?, args: reviewers_args },
             agent_command: from.get("agent_command", shell_line)?,
             agent_env: from.get("agent_env", variable_names)?,
-            wrapper_command: from.get("wrapper_command", shell_line)?,
+            sandbox: Sandbox::read(from, &wrapper_command)?,
+            wrapper_command,
             setup_command: from.get("setup_command", one_line)?,
             verify_command: from.get("verify_command", one_line)?,
             instructions: text("instructions")?,

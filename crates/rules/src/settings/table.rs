@@ -15,7 +15,7 @@ const KEYS_OUTSIDE: &str = "(keys outside)";
 const PATH: [&str; 4] = ["plugins", "entries", PLUGIN, "settings"];
 
 /// If one of these is mistyped, more is merged, spent or taken on than the user has allowed.
-const SAFEGUARDS: [&str; 20] = [
+const SAFEGUARDS: [&str; 21] = [
     "allow_close",
     "base_branch",
     "cost_budget",
@@ -33,6 +33,7 @@ const SAFEGUARDS: [&str; 20] = [
     "require_ci",
     "resolve_threads",
     "review",
+    "sandbox_network",
     "token_budget",
     "verify_command",
     "wrapper_command",

@@ -143,7 +143,8 @@ fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-fn is_secret_like(name: &str) -> bool {
+/// Whether a variable or a setting of that name would hold a secret.
+pub fn is_secret_like(name: &str) -> bool {
     let name = name.to_uppercase();
     let words: Vec<_> = name.split(['_', '-']).collect();
     let is_secret_word = |word: &&str| SECRET_WORDS.contains(word) || word.ends_with("TOKEN");

@@ -80,7 +80,7 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
     if let Some(connection) = report.require("credential", Connection::open(env, Patience::Tool)) {
         report.forge(&connection, &queues, cron.as_ref()).await;
     }
-    report.hermes_as_agent(env, &queues);
+    Box::pin(report.agents(env, &queues)).await;
     if let Some(cron) = &cron {
         report.hermes(cron);
         report.jobs(env, cron, settings).await;

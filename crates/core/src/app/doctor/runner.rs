@@ -14,6 +14,9 @@ impl Report {
         let Lookup { env, forge, queue } = lookup;
         let name = &queue.name;
         let workshop = self.require("runner", workshop::of_this_machine(env))?;
+        let confinement = workshop.confinement(&queue.runner).await;
+        let confinement = self.require("sandbox", confinement)?;
+        self.sandbox(queue, &confinement);
         self.require("runner", workshop.check_programs(queue).await)?;
         self.require("runner", workshop.check_disk())?;
         self.require("runner", forge.check_may_open_pulls(&queue.repo).await)?;

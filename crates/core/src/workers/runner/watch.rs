@@ -119,7 +119,8 @@ impl Job<'_> {
             Ending::Failed { how, output } => {
                 Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
             }
-            _ => Ok(None),
+            Ending::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Machine, reason })),
+            Ending::Done(_) => Ok(None),
         }
     }
 
@@ -135,7 +136,7 @@ impl Job<'_> {
         let agent = program.agent();
         self.provider.set(agent.and_then(AgentKind::provider));
         let launch = Launch { program, issue: &self.issue, settings, secrets: &self.secrets(), starts_transcript };
-        let running = workspace.start(launch)?;
+        let running = self.stop.unless_ordered(workspace.start(launch)).await??;
         let watching = async {
             let watch = self.watch(&*running, longest_silence);
             if agent.is_some() { self.within_budgets(&*running, watch).await } else { watch.await }

@@ -1,27 +1,33 @@
 //! This machine as a workshop. Under the profile's `runner` folder it has:
 //!
-//! - `repos/ID/mirror.git`, and `repos/ID/NAME/` for each workspace, whose `work` is all that an agent is given;
+//! - `repos/ID/mirror.git`, and `repos/ID/NAME/` for each workspace, with its `work` tree and its `private` homes;
+//! - `logins/`, with those that `hermes issues login` has made, and `shells/` for `hermes issues shell`;
 //! - `logs/`, with each issue's last transcript;
 //! - `kept/`, with the workspaces that were left for a person.
 
 mod agents;
 mod agents_git;
+mod by_hand;
 mod checkout;
 mod git;
 mod inspection;
+mod invocation;
 mod launch;
 mod lfs;
+mod logins;
 mod mirror;
 mod processes;
 mod programs;
 mod repair;
 mod running;
+mod sandbox;
 mod script;
 mod setup;
 mod snapshot;
 mod submodules;
 mod transcript;
 mod trees;
+mod user;
 mod work_tree;
 mod workspace;
 
@@ -35,19 +41,19 @@ use std::time::Duration;
 use async_trait::async_trait;
 use regex_lite::Regex;
 use rules::model::digest;
-use rules::settings::Queue;
+use rules::settings::{self, AgentKind, Queue, Runner};
 use rules::text::KnownSecrets;
 use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
-use super::{ChildHermes, Gap, Mirror, Origin, Workshop};
+use self::sandbox::Sandbox;
+use self::user::{FILES_WITH_SECRETS, User};
+use super::{ChildHermes, Confinement, Gap, Mirror, Origin, Workshop};
 use crate::edges::Host;
 use crate::error::{Code, Error, Result};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
 const LEAST_FREE_MEGABYTES: u64 = 500;
-/// In Hermes's home. An agent is given the model's key from one of them.
-const FILES_WITH_SECRETS: [&str; 3] = [".env", "config.yaml", "auth.json"];
 
 pub struct Local<'a> {
     host: &'a dyn Host,
@@ -57,7 +63,7 @@ pub struct Local<'a> {
 /// What mirrors, workspaces and processes share.
 struct Machine {
     folder: PathBuf,
-    hermes: ChildHermes,
+    user: User,
     /// The start of the marker of each process that this profile's runners start.
     profile_marker: String,
     /// Git's configuration for reaching the network, as the user has it.
@@ -67,15 +73,44 @@ struct Machine {
     in_use: RefCell<HashSet<PathBuf>>,
     /// One git at a time writes to the mirrors, since a clone copies their files.
     mirror_turn: Mutex<()>,
+    /// What the trials have shown, for each of the settings that were tried.
+    confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
+}
+
+impl Machine {
+    async fn confinement(&self, settings: &Runner) -> Result<Confinement> {
+        let known = self.confinements.borrow().iter().find(|(tried, _)| *tried == settings.sandbox).cloned();
+        if let Some((_, confinement)) = known {
+            return Ok(confinement);
+        }
+        let (tried, user, marker) = (settings.clone(), self.user.clone(), self.profile_marker.clone());
+        let confinement = to_completion(move || sandbox::choose(&tried, &user, &marker)).await?;
+        // Where the dashboard's port cannot be closed, each start needs a trial: the dashboard may have started since.
+        if confinement.mechanism.is_none_or(|mechanism| mechanism.closes_ports()) {
+            self.confinements.borrow_mut().push((settings.sandbox.clone(), confinement.clone()));
+        }
+        Ok(confinement)
+    }
+
+    /// Fails unless the sandbox has passed its trial.
+    async fn sandbox(&self, settings: &Runner) -> Result<Sandbox> {
+        Ok(Sandbox::new(self.confinement(settings).await?.mechanism, settings, &self.user, &self.profile_marker))
+    }
+
+    fn forget_sandboxes(&self) {
+        self.confinements.borrow_mut().clear();
+    }
 }
 
 impl<'a> Local<'a> {
     pub fn new(host: &'a dyn Host, folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(&folder).map_err(on_disk(&folder))?;
         let folder = folder.canonicalize().map_err(on_disk(&folder))?;
+        let profile_marker = format!("{}.", digest(&[&folder.to_string_lossy()]));
         let machine = Machine {
-            hermes: ChildHermes::ask(host)?,
-            profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
+            user: User::new(ChildHermes::ask(host)?, folder.clone()),
+            profile_marker,
+            confinements: RefCell::default(),
             folder,
             network_config: git::users_network_config(),
             has_lfs: lfs::is_installed(),
@@ -89,7 +124,9 @@ impl<'a> Local<'a> {
 #[async_trait(?Send)]
 impl Workshop for Local<'_> {
     async fn check_programs(&self, queue: &Queue) -> Result<()> {
-        programs::check(queue).await
+        programs::check(queue).await?;
+        let sandbox = self.machine.sandbox(&queue.runner).await?;
+        in_background(move || sandbox.check_paths()).await
     }
 
     fn check_disk(&self) -> Result<()> {
@@ -102,12 +139,15 @@ impl Workshop for Local<'_> {
             secrets.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         for file in FILES_WITH_SECRETS {
-            let contents = fs::read(Path::new(&self.machine.hermes.home).join(file)).unwrap_or_default();
+            let contents = fs::read(Path::new(&self.machine.user.hermes.home).join(file)).unwrap_or_default();
             let text = String::from_utf8_lossy(&contents);
             // A comment has examples, such as `your-key-here`.
             text.lines()
                 .filter(|line| !line.trim_start().starts_with('#'))
                 .for_each(|line| secrets.add_assignments(line));
+        }
+        for agent in [AgentKind::Claude, AgentKind::Codex, AgentKind::Opencode] {
+            secrets.add_assignments(&logins::contents(&self.machine.folder, agent).unwrap_or_default());
         }
         secrets
     }
@@ -128,6 +168,7 @@ impl Workshop for Local<'_> {
         let (marker, repos) = (self.machine.profile_marker.clone(), self.machine.folder.join("repos"));
         in_background(move || {
             processes::end_all(&marker, None);
+            sandbox::remove_temporary_folders(&marker);
             entries(&repos).iter().for_each(|repo| remove_locks(repo));
         })
         .await;
@@ -162,12 +203,12 @@ fn check_is_free(folder: &Path, megabytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// A git that was killed leaves these, and every later one would refuse to work.
+/// A git that was killed leaves these, and every later one would refuse to work. What an agent could write is left alone.
 fn remove_locks(folder: &Path) {
     for path in entries(folder) {
         if path.extension().is_some_and(|extension| extension == "lock") {
             let _ = fs::remove_file(path);
-        } else if !path.ends_with("work") {
+        } else if !path.ends_with("work") && !path.ends_with(sandbox::PRIVATE) {
             remove_locks(&path);
         }
     }
@@ -185,20 +226,38 @@ fn newest_first(folder: &Path) -> Vec<PathBuf> {
 }
 
 async fn remove_folder(folder: PathBuf) -> Result<()> {
-    in_background(move || {
-        if !folder.exists() || fs::remove_dir_all(&folder).is_ok() {
-            return Ok(());
-        }
-        // Some tools, such as Go's, make their folders read-only.
-        let _ = std::process::Command::new("chmod").args(["-R", "u+rwx"]).arg(&folder).output();
-        fs::remove_dir_all(&folder).map_err(on_disk(&folder))
-    })
-    .await
+    in_background(move || remove_folder_now(&folder)).await
+}
+
+fn remove_folder_now(folder: &Path) -> Result<()> {
+    if !folder.exists() || fs::remove_dir_all(folder).is_ok() {
+        return Ok(());
+    }
+    // Some tools, such as Go's, make their folders read-only.
+    let _ = std::process::Command::new("chmod").args(["-R", "u+rwx"]).arg(folder).output();
+    fs::remove_dir_all(folder).map_err(on_disk(folder))
 }
 
 /// The runner's one thread also renews every lease, so nothing slow may run on it.
 async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+}
+
+/// As [`in_background`], for short work that must not go on by itself: giving up the wait blocks until it has ended.
+async fn to_completion<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    struct WaitForEnd(std::sync::mpsc::Receiver<()>);
+    impl Drop for WaitForEnd {
+        fn drop(&mut self) {
+            let _ = self.0.recv();
+        }
+    }
+    let (at_work, end) = std::sync::mpsc::channel();
+    let _end = WaitForEnd(end);
+    in_background(move || {
+        let _at_work = at_work;
+        work()
+    })
+    .await
 }
 
 fn new_name() -> String {

@@ -45,7 +45,7 @@ fn send(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
 
 /// A zombie has no environment, and so counts as gone.
 #[cfg(target_os = "linux")]
-fn marked(marker: &str) -> Vec<Pid> {
+pub fn marked(marker: &str) -> Vec<Pid> {
     let wanted = format!("{MARKER_VARIABLE}={marker}");
     let mut found = Vec::new();
     for folder in super::entries("/proc".as_ref()) {
@@ -59,7 +59,7 @@ fn marked(marker: &str) -> Vec<Pid> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn marked(marker: &str) -> Vec<Pid> {
+pub fn marked(marker: &str) -> Vec<Pid> {
     let wanted = format!(" {MARKER_VARIABLE}={marker}");
     let listed = std::process::Command::new("ps").args(["-xEww", "-o", "pid=,command="]).output();
     let listed = listed.map(|output| output.stdout).unwrap_or_default();

@@ -21,8 +21,7 @@ pub async fn check(queue: &Queue) -> Result<()> {
             return check_line("wrapper_command", &settings.wrapper_command);
         }
         if let Some(missing) = used.iter().filter_map(|kind| agents::product_of(*kind)).find(|it| !exists(it.program)) {
-            let problem = format!("{} is not installed: there is no `{}` on the PATH", missing.name, missing.program);
-            return Err(Error::new(Code::HostError, problem).hint(format!("Run `{}`.", missing.install_command())));
+            return Err(missing.not_installed());
         }
         if used.contains(&AgentKind::Command) {
             check_line("agent_command", &settings.agent_command)?;

@@ -2,20 +2,18 @@
 //! we never wait for it.
 
 use std::io::{Read, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use rustix::process::Pid;
 use tokio::sync::Notify;
 
 use super::agents::{Adapter, Stream, how_it_ended};
-use super::processes::{self, MARKER_VARIABLE};
+use super::processes;
+use super::sandbox::{Enclosure, Process};
 use super::transcript::Transcript;
-use crate::error::{Code, Error, Result};
-use crate::workshop::{Finished, Running, Sign};
+use crate::workshop::{Ending, Finished, Running, Sign};
 
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
@@ -26,8 +24,7 @@ const LINGERING: Duration = Duration::from_secs(5);
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 pub struct LocalProcess {
-    marker: String,
-    group: Pid,
+    enclosure: Enclosure,
     shared: Arc<Shared>,
 }
 
@@ -86,16 +83,9 @@ impl Heard {
 }
 
 impl LocalProcess {
-    pub fn spawn(
-        mut command: Command,
-        marker: String,
-        prompt: String,
-        adapter: Box<dyn Adapter>,
-        transcript: Transcript,
-    ) -> Result<Self> {
-        command.env(MARKER_VARIABLE, &marker).process_group(0);
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|cause| Error::new(Code::HostError, format!("sh cannot be run: {cause}")))?;
+    /// Its three streams are pipes.
+    pub fn watch(process: Process, prompt: String, adapter: Box<dyn Adapter>, transcript: Transcript) -> Self {
+        let Process { mut child, enclosure } = process;
         let heard = Heard {
             adapter,
             transcript,
@@ -106,7 +96,7 @@ impl LocalProcess {
             is_finished: false,
         };
         let shared = Arc::new(Shared { heard: Mutex::new(heard), ended: Notify::new() });
-        let process = Self { marker, group: Pid::from_child(&child), shared };
+        let process = Self { enclosure, shared };
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -120,7 +110,7 @@ impl LocalProcess {
             shared.heard().exit = exit;
             shared.ended.notify_one();
         });
-        Ok(process)
+        process
     }
 
     fn on_thread(&self, work: impl FnOnce(&Shared) + Send + 'static) {
@@ -156,9 +146,9 @@ impl Running for LocalProcess {
 
     async fn finish(&self) -> Finished {
         // How it exits once we have signalled it says nothing about its work.
-        let own_exit = self.shared.heard().exit;
-        let (marker, group) = (self.marker.clone(), self.group);
-        super::in_background(move || processes::end_all(&marker, Some(group))).await;
+        let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
+        let (marker, group) = (self.enclosure.marker.clone(), self.enclosure.group);
+        super::in_background(move || processes::end_all(&marker, group)).await;
         let all_read = async {
             while self.shared.heard().open_pipes > 0 {
                 self.shared.ended.notified().await;
@@ -167,8 +157,36 @@ impl Running for LocalProcess {
         let _ = tokio::time::timeout(LAST_OUTPUT, all_read).await;
         let mut heard = self.shared.heard();
         heard.is_finished = true;
+        let refusals = self.enclosure.refusals();
+        refusals.iter().for_each(|refusal| heard.transcript.add(&format!("{refusal}\n")));
         heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
-        Finished { spent: heard.adapter.take_last_spent(), ending: heard.adapter.ending(own_exit) }
+        let spent = heard.adapter.take_last_spent();
+        Finished { spent, ending: with_refusals(heard.adapter.ending(own_exit), &refusals) }
+    }
+}
+
+/// They go last, where even a short excerpt of the output has them.
+fn with_refusals(ending: Ending, refusals: &[String]) -> Ending {
+    match (ending, refusals.last()) {
+        (Ending::Failed { how, output }, Some(_)) => {
+            Ending::Failed { how, output: format!("{}\n{}\n", output.trim_end(), refusals.join("\n")) }
+        }
+        (Ending::TryLater(reason), Some(last)) => Ending::TryLater(format!("{}. {last}", reason.trim_end_matches('.'))),
+        (ending, _) => ending,
+    }
+}
+
+/// An agent that could not be started, with the reason.
+pub struct NotStarted(pub String);
+
+#[async_trait(?Send)]
+impl Running for NotStarted {
+    async fn next_sign(&self) -> Sign {
+        Sign::Over
+    }
+
+    async fn finish(&self) -> Finished {
+        Finished { ending: Ending::TryLater(self.0.clone()), spent: Vec::new() }
     }
 }
 
@@ -176,7 +194,7 @@ impl Running for LocalProcess {
 impl Drop for LocalProcess {
     fn drop(&mut self) {
         if !self.shared.heard().is_finished {
-            processes::kill_all(&self.marker, Some(self.group));
+            processes::kill_all(&self.enclosure.marker, self.enclosure.group);
         }
     }
 }
@@ -186,7 +204,8 @@ mod tests {
     use std::borrow::Cow;
 
     use super::*;
-    use crate::workshop::Ending;
+    use crate::workshop::local::invocation::Invocation;
+    use crate::workshop::local::sandbox::{Role, Room, Sandbox, Streams};
 
     /// Ends with the size of the largest piece that it was given.
     struct Measure(usize);
@@ -206,10 +225,11 @@ mod tests {
     async fn a_line_without_end_is_never_held_whole() {
         let folder = tempfile::tempdir().unwrap();
         let transcript = Transcript::open(folder.path().join("log"), true, Default::default()).unwrap();
-        let mut command = Command::new("head");
-        command.args(["-c", &(3 * LONGEST_LINE).to_string(), "/dev/zero"]);
-        let marker = super::super::new_name();
-        let process = LocalProcess::spawn(command, marker, String::new(), Box::new(Measure(0)), transcript).unwrap();
+        let room = Room::new(folder.path(), Role::Command);
+        std::fs::create_dir(&room.work).unwrap();
+        let head = Invocation::of_shell(&format!("head -c {} /dev/zero", 3 * LONGEST_LINE), "", Default::default());
+        let process = Sandbox::for_test(None, folder.path()).spawn(head, &room, None, Streams::Piped).unwrap();
+        let process = LocalProcess::watch(process, String::new(), Box::new(Measure(0)), transcript);
         while !matches!(process.next_sign().await, Sign::Over) {}
         let Ending::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
         assert!((LONGEST_LINE..2 * LONGEST_LINE).contains(&largest.parse().unwrap()), "{largest}");

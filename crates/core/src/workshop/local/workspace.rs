@@ -1,4 +1,5 @@
-//! A workspace on the disk: a work tree, which is all that an agent is given, and the runner's own files beside it.
+//! A workspace on the disk: a work tree and private homes, which are all that an agent is given, and the runner's own
+//! files beside them.
 
 use std::fs;
 use std::path::PathBuf;
@@ -56,8 +57,8 @@ impl Workspace for LocalWorkspace {
         &self.gaps
     }
 
-    fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
-        launch::start(&self.mirror.machine, &self.work_tree(), &self.mirror.origin.token, launch)
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
+        launch::start(&self.mirror.machine, &self.folder, &self.mirror.origin.token, launch).await
     }
 
     async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>> {

@@ -305,7 +305,7 @@ struct SimulatedWorkspace {
 
 #[async_trait(?Send)]
 impl Workspace for SimulatedWorkspace {
-    fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
         Ok(Box::new(SimulatedProcess::start(&self.machine, &self.folder, &launch)))
     }
 

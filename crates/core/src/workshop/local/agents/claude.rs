@@ -1,23 +1,39 @@
 //! `agent: claude`. It tells each call's tokens as it goes, but its dollars and its subagents' output only at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
+use std::path::Path;
 
 use rules::model::{Bill, Spend};
+use rules::runner::environment::{Variables, Viewer};
+use rules::sandbox::agent_files::claude_settings;
 use serde_json::Value;
 
-use super::Order;
-use super::events::{Cause, Dialect, Events, Product, Run, Stage, text_in};
+use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::product::LoginCommand;
+use super::{Order, Product};
+use crate::workshop::local::invocation::Invocation;
 
 pub const PRODUCT: Product = Product {
     name: "Claude Code",
     program: "claude",
     package: "@anthropic-ai/claude-code",
-    how_to_log_in: "Run `claude` and /login, or set ANTHROPIC_API_KEY.",
+    hosts: &["api.anthropic.com", "platform.claude.com"],
+    login: LoginCommand {
+        arguments: &["auth", "login"],
+        folder_variables: &["CLAUDE_CONFIG_DIR", LOGIN_FOLDER],
+        file: ".credentials.json",
+        alternative: "Or set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`.",
+    },
 };
+/// It replaces a link to its login with a file, so it is given the whole folder.
+const LOGIN_FOLDER: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
+/// Each would win over a login.
+const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+const LINKED: [&str; 5] = ["CLAUDE.md", "skills", "agents", "commands", "rules"];
+const ARGUMENTS: &str = "-p --output-format stream-json --verbose --include-partial-messages --no-session-persistence";
+const IN_SANDBOX: &str = "--permission-mode bypassPermissions";
 /// As root it refuses to skip its permissions altogether. `--allowedTools` takes all words up to the next flag.
-const ARGUMENTS: &str = "-p --output-format stream-json --verbose --include-partial-messages --no-session-persistence \
-    --allowedTools Bash --permission-mode acceptEdits";
+const WITHOUT_SANDBOX: &str = "--allowedTools Bash --permission-mode acceptEdits";
 /// The writer could have left it hooks, or a `CLAUDE.md`.
 const FOR_REVIEWER: [&str; 2] = ["--setting-sources", "user"];
 
@@ -38,12 +54,42 @@ pub struct Claude {
 }
 
 impl Claude {
-    pub fn on(shell: &mut Command, order: &Order<'_>) -> Events<Self> {
-        order.run_in(shell, PRODUCT.program).args(ARGUMENTS.split_whitespace()).args(order.model_argument());
-        if order.is_review {
-            shell.args(FOR_REVIEWER);
+    pub fn prepare(order: &Order<'_>) -> (Invocation, Events<Self>) {
+        let mut invocation = order.invocation_of(&PRODUCT);
+        invocation.add_arguments(ARGUMENTS.split(' '));
+        invocation.add_arguments(if order.is_confined { IN_SANDBOX } else { WITHOUT_SANDBOX }.split(' '));
+        invocation.add_arguments(order.model_argument());
+        if order.is_review() {
+            invocation.add_arguments(FOR_REVIEWER);
         }
-        Events::in_dialect(Self { has_budget: order.has_budget, ..Self::default() })
+        if order.is_confined {
+            // It wins over a repository's settings. Root needs the variable to skip the permissions.
+            invocation.add_arguments(["--settings", r#"{"sandbox":{"enabled":false}}"#]);
+            invocation.set("IS_SANDBOX", "1");
+        }
+        order.add_users_arguments(&mut invocation, "");
+        let mut all = order.user.variables();
+        if order.has_private_settings() {
+            let set_in_settings = add_settings(&mut invocation, order);
+            let viewer = Viewer { agent: Some(order.choice.kind), listed: &order.settings.agent_env };
+            invocation.variables.extend(viewer.view_of(&set_in_settings));
+            invocation.set("CLAUDE_CONFIG_DIR", order.room.home.join(".claude"));
+            invocation.variables.remove(LOGIN_FOLDER);
+            all.extend(set_in_settings);
+        }
+        if let Some(folder) = &order.login {
+            invocation.variables.retain(|name, _| !KEYS.contains(&name.as_str()));
+            invocation.set(LOGIN_FOLDER, folder);
+        }
+        let is_switched_on = |name: &&String| !["", "0", "false"].contains(&all[*name].as_str());
+        let clouds: String =
+            all.keys().filter(|name| name.starts_with("CLAUDE_CODE_USE_")).filter(is_switched_on).cloned().collect();
+        order.add_clouds(&mut invocation, &clouds, &all);
+        (invocation, Self::adapter(order.has_budget))
+    }
+
+    pub fn adapter(has_budget: bool) -> Events<Self> {
+        Events::in_dialect(Self { has_budget, ..Self::default() })
     }
 
     fn take_message(&mut self, event: &Value, run: &mut Run) {
@@ -105,6 +151,22 @@ impl Claude {
             run.stage = Stage::Answered(said.into());
         }
     }
+}
+
+/// Gives the variables that the user's settings set.
+fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> Variables {
+    let (users, private) = (order.users_folder("CLAUDE_CONFIG_DIR", ".claude"), Path::new(".claude"));
+    let (mut settings, variables) =
+        claude_settings(&std::fs::read_to_string(users.join("settings.json")).unwrap_or_default());
+    if order.login.is_some() {
+        settings.remove("apiKeyHelper");
+    }
+    invocation.users_line = settings.get("apiKeyHelper").map(text_in).unwrap_or_default().into();
+    invocation.add_file(private.join("settings.json"), Value::from(settings).to_string());
+    for name in LINKED {
+        invocation.add_users_link(private.join(name), users.join(name));
+    }
+    variables
 }
 
 fn cause_named(error: &Value) -> Option<Cause> {

@@ -1,23 +1,34 @@
 //! `agent: codex`. Its events name no model, leave subagents out, and have no tokens unless it ends well. So the bill
 //! comes from its session files. Its errors are only text.
 
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
 use rules::model::Spend;
+use rules::sandbox::agent_files::codex_config;
 use serde_json::Value;
 
-use super::Order;
 use super::codex_sessions::{Sessions, spend_in};
-use super::events::{Cause, Dialect, Events, Product, Run, Stage, text_in};
+use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::product::LoginCommand;
+use super::{Order, Product};
+use crate::workshop::local::invocation::{HomeFile, Invocation};
 
 pub const PRODUCT: Product = Product {
     name: "Codex",
     program: "codex",
     package: "@openai/codex",
-    how_to_log_in: "Run `codex login`, or set CODEX_API_KEY.",
+    hosts: &["api.openai.com", "chatgpt.com", "auth.openai.com"],
+    login: LoginCommand {
+        arguments: &["login"],
+        folder_variables: &["CODEX_HOME"],
+        file: "auth.json",
+        alternative: "Or set CODEX_API_KEY.",
+    },
 };
-/// The sandbox is given as a setting, so that a `-s` in `agent_args` can replace it.
-const ARGUMENTS: [&str; 6] = ["exec", "--json", "-c", "sandbox_mode=workspace-write", "-c", "approval_policy=never"];
+/// It would win over a login.
+const KEY: &str = "CODEX_API_KEY";
+const LINKED: [&str; 3] = ["AGENTS.md", "skills", "prompts"];
+const ARGUMENTS: [&str; 4] = ["exec", "--json", "-c", "approval_policy=never"];
 /// The writer could have left it an `AGENTS.md`.
 const FOR_REVIEWER: [&str; 2] = ["-c", "project_doc_max_bytes=0"];
 
@@ -30,13 +41,50 @@ pub struct Codex {
 }
 
 impl Codex {
-    pub fn on(shell: &mut Command, order: &Order<'_>) -> Events<Self> {
-        order.run_in(shell, PRODUCT.program).args(ARGUMENTS).args(order.model_argument());
-        if order.is_review {
-            shell.args(FOR_REVIEWER);
+    pub fn prepare(order: &Order<'_>) -> (Invocation, Events<Self>) {
+        let mut invocation = order.invocation_of(&PRODUCT);
+        invocation.add_arguments(ARGUMENTS);
+        // Its own sandbox is given as a setting, so that a `-s` in `agent_args` can replace it.
+        let own_sandbox = if order.is_confined { "danger-full-access" } else { "workspace-write" };
+        invocation.add_arguments(["-c", &format!("sandbox_mode={own_sandbox}")]);
+        invocation.add_arguments(order.model_argument());
+        if order.is_review() {
+            invocation.add_arguments(FOR_REVIEWER);
         }
-        let (sessions, model) = (Sessions::of(shell), order.choice.model.clone());
-        Events::in_dialect(Self { sessions, model, last_message: String::new(), total: None })
+        let mut home = order.users_folder("CODEX_HOME", ".codex");
+        let mut config = String::new();
+        if order.has_private_settings() {
+            let private = Path::new(".codex");
+            config = order.copy_settings(
+                &mut invocation,
+                (&home.join("config.toml"), &private.join("config.toml")),
+                codex_config,
+            );
+            // Its home must exist, and the first file of a name wins.
+            invocation.add_file(private.join("config.toml"), "");
+            for name in LINKED {
+                invocation.add_users_link(private.join(name), home.join(name));
+            }
+            home = order.room.home.join(private);
+            invocation.set("CODEX_HOME", &home);
+        }
+        if let Some(folder) = &order.login {
+            // It follows the link, and takes its lock beside the target.
+            invocation
+                .home_files
+                .push(HomeFile::Link { path: ".codex/auth.json".into(), target: folder.join("auth.json") });
+            invocation.add_arguments(["-c", "cli_auth_credentials_store=file"]);
+            invocation.variables.remove(KEY);
+        }
+        order.add_users_arguments(&mut invocation, "");
+        order.add_clouds(&mut invocation, &format!("{config} {}", order.choice.args), &order.user.variables());
+        (invocation, Self::adapter(&order.choice.model, home))
+    }
+
+    /// `home` is Codex's own.
+    pub fn adapter(model: &str, home: PathBuf) -> Events<Self> {
+        let sessions = Sessions::under(home);
+        Events::in_dialect(Self { sessions, model: model.into(), last_message: String::new(), total: None })
     }
 
     fn take_item(&mut self, item: &Value, is_complete: bool, run: &mut Run) {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rules::model::Spend;
@@ -27,10 +26,8 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    /// By the environment that `codex` will have.
-    pub fn of(codex: &Command) -> Self {
-        let variable = |wanted: &str| codex.get_envs().find(|(name, _)| *name == wanted)?.1.map(PathBuf::from);
-        let home = variable("CODEX_HOME").unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".codex"));
+    /// `home` is Codex's own.
+    pub fn under(home: PathBuf) -> Self {
         let (bytes_read, counted_calls) = Default::default();
         Self { folder: home.join("sessions"), thread: None, read_at: Instant::now(), bytes_read, counted_calls }
     }
@@ -69,7 +66,9 @@ impl Sessions {
             let name = file.file_stem().unwrap_or_default().to_string_lossy();
             name.get(name.len().saturating_sub(thread.len())..).is_some_and(|id| id >= thread)
         };
-        folders.iter().flat_map(|day| entries(day)).filter(is_recent).filter(|file| file.is_file()).collect()
+        // The agent can write here, and could leave a link to any of the user's files.
+        let is_plain_file = |file: &PathBuf| file.symlink_metadata().is_ok_and(|found| found.is_file());
+        folders.iter().flat_map(|day| entries(day)).filter(is_recent).filter(is_plain_file).collect()
     }
 
     fn read_file(&mut self, path: &Path, thread: &str, spent: &mut Vec<Spend>) -> io::Result<()> {

@@ -1,14 +1,14 @@
 //! `agent: command`: any program that takes a prompt on standard input.
 
 use std::borrow::Cow;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use rules::model::Spend;
-use rules::settings::{AgentChoice, Runner};
 use serde_json::Value;
 
-use super::{Adapter, Stream, Tail, how_it_ended};
+use super::{Adapter, Order, Stream, Tail, how_it_ended};
 use crate::workshop::Ending;
+use crate::workshop::local::invocation::Invocation;
 
 const TRY_LATER: i32 = 75;
 /// The shell's own, for a program that is missing or cannot be run.
@@ -24,11 +24,11 @@ pub struct UsersCommand {
 }
 
 impl UsersCommand {
-    /// `shell` ends in `sh -c`.
-    pub fn on(shell: &mut Command, choice: &AgentChoice, settings: &Runner) -> Self {
-        shell.arg(format!("{} {}", settings.agent_command, choice.args));
-        shell.env("HERMES_ISSUES_MODEL", &choice.model);
-        Self::default()
+    pub fn prepare(order: &Order<'_>) -> (Invocation, Self) {
+        let line = format!("{} {}", order.settings.agent_command, order.choice.args);
+        let mut invocation = Invocation::of_shell(&line, &line, order.variables.clone());
+        invocation.set("HERMES_ISSUES_MODEL", &order.choice.model);
+        (invocation, Self::default())
     }
 }
 

@@ -8,23 +8,8 @@ use rules::provider::{AccountFault, account_fault_in};
 use rules::text;
 use serde_json::Value;
 
-use super::{Adapter, Stream, Tail, how_it_ended, is_providers_fault};
+use super::{Adapter, Product, Stream, Tail, how_it_ended, is_providers_fault};
 use crate::workshop::Ending;
-
-/// For the messages that say how to mend an agent.
-pub struct Product {
-    pub name: &'static str,
-    pub program: &'static str,
-    /// On npm.
-    pub package: &'static str,
-    pub how_to_log_in: &'static str,
-}
-
-impl Product {
-    pub fn install_command(&self) -> String {
-        format!("npm install -g {}@latest", self.package)
-    }
-}
 
 /// Where a run stands, by its events.
 #[derive(Default)]
@@ -148,7 +133,7 @@ impl<D: Dialect> Events<D> {
     }
 
     fn after(&self, setback: &Setback) -> Ending {
-        let Product { name, how_to_log_in, .. } = D::PRODUCT;
+        let (name, how_to_log_in) = (D::PRODUCT.name, D::PRODUCT.how_to_log_in());
         // Long enough for the time at which a limit ends, which comes last.
         let said = text::code_span(&text::line(&setback.said, 200));
         Ending::TryLater(match setback.cause {

@@ -2,7 +2,7 @@
 //! the driver, `hermes_issues/driver.py`, puts each of its hooks on standard output, and all else on standard error.
 
 use std::borrow::Cow;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use rules::model::Spend;
 use rules::provider::{account_fault_in, is_outage_for_hermes};
@@ -10,9 +10,10 @@ use rules::text::{self, Scrubber};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::hermes_profile::Lender;
 use super::{Adapter, Order, Stream, Tail, how_it_ended, is_providers_fault};
 use crate::workshop::Ending;
-use crate::workshop::local::ChildHermes;
+use crate::workshop::local::invocation::Invocation;
 
 /// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
 const ARGUMENTS: [&str; 5] = ["chat", "-Q", "--yolo", "--source", "tool"];
@@ -31,6 +32,8 @@ pub struct Hermes {
     is_completed: Option<bool>,
     errors: Tail,
     spent: Vec<Spend>,
+    /// `None` outside the sandbox, where Hermes has the real profile.
+    lender: Option<Lender>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,6 +43,7 @@ struct Event {
     session_id: Option<String>,
     child_session_id: Option<String>,
     model: Option<String>,
+    provider: Option<String>,
     usage: Value,
     cost: Value,
     tool_name: Option<String>,
@@ -52,16 +56,26 @@ struct Event {
 }
 
 impl Hermes {
-    /// `shell` ends in `sh -c`.
-    pub fn on(shell: &mut Command, ours: &ChildHermes, order: &Order<'_>) -> Self {
+    pub async fn prepare(order: &Order<'_>) -> Result<(Invocation, Self), String> {
+        let ours = &order.user.hermes;
+        let mut invocation = Invocation::new(&ours.python, order.variables.clone());
         // `-P` keeps the workspace's own modules from being imported.
-        order.run_in(shell, &ours.python).args(["-P", "-c", &ours.driver]);
-        shell.args(ARGUMENTS).env("HERMES_HOME", &ours.home);
-        shell.args(if order.is_review { &FOR_REVIEWER[..] } else { &FOR_WRITER });
+        invocation.add_arguments(["-P", "-c", &ours.driver]);
+        invocation.add_arguments(ARGUMENTS);
+        invocation.add_arguments(if order.is_review() { FOR_REVIEWER.to_vec() } else { FOR_WRITER.to_vec() });
+        invocation.add_arguments(order.model_argument());
+        order.add_users_arguments(&mut invocation, "");
+        invocation.programs.push(ours.python.clone().into());
+        invocation.reads.extend(ours.folders.clone());
+        invocation.set("HERMES_HOME", &ours.home);
         // Hermes would ask its model to verify once more, and the reply would replace the summary or a `BLOCKED:`.
-        shell.env("HERMES_VERIFY_ON_STOP", "0");
-        shell.args(order.model_argument());
-        Self::default()
+        invocation.set("HERMES_VERIFY_ON_STOP", "0");
+        let mut hermes = Self::default();
+        if order.is_confined {
+            let lender = Lender::set_up(&mut invocation, order).await;
+            hermes.lender = Some(lender.map_err(|cause| format!("Hermes could not start: {cause}"))?);
+        }
+        Ok((invocation, hermes))
     }
 
     /// Gives a line for the transcript.
@@ -79,6 +93,10 @@ impl Hermes {
                 Some(said)
             }
             "pre_tool_call" => Some(format!("> {} {}", event.tool_name?, text::clip(&event.args.to_string(), 1000))),
+            "login_refused" => {
+                self.lender.as_mut()?.renew(event.provider?);
+                Some("The model's provider has refused the login, which is refreshed.".into())
+            }
             "subagent_start" => {
                 self.subagents.extend(event.child_session_id);
                 None

@@ -1,4 +1,4 @@
-//! Each adapter knows one agent's command line, events and errors, and nothing else.
+//! Each adapter knows one agent's command line, settings, events and errors, and nothing else.
 
 mod claude;
 mod codex;
@@ -6,23 +6,29 @@ mod codex_sessions;
 mod command;
 mod events;
 mod hermes;
+mod hermes_profile;
 mod opencode;
+mod order;
+mod product;
 #[cfg(test)]
 mod replays;
 
 use std::borrow::Cow;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use rules::model::Spend;
-use rules::settings::{AgentChoice, AgentKind};
+use rules::sandbox::agent_files::model_addresses_in;
+use rules::settings::AgentKind;
 
-pub use self::claude::Claude;
-pub use self::codex::Codex;
-pub use self::command::UsersCommand;
-use self::events::Product;
-pub use self::hermes::Hermes;
-pub use self::opencode::Opencode;
+use self::claude::Claude;
+use self::codex::Codex;
+use self::command::UsersCommand;
+use self::hermes::Hermes;
+use self::opencode::Opencode;
+pub use self::order::Order;
+pub use self::product::Product;
+use super::invocation::Invocation;
 use crate::workshop::Ending;
 
 /// More than a comment holds.
@@ -34,27 +40,23 @@ pub enum Stream {
     Errors,
 }
 
-/// What an agent is started for.
-pub struct Order<'a> {
-    pub choice: &'a AgentChoice,
-    pub is_review: bool,
-    pub has_budget: bool,
-}
-
-impl Order<'_> {
-    /// `shell` ends in `sh -c`. The user's arguments go after all that are added to it.
-    fn run_in<'s>(&self, shell: &'s mut Command, program: &str) -> &'s mut Command {
-        self.run_after("", shell, program)
+/// What to run, and what reads its output. The error says why the agent cannot start.
+pub async fn prepare(order: &Order<'_>) -> Result<(Invocation, Box<dyn Adapter>), String> {
+    fn boxed((invocation, adapter): (Invocation, impl Adapter + 'static)) -> (Invocation, Box<dyn Adapter>) {
+        (invocation, Box::new(adapter))
     }
-
-    /// `preparation` is shell code that ends in `;`.
-    fn run_after<'s>(&self, preparation: &str, shell: &'s mut Command, program: &str) -> &'s mut Command {
-        shell.args([&format!("{preparation} exec \"$@\" {}", self.choice.args), "sh", program])
+    let (mut invocation, adapter) = match order.choice.kind {
+        AgentKind::Hermes => boxed(Hermes::prepare(order).await?),
+        AgentKind::Claude => boxed(Claude::prepare(order)),
+        AgentKind::Codex => boxed(Codex::prepare(order)),
+        AgentKind::Opencode => boxed(Opencode::prepare(order)?),
+        AgentKind::Command => boxed(UsersCommand::prepare(order)),
+    };
+    let variables = invocation.variables.iter().map(|(name, value)| format!("{name}={value}"));
+    for text in variables.chain([order.choice.args.clone(), invocation.users_line.clone()]) {
+        invocation.addresses.extend(model_addresses_in(&text));
     }
-
-    fn model_argument(&self) -> Option<String> {
-        (!self.choice.model.is_empty()).then(|| format!("--model={}", self.choice.model))
-    }
+    Ok((invocation, adapter))
 }
 
 /// For an agent that the user must install.

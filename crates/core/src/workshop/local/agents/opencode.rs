@@ -1,19 +1,31 @@
 //! `agent: opencode`. Its events name no model and leave subagents out, and only its log tells of an outage.
 
-use std::process::Command;
+use std::path::Path;
 
 use rules::model::Spend;
+use rules::sandbox::agent_files::{is_plain_opencode_login, opencode_config};
 use serde_json::Value;
 
-use super::Order;
-use super::events::{Cause, Dialect, Events, Product, Run, Stage, text_in};
+use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::product::LoginCommand;
+use super::{Order, Product};
+use crate::workshop::local::invocation::{HomeFile, Invocation};
+use crate::workshop::local::logins;
 
 pub const PRODUCT: Product = Product {
     name: "OpenCode",
     program: "opencode",
     package: "opencode-ai",
-    how_to_log_in: "Run `opencode auth login`, or set the provider's key.",
+    hosts: &["models.opencode.ai", "opencode.ai"],
+    login: LoginCommand {
+        arguments: &["auth", "login"],
+        folder_variables: &["XDG_DATA_HOME"],
+        file: "opencode/auth.json",
+        alternative: "Or set the provider's key.",
+    },
 };
+const CONFIG_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
+const LINKED: [&str; 7] = ["AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"];
 /// With a title, it makes no model call for one.
 const ARGUMENTS: &str = "run --format json --auto --title hermes-issues --print-logs --log-level ERROR";
 /// No switch keeps it from loading those beside a file that it reads. A reviewer's checkout is thrown away.
@@ -31,17 +43,29 @@ pub struct Opencode {
 }
 
 impl Opencode {
-    pub fn on(shell: &mut Command, order: &Order<'_>) -> Events<Self> {
-        let preparation = if order.is_review { SET_INSTRUCTIONS_ASIDE } else { "" };
-        order.run_after(preparation, shell, PRODUCT.program).args(ARGUMENTS.split(' ')).args(order.model_argument());
-        if order.is_review {
+    pub fn prepare(order: &Order<'_>) -> Result<(Invocation, Events<Self>), String> {
+        let mut invocation = order.invocation_of(&PRODUCT);
+        invocation.add_arguments(ARGUMENTS.split(' '));
+        invocation.add_arguments(order.model_argument());
+        order.add_users_arguments(&mut invocation, if order.is_review() { SET_INSTRUCTIONS_ASIDE } else { "" });
+        if order.is_review() {
             // The writer could have left it an `AGENTS.md`, or plugins.
-            shell.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+            invocation.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         }
         if order.has_budget {
-            deny_subagents(shell);
+            deny_subagents(&mut invocation);
         }
-        Events::in_dialect(Self { model: order.choice.model.clone(), ..Self::default() })
+        let config = if order.is_confined { add_settings(&mut invocation, order) } else { String::new() };
+        if let Some(folder) = &order.login {
+            add_login(&mut invocation, order, folder)?;
+        }
+        let choice = if order.choice.model.is_empty() { &config } else { &order.choice.model };
+        order.add_clouds(&mut invocation, choice, &order.user.variables());
+        Ok((invocation, Self::adapter(&order.choice.model)))
+    }
+
+    pub fn adapter(model: &str) -> Events<Self> {
+        Events::in_dialect(Self { model: model.into(), ..Self::default() })
     }
 
     fn take_end_of_call(&mut self, part: &Value, run: &mut Run) {
@@ -56,12 +80,45 @@ impl Opencode {
     }
 }
 
+/// Gives the text of all of them.
+fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> String {
+    // What cannot be read is OpenCode's to report.
+    let change = |users: &str| opencode_config(users).unwrap_or_else(|| users.into());
+    let private = Path::new(".config/opencode");
+    let usual = order.users_folder("XDG_CONFIG_HOME", ".config").join("opencode");
+    let users = invocation.variables.remove("OPENCODE_CONFIG_DIR").map_or(usual, Into::into);
+    let mut texts = String::new();
+    for name in CONFIG_FILES {
+        texts += &order.copy_settings(invocation, (&users.join(name), &private.join(name)), change);
+    }
+    for name in LINKED {
+        invocation.add_users_link(private.join(name), users.join(name));
+    }
+    if let Some(file) = order.variables.get("OPENCODE_CONFIG") {
+        let copy = private.join("named.json");
+        texts += &order.copy_settings(invocation, (file.as_ref(), &copy), change);
+        invocation.set("OPENCODE_CONFIG", order.room.home.join(copy));
+    }
+    texts
+}
+
+fn add_login(invocation: &mut Invocation, order: &Order<'_>, folder: &Path) -> Result<(), String> {
+    if !is_plain_opencode_login(&logins::contents(&order.user.runner, order.choice.kind).unwrap_or_default()) {
+        return Err(format!("OpenCode's login holds more than keys and tokens. {}", PRODUCT.how_to_log_in()));
+    }
+    let path = ".local/share/opencode/auth.json".into();
+    invocation.home_files.push(HomeFile::Link { path, target: folder.join("auth.json") });
+    invocation.variables.remove("OPENCODE_AUTH_CONTENT");
+    invocation.set("XDG_DATA_HOME", order.room.home.join(".local/share"));
+    Ok(())
+}
+
 /// No budget could hold them. The user's own permissions stay.
-fn deny_subagents(shell: &mut Command) {
-    let users = shell.get_envs().find(|(name, _)| *name == PERMISSIONS).and_then(|(_, value)| value?.to_str());
-    let mut permissions: serde_json::Map<_, _> = serde_json::from_str(users.unwrap_or_default()).unwrap_or_default();
+fn deny_subagents(invocation: &mut Invocation) {
+    let users = invocation.variables.get(PERMISSIONS).map(String::as_str).unwrap_or_default();
+    let mut permissions: serde_json::Map<_, _> = serde_json::from_str(users).unwrap_or_default();
     permissions.insert("task".into(), "deny".into());
-    shell.env(PERMISSIONS, Value::Object(permissions).to_string());
+    invocation.set(PERMISSIONS, Value::Object(permissions).to_string());
 }
 
 fn cause_of(error: &Value) -> Cause {

@@ -4,10 +4,9 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use rules::model::{Bill, Spend};
-use rules::settings::{AgentChoice, AgentKind};
 
 use super::*;
 
@@ -25,13 +24,10 @@ struct Replay {
 impl Replay {
     /// `name` starts with the agent's.
     fn start(name: &str, has_budget: bool, codex_home: &Path) -> Self {
-        let choice = AgentChoice { kind: AgentKind::Command, model: "chosen".into(), args: String::new() };
-        let (order, mut shell) = (Order { choice: &choice, is_review: false, has_budget }, Command::new("sh"));
-        shell.env("CODEX_HOME", codex_home);
         let adapter: Box<dyn Adapter> = match name.split('-').next() {
-            Some("claude") => Box::new(Claude::on(&mut shell, &order)),
-            Some("codex") => Box::new(Codex::on(&mut shell, &order)),
-            _ => Box::new(Opencode::on(&mut shell, &order)),
+            Some("claude") => Box::new(Claude::adapter(has_budget)),
+            Some("codex") => Box::new(Codex::adapter("chosen", codex_home.into())),
+            _ => Box::new(Opencode::adapter("chosen")),
         };
         Self { adapter, spent: Vec::new() }
     }

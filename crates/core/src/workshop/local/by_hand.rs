@@ -1,0 +1,193 @@
+//! What a person asks of this machine: `doctor`'s checks, `hermes issues shell` and `hermes issues login`.
+
+use std::fs;
+use std::io::IsTerminal;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::process::Output;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::{Either, select};
+use rules::model::Repo;
+use rules::runner::environment::Viewer;
+use rules::settings::{AgentKind, Queue, Runner};
+use rules::text::{self, Scrubber};
+use rustix::process::{Pid, test_kill_process};
+
+use super::agents::{self, Order};
+use super::invocation::Invocation;
+use super::mirror::LocalMirror;
+use super::sandbox::{Process, Role, Room, Sandbox, Streams};
+use super::workspace::LocalWorkspace;
+use super::{
+    Local, entries, in_background, launch, logins, new_name, on_disk, processes, remove_folder, to_completion,
+};
+use crate::error::{Code, Error, Result};
+use crate::workshop::{Checkout, Confinement, Mirror, Origin, ShellRun, ThisMachine, Workshop};
+
+const LONGEST_TRIAL: Duration = Duration::from_secs(120);
+const INTERRUPTED: u8 = 130;
+/// The sandbox keeps a shell from our terminal, so it gets one of its own.
+const IN_OWN_TERMINAL: &str = "import os, pty, sys; columns, rows = os.get_terminal_size(); \
+    line = f'stty rows {rows} cols {columns}; exec \"$0\" -i'; \
+    sys.exit(os.waitstatus_to_exitcode(pty.spawn(['sh', '-c', line, sys.argv[1]])))";
+
+#[async_trait(?Send)]
+impl ThisMachine for Local<'_> {
+    async fn confinement(&self, settings: &Runner) -> Result<Confinement> {
+        self.machine.confinement(settings).await
+    }
+
+    async fn try_starting_hermes(&self, settings: &Runner) -> Result<()> {
+        let workspace = self.machine.folder.join(format!("trial-{}", new_name()));
+        let tried = self.start_hermes_in(&workspace, settings).await;
+        remove_folder(workspace).await.and(tried)
+    }
+
+    fn login_folder(&self, agent: AgentKind) -> Option<PathBuf> {
+        logins::folder_of(&self.machine.folder, agent)
+    }
+
+    fn key_variable(&self, agent: AgentKind) -> Option<String> {
+        let visible = Viewer { agent: Some(agent), listed: &[] }.view_of(&self.machine.user.variables());
+        visible.into_keys().find(|name| text::is_secret_like(name) || name.starts_with("CLAUDE_CODE_USE_"))
+    }
+
+    async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf> {
+        let no_login = || {
+            Error::new(Code::InvalidArgument, "only claude, codex and opencode have a login for the runner")
+                .hint("A Hermes agent uses Hermes's own login, and agent_env passes a key to a command.")
+        };
+        let (product, runner) = (agents::product_of(agent).ok_or_else(no_login)?, self.machine.folder.clone());
+        in_background(move || logins::log_in(&runner, product, &arguments)).await
+    }
+
+    async fn shell(&self, queue: &Queue, origin: Origin, command: Option<&str>) -> Result<ShellRun> {
+        let sandbox = self.machine.sandbox(&queue.runner).await?;
+        // It has a mirror of its own, since a runner may be at work in the usual one.
+        let shells = self.machine.folder.join("shells");
+        for folder in entries(&shells).into_iter().filter(|folder| !is_of_live_process(folder)) {
+            remove_folder(folder).await?;
+        }
+        let folder = shells.join(std::process::id().to_string());
+        let mirror = LocalMirror::in_folder(Rc::clone(&self.machine), folder.clone(), origin);
+        let ran = match select(pin!(check_out_base(&mirror)), self.wait_for_signal()).await {
+            Either::Left((Ok(workspace), _)) => {
+                let shell = Shell { local: self, sandbox, workspace, repo: &queue.repo };
+                shell.set_up_and_run(&queue.runner, command).await
+            }
+            Either::Left((Err(error), _)) => Err(error),
+            Either::Right(_) => Ok(ShellRun { exit_code: INTERRUPTED, notes: Vec::new() }),
+        };
+        remove_folder(folder).await.and(ran)
+    }
+}
+
+impl Local<'_> {
+    /// It goes through the whole driver, but only prints its help, so no model is called.
+    async fn start_hermes_in(&self, workspace: &Path, settings: &Runner) -> Result<()> {
+        let failure = |cause: String| {
+            Error::new(Code::HostError, format!("Hermes cannot start as an agent: {cause}"))
+                .hint("Update Hermes and this plugin, or choose another agent with the setting agent.")
+        };
+        let sandbox = self.machine.sandbox(settings).await?;
+        let room = Room::new(workspace, Role::Writer);
+        fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
+        let mut choice =
+            if settings.writer.kind == AgentKind::Hermes { &settings.writer } else { &settings.reviewer }.clone();
+        choice.args += " --help";
+        let order =
+            Order { choice: &choice, ..launch::order_for(&self.machine, &sandbox, settings, &room, choice.kind) };
+        let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
+        let Process { child, enclosure } =
+            to_completion(move || sandbox.spawn(invocation, &room, None, Streams::Piped)).await?;
+        let output = tokio::time::timeout(LONGEST_TRIAL, in_background(|| child.wait_with_output())).await;
+        in_background(move || processes::kill_all(&enclosure.marker, enclosure.group)).await;
+        match output {
+            Ok(Ok(output)) if output.status.success() => Ok(()),
+            Ok(Ok(output)) => Err(failure(last_words(&output))),
+            Ok(Err(cause)) => Err(failure(cause.to_string())),
+            Err(_) => Err(failure(format!("it took over {} s", LONGEST_TRIAL.as_secs()))),
+        }
+    }
+}
+
+fn last_words(output: &Output) -> String {
+    match String::from_utf8_lossy(&output.stderr).trim_end().lines().last() {
+        Some(said) => text::line(&Scrubber::default().scrub(said), 300),
+        None => output.status.to_string(),
+    }
+}
+
+fn is_of_live_process(folder: &Path) -> bool {
+    let id = folder.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
+    id.is_some_and(|id| test_kill_process(id).is_ok())
+}
+
+async fn check_out_base(mirror: &LocalMirror) -> Result<LocalWorkspace> {
+    let (refs, name) = (mirror.fetch().await?, &mirror.origin.base);
+    let missing = || Error::new(Code::NotFound, format!("the repository has no branch {}", text::code_span(name)));
+    let base = refs.branch(name).ok_or_else(missing)?;
+    mirror.new_workspace(Checkout { commit: base, branch: "trial", base }).await
+}
+
+/// A workspace for a person.
+struct Shell<'s> {
+    local: &'s Local<'s>,
+    sandbox: Sandbox,
+    workspace: LocalWorkspace,
+    repo: &'s Repo,
+}
+
+impl Shell<'_> {
+    async fn set_up_and_run(&self, settings: &Runner, command: Option<&str>) -> Result<ShellRun> {
+        let of_line = |line| launch::of_command(&self.local.machine, settings, line);
+        let mut notes = Vec::new();
+        if !settings.setup_command.is_empty() {
+            let mut setup = self.run(of_line(&settings.setup_command), Streams::Shown).await?;
+            if setup.exit_code != 0 {
+                setup.notes.push(format!("setup_command exited with {}.", setup.exit_code));
+                // A person with a shell can look into why.
+                if command.is_some() || setup.exit_code == INTERRUPTED {
+                    return Ok(setup);
+                }
+            }
+            notes = setup.notes;
+        }
+        let ran = match command {
+            Some(line) => self.run(of_line(line), Streams::Shown).await?,
+            None => self.run(self.interactive(of_line("")), Streams::Terminal).await?,
+        };
+        Ok(ShellRun { notes: [notes, ran.notes].concat(), ..ran })
+    }
+
+    fn interactive(&self, command: Invocation) -> Invocation {
+        let program = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+        if !self.sandbox.is_confining() || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+            return Invocation::new(program, command.variables);
+        }
+        let mut shell = Invocation::new(&self.local.machine.user.hermes.base_python, command.variables);
+        shell.add_arguments(["-I", "-S", "-c", IN_OWN_TERMINAL, program]);
+        shell
+    }
+
+    async fn run(&self, mut invocation: Invocation, streams: Streams) -> Result<ShellRun> {
+        invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
+        let (sandbox, token) = (self.sandbox.clone(), self.workspace.mirror.origin.token.clone());
+        let room = Room::new(&self.workspace.folder, Role::Command);
+        let Process { mut child, enclosure } =
+            to_completion(move || sandbox.spawn(invocation, &room, Some(&token), streams)).await?;
+        let exit = match select(pin!(in_background(move || child.wait())), self.local.wait_for_signal()).await {
+            Either::Left((exit, _)) => {
+                exit.ok().and_then(|exit| exit.code().or(exit.signal().map(|signal| 128 + signal)))
+            }
+            Either::Right(_) => None,
+        };
+        let notes = enclosure.refusals();
+        in_background(move || processes::end_all(&enclosure.marker, enclosure.group)).await;
+        Ok(ShellRun { exit_code: exit.map_or(INTERRUPTED, |code| code as u8), notes })
+    }
+}

@@ -1,0 +1,165 @@
+//! Bubblewrap: the process gets its own view of the files, its own processes and its own network. Its only ways out are
+//! the ports that `enter.py` opens, and that [`Proxy`] serves.
+
+use std::collections::BTreeSet;
+use std::io::{self, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::net::TcpListener;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use rules::runner::environment::{PROXIES, Variables, names_proxy};
+use rules::sandbox::grants::{Access, Grants};
+use rules::sandbox::network::Policy;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+use super::home::add_java_options;
+use super::proxy::{self, Proxy};
+use super::{Confined, cannot_start};
+use crate::error::{Code, Error, Result};
+
+const LONGEST_START: Duration = Duration::from_secs(60);
+const CHECK_EVERY: Duration = Duration::from_millis(3);
+/// Linux passes no more in one message.
+const MOST_SOCKETS: usize = 253;
+/// Without `--cap-drop`, root could unmount what is hidden. `--die-with-parent` would leave an agent no time to exit.
+const ALWAYS: &str = "--unshare-all --new-session --cap-drop ALL --dev /dev --proc /proc";
+/// Each process gets its own, for programs that ignore `TMPDIR`.
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+
+/// `python` runs `enter.py`.
+pub fn spawn(mut confined: Confined<'_>, python: &str) -> Result<(Child, Option<Proxy>)> {
+    let mut ports = BTreeSet::new();
+    if let Some(policy) = &confined.network {
+        ports = policy.local_ports();
+        ports.insert(proxy::PORT);
+        point_at_proxy(&mut confined.variables);
+    }
+    // Root's `tar` would try to give each file its owner.
+    confined.variables.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
+    let door = confined.temporary.join("door");
+    let listener = UnixListener::bind(&door).map_err(|cause| cannot_start("bubblewrap", cause))?;
+
+    let mut command = confined.command("bwrap");
+    command.args(ALWAYS.split(' ')).args(confined.network.is_none().then_some("--share-net"));
+    mount(&mut command, &confined.grants);
+    let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
+    command.arg("--chdir").arg(confined.work).args(["--", python, "-I", "-S", "-c", include_str!("enter.py")]);
+    command.arg(&door).arg(ports.join(",")).args(&confined.words);
+    let mut child = start(command).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Error::new(Code::HostError, "bubblewrap is not installed"),
+        _ => cannot_start("bubblewrap", cause),
+    })?;
+    match take_ports(&listener, &door, &mut child, confined.network) {
+        Ok(proxy) => Ok((child, proxy)),
+        Err(cause) => Err(cannot_start("bubblewrap", last_words(child).unwrap_or(cause.to_string()))),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn start(mut command: Command) -> io::Result<Child> {
+    super::system_calls::on_filtered_thread(super::system_calls::UnixSockets::Allowed, move || command.spawn())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start(mut command: Command) -> io::Result<Child> {
+    command.spawn()
+}
+
+fn mount(command: &mut Command, grants: &Grants) {
+    for folder in TEMPORARY {
+        command.args(["--tmpfs", folder]);
+    }
+    let mut emptied = vec![Path::new("/")];
+    // A folder comes before all that is in it.
+    for (path, access) in &grants.paths {
+        let above = path.ancestors().skip(1).find_map(|folder| grants.paths.get(folder));
+        let is_temporary =
+            TEMPORARY.iter().any(|folder| path.parent().is_some_and(|parent| parent.starts_with(folder)));
+        let needs_cover = above.map_or(is_temporary, |access| *access != Access::Closed);
+        match access {
+            Access::Closed if !needs_cover => continue,
+            Access::Closed if path.is_dir() => {
+                emptied.push(path);
+                command.arg("--tmpfs")
+            }
+            Access::Closed => command.args(["--ro-bind", "/dev/null"]),
+            _ if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
+            Access::Read => command.arg("--ro-bind").arg(path),
+            Access::Write => command.arg("--bind").arg(path),
+        }
+        .arg(path);
+    }
+    for (link, target) in &grants.links {
+        command.arg("--symlink").args([target, link]);
+    }
+    // So that a write outside fails, where it would seem to work and then be lost.
+    for folder in emptied {
+        command.arg("--remount-ro").arg(folder);
+    }
+}
+
+/// The user's own proxy, and its login, stay outside.
+fn point_at_proxy(variables: &mut Variables) {
+    variables.retain(|name, _| !names_proxy(name));
+    let (host, port) = ("127.0.0.1", proxy::PORT);
+    for name in PROXIES {
+        let value = if name == "NO_PROXY" { "localhost,127.0.0.1,::1".into() } else { format!("http://{host}:{port}") };
+        variables.extend([(name.into(), value.clone()), (name.to_lowercase(), value)]);
+    }
+    // Node's `fetch`, Java and Maven take no notice of those by themselves.
+    variables.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    for scheme in ["http", "https"] {
+        add_java_options(variables, &format!("-D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}"));
+    }
+    add_java_options(variables, "-Daether.connector.http.useSystemProperties=true");
+}
+
+/// Waits for `enter.py`, which also shows that the sandbox stands.
+fn take_ports(
+    listener: &UnixListener,
+    door: &Path,
+    child: &mut Child,
+    policy: Option<Policy>,
+) -> io::Result<Option<Proxy>> {
+    listener.set_nonblocking(true)?;
+    let began = Instant::now();
+    let inside = loop {
+        match listener.accept() {
+            Ok((inside, _)) => break inside,
+            Err(cause) if child.try_wait()?.is_some() || began.elapsed() > LONGEST_START => return Err(cause),
+            Err(_) => std::thread::sleep(CHECK_EVERY),
+        }
+    };
+    std::fs::remove_file(door)?;
+    let listeners = receive_listeners(&inside)?;
+    policy.map(|policy| Proxy::serve(listeners, policy)).transpose()
+}
+
+fn receive_listeners(inside: &UnixStream) -> io::Result<Vec<TcpListener>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_SOCKETS))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    rustix::io::retry_on_intr(|| rustix::net::recvmsg(inside, &mut [IoSliceMut::new(&mut [0])], &mut attached, flags))?;
+    let mut listeners = Vec::new();
+    for message in attached.drain() {
+        if let RecvAncillaryMessage::ScmRights(sockets) = message {
+            listeners.extend(sockets.map(TcpListener::from));
+        }
+    }
+    Ok(listeners)
+}
+
+/// Ends it. `None` if it has printed nothing, or has printed to the terminal.
+fn last_words(mut child: Child) -> Option<String> {
+    let has_exited = child.try_wait().is_ok_and(|exit| exit.is_some());
+    let _ = child.kill().and_then(|()| child.wait());
+    let mut said = String::new();
+    child.stderr.filter(|_| has_exited)?.read_to_string(&mut said).ok()?;
+    said.lines().last().map(|line| rules::text::line(line.trim_start_matches("bwrap: "), 200))
+}

@@ -1,0 +1,224 @@
+//! The private homes in a workspace: one for its commands, and one for its agent.
+//!
+//! A home is filled once, before anything has run in it. After that it is untrusted, and no link in it is followed.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rules::runner::environment::{Variables, configures_builds, names_proxy};
+use rules::sandbox::build_files::{self, BUILD_FILES};
+use rules::text::shell_word;
+
+use crate::error::Result;
+use crate::workshop::local::invocation::{HomeFile, Invocation};
+use crate::workshop::local::user::User;
+use crate::workshop::local::{entries, git, on_disk};
+
+/// In a workspace.
+pub const PRIVATE: &str = "private";
+/// A reviewer's setup has run the writer's code. So of that home it gets only downloads, from which no agent takes
+/// instructions.
+#[rustfmt::skip]
+const DOWNLOADS: [&str; 13] = [
+    ".cargo/registry", ".cargo/git", ".npm", ".cache/uv", ".cache/pip", ".cache/pypoetry", ".cache/go-build",
+    ".cache/ms-playwright", ".local/share/uv", ".local/share/pnpm", ".m2/repository", ".gradle/caches", "go",
+];
+/// Where a setup installs programs.
+const PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+/// Who commits, and how to reach mirrors. Anything else could run a program or hold a login.
+const GIT_SETTINGS: &str =
+    r"^(user\.(name|email)|init\.defaultbranch|http\.(.*\.)?(sslcainfo|sslverify)|url\..*\.insteadof)$";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// `setup_command` or `verify_command`.
+    Command,
+    Writer,
+    Reviewer,
+}
+
+/// A workspace's folders, as one role has them.
+pub struct Room {
+    pub role: Role,
+    pub work: PathBuf,
+    pub home: PathBuf,
+    /// For what the runner writes while an agent runs.
+    pub lent: PathBuf,
+    commands_home: PathBuf,
+    /// It exists once the home is filled.
+    filled_sign: PathBuf,
+}
+
+impl Room {
+    pub fn new(workspace: &Path, role: Role) -> Self {
+        let private = workspace.join(PRIVATE);
+        let name = if role == Role::Command { "commands" } else { "agent" };
+        Self {
+            role,
+            work: workspace.join("work"),
+            home: private.join(name),
+            lent: private.join("lent"),
+            commands_home: private.join("commands"),
+            filled_sign: private.join(format!("{name}.filled")),
+        }
+    }
+
+    /// Gives the folders that the role may write. An agent builds with what the setup has put into the commands' home.
+    pub fn create(&self) -> Result<Vec<PathBuf>> {
+        for folder in [&self.home, &self.commands_home, &self.lent] {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(on_disk(folder))?;
+        }
+        Ok(vec![self.work.clone(), self.home.clone(), self.commands_home.clone()])
+    }
+
+    /// Of two files with one path, the first wins.
+    pub fn fill_home_once(&self, files: &[HomeFile]) -> Result<()> {
+        if files.is_empty() || self.filled_sign.exists() {
+            return Ok(());
+        }
+        self.create()?;
+        let fill = || {
+            files.iter().try_for_each(|file| self.add(file))?;
+            match self.role {
+                Role::Command => {}
+                Role::Writer => link_what_is_missing(&self.commands_home, &self.home)?,
+                Role::Reviewer => {
+                    let link =
+                        |path: &&str| HomeFile::Link { path: path.into(), target: self.commands_home.join(path) };
+                    let is_there = |path: &&&str| self.commands_home.join(path).symlink_metadata().is_ok();
+                    DOWNLOADS.iter().filter(is_there).try_for_each(|path| self.add(&link(path)))?;
+                }
+            }
+            fs::write(&self.filled_sign, "")
+        };
+        fill().map_err(on_disk(&self.home))
+    }
+
+    fn add(&self, file: &HomeFile) -> io::Result<()> {
+        let (HomeFile::Text { path, .. } | HomeFile::Link { path, .. }) = file;
+        // Below a link it would land among the user's own files.
+        let is_below_link = path.ancestors().any(|folder| self.home.join(folder).is_symlink());
+        let path = self.home.join(path);
+        if is_below_link || path.exists() {
+            return Ok(());
+        }
+        fs::create_dir_all(path.parent().expect("it lies in the home"))?;
+        match file {
+            HomeFile::Text { contents, .. } => fs::write(path, contents),
+            HomeFile::Link { target, .. } => symlink(target, path),
+        }
+    }
+}
+
+fn link_what_is_missing(from: &Path, to: &Path) -> io::Result<()> {
+    let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    for entry in entries(from) {
+        let twin = to.join(entry.file_name().expect("it lies in a folder"));
+        if twin.symlink_metadata().is_err() {
+            symlink(&entry, twin)?;
+        } else if is_folder(&entry) && is_folder(&twin) {
+            link_what_is_missing(&entry, &twin)?;
+        }
+    }
+    Ok(())
+}
+
+/// What builds need from the user's home, with no login in it.
+pub struct BuildSettings {
+    /// Only its files, reads and addresses are used.
+    additions: Invocation,
+}
+
+impl BuildSettings {
+    /// `visible` are the variables that the process may see.
+    pub fn read(user: &User, visible: &Variables) -> Self {
+        let mut additions = Invocation::default();
+        let all = user.variables();
+        let variable = |name: &str| all.get(name).or_else(|| all.get(&name.to_lowercase()));
+        let mut texts = vec![(".gitconfig", git_settings())];
+        for file in BUILD_FILES {
+            let moved =
+                file.moved_by.and_then(|(name, rest)| Some(PathBuf::from(format!("{}{rest}", variable(name)?))));
+            let source = moved.unwrap_or_else(|| user.home.join(file.path));
+            texts.extend(fs::read_to_string(source).map(|text| (file.path, build_files::without_credentials(&text))));
+        }
+        for (path, text) in texts {
+            additions.addresses.extend(build_files::addresses_in(&text));
+            additions.reads.extend(build_files::certificates_in(&text).into_iter().map(Into::into));
+            additions.add_file(path, text);
+        }
+        let of_system = ["/etc/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc"].iter().flat_map(fs::read_to_string);
+        let of_variables = visible.iter().filter(|(name, _)| configures_builds(name) || names_proxy(name));
+        for text in of_system.chain(of_variables.map(|(_, value)| value.clone())) {
+            additions.addresses.extend(build_files::addresses_in(&text));
+        }
+        add_users_pythons(&mut additions, &user.home);
+        Self { additions }
+    }
+
+    pub fn add_to(self, invocation: &mut Invocation, room: &Room, temporary: &Path) {
+        invocation.home_files.extend(self.additions.home_files);
+        invocation.reads.extend(self.additions.reads);
+        invocation.addresses.extend(self.additions.addresses);
+
+        invocation.set("HOME", &room.home);
+        invocation.set("TMPDIR", temporary);
+        // Java takes neither from a variable.
+        add_java_options(
+            &mut invocation.variables,
+            &format!("-Duser.home={:?} -Djava.io.tmpdir={temporary:?}", room.home),
+        );
+        // Last, so that nothing which a setup has installed takes the place of an agent or its interpreter.
+        let installed = PROGRAMS.map(|folder| room.commands_home.join(folder).to_string_lossy().into_owned());
+        let path = [invocation.variables.get("PATH").cloned().unwrap_or_default(), installed.join(":")].join(":");
+        // Agents start login shells, and the system's profile resets the `PATH`.
+        for profile in [".profile", ".zprofile"] {
+            invocation.add_file(profile, format!("export PATH={}\n", shell_word(&path)));
+        }
+        invocation.set("PATH", path);
+    }
+}
+
+pub fn add_java_options(variables: &mut Variables, options: &str) {
+    let all = variables.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    *all = format!("{all} {options}").trim_start().into();
+}
+
+/// The Pythons that uv has installed, and the packages of `pip install --user`. Their folders in the private home stay
+/// writable, so that a setup can add to them.
+fn add_users_pythons(additions: &mut Invocation, home: &Path) {
+    let in_home = |path: &Path| path.strip_prefix(home).expect("it was found there").to_owned();
+    for python in entries(&home.join(".local/share/uv/python")).into_iter().filter(|it| it.join("bin").is_dir()) {
+        additions.add_users_link(in_home(&python), python);
+    }
+    for packages in entries(&home.join(".local/lib")).iter().map(|python| python.join("site-packages")) {
+        if packages.is_dir() {
+            additions.add_file(in_home(&packages).join("users.pth"), format!("{}\n", packages.display()));
+            additions.reads.push(packages);
+        }
+    }
+}
+
+fn git_settings() -> String {
+    let mut list = Command::new("git");
+    list.args(["config", "-z", "--get-regexp", GIT_SETTINGS]).env("GIT_DIR", "/dev/null");
+    let listed = list.output().map(|output| output.stdout).unwrap_or_default();
+    let mut settings = String::new();
+    for entry in git::fields(&listed).map(git::shown) {
+        let Some((key, value)) = entry.split_once('\n') else { continue };
+        let Some((section, name)) = key.rsplit_once('.') else { continue };
+        // Such a rule leads to SSH or carries a token.
+        let is_login = section.starts_with("url.") && (section.contains('@') || !section.starts_with("url.http"));
+        let heading = section.split_once('.').map_or(section.into(), |(section, url)| format!("{section} {url:?}"));
+        if !is_login {
+            settings += &format!(
+                "[{heading}]\n{name} = \"{}\"\n",
+                value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', " ")
+            );
+        }
+    }
+    settings
+}

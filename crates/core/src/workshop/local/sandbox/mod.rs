@@ -1,0 +1,295 @@
+//! Turns an [`Invocation`] into a process, which is confined unless the settings say otherwise. What it may reach is
+//! decided in `rules::sandbox`.
+
+mod bubblewrap;
+mod disk;
+mod home;
+#[cfg(target_os = "linux")]
+mod landlock;
+mod ports;
+mod proxy;
+mod seatbelt;
+#[cfg(target_os = "linux")]
+mod system_calls;
+mod trial;
+mod wrapper;
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rules::runner::environment::{Variables, names_users_place};
+use rules::sandbox::grants::{Grants, Needs};
+use rules::sandbox::mechanism::Mechanism;
+use rules::sandbox::network::{Network, Policy};
+use rules::settings::{self, Runner};
+use rustix::process::Pid;
+use secrecy::{ExposeSecret, SecretString};
+
+use self::disk::RealDisk;
+use self::home::BuildSettings;
+pub use self::home::{PRIVATE, Role, Room};
+use self::proxy::Proxy;
+pub use self::trial::choose;
+use super::invocation::{HomeFile, Invocation, Login};
+use super::processes::MARKER_VARIABLE;
+use super::user::User;
+use super::{entries, new_name, on_disk, remove_folder_now};
+use crate::error::{Code, Error, Result};
+
+#[derive(Clone)]
+pub struct Sandbox {
+    /// `None` confines nothing.
+    mechanism: Option<Mechanism>,
+    settings: settings::Sandbox,
+    wrapper_command: String,
+    user: User,
+    /// The start of each of its processes' markers.
+    marker: String,
+}
+
+/// Where a process reads and prints.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Streams {
+    Piped,
+    /// It prints where we do, and reads nothing.
+    Shown,
+    /// A person types to it.
+    Terminal,
+}
+
+/// A process that has just started.
+pub struct Process {
+    pub child: Child,
+    pub enclosure: Enclosure,
+}
+
+/// What belongs to a process and to all that it starts. It must last until they have ended.
+pub struct Enclosure {
+    pub marker: String,
+    /// `None` if it shares ours.
+    pub group: Option<Pid>,
+    mechanism: Option<Mechanism>,
+    proxy: Option<Proxy>,
+    _temporary: Option<TemporaryFolder>,
+}
+
+/// A command that is ready for a mechanism.
+struct Confined<'c> {
+    /// The program and its arguments.
+    words: Vec<String>,
+    variables: Variables,
+    work: &'c Path,
+    temporary: &'c Path,
+    grants: Grants,
+    /// `None` is no limit.
+    network: Option<Policy>,
+    streams: Streams,
+}
+
+impl Sandbox {
+    pub fn new(mechanism: Option<Mechanism>, settings: &Runner, user: &User, marker: &str) -> Self {
+        Self {
+            mechanism,
+            settings: settings.sandbox.clone(),
+            wrapper_command: settings.wrapper_command.clone(),
+            user: user.clone(),
+            marker: marker.into(),
+        }
+    }
+
+    /// With default settings, and `folder` as Hermes's home.
+    #[cfg(test)]
+    pub fn for_test(mechanism: Option<Mechanism>, folder: &Path) -> Self {
+        let (home, base_python) = (folder.to_string_lossy().into(), "/usr/bin/python3".into());
+        let user =
+            User::new(crate::workshop::ChildHermes { home, base_python, ..Default::default() }, folder.join("runner"));
+        Self { mechanism, settings: Default::default(), wrapper_command: String::new(), user, marker: new_name() }
+    }
+
+    pub fn is_confining(&self) -> bool {
+        self.mechanism.is_some()
+    }
+
+    /// Fails for a path in the settings that cannot be granted.
+    pub fn check_paths(&self) -> Result<()> {
+        if self.is_confining() {
+            let variables = &Variables::new();
+            let needs = Needs { own: &[], own_to_read: &[], reads: &[], programs: &[], line: "", variables };
+            Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
+        }
+        Ok(())
+    }
+
+    /// It blocks until the process is confined. An error means that nothing of the invocation has run.
+    pub fn spawn(
+        &self,
+        mut invocation: Invocation,
+        room: &Room,
+        token: Option<&SecretString>,
+        streams: Streams,
+    ) -> Result<Process> {
+        if !self.wrapper_command.is_empty() {
+            // The wrapper is a shell line, and the program follows it.
+            invocation.run_through(&format!("{} \"$@\"", wrapper::filled_in(&self.wrapper_command, &room.work)));
+            invocation.users_line += &format!("\n{}", self.wrapper_command);
+        }
+        let marker = format!("{}{}", self.marker, new_name());
+        invocation.set(MARKER_VARIABLE, &marker);
+        invocation.set("PWD", &room.work);
+        let (child, proxy, temporary) = match self.mechanism {
+            Some(mechanism) => {
+                let temporary = TemporaryFolder::new(&self.marker)?;
+                let confined = self.confine(invocation, room, &temporary.0, token, streams)?;
+                let (child, proxy) = self.spawn_under(mechanism, confined)?;
+                (child, proxy, Some(temporary))
+            }
+            None => {
+                withhold(token, &mut invocation);
+                room.fill_home_once(&invocation.home_files)?;
+                let mut command = command(&invocation.program, &invocation.variables, &room.work, streams);
+                let child = command.args(&invocation.arguments).spawn();
+                (child.map_err(|cause| cannot_start(&invocation.program, cause))?, None, None)
+            }
+        };
+        let group = (streams != Streams::Terminal).then(|| Pid::from_child(&child));
+        let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, _temporary: temporary };
+        Ok(Process { child, enclosure })
+    }
+
+    fn confine<'c>(
+        &self,
+        mut invocation: Invocation,
+        room: &'c Room,
+        temporary: &'c Path,
+        token: Option<&SecretString>,
+        streams: Streams,
+    ) -> Result<Confined<'c>> {
+        let builds = BuildSettings::read(&self.user, &invocation.variables);
+        invocation.variables.retain(|name, _| !names_users_place(name));
+        builds.add_to(&mut invocation, room, temporary);
+        withhold(token, &mut invocation);
+
+        let mut own = room.create()?;
+        own.push(temporary.into());
+        let mut own_to_read = Vec::new();
+        match invocation.login {
+            Some(Login::Own(folder)) => own.push(folder),
+            Some(Login::Lent(folder)) => own_to_read.push(folder),
+            None => {}
+        }
+        invocation.programs.push(self.user.hermes.base_python.clone().into());
+        let needs = Needs {
+            own: &own,
+            own_to_read: &own_to_read,
+            reads: &invocation.reads,
+            programs: &invocation.programs,
+            line: &invocation.users_line,
+            variables: &invocation.variables,
+        };
+        let grants = Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
+        // These come first, so that a file which the user has listed wins over our copy without its login.
+        let link = |path: &PathBuf| HomeFile::Link { path: path.clone(), target: self.user.home.join(path) };
+        room.fill_home_once(&grants.from_home.iter().map(link).chain(invocation.home_files).collect::<Vec<_>>())?;
+
+        let network = match self.settings.network.clone().unwrap_or_else(Network::public) {
+            Network::Host => None,
+            Network::Limited(hosts) => {
+                Some(Policy { hosts, ports: self.settings.ports.clone(), needed: invocation.addresses })
+            }
+        };
+        let words = [vec![invocation.program], invocation.arguments].concat();
+        Ok(Confined { words, variables: invocation.variables, work: &room.work, temporary, grants, network, streams })
+    }
+
+    fn spawn_under(&self, mechanism: Mechanism, confined: Confined<'_>) -> Result<(Child, Option<Proxy>)> {
+        match mechanism {
+            Mechanism::Bubblewrap => bubblewrap::spawn(confined, &self.user.hermes.base_python),
+            #[cfg(target_os = "linux")]
+            Mechanism::Landlock(abi) => Ok((landlock::spawn(confined, abi)?, None)),
+            _ => Ok((seatbelt::spawn(confined)?, None)),
+        }
+    }
+}
+
+impl Enclosure {
+    /// Bubblewrap reports a signal as a shell does.
+    pub fn exit_of(&self, status: ExitStatus) -> ExitStatus {
+        match (self.mechanism, status.code()) {
+            (Some(Mechanism::Bubblewrap), Some(code @ 129..=159)) => ExitStatus::from_raw(code - 128),
+            _ => status,
+        }
+    }
+
+    /// A sentence for each of the latest connections that were refused.
+    pub fn refusals(&self) -> Vec<String> {
+        self.proxy.as_ref().map(Proxy::refusals).unwrap_or_default()
+    }
+}
+
+impl Confined<'_> {
+    fn command(&self, program: &str) -> Command {
+        command(program, &self.variables, self.work, self.streams)
+    }
+}
+
+fn command(program: &str, variables: &Variables, work: &Path, streams: Streams) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(work).env_clear().envs(variables);
+    match streams {
+        Streams::Piped => command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0),
+        Streams::Shown => command.stdin(Stdio::null()).process_group(0),
+        Streams::Terminal => &mut command,
+    };
+    command
+}
+
+/// People copy the forge's token to other names and into other programs' settings.
+fn withhold(token: Option<&SecretString>, invocation: &mut Invocation) {
+    let Some(token) = token.map(ExposeSecret::expose_secret) else { return };
+    invocation.variables.retain(|_, value| !value.contains(token));
+    for file in &mut invocation.home_files {
+        if let HomeFile::Text { contents, .. } = file
+            && let text = String::from_utf8_lossy(contents)
+            && text.contains(token)
+        {
+            *contents = text.replace(token, "").into();
+        }
+    }
+}
+
+fn cannot_start(what: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::HostError, format!("{what} cannot start: {cause}"))
+}
+
+/// It lies outside the workspace, since the path of a Unix socket in it must stay short.
+struct TemporaryFolder(PathBuf);
+
+impl TemporaryFolder {
+    fn prefix(marker: &str) -> String {
+        format!("hermes-{}-", &rules::model::digest(&[marker])[..6])
+    }
+
+    fn new(marker: &str) -> Result<Self> {
+        let folder = std::env::temp_dir().join(Self::prefix(marker) + &new_name());
+        let made = fs::DirBuilder::new().mode(0o700).create(&folder).and_then(|()| folder.canonicalize());
+        made.map(Self).map_err(on_disk(&folder))
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        let _ = remove_folder_now(&self.0);
+    }
+}
+
+/// Those that a killed runner with that marker has left.
+pub fn remove_temporary_folders(marker: &str) {
+    let prefix = TemporaryFolder::prefix(marker);
+    let is_ours = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
+    for folder in entries(&std::env::temp_dir()).into_iter().filter(is_ours).filter(|folder| !folder.is_symlink()) {
+        drop(TemporaryFolder(folder));
+    }
+}

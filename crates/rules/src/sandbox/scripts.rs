@@ -1,0 +1,54 @@
+//! The scripts that a shell line runs by their paths. The files that it only hands to a program are not among them.
+
+/// These run the word that follows. A version in the name, as in `python3.12`, makes no difference.
+#[rustfmt::skip]
+const LAUNCHERS: [&str; 27] = [
+    "exec", "env", "nice", "nohup", "time", "timeout", "if", "then", "else", "do", "{", "sh", "bash", "dash", "zsh", "python",
+    "node", "deno", "bun", "tsx", "npx", "uv", "run", "ruby", "perl", "php", "java",
+];
+
+/// Each is absolute, or starts with `~/`.
+pub(super) fn named_in(line: &str) -> Vec<String> {
+    let mut scripts = Vec::new();
+    for command in line.split([';', '&', '|', '(', ')', '\n']) {
+        let mut words = shlex::Shlex::new(command);
+        while let Some(word) = words.next() {
+            if word == "-c" {
+                scripts.extend(named_in(&words.next().unwrap_or_default()));
+                break;
+            }
+            let word = word.replacen("${HOME}/", "~/", 1).replacen("$HOME/", "~/", 1);
+            let is_path = word.starts_with('/') || word.starts_with("~/");
+            let name = word.rsplit('/').next().unwrap_or_default();
+            let is_launcher = LAUNCHERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
+            let is_option = word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
+            let goes_on = is_launcher || (is_option && !is_path);
+            scripts.extend(is_path.then_some(word));
+            if !goes_on {
+                break;
+            }
+        }
+    }
+    scripts
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_scripts_of_a_line() {
+        for (line, expected) in [
+            ("/srv/agent --fast /srv/key", &["/srv/agent"][..]),
+            ("'/my agents/run.sh'", &["/my agents/run.sh"]),
+            ("A=/srv/key timeout 60 python3.12 -u \"$HOME/agent.py\" /srv/key", &["~/agent.py"]),
+            ("/venv/bin/python ~/agent.py", &["/venv/bin/python", "~/agent.py"]),
+            ("cd src && uv run /srv/agent.py 2>&1 | tee /srv/log", &["/srv/agent.py"]),
+            ("bash -c '/srv/agent --fast'", &["/srv/agent"]),
+            ("cat /srv/key", &[]),
+            ("python3 < /srv/key", &[]),
+            ("python3 agent.py /srv/key", &[]),
+            ("./agent", &[]),
+        ] {
+            assert_eq!(super::named_in(line), expected, "{line}");
+        }
+    }
+}
