@@ -6,6 +6,8 @@ mod accounts;
 mod agents;
 mod clones;
 mod commands;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod faults;
 mod fix_rounds;
 mod histories;
