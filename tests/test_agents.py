@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 
-import psutil
 import pytest
 from devtools import agents
-from devtools.agents import AGENTS, CODEX, OPENCODE, PRICE
+from devtools.agents import AGENTS, CLAUDE, CODEX, OPENCODE, PRICE
 from devtools.hermes import git
+from devtools.oauth import Provider
 from devtools.sandbox import BOT, CLAIMED, PAUSED, call, say, token_of
-from test_runner import BRANCH, eventually, is_gone
+from test_runner import BRANCH, eventually, is_gone, sleeper
 
 TOKENS = {"tokens": [1000, 50], "cached": 700}
 NAMES = {"claude": "Claude Code", "codex": "Codex", "opencode": "OpenCode"}
@@ -40,11 +40,6 @@ def repository(github):
 def settings(agent, **more):
     models = {"agent_model": agent.model, "review_model": agent.model}
     return {"worker": "runner", "queue_label": "agent", "agent": agent.name} | models | more
-
-
-def sleeper(seconds):
-    """By its command line, since Codex's sandbox has process ids of its own."""
-    return [it for it in psutil.process_iter(["cmdline"]) if it.info["cmdline"] == ["sleep", seconds]]
 
 
 def once(hermes, environment):
@@ -94,8 +89,7 @@ def test_an_issue_is_merged_on_gitea_and_billed_with_its_subagent(
 
 
 def test_a_refused_key_and_a_rate_limit_are_named_and_are_no_attempts(agent, hermes, github, repository, environment):
-    # The manual's way to run Codex where its sandbox cannot start.
-    hermes.set_up(**settings(agent, max_attempts=1, agent_args="-s danger-full-access" if agent is CODEX else ""))
+    hermes.set_up(**settings(agent, max_attempts=1, sandbox="landlock"))
     github.script({"": [{"status": 401}]})
     summary = once(hermes, environment)
     assert summary["rests"][0]["reason"].startswith(f"{NAMES[agent.name]} is not logged in, or its key is refused")
@@ -149,6 +143,40 @@ def test_an_argument_that_it_does_not_know_is_named_and_charges_no_issue(
     assert rest["reason"].startswith(f"{NAMES[agent.name]} could not start")
     assert "npm install -g" in rest["reason"]
     assert (github.comments(1)[0], github.issue(1)["labels"]) == (CLAIMED, ["agent"])
+
+
+def test_a_login_for_the_runner_wins_over_a_key_and_is_not_the_users_own(agent, hermes, github, repository, tmp_path):
+    provider, user = Provider(github), tmp_path / "user"
+    environment = hermes.environment() | agents.environment(user, provider.url) | {"CODEX_API_KEY": "a-key"}
+    hermes.set_up(**settings(agent))
+
+    def login_in_use():
+        checks = json.loads(hermes.issues("doctor", "--json", env=environment, check=False).stdout)["checks"]
+        return next(check["detail"] for check in checks if check["name"] == "login")
+
+    assert "_API_KEY. For a subscription" in login_in_use()
+    if agent is CODEX:
+        config = user / ".codex/config.toml"
+        config.write_text(config.read_text().replace('env_key = "OPENAI_API_KEY"', "requires_openai_auth = true"))
+        login = [hermes.scripts / "hermes", "issues", "login", "codex", "--with-api-key"]
+        subprocess.run(login, input=b"the-runners-login", env=environment, check=True)
+    else:
+        # Their own logins need the provider's site, so a script saves what they would.
+        oauth = {"accessToken": "the-runners-login", "expiresAt": 2**42, "scopes": ["user:inference"]}
+        file, saved = ("$CLAUDE_CONFIG_DIR/.credentials.json", {"claudeAiOauth": oauth})
+        if agent is not CLAUDE:
+            file, saved = ("$XDG_DATA_HOME/opencode/auth.json", {"mock": {"type": "api", "key": "the-runners-login"}})
+            environment["OPENCODE_CONFIG_CONTENT"] = environment["OPENCODE_CONFIG_CONTENT"].replace('"apiKey"', '"a"')
+        (tmp_path / agent.name).write_text(f"#!/bin/sh\nmkdir -p opencode; echo '{json.dumps(saved)}' >\"{file}\"")
+        (tmp_path / agent.name).chmod(0o755)
+        hermes.issues("login", agent.name, env=environment | {"PATH": f"{tmp_path}:{os.defpath}"})
+    assert "uses the runner's login" in login_in_use()
+
+    github.script({"": [agent.shell("echo fund=false >.npmrc"), say("Done.")]})
+    assert once(hermes, environment)["pull_requests_opened"] == 1
+    assert set(provider.keys) == {"the-runners-login"}
+    assert git(repository, "ls-tree", "-r", "--name-only", BRANCH) == ".npmrc"
+    assert not [file for file in user.rglob("*") if file.is_file() and b"the-runners-login" in file.read_bytes()]
 
 
 def test_a_missing_reviewer_is_named_before_any_claim(hermes, github, repository):

@@ -81,10 +81,11 @@ def overflows(page):
 
 
 def test_an_issue_goes_from_next_to_done_with_no_reload_and_its_transcript_is_followed(hermes, github, page, tmp_path):
-    go_on = tmp_path / "go-on"
+    go_on = tmp_path / "signs/go-on"
+    go_on.parent.mkdir()
     bill = json.dumps({"usage": {"in": 900, "out": 80, "model": "large-model", "cost": 0.25}})
     agent = f"echo First words; until [ -e {go_on} ]; do sleep 0.1; done; echo Later words; echo '{bill}'; touch a"
-    hermes.set_up(**RUNNER, agent_command=agent)
+    hermes.set_up(**RUNNER, agent_command=agent, sandbox_read=str(go_on.parent))
     github.add_git()
     github.open("Add a greeting", labels=["agent"])
     card = re.compile("#1 Add a greeting")
@@ -181,7 +182,7 @@ def test_odd_text_stays_text_and_breaks_no_layout_in_either_theme(hermes, github
     said = tmp_path / "said"
     said.write_text("\n".join([*ODD_TITLES, token_of(BOT), f"BLOCKED: {' '.join(ODD_TITLES)}"]))
     bill = json.dumps({"usage": {"in": 9, "out": 8, "model": "<b>m</b>" + "m" * 300, "cost": 0.25}})
-    hermes.set_up(**RUNNER, agent_command=f"echo '{bill}'; cat {said}", daily_cost_budget=5)
+    hermes.set_up(**RUNNER, agent_command=f"echo '{bill}'; cat {said}", sandbox_read=str(said), daily_cost_budget=5)
     github.add_git()
     for title in ODD_TITLES * 2:
         github.open(title, labels=["agent"])

@@ -1,10 +1,8 @@
 """The runner as a real process, with a real Hermes as its agent."""
 
-import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -12,7 +10,7 @@ import time
 import psutil
 import pytest
 from devtools import demo
-from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, ROOT, git, tool_results
+from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, git
 from devtools.sandbox import BOT, CLAIMED, PAUSED, call, say, token_of
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the runner needs Linux or macOS")
@@ -41,8 +39,9 @@ def eventually(holds, seconds=120):
     return result
 
 
-def process_in(file):
-    return psutil.Process(int(eventually(lambda: file.exists() and file.read_text().strip())))
+def sleeper(seconds):
+    """By its command line, since a sandbox has process ids of its own."""
+    return [it for it in psutil.process_iter(["cmdline"]) if it.info["cmdline"] == ["sleep", seconds]]
 
 
 def is_gone(process):
@@ -65,12 +64,14 @@ def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, githu
 
 
 def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(hermes, github, repository, tmp_path):
-    set_up(hermes, agent_model="writer", agent_args="-t terminal,file,delegation")
+    signs, seconds = tmp_path / "signs", f"601.{os.getpid()}"
+    signs.mkdir()
+    set_up(hermes, agent_model="writer", agent_args="-t terminal,file,delegation", sandbox_write=str(signs))
     hermes.change_config(terminal={"cwd": str(tmp_path)})
     steps = [call("terminal", {"command": "env >seen"}), call("write_file", {"path": "a", "content": "a"})]
-    steps += [call("terminal", {"command": f"echo $$ >{tmp_path}/server; exec sleep 600", "background": True})]
+    steps += [call("terminal", {"command": f"exec sleep {seconds}", "background": True})]
     # The subagent works in the background.
-    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.1; done"
+    wait = f"until [ -e {signs}/go ]; do sleep 0.1; done"
     steps += [call("delegate_task", {"goal": "Look around"}), call("terminal", {"command": wait}), say("Mine.")]
     github.script({"Resolve the issue": steps, "Look around": [{"say": "Seen.", "tokens": [7000, 70]}]})
 
@@ -80,10 +81,10 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
 
     with hermes.start("issues", "run", "--once", "--json", stdout=subprocess.PIPE) as run:
         try:
-            eventually((tmp_path / "server").exists)
+            eventually(lambda: sleeper(seconds))
             eventually(is_subagent_billed)
         finally:
-            (tmp_path / "go").touch()
+            (signs / "go").touch()
         summary = json.load(run.stdout)
     assert run.returncode == 0
 
@@ -95,8 +96,7 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
     assert github.issue(2)["body"].startswith("Mine.\n\nFixes #1")
     assert git(repository, "ls-tree", "-r", "--name-only", BRANCH).split() == ["a", "seen"]
     assert token_of(BOT) not in git(repository, "show", f"{BRANCH}:seen")
-    with contextlib.suppress(psutil.NoSuchProcess):
-        assert is_gone(process_in(tmp_path / "server"))
+    assert sleeper(seconds) == []
     assert '> write_file {"path":"a"' in hermes.issues("logs", "1").stdout
 
 
@@ -132,12 +132,12 @@ def test_a_wrong_argument_and_a_refused_key_are_no_attempt_and_the_turn_limit_is
     assert git(repository, "ls-tree", "--name-only", BRANCH) == "half"
 
 
-def test_sigint_releases_and_after_sigkill_the_next_runner_ends_what_is_left(hermes, github, repository, tmp_path):
+@pytest.mark.parametrize("sandbox", ["auto", "landlock"])
+def test_sigint_releases_and_after_sigkill_the_next_runner_ends_what_is_left(sandbox, hermes, github, repository):
     def start_agent(name):
-        set_up(
-            hermes, agent="command", agent_command=f"touch {name}; setsid sleep 600 & echo $! >{tmp_path / name}; wait"
-        )
-        return hermes.start("issues", "run"), process_in(tmp_path / name)
+        seconds = f"602.{os.getpid()}"
+        set_up(hermes, sandbox=sandbox, agent="command", agent_command=f"touch {name}; setsid sleep {seconds} & wait")
+        return hermes.start("issues", "run"), eventually(lambda: sleeper(seconds))[0]
 
     runner, child = start_agent("first")
     with hermes.start("issues", "logs", "1", "--follow", stdout=subprocess.PIPE) as follower:
@@ -211,31 +211,3 @@ def test_schedule_keeps_a_runner_alive_under_the_gateway_until_it_is_removed_or_
         for runner in runners():
             runner.kill()
     assert github.comments(1)[0] == CLAIMED
-
-
-def can_run_bubblewrap():
-    trial = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
-    return shutil.which("bwrap") and subprocess.run(trial, check=False).returncode == 0
-
-
-@pytest.mark.skipif(not can_run_bubblewrap(), reason="bubblewrap is missing, or may not run here")
-def test_in_the_manuals_sandbox_an_agent_writes_only_to_its_workspace_and_cannot_read_the_token(
-    hermes, github, repository
-):
-    profile = hermes.home / "profiles" / "agent"
-    profile.mkdir(parents=True)
-    shutil.copy(hermes.home / "config.yaml", profile)
-    (recipe,) = re.findall(r"wrapper_command: >-\n(.*?)\nagent_args", (ROOT / "docs/agents.md").read_text(), re.DOTALL)
-    recipe = " ".join(recipe.split()).replace("~/.hermes", f"'{hermes.home}'")
-    set_up(hermes, wrapper_command=recipe, agent_args="-p agent", verify_command="test -f a")
-    outside = ROOT / "written-from-the-sandbox"
-    tries = f"touch a '{outside}' ../beside; cat '{hermes.home}/.env' /proc/*/environ | tr '\\0' '\\n' | grep -c {BOT}"
-    github.script({"Resolve the issue": [call("terminal", {"command": tries}), say("Done.")]})
-    try:
-        assert once(hermes)["pull_requests_opened"] == 1
-        assert not outside.exists()
-    finally:
-        outside.unlink(missing_ok=True)
-    (result,) = tool_results(github.last_model_messages())
-    assert "Read-only file system" in result["output"]
-    assert result["output"].split()[-1] == "0"

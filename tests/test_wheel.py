@@ -19,6 +19,9 @@ from test_runner import eventually
 # In one worker, so that the wheel is made once.
 pytestmark = [pytest.mark.xdist_group("wheel"), pytest.mark.skipif(os.name == "nt", reason="starts Hermes by a script")]
 DEPLOY = ROOT / "deploy"
+# An ordinary user with no capabilities, who can make no namespace. So the default sandbox has to be Landlock.
+IN_CONTAINER = ["unshare", "--map-root-user", "sh", "-ec"]
+IN_CONTAINER += ['echo 1 >/proc/sys/user/max_user_namespaces; exec unshare --map-user=10001 --map-group=10001 "$@"', "sh"]
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +127,8 @@ def test_a_runner_with_only_a_recipes_variables_and_files_merges_an_issue(
     # What a user edits: the model, the repository and the secrets.
     config = yaml.safe_load((DEPLOY / "config.yaml").read_text())
     config["model"] = {"provider": "custom", "default": "scripted", "base_url": f"{github.url}/v1"}
-    own = {"forge": "gitea", "api_url": hasty_gitea_url, "repo": repo, "verify_command": "test -f a"}
+    verify = "test -f a && ! unshare --user true && ! cat ../../mirror.git/HEAD"
+    own = {"forge": "gitea", "api_url": hasty_gitea_url, "repo": repo, "verify_command": verify}
     config["plugins"]["entries"][PLUGIN]["settings"] |= own | {"review": "none", "require_ci": False}
     config["security"] = {"allow_lazy_installs": False, "tirith_enabled": False}
     recipe = read_recipe()
@@ -141,7 +145,8 @@ def test_a_runner_with_only_a_recipes_variables_and_files_merges_an_issue(
     def is_alive():
         return subprocess.run(recipe.liveness_check, env=variables, check=False).returncode == 0
 
-    with subprocess.Popen([under_new_root(word) for word in recipe.command], env=variables, cwd=tmp_path) as runner:
+    command = [*IN_CONTAINER, *map(under_new_root, recipe.command)]
+    with subprocess.Popen(command, env=variables, cwd=tmp_path) as runner:
         try:
             eventually(lambda: runner.poll() is not None or gitea.issue(repo, 1)["state"] == "closed")
             assert is_alive() if recipe.liveness_check else runner.wait() == 0

@@ -96,13 +96,14 @@ def drain(new_profile: NewProfile, runners: int) -> Drain:
     with new_profile() as (first, sandbox):
         sandbox.add_git()
         sandbox.open("Task", labels=["agent"], copies=issues)
-        started = first.home / "agents started"
+        started = first.home.with_name("agents started")
         started.touch()
         agent = f"echo $HERMES_ISSUES_NUMBER >>'{started}'; sleep {AGENT_SECONDS}; touch $HERMES_ISSUES_NUMBER"
         profiles = [Hermes(first.home.with_name(f"runner-{number}"), sandbox) for number in range(runners)]
         for hermes in profiles:
             hermes.copy_installation(first)
-            hermes.set_up(**SETTINGS | {"agent_command": agent, "claim_settle_seconds": 2, "max_open_prs": 1000})
+            own = {"agent_command": agent, "sandbox_write": [str(started)]}
+            hermes.set_up(**SETTINGS | own | {"claim_settle_seconds": 2, "max_open_prs": 1000})
 
         processes = [hermes.start("issues", "run", stdout=subprocess.DEVNULL) for hermes in profiles]
         requests, opened = [], []

@@ -19,11 +19,13 @@ case $prompt in
 esac
 step "> read_file {\"path\": \"src/part_$n.py\"}"
 charge large-model $((18 + n * 37 % 50))
-if [ $((n % 7)) = 0 ] && mkdir "$2/failed-$n" 2>/dev/null; then
+mkdir -p src
+# The next attempt starts from this one's saved work.
+if [ $((n % 7)) = 0 ] && [ ! -e "src/part_$n.py" ]; then
+  touch "src/part_$n.py"
   echo "The stand-in gives up, this once." >&2
   exit 1
 fi
-mkdir -p src
 echo "ISSUE = $n" >"src/part_$n.py"
 step "> write_file {\"path\": \"src/part_$n.py\"}"
 step '> terminal {"command": "python3 -m compileall -q src"}'

@@ -77,9 +77,9 @@ class Project:
                     self.sandbox.do("approve", pull=number)
 
 
-def settings(hermes: Hermes, seconds_per_step: float) -> dict[str, Any]:
+def settings(seconds_per_step: float) -> dict[str, Any]:
     script = Path(__file__).with_name("demo_agent.sh")
-    agent = shlex.join(["sh", str(script), str(seconds_per_step), str(hermes.home)])
+    agent = shlex.join(["sh", str(script), str(seconds_per_step)])
     runner = {"worker": "runner", "queue_label": "agent", "agent": "command", "agent_command": agent}
     return runner | {"verify_command": "test -d src", "poll_seconds": 1, "max_agents": 3}
 
@@ -102,7 +102,7 @@ def make_history(hermes: Hermes, project: Project, history: list[tuple[int, int]
     sandbox.do("set_clock", seconds_ago=(history[0][0] + 1) * HOUR)
     sandbox.add_git()
     sandbox.do("add_writer", login=OTHER_BOT)
-    hermes.set_up(login=OTHER_BOT, **settings(hermes, 0))
+    hermes.set_up(login=OTHER_BOT, **settings(0))
     with running(hermes) as runner:
         for hours_ago, count in history:
             sandbox.do("set_clock", seconds_ago=hours_ago * HOUR)
@@ -148,7 +148,7 @@ def show(built: Hermes, picture: Path | None, history: list[tuple[int, int]] = H
         print("A runner works through a week of issues, on a clock that is set back.", flush=True)
         make_history(night, project, history)
         fill_backlog(project)
-        hermes.set_up(**settings(hermes, 10), daily_cost_budget=60)
+        hermes.set_up(**settings(10), daily_cost_budget=60)
         with running(hermes), Dashboard(hermes) as dashboard:
             if picture:
                 return save_picture(dashboard, project, picture)

@@ -164,7 +164,8 @@ class Hosted:
     repo: str
     issue: int
     base_commit: str
-    patch: Path
+    # A script that applies the patch.
+    agent: Path
     # The tree that the base must have after the merge.
     patched_tree: str
 
@@ -181,7 +182,7 @@ class Hosted:
             "max_fix_rounds": 0,
             "max_attempts": 1,
             "agent": "command",
-            "agent_command": f"git apply --whitespace=nowarn {shlex.quote(str(self.patch))} && echo Applied.",
+            "agent_command": shlex.join(["sh", str(self.agent)]),
         }
 
     def check_merged(self, clone: Path) -> None:
@@ -195,13 +196,15 @@ class Hosted:
 
 
 def host(project: Project, gitea: Gitea, folder: Path) -> Hosted:
-    """Pushes the project to a new private repository. `folder` is made, and must last while the patch is needed."""
+    """Pushes the project to a new private repository. `folder` is made, and must last while the agent is needed."""
     old = _write_files(project, project.old_version, folder / "old", lfs_files=1)
     new = _write_files(project, project.new_version, folder / "new", lfs_files=2)
-    patch = folder / "change.patch"
     # Of the files as they lie on the disk, so that it has an LFS file's content and not its pointer.
     compare = ["git", "diff", "--no-index", "--binary", "--no-prefix", "--no-renames", "--no-ext-diff", "--no-color"]
-    patch.write_bytes(subprocess.run([*compare, "old", "new"], cwd=folder, capture_output=True, check=False).stdout)
+    patch = subprocess.run([*compare, "old", "new"], cwd=folder, capture_output=True, check=False).stdout
+    # The patch is inside the script, which the sandbox lets an agent read with no setting.
+    agent = folder / "agent.sh"
+    agent.write_bytes(b"git apply --whitespace=nowarn <<'END OF PATCH' && echo Applied.\n%sEND OF PATCH\n" % patch)
 
     submodule_commit = _host_submodule(project, gitea, folder / "greeting") if project.has_extras else None
     for files in (old, new):
@@ -219,7 +222,7 @@ def host(project: Project, gitea: Gitea, folder: Path) -> Hosted:
         repo=repo,
         issue=gitea.open_for_runner(repo, f"Make the changes of release {project.new_version}"),
         base_commit=run(old, "git", "rev-parse", "HEAD"),
-        patch=patch,
+        agent=agent,
         patched_tree=run(new, "git", "rev-parse", "HEAD^{tree}"),
     )
 
