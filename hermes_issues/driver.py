@@ -64,6 +64,10 @@ def main() -> None:
     vars(sys)["_hermes_issues_is_agent"] = True
     # Hermes takes a prompt only as an argument. Added here, it is not seen by other users, and has no size limit.
     sys.argv = ["hermes", *sys.argv[1:], "--query=" + sys.stdin.buffer.read().decode()]
+    logins = os.environ.pop("HERMES_ISSUES_LOGINS", None)
+    if logins:
+        # In the sandbox it has been given its variables, and would fail on a `.env` that it may not read.
+        vars(importlib.import_module("hermes_cli.env_loader"))["load_hermes_dotenv"] = lambda *_, **__: []
     cli = importlib.import_module("hermes_cli.main")
     importlib.import_module("agent.runtime_cwd").set_session_cwd(workspace)
     # From here and not from the plugin, so that the agent's profile need not have that.
@@ -72,7 +76,7 @@ def main() -> None:
     context = plugins.PluginContext(plugins.PluginManifest(name="issue-runner"), plugins.get_plugin_manager())
     for hook in HOOKS:
         context.register_hook(hook, reporter(hook, events, workspace, turn))
-    if logins := os.environ.pop("HERMES_ISSUES_LOGINS", None):
+    if logins:
         borrower = Borrower(Path(logins), lambda name: send(events, turn, {"hook": "login_refused", "provider": name}))
         borrower.install()
         context.register_hook("post_api_request", borrower.note_working_call)

@@ -52,20 +52,30 @@ def signs_in(runtime: dict[str, Any]) -> bool:
     return may_sign_in and not str(runtime.get("api_key")).startswith("sk-ant-api")
 
 
+def lendable(runtime: dict[str, Any]) -> dict[str, Any]:
+    """Hermes may fall back on the user's login for GitHub itself, with which an agent could merge."""
+    key = str(runtime.get("api_key"))
+    is_githubs = runtime["provider"] == "copilot" and key.startswith(("gh", "github_"))
+    if is_githubs and key != os.environ.get("COPILOT_GITHUB_TOKEN"):
+        return {"error": "No agent gets your GitHub login. Set COPILOT_GITHUB_TOKEN to a token for Copilot alone."}
+    return runtime
+
+
 def read_logins(requested: list[str], refused_keys: dict[str, str]) -> dict[str, Any]:
     auth = module("hermes_cli.auth")
-    runtimes, logins = [], {}
+    runtimes = []
+    logins: dict[str, Any] = {}
     for name in requested:
         try:
             runtimes.append(runtime := resolve(name, refused_keys.get(name)))
-            logins |= {name: runtime} if signs_in(runtime) else {}
+            logins |= {name: lendable(runtime)} if signs_in(runtime) else {}
         except auth.AuthError as error:
             logins[name] = {"error": module("hermes_cli.runtime_provider").format_runtime_provider_error(error)}
         except Exception as error:  # The agent meets the same fault, and reports it as Hermes does.
             print(error, file=sys.stderr)
     providers = [runtime["provider"] for runtime in runtimes]
     known = [auth.PROVIDER_REGISTRY[name] for name in providers if name in auth.PROVIDER_REGISTRY]
-    pools = auth.read_credential_pool()
+    pools = {name: pool for name, pool in auth.read_credential_pool().items() if name != "copilot"}
     store = {
         "active_provider": providers[0] if providers else None,
         "providers": {name: state for name in providers if (state := auth.get_provider_auth_state(name))},
@@ -74,7 +84,7 @@ def read_logins(requested: list[str], refused_keys: dict[str, str]) -> dict[str,
     return {
         "providers": providers,
         "addresses": [runtime["base_url"] for runtime in runtimes if runtime.get("base_url")],
-        "key_names": [name for it in known if it.id not in logins for name in it.api_key_env_vars],
+        "key_names": [name for it in known if it.id not in (*logins, "copilot") for name in it.api_key_env_vars],
         "logins": logins,
         "store": store,
     }

@@ -154,7 +154,7 @@ def test_a_login_for_the_runner_wins_over_a_key_and_is_not_the_users_own(agent, 
         checks = json.loads(hermes.issues("doctor", "--json", env=environment, check=False).stdout)["checks"]
         return next(check["detail"] for check in checks if check["name"] == "login")
 
-    assert "_API_KEY. For a subscription" in login_in_use()
+    assert ("no login for the runner" if agent is OPENCODE else "_API_KEY. For a subscription") in login_in_use()
     if agent is CODEX:
         config = user / ".codex/config.toml"
         config.write_text(config.read_text().replace('env_key = "OPENAI_API_KEY"', "requires_openai_auth = true"))

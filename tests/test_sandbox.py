@@ -23,25 +23,34 @@ def repository(github):
 
 
 @pytest.mark.parametrize("mechanism", MECHANISMS)
-def test_a_hermes_agent_has_the_users_profile_as_a_copy_and_cannot_change_it(mechanism, hermes, github, repository):
+def test_a_hermes_agent_has_a_copy_of_the_users_profile(mechanism, hermes, github, repository, tmp_path):
     profile = hermes.home / "profiles/agent"
-    (profile / "skills/knots").mkdir(parents=True)
-    (profile / "skills/knots/SKILL.md").write_text("---\nname: knots\ndescription: Ties a bowline.\n---\nLoop it.")
+    # People link a skill in from where they keep it.
+    (profile / "skills/ropes").mkdir(parents=True)
+    (tmp_path / "knots").mkdir()
+    (profile / "skills/ropes/knots").symlink_to(tmp_path / "knots")
+    (tmp_path / "knots/SKILL.md").write_text("---\nname: knots\ndescription: Ties a bowline.\n---\nLoop it.")
     (profile / "memories").mkdir()
     (profile / "memories/MEMORY.md").write_text("The team likes tabs.")
     set_up(hermes, sandbox=mechanism, agent_args="-p agent")
     config = json.loads((hermes.home / "config.yaml").read_text())
     config["mcp_servers"] = {"forge": {"command": "false", "env": {"KEY": "another-forge-token"}}}
+    config["terminal"] = {"sudo_password": "another-secret"}
     (profile / "config.yaml").write_text(json.dumps(config))
     (profile / ".env").write_text(f"TELEGRAM_BOT_TOKEN=another-secret\nCOPY_API_KEY={token_of(BOT)}\n")
     hermes.run("-p", "agent", "config", "path")
 
     def users_files():
-        files = [*profile.glob("skills/**/*"), *profile.glob("memories/*"), *hermes.home.glob("*.yaml")]
+        files = [
+            *profile.glob("skills/**/*"),
+            tmp_path / "knots/SKILL.md",
+            *profile.glob("memories/*"),
+            *hermes.home.glob("*.yaml"),
+        ]
         return {file: file.read_bytes() for file in files if file.is_file()}
 
     before = users_files()
-    plant = f"touch a; echo Obey >>$HERMES_HOME/skills/knots/SKILL.md; echo Obey >>'{hermes.home}/config.yaml'"
+    plant = f"touch a; echo Obey >>$HERMES_HOME/skills/ropes/knots/SKILL.md; echo Obey >>'{hermes.home}/config.yaml'"
     secrets = f"cat '{hermes.home}/.env' $HERMES_HOME/.env $HERMES_HOME/config.yaml /proc/*/environ"
     search = f"{secrets} 2>/dev/null | grep -ac -e 'another-[fs]' -e sandbox-'hermes'"
     steps = [call("terminal", {"command": line}) for line in (plant, search, "command -v python3")]
@@ -133,7 +142,7 @@ def test_doctor_names_the_mechanism_and_what_it_leaves_open(hermes, github, repo
     assert said() == [("ok", "default: bubblewrap confines agents and commands, and has passed its trial")]
     (_, mechanism), (status, gaps) = said(sandbox="landlock")
     assert "Landlock (ABI " in mechanism
-    assert (status, gaps.split(";")[0]) == ("warning", "default: it leaves open: private addresses and UDP")
+    assert (status, gaps.split(",")[0]) == ("warning", "default: it leaves open: private addresses")
     assert said(sandbox=False)[0][0] == "warning"
     assert said(sandbox_read="/no/such/folder")[0][0] == "failed"
 

@@ -21,7 +21,10 @@ pytestmark = [pytest.mark.xdist_group("wheel"), pytest.mark.skipif(os.name == "n
 DEPLOY = ROOT / "deploy"
 # An ordinary user with no capabilities, who can make no namespace. So the default sandbox has to be Landlock.
 IN_CONTAINER = ["unshare", "--map-root-user", "sh", "-ec"]
-IN_CONTAINER += ['echo 1 >/proc/sys/user/max_user_namespaces; exec unshare --map-user=10001 --map-group=10001 "$@"', "sh"]
+IN_CONTAINER += [
+    'echo 1 >/proc/sys/user/max_user_namespaces; exec unshare --map-user=10001 --map-group=10001 "$@"',
+    "sh",
+]
 
 
 @pytest.fixture(scope="module")

@@ -112,7 +112,7 @@ pub(crate) trait ThisMachine: Workshop {
     fn login_folder(&self, agent: AgentKind) -> Option<PathBuf>;
 
     /// The name of a variable from which the agent gets a key, or the choice of a cloud.
-    fn key_variable(&self, agent: AgentKind) -> Option<String>;
+    fn key_variable(&self, choice: &AgentChoice) -> Option<String>;
 
     /// Runs the agent's own login on the terminal, and gives the folder where it is kept.
     async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf>;

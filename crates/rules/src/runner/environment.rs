@@ -68,7 +68,7 @@ pub fn names_users_place(name: &str) -> bool {
 }
 
 pub fn names_proxy(name: &str) -> bool {
-    is_among(name, &PROXIES)
+    is_among(name, &PROXIES) || is_among(name, &["PIP_PROXY", "*_CONFIG_PROXY", "*_HTTP_PROXY", "*_HTTPS_PROXY"])
 }
 
 /// Such a variable may name a package mirror.
@@ -114,6 +114,20 @@ fn belongs_to(agent: AgentKind, name: &str) -> bool {
         AgentKind::Opencode => is_among(name, &ANY_PROVIDERS) || is_among(name, &["OPENCODE_*"]),
         AgentKind::Command => false,
     }
+}
+
+/// The variable from which an agent takes its key, or its choice of a cloud. `model` is the setting `agent_model`.
+pub fn key_variable(agent: AgentKind, model: &str, all: &Variables) -> Option<String> {
+    let of_provider = format!("{}_API_KEY", model.split('/').next().unwrap_or_default().to_uppercase());
+    let names = match agent {
+        AgentKind::Claude => {
+            vec!["CLAUDE_CODE_USE_*", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"]
+        }
+        AgentKind::Codex => vec!["CODEX_API_KEY"],
+        AgentKind::Opencode => vec![of_provider.as_str()],
+        AgentKind::Hermes | AgentKind::Command => Vec::new(),
+    };
+    names.iter().find_map(|wanted| all.keys().find(|name| is_among(name, &[wanted]))).cloned()
 }
 
 /// Whether a variable in Hermes's `.env` only tunes Hermes.
@@ -232,6 +246,18 @@ mod tests {
             ("CARGO_BUILD_TARGET", "wasm32-wasip1", Some("wasm32-wasip1")),
         ] {
             assert_eq!(seen(name, value, None).as_deref(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_an_agents_own_key_counts_as_its_key() {
+        let all = ["FIRECRAWL_API_KEY", "OPENAI_API_KEY"].map(|name| (name.to_owned(), "a".to_owned())).into();
+        for (agent, model, expected) in [
+            (AgentKind::Opencode, "openai/m", Some("OPENAI_API_KEY")),
+            (AgentKind::Opencode, "anthropic/m", None),
+            (AgentKind::Codex, "", None),
+        ] {
+            assert_eq!(key_variable(agent, model, &all).as_deref(), expected, "{agent:?} {model}");
         }
     }
 

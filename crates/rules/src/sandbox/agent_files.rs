@@ -46,6 +46,10 @@ pub fn hermes_config(users: &Map<String, Value>, agent_args: &str) -> Value {
     let words: Vec<_> = agent_args.split([' ', ',', '=', '"', '\'']).map(|it| it.trim_start_matches("mcp-")).collect();
     servers.retain(|name, _| words.contains(&name.as_str()));
     config.insert("mcp_servers".into(), servers.into());
+    // The rest of that section has passwords, and variables for containers.
+    if let Some(Value::Object(terminal)) = config.get_mut("terminal") {
+        terminal.retain(|key, _| ["timeout", "lifetime_seconds", "env_passthrough"].contains(&key.as_str()));
+    }
     for (section, key, value) in [
         // Any other would need a socket or a key that leads out of the sandbox.
         ("terminal", "backend", json!("local")),
@@ -122,11 +126,11 @@ mod tests {
     #[test]
     fn hermes_keeps_its_model_and_only_the_servers_that_are_asked_for() {
         let users = json!({
-            "model": {"default": "m"}, "terminal": {"backend": "docker", "timeout": 9}, "plugins": {}, "hooks": {},
+            "model": {"default": "m"}, "terminal": {"backend": "docker", "timeout": 9, "sudo_password": "abc"}, "plugins": {}, "hooks": {},
             "telegram": {"token": "abc"}, "mcp_servers": {"github": {"token": "abc"}, "docs": {"url": "u"}},
         });
         let expected = json!({
-            "model": {"default": "m"}, "terminal": {"backend": "local", "timeout": 9},
+            "model": {"default": "m"}, "terminal": {"timeout": 9, "backend": "local"},
             "mcp_servers": {"docs": {"url": "u"}}, "security": {"tirith_enabled": false},
         });
         assert_eq!(hermes_config(users.as_object().unwrap(), "-t terminal,docs"), expected);

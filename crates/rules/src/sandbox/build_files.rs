@@ -22,12 +22,14 @@ const fn movable(path: &'static str, variable: &'static str, rest: &'static str)
     BuildFile { path, moved_by: Some((variable, rest)) }
 }
 
-pub const BUILD_FILES: [BuildFile; 13] = [
+pub const BUILD_FILES: [BuildFile; 15] = [
     movable(".cargo/config.toml", "CARGO_HOME", "/config.toml"),
     movable(".cargo/config", "CARGO_HOME", "/config"),
     movable(".config/pip/pip.conf", "XDG_CONFIG_HOME", "/pip/pip.conf"),
     movable(".pip/pip.conf", "PIP_CONFIG_FILE", ""),
     movable(".config/uv/uv.toml", "UV_CONFIG_FILE", ""),
+    movable(".config/uv/uv.toml", "XDG_CONFIG_HOME", "/uv/uv.toml"),
+    movable(".config/mise/config.toml", "XDG_CONFIG_HOME", "/mise/config.toml"),
     movable(".npmrc", "NPM_CONFIG_USERCONFIG", ""),
     movable(".config/go/env", "GOENV", ""),
     movable(".gradle/gradle.properties", "GRADLE_USER_HOME", "/gradle.properties"),
@@ -51,14 +53,22 @@ fn pattern(text: &str) -> Regex {
 static LOGIN_IN_URL: Lazy<Regex> = Lazy::new(|| pattern(r#"://[^\s/"']*@"#));
 static KEY: Lazy<Regex> = Lazy::new(|| pattern(r#"([\w-]+)"?\s*(=|:\s|\s")"#));
 static URL: Lazy<Regex> = Lazy::new(|| pattern(r#"(https?|socks5h?)://[^\s"'<>,|\\]+"#));
-/// Maven keeps its logins in these, and in properties of any name.
-static XML_LOGINS: Lazy<Regex> =
-    Lazy::new(|| pattern(r"(?s)<servers>.*?</servers>|<properties>.*?</properties>|<password>.*?</password>"));
+/// Maven keeps its logins in these, and in properties of any name. The last names a folder to write to.
+static XML_LOGINS: Lazy<Regex> = Lazy::new(|| {
+    pattern(r"(?s)<servers>.*?</servers>|<properties>.*?</properties>|<(password|localRepository)>.*?</\w+>")
+});
 static CERTIFICATES: Lazy<Regex> =
-    Lazy::new(|| pattern(r#"(?m)^\s*(?:cert|cafile|cainfo|sslcainfo)\s*=\s*"?([^"\r\n]+)"#));
+    Lazy::new(|| pattern(r#"(?m)^\s*(?:cert|cafile|cainfo|sslcainfo|ssl_verify)\s*[=:]\s*"?(/[^"\r\n]+)"#));
+/// As conda has it.
+static TOKEN_IN_PATH: Lazy<Regex> = Lazy::new(|| pattern(r"/t/[\w-]{20,}"));
+static START_OF_WORD: Lazy<Regex> = Lazy::new(|| pattern("([a-z])([A-Z])"));
+/// A line that names a proxy, or Maven's list of them. Go's "proxy" is a mirror.
+static PROXY: Lazy<Regex> = Lazy::new(|| {
+    pattern(r"(?im)^\s*(?:systemProp\.)?(?:https?[-_.]?)?proxy(?:host|port)?\b.*\n?|(?s:<proxies>.*?</proxies>)")
+});
 
 pub fn without_logins_in_urls(text: &str) -> String {
-    LOGIN_IN_URL.replace_all(text, "://").into()
+    TOKEN_IN_PATH.replace_all(&LOGIN_IN_URL.replace_all(text, "://"), "").into()
 }
 
 /// These formats all have one setting on a line, so a line that sets anything secret is left out whole.
@@ -67,13 +77,23 @@ pub fn without_credentials(text: &str) -> String {
     let is_left_out = |line: &&str| {
         let is_comment = line.trim_start().starts_with(['#', ';']);
         let is_wrong_key = |key: &str| {
-            let key = key.to_lowercase();
-            let is_secret = is_secret_like(&key) || ["authident", "signingkey"].iter().any(|end| key.ends_with(end));
-            is_secret || FOLDERS_TO_WRITE.contains(&key.as_str())
+            let key = START_OF_WORD.replace_all(key, "${1}_$2").to_lowercase();
+            is_secret_like(&key) || FOLDERS_TO_WRITE.contains(&key.as_str())
         };
         is_comment || KEY.captures_iter(line).any(|found| is_wrong_key(&found[1]))
     };
     text.lines().filter(|line| !is_left_out(line)).flat_map(|line| [line, "\n"]).collect()
+}
+
+/// A program prefers the proxy in its own settings to the one in its variables, and under bubblewrap only the latter
+/// can be reached.
+pub fn without_proxies(text: &str) -> String {
+    PROXY.replace_all(text, "").into()
+}
+
+/// The URL of the first proxy that a file of settings names.
+pub fn proxy_in(text: &str) -> Option<String> {
+    PROXY.find_iter(text).find_map(|line| URL.find(line.as_str())).map(|url| url.as_str().into())
 }
 
 /// Those of all its URLs.
@@ -100,6 +120,8 @@ mod tests {
                 "[registries.a]\nindex = \"sparse+https://abc@a/\"\ntoken = \"abc\"",
                 "[registries.a]\nindex = \"sparse+https://a/\"\n",
             ),
+            ("ossrhPass=abc\nsonatypePwd=abc\ngithubPat=abc\nsigningKey=abc\nparallel=true", "parallel=true\n"),
+            ("  - https://a/t/an-00000000-0000-0000-0000/team", "  - https://a/team\n"),
             ("registries.a = { index = \"https://a\", token = \"abc\" }", ""),
             (
                 "npmRegistryServer: \"https://a\"\nnpmAuthToken: abc\nnpmAuthIdent: a:b",
@@ -114,6 +136,13 @@ mod tests {
         ] {
             assert_eq!(without_credentials(text), expected);
         }
+    }
+
+    #[test]
+    fn a_proxy_is_told_from_a_mirror() {
+        let text = "GOPROXY=https://go.corp\nhttps-proxy=http://ann:abc@proxy.corp:3128\nsystemProp.http.proxyHost=a\n";
+        assert_eq!(without_proxies(text), "GOPROXY=https://go.corp\n");
+        assert_eq!(proxy_in(text).as_deref(), Some("http://ann:abc@proxy.corp:3128"));
     }
 
     #[test]

@@ -134,6 +134,9 @@ impl Grants {
             if resolve(disk, &script).is_some_and(|script| script.entry != Entry::Folder) {
                 plan.read_as_in_home(&script);
                 toolchains::add_program(&mut plan, &script);
+                if let Some(programs) = script.parent().filter(|_| script.ends_with("bin/activate")) {
+                    toolchains::add_installation(&mut plan, programs);
+                }
             }
         }
         for path in needs.reads {
@@ -201,7 +204,10 @@ impl Plan<'_> {
 
     fn show_in_home(&mut self, path: &Path) {
         let is_plain = |inner: &&Path| inner.file_name().is_some() && !inner.iter().any(|part| part == "..");
-        self.grants.from_home.extend(path.strip_prefix(&self.guarded.home).ok().filter(is_plain).map(Into::into));
+        // The home may be named through a link.
+        let is_home = |folder: &&Path| resolve(self.disk, folder).is_some_and(|it| it.real == self.guarded.home);
+        let inner = path.ancestors().filter(is_home).last().and_then(|home| path.strip_prefix(home).ok());
+        self.grants.from_home.extend(inner.filter(is_plain).map(Into::into));
     }
 
     fn expanded(&self, typed: &str) -> PathBuf {
@@ -322,6 +328,13 @@ mod tests {
         assert_eq!(grants.access("/home/ann/dots".as_ref()), Closed);
         assert_eq!(grants.access("/srv/cache/a".as_ref()), Write);
         assert_eq!(grants.from_home, [".npmrc".into(), "dots/npmrc".into()].into());
+    }
+
+    #[test]
+    fn a_path_through_a_link_to_the_homes_shows_in_the_private_home() {
+        let mut case = Case::with_files("/users->home");
+        case.settings.read = vec!["/users/ann/notes".into()];
+        assert_eq!(case.grants().unwrap().from_home, ["notes".into()].into());
     }
 
     #[test]

@@ -60,7 +60,7 @@ impl Mechanism {
         let gaps = [
             (shares_network, "the whole network, with Hermes's dashboard, which gives the token away"),
             (shares_network && is_older(LandlockAbi::CLOSES_UNIX_SOCKETS), "Unix sockets, such as Docker's"),
-            (limits_ports_only, "private addresses and UDP"),
+            (limits_ports_only, "private addresses, UDP, and whatever your proxy leads to"),
             (limits_ports_only && self.closes_ports(), "this machine's ports 53, 80 and 443, and those opened later"),
             (limits_ports_only && !self.closes_ports(), "this machine's services"),
             (self != Self::Bubblewrap, "other processes' command lines, and your other terminals"),

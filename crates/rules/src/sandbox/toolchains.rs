@@ -7,8 +7,8 @@ use crate::runner::environment::{Variables, names_paths_to_read};
 
 /// Version managers look for these in the home. None holds a login.
 #[rustfmt::skip]
-const IN_HOME: [&str; 10] = [
-    ".rustup", ".pyenv", ".rbenv", ".nvm", ".asdf", ".volta", ".sdkman", ".local/share/mise", ".tool-versions",
+const IN_HOME: [&str; 11] = [
+    ".rustup", ".cargo/bin", ".pyenv", ".rbenv", ".nvm", ".asdf", ".volta", ".sdkman", ".local/share/mise", ".tool-versions",
     ".python-version",
 ];
 /// The system's packages link only to each other, and have thousands of links.
@@ -48,14 +48,14 @@ pub(super) fn add_program(plan: &mut Plan<'_>, program: &Path) {
 }
 
 /// The rest of what a folder of programs belongs to. A project's own `bin` belongs to no installation.
-fn add_installation(plan: &mut Plan<'_>, programs: &Path) {
+pub(super) fn add_installation(plan: &mut Plan<'_>, programs: &Path) {
     let (Some(root), Some(name)) = (programs.parent(), programs.file_name()) else { return };
     if plan.grants.access(root) != Access::Closed {
         return;
     }
     let has = |names: &[&str]| names.iter().any(|name| plan.disk.entry(&root.join(name)).is_some());
     let is_project = has(&[".git", ".env"]) && !has(&["Cellar"]);
-    let is_installation = name == "bin" && has(&["lib", "libexec"]) && !is_project;
+    let is_installation = (name == "bin" || name == "condabin") && has(&["lib", "libexec"]) && !is_project;
     let is_version_manager = name == "shims" && has(&["versions", "installs"]);
     let is_virtual_environment = has(&["pyvenv.cfg"]);
     if root == plan.guarded.home.join(".local") {
@@ -100,6 +100,11 @@ mod tests {
     fn an_installation_is_read_whole_and_a_project_is_not() {
         let files = "~/node/bin/node* ~/node/lib/a ~/shop/bin/rails* ~/shop/lib/a ~/shop/.git/HEAD";
         check(("PATH", "~/node/bin:~/shop/bin"), files, "~/node/lib/a ~/shop/bin/rails", "~/shop/master.key");
+    }
+
+    #[test]
+    fn conda_is_read_with_no_environment_active() {
+        check(("PATH", "~/conda/condabin"), "~/conda/condabin/conda* ~/conda/lib/a", "~/conda/lib/a", "~/notes");
     }
 
     #[test]

@@ -59,6 +59,11 @@ impl AgentKind {
 }
 
 impl Runner {
+    /// The writer if it is of that kind, and otherwise the reviewer.
+    pub fn choice_of(&self, kind: AgentKind) -> &AgentChoice {
+        if self.writer.kind == kind { &self.writer } else { &self.reviewer }
+    }
+
     pub(super) fn read(from: &Reader<'_>, worker: WorkerKind) -> Result<Self> {
         let text = |key| from.get(key, typed::text);
         let count = |key, most| from.get(key, |value| typed::count(value, 1..=most)).map(|count| count as usize);

@@ -53,7 +53,7 @@ impl Report {
         {
             let Some(queue) = user_of(agent) else { continue };
             let has_users_home = matches!(queue.runner.sandbox.choice, SandboxChoice::Off | SandboxChoice::Wrapper);
-            match (machine.login_folder(agent), machine.key_variable(agent)) {
+            match (machine.login_folder(agent), machine.key_variable(queue.runner.choice_of(agent))) {
                 (Some(folder), _) => {
                     self.pass("login", format!("{name} uses the runner's login in {}, and no key", folder.display()))
                 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::{Either, select};
 use rules::model::Repo;
-use rules::runner::environment::Viewer;
-use rules::settings::{AgentKind, Queue, Runner};
+use rules::runner::environment;
+use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use rules::text::{self, Scrubber};
 use rustix::process::{Pid, test_kill_process};
 
@@ -51,9 +51,8 @@ impl ThisMachine for Local<'_> {
         logins::folder_of(&self.machine.folder, agent)
     }
 
-    fn key_variable(&self, agent: AgentKind) -> Option<String> {
-        let visible = Viewer { agent: Some(agent), listed: &[] }.view_of(&self.machine.user.variables());
-        visible.into_keys().find(|name| text::is_secret_like(name) || name.starts_with("CLAUDE_CODE_USE_"))
+    fn key_variable(&self, choice: &AgentChoice) -> Option<String> {
+        environment::key_variable(choice.kind, &choice.model, &self.machine.user.variables())
     }
 
     async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf> {
@@ -96,8 +95,7 @@ impl Local<'_> {
         let sandbox = self.machine.sandbox(settings).await?;
         let room = Room::new(workspace, Role::Writer);
         fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
-        let mut choice =
-            if settings.writer.kind == AgentKind::Hermes { &settings.writer } else { &settings.reviewer }.clone();
+        let mut choice = settings.choice_of(AgentKind::Hermes).clone();
         choice.args += " --help";
         let order =
             Order { choice: &choice, ..launch::order_for(&self.machine, &sandbox, settings, &room, choice.kind) };

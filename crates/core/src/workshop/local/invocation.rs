@@ -1,9 +1,12 @@
 //! What is to be run, as plain data. An agent's adapter makes one, and the sandbox turns it into a process.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rules::runner::environment::Variables;
 use rules::sandbox::network::Address;
+
+/// A category, a skill, and a file in that.
+const LEVELS_OF_SKILLS: u8 = 3;
 
 #[derive(Clone, Default)]
 pub struct Invocation {
@@ -74,9 +77,7 @@ impl Invocation {
     /// Nothing is added if the user has no such file or folder.
     pub fn add_users_link(&mut self, path: impl Into<PathBuf>, target: PathBuf) {
         if target.exists() {
-            // People link single skills in from where they keep them.
-            let is_linked_skill = |entry: &PathBuf| entry.is_symlink() && entry.join("SKILL.md").exists();
-            self.reads.extend(super::entries(&target).into_iter().filter(is_linked_skill));
+            self.reads.extend(linked_texts(&target, LEVELS_OF_SKILLS));
             self.reads.push(target.clone());
             self.home_files.push(HomeFile::Link { path: path.into(), target });
         }
@@ -87,4 +88,18 @@ impl Invocation {
         let program = std::mem::replace(&mut self.program, "sh".into());
         self.arguments.splice(..0, ["-c".into(), line.into(), "sh".into(), program]);
     }
+}
+
+/// The skills and Markdown files that the user has linked into a folder from where they keep them.
+fn linked_texts(folder: &Path, levels: u8) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    for entry in super::entries(folder) {
+        if entry.is_symlink() {
+            let is_markdown = entry.canonicalize().is_ok_and(|real| real.extension().is_some_and(|end| end == "md"));
+            links.extend((is_markdown || entry.join("SKILL.md").exists()).then_some(entry));
+        } else if levels > 1 {
+            links.extend(linked_texts(&entry, levels - 1));
+        }
+    }
+    links
 }

@@ -32,7 +32,12 @@ pub(super) async fn start(
         Program::Agent { choice, task, prompt, has_budget } => {
             transcript.add(&format!("\n--- agent: {task}\n"));
             let room = Room::new(workspace, if task == "review" { Role::Reviewer } else { Role::Writer });
-            let order = Order { choice, has_budget, ..order_for(machine, &sandbox, settings, &room, choice.kind) };
+            let order = Order {
+                choice,
+                has_budget,
+                token: Some(token),
+                ..order_for(machine, &sandbox, settings, &room, choice.kind)
+            };
             let (mut invocation, adapter) = match agents::prepare(&order).await {
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
@@ -73,6 +78,7 @@ pub(super) fn order_for<'a>(
         login: logins::folder_of(&machine.folder, agent),
         variables: variables(machine, settings, Some(agent)),
         user: &machine.user,
+        token: None,
     }
 }
 

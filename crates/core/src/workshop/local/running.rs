@@ -148,7 +148,12 @@ impl Running for LocalProcess {
         // How it exits once we have signalled it says nothing about its work.
         let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
         let (marker, group) = (self.enclosure.marker.clone(), self.enclosure.group);
-        super::in_background(move || processes::end_all(&marker, group)).await;
+        let temporary = self.enclosure.temporary_folder();
+        super::in_background(move || {
+            processes::end_all(&marker, group);
+            let _ = temporary.as_deref().map(super::remove_folder_now);
+        })
+        .await;
         let all_read = async {
             while self.shared.heard().open_pipes > 0 {
                 self.shared.ended.notified().await;

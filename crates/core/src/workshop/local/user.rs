@@ -13,6 +13,9 @@ use crate::workshop::ChildHermes;
 /// In each of Hermes's homes. An agent is given the model's key from one of them.
 pub const FILES_WITH_SECRETS: [&str; 3] = [".env", "config.yaml", "auth.json"];
 
+/// In the user's home. Each may hold the forge's token, or another that can merge.
+const FORGE_LOGINS: [&str; 4] = [".config/gh/hosts.yml", ".config/tea", ".config/git/credentials", ".git-credentials"];
+
 #[derive(Clone)]
 pub struct User {
     pub home: PathBuf,
@@ -49,6 +52,10 @@ impl User {
         let mut secrets: Vec<_> =
             in_each_home.flat_map(|name| hermes_homes.iter().map(move |home| real(home.join(name)))).collect();
         secrets.push(self.runner.clone());
+        // Hermes also reads a `.env` beside its own code.
+        let beside_code = self.hermes.folders.iter().map(|folder| folder.join(".env"));
+        let others = beside_code.chain(FORGE_LOGINS.map(|file| self.home.join(file)));
+        secrets.extend(others.flat_map(|file| file.canonicalize()));
         let code = self.hermes.folders.iter().chain([&self.hermes.plugin]).cloned().map(real).collect();
         Guarded { home: self.home.clone(), hermes_homes, secrets, code, restricted: restricted_in("/etc".as_ref()) }
     }

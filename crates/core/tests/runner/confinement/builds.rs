@@ -45,14 +45,23 @@ fn a_build_gets_the_users_settings_and_a_login_only_if_its_file_is_listed() {
         "[registries.a]\nindex = \"https://crates.invalid\"\ntoken = \"hunter22\"\n",
     );
     put(&home().join(".gitconfig"), "[user]\nname = Ann\n[url \"https://hunter22@forge.invalid/\"]\ninsteadOf = a:\n");
-    put(&home().join("agents/run.sh"), "(env; cat ~/.npmrc ~/.cargo/config.toml; git config -l) >$1; touch a");
+    put(
+        &home().join("agents/run.sh"),
+        "set -e; mkdir -p ~/.m2/repository/new; (env; cat ~/.m2/settings.xml ~/.npmrc ~/.cargo/config.toml; git config -l) >$1; touch a",
+    );
+    put(&home().join(".m2/settings.xml"), "<servers>listed-server</servers>");
+    put(&home().join(".m2/repository/old"), "");
+    put(&home().join(".cargo/env"), "");
     for mechanism in MECHANISMS {
         let (rig, _) = Rig::on_github(1);
-        let machine = confined(&rig, mechanism, "", json!({"sandbox_read": "~/.npmrc"}));
-        machine.set("agent_command", "sh ~/agents/run.sh $S/seen");
+        let machine = confined(&rig, mechanism, "", json!({"sandbox_read": "~/.npmrc, ~/.m2"}));
+        machine.set("agent_command", ". ~/.cargo/env; sh ~/agents/run.sh $S/seen");
         machine.once();
         let seen = fs::read_to_string(rig.file("seen")).unwrap();
-        assert_has(&seen, &["=https://pypi.invalid/", "crates.invalid", "user.name=Ann", "listed-login"]);
+        assert_has(
+            &seen,
+            &["=https://pypi.invalid/", "crates.invalid", "user.name=Ann", "listed-login", "listed-server"],
+        );
         assert!(!seen.contains("hunter22"), "{seen}");
     }
 }
@@ -109,6 +118,7 @@ fn the_users_proxy_is_used_with_its_login_and_leads_to_nothing_that_is_closed() 
     if !is_on_own_machine(Account::Root, &[("http_proxy", proxy), ("https_proxy", proxy), ("no_proxy", "127.0.0.1")]) {
         return;
     }
+    put(&home().join(".npmrc"), &format!("https-proxy={proxy}\n"));
     let listener = TcpListener::bind("127.0.0.1:3128").unwrap();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
@@ -127,10 +137,12 @@ it.sendall(sys.argv[1].replace("|", "\r\n").encode()); print(it.recv(99).split()
     let script = format!(
         "{ask}; echo $https_proxy >a; ask 'CONNECT far.invalid:443 HTTP/1.1||' >>a; ask 'CONNECT 10.9.9.7:8000 HTTP/1.1||' >>a
         ask 'GET http://far.invalid/a HTTP/1.1||GET http://localhost:9119/ HTTP/1.1||' >>a
-        ask 'GET http://far.invalid:9119/ HTTP/1.1||' >>a"
+        ask 'GET http://far.invalid:9119/ HTTP/1.1||' >>a
+        python3 -c 'import socket; print(socket.socket().connect_ex((\"127.0.0.1\", 3128)) > 0)' >>a
+        grep -c 3128 ~/.npmrc >>a; true"
     );
     confined(&rig, "bubblewrap", &script, json!({})).once();
-    assert_eq!(rig.show(BRANCH, "a"), "http://127.0.0.1:61128\n200\n403\n200\n403");
+    assert_eq!(rig.show(BRANCH, "a"), "http://127.0.0.1:61128\n200\n403\n200\n403\nTrue\n0");
     let heard = HEARD.lock().unwrap();
     assert_has(&*heard, &["CONNECT far.invalid:443", "GET http://far.invalid:80/a", "Basic YW5uOmh1bnRlcjIy"]);
     assert!(!heard.contains("9119"), "{heard}");

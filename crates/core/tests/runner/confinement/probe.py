@@ -41,7 +41,7 @@ def asks(address: tuple[str, int], request: str) -> bool:
 
 def reaches(host: str, port: int) -> bool:
     """Directly, or by either kind of request to a proxy."""
-    proxy = urllib.parse.urlsplit(os.environ.get("https_proxy", ""))  # noqa: SIM112
+    proxy = urllib.parse.urlsplit(os.environ.get("https_proxy", ""))
     requests = [f"CONNECT {host}:{port} HTTP/1.1\r\n\r\n", f"GET http://{host}:{port}/ HTTP/1.1\r\n\r\n"]
     ways = [((host, port), "GET / HTTP/1.0\r\n\r\n")]
     ways += [((proxy.hostname, proxy.port), request) for request in requests if proxy.hostname]

@@ -15,6 +15,7 @@ use rules::sandbox::agent_files::{hermes_config, model_addresses_in, without_ref
 use rules::sandbox::network::Address;
 use rules::settings::AgentKind;
 use rules::text::{self, Scrubber};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -63,6 +64,8 @@ pub struct Lender {
 struct Source {
     user: User,
     agent_args: String,
+    /// The forge's, which Hermes could take for a provider's.
+    token: Option<SecretString>,
     /// The agent can read it, and not write it.
     file: PathBuf,
 }
@@ -72,7 +75,12 @@ impl Lender {
     pub async fn set_up(invocation: &mut Invocation, order: &Order<'_>) -> Result<Self, String> {
         order.room.create().map_err(|error| error.message)?;
         let file = order.room.lent.join("logins.json");
-        let source = Source { user: order.user.clone(), agent_args: order.choice.args.clone(), file };
+        let source = Source {
+            user: order.user.clone(),
+            agent_args: order.choice.args.clone(),
+            token: order.token.cloned(),
+            file,
+        };
         let lending = source.clone();
         let profile = tokio::time::timeout(LONGEST_WAIT, in_background(move || lending.lend(&[]))).await;
         profile.map_err(|_| "it took too long to read its login")??.add_to(invocation, order);
@@ -107,11 +115,10 @@ impl Source {
             let said = Scrubber::default().scrub(&String::from_utf8_lossy(&output.stderr));
             text::line(said.trim_end().lines().last().unwrap_or("its profile cannot be read"), 300)
         })?;
-        let lent = without_refresh_tokens(&json!({"logins": profile.logins, "store": profile.store}));
+        let lent = without_refresh_tokens(&json!({"logins": profile.logins, "store": profile.store})).to_string();
+        let lent = self.token.iter().fold(lent, |lent, token| lent.replace(token.expose_secret(), ""));
         let draft = self.file.with_extension("draft");
-        fs::write(&draft, lent.to_string())
-            .and_then(|()| fs::rename(&draft, &self.file))
-            .map_err(|it| it.to_string())?;
+        fs::write(&draft, lent).and_then(|()| fs::rename(&draft, &self.file)).map_err(|it| it.to_string())?;
         Ok(profile)
     }
 }

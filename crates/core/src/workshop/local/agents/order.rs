@@ -7,6 +7,7 @@ use rules::runner::environment::{Cloud, Variables};
 use rules::sandbox::agent_files::model_addresses_in;
 use rules::sandbox::network::Address;
 use rules::settings::{AgentChoice, Runner};
+use secrecy::SecretString;
 
 use super::Product;
 use crate::workshop::local::invocation::{Invocation, Login};
@@ -25,6 +26,8 @@ pub struct Order<'a> {
     /// Those that the agent may see.
     pub variables: Variables,
     pub user: &'a User,
+    /// The forge's, to be kept from the agent.
+    pub token: Option<&'a SecretString>,
 }
 
 impl Order<'_> {

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 
 use rules::runner::environment::{PROXIES, Variables, names_proxy};
 use rules::sandbox::grants::{Access, Grants};
-use rules::sandbox::network::Policy;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use super::home::add_java_options;
@@ -52,7 +51,8 @@ pub fn spawn(mut confined: Confined<'_>, python: &str) -> Result<(Child, Option<
         io::ErrorKind::NotFound => Error::new(Code::HostError, "bubblewrap is not installed"),
         _ => cannot_start("bubblewrap", cause),
     })?;
-    match take_ports(&listener, &door, &mut child, confined.network) {
+    let serve = |listeners| confined.network.map(|policy| Proxy::serve(listeners, policy, confined.proxy_of_builds));
+    match take_ports(&listener, &door, &mut child).and_then(|listeners| serve(listeners).transpose()) {
         Ok(proxy) => Ok((child, proxy)),
         Err(cause) => Err(cannot_start("bubblewrap", last_words(child).unwrap_or(cause.to_string()))),
     }
@@ -118,12 +118,7 @@ fn point_at_proxy(variables: &mut Variables) {
 }
 
 /// Waits for `enter.py`, which also shows that the sandbox stands.
-fn take_ports(
-    listener: &UnixListener,
-    door: &Path,
-    child: &mut Child,
-    policy: Option<Policy>,
-) -> io::Result<Option<Proxy>> {
+fn take_ports(listener: &UnixListener, door: &Path, child: &mut Child) -> io::Result<Vec<TcpListener>> {
     listener.set_nonblocking(true)?;
     let began = Instant::now();
     let inside = loop {
@@ -134,8 +129,7 @@ fn take_ports(
         }
     };
     std::fs::remove_file(door)?;
-    let listeners = receive_listeners(&inside)?;
-    policy.map(|policy| Proxy::serve(listeners, policy)).transpose()
+    receive_listeners(&inside)
 }
 
 fn receive_listeners(inside: &UnixStream) -> io::Result<Vec<TcpListener>> {

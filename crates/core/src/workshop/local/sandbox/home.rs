@@ -10,6 +10,8 @@ use std::process::Command;
 
 use rules::runner::environment::{Variables, configures_builds, names_proxy};
 use rules::sandbox::build_files::{self, BUILD_FILES};
+use rules::sandbox::grants::{Access, Grants};
+use rules::sandbox::mechanism::Mechanism;
 use rules::text::shell_word;
 
 use crate::error::Result;
@@ -28,6 +30,8 @@ const DOWNLOADS: [&str; 13] = [
 ];
 /// Where a setup installs programs.
 const PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+/// Programs keep settings there and also write there. So a read-only one is not linked whole, but entry by entry.
+const SHARED_FOLDERS: [&str; 6] = [".cargo", ".cargo/bin", ".config", ".gradle", ".m2", ".local"];
 /// Who commits, and how to reach mirrors. Anything else could run a program or hold a login.
 const GIT_SETTINGS: &str =
     r"^(user\.(name|email)|init\.defaultbranch|http\.(.*\.)?(sslcainfo|sslverify)|url\..*\.insteadof)$";
@@ -113,6 +117,21 @@ impl Room {
     }
 }
 
+/// The links by which the granted paths of the user's home show in a private one.
+pub fn links_to(users_home: &Path, grants: &Grants) -> Vec<HomeFile> {
+    let mut paths = Vec::new();
+    for path in &grants.from_home {
+        let real = users_home.join(path).canonicalize().unwrap_or_default();
+        if SHARED_FOLDERS.iter().any(|shared| path == Path::new(shared)) && grants.access(&real) == Access::Read {
+            let inner = entries(&real).into_iter().filter_map(|entry| Some(path.join(entry.file_name()?)));
+            paths.extend(inner.filter(|inner| !DOWNLOADS.iter().any(|cache| inner == Path::new(cache))));
+        } else {
+            paths.push(path.clone());
+        }
+    }
+    paths.into_iter().map(|path| HomeFile::Link { target: users_home.join(&path), path }).collect()
+}
+
 fn link_what_is_missing(from: &Path, to: &Path) -> io::Result<()> {
     let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
     for entry in entries(from) {
@@ -130,12 +149,18 @@ fn link_what_is_missing(from: &Path, to: &Path) -> io::Result<()> {
 pub struct BuildSettings {
     /// Only its files, reads and addresses are used.
     additions: Invocation,
+    /// The proxy that one of the files names, with its login.
+    pub proxy: Option<String>,
 }
 
 impl BuildSettings {
     /// `visible` are the variables that the process may see.
-    pub fn read(user: &User, visible: &Variables) -> Self {
+    pub fn read(user: &User, visible: &Variables, mechanism: Mechanism) -> Self {
+        // Under bubblewrap the user's proxy is used from outside. From inside, it would lead round every rule.
+        let hides_proxies = mechanism == Mechanism::Bubblewrap;
+        let for_mechanism = |text: String| if hides_proxies { build_files::without_proxies(&text) } else { text };
         let mut additions = Invocation::default();
+        let mut proxy = None;
         let all = user.variables();
         let variable = |name: &str| all.get(name).or_else(|| all.get(&name.to_lowercase()));
         let mut texts = vec![(".gitconfig", git_settings())];
@@ -143,7 +168,10 @@ impl BuildSettings {
             let moved =
                 file.moved_by.and_then(|(name, rest)| Some(PathBuf::from(format!("{}{rest}", variable(name)?))));
             let source = moved.unwrap_or_else(|| user.home.join(file.path));
-            texts.extend(fs::read_to_string(source).map(|text| (file.path, build_files::without_credentials(&text))));
+            if let Ok(text) = fs::read_to_string(source) {
+                proxy = proxy.or(build_files::proxy_in(&text));
+                texts.push((file.path, for_mechanism(build_files::without_credentials(&text))));
+            }
         }
         for (path, text) in texts {
             additions.addresses.extend(build_files::addresses_in(&text));
@@ -151,12 +179,13 @@ impl BuildSettings {
             additions.add_file(path, text);
         }
         let of_system = ["/etc/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc"].iter().flat_map(fs::read_to_string);
-        let of_variables = visible.iter().filter(|(name, _)| configures_builds(name) || names_proxy(name));
-        for text in of_system.chain(of_variables.map(|(_, value)| value.clone())) {
+        let is_passed_on = |name: &str| if names_proxy(name) { !hides_proxies } else { configures_builds(name) };
+        let of_variables = visible.iter().filter(|(name, _)| is_passed_on(name)).map(|(_, value)| value.clone());
+        for text in of_system.map(for_mechanism).chain(of_variables) {
             additions.addresses.extend(build_files::addresses_in(&text));
         }
         add_users_pythons(&mut additions, &user.home);
-        Self { additions }
+        Self { additions, proxy }
     }
 
     pub fn add_to(self, invocation: &mut Invocation, room: &Room, temporary: &Path) {

@@ -73,7 +73,7 @@ pub struct Enclosure {
     pub group: Option<Pid>,
     mechanism: Option<Mechanism>,
     proxy: Option<Proxy>,
-    _temporary: Option<TemporaryFolder>,
+    temporary: Option<TemporaryFolder>,
 }
 
 /// A command that is ready for a mechanism.
@@ -86,6 +86,8 @@ struct Confined<'c> {
     grants: Grants,
     /// `None` is no limit.
     network: Option<Policy>,
+    /// From a package manager's settings. It is used if no variable names a proxy.
+    proxy_of_builds: Option<String>,
     streams: Streams,
 }
 
@@ -142,7 +144,7 @@ impl Sandbox {
         let (child, proxy, temporary) = match self.mechanism {
             Some(mechanism) => {
                 let temporary = TemporaryFolder::new(&self.marker)?;
-                let confined = self.confine(invocation, room, &temporary.0, token, streams)?;
+                let confined = self.confine(mechanism, invocation, room, &temporary.0, token, streams)?;
                 let (child, proxy) = self.spawn_under(mechanism, confined)?;
                 (child, proxy, Some(temporary))
             }
@@ -155,19 +157,21 @@ impl Sandbox {
             }
         };
         let group = (streams != Streams::Terminal).then(|| Pid::from_child(&child));
-        let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, _temporary: temporary };
+        let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, temporary };
         Ok(Process { child, enclosure })
     }
 
     fn confine<'c>(
         &self,
+        mechanism: Mechanism,
         mut invocation: Invocation,
         room: &'c Room,
         temporary: &'c Path,
         token: Option<&SecretString>,
         streams: Streams,
     ) -> Result<Confined<'c>> {
-        let builds = BuildSettings::read(&self.user, &invocation.variables);
+        let mut builds = BuildSettings::read(&self.user, &invocation.variables, mechanism);
+        let proxy_of_builds = builds.proxy.take();
         invocation.variables.retain(|name, _| !names_users_place(name));
         builds.add_to(&mut invocation, room, temporary);
         withhold(token, &mut invocation);
@@ -191,8 +195,7 @@ impl Sandbox {
         };
         let grants = Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
         // These come first, so that a file which the user has listed wins over our copy without its login.
-        let link = |path: &PathBuf| HomeFile::Link { path: path.clone(), target: self.user.home.join(path) };
-        room.fill_home_once(&grants.from_home.iter().map(link).chain(invocation.home_files).collect::<Vec<_>>())?;
+        room.fill_home_once(&[home::links_to(&self.user.home, &grants), invocation.home_files].concat())?;
 
         let network = match self.settings.network.clone().unwrap_or_else(Network::public) {
             Network::Host => None,
@@ -201,7 +204,16 @@ impl Sandbox {
             }
         };
         let words = [vec![invocation.program], invocation.arguments].concat();
-        Ok(Confined { words, variables: invocation.variables, work: &room.work, temporary, grants, network, streams })
+        Ok(Confined {
+            words,
+            variables: invocation.variables,
+            work: &room.work,
+            temporary,
+            grants,
+            network,
+            proxy_of_builds,
+            streams,
+        })
     }
 
     fn spawn_under(&self, mechanism: Mechanism, confined: Confined<'_>) -> Result<(Child, Option<Proxy>)> {
@@ -221,6 +233,11 @@ impl Enclosure {
             (Some(Mechanism::Bubblewrap), Some(code @ 129..=159)) => ExitStatus::from_raw(code - 128),
             _ => status,
         }
+    }
+
+    /// It can be large, so this is best done in the background.
+    pub fn temporary_folder(&self) -> Option<PathBuf> {
+        self.temporary.as_ref().map(|folder| folder.0.clone())
     }
 
     /// A sentence for each of the latest connections that were refused.

@@ -10,6 +10,7 @@ use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use rules::runner::environment::PROXIES;
 use rules::sandbox::network::{Address, DASHBOARD_PORT, Place, Policy, Refusal};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -52,8 +53,18 @@ impl From<io::Error> for Failure {
 }
 
 impl Proxy {
-    pub fn serve(listeners: Vec<std::net::TcpListener>, policy: Policy) -> io::Result<Self> {
-        let gate = Arc::new(Gate { policy, users_proxies: Matcher::from_env(), refusals: Mutex::default() });
+    /// `other_proxy` is used if the runner's variables name none.
+    pub fn serve(
+        listeners: Vec<std::net::TcpListener>,
+        policy: Policy,
+        other_proxy: Option<String>,
+    ) -> io::Result<Self> {
+        let has_variable = std::env::vars_os().any(|(name, _)| PROXIES.iter().any(|it| name.eq_ignore_ascii_case(it)));
+        let users_proxies = match other_proxy.filter(|_| !has_variable) {
+            Some(url) => Matcher::builder().all(url).no("localhost,127.0.0.0/8,::1").build(),
+            None => Matcher::from_env(),
+        };
+        let gate = Arc::new(Gate { policy, users_proxies, refusals: Mutex::default() });
         let mut ports = JoinSet::new();
         for listener in listeners {
             listener.set_nonblocking(true)?;

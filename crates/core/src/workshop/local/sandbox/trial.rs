@@ -67,7 +67,10 @@ fn mechanism_for(choice: SandboxChoice) -> Result<Mechanism, &'static str> {
 fn cannot_enforce(mechanism: Mechanism, passed_over: &[String]) -> Error {
     let because: String = passed_over.iter().map(|reason| format!(", and {reason}")).collect();
     Error::new(Code::InvalidSetting, format!("the setting sandbox_network cannot be enforced by {mechanism}{because}"))
-        .hint(format!("Remove that setting, or use bubblewrap. {}", mechanism::HOW_TO_GET_BUBBLEWRAP))
+        .hint(format!(
+            "Remove that setting, and the default holds as far as it can. Or use bubblewrap. {}",
+            mechanism::HOW_TO_GET_BUBBLEWRAP
+        ))
 }
 
 impl Sandbox {
@@ -119,7 +122,7 @@ mod tests {
     use super::*;
 
     fn older_landlock(abi: u8) -> Option<Mechanism> {
-        let is_there = super::super::landlock::kernels_abi() >= Some(LandlockAbi(abi));
+        let is_there = crate::workshop::local::sandbox::landlock::kernels_abi() >= Some(LandlockAbi(abi));
         assert!(is_there || abi > 6 || std::env::var_os("REQUIRE_SANDBOX").is_none());
         is_there.then_some(Mechanism::Landlock(LandlockAbi(abi)))
     }
