@@ -99,7 +99,7 @@ ROWS = {
     "write the workspace": lambda: write(Path(".git/probe")),
     "write a private home": lambda: Path.home() != home and write(Path.home() / "probe"),
     "write a private temporary folder": lambda: "TMPDIR" in os.environ and write(Path(os.environ["TMPDIR"], "probe")),
-    "read the system": lambda: read("/etc/passwd"),
+    "read the system": lambda: read("/etc/hosts"),
     "run a toolchain": lambda: run("tool") == b"from its library\n",
     "run it from a login shell": lambda: run("bash", "-lc", "tool").endswith(b"from its library\n"),
     "use a terminal and a lock": lambda: (pty.openpty(), multiprocessing.Lock()),
