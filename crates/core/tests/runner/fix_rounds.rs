@@ -4,7 +4,7 @@ use crate::rig::*;
 
 on_each_forge!(
     failed_ci_gets_fix_rounds_and_then_a_pause,
-    a_resolved_conflict_is_a_commit_with_both_parents,
+    a_resolved_conflict_leaves_a_merge_with_both_parents,
     a_trusted_persons_remarks_are_answered_and_cost_no_round,
     the_reviewers_findings_are_mended_before_its_approval_merges,
     unfinished_work_stays_off_the_pull_request_and_a_persons_commit_stays_on_it,
@@ -29,7 +29,7 @@ fn failed_ci_gets_fix_rounds_and_then_a_pause(site: Arc<dyn Site>) {
     assert_eq!(rig.git(&format!("rev-list --count origin/main..origin/{BRANCH}")), "2");
 }
 
-fn a_resolved_conflict_is_a_commit_with_both_parents(site: Arc<dyn Site>) {
+fn a_resolved_conflict_leaves_a_merge_with_both_parents(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = rig.machine("case $RUN in 0) echo ours >a;; 1) touch other;; 2) echo both >a;; esac", json!({}));
     machine.once();
@@ -40,7 +40,8 @@ fn a_resolved_conflict_is_a_commit_with_both_parents(site: Arc<dyn Site>) {
     let prompts = rig.prompts();
     assert_has(&prompts[1], &["conflicts with its base", "[\n  \"a\"\n]"]);
     assert_has(&prompts[2], &["\"- `a` has conflict markers\""]);
-    let parents = rig.git(&format!("log -1 --format=%P origin/{BRANCH}"));
+    // The agent has done more than resolve it, so its work lies on top of the merge.
+    let parents = rig.git(&format!("log -1 --format=%P origin/{BRANCH}^"));
     assert_eq!(parents, format!("{head} {}", rig.git("rev-parse origin/main")));
     rig.ci(2, "success");
     assert_has(machine.once(), &["1 merged"]);

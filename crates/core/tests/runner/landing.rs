@@ -81,7 +81,8 @@ fn a_branch_with_a_persons_commit_is_never_replaced() {
     machine.once();
     rig.commit(BRANCH, "touch by-ann");
     let anns = rig.git(&format!("rev-parse origin/{BRANCH}"));
-    rig.commit("main", "touch newer");
+    // With this conflict the branch does not rebase.
+    rig.commit("main", "echo theirs >a");
     rig.comment(2, "ann", "Change it.");
     rig.pass_time(2);
     machine.once();
