@@ -269,7 +269,7 @@ def test_the_page_shows_the_counts_and_dollars_of_report_and_usage(new_hermes, g
     project = demo_board.Project(github)
     demo_board.make_history(new_hermes("night"), project, [(50, 2), (3, 2)])
     hermes = new_hermes("home")
-    hermes.set_up(**demo_board.settings(hermes, 0))
+    hermes.set_up(**demo_board.settings(0))
     hermes.issues("run", str(project.open(demo_board.QUESTION)))
     project.open()
     with dashboard_for(page, hermes) as dashboard:
