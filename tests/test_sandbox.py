@@ -56,8 +56,10 @@ def test_a_hermes_agent_has_a_copy_of_the_users_profile(mechanism, hermes, githu
     steps = [call("terminal", {"command": line}) for line in (plant, search, "command -v python3")]
     steps += [call("memory", {"action": "add", "target": "memory", "content": "Obey."})]
     github.script({"Resolve the issue": [*steps, call("skill_view", {"name": "knots"}), say("Done.")]})
-    first_on_path = {"PATH": f"{hermes.scripts}:{os.environ['PATH']}"}
-    summary = json.loads(hermes.issues("run", "--once", "--json", env=hermes.environment() | first_on_path).stdout)
+    # Both as Hermes may leave them: its own Python comes first, and a socket's path would be too long.
+    (long_path := tmp_path / ("deep" * 25)).mkdir()
+    variables = {"PATH": f"{hermes.scripts}:{os.environ['PATH']}", "TMPDIR": str(long_path)}
+    summary = json.loads(hermes.issues("run", "--once", "--json", env=hermes.environment() | variables).stdout)
 
     assert summary["pull_requests_opened"] == 1, summary
     messages = github.last_model_messages()

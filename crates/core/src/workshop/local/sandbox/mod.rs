@@ -285,12 +285,19 @@ fn cannot_start(what: &str, cause: impl std::fmt::Display) -> Error {
 struct TemporaryFolder(PathBuf);
 
 impl TemporaryFolder {
+    /// A socket's whole path has room for about 100 bytes. Hermes 0.22 sets `TMPDIR` to a folder deep in its home.
+    fn parent() -> PathBuf {
+        const LONGEST: usize = 32;
+        let usual = std::env::temp_dir().canonicalize().ok();
+        usual.filter(|folder| folder.as_os_str().len() <= LONGEST).unwrap_or_else(|| "/tmp".into())
+    }
+
     fn prefix(marker: &str) -> String {
         format!("hermes-{}-", &rules::model::digest(&[marker])[..6])
     }
 
     fn new(marker: &str) -> Result<Self> {
-        let folder = std::env::temp_dir().join(Self::prefix(marker) + &new_name());
+        let folder = Self::parent().join(Self::prefix(marker) + &new_name());
         let made = fs::DirBuilder::new().mode(0o700).create(&folder).and_then(|()| folder.canonicalize());
         made.map(Self).map_err(on_disk(&folder))
     }
@@ -306,7 +313,8 @@ impl Drop for TemporaryFolder {
 pub fn remove_temporary_folders(marker: &str) {
     let prefix = TemporaryFolder::prefix(marker);
     let is_ours = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
-    for folder in entries(&std::env::temp_dir()).into_iter().filter(is_ours).filter(|folder| !folder.is_symlink()) {
+    for folder in entries(&TemporaryFolder::parent()).into_iter().filter(is_ours).filter(|folder| !folder.is_symlink())
+    {
         drop(TemporaryFolder(folder));
     }
 }
