@@ -131,7 +131,8 @@ fn a_signal_a_stall_and_a_budget_end_it_as_without_a_sandbox_and_leave_no_proces
                 r#"touch half; trap 'touch said-goodbye; exit' TERM; setsid sleep {seconds} & env -i sleep {seconds} &
                 until [ -e $S/go ]; do sleep 0.05; done; echo '{{"usage": {{"in": 900, "out": 1}}}}'; wait"#
             );
-            let machine = confined(&rig, mechanism, &script, json!({"token_budget": 100, "stall_minutes": 1}));
+            let settings = json!({"token_budget": 100, "stall_minutes": 1, "max_attempts": 1});
+            let machine = confined(&rig, mechanism, &script, settings);
             machine.while_running(|| {
                 eventually("the agent works", || processes_with(&seconds) == 2);
                 stop(&rig, &machine);
