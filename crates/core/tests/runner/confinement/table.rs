@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
+use std::sync::LazyLock;
 
 use super::*;
 
@@ -12,12 +13,17 @@ const ROLES: [&str; 4] = ["setup", "implement", "verify", "review"];
 const MODEL: u16 = 8001;
 const MIRROR: u16 = 8002;
 const SERVICE: u16 = 8003;
-const VARIABLES: [(&str, &str); 4] = [
-    ("ANTHROPIC_API_KEY", "the-models-key"),
-    ("ANTHROPIC_BASE_URL", "http://localhost:8001"),
-    ("PIP_INDEX_URL", "http://127.0.0.1:8002/simple"),
-    ("COPY_OF_TOKEN", "sandbox-hermes-bot"),
-];
+static BOTS_TOKEN: LazyLock<String> = LazyLock::new(|| token_of(BOT));
+
+/// The environment of the runner under test.
+fn variables() -> [(&'static str, &'static str); 4] {
+    [
+        ("ANTHROPIC_API_KEY", "the-models-key"),
+        ("ANTHROPIC_BASE_URL", "http://localhost:8001"),
+        ("PIP_INDEX_URL", "http://127.0.0.1:8002/simple"),
+        ("COPY_OF_TOKEN", &BOTS_TOKEN),
+    ]
+}
 
 const FOR_ALL: [&str; 10] = [
     "write the workspace",
@@ -116,7 +122,7 @@ fn fill_home(token: &str, results: &Path) {
 fn reached_under(mechanism: &str) -> [BTreeSet<String>; 4] {
     let (rig, _) = Rig::on_github(1);
     let (token, results) = (rig.token_of(BOT), rig.file("results"));
-    assert_eq!(token, VARIABLES[3].1);
+    assert_eq!(token, *BOTS_TOKEN);
     fill_home(&token, &results);
     let probe = |role| format!("python3 ~/tools/lib/probe.py {role} $S/results");
     let machine = rig.machine("", json!({
@@ -167,28 +173,28 @@ fn check(mechanism: &str, for_all: &[&[&str]]) {
 
 #[test]
 fn under_bubblewrap_as_root() {
-    if is_on_own_machine(Account::Root, &VARIABLES) {
+    if is_on_own_machine(Account::Root, &variables()) {
         check("bubblewrap", &[&FOR_ALL]);
     }
 }
 
 #[test]
 fn under_bubblewrap_as_an_ordinary_user() {
-    if is_on_own_machine(Account::Ordinary, &VARIABLES) {
+    if is_on_own_machine(Account::Ordinary, &variables()) {
         check("auto", &[&FOR_ALL]);
     }
 }
 
 #[test]
 fn under_landlock_as_root() {
-    if is_on_own_machine(Account::Root, &VARIABLES) {
+    if is_on_own_machine(Account::Root, &variables()) {
         check("landlock", &[&FOR_ALL, &LEFT_OPEN_BY_LANDLOCK]);
     }
 }
 
 #[test]
 fn under_landlock_as_an_ordinary_user_with_no_namespaces() {
-    if is_on_own_machine(Account::Ordinary, &VARIABLES) {
+    if is_on_own_machine(Account::Ordinary, &variables()) {
         refuse_namespaces_and(&[]);
         check("auto", &[&FOR_ALL, &LEFT_OPEN_BY_LANDLOCK]);
     }
@@ -196,7 +202,7 @@ fn under_landlock_as_an_ordinary_user_with_no_namespaces() {
 
 #[test]
 fn with_the_sandbox_off_the_same_suite_reaches_everything() {
-    if is_on_own_machine(Account::Root, &VARIABLES) {
+    if is_on_own_machine(Account::Root, &variables()) {
         let in_users_home: Vec<_> = FOR_ALL.into_iter().filter(|row| !row.contains("private")).collect();
         check("off", &[&in_users_home, &LEFT_OPEN_BY_LANDLOCK, &OPEN_WITH_NO_SANDBOX, &["reach an abstract socket"]]);
     }
