@@ -60,7 +60,7 @@ pub struct Card {
 }
 
 /// The report on `queues`, and what it was made from.
-pub struct Painter<'a> {
+pub struct BoardBuilder<'a> {
     pub window: Window,
     pub queues: &'a [&'a Queue],
     pub repos: &'a BTreeMap<String, Known>,
@@ -77,7 +77,7 @@ enum Time {
     Closed,
 }
 
-impl Painter<'_> {
+impl BoardBuilder<'_> {
     pub fn paint(self, settings: &Settings) -> Picture {
         let report = &self.report;
         let claims: BTreeMap<_, _> = self.repos.iter().map(|(name, known)| (name, claims_in(&known.history))).collect();

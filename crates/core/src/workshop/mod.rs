@@ -312,7 +312,7 @@ pub struct Kept {
 }
 
 /// The agent's change, as a workspace holds it.
-pub struct Snapshot {
+pub struct TreeScan {
     /// The commit that was checked out, with that change.
     pub tree: Tree,
     /// Why some of the agent's work is not in `tree`.
@@ -335,12 +335,12 @@ pub enum PutAside {
 pub trait Workspace {
     fn gaps(&self) -> &[Gap];
 
-    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>>;
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn RunningProcess>>;
 
     /// What differs from the commit now is the setup's doing, and stays out of snapshots. Gives the tracked files among it.
     async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>>;
 
-    async fn snapshot(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot>;
+    async fn scan(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<TreeScan>;
 
     /// For a full disk. No snapshot has these files.
     async fn delete_ignored_files(&self) -> Result<()>;
@@ -387,7 +387,7 @@ impl Program<'_> {
     }
 }
 
-pub enum Sign {
+pub enum ProcessEvent {
     Alive,
     Spent(Vec<Spend>),
     /// It has exited, or has given its result and lingers.
@@ -395,7 +395,7 @@ pub enum Sign {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Ending {
+pub enum ProcessEnd {
     /// With an agent's last message.
     Done(String),
     Failed {
@@ -406,7 +406,7 @@ pub enum Ending {
     TryLater(String),
 }
 
-impl Ending {
+impl ProcessEnd {
     /// The same ending, with its text changed.
     pub fn map_text(self, change: impl FnOnce(&str) -> String) -> Self {
         match self {
@@ -417,18 +417,18 @@ impl Ending {
     }
 }
 
-pub struct Finished {
-    pub ending: Ending,
+pub struct ProcessResult {
+    pub ending: ProcessEnd,
     /// Since the last sign.
     pub spent: Vec<Spend>,
 }
 
 /// An agent or a command, with all that it starts.
 #[async_trait(?Send)]
-pub trait Running {
+pub trait RunningProcess {
     /// Giving up this wait loses no sign.
-    async fn next_sign(&self) -> Sign;
+    async fn next_event(&self) -> ProcessEvent;
 
     /// Ends what still runs, and waits until it is gone.
-    async fn finish(&self) -> Finished;
+    async fn finish(&self) -> ProcessResult;
 }

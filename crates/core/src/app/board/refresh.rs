@@ -16,7 +16,7 @@ use crate::app::views::repos_of;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
-use crate::views::board::{Painter, Picture};
+use crate::views::board::{BoardBuilder, Picture};
 use crate::views::fleet::Fleet;
 use crate::views::known::Known;
 use crate::views::report::Report;
@@ -174,7 +174,7 @@ impl Reader<'_> {
                 let fleet = Fleet::new(self.settings, &known.history, report.since);
                 add_queue(self.connection, queue, &fleet, &mut known.memory, &mut report).await?;
             }
-            pictures.push(Painter { window, queues, repos: self.repos, report }.paint(self.settings));
+            pictures.push(BoardBuilder { window, queues, repos: self.repos, report }.paint(self.settings));
         }
         Ok(pictures)
     }

@@ -12,7 +12,7 @@ use super::pushing::onto_branch;
 use super::start::Start;
 use crate::error::{Code, Error, Result};
 use crate::lookup::read_discussion;
-use crate::workshop::{Inspection, NewCommit, Pushed, PutAside, RefChange, Snapshot, Tree, Workspace, ref_of};
+use crate::workshop::{Inspection, NewCommit, Pushed, PutAside, RefChange, Tree, TreeScan, Workspace, ref_of};
 
 /// Work that stays on this machine, for a person.
 pub struct Withheld {
@@ -46,19 +46,19 @@ impl Job<'_> {
         workspace: &dyn Workspace,
         start: &Start,
         put_aside: PutAside,
-    ) -> Result<Snapshot> {
+    ) -> Result<TreeScan> {
         self.make_room(workspace).await;
-        let mut snapshot = match workspace.snapshot(start.checkout(), put_aside).await {
-            Ok(snapshot) => snapshot,
+        let mut scan = match workspace.scan(start.checkout(), put_aside).await {
+            Ok(scan) => scan,
             // With room on the disk the cause lies in this workspace, which must not hold the queue up.
             Err(error) => {
                 self.runner.workshop.check_disk()?;
                 let objections = vec![Objection::Unreadable(self.public(&error.message))];
-                return Ok(Snapshot { tree: start.tree.clone(), objections, left_out: Vec::new() });
+                return Ok(TreeScan { tree: start.tree.clone(), objections, left_out: Vec::new() });
             }
         };
-        snapshot.objections.extend(self.objections_to(git, start, &snapshot.tree).await?);
-        Ok(snapshot)
+        scan.objections.extend(self.objections_to(git, start, &scan.tree).await?);
+        Ok(scan)
     }
 
     /// An agent's build may have filled the disk, and nothing can be saved on a full one.
@@ -99,8 +99,8 @@ impl Job<'_> {
     ) -> Result<Option<(Extent, String)>> {
         let start = &note.start;
         let put_aside = if note.finished.is_some() { PutAside::Object } else { PutAside::Include };
-        let Snapshot { mut tree, mut objections, .. } = match note.frozen.clone() {
-            Some(tree) => Snapshot { tree, objections: Vec::new(), left_out: Vec::new() },
+        let TreeScan { mut tree, mut objections, .. } = match note.frozen.clone() {
+            Some(tree) => TreeScan { tree, objections: Vec::new(), left_out: Vec::new() },
             None => self.inspect(git, workspace, start, put_aside).await?,
         };
         if tree == start.tree {

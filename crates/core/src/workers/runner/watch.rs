@@ -18,7 +18,7 @@ use crate::engine::budget::call_for_edit;
 use crate::engine::ledger;
 use crate::error::Result;
 use crate::store::Tx;
-use crate::workshop::{Ending, Finished, Launch, Program, Running, Sign, Workspace};
+use crate::workshop::{Launch, ProcessEnd, ProcessEvent, ProcessResult, Program, RunningProcess, Workspace};
 
 /// How often `status` hears of an agent's activity.
 const SHOW_EVERY: SignedDuration = SignedDuration::from_secs(2);
@@ -62,10 +62,10 @@ impl Job<'_> {
         let ending = self.run(workspace, program, self.queue.runner.stall).await?;
         let has_called_model = self.env.read(|tx| tx.bill(&self.issue))? != used_before;
         match ending {
-            Ending::Done(message) if has_called_model => Ok(message),
-            Ending::Done(message) => self.note_silent_agent().map(|()| message),
-            Ending::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Agent, reason })),
-            Ending::Failed { how, output } => {
+            ProcessEnd::Done(message) if has_called_model => Ok(message),
+            ProcessEnd::Done(message) => self.note_silent_agent().map(|()| message),
+            ProcessEnd::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Agent, reason })),
+            ProcessEnd::Failed { how, output } => {
                 let reason = wording::with_output(&format!("the agent {how}"), &output);
                 // A user's own command need not report its calls.
                 let is_early = !has_called_model && choice.kind != AgentKind::Command;
@@ -116,11 +116,11 @@ impl Job<'_> {
         self.enter_step(step);
         // A build may well be silent for long.
         match self.run(workspace, Program::Command(line), self.queue.pipeline.timeout).await? {
-            Ending::Failed { how, output } => {
+            ProcessEnd::Failed { how, output } => {
                 Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
             }
-            Ending::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Machine, reason })),
-            Ending::Done(_) => Ok(None),
+            ProcessEnd::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Machine, reason })),
+            ProcessEnd::Done(_) => Ok(None),
         }
     }
 
@@ -130,7 +130,7 @@ impl Job<'_> {
         workspace: &dyn Workspace,
         program: Program<'_>,
         longest_silence: SignedDuration,
-    ) -> Flow<Ending> {
+    ) -> Flow<ProcessEnd> {
         self.stop.check()?;
         let (settings, starts_transcript) = (&self.queue.runner, self.starts_transcript.take());
         let agent = program.agent();
@@ -142,16 +142,16 @@ impl Job<'_> {
             if agent.is_some() { self.within_budgets(&*running, watch).await } else { watch.await }
         };
         let watched = self.stop.unless_ordered(watching).await.and_then(|watched| watched);
-        let Finished { ending, spent } = running.finish().await;
+        let ProcessResult { ending, spent } = running.finish().await;
         let charged = if spent.is_empty() { Ok(()) } else { self.charge(spent) };
         // An agent that fails on a full disk has done nothing wrong. Saving its work makes room.
-        if agent.is_some() && watched.is_ok() && matches!(ending, Ending::Failed { .. }) {
+        if agent.is_some() && watched.is_ok() && matches!(ending, ProcessEnd::Failed { .. }) {
             self.runner.workshop.check_disk()?;
         }
         let ending = match (watched.and_then(|cut_off| charged.map(|()| cut_off)), ending) {
-            (Err(outcome), done @ Ending::Done(_)) if outcome.leaves_finished_work_standing() => done,
+            (Err(outcome), done @ ProcessEnd::Done(_)) if outcome.leaves_finished_work_standing() => done,
             (Err(outcome), _) => return Err(outcome),
-            (Ok(Some(how)), Ending::Failed { output, .. }) => Ending::Failed { how, output },
+            (Ok(Some(how)), ProcessEnd::Failed { output, .. }) => ProcessEnd::Failed { how, output },
             // If it was cut off and says to try later, its provider's outage is why it hung.
             (Ok(_), ending) => ending,
         };
@@ -161,7 +161,7 @@ impl Job<'_> {
     /// The call that reaches a budget may be the agent's last, and finished work should not be paid for twice.
     async fn within_budgets(
         &self,
-        running: &dyn Running,
+        running: &dyn RunningProcess,
         watch: impl Future<Output = Flow<Option<String>>>,
     ) -> Flow<Option<String>> {
         let outcome = match select(pin!(self.runner.wait_for_daily_limit(&self.queue)), pin!(watch)).await {
@@ -170,11 +170,11 @@ impl Job<'_> {
             Either::Right((watched, _)) => return watched,
         };
         let mut last_moment = self.env.clock.sleep(TIME_TO_FINISH);
-        while let Either::Right((sign, _)) = select(&mut last_moment, running.next_sign()).await {
+        while let Either::Right((sign, _)) = select(&mut last_moment, running.next_event()).await {
             match sign {
-                Sign::Alive => {}
-                Sign::Over => break,
-                Sign::Spent(spent) => {
+                ProcessEvent::Alive => {}
+                ProcessEvent::Over => break,
+                ProcessEvent::Spent(spent) => {
                     self.charge(spent)?;
                     break;
                 }
@@ -184,7 +184,7 @@ impl Job<'_> {
     }
 
     /// Gives the reason if it has to be cut off. Time in which the machine sleeps does not count.
-    async fn watch(&self, running: &dyn Running, longest_silence: SignedDuration) -> Flow<Option<String>> {
+    async fn watch(&self, running: &dyn RunningProcess, longest_silence: SignedDuration) -> Flow<Option<String>> {
         let timeout = self.queue.pipeline.timeout;
         let mut time_at_work = SignedDuration::ZERO;
         let mut silence = SignedDuration::ZERO;
@@ -199,7 +199,7 @@ impl Job<'_> {
             }
             let began_at = self.env.now();
             let step = STEP.min(timeout - time_at_work).min(longest_silence - silence);
-            let woken = select(self.env.clock.sleep(step), running.next_sign()).await;
+            let woken = select(self.env.clock.sleep(step), running.next_event()).await;
             let passed = self.env.now().duration_since(began_at).clamp(SignedDuration::ZERO, LONGEST_STEP);
             time_at_work += passed;
             match woken {
@@ -207,9 +207,9 @@ impl Job<'_> {
                     silence += passed;
                     continue;
                 }
-                Either::Right((Sign::Over, _)) => return Ok(None),
-                Either::Right((Sign::Spent(spent), _)) => self.charge(spent)?,
-                Either::Right((Sign::Alive, _)) => self.show(|_| {}),
+                Either::Right((ProcessEvent::Over, _)) => return Ok(None),
+                Either::Right((ProcessEvent::Spent(spent), _)) => self.charge(spent)?,
+                Either::Right((ProcessEvent::Alive, _)) => self.show(|_| {}),
             }
             silence = SignedDuration::ZERO;
             if self.env.now() >= shown_at + SHOW_EVERY {

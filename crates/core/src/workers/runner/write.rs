@@ -219,17 +219,17 @@ impl Writing<'_> {
             }
             job.make_room(self.workspace()).await;
             self.set_finished((!is_blocked(&message)).then(|| self.summary()))?;
-            let snapshot = job.inspect(self.git, self.workspace(), &self.note.start, PutAside::Object).await?;
-            self.left_out = snapshot.left_out;
-            let changes = match snapshot.objections {
+            let scan = job.inspect(self.git, self.workspace(), &self.note.start, PutAside::Object).await?;
+            self.left_out = scan.left_out;
+            let changes = match scan.objections {
                 objections if !objections.is_empty() => Changes::NotToBePushed(objections),
-                _ if snapshot.tree == self.note.start.idle_tree => Changes::None,
+                _ if scan.tree == self.note.start.idle_tree => Changes::None,
                 _ => Changes::Some,
             };
             let next = after_agent(work, &message, changes, self.has_had_objection);
             self.set_finished((next == Next::Verify).then(|| self.summary()))?;
             match next {
-                Next::Verify => return Ok(snapshot.tree),
+                Next::Verify => return Ok(scan.tree),
                 Next::Object(objections) => {
                     self.has_had_objection = true;
                     self.situation.feedback = Some(Feedback::Objections(objections));

@@ -12,14 +12,14 @@ use super::sandbox::{Role, Room, Sandbox, Streams};
 use super::transcript::Transcript;
 use super::{Machine, logins, script, to_completion};
 use crate::error::Result;
-use crate::workshop::{Launch, Program, Running, transcript_in};
+use crate::workshop::{Launch, Program, RunningProcess, transcript_in};
 
 pub(super) async fn start(
     machine: &Machine,
     workspace: &std::path::Path,
     token: &SecretString,
     launch: Launch<'_>,
-) -> Result<Box<dyn Running>> {
+) -> Result<Box<dyn RunningProcess>> {
     let Launch { program, issue, settings, secrets, starts_transcript } = launch;
     let sandbox = machine.sandbox(settings).await?;
     let mut transcript = Transcript::open(transcript_in(&machine.folder, issue), starts_transcript, secrets.clone())?;

@@ -13,7 +13,7 @@ use super::agents::{Adapter, Stream, how_it_ended};
 use super::processes;
 use super::sandbox::{Enclosure, Process};
 use super::transcript::Transcript;
-use crate::workshop::{Ending, Finished, Running, Sign};
+use crate::workshop::{ProcessEnd, ProcessEvent, ProcessResult, RunningProcess};
 
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
@@ -118,15 +118,15 @@ impl LocalProcess {
         std::thread::spawn(move || work(&shared));
     }
 
-    fn take_sign(&self) -> Option<Sign> {
+    fn take_event(&self) -> Option<ProcessEvent> {
         let mut heard = self.shared.heard();
         let spent = heard.adapter.take_spent();
         if !spent.is_empty() {
-            Some(Sign::Spent(spent))
+            Some(ProcessEvent::Spent(spent))
         } else if heard.exit.is_some() || heard.result_at.is_some_and(|at| at.elapsed() > LINGERING) {
-            Some(Sign::Over)
+            Some(ProcessEvent::Over)
         } else if std::mem::take(&mut heard.has_new_output) {
-            Some(Sign::Alive)
+            Some(ProcessEvent::Alive)
         } else {
             None
         }
@@ -134,17 +134,17 @@ impl LocalProcess {
 }
 
 #[async_trait(?Send)]
-impl Running for LocalProcess {
-    async fn next_sign(&self) -> Sign {
+impl RunningProcess for LocalProcess {
+    async fn next_event(&self) -> ProcessEvent {
         loop {
             let _ = tokio::time::timeout(SIGN_EVERY, self.shared.ended.notified()).await;
-            if let Some(sign) = self.take_sign() {
+            if let Some(sign) = self.take_event() {
                 return sign;
             }
         }
     }
 
-    async fn finish(&self) -> Finished {
+    async fn finish(&self) -> ProcessResult {
         // How it exits once we have signalled it says nothing about its work.
         let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
         let (marker, group) = (self.enclosure.marker.clone(), self.enclosure.group);
@@ -166,17 +166,19 @@ impl Running for LocalProcess {
         refusals.iter().for_each(|refusal| heard.transcript.add(&format!("{refusal}\n")));
         heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
         let spent = heard.adapter.take_last_spent();
-        Finished { spent, ending: with_refusals(heard.adapter.ending(own_exit), &refusals) }
+        ProcessResult { spent, ending: with_refusals(heard.adapter.ending(own_exit), &refusals) }
     }
 }
 
 /// They go last, where even a short excerpt of the output has them.
-fn with_refusals(ending: Ending, refusals: &[String]) -> Ending {
+fn with_refusals(ending: ProcessEnd, refusals: &[String]) -> ProcessEnd {
     match (ending, refusals.last()) {
-        (Ending::Failed { how, output }, Some(_)) => {
-            Ending::Failed { how, output: format!("{}\n{}\n", output.trim_end(), refusals.join("\n")) }
+        (ProcessEnd::Failed { how, output }, Some(_)) => {
+            ProcessEnd::Failed { how, output: format!("{}\n{}\n", output.trim_end(), refusals.join("\n")) }
         }
-        (Ending::TryLater(reason), Some(last)) => Ending::TryLater(format!("{}. {last}", reason.trim_end_matches('.'))),
+        (ProcessEnd::TryLater(reason), Some(last)) => {
+            ProcessEnd::TryLater(format!("{}. {last}", reason.trim_end_matches('.')))
+        }
         (ending, _) => ending,
     }
 }
@@ -185,13 +187,13 @@ fn with_refusals(ending: Ending, refusals: &[String]) -> Ending {
 pub struct NotStarted(pub String);
 
 #[async_trait(?Send)]
-impl Running for NotStarted {
-    async fn next_sign(&self) -> Sign {
-        Sign::Over
+impl RunningProcess for NotStarted {
+    async fn next_event(&self) -> ProcessEvent {
+        ProcessEvent::Over
     }
 
-    async fn finish(&self) -> Finished {
-        Finished { ending: Ending::TryLater(self.0.clone()), spent: Vec::new() }
+    async fn finish(&self) -> ProcessResult {
+        ProcessResult { ending: ProcessEnd::TryLater(self.0.clone()), spent: Vec::new() }
     }
 }
 
@@ -221,8 +223,8 @@ mod tests {
             "".into()
         }
 
-        fn ending(&self, _: Option<ExitStatus>) -> Ending {
-            Ending::Done(self.0.to_string())
+        fn ending(&self, _: Option<ExitStatus>) -> ProcessEnd {
+            ProcessEnd::Done(self.0.to_string())
         }
     }
 
@@ -235,8 +237,8 @@ mod tests {
         let head = Invocation::of_shell(&format!("head -c {} /dev/zero", 3 * LONGEST_LINE), "", Default::default());
         let process = Sandbox::for_test(None, folder.path()).spawn(head, &room, None, Streams::Piped).unwrap();
         let process = LocalProcess::watch(process, String::new(), Box::new(Measure(0)), transcript);
-        while !matches!(process.next_sign().await, Sign::Over) {}
-        let Ending::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
+        while !matches!(process.next_event().await, ProcessEvent::Over) {}
+        let ProcessEnd::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
         assert!((LONGEST_LINE..2 * LONGEST_LINE).contains(&largest.parse().unwrap()), "{largest}");
     }
 }

@@ -10,7 +10,7 @@ use rules::model::IssueNumber;
 use super::mirror::LocalMirror;
 use super::{launch, new_name, on_disk, remove_folder};
 use crate::error::Result;
-use crate::workshop::{Checkout, Gap, Launch, PutAside, Running, Snapshot, Workspace};
+use crate::workshop::{Checkout, Gap, Launch, PutAside, RunningProcess, TreeScan, Workspace};
 
 /// Files beside the work tree.
 pub const INDEX: &str = "index";
@@ -57,7 +57,7 @@ impl Workspace for LocalWorkspace {
         &self.gaps
     }
 
-    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn RunningProcess>> {
         launch::start(&self.mirror.machine, &self.folder, &self.mirror.origin.token, launch).await
     }
 
@@ -65,7 +65,7 @@ impl Workspace for LocalWorkspace {
         self.record_what_setup_left(checkout).await
     }
 
-    async fn snapshot(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot> {
+    async fn scan(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<TreeScan> {
         self.read_change(checkout, put_aside).await
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hermes_issues_core::workshop::{Ending, Finished, Launch, Program, Running, Sign};
+use hermes_issues_core::workshop::{Launch, ProcessEnd, ProcessEvent, ProcessResult, Program, RunningProcess};
 use rules::model::Spend;
 use tokio::time::{Instant, sleep_until};
 
@@ -24,7 +24,7 @@ pub struct SimulatedProcess {
     ends_at: Instant,
     /// Of an agent that calls a model.
     next_call_at: Cell<Option<Instant>>,
-    ending: RefCell<Option<Ending>>,
+    ending: RefCell<Option<ProcessEnd>>,
     is_over: Cell<bool>,
 }
 
@@ -53,8 +53,8 @@ fn check_is_not_finished_already(simulation: &Simulation, issue: u32, prompt: &s
     }
 }
 
-fn failed(how: &str) -> Ending {
-    Ending::Failed { how: how.into(), output: String::new() }
+fn failed(how: &str) -> ProcessEnd {
+    ProcessEnd::Failed { how: how.into(), output: String::new() }
 }
 
 impl SimulatedProcess {
@@ -67,7 +67,8 @@ impl SimulatedProcess {
         let mut work = None;
         let (issue, ending) = match &launch.program {
             Program::Command(_) => {
-                let ending = if passes_verify(files) { Ending::Done(String::new()) } else { failed("exited with 1") };
+                let ending =
+                    if passes_verify(files) { ProcessEnd::Done(String::new()) } else { failed("exited with 1") };
                 if !passes_verify(files) {
                     simulation.finished.borrow_mut().remove(&number);
                 }
@@ -90,15 +91,15 @@ impl SimulatedProcess {
                         network.count("agents killed");
                         failed("was killed by signal 9")
                     }
-                    3..=4 => Ending::TryLater("the provider is down".into()),
-                    5 => Ending::Done("BLOCKED: Which?".into()),
+                    3..=4 => ProcessEnd::TryLater("the provider is down".into()),
+                    5 => ProcessEnd::Done("BLOCKED: Which?".into()),
                     6 => {
                         seconds = 100_000;
                         failed("hung")
                     }
-                    _ => Ending::Done(message.into()),
+                    _ => ProcessEnd::Done(message.into()),
                 };
-                if ending == Ending::Done("Done.".into()) && files.values().all(|text| text != MARKERS) {
+                if ending == ProcessEnd::Done("Done.".into()) && files.values().all(|text| text != MARKERS) {
                     let is_put_away = Rc::clone(&folder.is_put_away);
                     work = Some(FinishedWork { times_published: times_published(simulation, number), is_put_away });
                 }
@@ -157,27 +158,27 @@ fn review(simulation: &Simulation, files: &Files) -> &'static str {
 }
 
 #[async_trait(?Send)]
-impl Running for SimulatedProcess {
-    async fn next_sign(&self) -> Sign {
+impl RunningProcess for SimulatedProcess {
+    async fn next_event(&self) -> ProcessEvent {
         let Simulation { network, calls, .. } = &*self.machine.simulation;
         if let Some(time) = self.next_call_at.get().filter(|time| *time < self.ends_at) {
             sleep_until(time).await;
             self.next_call_at.set(Some(Instant::now() + Duration::from_secs(5 + network.below(5))));
             calls.iter().for_each(|calls| calls.borrow_mut().push(network.now()));
-            return Sign::Spent(vec![Spend::of(None, &100.into(), &10.into()).costing(&0.01.into())]);
+            return ProcessEvent::Spent(vec![Spend::of(None, &100.into(), &10.into()).costing(&0.01.into())]);
         }
         sleep_until(self.ends_at).await;
         self.is_over.set(true);
-        Sign::Over
+        ProcessEvent::Over
     }
 
-    async fn finish(&self) -> Finished {
+    async fn finish(&self) -> ProcessResult {
         self.machine.processes.set(self.machine.processes.get() - 1);
         if let (Some(issue), Some(work), true) = (self.issue, self.work.take(), self.is_over.get()) {
             self.machine.simulation.finished.borrow_mut().insert(issue, work);
         }
         let ending = self.ending.take().filter(|_| self.is_over.get()).unwrap_or(failed("was stopped"));
-        Finished { ending, spent: Vec::new() }
+        ProcessResult { ending, spent: Vec::new() }
     }
 }
 

@@ -305,7 +305,7 @@ struct SimulatedWorkspace {
 
 #[async_trait(?Send)]
 impl Workspace for SimulatedWorkspace {
-    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn Running>> {
+    async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn RunningProcess>> {
         Ok(Box::new(SimulatedProcess::start(&self.machine, &self.folder, &launch)))
     }
 
@@ -317,8 +317,8 @@ impl Workspace for SimulatedWorkspace {
         Ok(Vec::new())
     }
 
-    async fn snapshot(&self, _: Checkout<'_>, _: PutAside) -> Result<Snapshot> {
-        Ok(Snapshot { tree: tree(&self.folder.files.borrow()), objections: Vec::new(), left_out: Vec::new() })
+    async fn scan(&self, _: Checkout<'_>, _: PutAside) -> Result<TreeScan> {
+        Ok(TreeScan { tree: tree(&self.folder.files.borrow()), objections: Vec::new(), left_out: Vec::new() })
     }
 
     async fn delete_ignored_files(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use rules::model::Spend;
 use serde_json::Value;
 
 use super::{Adapter, Order, Stream, Tail, how_it_ended};
-use crate::workshop::Ending;
+use crate::workshop::ProcessEnd;
 use crate::workshop::local::invocation::Invocation;
 
 const TRY_LATER: i32 = 75;
@@ -60,19 +60,19 @@ impl Adapter for UsersCommand {
         std::mem::take(&mut self.spent)
     }
 
-    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+    fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
         let last_words = if self.errors.0.trim().is_empty() { &self.message } else { &self.errors };
         let because = match last_words.last_line().as_str() {
             "" => String::new(),
             line => format!(": {line}"),
         };
         match exit.and_then(|exit| exit.code()) {
-            Some(0) => Ending::Done(self.message.0.clone()),
-            Some(TRY_LATER) => Ending::TryLater(format!("the agent asks to be tried later{because}")),
+            Some(0) => ProcessEnd::Done(self.message.0.clone()),
+            Some(TRY_LATER) => ProcessEnd::TryLater(format!("the agent asks to be tried later{because}")),
             Some(code) if CANNOT_START.contains(&code) && !self.has_printed => {
-                Ending::TryLater(format!("the agent could not start{because}"))
+                ProcessEnd::TryLater(format!("the agent could not start{because}"))
             }
-            _ => Ending::Failed { how: how_it_ended(exit), output: last_words.0.clone() },
+            _ => ProcessEnd::Failed { how: how_it_ended(exit), output: last_words.0.clone() },
         }
     }
 }

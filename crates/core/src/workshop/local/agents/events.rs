@@ -9,7 +9,7 @@ use rules::text;
 use serde_json::Value;
 
 use super::{Adapter, Product, Stream, Tail, how_it_ended, is_providers_fault};
-use crate::workshop::Ending;
+use crate::workshop::ProcessEnd;
 
 /// Where a run stands, by its events.
 #[derive(Default)]
@@ -132,11 +132,11 @@ impl<D: Dialect> Events<D> {
         Self { dialect, run: Run::default(), errors: Tail::default() }
     }
 
-    fn after(&self, setback: &Setback) -> Ending {
+    fn after(&self, setback: &Setback) -> ProcessEnd {
         let (name, how_to_log_in) = (D::PRODUCT.name, D::PRODUCT.how_to_log_in());
         // Long enough for the time at which a limit ends, which comes last.
         let said = text::code_span(&text::line(&setback.said, 200));
-        Ending::TryLater(match setback.cause {
+        ProcessEnd::TryLater(match setback.cause {
             Cause::Login => format!("{name} is not logged in, or its key is refused: {said}. {how_to_log_in}"),
             Cause::Account => format!("{name} has an account that its provider refuses: {said}. {how_to_log_in}"),
             Cause::Limit => format!("{name} has met a rate limit or used up its quota: {said}. Wait, or raise it."),
@@ -144,7 +144,7 @@ impl<D: Dialect> Events<D> {
                 format!("{name} gets no answer from its model: {said}. Check the provider and the model.")
             }
             Cause::TooOld => format!("{name} is too old: {said}. Run `{}`.", D::PRODUCT.install_command()),
-            Cause::Work => return Ending::Failed { how: "gave up".into(), output: setback.said.clone() },
+            Cause::Work => return ProcessEnd::Failed { how: "gave up".into(), output: setback.said.clone() },
         })
     }
 
@@ -194,15 +194,16 @@ impl<D: Dialect> Adapter for Events<D> {
         matches!(self.run.stage, Stage::Answered(_) | Stage::GaveUp(_)) && !self.dialect.may_go_on()
     }
 
-    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+    fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
         let is_final = !self.dialect.may_go_on() || exit.is_some_and(|exit| exit.code().is_some());
         match &self.run.stage {
-            Stage::Answered(message) if is_final => Ending::Done(message.clone()),
+            Stage::Answered(message) if is_final => ProcessEnd::Done(message.clone()),
             Stage::Retrying(setback) | Stage::GaveUp(setback) => self.after(setback),
-            Stage::NotStarted => Ending::TryLater(self.why_not_started(exit)),
-            Stage::Working | Stage::Answered(_) => {
-                Ending::Failed { how: format!("{} with no answer", how_it_ended(exit)), output: self.errors.0.clone() }
-            }
+            Stage::NotStarted => ProcessEnd::TryLater(self.why_not_started(exit)),
+            Stage::Working | Stage::Answered(_) => ProcessEnd::Failed {
+                how: format!("{} with no answer", how_it_ended(exit)),
+                output: self.errors.0.clone(),
+            },
         }
     }
 }

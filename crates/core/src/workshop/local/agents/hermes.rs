@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::hermes_profile::Lender;
 use super::{Adapter, Order, Stream, Tail, how_it_ended, is_providers_fault};
-use crate::workshop::Ending;
+use crate::workshop::ProcessEnd;
 use crate::workshop::local::invocation::Invocation;
 
 /// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
@@ -156,18 +156,18 @@ impl Adapter for Hermes {
         self.answer.is_some() && self.is_completed.is_some()
     }
 
-    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
-        let failed = |how: String| Ending::Failed { how, output: self.errors.0.clone() };
+    fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
+        let failed = |how: String| ProcessEnd::Failed { how, output: self.errors.0.clone() };
         match (&self.answer, self.is_completed, &self.provider_failure) {
-            (Some(answer), Some(true), _) => Ending::Done(answer.clone()),
+            (Some(answer), Some(true), _) => ProcessEnd::Done(answer.clone()),
             (_, _, Some(failure)) if failure.is_providers_fault() => {
-                Ending::TryLater(format!("the model's provider failed: {}", failure.cause()))
+                ProcessEnd::TryLater(format!("the model's provider failed: {}", failure.cause()))
             }
             (Some(_), Some(false), None) => failed("reached its limit of turns".into()),
             _ if !self.has_asked_model && exit.is_some() => {
                 let said = self.errors.last_line();
                 let cause = if said.is_empty() { format!("it {}", how_it_ended(exit)) } else { said };
-                Ending::TryLater(format!("Hermes could not start: {cause}"))
+                ProcessEnd::TryLater(format!("Hermes could not start: {cause}"))
             }
             _ => failed(how_it_ended(exit)),
         }

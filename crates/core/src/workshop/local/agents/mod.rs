@@ -29,7 +29,7 @@ use self::opencode::Opencode;
 pub use self::order::Order;
 pub use self::product::Product;
 use super::invocation::Invocation;
-use crate::workshop::Ending;
+use crate::workshop::ProcessEnd;
 
 /// More than a comment holds.
 const BYTES_KEPT: usize = 64 * 1024;
@@ -97,7 +97,7 @@ pub trait Adapter: Send {
     }
 
     /// `exit` is `None` if it was still running.
-    fn ending(&self, exit: Option<ExitStatus>) -> Ending;
+    fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd;
 }
 
 /// The end of a stream.
@@ -136,11 +136,11 @@ impl Adapter for Plain {
         lines.into()
     }
 
-    fn ending(&self, exit: Option<ExitStatus>) -> Ending {
+    fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
         if exit.is_some_and(|exit| exit.success()) {
-            return Ending::Done(String::new());
+            return ProcessEnd::Done(String::new());
         }
-        Ending::Failed { how: how_it_ended(exit), output: self.0.0.clone() }
+        ProcessEnd::Failed { how: how_it_ended(exit), output: self.0.0.clone() }
     }
 }
 

@@ -52,9 +52,9 @@ impl Replay {
 
     fn ending_with(&self, exit: Option<ExitStatus>) -> String {
         match self.adapter.ending(exit) {
-            Ending::Done(message) => format!("done: {message}"),
-            Ending::TryLater(reason) => format!("later: {reason}"),
-            Ending::Failed { how, .. } => format!("failed: {how}"),
+            ProcessEnd::Done(message) => format!("done: {message}"),
+            ProcessEnd::TryLater(reason) => format!("later: {reason}"),
+            ProcessEnd::Failed { how, .. } => format!("failed: {how}"),
         }
     }
 

@@ -20,7 +20,7 @@ use super::work_tree::GitPath;
 use super::workspace::LocalWorkspace;
 use super::{git, in_background, on_disk};
 use crate::error::Result;
-use crate::workshop::{Checkout, Merged, Mirror, PutAside, Snapshot, Tree};
+use crate::workshop::{Checkout, Merged, Mirror, PutAside, Tree, TreeScan};
 
 /// One snapshot in the making.
 struct Reading<'r> {
@@ -37,7 +37,7 @@ struct Reading<'r> {
 }
 
 impl LocalWorkspace {
-    pub(super) async fn read_change(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<Snapshot> {
+    pub(super) async fn read_change(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<TreeScan> {
         let agents_git = AgentsGit::of(&self.mirror, &self.work_tree());
         agents_git.cut_ways_out().await?;
         // A mirror that was repaired may have lost it.
@@ -61,7 +61,7 @@ impl LocalWorkspace {
                 start.clone()
             }
             Position::Mixed(objection) => {
-                return Ok(Snapshot { tree: start, objections: vec![objection], left_out: Vec::new() });
+                return Ok(TreeScan { tree: start, objections: vec![objection], left_out: Vec::new() });
             }
         };
         let setup = Setup::of(self);
@@ -92,7 +92,7 @@ impl LocalWorkspace {
         }
         reading.objections.extend(agents_git.has_other_work_tree().then_some(Objection::PutAside));
         let left_out = reading.left_out.iter().map(|path| git::shown(path)).filter(|path| is_worth_naming(path));
-        Ok(Snapshot { tree, objections: reading.objections, left_out: left_out.collect() })
+        Ok(TreeScan { tree, objections: reading.objections, left_out: left_out.collect() })
     }
 
     /// Git does not record whether a reset was a hard one, but the files show it.
