@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, digest};
+use rules::runner::AgentTask;
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
 use rules::sandbox::mechanism::Mechanism;
@@ -369,7 +370,7 @@ pub struct Launch<'a> {
 pub enum Program<'a> {
     Agent {
         choice: &'a AgentChoice,
-        task: &'static str,
+        task: AgentTask,
         prompt: String,
         /// So every token must be told as it is spent.
         has_budget: bool,
@@ -427,8 +428,8 @@ pub struct ProcessResult {
 #[async_trait(?Send)]
 pub trait RunningProcess {
     /// Giving up this wait loses no sign.
-    async fn next_event(&self) -> ProcessEvent;
+    async fn next_event(&mut self) -> ProcessEvent;
 
     /// Ends what still runs, and waits until it is gone.
-    async fn finish(&self) -> ProcessResult;
+    async fn finish(&mut self) -> ProcessResult;
 }

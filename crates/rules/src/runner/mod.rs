@@ -63,13 +63,32 @@ pub enum UpdateReason {
     History,
 }
 
-impl Work {
-    /// As `HERMES_ISSUES_TASK` has it. `None` for work that never needs an agent.
-    pub fn task(&self) -> Option<&'static str> {
+/// What an agent is started for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentTask {
+    Implement,
+    Fix,
+    Review,
+}
+
+impl AgentTask {
+    /// The value of `HERMES_ISSUES_TASK`.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Implement => Some("implement"),
-            Self::Fix(_) | Self::Update(_) => Some("fix"),
-            Self::Review(_) => Some("review"),
+            Self::Implement => "implement",
+            Self::Fix => "fix",
+            Self::Review => "review",
+        }
+    }
+}
+
+impl Work {
+    /// The task of the agent that this work may need. Handing in and pausing need none.
+    pub fn task(&self) -> Option<AgentTask> {
+        match self {
+            Self::Implement => Some(AgentTask::Implement),
+            Self::Fix(_) | Self::Update(_) => Some(AgentTask::Fix),
+            Self::Review(_) => Some(AgentTask::Review),
             Self::HandIn | Self::Pause(_) => None,
         }
     }

@@ -4,7 +4,7 @@ use rules::model::{CommitSha, IssueNumber, Mark, Verdict};
 use rules::runner::outcome::Outcome;
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
-use rules::runner::wording;
+use rules::runner::{AgentTask, wording};
 
 use super::claimed::Claimed;
 use super::job::Flow;
@@ -35,7 +35,7 @@ impl Claimed<'_> {
             if job.set_up(&*workspace).await?.is_some() {
                 job.check_base(&git, &fetched.base).await?;
             }
-            job.run_agent(&*workspace, &settings.reviewer, "review", prompt).await
+            job.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
         };
         let message = reviewing.await;
         workspace.remove().await?;

@@ -1,7 +1,5 @@
 //! Runs one agent or command, counts its tokens as they are spent, and stops it when it must stop.
 
-use std::pin::pin;
-
 use futures_util::future::{Either, select};
 use jiff::SignedDuration;
 use rules::budget::{BudgetStep, budget_step, lacks_price, nearly_used, no_price};
@@ -9,7 +7,7 @@ use rules::model::{Bill, Spend};
 use rules::runner::early_failures::{Blame, EarlyFailures};
 use rules::runner::outcome::Outcome;
 use rules::runner::rest::{Cause, Fault};
-use rules::runner::wording;
+use rules::runner::{AgentTask, wording};
 use rules::settings::{AgentChoice, AgentKind};
 use rules::text::{self, code_span};
 
@@ -48,14 +46,14 @@ impl Job<'_> {
         &self,
         workspace: &dyn Workspace,
         choice: &AgentChoice,
-        task: &'static str,
+        task: AgentTask,
         prompt: String,
     ) -> Flow<String> {
         self.charge(Vec::new())?;
         if let Some(limit) = self.runner.daily_limit_reached(&self.queue) {
             return Err(Outcome::out_of_daily_budget(limit));
         }
-        self.enter_step(&format!("agent: {task}"));
+        self.enter_step(&format!("agent: {}", task.name()));
         let program = Program::Agent { choice, task, prompt, has_budget: self.queue.has_any_budget() };
         let used_before = self.env.read(|tx| tx.bill(&self.issue))?;
         self.has_run_agent.set(true);
@@ -136,10 +134,12 @@ impl Job<'_> {
         let agent = program.agent();
         self.provider.set(agent.and_then(AgentKind::provider));
         let launch = Launch { program, issue: &self.issue, settings, secrets: &self.secrets(), starts_transcript };
-        let running = self.stop.unless_ordered(workspace.start(launch)).await??;
+        let mut running = self.stop.unless_ordered(workspace.start(launch)).await??;
         let watching = async {
-            let watch = self.watch(&*running, longest_silence);
-            if agent.is_some() { self.within_budgets(&*running, watch).await } else { watch.await }
+            match agent {
+                Some(_) => self.watch_within_budgets(&mut *running, longest_silence).await,
+                None => self.watch(&mut *running, longest_silence).await,
+            }
         };
         let watched = self.stop.unless_ordered(watching).await.and_then(|watched| watched);
         let ProcessResult { ending, spent } = running.finish().await;
@@ -159,12 +159,13 @@ impl Job<'_> {
     }
 
     /// The call that reaches a budget may be the agent's last, and finished work should not be paid for twice.
-    async fn within_budgets(
+    async fn watch_within_budgets(
         &self,
-        running: &dyn RunningProcess,
-        watch: impl Future<Output = Flow<Option<String>>>,
+        running: &mut dyn RunningProcess,
+        longest_silence: SignedDuration,
     ) -> Flow<Option<String>> {
-        let outcome = match select(pin!(self.runner.wait_for_daily_limit(&self.queue)), pin!(watch)).await {
+        let limit = Box::pin(self.runner.wait_for_daily_limit(&self.queue));
+        let outcome = match select(limit, Box::pin(self.watch(running, longest_silence))).await {
             Either::Left((limit, _)) => Outcome::out_of_daily_budget(limit),
             Either::Right((Err(out_of_budget @ Outcome::Paused(_)), _)) => out_of_budget,
             Either::Right((watched, _)) => return watched,
@@ -184,7 +185,7 @@ impl Job<'_> {
     }
 
     /// Gives the reason if it has to be cut off. Time in which the machine sleeps does not count.
-    async fn watch(&self, running: &dyn RunningProcess, longest_silence: SignedDuration) -> Flow<Option<String>> {
+    async fn watch(&self, running: &mut dyn RunningProcess, longest_silence: SignedDuration) -> Flow<Option<String>> {
         let timeout = self.queue.pipeline.timeout;
         let mut time_at_work = SignedDuration::ZERO;
         let mut silence = SignedDuration::ZERO;

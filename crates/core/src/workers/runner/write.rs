@@ -9,7 +9,7 @@ use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::round::{Changes, Next, after_agent, is_blocked};
 use rules::runner::wording::Pass;
-use rules::runner::{FixReason, Work, branches, wording};
+use rules::runner::{AgentTask, FixReason, Work, branches, wording};
 
 use super::claimed::Claimed;
 use super::job::{Fetched, Flow, Git};
@@ -211,7 +211,7 @@ impl Writing<'_> {
             let assignment =
                 Assignment { issue: &job.issue, title: &thread.issue.title, brief: &self.brief, work, settings };
             let is_first_go = self.situation.feedback.is_none() && !self.situation.is_finished;
-            let task = if is_first_go { work.task().unwrap_or_default() } else { "fix" };
+            let task = if is_first_go && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
             let message =
                 job.run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation)).await?;
             if !self.messages.contains(&message) {

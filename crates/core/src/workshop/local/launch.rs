@@ -1,6 +1,7 @@
 //! Starts an agent or a command in a workspace. Only settings and our own paths go into its command line and variables.
 
 use rules::model::IssueKey;
+use rules::runner::AgentTask;
 use rules::runner::environment::{Variables, Viewer};
 use rules::settings::{AgentKind, Runner};
 use secrecy::SecretString;
@@ -30,8 +31,8 @@ pub(super) async fn start(
             (room, of_command(machine, settings, line), String::new(), Box::<agents::Plain>::default())
         }
         Program::Agent { choice, task, prompt, has_budget } => {
-            transcript.add(&format!("\n--- agent: {task}\n"));
-            let room = Room::new(workspace, if task == "review" { Role::Reviewer } else { Role::Writer });
+            transcript.add(&format!("\n--- agent: {}\n", task.name()));
+            let room = Room::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
             let order = Order {
                 choice,
                 has_budget,
@@ -42,7 +43,7 @@ pub(super) async fn start(
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
             };
-            invocation.set("HERMES_ISSUES_TASK", task);
+            invocation.set("HERMES_ISSUES_TASK", task.name());
             (room, invocation, prompt, adapter)
         }
     };

@@ -135,7 +135,7 @@ impl LocalProcess {
 
 #[async_trait(?Send)]
 impl RunningProcess for LocalProcess {
-    async fn next_event(&self) -> ProcessEvent {
+    async fn next_event(&mut self) -> ProcessEvent {
         loop {
             let _ = tokio::time::timeout(SIGN_EVERY, self.shared.ended.notified()).await;
             if let Some(sign) = self.take_event() {
@@ -144,7 +144,7 @@ impl RunningProcess for LocalProcess {
         }
     }
 
-    async fn finish(&self) -> ProcessResult {
+    async fn finish(&mut self) -> ProcessResult {
         // How it exits once we have signalled it says nothing about its work.
         let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
         let (marker, group) = (self.enclosure.marker.clone(), self.enclosure.group);
@@ -188,11 +188,11 @@ pub struct NotStarted(pub String);
 
 #[async_trait(?Send)]
 impl RunningProcess for NotStarted {
-    async fn next_event(&self) -> ProcessEvent {
+    async fn next_event(&mut self) -> ProcessEvent {
         ProcessEvent::Over
     }
 
-    async fn finish(&self) -> ProcessResult {
+    async fn finish(&mut self) -> ProcessResult {
         ProcessResult { ending: ProcessEnd::TryLater(self.0.clone()), spent: Vec::new() }
     }
 }
@@ -236,7 +236,7 @@ mod tests {
         std::fs::create_dir(&room.work).unwrap();
         let head = Invocation::of_shell(&format!("head -c {} /dev/zero", 3 * LONGEST_LINE), "", Default::default());
         let process = Sandbox::for_test(None, folder.path()).spawn(head, &room, None, Streams::Piped).unwrap();
-        let process = LocalProcess::watch(process, String::new(), Box::new(Measure(0)), transcript);
+        let mut process = LocalProcess::watch(process, String::new(), Box::new(Measure(0)), transcript);
         while !matches!(process.next_event().await, ProcessEvent::Over) {}
         let ProcessEnd::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
         assert!((LONGEST_LINE..2 * LONGEST_LINE).contains(&largest.parse().unwrap()), "{largest}");

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hermes_issues_core::workshop::{Launch, ProcessEnd, ProcessEvent, ProcessResult, Program, RunningProcess};
 use rules::model::Spend;
+use rules::runner::AgentTask;
 use tokio::time::{Instant, sleep_until};
 
 use super::Simulation;
@@ -81,11 +82,14 @@ impl SimulatedProcess {
                 if prompt.contains("Its base has moved") {
                     network.count("fails with the base");
                 }
-                if *task != "review" {
+                if *task != AgentTask::Review {
                     check_is_not_finished_already(simulation, number, prompt);
                 }
-                let message =
-                    if *task == "review" { review(simulation, files) } else { edit(simulation, files, number) };
+                let message = if *task == AgentTask::Review {
+                    review(simulation, files)
+                } else {
+                    edit(simulation, files, number)
+                };
                 let ending = match network.below(40) {
                     0..=2 => {
                         network.count("agents killed");
@@ -159,7 +163,7 @@ fn review(simulation: &Simulation, files: &Files) -> &'static str {
 
 #[async_trait(?Send)]
 impl RunningProcess for SimulatedProcess {
-    async fn next_event(&self) -> ProcessEvent {
+    async fn next_event(&mut self) -> ProcessEvent {
         let Simulation { network, calls, .. } = &*self.machine.simulation;
         if let Some(time) = self.next_call_at.get().filter(|time| *time < self.ends_at) {
             sleep_until(time).await;
@@ -172,7 +176,7 @@ impl RunningProcess for SimulatedProcess {
         ProcessEvent::Over
     }
 
-    async fn finish(&self) -> ProcessResult {
+    async fn finish(&mut self) -> ProcessResult {
         self.machine.processes.set(self.machine.processes.get() - 1);
         if let (Some(issue), Some(work), true) = (self.issue, self.work.take(), self.is_over.get()) {
             self.machine.simulation.finished.borrow_mut().insert(issue, work);
