@@ -47,11 +47,6 @@ impl Code {
         matches!(self, Self::RateLimited | Self::Unavailable | Self::Busy)
     }
 
-    /// The name that [`Self::is_transient`] has in release 1.0.
-    pub fn is_passing(self) -> bool {
-        self.is_transient()
-    }
-
     /// A write that failed this way will fail every time, whatever is mended meanwhile.
     pub fn is_final(self) -> bool {
         matches!(self, Self::NotFound | Self::Gone | Self::Locked | Self::Rejected | Self::ClaimLost)
@@ -71,18 +66,29 @@ pub struct Error {
     /// The write is stored and goes out with a later call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
-    /// The forge's status, where it answered.
     #[serde(skip)]
-    pub status: Option<u16>,
+    pub answer: Answer,
     /// The forge may have carried out the request all the same.
     #[serde(skip)]
     pub uncertain: bool,
 }
 
+/// What the forge answered to the request that failed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Answer {
+    /// Nothing came, or the error is not about a request.
+    #[default]
+    None,
+    /// A refusal, with its HTTP status and the forge's own message.
+    Refusal { status: u16, said: Box<str> },
+    /// Something that is not what the forge's API sends.
+    Unreadable,
+}
+
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { message, code, hint: None, retry_at: None, queued: false, status: None, uncertain: false }
+        Self { message, code, hint: None, retry_at: None, queued: false, answer: Answer::None, uncertain: false }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -95,7 +101,7 @@ impl Error {
 
     /// An answer came, and made no sense. Unlike an outage, that seldom passes by itself.
     pub fn unreadable(message: impl Into<String>) -> Self {
-        Self { status: Some(200), ..Self::new(Code::Unavailable, message) }
+        Self { answer: Answer::Unreadable, ..Self::new(Code::Unavailable, message) }
             .hint(
                 "A proxy or a sign-in page may be in the way. Try again, and check the settings `api_url` and `forge`.",
             )
@@ -103,7 +109,28 @@ impl Error {
     }
 
     pub fn is_unreadable(&self) -> bool {
-        self.code == Code::Unavailable && self.status == Some(200)
+        self.answer == Answer::Unreadable
+    }
+
+    /// Records that the forge refused the request with this status and message.
+    pub fn refused_with(self, status: u16, said: &str) -> Self {
+        Self { answer: Answer::Refusal { status, said: said.into() }, ..self }
+    }
+
+    /// The HTTP status of the forge's refusal.
+    pub fn status(&self) -> Option<u16> {
+        match self.answer {
+            Answer::Refusal { status, .. } => Some(status),
+            Answer::None | Answer::Unreadable => None,
+        }
+    }
+
+    /// The forge's own message in lower case, or an empty text if it refused nothing.
+    pub fn forge_said(&self) -> String {
+        match &self.answer {
+            Answer::Refusal { said, .. } => said.to_lowercase(),
+            Answer::None | Answer::Unreadable => String::new(),
+        }
     }
 
     /// Cause and fix, for a terminal or a chat.

@@ -4,7 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Answer, Code, Error, Result};
 use crate::pick::skip::Skip;
 
 /// After the first failure, the second, and so on.
@@ -45,7 +45,7 @@ impl Setback {
         }
         let earlier_failures = earlier.map_or(0, |earlier| earlier.failures);
         // A request that hung would hold up the next call too, so it never gets the try with no rest.
-        let got_no_answer = error.uncertain && error.status.is_none();
+        let got_no_answer = error.uncertain && error.answer == Answer::None;
         let step = (earlier_failures as usize).max(got_no_answer.into()).min(REST_MINUTES.len() - 1);
         Self {
             failures: earlier_failures.saturating_add(1),
@@ -116,7 +116,7 @@ mod tests {
     use crate::samples::*;
 
     fn server_error() -> Error {
-        Error { status: Some(500), ..Error::new(Code::Unavailable, "500").uncertain() }
+        Error::new(Code::Unavailable, "500").refused_with(500, "").uncertain()
     }
 
     fn after_failures(count: u32, error: &Error) -> Setback {

@@ -76,7 +76,8 @@ impl Dialect for GiteaDialect<'_> {
             _ => (Code::Rejected, "Correct what the message names; the same request would fail again.".into()),
         };
         let problem = format!("Gitea answered {status} to {} {}: {said}", call.method, call.url.path());
-        Error { status: Some(status), uncertain: code == Code::Unavailable, ..Error::new(code, problem).hint(hint) }
+        let error = Error::new(code, problem).hint(hint).refused_with(status, &said);
+        Error { uncertain: code == Code::Unavailable, ..error }
     }
 }
 

@@ -156,7 +156,7 @@ impl Gitea<'_> {
 
     /// A list of an issue that does not exist is a 500. The issue's own route says what is wrong.
     async fn unless_issue_is_gone<T>(&self, issue: &IssueKey, listed: Result<T>) -> Result<T> {
-        if listed.as_ref().is_err_and(|error| error.status == Some(500)) {
+        if listed.as_ref().is_err_and(|error| error.status() == Some(500)) {
             self.issue(issue).await?;
         }
         listed

@@ -84,7 +84,7 @@ impl Gitea<'_> {
             };
             let answer = match asked {
                 Ok(answer) => Some(answer),
-                Err(error) if matches!(error.status, Some(403 | 404)) => None,
+                Err(error) if matches!(error.status(), Some(403 | 404)) => None,
                 Err(error) => return Err(error),
             };
             self.answers.borrow_mut().insert(url.clone(), answer);

@@ -60,7 +60,7 @@ impl Gitea<'_> {
     async fn teams(&self, repo: &Repo) -> Result<Option<Vec<Team>>> {
         let url = self.repo_url(repo, "/teams");
         match self.ask_once(url.clone(), Shape::List).await {
-            Err(error) if error.status == Some(405) => {
+            Err(error) if error.status() == Some(405) => {
                 self.answers.borrow_mut().insert(url, Some(json!([])));
                 Ok(Some(Vec::new()))
             }

@@ -13,7 +13,7 @@ use super::failure::NO_REASON;
 use super::pull_wire::Pull;
 use crate::error::{Error, Result};
 use crate::forge::PullReader;
-use crate::forge::http::{Repeat, what_forge_said};
+use crate::forge::http::Repeat;
 
 /// Gitea cuts a longer title without a word, at 255 bytes.
 const TITLE_BYTES: usize = 250;
@@ -25,7 +25,7 @@ impl Gitea<'_> {
         });
         match self.http.request::<Pull>(Method::POST, self.repo_url(repo, "/pulls"), body, Repeat::Harmless).await {
             Ok(pull) => Ok(Applied::Pull(pull.number)),
-            Err(error) if error.status == Some(409) => {
+            Err(error) if error.status() == Some(409) => {
                 self.open_pull_from(repo, new.branch).await?.map(Applied::Pull).ok_or(error)
             }
             Err(error) => Err(error),
@@ -45,7 +45,7 @@ impl Gitea<'_> {
         let url = self.pull_url(pull, "/update?style=merge");
         match self.http.request::<IgnoredAny>(Method::POST, url, Value::Null, Repeat::Never).await {
             Ok(_) => Ok(Applied::Done),
-            Err(error) if error.status == Some(409) => Ok(Applied::Refused(Refusal::Conflict)),
+            Err(error) if error.status() == Some(409) => Ok(Applied::Refused(Refusal::Conflict)),
             Err(error) => Err(error),
         }
     }
@@ -84,8 +84,8 @@ fn fitted(title: &str) -> String {
 
 /// `None` for a failure that is no answer about the merge, such as an outage. Only the words tell the kinds apart.
 fn merge_refusal(error: &Error) -> Option<Refusal> {
-    let said = what_forge_said(error);
-    match error.status? {
+    let said = error.forge_said();
+    match error.status()? {
         409 if said.contains("pushrejected") => Some(Refusal::BranchRules),
         // The base moved during the merge.
         409 if said.contains("push out of date") => Some(Refusal::NotYet),
@@ -117,8 +117,8 @@ mod tests {
             (500, NO_REASON, Some(Refusal::NotYet)),
             (500, "a page that is not JSON", None),
         ] {
-            let error = Error::new(Code::Rejected, format!("Gitea answered to POST /repos/a/head: {said}"));
-            assert_eq!(merge_refusal(&Error { status: Some(status), ..error }), expected, "{said}");
+            let error = Error::new(Code::Rejected, "Gitea refused POST /repos/a/head").refused_with(status, said);
+            assert_eq!(merge_refusal(&error), expected, "{said}");
         }
     }
 }

@@ -107,7 +107,7 @@ fn refusal(method: &Method, url: &Url, response: &HttpResponse, credential: &Cre
         _ => (Code::Rejected, "Correct what the message names; the same request would fail again.".into()),
     };
     let error = Error::new(code, format!("GitHub answered {status} to {method} {}: {said}", url.path())).hint(hint);
-    Error { status: Some(status), uncertain: code == Code::Unavailable, ..error }
+    Error { uncertain: code == Code::Unavailable, ..error.refused_with(status, &said) }
 }
 
 /// GitHub sends the permission that an endpoint needs with any 403, so that is the last guess.

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::{GitHub, pull_wire, wire};
 use crate::error::{Code, Error, Result, Tolerate};
-use crate::forge::http::{Repeat, encoded, what_forge_said};
+use crate::forge::http::{Repeat, encoded};
 use crate::forge::{PullReader, Writer};
 
 /// Its name in requests. Answers call it `Copilot`.
@@ -109,7 +109,7 @@ impl GitHub<'_> {
         match error.code {
             // This endpoint answers 404 now and then, for an issue that is there.
             Code::NotFound => Err(Error { code: Code::Unavailable, ..error }),
-            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&what_forge_said(&error)) {
+            Code::Forbidden | Code::Rejected => match failed_start::cause_in(&error.forge_said()) {
                 Cause::Account => Ok(Applied::Refused(Refusal::NoCredits)),
                 Cause::Other => Ok(Applied::Refused(Refusal::NotAllowed)),
             },
@@ -124,7 +124,7 @@ impl GitHub<'_> {
         let url = self.repo_url(repo, "/pulls");
         match self.http.request::<pull_wire::Numbered>(Method::POST, url, body, Repeat::Harmless).await {
             Ok(pull) => Ok(Applied::Pull(pull.number)),
-            Err(error) if what_forge_said(&error).contains("already exists") => {
+            Err(error) if error.forge_said().contains("already exists") => {
                 self.open_pull_from(repo, new.branch).await?.map(Applied::Pull).ok_or(error)
             }
             Err(error) => Err(error),
@@ -138,7 +138,7 @@ impl GitHub<'_> {
             Ok(_) => Ok(Applied::Done),
             Err(error) if is_about_workflows(&error) => Ok(Applied::Refused(Refusal::ChangesWorkflows)),
             Err(error) if error.code == Code::Rejected => {
-                let is_conflict = what_forge_said(&error).contains("merge conflict");
+                let is_conflict = error.forge_said().contains("merge conflict");
                 Ok(Applied::Refused(if is_conflict { Refusal::Conflict } else { Refusal::HeadMoved }))
             }
             Err(error) => Err(error),
@@ -180,8 +180,8 @@ fn merge_refusal(error: &Error) -> Option<Refusal> {
     if is_about_workflows(error) {
         return Some(Refusal::ChangesWorkflows);
     }
-    let said = what_forge_said(error);
-    match error.status? {
+    let said = error.forge_said();
+    match error.status()? {
         409 => Some(Refusal::HeadMoved),
         405 if said.contains("rule violation") || said.contains("protected branch") => Some(Refusal::BranchRules),
         405 if said.contains("not allowed") => Some(Refusal::NotAllowed),
@@ -193,6 +193,6 @@ fn merge_refusal(error: &Error) -> Option<Refusal> {
 }
 
 fn is_about_workflows(error: &Error) -> bool {
-    let said = what_forge_said(error);
+    let said = error.forge_said();
     said.contains("refusing to allow") && said.contains("workflow")
 }

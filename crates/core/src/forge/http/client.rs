@@ -264,12 +264,6 @@ pub fn not_found_hint(url: &Url, queues: &[Queue]) -> String {
     "Check the settings `api_url` and `forge`, and that the token may see the repository.".into()
 }
 
-/// Of an error that [`Dialect::refusal`] made, in lower case. Our own lead is left out, since its path has the
-/// repository's name in it.
-pub fn what_forge_said(refusal: &Error) -> String {
-    refusal.message.split_once(": ").map_or(refusal.message.as_str(), |(_, said)| said).to_lowercase()
-}
-
 /// One path segment or query value, encoded exactly once.
 pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
