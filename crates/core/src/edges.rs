@@ -66,11 +66,42 @@ pub trait Transport {
 #[serde(tag = "ask", rename_all = "snake_case")]
 pub enum Question<'a> {
     Settings,
-    Secret { name: &'a str },
-    OauthRequest { method: &'a str, url: &'a str, headers: Value, json: Option<&'a Value>, timeout: f64 },
-    CronJobs,
-    SaveCronJob { job: Value },
-    RemoveCronJob { name: &'a str },
+    Secret {
+        name: &'a str,
+    },
+    OauthRequest {
+        method: &'a str,
+        url: &'a str,
+        headers: Value,
+        json: Option<&'a Value>,
+        timeout: f64,
+    },
+    /// Hermes's cron jobs. The `detailed` findings are too slow for every tick.
+    CronJobs {
+        detailed: bool,
+    },
+    SaveCronJob {
+        job: Value,
+    },
+    RemoveCronJob {
+        name: &'a str,
+    },
+    /// Prints a line at once.
+    Say {
+        text: &'a str,
+    },
+    /// Whether a person wants a long-running command to stop.
+    IsSignalled,
+    /// How to start another process of this Hermes.
+    ChildHermes,
+    /// Hermes's price for some tokens.
+    Estimate {
+        model: &'a str,
+        provider: &'a str,
+        usage: Value,
+    },
+    /// Starts a runner in the background.
+    StartRunner,
 }
 
 pub trait Host {
@@ -80,16 +111,6 @@ pub trait Host {
 
 impl dyn Host + '_ {
     pub fn ask<T: DeserializeOwned>(&self, question: &Question<'_>) -> Result<T> {
-        self.ask_json(question)
-    }
-
-    /// Whether a person wants a command that lasts to stop.
-    pub(crate) fn is_signalled(&self) -> bool {
-        self.ask_json(&serde_json::json!({"ask": "is_signalled"})).unwrap_or(false)
-    }
-
-    /// For a question with optional fields, which a host may ignore.
-    pub(crate) fn ask_json<T: DeserializeOwned>(&self, question: &impl Serialize) -> Result<T> {
         #[derive(serde::Deserialize)]
         #[serde(rename_all = "snake_case")]
         enum Answer<T> {

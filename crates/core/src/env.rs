@@ -38,7 +38,7 @@ impl<'a> Env<'a> {
 
     /// Prints a line now, for a command that lasts.
     pub fn say(&self, text: &str) {
-        let _ = self.host.ask_json::<()>(&serde_json::json!({"ask": "say", "text": text}));
+        let _ = self.host.ask::<()>(&Question::Say { text });
     }
 
     /// Hermes is asked once in each call, so a change needs no restart.

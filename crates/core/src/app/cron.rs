@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 use rules::settings::{Queue, WorkerKind};
 use rules::text;
 use serde::Deserialize;
-use serde_json::json;
 
 use crate::edges::Question;
 use crate::env::Env;
@@ -109,12 +108,12 @@ pub(super) fn had_label_key(job: &Job) -> String {
 
 impl Cron {
     pub fn ask(env: &Env<'_>) -> Result<Self> {
-        env.host.ask(&Question::CronJobs)
+        env.host.ask(&Question::CronJobs { detailed: false })
     }
 
     /// With the findings that are too slow for every tick.
     pub fn inspect(env: &Env<'_>) -> Result<Self> {
-        env.host.ask_json(&json!({"ask": "cron_jobs", "detailed": true}))
+        env.host.ask(&Question::CronJobs { detailed: true })
     }
 
     pub fn has_gateway(&self) -> bool {

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::access::Target;
 use rules::model::Repo;
 
+use crate::edges::Question;
 use crate::env::Env;
 use crate::error::Result;
 use crate::store::{JournalEntry, JournalQuery};
@@ -46,7 +47,7 @@ impl<'a> Log<'a> {
                 self.query.after_id = last.id;
                 show(&entries);
             }
-            if self.env.host.is_signalled() {
+            if self.env.host.ask(&Question::IsSignalled).unwrap_or(false) {
                 return Ok(());
             }
             self.env.clock.sleep(FOLLOW_EVERY).await;

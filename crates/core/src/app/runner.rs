@@ -239,7 +239,7 @@ pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
     if !running {
         Connection::open(env, Patience::Tool)?;
         workshop::of_this_machine(env)?.check_programs(queue).await?;
-        env.host.ask_json::<()>(&serde_json::json!({"ask": "start_runner"}))?;
+        env.host.ask::<()>(&Question::StartRunner)?;
     }
     if !queue.notify.is_empty() {
         return Ok(String::new());

@@ -21,7 +21,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::edges::Host;
+use crate::edges::{Host, Question};
 use crate::env::Env;
 use crate::error::Result;
 
@@ -59,7 +59,7 @@ struct ChildHermes {
 
 impl ChildHermes {
     fn ask(host: &dyn Host) -> Result<Self> {
-        host.ask_json(&serde_json::json!({"ask": "child_hermes"}))
+        host.ask(&Question::ChildHermes)
     }
 }
 

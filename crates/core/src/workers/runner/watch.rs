@@ -12,6 +12,7 @@ use rules::settings::{AgentChoice, AgentKind};
 use rules::text::{self, code_span};
 
 use super::job::{Flow, Job};
+use crate::edges::Question;
 use crate::engine::budget::call_for_edit;
 use crate::engine::ledger;
 use crate::error::Result;
@@ -224,10 +225,9 @@ impl Job<'_> {
     fn priced(&self, spend: &Spend) -> Spend {
         let spend = self.queue.prices.put_on(spend);
         let Some(provider) = self.provider.get().filter(|_| !spend.bill.has_any_price()) else { return spend };
-        let question = serde_json::json!({
-            "ask": "estimate", "model": spend.model, "provider": provider, "usage": spend.usage_for_hermes(),
-        });
-        spend.costing(&self.env.host.ask_json(&question).unwrap_or_default())
+        let question = Question::Estimate { model: &spend.model, provider, usage: spend.usage_for_hermes() };
+        let estimate = self.env.host.ask(&question).unwrap_or_default();
+        spend.costing(&estimate)
     }
 
     /// Ends the job if the budget is used up, or cannot be held for want of a price.

@@ -49,7 +49,7 @@ use self::mirror::LocalMirror;
 use self::sandbox::Sandbox;
 use self::user::{FILES_WITH_SECRETS, User};
 use super::{ChildHermes, Confinement, Gap, Mirror, Origin, Workshop};
-use crate::edges::Host;
+use crate::edges::{Host, Question};
 use crate::error::{Code, Error, Result};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
@@ -177,7 +177,7 @@ impl Workshop for Local<'_> {
 
     /// Python has the signals, and runs its handlers whenever it is asked something.
     async fn wait_for_signal(&self) {
-        while !self.host.is_signalled() {
+        while !self.host.ask(&Question::IsSignalled).unwrap_or(false) {
             tokio::time::sleep(SIGNAL_POLL).await;
         }
     }
