@@ -16,7 +16,7 @@ impl Lookup<'_> {
         let status = self.forge.pull_status(&self.key(pull)).await?;
         let reports = self.forge.reports(&self.queue.repo, &status).await?;
         let is_too_large_for_agent =
-            self.queue.pipeline.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
+            self.queue.gate.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
         Ok(Head { status, reports, is_too_large_for_agent, clean_updates_of: Vec::new() })
     }
 

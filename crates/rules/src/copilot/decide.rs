@@ -57,7 +57,7 @@ fn paused(snapshot: &Snapshot, queue: &Queue) -> Decision {
     if let Some(pull) = snapshot.finished_pull()
         && let Some(paused_at) = snapshot.history.paused_for_timeout_at
         && paused_at <= pull.work.latest.at() + PAUSE_TAKES
-        && !snapshot.issue.has_label(&queue.pipeline.ruleset_label)
+        && !snapshot.issue.has_label(&queue.copilot.ruleset_label)
     {
         return Decision::wait(State::Paused, "a finished pull request has turned up").then(Step::Unpause);
     }
@@ -104,7 +104,7 @@ fn working(snapshot: &Snapshot, queue: &Queue) -> Decision {
     if let Some(reason) = why_attempt_ended(snapshot) {
         return try_again(reason);
     }
-    if snapshot.now >= assigned_at + queue.pipeline.timeout {
+    if snapshot.now >= assigned_at + queue.gate.timeout {
         return assign_or_pause(history, queue, working("Copilot did not finish in time"), PauseCause::Timeout);
     }
     if snapshot.stray.is_some() {

@@ -43,7 +43,7 @@ fn follow_gate(outcome: GateOutcome, input: &GateInput<'_>, queue: &Queue, fixes
     match outcome {
         GateOutcome::Wait(wait) => Decision::gate_waits(wait),
         GateOutcome::Ask(need) => Decision::ask(need),
-        GateOutcome::Fix(_) if fixes.rounds_used() >= queue.pipeline.max_fix_rounds => {
+        GateOutcome::Fix(_) if fixes.rounds_used() >= queue.gate.max_fix_rounds => {
             Decision::pause(PauseCause::FixRounds)
         }
         GateOutcome::Fix(cause) => {
@@ -62,7 +62,7 @@ fn follow_gate(outcome: GateOutcome, input: &GateInput<'_>, queue: &Queue, fixes
 
 /// `None` unless Copilot is on a fix, or still has time to start on one.
 fn wait_for_fix(input: &GateInput<'_>, queue: &Queue, pull: &CopilotPull, fixes: &FixRequests<'_>) -> Option<Decision> {
-    let timeout = queue.pipeline.timeout;
+    let timeout = queue.gate.timeout;
     if let Work::Running { since } = pull.work.latest
         && input.now < since + timeout
     {

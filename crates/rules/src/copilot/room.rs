@@ -51,7 +51,7 @@ impl Room {
             Some(not_free(&skip.to_string()))
         } else if self.rests {
             Some(queued(wording::QUEUE_RESTS))
-        } else if self.has_no_copilot || self.in_flight >= queue.pipeline.max_in_flight {
+        } else if self.has_no_copilot || self.in_flight >= queue.copilot.max_in_flight {
             Some(queued("waiting for room"))
         } else {
             None
@@ -150,7 +150,7 @@ mod tests {
             ("no credits", 2, Decision::ask(PersonsTask::BuyCredits), false),
             ("no Copilot", 2, Decision::ask(PersonsTask::EnableCopilot), false),
         ] {
-            let queue = changed(queue(), |queue| queue.pipeline.max_in_flight = max_in_flight);
+            let queue = changed(queue(), |queue| queue.copilot.max_in_flight = max_in_flight);
             let room = changed(Room::default(), |room| room.count(&earlier));
             assert_eq!(room.reason_not_to_start(&issue(), &queue, &me()).is_none(), has_room, "{name}");
         }

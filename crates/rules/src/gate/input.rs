@@ -56,7 +56,7 @@ pub struct GatePolicy {
 
 impl GatePolicy {
     pub fn of(queue: &Queue) -> Self {
-        let settings = &queue.pipeline;
+        let settings = &queue.gate;
         let mut hold_labels = settings.hold_labels.clone();
         hold_labels.extend(queue.pause_labels().map(Label::clone));
         Self {

@@ -130,7 +130,7 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     let outcome = gate::judge(&input, &GatePolicy::of(queue));
     let is_stopped = matches!(outcome, GateOutcome::Ask(Need::LiftHold)) || snapshot.issue_lacks_approval;
     let status = &snapshot.head.status;
-    let named_base = Some(&queue.pipeline.base_branch).filter(|name| !name.is_empty());
+    let named_base = Some(&queue.gate.base_branch).filter(|name| !name.is_empty());
     // Any work on it would bring the queue's base into the other branch.
     if !is_stopped && status.base_branch != *named_base.unwrap_or(&status.default_branch) {
         return Step::Ask(Need::WrongBase);
@@ -182,7 +182,7 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
             }
         }
         // It has no changes left, and nothing of ours will give it any.
-        GateOutcome::Wait(Wait::Changed) if now >= input.worked_at + queue.pipeline.timeout => {
+        GateOutcome::Wait(Wait::Changed) if now >= input.worked_at + queue.gate.timeout => {
             Step::Ask(Need::StuckMerge(input.head_sha()))
         }
         GateOutcome::Wait(wait @ (Wait::Changed | Wait::ForgeToAgree | Wait::BranchUpdate)) => {
@@ -245,7 +245,7 @@ fn fix_round(reason: FixReason, input: &GateInput<'_>, queue: &Queue) -> Step {
     let (limit, when_used_up) = if is_conflict {
         (MOST_CONFLICT_ROUNDS, TOO_MANY_CONFLICTS)
     } else {
-        (queue.pipeline.max_fix_rounds as usize, FIX_ROUNDS_USED_UP)
+        (queue.gate.max_fix_rounds as usize, FIX_ROUNDS_USED_UP)
     };
     let has_rounds_left = input.acts_on_pull().filter(is_of_its_kind).count() < limit;
     Step::Claim(if has_rounds_left { Work::Fix(reason) } else { Work::Pause(when_used_up) })

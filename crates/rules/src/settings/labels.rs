@@ -16,7 +16,7 @@ impl MissingLabel {
             let first_word = label.as_str().split(' ').next().unwrap_or_default();
             !existing.contains(label) && existing.contains(&Label::new(first_word))
         };
-        let label = queue.pipeline.hold_labels.iter().find(is_several)?;
+        let label = queue.gate.hold_labels.iter().find(is_several)?;
         let missing = Self::among(existing, label, "hold_labels", queue, forge)?;
         Some(Self { fix: "If hold_labels names several labels there, put commas between them.".into(), ..missing })
     }

@@ -37,7 +37,8 @@ pub struct Queue {
     pub max_attempts: u32,
     pub allow_close: bool,
     pub worker: WorkerKind,
-    pub pipeline: Pipeline,
+    pub gate: GateSettings,
+    pub copilot: CopilotSettings,
     pub runner: Runner,
 }
 
@@ -68,11 +69,18 @@ pub struct Progress {
     pub style: ProgressStyle,
 }
 
+/// The settings that only the Copilot pipeline reads.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pipeline {
+pub struct CopilotSettings {
     pub max_in_flight: u32,
     pub model: String,
     pub instructions: String,
+    pub ruleset_label: Label,
+}
+
+/// The settings for taking a pull request to its merge, whichever worker does that.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateSettings {
     pub base_branch: String,
     pub timeout: SignedDuration,
     pub review: Reviewer,
@@ -81,7 +89,6 @@ pub struct Pipeline {
     pub max_fix_rounds: u32,
     pub hold_labels: Vec<Label>,
     pub merge_method: MergeMethod,
-    pub ruleset_label: Label,
 }
 
 macro_rules! choices {
@@ -157,10 +164,13 @@ impl Queue {
             allow_close: from.get("allow_close", typed::flag)?,
             worker,
             runner: Runner::read(from, worker)?,
-            pipeline: Pipeline {
+            copilot: CopilotSettings {
                 max_in_flight: whole("max_in_flight", 1..=100)?,
                 model: from.get("copilot_model", typed::text)?,
                 instructions: from.get("copilot_instructions", typed::text)?,
+                ruleset_label: from.get("ruleset_label", typed::label)?,
+            },
+            gate: GateSettings {
                 base_branch: from.get("base_branch", typed::branch)?,
                 timeout: from.get("timeout_minutes", typed::minutes)?,
                 review: if is_left_to_person { Reviewer::Human } else { from.get("review", typed::choice)? },
@@ -169,7 +179,6 @@ impl Queue {
                 max_fix_rounds: whole("max_fix_rounds", 0..=100)?,
                 hold_labels: from.get("hold_labels", typed::labels)?,
                 merge_method: from.get("merge_method", typed::choice)?,
-                ruleset_label: from.get("ruleset_label", typed::label)?,
             },
         };
         if queue.worker == WorkerKind::Copilot && site.forge != ForgeKind::GitHub {
@@ -192,7 +201,7 @@ impl Queue {
 
     /// Those that the runner starts for this queue.
     pub fn agents(&self) -> Vec<AgentKind> {
-        match (self.worker, self.pipeline.review) {
+        match (self.worker, self.gate.review) {
             (WorkerKind::Runner, Reviewer::Agent) => vec![self.runner.writer.kind, self.runner.reviewer.kind],
             (WorkerKind::Runner, _) => vec![self.runner.writer.kind],
             _ => Vec::new(),
@@ -205,12 +214,12 @@ impl Queue {
 
     /// Either stops the Copilot pipeline.
     pub fn pause_labels(&self) -> [&Label; 2] {
-        [&self.paused_label, &self.pipeline.ruleset_label]
+        [&self.paused_label, &self.copilot.ruleset_label]
     }
 
     pub fn label_for_pause(&self, cause: PauseCause) -> &Label {
         match cause {
-            PauseCause::NeverStarted | PauseCause::MergeRules => &self.pipeline.ruleset_label,
+            PauseCause::NeverStarted | PauseCause::MergeRules => &self.copilot.ruleset_label,
             _ => &self.paused_label,
         }
     }

@@ -153,7 +153,7 @@ mod tests {
         for (typed, expected) in
             [(json!(null), Reviewer::Human), (json!(""), Reviewer::Human), (json!("Agent"), Reviewer::Agent)]
         {
-            assert_eq!(parse(json!({"review": typed})).unwrap().queues[0].pipeline.review, expected);
+            assert_eq!(parse(json!({"review": typed})).unwrap().queues[0].gate.review, expected);
         }
     }
 

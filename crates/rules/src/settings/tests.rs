@@ -214,7 +214,7 @@ fn a_number_with_one_meaning_is_read() {
 #[test]
 fn a_branch_that_yaml_took_for_a_fraction_is_refused() {
     assert!(with("base_branch", json!(3.10)).unwrap_err().message.contains("quotes"));
-    assert_eq!(with("base_branch", json!("3.10")).unwrap().queues[0].pipeline.base_branch, "3.10");
+    assert_eq!(with("base_branch", json!("3.10")).unwrap().queues[0].gate.base_branch, "3.10");
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Report {
             let detail = format!("{name}: the token cannot read check runs, so CI is judged by workflow runs");
             self.warn("runner", detail, "If other apps report checks, use a classic token with the scope `repo`.");
         }
-        if queue.pipeline.require_ci {
+        if queue.gate.require_ci {
             self.pass(
                 "merging",
                 format!("{name}: CI must pass first. If the repository has none, set require_ci to false"),
@@ -57,7 +57,7 @@ impl Report {
 
 fn who_merges(queue: &Queue, me: &Login) -> String {
     let (owner, _) = queue.repo.owner_and_name();
-    match queue.pipeline.review {
+    match queue.gate.review {
         Reviewer::Human if *me == Login::new(owner) => format!(
             "this is the owner's token, and {me} cannot approve their own pull requests. Merge them by hand, \
              or have somebody else approve them, and the runner merges"

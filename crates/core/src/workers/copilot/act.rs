@@ -69,7 +69,7 @@ impl StepTaker<'_> {
             (Step::WrapUp, Some(pull)) => self.wrap_up(pull.number()).await?,
             (Step::CloseSuperseded(older), Some(newer)) => self.close_superseded(*older, newer.number()).await?,
             (Step::AskForFix { sha, cause, round }, Some(pull)) => {
-                let text = wording::fix_request(cause, *round, queue.pipeline.max_fix_rounds, forge.scrubber())?;
+                let text = wording::fix_request(cause, *round, queue.gate.max_fix_rounds, forge.scrubber())?;
                 self.say(pull.number(), &text, Mark::FixAsked { sha: sha.clone() }).await?;
             }
             (Step::WakeReviewer { sha, wake }, Some(pull)) => {
@@ -95,9 +95,9 @@ impl StepTaker<'_> {
         if issue.is_with_copilot() {
             self.send(Change::UnassignCopilot).await?;
         }
-        let settings = &lookup.queue.pipeline;
+        let settings = &lookup.queue.copilot;
         let assignment = CopilotAssignment {
-            base_branch: &settings.base_branch,
+            base_branch: &lookup.queue.gate.base_branch,
             instructions: &settings.instructions,
             // A model that Copilot no longer offers fails the start, with a message about rulesets.
             model: if history.has_failed_start_of_unknown_cause() { "" } else { &settings.model },

@@ -201,7 +201,7 @@ impl Sitting<'_> {
         if verdict == Verdict::Approve {
             self.check_every_page_was_shown().await?;
         }
-        if queue.pipeline.review != Reviewer::Agent {
+        if queue.gate.review != Reviewer::Agent {
             return Err(Error::new(Code::InvalidArgument, "this queue's setting `review` is not `agent`")
                 .hint("Tell the user what you found instead."));
         }

@@ -104,12 +104,12 @@ impl Git<'_> {
     pub async fn add_branch_to(&self, snapshot: &mut Snapshot, fetched: &Fetched, queue: &Queue) -> Result<bool> {
         let name = &snapshot.pull.summary.branch;
         let Some(tip) = fetched.refs.branch(name) else { return Ok(false) };
-        let history = self.history_to_merge(tip, &fetched.base, queue.pipeline.merge_method).await?;
+        let history = self.history_to_merge(tip, &fetched.base, queue.gate.merge_method).await?;
         snapshot.branch = Some(Branch {
             tip: tip.clone(),
             is_behind: !self.mirror.contains(tip, &fetched.base).await?,
             has_draft: fetched.refs.branch(&branches::draft_of(name)).is_some(),
-            fitness: history.fitness(queue.pipeline.merge_method),
+            fitness: history.fitness(queue.gate.merge_method),
             may_be_replaced: history.may_be_replaced(),
         });
         if *tip == snapshot.head.status.head && history.footing == Footing::Base {

@@ -113,7 +113,7 @@ impl Runner<'_> {
 
 pub async fn origin_of(lookup: Lookup<'_>) -> Result<Origin> {
     let access = lookup.forge.git_access(&lookup.queue.repo).await?;
-    let base = match lookup.queue.pipeline.base_branch.as_str() {
+    let base = match lookup.queue.gate.base_branch.as_str() {
         "" => access.default_branch.unwrap_or_default(),
         named => named.to_owned(),
     };

@@ -131,7 +131,7 @@ impl Job<'_> {
         let mut merged = Merged::cleanly(base_tree.clone());
         let mut head_tree = base_tree.clone();
         if let Some(head) = branch_head {
-            let method = self.queue.pipeline.merge_method;
+            let method = self.queue.gate.merge_method;
             let history = git.history_to_merge(head, base, method).await?;
             // A failure counts against the issue if the newest base passes, so that is the one to work on.
             let is_behind = !mirror.contains(head, base).await?;

@@ -26,7 +26,7 @@ impl Line<'_> {
             let stuck = Stuck::after(tx.cached(&key)?, hitch, tx.now);
             tx.cache(&key, &stuck, tx.now + REMEMBER).map(|()| stuck)
         });
-        if counted.is_ok_and(|stuck| stuck.needs_person(hitch, self.queue.pipeline.timeout, self.env.now())) {
+        if counted.is_ok_and(|stuck| stuck.needs_person(hitch, self.queue.gate.timeout, self.env.now())) {
             let (text, mark) = hitch.question(pull);
             let _ = self.tell_once(&self.queue.repo.issue(issue), &text, &Marker::Pipeline(mark)).await;
         }

@@ -114,7 +114,7 @@ impl Job<'_> {
         }
         self.enter_step(step);
         // A build may well be silent for long.
-        match self.run(workspace, Program::Command(line), self.queue.pipeline.timeout).await? {
+        match self.run(workspace, Program::Command(line), self.queue.gate.timeout).await? {
             ProcessEnd::Failed { how, output } => {
                 Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
             }
@@ -187,7 +187,7 @@ impl Job<'_> {
 
     /// Gives the reason if it has to be cut off. Time in which the machine sleeps does not count.
     async fn watch(&self, running: &mut dyn RunningProcess, longest_silence: SignedDuration) -> Flow<Option<String>> {
-        let timeout = self.queue.pipeline.timeout;
+        let timeout = self.queue.gate.timeout;
         let mut time_at_work = SignedDuration::ZERO;
         let mut silence = SignedDuration::ZERO;
         let mut shown_at = self.env.now();

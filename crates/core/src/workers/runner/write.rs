@@ -191,7 +191,7 @@ impl Writing<'_> {
             self.check_base().await?;
             self.set_finished(None)?;
             failed_verifies += 1;
-            if failed_verifies > job.queue.pipeline.max_fix_rounds {
+            if failed_verifies > job.queue.gate.max_fix_rounds {
                 return Err(Outcome::Failed(failure.explained()));
             }
             self.situation.feedback =
