@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::change::Change;
-use crate::model::{Action, Caller, CommentId, IssueKey, IssueNumber, Mark, Marker};
+use crate::model::{Action, Caller, CommentId, IssueKey, IssueNumber, Mark, Marker, Subject};
 use crate::settings::{Queue, Site};
 use crate::{text, wording};
 
@@ -36,8 +36,8 @@ pub enum Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct News {
     pub event: Event,
-    /// Has the number 0 where it is about a whole queue.
-    pub issue: IssueKey,
+    #[serde(rename = "issue")]
+    pub subject: Subject,
     pub url: String,
     /// What follows the issue's name.
     pub what: String,
@@ -81,18 +81,17 @@ impl Destination {
 }
 
 impl News {
-    fn new(event: Event, issue: &IssueKey, url: String, what: String) -> Self {
-        let (issue, delivered_to) = (issue.clone(), Vec::new());
+    fn new(event: Event, subject: impl Into<Subject>, url: String, what: String) -> Self {
         Self {
             event,
-            issue,
+            subject: subject.into(),
             url,
             what,
             queue: None,
             title: None,
             proof: None,
             comment: None,
-            delivered_to,
+            delivered_to: Vec::new(),
             failure: None,
         }
     }
@@ -124,28 +123,28 @@ impl News {
     }
 
     pub fn of_queue(event: Event, queue: &Queue, site: &Site, what: &str) -> Self {
-        let issue = queue.as_a_whole();
-        let news = Self::new(event, &issue, site.link_to(&issue), text::line(what, QUESTION_LIMIT));
+        let news =
+            Self::new(event, queue.subject(), site.link_to_issues(&queue.repo), text::line(what, QUESTION_LIMIT));
         Self { queue: Some(queue.name.clone()), ..news }
     }
 
     pub fn is_about_queue(&self) -> bool {
-        self.issue.number.0 == 0
+        matches!(self.subject, Subject::Queue(_))
     }
 
     pub fn text(&self) -> String {
-        let Self { issue, what, .. } = self;
-        text::for_chat(&match &self.title {
-            _ if self.is_about_queue() => format!("{}: {what}", issue.repo),
-            Some(title) => format!("{issue} ({}) {what}", text::line(title, 80)),
-            None => format!("{issue} {what}"),
+        let what = &self.what;
+        text::for_chat(&match (&self.subject, &self.title) {
+            (Subject::Queue(repo), _) => format!("{repo}: {what}"),
+            (Subject::Issue(issue), Some(title)) => format!("{issue} ({}) {what}", text::line(title, 80)),
+            (Subject::Issue(issue), None) => format!("{issue} {what}"),
         })
     }
 
     /// What `notify_command` reads.
     pub fn for_command(&self) -> Value {
-        let number = if self.is_about_queue() { None } else { Some(self.issue.number) };
-        json!({"event": self.event, "repo": self.issue.repo, "number": number, "url": self.url, "text": self.text()})
+        let number = self.subject.issue().map(|issue| issue.number);
+        json!({"event": self.event, "repo": self.subject.repo(), "number": number, "url": self.url, "text": self.text()})
     }
 }
 

@@ -143,7 +143,7 @@ async fn deliver_by(env: &Env<'_>, messenger: &Messenger<'_>) -> Result<()> {
 
 /// It can go without its title, but not without its queue if that decides where it goes.
 fn is_ready(settings: &Settings, news: &News) -> bool {
-    let mut destinations: Vec<_> = settings.queues_of(&news.issue.repo).map(|queue| &queue.notify).collect();
+    let mut destinations: Vec<_> = settings.queues_of(news.subject.repo()).map(|queue| &queue.notify).collect();
     destinations.dedup();
     news.proof.is_none() && (news.queue.is_some() || news.title.is_some() || destinations.len() <= 1)
 }
@@ -183,7 +183,7 @@ fn destinations_of(env: &Env<'_>, news: &News) -> Result<Vec<Destination>> {
     let settings = env.settings()?;
     let queue = match &news.queue {
         Some(name) => Some(settings.queue_of_work(name)),
-        None => settings.queues_of(&news.issue.repo).rfind(|queue| !queue.notify.is_empty()),
+        None => settings.queues_of(news.subject.repo()).rfind(|queue| !queue.notify.is_empty()),
     };
     match queue {
         // A job that sleeps delivers nothing by itself, and nobody would learn why it sleeps.
@@ -222,26 +222,27 @@ async fn look_up_all(env: &Env<'_>) -> Result<()> {
 }
 
 async fn look_up(env: &Env<'_>, connection: &Connection<'_>, StoredNews { id, at, news }: &StoredNews) -> Result<()> {
+    let Some(key) = news.subject.issue() else { return Ok(()) };
     let forge = connection.forge();
     let has_landed = match &news.proof {
         None => true,
         Some(Proof::Merged(pull)) => {
-            let pull = forge.issue(&news.issue.repo.issue(*pull)).await?;
+            let pull = forge.issue(&key.repo.issue(*pull)).await?;
             let tried_at = *at + forge.pace().now().duration_since(env.now());
             // A later merge is another worker's, and that one tells of it.
             pull.kind == IssueKind::PullRequest { is_merged: true }
                 && pull.closed_at <= Some(tried_at + news::LONGEST_MERGE)
         }
         Some(Proof::Comment(marker)) => {
-            let discussion = read_discussion(forge, &news.issue).await?;
+            let discussion = read_discussion(forge, key).await?;
             discussion.own_markers().any(|(comment, found)| found == *marker && comment.created_at > *at - CLOCK_ERROR)
         }
     };
     if !has_landed {
         return if env.now() > *at + TIME_TO_SHOW { env.write(|tx| tx.delete_news(*id)) } else { Ok(()) };
     }
-    let issue = forge.issue(&news.issue).await?;
-    let queue = queue_whoever_has_it(env.settings()?, &news.issue.repo, &issue).map(|queue| queue.name.clone());
+    let issue = forge.issue(key).await?;
+    let queue = queue_whoever_has_it(env.settings()?, &key.repo, &issue).map(|queue| queue.name.clone());
     let title = Some(forge.scrubber().scrub(&issue.title));
     env.write(|tx| tx.update_news(*id, |news| (news.proof, news.title, news.queue) = (None, title, queue)))
 }

@@ -116,7 +116,10 @@ impl Claims<'_> {
             tx.update_account(&thread.key, |account| {
                 account.open_for_claim(&thread.issue, queue, &claim.nonce, models, leases);
                 if let Some(timeline) = &timeline {
-                    account.take_budget_from_forge(&earlier_use(leases, &claim.nonce, timeline, queue), total);
+                    account.take_budget_from_forge(
+                        &earlier_use(thread.key.number, leases, &claim.nonce, timeline, queue),
+                        total,
+                    );
                 }
             })
         })?;

@@ -37,7 +37,7 @@ pub async fn check_day(lookup: Lookup<'_>, caller: &Caller, mode: Mode) -> Resul
 fn note_stop(tx: &Tx<'_>, lookup: Lookup<'_>, caller: &Caller, stop: DayStop) -> Result<()> {
     let (stopped, told) = (lookup.day_key("stopped"), told_key(lookup));
     if tx.cached::<bool>(&stopped)?.is_none() {
-        tx.note_decision(&lookup.queue.as_a_whole(), caller, "rests", &stop.reason())?;
+        tx.note_decision(lookup.queue.subject(), caller, "rests", &stop.reason())?;
     }
     let end = tx.now + stop.resumes_at.duration_since(lookup.forge.pace().now()) + SLACK;
     tx.cache(&stopped, &true, end)?;
@@ -69,6 +69,6 @@ fn note_room(tx: &Tx<'_>, lookup: Lookup<'_>, caller: &Caller) -> Result<()> {
     if let Some(told_at) = tx.cached::<Timestamp>(&told)? {
         tx.cache(&told, &told_at, told_at + TELL_AT_MOST_EVERY)?;
     }
-    tx.note_decision(&lookup.queue.as_a_whole(), caller, "goes on", "the daily budget has room again")?;
+    tx.note_decision(lookup.queue.subject(), caller, "goes on", "the daily budget has room again")?;
     tx.forget(&stopped)
 }

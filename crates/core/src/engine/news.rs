@@ -31,7 +31,10 @@ pub(super) fn expect(
         }
     }
     let Some(news) = News::of_change(change, issue, caller, &settings.site) else { return Ok(None) };
-    let earlier = tx.news()?.into_iter().find(|stored| stored.news.issue == *issue && stored.news.proof == news.proof);
+    let earlier = tx
+        .news()?
+        .into_iter()
+        .find(|stored| stored.news.subject.issue() == Some(issue) && stored.news.proof == news.proof);
     Ok(Some(match earlier {
         Some(stored) => {
             // Its proof is judged by the time of the latest try.

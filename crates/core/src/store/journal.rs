@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rules::change::{Change, Why};
-use rules::model::{Caller, IssueKey, IssueNumber, Repo};
+use rules::model::{Caller, IssueKey, IssueNumber, Repo, StoredSubject, Subject};
 use rules::text::{self, Scrubber};
 use rusqlite::{Row, params};
 use serde::Serialize;
@@ -52,12 +52,13 @@ pub struct JournalQuery {
 }
 
 fn entry(row: &Row<'_>) -> rusqlite::Result<JournalEntry> {
-    let number: u32 = row.get("number")?;
+    let stored = StoredSubject { repo: Repo::new(row.get::<_, String>("repo")?), number: row.get("number")? };
+    let subject = Subject::from(stored);
     Ok(JournalEntry {
         id: row.get("id")?,
         at: columns::time(row, 1)?,
-        repo: Repo::new(row.get::<_, String>("repo")?),
-        issue_number: (number > 0).then_some(IssueNumber(number)),
+        repo: subject.repo().clone(),
+        issue_number: subject.issue().map(|issue| issue.number),
         caller: text::line(&row.get::<_, String>("caller")?, 200),
         kind: if row.get("is_decision")? { "decision" } else { "write" },
         what: row.get("change")?,
@@ -97,23 +98,27 @@ impl Tx<'_> {
     }
 
     /// `reason` must hold no model's words.
-    pub fn note_decision(&self, issue: &IssueKey, caller: &Caller, what: &str, reason: &str) -> Result<()> {
+    pub fn note_decision(&self, subject: impl Into<Subject>, caller: &Caller, what: &str, reason: &str) -> Result<()> {
         let sql = "INSERT INTO journal (at, last_at, host, repo, number, caller, why, change, is_decision)
                    VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1)";
         let (caller, reason) = (caller.to_string(), fit_to_keep(reason));
-        let values = params![Time(self.now), self.host()?, issue.repo.as_str(), issue.number.0, caller, reason, what];
+        let StoredSubject { repo, number } = subject.into().into();
+        let values = params![Time(self.now), self.host()?, repo.as_str(), number, caller, reason, what];
         self.run(sql, values).map(drop)
     }
 
     /// For what each poll or tick finds again. It is noted only if the issue's last decision was another.
-    pub fn note_state(&self, issue: &IssueKey, caller: &Caller, what: &str, reason: &str) -> Result<()> {
+    pub fn note_state(&self, subject: impl Into<Subject>, caller: &Caller, what: &str, reason: &str) -> Result<()> {
         let sql = "SELECT change, why FROM journal WHERE host = ?1 AND repo = ?2 AND number = ?3 AND is_decision
                    ORDER BY id DESC LIMIT 1";
-        let last: Option<(String, String)> = self.one(sql, self.issue_params(issue)?, |row| row.try_into())?;
+        let subject = subject.into();
+        let StoredSubject { repo, number } = subject.clone().into();
+        let last: Option<(String, String)> =
+            self.one(sql, (self.host()?, repo.as_str(), number), |row| row.try_into())?;
         if last.is_some_and(|(known, why)| known == what && (why == reason || why == fit_to_keep(reason))) {
             return Ok(());
         }
-        self.note_decision(issue, caller, what, reason)
+        self.note_decision(subject, caller, what, reason)
     }
 
     /// Oldest first.

@@ -144,9 +144,9 @@ impl BoardBuilder<'_> {
     }
 
     fn add_work(&self, chart: &mut Chart, fleet: &Fleet<'_>, claims: &Claims) {
-        for (_, leases) in claims.iter().filter(|(number, _)| self.is_shown(fleet, **number)) {
+        for (&issue, leases) in claims.iter().filter(|(number, _)| self.is_shown(fleet, **number)) {
             for one in tries(leases) {
-                chart.add_claim(one.lease);
+                chart.add_claim(issue, one.lease);
                 for _ in 0..one.failures {
                     chart.count(Happening::Failed, one.lease.updated_at);
                 }

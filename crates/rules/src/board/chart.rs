@@ -103,8 +103,8 @@ impl Chart {
 
     /// A marker says when money was spent, and on which models, but not both at once. So the models take the parts in
     /// turn, which keeps the sum of each model and of each bar right.
-    pub fn add_claim(&mut self, lease: &Lease) {
-        let claim = ClaimBill::of(IssueNumber(0), lease);
+    pub fn add_claim(&mut self, issue: IssueNumber, lease: &Lease) {
+        let claim = ClaimBill::of(issue, lease);
         let mut models_left = models::split(claim.used(), &lease.marker.models);
         if let (None, Some(bar)) = (&claim.parts, self.bar_at(lease.updated_at)) {
             bar.lacks_a_bill = true;
@@ -215,7 +215,7 @@ mod tests {
         let checkpoint = |second, amount| Checkpoint { at: at(second).as_second(), used: dollars(amount) };
         long.marker.earlier = vec![checkpoint(-30 * HOUR, 1), checkpoint(-2 * HOUR, 5)];
         let mut chart = Chart::new(Window::Day, at(60));
-        chart.add_claim(&long);
+        chart.add_claim(IssueNumber(1), &long);
         let drawn = chart.drawn();
         assert_eq!(series(&drawn), [("large", 7.0), ("small", 2.0)]);
         let last_three: Vec<_> = drawn.bars[22..].iter().map(|bar| (bar.start, bar.costs.clone())).collect();
@@ -225,22 +225,22 @@ mod tests {
     #[test]
     fn the_cheapest_of_many_models_share_a_series() {
         let mut chart = Chart::new(Window::Week, at(0));
-        chart.add_claim(&claim(0, &[("a", 9), ("b", 8), ("c", 7)]));
-        chart.add_claim(&claim(99 * 24 * HOUR, &[("d", 2), ("e", 1)]));
+        chart.add_claim(IssueNumber(1), &claim(0, &[("a", 9), ("b", 8), ("c", 7)]));
+        chart.add_claim(IssueNumber(1), &claim(99 * 24 * HOUR, &[("d", 2), ("e", 1)]));
         assert_eq!(series(&chart.drawn()), [("a", 9.0), ("b", 8.0), ("c", 7.0), ("others", 3.0)]);
     }
 
     #[test]
     fn a_merge_has_a_cost_only_where_every_claim_has_a_bill() {
         let mut chart = Chart::new(Window::Month, at(0));
-        chart.add_claim(&claim(0, &[("a", 6)]));
+        chart.add_claim(IssueNumber(1), &claim(0, &[("a", 6)]));
         for what in [Happening::Merged, Happening::Merged, Happening::MergedUnbilled, Happening::Paused] {
             chart.count(what, at(0));
             chart.count(what, at(-31 * 24 * HOUR));
         }
         let today = |chart: &Chart| chart.drawn().bars.pop().map(|bar| (bar.merged, bar.cost_per_merged_issue));
         assert_eq!((today(&chart), chart.drawn().paused), (Some((3, Some(3.0))), 1));
-        chart.add_claim(&lease("of release 1.0", LeaseState::Released));
+        chart.add_claim(IssueNumber(1), &lease("of release 1.0", LeaseState::Released));
         assert_eq!(today(&chart), Some((3, None)));
     }
 }

@@ -107,7 +107,7 @@ pub enum EarlierUse {
     AtLeast(Bill),
 }
 
-pub fn earlier_use(leases: &Leases, ours: &Nonce, timeline: &[Event], queue: &Queue) -> EarlierUse {
+pub fn earlier_use(issue: IssueNumber, leases: &Leases, ours: &Nonce, timeline: &[Event], queue: &Queue) -> EarlierUse {
     let unpausing = timeline.iter().rposition(|event| event.removes_label(&queue.paused_label));
     let is_before_unpausing = |lease: &Lease| {
         let is_its_comment =
@@ -116,7 +116,7 @@ pub fn earlier_use(leases: &Leases, ours: &Nonce, timeline: &[Event], queue: &Qu
             .is_some_and(|place| lease.created_at < timeline[place].at || timeline[..place].iter().any(is_its_comment))
     };
     let counted = leases.all.iter().filter(|lease| !lease.is(ours) && !is_before_unpausing(lease));
-    let bills = each_once(counted.map(|lease| ClaimBill::of(IssueNumber(0), lease)));
+    let bills = each_once(counted.map(|lease| ClaimBill::of(issue, lease)));
     let sum = bills.iter().map(ClaimBill::used).sum();
     if bills.is_empty() && unpausing.is_some() {
         EarlierUse::Fresh
@@ -191,7 +191,11 @@ mod tests {
         ] {
             let timeline = Vec::from_iter(unpaused_at.map(|second| unlabeled(second, PAUSED)));
             let leases = Leases { all, now: at(60) };
-            assert_eq!(earlier_use(&leases, &Nonce::new("ours"), &timeline, &queue()), expected, "{name}");
+            assert_eq!(
+                earlier_use(IssueNumber(1), &leases, &Nonce::new("ours"), &timeline, &queue()),
+                expected,
+                "{name}"
+            );
         }
     }
 }

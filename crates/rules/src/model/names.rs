@@ -258,6 +258,55 @@ impl Display for IssueKey {
     }
 }
 
+/// What a journal entry or a piece of news is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredSubject", into = "StoredSubject")]
+pub enum Subject {
+    /// A whole queue of this repository.
+    Queue(Repo),
+    Issue(IssueKey),
+}
+
+/// A [`Subject`] as the database holds it. Its released formats mark a whole queue with the number 0.
+#[derive(Serialize, Deserialize)]
+pub struct StoredSubject {
+    pub repo: Repo,
+    pub number: u32,
+}
+
+impl Subject {
+    pub fn repo(&self) -> &Repo {
+        match self {
+            Self::Queue(repo) | Self::Issue(IssueKey { repo, .. }) => repo,
+        }
+    }
+
+    pub fn issue(&self) -> Option<&IssueKey> {
+        match self {
+            Self::Queue(_) => None,
+            Self::Issue(issue) => Some(issue),
+        }
+    }
+}
+
+impl From<&IssueKey> for Subject {
+    fn from(issue: &IssueKey) -> Self {
+        Self::Issue(issue.clone())
+    }
+}
+
+impl From<StoredSubject> for Subject {
+    fn from(StoredSubject { repo, number }: StoredSubject) -> Self {
+        if number == 0 { Self::Queue(repo) } else { Self::Issue(repo.issue(IssueNumber(number))) }
+    }
+}
+
+impl From<Subject> for StoredSubject {
+    fn from(subject: Subject) -> Self {
+        Self { repo: subject.repo().clone(), number: subject.issue().map_or(0, |issue| issue.number.0) }
+    }
+}
+
 /// An issue as somebody named it, with or without its repository.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IssueRef {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{AgentKind, DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::model::{ForgeKind, Issue, IssueKey, IssueNumber, Label, Login, Money, PauseCause, Repo, setting_path};
+use crate::model::{ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, Subject, setting_path};
 use crate::news::Destination;
 use crate::settings::Prices;
 use crate::text;
@@ -194,9 +194,9 @@ impl Queue {
         Ok(Some(queue))
     }
 
-    /// Stands for the queue where an issue is expected.
-    pub fn as_a_whole(&self) -> IssueKey {
-        self.repo.issue(IssueNumber(0))
+    /// The whole queue, as the subject of a journal entry or of news.
+    pub fn subject(&self) -> Subject {
+        Subject::Queue(self.repo.clone())
     }
 
     /// Those that the runner starts for this queue.

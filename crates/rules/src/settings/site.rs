@@ -64,16 +64,18 @@ impl Site {
         self.api_url.as_str().strip_suffix(GITEA_API).unwrap_or(self.api_url.as_str())
     }
 
-    /// The page of an issue or a pull request: each forge leads from the one to the other. For the number 0, the list.
+    /// The page of an issue.
     pub fn link_to(&self, issue: &IssueKey) -> String {
+        format!("{}/{}", self.link_to_issues(&issue.repo), issue.number.0)
+    }
+
+    /// The page that lists a repository's issues.
+    pub fn link_to_issues(&self, repo: &Repo) -> String {
         let address = match self.forge {
             ForgeKind::Gitea => self.gitea_address().to_owned(),
             ForgeKind::GitHub => self.api_url.origin().ascii_serialization().replacen("://api.", "://", 1),
         };
-        match issue.number.0 {
-            0 => format!("{address}/{}/issues", issue.repo),
-            number => format!("{address}/{}/issues/{number}", issue.repo),
-        }
+        format!("{address}/{repo}/issues")
     }
 
     /// Takes `owner/name`, or an address of the repository on this site.

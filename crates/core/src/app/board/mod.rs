@@ -133,7 +133,7 @@ fn queue_line(
     Ok(QueueLine {
         name: queue.name.clone(),
         repo: queue.repo.clone(),
-        url: env.settings()?.site.link_to(&queue.as_a_whole()),
+        url: env.settings()?.site.link_to_issues(&queue.repo),
         worker: queue.worker.name(),
         labels: queue.filter.labels.iter().map(|label| text::line(label.as_str(), 60)).collect(),
         state,

@@ -48,7 +48,7 @@ pub(super) fn start_rest_for_price(
     if let Some(job) = caller.cron_job() {
         wakes::reset(tx, job)?;
     }
-    tx.note_state(&queue.as_a_whole(), caller, "rests", &no_price(model))?;
+    tx.note_state(queue.subject(), caller, "rests", &no_price(model))?;
     if !is_known {
         let what = format!("The queue {} rests: {}", queue.name, no_price(model));
         tx.add_news(&News::of_queue(Event::Resting, queue, &settings.site, &what))?;

@@ -306,7 +306,7 @@ impl Runner<'_> {
 
     /// A full disk is one of the faults, so this may fail.
     fn note_about(&self, queue: &Queue, what: &str, reason: &str) {
-        let _ = self.env.write(|tx| tx.note_decision(&queue.as_a_whole(), &Caller::Runner, what, reason));
+        let _ = self.env.write(|tx| tx.note_decision(queue.subject(), &Caller::Runner, what, reason));
     }
 
     pub(super) fn set_rest(&self, queue: &Queue, cause: Cause, rest: Option<Rest>) {
