@@ -26,7 +26,7 @@ use url::Url;
 pub use self::pace::{Pace, Patience};
 use crate::error::Result;
 
-pub trait Forge: IssueReader + PullReader {
+pub trait Forge: Issues + People + Pulls + Diagnostics {
     /// `None` on a forge that has no Copilot.
     fn copilot(&self) -> Option<&dyn CopilotReader>;
 
@@ -81,39 +81,9 @@ pub struct GitAccess {
 /// How long an account's no-reply address is cached.
 const KEEP_COMMIT_EMAIL: SignedDuration = SignedDuration::from_hours(24);
 
-/// Issues, people and the repository.
+/// A repository's issues, with their comments and events.
 #[async_trait(?Send)]
-pub trait IssueReader {
-    /// The credential's user, as last learned.
-    async fn me(&self) -> Result<&Login>;
-
-    /// The credential's user, asked afresh.
-    async fn ask_who_i_am(&self) -> Result<Login>;
-
-    /// `None` where the server has no rate limit.
-    async fn quota(&self) -> Result<Option<Quota>>;
-
-    async fn repository(&self, repo: &Repo) -> Result<Repository>;
-
-    /// Whether the repository is private, and this author is among those who were let in. `None` is a deleted account.
-    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool>;
-
-    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>>;
-
-    /// Whether a claim by `login` counts. Every worker must get the same answer, whatever its own token may see.
-    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool>;
-
-    /// There may be many people to ask about.
-    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess>;
-
-    /// Whether [`Self::write_access`] can now rule people out with no request.
-    fn knows_all_writers(&self, repo: &Repo) -> bool;
-
-    /// Fails unless the credential may write to issues. It changes nothing.
-    async fn check_may_write(&self, repo: &Repo) -> Result<()>;
-
-    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>>;
-
+pub trait Issues {
     /// Oldest first. A list only nominates: it can trail writes, and hold pull requests and issues that lack `labels`.
     fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue>;
 
@@ -142,15 +112,53 @@ pub trait IssueReader {
     /// An open blocker, on a forge that will not close a blocked issue.
     async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
 
-    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool>;
-
     /// The open pull requests whose merge would close the issue. They may be in other repositories.
     async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>>;
 }
 
+/// Who the token belongs to, and what other accounts may do.
+#[async_trait(?Send)]
+pub trait People {
+    /// The credential's user, as last learned.
+    async fn me(&self) -> Result<&Login>;
+
+    /// Whether the repository is private, and this author is among those who were let in. `None` is a deleted account.
+    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool>;
+
+    /// Whether a claim by `login` counts. Every worker must get the same answer, whatever its own token may see.
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool>;
+
+    /// There may be many people to ask about.
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess>;
+
+    /// Whether [`Self::write_access`] can now rule people out with no request.
+    fn knows_all_writers(&self, repo: &Repo) -> bool;
+
+    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool>;
+}
+
+/// What `doctor`, `setup` and a probe ask in order to find a mistake in the setup.
+#[async_trait(?Send)]
+pub trait Diagnostics {
+    /// The credential's user, asked afresh.
+    async fn ask_who_i_am(&self) -> Result<Login>;
+
+    /// `None` where the server has no rate limit.
+    async fn quota(&self) -> Result<Option<Quota>>;
+
+    async fn repository(&self, repo: &Repo) -> Result<Repository>;
+
+    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>>;
+
+    /// Fails unless the credential may write to issues. It changes nothing.
+    async fn check_may_write(&self, repo: &Repo) -> Result<()>;
+
+    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>>;
+}
+
 /// What the gate needs to know.
 #[async_trait(?Send)]
-pub trait PullReader {
+pub trait Pulls {
     /// Of a branch of `repo` itself, not of a fork.
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>>;
 

@@ -3,7 +3,7 @@
 use rules::gate::closing;
 use rules::model::Repo;
 
-use super::IssueReader;
+use super::Diagnostics;
 use crate::error::{Code, Result, Tolerate};
 
 /// Each costs a request. Any further one counts as another repository, which leaves the merge to a person.
@@ -12,7 +12,7 @@ const MOST_ASKED_ABOUT: usize = 5;
 /// Those of `configured`, and of the names after closing words in `text`, that lead to the repository now called
 /// `present_name`.
 pub async fn former_names(
-    forge: &impl IssueReader,
+    forge: &impl Diagnostics,
     configured: &Repo,
     present_name: &str,
     text: &str,

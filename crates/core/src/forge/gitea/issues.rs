@@ -15,68 +15,10 @@ use super::lists::OpenIssues;
 use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded};
-use crate::forge::{Caveat, IssueReader, Pages, converted, number_in_link};
+use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted, number_in_link};
 
 #[async_trait(?Send)]
-impl IssueReader for Gitea<'_> {
-    async fn me(&self) -> Result<&Login> {
-        self.http.me(self.ask_who_i_am()).await
-    }
-
-    async fn ask_who_i_am(&self) -> Result<Login> {
-        let me: wire::User = self.get(self.http.url("user")).await?;
-        self.remember_site()?;
-        Ok(me.login)
-    }
-
-    async fn quota(&self) -> Result<Option<Quota>> {
-        Ok(None)
-    }
-
-    async fn repository(&self, repo: &Repo) -> Result<Repository> {
-        Ok(self.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
-    }
-
-    /// Its settings can open a private repository's issues to everybody who signs in, and the API does not show that.
-    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool> {
-        let found: wire::Repository = self.get_once(self.repo_url(repo, "")).await?;
-        match author {
-            Some(login) if Repository::from(found).visibility == Visibility::Private => {
-                self.has_any_access(repo, login).await
-            }
-            _ => Ok(false),
-        }
-    }
-
-    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
-        self.label_names(repo).await
-    }
-
-    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
-        self.is_worker(repo, login).await
-    }
-
-    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
-        self.access_of(repo, login).await
-    }
-
-    /// Strangers are ruled out by one list.
-    fn knows_all_writers(&self, repo: &Repo) -> bool {
-        self.answers.borrow().contains_key(&self.assignees_url(repo))
-    }
-
-    /// Asks for a label with no name. Gitea refuses that either way, but says first if the token may not write.
-    async fn check_may_write(&self, repo: &Repo) -> Result<()> {
-        let url = self.repo_url(repo, "/labels");
-        let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
-        sent.tolerate(&[Code::Rejected]).map(drop)
-    }
-
-    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>> {
-        let caveats = [self.label_clash(queue).await?, self.unknown_writers(queue).await?];
-        Ok(caveats.into_iter().flatten().collect())
-    }
-
+impl Issues for Gitea<'_> {
     fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue> {
         Box::new(OpenIssues::new(self, repo, labels))
     }
@@ -126,10 +68,6 @@ impl IssueReader for Gitea<'_> {
         }
     }
 
-    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
-        self.has_any_access(&issue.repo, login).await
-    }
-
     async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
         let mut fixes = Vec::new();
         for event in self.events(issue).await? {
@@ -142,6 +80,74 @@ impl IssueReader for Gitea<'_> {
             }
         }
         Ok(fixes)
+    }
+}
+
+#[async_trait(?Send)]
+impl People for Gitea<'_> {
+    async fn me(&self) -> Result<&Login> {
+        self.http.me(self.ask_who_i_am()).await
+    }
+
+    /// Its settings can open a private repository's issues to everybody who signs in, and the API does not show that.
+    async fn is_insider(&self, repo: &Repo, author: Option<&Login>) -> Result<bool> {
+        let found: wire::Repository = self.get_once(self.repo_url(repo, "")).await?;
+        match author {
+            Some(login) if Repository::from(found).visibility == Visibility::Private => {
+                self.has_any_access(repo, login).await
+            }
+            _ => Ok(false),
+        }
+    }
+
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
+        self.is_worker(repo, login).await
+    }
+
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
+        self.access_of(repo, login).await
+    }
+
+    /// Strangers are ruled out by one list.
+    fn knows_all_writers(&self, repo: &Repo) -> bool {
+        self.answers.borrow().contains_key(&self.assignees_url(repo))
+    }
+
+    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
+        self.has_any_access(&issue.repo, login).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Diagnostics for Gitea<'_> {
+    async fn ask_who_i_am(&self) -> Result<Login> {
+        let me: wire::User = self.get(self.http.url("user")).await?;
+        self.remember_site()?;
+        Ok(me.login)
+    }
+
+    async fn quota(&self) -> Result<Option<Quota>> {
+        Ok(None)
+    }
+
+    async fn repository(&self, repo: &Repo) -> Result<Repository> {
+        Ok(self.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
+    }
+
+    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
+        self.label_names(repo).await
+    }
+
+    /// Asks for a label with no name. Gitea refuses that either way, but says first if the token may not write.
+    async fn check_may_write(&self, repo: &Repo) -> Result<()> {
+        let url = self.repo_url(repo, "/labels");
+        let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
+        sent.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>> {
+        let caveats = [self.label_clash(queue).await?, self.unknown_writers(queue).await?];
+        Ok(caveats.into_iter().flatten().collect())
     }
 }
 

@@ -16,7 +16,7 @@ use super::paging::Shape;
 use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::encoded;
-use crate::forge::{Caveat, IssueReader};
+use crate::forge::{Caveat, People};
 
 /// `doctor` names this many.
 const LOGINS_SHOWN: usize = 10;

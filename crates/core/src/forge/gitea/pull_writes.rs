@@ -12,7 +12,7 @@ use super::Gitea;
 use super::failure::NO_REASON;
 use super::pull_wire::Pull;
 use crate::error::{Error, Result};
-use crate::forge::PullReader;
+use crate::forge::Pulls;
 use crate::forge::http::Repeat;
 
 /// Gitea cuts a longer title without a word, at 255 bytes.

@@ -14,12 +14,12 @@ use super::pull_wire::{self, Pull};
 use super::wire::User;
 use crate::error::Result;
 use crate::forge::renames::former_names;
-use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader, converted};
+use crate::forge::{Diagnostics, GitAccess, KEEP_COMMIT_EMAIL, Pages, People, Pulls, converted};
 
 const COMMITS_KEPT: usize = 10;
 
 #[async_trait(?Send)]
-impl PullReader for Gitea<'_> {
+impl Pulls for Gitea<'_> {
     /// Gitea ignores a filter by branch, and its route for one pair of branches can give an old pull request.
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
         Ok(self.open_pulls(repo).await?.iter().find(|pull| pull.branch == branch).map(|pull| pull.number))

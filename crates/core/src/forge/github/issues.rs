@@ -22,91 +22,10 @@ use super::wire::{self, NamedLabel};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded, transferred};
-use crate::forge::{Caveat, IssueReader, Pages, converted};
+use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted};
 
 #[async_trait(?Send)]
-impl IssueReader for GitHub<'_> {
-    async fn me(&self) -> Result<&Login> {
-        self.http.me(self.ask_who_i_am()).await
-    }
-
-    async fn ask_who_i_am(&self) -> Result<Login> {
-        #[derive(Serialize, Deserialize)]
-        struct Me {
-            login: Login,
-        }
-        Ok(self.http.get::<Me>(self.http.url("user")).await?.login)
-    }
-
-    async fn quota(&self) -> Result<Option<Quota>> {
-        #[derive(Serialize, Deserialize)]
-        struct Core {
-            limit: u32,
-            remaining: u32,
-        }
-        #[derive(Serialize, Deserialize)]
-        struct Resources {
-            core: Core,
-        }
-        #[derive(Serialize, Deserialize)]
-        struct Limits {
-            resources: Resources,
-        }
-        let limits = self.http.get::<Limits>(self.http.url("rate_limit")).await.tolerate(&[Code::NotFound])?;
-        let Some(Limits { resources: Resources { core } }) = limits else { return Ok(None) };
-        Ok(Some(Quota { limit: core.limit, remaining: core.remaining }))
-    }
-
-    async fn repository(&self, repo: &Repo) -> Result<Repository> {
-        Ok(self.http.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
-    }
-
-    /// Asked of GitHub, because a comment's `author_association` depends on who reads it.
-    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
-        #[derive(Serialize, Deserialize)]
-        struct Access {
-            permission: String,
-        }
-        if login.as_str().is_empty() {
-            return Ok(false);
-        }
-        let url = self.repo_url(repo, &format!("/collaborators/{}/permission", encoded(login.as_str())));
-        self.ask_once(url, |access: Access| matches!(access.permission.as_str(), "admin" | "write")).await
-    }
-
-    /// Nobody else can write anything in a private repository.
-    async fn is_insider(&self, repo: &Repo, _: Option<&Login>) -> Result<bool> {
-        let is_private = |found: wire::Repository| Repository::from(found).visibility == Visibility::Private;
-        self.ask_once(self.repo_url(repo, ""), is_private).await
-    }
-
-    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
-        if self.is_ruled_out_as_writer(repo, login).await? || !self.may_claim(repo, login).await? {
-            return Ok(WriteAccess::No);
-        }
-        Ok(WriteAccess::Yes)
-    }
-
-    fn knows_all_writers(&self, repo: &Repo) -> bool {
-        matches!(self.writers.borrow().get(repo.as_str()), Some(Writers::Listed(_)))
-    }
-
-    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
-        let labels = self.http.all_pages::<Vec<NamedLabel>>(self.repo_url(repo, "/labels")).await?;
-        Ok(labels.into_iter().map(|label| label.name).collect())
-    }
-
-    /// Asks for a label with no name. GitHub refuses that either way, but says first if the token may not write.
-    async fn check_may_write(&self, repo: &Repo) -> Result<()> {
-        let url = self.repo_url(repo, "/labels");
-        let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
-        sent.tolerate(&[Code::Rejected]).map(drop)
-    }
-
-    async fn caveats(&self, _: &Queue) -> Result<Vec<Caveat>> {
-        Ok(Vec::new())
-    }
-
+impl Issues for GitHub<'_> {
     fn open_issues(&self, repo: &Repo, labels: &[Label]) -> Pages<'_, Issue> {
         self.list(repo, &format!("state=open&sort=created&direction=asc{}", label_query(labels)))
     }
@@ -173,12 +92,6 @@ impl IssueReader for GitHub<'_> {
         Ok(None)
     }
 
-    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
-        let url = self.issue_url(issue, &format!("/assignees/{}", encoded(login.as_str())));
-        let answer = self.http.request::<()>(Method::GET, url, Value::Null, Repeat::Harmless).await;
-        Ok(answer.tolerate(&[Code::NotFound])?.is_some())
-    }
-
     async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
         // GraphQL always costs quota, so it is asked only if something has linked to the issue.
         if !self.is_linked_to(issue).await? {
@@ -190,6 +103,99 @@ impl IssueReader for GitHub<'_> {
         // A token with Issues alone may not see pull requests, and an older server cannot be asked.
         let fixes = answer.tolerate(&[Code::Forbidden, Code::Rejected])?.unwrap_or_default();
         Ok(fixes.iter().flatten().filter_map(Fix::key_if_open).collect())
+    }
+}
+
+#[async_trait(?Send)]
+impl People for GitHub<'_> {
+    async fn me(&self) -> Result<&Login> {
+        self.http.me(self.ask_who_i_am()).await
+    }
+
+    /// Asked of GitHub, because a comment's `author_association` depends on who reads it.
+    async fn may_claim(&self, repo: &Repo, login: &Login) -> Result<bool> {
+        #[derive(Serialize, Deserialize)]
+        struct Access {
+            permission: String,
+        }
+        if login.as_str().is_empty() {
+            return Ok(false);
+        }
+        let url = self.repo_url(repo, &format!("/collaborators/{}/permission", encoded(login.as_str())));
+        self.ask_once(url, |access: Access| matches!(access.permission.as_str(), "admin" | "write")).await
+    }
+
+    /// Nobody else can write anything in a private repository.
+    async fn is_insider(&self, repo: &Repo, _: Option<&Login>) -> Result<bool> {
+        let is_private = |found: wire::Repository| Repository::from(found).visibility == Visibility::Private;
+        self.ask_once(self.repo_url(repo, ""), is_private).await
+    }
+
+    async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
+        if self.is_ruled_out_as_writer(repo, login).await? || !self.may_claim(repo, login).await? {
+            return Ok(WriteAccess::No);
+        }
+        Ok(WriteAccess::Yes)
+    }
+
+    fn knows_all_writers(&self, repo: &Repo) -> bool {
+        matches!(self.writers.borrow().get(repo.as_str()), Some(Writers::Listed(_)))
+    }
+
+    async fn is_assignable(&self, issue: &IssueKey, login: &Login) -> Result<bool> {
+        let url = self.issue_url(issue, &format!("/assignees/{}", encoded(login.as_str())));
+        let answer = self.http.request::<()>(Method::GET, url, Value::Null, Repeat::Harmless).await;
+        Ok(answer.tolerate(&[Code::NotFound])?.is_some())
+    }
+}
+
+#[async_trait(?Send)]
+impl Diagnostics for GitHub<'_> {
+    async fn ask_who_i_am(&self) -> Result<Login> {
+        #[derive(Serialize, Deserialize)]
+        struct Me {
+            login: Login,
+        }
+        Ok(self.http.get::<Me>(self.http.url("user")).await?.login)
+    }
+
+    async fn quota(&self) -> Result<Option<Quota>> {
+        #[derive(Serialize, Deserialize)]
+        struct Core {
+            limit: u32,
+            remaining: u32,
+        }
+        #[derive(Serialize, Deserialize)]
+        struct Resources {
+            core: Core,
+        }
+        #[derive(Serialize, Deserialize)]
+        struct Limits {
+            resources: Resources,
+        }
+        let limits = self.http.get::<Limits>(self.http.url("rate_limit")).await.tolerate(&[Code::NotFound])?;
+        let Some(Limits { resources: Resources { core } }) = limits else { return Ok(None) };
+        Ok(Some(Quota { limit: core.limit, remaining: core.remaining }))
+    }
+
+    async fn repository(&self, repo: &Repo) -> Result<Repository> {
+        Ok(self.http.get::<wire::Repository>(self.repo_url(repo, "")).await?.into())
+    }
+
+    async fn labels(&self, repo: &Repo) -> Result<Vec<Label>> {
+        let labels = self.http.all_pages::<Vec<NamedLabel>>(self.repo_url(repo, "/labels")).await?;
+        Ok(labels.into_iter().map(|label| label.name).collect())
+    }
+
+    /// Asks for a label with no name. GitHub refuses that either way, but says first if the token may not write.
+    async fn check_may_write(&self, repo: &Repo) -> Result<()> {
+        let url = self.repo_url(repo, "/labels");
+        let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
+        sent.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn caveats(&self, _: &Queue) -> Result<Vec<Caveat>> {
+        Ok(Vec::new())
     }
 }
 

@@ -14,7 +14,7 @@ use super::{GitHub, pull_wire};
 use crate::error::Result;
 use crate::forge::http::encoded;
 use crate::forge::renames::former_names;
-use crate::forge::{GitAccess, IssueReader, KEEP_COMMIT_EMAIL, Pages, PullReader};
+use crate::forge::{Diagnostics, GitAccess, Issues, KEEP_COMMIT_EMAIL, Pages, People, Pulls};
 
 #[derive(Serialize, Deserialize)]
 struct Cloning {
@@ -23,7 +23,7 @@ struct Cloning {
 }
 
 #[async_trait(?Send)]
-impl PullReader for GitHub<'_> {
+impl Pulls for GitHub<'_> {
     async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
         // GitHub ignores the filter unless it names the owner, by its present name.
         let name = self.repository(repo).await?.name;

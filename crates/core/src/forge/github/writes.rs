@@ -14,7 +14,7 @@ use url::Url;
 use super::{GitHub, pull_wire, wire};
 use crate::error::{Code, Error, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded};
-use crate::forge::{PullReader, Writer};
+use crate::forge::{Pulls, Writer};
 
 /// Its name in requests. Answers call it `Copilot`.
 const COPILOT: &str = "copilot-swe-agent[bot]";
