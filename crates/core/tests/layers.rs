@@ -26,13 +26,13 @@ const LAYERS: [(&str, &[&str]); 13] = [
 
 /// Text that may stand only in these files of the core.
 const CONFINED: [(&str, &[&str]); 10] = [
-    ("gitea::", &["forge/gitea/", "app/connection.rs", "app/setup.rs"]),
-    ("ForgeKind::Gitea", &["forge/gitea/", "app/connection.rs", "app/setup.rs"]),
-    ("github::", &["forge/github/", "app/connection.rs"]),
+    ("gitea::", &["forge/gitea/", "engine/session.rs", "app/setup.rs"]),
+    ("ForgeKind::Gitea", &["forge/gitea/", "engine/session.rs", "app/setup.rs"]),
+    ("github::", &["forge/github/", "engine/session.rs"]),
     ("wire::", &["forge/"]),
     ("dyn Writer", &["engine/outbox.rs"]),
     (".apply(", &["engine/outbox.rs"]),
-    ("Outbox::new(", &["app/connection.rs"]),
+    ("Outbox::new(", &["engine/session.rs"]),
     ("Change::Merge(", &["engine/merging.rs", "forge/"]),
     ("rusqlite", &["store/"]),
     ("clap", &["api/"]),
@@ -113,7 +113,7 @@ fn calls_go_down_only() {
 }
 
 #[test]
-fn only_the_outbox_writes_and_only_app_chooses_a_forge() {
+fn only_the_outbox_writes_and_only_the_session_chooses_a_forge() {
     let sources = sources_of("core");
     for (text, places) in CONFINED {
         let found: Vec<_> = sources.iter().filter(|source| source.code.contains(text)).collect();

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use rules::settings::{AgentKind, typed};
 use rules::text::shell_word;
 
-use super::connection::Connection;
 use super::runner::runner_queues;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
@@ -28,8 +28,8 @@ pub async fn shell(env: &Env<'_>, queue: Option<&str>, words: &[String]) -> Resu
         [line] => Some(line.clone()),
         words => Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
     };
-    let connection = Connection::open(env, Patience::Tool)?;
-    let origin = origin_of(connection.lookup(queue)).await?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
+    let origin = origin_of(session.lookup(queue)).await?;
     workshop::of_this_machine(env)?.shell(queue, origin, command.as_deref()).await
 }
 

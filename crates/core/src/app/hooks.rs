@@ -3,12 +3,12 @@
 
 use rules::model::{ModelCall, SessionId};
 
-use super::connection::Connection;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Result};
 use crate::forge::Patience;
 use crate::workers::hermes::turns::{self, Errands};
-use crate::workers::hermes::{notices, sessions};
+use crate::workers::hermes::{HermesWorker, notices, sessions};
 
 pub async fn after_model_call(env: &Env<'_>, call: ModelCall) -> Result<()> {
     // A mistake in the settings must not cost tokens, so only a plugin that is not set up skips the ledger.
@@ -31,8 +31,10 @@ async fn run_errands(env: &Env<'_>, errands: &Errands, reply: &str) -> Result<()
         return Ok(());
     }
     // Boxed, so that the usual call does not pay for the size of all this state.
-    Box::pin(async { Connection::open(env, Patience::Hook)?.hermes(&errands.caller).run_errands(errands, reply).await })
-        .await
+    Box::pin(async {
+        HermesWorker::new(&ForgeSession::open(env, Patience::Hook)?, &errands.caller).run_errands(errands, reply).await
+    })
+    .await
 }
 
 /// The lines to put before the turn.

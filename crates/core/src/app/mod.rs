@@ -3,7 +3,6 @@
 
 pub mod board;
 pub mod by_hand;
-mod connection;
 pub mod cron;
 pub mod doctor;
 pub mod hooks;

@@ -7,8 +7,8 @@ use rules::pick::eligibility::queue_whoever_has_it;
 use rules::runner::rest::{FIRST_REST, pause_after};
 use rules::settings::{Queue, Settings, WorkerKind};
 
-use super::connection::Connection;
 use super::cron::Cron;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
@@ -205,9 +205,9 @@ async fn look_up_all(env: &Env<'_>) -> Result<()> {
     if incomplete.is_empty() {
         return Ok(());
     }
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     for stored in incomplete {
-        match look_up(env, &connection, &stored).await {
+        match look_up(env, &session, &stored).await {
             Err(error) if error.code.is_final() && stored.news.proof.is_some() => {
                 env.write(|tx| tx.delete_news(stored.id))?
             }
@@ -221,9 +221,9 @@ async fn look_up_all(env: &Env<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn look_up(env: &Env<'_>, connection: &Connection<'_>, StoredNews { id, at, news }: &StoredNews) -> Result<()> {
+async fn look_up(env: &Env<'_>, session: &ForgeSession<'_>, StoredNews { id, at, news }: &StoredNews) -> Result<()> {
     let Some(key) = news.subject.issue() else { return Ok(()) };
-    let forge = connection.forge();
+    let forge = session.forge();
     let has_landed = match &news.proof {
         None => true,
         Some(Proof::Merged(pull)) => {

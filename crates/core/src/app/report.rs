@@ -7,8 +7,8 @@ use rules::settings::{Queue, WorkerKind};
 use rules::text;
 use rules::window::DAY;
 
-use super::connection::Connection;
 use super::views::{pipeline_overview, repos_of};
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::Result;
 use crate::forge::Patience;
@@ -24,7 +24,7 @@ const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(32 * 24);
 /// With no `since`, of the last 24 hours. One repository that cannot be read does not hide the others.
 pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Report> {
     let queues = env.settings()?.named_or_all(queue)?;
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     let mut report = Report::default();
     report.since = since.unwrap_or(env.now() - DAY);
     let runner = super::runner::status(env)?;
@@ -33,7 +33,7 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
         report.rests.extend(rests(env, &runner, queue)?.into_iter().map(line));
     }
     for repo in repos_of(&queues) {
-        match add_repo(env, &connection, &queues, repo, &mut report).await {
+        match add_repo(env, &session, &queues, repo, &mut report).await {
             Ok(()) => report.repos.push(repo.clone()),
             Err(error) => report.failure = Some(error),
         }
@@ -57,33 +57,33 @@ pub async fn scheduled(env: &Env<'_>) -> Result<Report> {
 
 async fn add_repo(
     env: &Env<'_>,
-    connection: &Connection<'_>,
+    session: &ForgeSession<'_>,
     queues: &[&Queue],
     repo: &Repo,
     report: &mut Report,
 ) -> Result<()> {
-    let history = History::read(connection.forge(), repo, report.since).await?;
+    let history = History::read(session.forge(), repo, report.since).await?;
     let fleet = Fleet::new(env.settings()?, &history, report.since);
     let mut memory = Memory::default();
     for queue in queues.iter().filter(|queue| queue.repo == *repo) {
-        add_queue(connection, queue, &fleet, &mut memory, report).await?;
+        add_queue(session, queue, &fleet, &mut memory, report).await?;
     }
     Ok(())
 }
 
 pub(super) async fn add_queue(
-    connection: &Connection<'_>,
+    session: &ForgeSession<'_>,
     queue: &Queue,
     fleet: &Fleet<'_>,
     memory: &mut Memory,
     report: &mut Report,
 ) -> Result<()> {
-    let mut reporter = Reporter { lookup: connection.lookup(queue), fleet, memory, report };
+    let mut reporter = Reporter { lookup: session.lookup(queue), fleet, memory, report };
     reporter.add_closed_issues_and_bill().await?;
     match queue.worker {
         WorkerKind::Hermes | WorkerKind::Runner => reporter.add_open_issues().await,
         WorkerKind::Copilot => {
-            let overview = reporter.memory.pipeline(&queue.name, pipeline_overview(connection, queue)).await?;
+            let overview = reporter.memory.pipeline(&queue.name, pipeline_overview(session, queue)).await?;
             reporter.add_pipeline(overview).await
         }
     }

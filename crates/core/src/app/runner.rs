@@ -14,10 +14,10 @@ use rules::text::{self, Scrubber};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::connection::{self, Connection};
 use super::cron::Cron;
 use super::news;
 use crate::edges::Question;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
@@ -60,7 +60,7 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
             &*own_workshop
         }
     };
-    Connection::open(env, Patience::Tool)?;
+    ForgeSession::open(env, Patience::Tool)?;
     for queue in &queues {
         workshop.check_programs(queue).await?;
     }
@@ -74,7 +74,7 @@ pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
         let queues: Vec<_> = queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect();
         env.say(&format!("The runner works on {}. Ctrl-C stops it, and loses no work.", queues.join(", ")));
     }
-    let runner = Runner::new(env, connection::link, workshop, options);
+    let runner = Runner::new(env, workshop, options);
     // A simulated machine sends no messages.
     if env.workshop.is_some() {
         return Box::pin(runner.run()).await;
@@ -104,10 +104,10 @@ async fn say_missing_labels(env: &Env<'_>, queues: &[&Queue]) {
 }
 
 async fn say_missing_labels_of(env: &Env<'_>, queue: &Queue) -> Result<()> {
-    let connection = Connection::open(env, Patience::Tool)?;
-    let existing = connection.forge().labels(&queue.repo).await?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
+    let existing = session.forge().labels(&queue.repo).await?;
     for label in &queue.filter.labels {
-        if let Some(missing) = MissingLabel::among(&existing, label, "queue_label", queue, connection.forge_name()) {
+        if let Some(missing) = MissingLabel::among(&existing, label, "queue_label", queue, session.forge_name()) {
             env.say(&format!("warning: {}. {}", missing.problem, missing.fix));
         }
     }
@@ -163,13 +163,13 @@ fn names_to_work_on(env: &Env<'_>, named: Option<&str>, is_scheduled: bool) -> R
 
 /// Otherwise `run 12` would do nothing, and not say why.
 async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) -> Result<()> {
-    let connection = Connection::open(env, Patience::Tool)?;
-    let thread = read_thread(connection.forge(), &queue.repo.issue(number)).await?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
+    let thread = read_thread(session.forge(), &queue.repo.issue(number)).await?;
     let me = &thread.discussion.me;
     let eligibility = Eligibility { me, settings: env.settings()?, queue, filter: Some(&queue.filter) };
     let is_ours = env.read(|tx| tx.claim(&thread.key))?.is_some();
     let skip = match eligibility.judge(&thread.issue, &thread.discussion.leases, None) {
-        None => connection.lookup(queue).distrust(&thread.issue).await?,
+        None => session.lookup(queue).distrust(&thread.issue).await?,
         Some(_) if is_ours || eligibility.is_filtered_for_our_assignment(&thread.issue) => None,
         skip => skip,
     };
@@ -237,7 +237,7 @@ pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<
 pub async fn keep_alive(env: &Env<'_>, queue: &Queue) -> Result<String> {
     let RunnerStatus { running, status, .. } = status(env)?;
     if !running {
-        Connection::open(env, Patience::Tool)?;
+        ForgeSession::open(env, Patience::Tool)?;
         workshop::of_this_machine(env)?.check_programs(queue).await?;
         env.host.ask::<()>(&Question::StartRunner)?;
     }

@@ -14,11 +14,10 @@ use rules::model::{Caller, CommitSha, EventKind, IssueNumber, Marker, Nonce};
 use rules::text::Post;
 use serde_json::{Value, json};
 
-use super::connection::Connection;
 use crate::HttpTransport;
 use crate::edges::{Host, HttpRequest, HttpResponse, LocalFuture, SystemClock, Transport};
-use crate::engine::IssueLock;
 use crate::engine::merging::{MergeResult, Merging};
+use crate::engine::{ForgeSession, IssueLock};
 use crate::env::Env;
 use crate::forge::Patience;
 use crate::lookup::Lookup;
@@ -71,7 +70,7 @@ impl Worker {
         Self { site, largest_page: None, merge_method: "squash" }
     }
 
-    /// One call, with a connection of its own.
+    /// One call, with a session of its own.
     fn call<T>(&self, work: impl AsyncFnOnce(Merging<'_>) -> T) -> T {
         let folder = tempfile::tempdir().unwrap();
         let env = Env {
@@ -84,10 +83,10 @@ impl Worker {
             logs: &RefCell::default(),
             settings: Default::default(),
         };
-        let connection = Connection::open(&env, Patience::Tool).unwrap();
-        let lookup = connection.lookup(&env.settings().unwrap().queues[0]);
+        let session = ForgeSession::open(&env, Patience::Tool).unwrap();
+        let lookup = session.lookup(&env.settings().unwrap().queues[0]);
         let lock = IssueLock::try_take(&env, &lookup.key(ISSUE)).unwrap().unwrap();
-        let merging = Merging { lookup, outbox: connection.outbox(&Caller::Person), lock: &lock, why: Why::Verdict };
+        let merging = Merging { lookup, outbox: session.outbox(&Caller::Person), lock: &lock, why: Why::Verdict };
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work(merging))
     }
 

@@ -9,13 +9,12 @@ use rules::settings::{Queue, WorkerKind};
 use serde::Serialize;
 use serde_json::json;
 
-use super::connection::Connection;
-use crate::engine::Mode;
+use crate::engine::{ForgeSession, Mode};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
-use crate::workers::copilot::{Handled, Ticked};
-use crate::workers::hermes::{NextTask, Task};
+use crate::workers::copilot::{Handled, Pipeline, Ticked};
+use crate::workers::hermes::{HermesWorker, NextTask, Task};
 
 pub(super) const STAY_ASLEEP: &str = r#"{"wakeAgent": false}"#;
 /// Of the issues that only wait their turn, a tick's text names this many.
@@ -87,7 +86,7 @@ impl Line {
 }
 
 pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> Result<TickReport> {
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     let mut report = TickReport {
         queue: queue.name.clone(),
         repo: queue.repo.clone(),
@@ -101,14 +100,14 @@ pub async fn run(env: &Env<'_>, queue: &Queue, caller: &Caller, mode: Mode) -> R
         has_setback: false,
     };
     match (queue.worker, mode) {
-        (WorkerKind::Hermes, _) => report.add_task(connection.hermes(caller).next_task(queue, mode).await?),
+        (WorkerKind::Hermes, _) => report.add_task(HermesWorker::new(&session, caller).next_task(queue, mode).await?),
         (WorkerKind::Runner, _) => {
             let problem = format!("the queue {} is worked by the runner, which takes no ticks", queue.name);
             return Err(Error::new(Code::InvalidArgument, problem).hint("Run `hermes issues run --once`."));
         }
-        (WorkerKind::Copilot, Mode::DryRun) => report.add_issues(connection.pipeline(queue)?.dry_run().await?),
+        (WorkerKind::Copilot, Mode::DryRun) => report.add_issues(Pipeline::new(&session, queue)?.dry_run().await?),
         (WorkerKind::Copilot, Mode::Act) => {
-            let ticked = connection.pipeline(queue)?.tick(connection.outbox(caller)).await?;
+            let ticked = Pipeline::new(&session, queue)?.tick(session.outbox(caller)).await?;
             report.add_orders_for(&ticked, queue);
             report.add_issues(ticked);
         }

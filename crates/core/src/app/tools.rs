@@ -3,15 +3,15 @@
 use rules::access::{Target, review_queues};
 use rules::model::{Caller, IssueRef, SessionId};
 
-use super::connection::Connection;
 use super::cron::Cron;
 use super::news;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
-use crate::workers::copilot::{ReviewRequest, Reviewed};
+use crate::workers::copilot::{Pipeline, ReviewRequest, Reviewed};
 use crate::workers::hermes::sessions::{identify, note_tool_result};
-use crate::workers::hermes::{ClaimRequest, Claimed, HandedOff, HandoffRequest, Noted, Whose};
+use crate::workers::hermes::{ClaimRequest, Claimed, HandedOff, HandoffRequest, HermesWorker, Noted, Whose};
 
 /// Who is behind the session id of a model's tool call.
 pub fn caller_of(env: &Env<'_>, session: &SessionId) -> Result<Caller> {
@@ -22,26 +22,26 @@ pub fn caller_of(env: &Env<'_>, session: &SessionId) -> Result<Caller> {
 pub async fn claim(env: &Env<'_>, caller: &Caller, request: &ClaimRequest) -> Result<Claimed> {
     refuse_review_job(env, caller)?;
     require_workdir(env, caller)?;
-    let claimed = Connection::open(env, Patience::Tool)?.hermes(caller).claim(request).await;
+    let claimed = HermesWorker::new(&ForgeSession::open(env, Patience::Tool)?, caller).claim(request).await;
     news::deliver_new(env).await;
     noted(env, caller, claimed)
 }
 
 pub async fn note(env: &Env<'_>, caller: &Caller, target: &Target, note: &str) -> Result<Noted> {
     refuse_review_job(env, caller)?;
-    let posted = Connection::open(env, Patience::Tool)?.hermes(caller).note(target, note).await;
+    let posted = HermesWorker::new(&ForgeSession::open(env, Patience::Tool)?, caller).note(target, note).await;
     noted(env, caller, posted)
 }
 
 pub async fn hand_off(env: &Env<'_>, caller: &Caller, request: &HandoffRequest) -> Result<HandedOff> {
     refuse_review_job(env, caller)?;
-    let handed_off = Connection::open(env, Patience::Tool)?.hermes(caller).hand_off(request).await;
+    let handed_off = HermesWorker::new(&ForgeSession::open(env, Patience::Tool)?, caller).hand_off(request).await;
     news::deliver_new(env).await;
     noted(env, caller, handed_off)
 }
 
 pub async fn release(env: &Env<'_>, target: &Target, whose: Whose) -> Result<HandedOff> {
-    Connection::open(env, Patience::Tool)?.hermes(&Caller::Person).release(target, whose).await
+    HermesWorker::new(&ForgeSession::open(env, Patience::Tool)?, &Caller::Person).release(target, whose).await
 }
 
 /// `queue` is the name that the caller gave, if any.
@@ -52,16 +52,16 @@ pub async fn review(
     queue: Option<&str>,
     request: &ReviewRequest,
 ) -> Result<Reviewed> {
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     if matches!((caller, request), (Caller::Event(_), ReviewRequest::Judge { .. })) {
         return Err(Error::new(Code::Forbidden, "a run that a webhook started may give no verdict")
             .hint("Leave the review to the queue's cron job, or to a person."));
     }
     for queue in review_queues(env.settings()?, issue, queue)? {
-        let pipeline = connection.pipeline(queue)?;
-        let found = connection.forge().issue(&queue.repo.issue(issue.number)).await?;
+        let pipeline = Pipeline::new(&session, queue)?;
+        let found = session.forge().issue(&queue.repo.issue(issue.number)).await?;
         if pipeline.has_issue(&found) {
-            return noted(env, caller, pipeline.review(connection.outbox(caller), issue.number, request).await);
+            return noted(env, caller, pipeline.review(session.outbox(caller), issue.number, request).await);
         }
     }
     Err(Error::new(Code::InvalidArgument, format!("{} is in no Copilot queue that fits", issue.number))

@@ -7,8 +7,8 @@ use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
-use super::connection::Connection;
 use super::tick::Line;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
@@ -17,6 +17,7 @@ use crate::views::fleet::Fleet;
 use crate::views::history::History;
 use crate::views::queue::{Entry, Overview, overview};
 use crate::views::usage::{Unknowns, Usage};
+use crate::workers::copilot::Pipeline;
 
 /// A queue that cannot be read hides neither the claims nor the other queues.
 #[derive(Serialize)]
@@ -30,11 +31,11 @@ pub struct Listing {
 pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     let mut listing = Listing { claims: claimed(env, queue)?, queues: Vec::new(), failure: None };
     let settings = env.settings()?;
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     for queue in settings.named_or_all(queue)? {
         let overview = match queue.worker {
-            WorkerKind::Hermes | WorkerKind::Runner => overview(connection.lookup(queue), settings).await,
-            WorkerKind::Copilot => pipeline_overview(&connection, queue).await,
+            WorkerKind::Hermes | WorkerKind::Runner => overview(session.lookup(queue), settings).await,
+            WorkerKind::Copilot => pipeline_overview(&session, queue).await,
         };
         match overview {
             Ok(overview) => listing.queues.push(overview),
@@ -62,12 +63,12 @@ pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Re
 /// From the forge alone. With no `since`, of all time.
 pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
     let settings = env.settings()?;
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     let queues = settings.named_or_all(queue)?;
     let since = since.unwrap_or(Timestamp::UNIX_EPOCH);
     let (mut issues, mut unknowns) = (Vec::new(), Unknowns::default());
     for repo in repos_of(&queues) {
-        let history = History::read(connection.forge(), repo, since).await?;
+        let history = History::read(session.forge(), repo, since).await?;
         let fleet = Fleet::new(settings, &history, since);
         for queue in queues.iter().filter(|queue| queue.repo == *repo) {
             issues.extend(fleet.usage(queue));
@@ -93,8 +94,8 @@ fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<
 }
 
 /// A Copilot queue's states are what a dry run finds.
-pub(super) async fn pipeline_overview(connection: &Connection<'_>, queue: &Queue) -> Result<Overview> {
-    let ticked = connection.pipeline(queue)?.dry_run().await?;
+pub(super) async fn pipeline_overview(session: &ForgeSession<'_>, queue: &Queue) -> Result<Overview> {
+    let ticked = Pipeline::new(session, queue)?.dry_run().await?;
     let mut issues: Vec<_> = ticked.unreadable.into_iter().map(|number| entry(Line::unreadable(number))).collect();
     for handled in &ticked.issues {
         let mut line = Line::of(handled);

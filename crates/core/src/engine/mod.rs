@@ -21,6 +21,7 @@ mod outbox;
 mod picker;
 mod progress;
 mod release;
+mod session;
 mod setbacks;
 
 pub use self::acquire::Acquired;
@@ -30,6 +31,7 @@ pub use self::lock::{IssueLock, LOCK_PATIENCE};
 pub use self::outbox::Outbox;
 pub use self::picker::{Pick, PickFor, Picker};
 pub use self::release::Released;
+pub use self::session::ForgeSession;
 pub use self::setbacks::set_aside;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

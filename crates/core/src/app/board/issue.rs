@@ -16,8 +16,8 @@ use serde::Serialize;
 
 use super::refresh::{self, LONGEST_READ};
 use super::{Haste, add_step};
-use crate::app::connection::Connection;
 use crate::app::{JournalEntry, runner};
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
@@ -101,10 +101,10 @@ async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: &str, ca
         return Ok(look.found.clone());
     }
 
-    let connection = Connection::open(env, Patience::Tool)?;
+    let session = ForgeSession::open(env, Patience::Tool)?;
     let reading =
-        IssueView::read(connection.lookup(queue), site, key.number, card.and_then(|card| card.item.pull_request));
-    let seen = match (connection.forge().pace().briefly(LONGEST_READ, reading).await, &earlier) {
+        IssueView::read(session.lookup(queue), site, key.number, card.and_then(|card| card.item.pull_request));
+    let seen = match (session.forge().pace().briefly(LONGEST_READ, reading).await, &earlier) {
         (Ok(view), _) => Seen { view: Some(view), read_at: env.now(), failure: None },
         (Err(error), Some(earlier)) if error.code != Code::NotFound => {
             Seen { failure: Some(error), ..earlier.found.clone() }
@@ -139,8 +139,8 @@ pub fn transcript(env: &Env<'_>, queue: Option<&str>, typed: &str) -> Result<Tra
     let is_cut = end.len() as u64 == MOST_BYTES;
     // Half a key would not be known as one.
     let text = if is_cut { text.split_once(char::is_whitespace).map_or(&*text, |(_, rest)| rest) } else { &text };
-    let text = match Connection::open(env, Patience::Tool) {
-        Ok(connection) => connection.forge().scrubber().scrub(text),
+    let text = match ForgeSession::open(env, Patience::Tool) {
+        Ok(session) => session.forge().scrubber().scrub(text),
         Err(_) => Scrubber::default().scrub(text),
     };
     Ok(Transcript { text: Some(text), is_cut })

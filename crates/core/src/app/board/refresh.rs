@@ -10,9 +10,9 @@ use rules::model::{Repo, digest};
 use rules::settings::{Queue, Settings};
 
 use super::Haste;
-use crate::app::connection::Connection;
 use crate::app::report::add_queue;
 use crate::app::views::repos_of;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
@@ -117,13 +117,13 @@ pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
 
 /// The page asks again in seconds, so nothing is retried here.
 async fn read(env: &Env<'_>, repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
-    let connection = Connection::open(env, Patience::Tool)?;
-    let mut reader = Reader { connection: &connection, settings: env.settings()?, repos, now: env.now() };
-    connection.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
+    let session = ForgeSession::open(env, Patience::Tool)?;
+    let mut reader = Reader { session: &session, settings: env.settings()?, repos, now: env.now() };
+    session.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
 }
 
 struct Reader<'a> {
-    connection: &'a Connection<'a>,
+    session: &'a ForgeSession<'a>,
     settings: &'a Settings,
     repos: &'a mut BTreeMap<String, Known>,
     now: Timestamp,
@@ -155,7 +155,7 @@ impl Reader<'_> {
     }
 
     async fn catch_up(&mut self, repo: &Repo) -> Result<()> {
-        let forge = self.connection.forge();
+        let forge = self.session.forge();
         match self.repos.get_mut(repo.as_str()) {
             Some(known) => known.catch_up(forge, self.now).await?,
             None => _ = self.repos.insert(repo.to_string(), Known::read(forge, repo, self.now).await?),
@@ -172,7 +172,7 @@ impl Reader<'_> {
             for queue in queues {
                 let known = self.repos.get_mut(queue.repo.as_str()).expect("it was read");
                 let fleet = Fleet::new(self.settings, &known.history, report.since);
-                add_queue(self.connection, queue, &fleet, &mut known.memory, &mut report).await?;
+                add_queue(self.session, queue, &fleet, &mut known.memory, &mut report).await?;
             }
             pictures.push(BoardBuilder { window, queues, repos: self.repos, report }.paint(self.settings));
         }

@@ -12,14 +12,14 @@ use rules::text;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::connection::Connection;
 use super::cron::{Cron, Job};
 use crate::edges::Question;
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
 use crate::views::queue::leaseless;
-use crate::workers::copilot::Finding;
+use crate::workers::copilot::{Finding, Pipeline};
 
 const LOW_QUOTA: u32 = 100;
 
@@ -77,8 +77,8 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
         queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect::<Vec<_>>().join(", "),
     );
     let cron = report.require("cron", Cron::inspect(env));
-    if let Some(connection) = report.require("credential", Connection::open(env, Patience::Tool)) {
-        report.forge(&connection, &queues, cron.as_ref()).await;
+    if let Some(session) = report.require("credential", ForgeSession::open(env, Patience::Tool)) {
+        report.forge(&session, &queues, cron.as_ref()).await;
     }
     Box::pin(report.agents(env, &queues)).await;
     if let Some(cron) = &cron {
@@ -95,23 +95,23 @@ pub async fn examine(env: &Env<'_>, only: Option<&str>) -> Report {
 }
 
 impl Report {
-    async fn forge(&mut self, connection: &Connection<'_>, queues: &[&Queue], cron: Option<&Cron>) {
-        let Some(me) = self.require("credential", connection.forge().ask_who_i_am().await) else { return };
+    async fn forge(&mut self, session: &ForgeSession<'_>, queues: &[&Queue], cron: Option<&Cron>) {
+        let Some(me) = self.require("credential", session.forge().ask_who_i_am().await) else { return };
         self.pass("credential", format!("signed in as {me}"));
         for (place, queue) in queues.iter().enumerate() {
             let is_new_repo = queues[..place].iter().all(|earlier| earlier.repo != queue.repo);
-            if is_new_repo && self.repository(connection, queue, &me).await.is_none() {
+            if is_new_repo && self.repository(session, queue, &me).await.is_none() {
                 continue;
             }
-            self.labels(connection, queue, cron.and_then(|cron| cron.job_of(queue))).await;
-            for caveat in self.require("forge", connection.forge().caveats(queue).await).unwrap_or_default() {
+            self.labels(session, queue, cron.and_then(|cron| cron.job_of(queue))).await;
+            for caveat in self.require("forge", session.forge().caveats(queue).await).unwrap_or_default() {
                 self.warn("forge", caveat.problem, caveat.fix);
             }
             if queue.worker == WorkerKind::Copilot {
-                self.copilot(connection, queue).await;
+                self.copilot(session, queue).await;
             }
             if queue.worker == WorkerKind::Runner {
-                self.runner(connection.lookup(queue), &me).await;
+                self.runner(session.lookup(queue), &me).await;
             }
             if matches!(&queue.filter.assignee, AssigneeFilter::Login(login) if *login != me) {
                 let detail =
@@ -119,7 +119,7 @@ impl Report {
                 self.warn("settings", detail, format!("Set queue_assignee to {me}, to none, or to nothing."));
             }
         }
-        match self.require("rate limit", connection.forge().quota().await).flatten() {
+        match self.require("rate limit", session.forge().quota().await).flatten() {
             Some(quota) if quota.remaining < LOW_QUOTA => {
                 self.warn(
                     "rate limit",
@@ -134,13 +134,13 @@ impl Report {
         }
     }
 
-    async fn repository(&mut self, connection: &Connection<'_>, queue: &Queue, me: &Login) -> Option<()> {
-        let forge = connection.forge();
+    async fn repository(&mut self, session: &ForgeSession<'_>, queue: &Queue, me: &Login) -> Option<()> {
+        let forge = session.forge();
         let repo = &queue.repo;
         let found = match forge.repository(repo).await {
             Ok(found) if !found.takes_issues => {
                 Err(Error::new(Code::Gone, format!("{repo} is archived, or has issues switched off"))
-                    .hint(format!("Change that in its settings on {}.", connection.forge_name())))
+                    .hint(format!("Change that in its settings on {}.", session.forge_name())))
             }
             found => found,
         };
@@ -166,7 +166,7 @@ impl Report {
             return None;
         }
         self.pass("permissions", format!("{me} can write issues"));
-        let leaseless = self.require("claims", leaseless(connection.lookup(queue)).await)?;
+        let leaseless = self.require("claims", leaseless(session.lookup(queue)).await)?;
         if !leaseless.is_empty() {
             let numbers: Vec<_> = leaseless.iter().map(ToString::to_string).collect();
             let detail = format!("labelled in progress with no lease, so never taken over: {}", numbers.join(", "));
@@ -175,26 +175,26 @@ impl Report {
         Some(())
     }
 
-    async fn labels(&mut self, connection: &Connection<'_>, queue: &Queue, job: Option<&Job>) {
+    async fn labels(&mut self, session: &ForgeSession<'_>, queue: &Queue, job: Option<&Job>) {
         if queue.filter.labels.is_empty() && queue.priority_labels.is_empty() {
             return;
         }
-        let Some(existing) = self.require("labels", connection.forge().labels(&queue.repo).await) else { return };
+        let Some(existing) = self.require("labels", session.forge().labels(&queue.repo).await) else { return };
         for (key, labels) in [("queue_label", &queue.filter.labels), ("priority_labels", &queue.priority_labels)] {
             let status = if key == "queue_label" && job.is_some() { Status::Failed } else { Status::Warning };
             for label in labels {
-                if let Some(missing) = MissingLabel::among(&existing, label, key, queue, connection.forge_name()) {
+                if let Some(missing) = MissingLabel::among(&existing, label, key, queue, session.forge_name()) {
                     self.add("labels", status, missing.problem, Some(missing.fix));
                 }
             }
         }
-        if let Some(missing) = MissingLabel::among_holds(&existing, queue, connection.forge_name()) {
+        if let Some(missing) = MissingLabel::among_holds(&existing, queue, session.forge_name()) {
             self.warn("labels", missing.problem, missing.fix);
         }
     }
 
-    async fn copilot(&mut self, connection: &Connection<'_>, queue: &Queue) {
-        let Some(pipeline) = self.require("copilot", connection.pipeline(queue)) else { return };
+    async fn copilot(&mut self, session: &ForgeSession<'_>, queue: &Queue) {
+        let Some(pipeline) = self.require("copilot", Pipeline::new(session, queue)) else { return };
         let Some(findings) = self.require("copilot", pipeline.readiness().await) else { return };
         let name = &queue.name;
         if findings.is_empty() {

@@ -11,11 +11,12 @@ mod tick;
 
 use rules::copilot::is_in_pipeline;
 use rules::model::Issue;
-use rules::settings::Settings;
+use rules::settings::{Queue, Settings};
 
 pub use self::readiness::Finding;
 pub use self::review::{ReviewAction, ReviewRequest, Reviewed};
 pub use self::tick::{Handled, Ticked};
+use crate::engine::ForgeSession;
 use crate::error::{Code, Error, Result};
 use crate::forge::CopilotReader;
 use crate::lookup::Lookup;
@@ -28,12 +29,13 @@ pub struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(lookup: Lookup<'a>, settings: &'a Settings) -> Result<Self> {
+    pub fn new(session: &'a ForgeSession<'a>, queue: &'a Queue) -> Result<Self> {
+        let lookup = session.lookup(queue);
         let Some(copilot) = lookup.forge.copilot() else {
             let problem = format!("the queue {} is set to Copilot, which its forge does not have", lookup.queue.name);
             return Err(Error::new(Code::InvalidSetting, problem).hint("Change the setting `worker`."));
         };
-        Ok(Self { lookup, settings, copilot })
+        Ok(Self { lookup, settings: session.settings, copilot })
     }
 
     pub fn has_issue(&self, issue: &Issue) -> bool {

@@ -18,7 +18,7 @@ pub use self::handoff::{HandedOff, HandoffRequest, Whose};
 pub use self::note::Noted;
 use self::turns::Errands;
 pub use self::unattended::{NextTask, Task};
-use crate::engine::{Claims, Courier, IssueLock, LOCK_PATIENCE, Outbox};
+use crate::engine::{Claims, Courier, ForgeSession, IssueLock, LOCK_PATIENCE};
 use crate::env::Env;
 use crate::error::Result;
 use crate::forge::Forge;
@@ -35,9 +35,10 @@ pub struct HermesWorker<'a> {
 }
 
 impl<'a> HermesWorker<'a> {
-    pub fn new(env: &'a Env<'a>, settings: &'a Settings, forge: &'a dyn Forge, outbox: Outbox<'a>) -> Self {
-        let claims = Claims::new(env, settings, forge, outbox);
-        Self { env, settings, forge, caller: outbox.caller(), claims, courier: Courier::new(claims) }
+    pub fn new(session: &'a ForgeSession<'a>, caller: &'a Caller) -> Self {
+        let ForgeSession { env, settings, .. } = session;
+        let claims = session.claims(caller);
+        Self { env, settings, forge: session.forge(), caller, claims, courier: Courier::new(claims) }
     }
 
     /// What a hook has left to do on the forge. `reply` is the model's, at the end of a turn.

@@ -6,6 +6,7 @@ use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, digest};
 use rules::runner::wording;
 use serde::{Deserialize, Serialize};
 
+use super::asking::comment_once;
 use super::job::{Fetched, Flow, Git, Job};
 use super::verify::Verification;
 use crate::error::Result;
@@ -45,8 +46,10 @@ impl Job<'_> {
             if self.runner.state.borrow().is_busy_with(&self.queue.repo.issue(expected.issue)) {
                 continue;
             }
-            let pull =
-                self.stop.unless_ordered(self.line()?.forge().issue(&self.queue.repo.issue(expected.pull))).await??;
+            let pull = self
+                .stop
+                .unless_ordered(self.session()?.forge().issue(&self.queue.repo.issue(expected.pull)))
+                .await??;
             if pull.kind == (IssueKind::PullRequest { is_merged: true }) {
                 self.check_merge(git, &self.stop.unless_ordered(git.fetch()).await??, &expected).await?;
             } else if !pull.is_open {
@@ -70,13 +73,13 @@ impl Job<'_> {
             self.say("the base is not what was verified, so it is verified now");
             if let Verification::Failed(failure) = self.verify(git, base, base).await? {
                 self.runner.rest(&self.queue, failure.of_base());
-                alarm = Some(wording::base_fails(pull, &failure.explained(), self.line()?.forge().scrubber())?);
+                alarm = Some(wording::base_fails(pull, &failure.explained(), self.session()?.forge().scrubber())?);
             }
         }
         if let Some(text) = alarm {
             let marker = Marker::Pipeline(Mark::Asked { key: digest(&["after merge", &pull.to_string()]) });
             let issue = self.queue.repo.issue(expected.issue);
-            self.stop.unless_ordered(self.line()?.tell_once(&issue, &text, &marker)).await??;
+            self.stop.unless_ordered(comment_once(&self.session()?, &issue, &text, &marker)).await??;
         }
         Ok(self.expect_merge(pull, None)?)
     }

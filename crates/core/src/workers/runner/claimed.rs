@@ -11,13 +11,15 @@ use rules::runner::outcome::{Leaving, Outcome};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::stuck::Hitch;
 use rules::runner::{Work, wording};
+use rules::settings::Queue;
 use rules::text::Post;
 use rules::wording::Ending;
 
-use super::job::{Flow, Job, Line, Stop};
+use super::job::{Flow, Job, Stop};
 use super::state::OpenPull;
+use super::stuck;
 use crate::engine::handoff_draft::{DecidedBy, HandoffDraft};
-use crate::engine::{Acquired, IssueLock, LOCK_PATIENCE, Pick, holding};
+use crate::engine::{Acquired, ForgeSession, IssueLock, LOCK_PATIENCE, Pick, holding};
 use crate::error::{Code, Result};
 use crate::lookup::read_discussion;
 
@@ -63,16 +65,20 @@ impl Job<'_> {
 
     /// A try that the runner's own stop has cut short does not count.
     pub async fn note_hitch(&self, pull: Option<IssueNumber>, hitch: Hitch<'_>) {
-        if let Ok(line) = self.line() {
-            let _ = self.stop.unless_ordered(line.note_hitch(self.issue.number, pull, hitch)).await;
+        if let Ok(session) = self.session() {
+            let _ = self
+                .stop
+                .unless_ordered(stuck::note_hitch(&session, &self.queue, self.issue.number, pull, hitch))
+                .await;
         }
     }
 
     async fn win<'c>(&'c self, pick: Pick, work: &'c Work, open_pull: Option<OpenPull>) -> Result<Option<Claimed<'c>>> {
         let pull = open_pull.as_ref().map(|pull| pull.number);
         let Pick { lock, mut thread, attempts } = pick;
-        let line = self.line()?;
-        let Acquired::Won { mut claim, .. } = line.claims().acquire(&lock, &self.queue, &mut thread, attempts).await?
+        let session = self.session()?;
+        let Acquired::Won { mut claim, .. } =
+            session.claims(&Caller::Runner).acquire(&lock, &self.queue, &mut thread, attempts).await?
         else {
             return Ok(None);
         };
@@ -110,7 +116,7 @@ impl Claimed<'_> {
         let outcome = outcome.map_text(|text| self.job.public(text));
         self.job.say(&outcome.headline());
         let leaving = outcome.leaving(self.job.issue.number, is_repeat);
-        let line = self.job.line()?;
+        let session = self.job.session()?;
         let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
         let Ok(mut claim) = self.own_claim() else { return Ok(()) };
         if let Outcome::InReview { pull, .. } = outcome {
@@ -119,7 +125,7 @@ impl Claimed<'_> {
                 tx.update_claim(&mut claim, |claim| (claim.attempts, claim.record.pull) = (0, Some(pull)))
             })?;
         }
-        match leave(&line, &lock, claim, leaving).await {
+        match leave(&session, &self.job.queue, &lock, claim, leaving).await {
             Ok(Some(Action::Block)) => self.job.runner.state.borrow_mut().tally.paused += 1,
             Err(error) if error.code != Code::ClaimLost => return Err(error),
             _ => {}
@@ -128,7 +134,7 @@ impl Claimed<'_> {
         match outcome {
             Outcome::Interrupted(_) => self.job.note_hitch(self.pull, Hitch::Other(&outcome.reason())).await,
             Outcome::Fault(_) => {}
-            _ => line.note_progress(self.job.issue.number)?,
+            _ => stuck::note_progress(&self.job.env, &self.job.issue)?,
         }
         Ok(())
     }
@@ -212,9 +218,10 @@ impl Claimed<'_> {
                 // After an outage, the next look tells whether the issue is still ours.
                 _ => {}
             }
-            if let (Either::Left(_), Ok(line)) = (woken, self.job.line()) {
+            if let (Either::Left(_), Ok(session)) = (woken, self.job.session()) {
                 // The next poll tries again.
-                let _ = line.forge().pace().briefly(pause, self.job.runner.read_day(&line)).await;
+                let _ =
+                    session.forge().pace().briefly(pause, self.job.runner.read_day(&session, &self.job.queue)).await;
             }
         }
     }
@@ -224,7 +231,7 @@ impl Claimed<'_> {
         let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
         let mut claim = self.own_claim()?;
         self.job.env.write(|tx| holding::check_in(tx, &Caller::Runner))?;
-        self.job.line()?.claims().check_and_renew(&lock, &mut claim).await?;
+        self.job.session()?.claims(&Caller::Runner).check_and_renew(&lock, &mut claim).await?;
         Ok(lock)
     }
 
@@ -240,14 +247,14 @@ impl Claimed<'_> {
         let mut is_retry = false;
         let send = async || {
             let lock = self.fence().await?;
-            let line = self.job.line()?;
+            let session = self.job.session()?;
             if let (Change::Comment { on, marker, .. }, true) = (change, std::mem::replace(&mut is_retry, true)) {
-                let discussion = read_discussion(line.forge(), &line.lookup().key(on)).await?;
+                let discussion = read_discussion(session.forge(), &self.job.queue.repo.issue(on)).await?;
                 if discussion.own_markers().next_back().is_some_and(|(_, last)| last == *marker) {
                     return Ok(Applied::Done);
                 }
             }
-            line.outbox().send(&lock, change, Why::RunnerStep(step)).await
+            session.outbox(&Caller::Runner).send(&lock, change, Why::RunnerStep(step)).await
         };
         self.job.persist(send).await
     }
@@ -258,14 +265,20 @@ impl Claimed<'_> {
 }
 
 /// Gives the handoff that was made. A failed attempt becomes a `block` if it was the last.
-pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving: Leaving) -> Result<Option<Action>> {
+pub async fn leave(
+    session: &ForgeSession<'_>,
+    queue: &Queue,
+    lock: &IssueLock,
+    mut claim: Claim,
+    leaving: Leaving,
+) -> Result<Option<Action>> {
     let (action, summary, reason, is_attempt) = match leaving {
         Leaving::Nothing => return Ok(None),
         Leaving::HandOff { action, summary, reason, is_attempt } => (action, summary, reason, is_attempt),
         Leaving::Withdraw => {
             let withdrawing = async {
-                let thread = line.claims().check_and_renew(lock, &mut claim).await?;
-                line.claims().withdraw(lock, &claim, &thread).await
+                let thread = session.claims(&Caller::Runner).check_and_renew(lock, &mut claim).await?;
+                session.claims(&Caller::Runner).withdraw(lock, &claim, &thread).await
             };
             match withdrawing.await {
                 // A handoff is stored until it lands. Left as it is, the claim would pass for a dead runner's.
@@ -278,19 +291,19 @@ pub async fn leave(line: &Line<'_>, lock: &IssueLock, mut claim: Claim, leaving:
     };
     let draft = HandoffDraft {
         issue: lock.issue(),
-        queue: line.queue,
+        queue: queue,
         caller: &Caller::Runner,
         decided_by: if is_attempt || action != Action::Release { DecidedBy::Caller } else { DecidedBy::Others },
         ending: Ending {
             pull_request: claim.record.pull,
-            resume_label: Some(&line.queue.paused_label),
+            resume_label: Some(&queue.paused_label),
             ..Ending::new(action, &summary)
         },
         reason: Some(&reason),
-        id: line.env.nonce(),
+        id: session.env.nonce(),
     };
-    let write = line.env.write(|tx| draft.store(tx, line.forge().scrubber()))?;
-    match line.courier().submit(lock, write).await?.write.record.marker {
+    let write = session.env.write(|tx| draft.store(tx, session.forge().scrubber()))?;
+    match session.courier(&Caller::Runner).submit(lock, write).await?.write.record.marker {
         Marker::Handoff { action, .. } => Ok(Some(action)),
         _ => Ok(None),
     }

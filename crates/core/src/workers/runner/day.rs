@@ -9,16 +9,15 @@ use rules::runner::rest::{Cause, Fault, Rest};
 use rules::settings::Queue;
 
 use super::Runner;
-use super::job::Line;
-use crate::engine::Mode;
 use crate::engine::day::check_day;
+use crate::engine::{ForgeSession, Mode};
 use crate::error::Result;
 
 impl Runner<'_> {
     /// Each poll does this, and so does each job that has just put a tenth of a budget on the forge.
-    pub(super) async fn read_day(&self, line: &Line<'_>) -> Result<()> {
-        let (queue, began_at) = (line.queue, self.env.now());
-        let day = check_day(line.lookup(), &Caller::Runner, Mode::Act).await;
+    pub(super) async fn read_day(&self, session: &ForgeSession<'_>, queue: &Queue) -> Result<()> {
+        let began_at = self.env.now();
+        let day = check_day(session.lookup(queue), &Caller::Runner, Mode::Act).await;
         let mut state = self.state.borrow_mut();
         let known = state.of(queue);
         // A job keeps the settings that it started with, and a slow read can end after a later one.

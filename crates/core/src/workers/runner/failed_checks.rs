@@ -15,8 +15,8 @@ const LOGS_READ: usize = 5;
 impl Claimed<'_> {
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull) else { return Ok(Vec::new()) };
-        let line = self.job.line()?;
-        let (forge, repo) = (line.forge(), &self.job.queue.repo);
+        let session = self.job.session()?;
+        let (forge, repo) = (session.forge(), &self.job.queue.repo);
         let head = forge.pull_status(&repo.issue(pull)).await?.head;
         let mut failures = forge.failures(repo, &head).await?;
         let secrets = self.job.secrets();

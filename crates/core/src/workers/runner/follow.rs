@@ -1,22 +1,24 @@
 //! Takes the next step for an issue whose pull request is open, or starts the job that does.
 
 use jiff::SignedDuration;
-use rules::change::{Applied, Change, Refusal, Why};
+use rules::change::{Applied, Refusal, Why};
 use rules::gate::{Need, Preparation, Wait};
-use rules::model::{Issue, IssueNumber, ListedPull, Marker, Mergeable, PullStatus};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, PullStatus};
+use rules::runner::Work;
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::status::Waiting;
 use rules::runner::stuck::Hitch;
-use rules::runner::{Work, wording};
+use rules::settings::Queue;
 
-use super::job::{Fetched, Git, Line};
+use super::asking::ask_once;
+use super::job::{Fetched, Git};
 use super::observe::{Observed, observe};
 use super::poll::Poll;
 use super::state::{Look, OpenPull, Task, Until};
+use super::stuck;
 use crate::engine::merging::Merging;
-use crate::engine::{IssueLock, Pick};
+use crate::engine::{ForgeSession, IssueLock, Pick};
 use crate::error::{Code, Result, Tolerate};
-use crate::lookup::read_discussion;
 
 /// Nearly all that a person can do shows in the lists. This is for the rest, such as a check that is run again.
 const LOOK_ANYWAY: SignedDuration = SignedDuration::from_mins(10);
@@ -57,15 +59,16 @@ impl Poll<'_> {
             return Ok(Some(look.waiting));
         }
         // A second change within the same second would not show in the lists.
-        let is_settled = issue.updated_at.max(Some(pull.updated_at)) < Some(self.line.forge().pace().now());
+        let is_settled = issue.updated_at.max(Some(pull.updated_at)) < Some(self.session.forge().pace().now());
         let Some(lock) = IssueLock::try_take(self.env, &self.queue.repo.issue(issue.number))? else { return Ok(None) };
         let rest = self.take_step(lock, pull.number).await?;
         match &rest {
             Some(Rest { reason, is_hitch: true, .. }) => {
-                self.line.note_hitch(issue.number, Some(pull.number), Hitch::Other(reason)).await;
+                stuck::note_hitch(&self.session, self.queue, issue.number, Some(pull.number), Hitch::Other(reason))
+                    .await;
             }
             None | Some(Rest { until: Some(Until::AgentIsFree | Until::MergeIsFree), .. }) => {}
-            Some(_) => self.line.note_progress(issue.number)?,
+            Some(_) => stuck::note_progress(self.env, &self.queue.repo.issue(issue.number))?,
         }
 
         let mut state = self.runner.state.borrow_mut();
@@ -108,7 +111,7 @@ impl Poll<'_> {
 
     /// `None` if a job has the issue now.
     async fn take_step(&self, lock: IssueLock, pull: IssueNumber) -> Result<Option<Rest>> {
-        let (mut thread, mut snapshot, half_made) = match observe(&self.line, &lock, pull).await? {
+        let (mut thread, mut snapshot, half_made) = match observe(&self.session, self.queue, &lock, pull).await? {
             Observed::Skipped(skip) => return Ok(Rest::new(skip, None)),
             Observed::Free { thread, snapshot, half_made } => (thread, snapshot, half_made),
         };
@@ -135,10 +138,12 @@ impl Poll<'_> {
             }
             Step::Soon(wait, pause) => Ok(Rest::hitch(wait.reason(), soon(pause))),
             Step::Ask(need) => self.wait_for_person(&lock, &snapshot, &need).await,
-            Step::Prepare(preparation) => match prepare(&self.line, &lock, &snapshot, &preparation).await? {
-                Some(need) => self.wait_for_person(&lock, &snapshot, &need).await,
-                None => Ok(Rest::hitch(preparation.reason(), soon(A_MOMENT))),
-            },
+            Step::Prepare(preparation) => {
+                match prepare(&self.session, self.queue, &lock, &snapshot, &preparation).await? {
+                    Some(need) => self.wait_for_person(&lock, &snapshot, &need).await,
+                    None => Ok(Rest::hitch(preparation.reason(), soon(A_MOMENT))),
+                }
+            }
             Step::Merge(_) if !self.runner.state.borrow_mut().may_merge(self.queue, self.env.now()) => {
                 Ok(Rest::new("it waits for its turn to merge", Some(Until::MergeIsFree)))
             }
@@ -150,9 +155,12 @@ impl Poll<'_> {
                 Ok(Rest::new("it waits for an agent", Some(Until::AgentIsFree)))
             }
             Step::Claim(work) => {
-                let attempts = self.line.lookup().attempts_used(&thread, half_made.as_ref()).await?;
+                let attempts = self.session.lookup(self.queue).attempts_used(&thread, half_made.as_ref()).await?;
                 if attempts >= self.queue.max_attempts && work != Work::HandIn {
-                    self.line.courier().pause_exhausted(&lock, self.queue, &mut thread, attempts).await?;
+                    self.session
+                        .courier(&Caller::Runner)
+                        .pause_exhausted(&lock, self.queue, &mut thread, attempts)
+                        .await?;
                     return Ok(Rest::new("it has no attempts left", None));
                 }
                 let pick = Box::new(Pick { lock, thread: *thread, attempts });
@@ -170,7 +178,7 @@ impl Poll<'_> {
         if let Some(fetched) = self.git.get() {
             return Ok(fetched);
         }
-        let git = Git::open(self.runner, &self.line).await?;
+        let git = Git::open(self.runner, self.session.lookup(self.queue)).await?;
         let fetched = git.fetch().await?;
         Ok(self.git.get_or_init(|| (git, fetched)))
     }
@@ -204,7 +212,7 @@ impl Poll<'_> {
     }
 
     async fn wait_for_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<Option<Rest>> {
-        ask_once(&self.line, lock, snapshot, need).await?;
+        ask_once(&self.session, lock, snapshot, need).await?;
         // A check is most often run again soon after it has ended.
         let age = snapshot.now.duration_since(snapshot.pull.as_issue.updated_at.unwrap_or_default());
         let pause = if need.is_about_checks() { LOOK_ANYWAY.min(age / 10) } else { LOOK_ANYWAY };
@@ -215,12 +223,18 @@ impl Poll<'_> {
 
 /// Gives what a person must grant, if the forge forbids it.
 pub async fn prepare(
-    line: &Line<'_>,
+    session: &ForgeSession<'_>,
+    queue: &Queue,
     lock: &IssueLock,
     snapshot: &Snapshot,
     preparation: &Preparation,
 ) -> Result<Option<Need>> {
-    let merging = Merging { lookup: line.lookup(), outbox: line.outbox(), lock, why: Why::RunnerStep("prepare") };
+    let merging = Merging {
+        lookup: session.lookup(queue),
+        outbox: session.outbox(&Caller::Runner),
+        lock,
+        why: Why::RunnerStep("prepare"),
+    };
     match merging.prepare(&snapshot.pull, preparation, snapshot.period.start).await.tolerate(&[Code::Forbidden])? {
         None | Some(Applied::Refused(Refusal::ChangesWorkflows | Refusal::NotAllowed)) => {
             Ok(Some(Need::Grant(preparation.permission())))
@@ -228,22 +242,4 @@ pub async fn prepare(
         // If the head has moved or there is a conflict, the next look sees which.
         Some(_) => Ok(None),
     }
-}
-
-/// This takes no claim, so two runners can ask at the same moment. The later comment is then taken back.
-pub async fn ask_once(line: &Line<'_>, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<()> {
-    let pull = snapshot.pull.number();
-    let mark = need.text().mark(Some(pull));
-    if snapshot.period.acts.iter().any(|act| act.mark == mark) {
-        return Ok(());
-    }
-    let (marker, why) = (Marker::Pipeline(mark), Why::RunnerStep("ask"));
-    let posted = line.outbox().comment(lock, &wording::question(need, pull), &marker, why).await;
-    let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
-    let discussion = read_discussion(line.forge(), lock.issue()).await?;
-    let mut copies = discussion.own_markers().filter(|(_, other)| *other == marker);
-    if copies.any(|(copy, _)| copy.id < ours.id && copy.created_at > snapshot.period.start) {
-        line.outbox().send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
-    }
-    Ok(())
 }

@@ -6,19 +6,20 @@ use std::rc::Rc;
 
 use futures_util::future::{Either, select};
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{Caller, CommitSha, IssueKey};
+use rules::model::{CommitSha, IssueKey};
 use rules::runner::outcome::Outcome;
 use rules::runner::status::AtWork;
-use rules::settings::{Queue, Settings};
+use rules::settings::Queue;
 use rules::text::KnownSecrets;
 use secrecy::ExposeSecret;
 use tokio::sync::Notify;
 
+use super::Runner;
 use super::claim_backup::ClaimBackup;
-use super::{Link, Runner};
-use crate::engine::{Claims, Courier, Outbox};
+use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
+use crate::forge::Patience;
 use crate::lookup::Lookup;
 use crate::workshop::{Mirror, Origin, Refs};
 
@@ -56,46 +57,12 @@ impl Stop {
     }
 }
 
-/// One step's connection, with the engine's parts on top of it.
-pub struct Line<'l> {
-    link: Box<dyn Link + 'l>,
-    pub env: &'l Env<'l>,
-    pub settings: &'l Settings,
-    pub queue: &'l Queue,
-}
-
-impl<'l> Line<'l> {
-    pub fn open(runner: &Runner<'_>, env: &'l Env<'l>, queue: &'l Queue) -> Result<Self> {
-        Ok(Self { link: (runner.connect)(env)?, env, settings: env.settings()?, queue })
-    }
-
-    pub fn forge(&self) -> &dyn crate::forge::Forge {
-        self.link.forge()
-    }
-
-    pub fn lookup(&self) -> Lookup<'_> {
-        Lookup { env: self.env, forge: self.forge(), queue: self.queue }
-    }
-
-    pub fn outbox(&self) -> Outbox<'_> {
-        self.link.outbox(&Caller::Runner)
-    }
-
-    pub fn claims(&self) -> Claims<'_> {
-        Claims::new(self.env, self.settings, self.forge(), self.outbox())
-    }
-
-    pub fn courier(&self) -> Courier<'_> {
-        Courier::new(self.claims())
-    }
-}
-
 impl Runner<'_> {
     /// They are read each time, since an agent's login is renewed while it works.
     fn secrets(&self, env: &Env<'_>, queue: &Queue) -> KnownSecrets {
         let mut secrets = self.workshop.secrets();
-        if let Ok(link) = (self.connect)(env)
-            && let Some(token) = link.forge().scrubber().0
+        if let Ok(session) = ForgeSession::open(env, Patience::Tool)
+            && let Some(token) = session.forge().scrubber().0
         {
             secrets.add(token.expose_secret());
         }
@@ -134,8 +101,8 @@ pub struct Fetched {
 }
 
 impl<'g> Git<'g> {
-    pub async fn open(runner: &Runner<'g>, line: &Line<'_>) -> Result<Self> {
-        let origin = origin_of(line.lookup()).await?;
+    pub async fn open(runner: &Runner<'g>, lookup: Lookup<'_>) -> Result<Self> {
+        let origin = origin_of(lookup).await?;
         Ok(Self { base_branch: origin.base.clone(), mirror: runner.workshop.mirror(origin) })
     }
 
@@ -186,14 +153,14 @@ impl<'j> Job<'j> {
         }
     }
 
-    pub fn line(&self) -> Result<Line<'_>> {
-        Line::open(self.runner, &self.env, &self.queue)
+    pub fn session(&self) -> Result<ForgeSession<'_>> {
+        ForgeSession::open(&self.env, Patience::Tool)
     }
 
     pub async fn git(&self) -> Result<Git<'j>> {
-        let line = self.line()?;
-        let git = Git::open(self.runner, &line).await?;
-        self.forge_ahead.set(line.forge().pace().now().duration_since(self.env.now()));
+        let session = self.session()?;
+        let git = Git::open(self.runner, session.lookup(&self.queue)).await?;
+        self.forge_ahead.set(session.forge().pace().now().duration_since(self.env.now()));
         Ok(git)
     }
 

@@ -11,18 +11,20 @@ use rules::runner::outcome::Outcome;
 use rules::runner::stuck::Hitch;
 use rules::runner::wording::Pass;
 use rules::runner::{UpdateReason, Work, wording};
+use rules::settings::Queue;
 use rules::text::Post;
 
 use super::after_merge::Expected;
-use super::follow::{ask_once, prepare};
-use super::job::{Flow, Git, Job, Line, Stop};
+use super::asking::ask_once;
+use super::follow::prepare;
+use super::job::{Flow, Git, Job, Stop};
 use super::observe::{Observed, observe};
 use super::state::OpenPull;
 use super::sweep::deletions;
 use super::turn::Turn;
 use super::verify::Verification;
 use crate::engine::merging::{MergeResult, Merging};
-use crate::engine::{IssueLock, LOCK_PATIENCE, Pick};
+use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
@@ -168,14 +170,14 @@ impl Job<'_> {
         let reason = format!("{pull} fails verify_command together with the base");
         self.env.write(|tx| tx.note_decision(&self.issue, &Caller::Runner, "not merged", &reason))?;
         self.runner.state.borrow_mut().progress_at = self.env.now();
-        let text = wording::fails_with_base(&sha, failure, self.line()?.forge().scrubber())?;
+        let text = wording::fails_with_base(&sha, failure, self.session()?.forge().scrubber())?;
         self.comment_on(pull, &text, Mark::FailsWithBase { sha }).await
     }
 
     async fn comment_on(&self, pull: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
         let comment = Change::Comment { on: pull, text, marker: &Marker::Pipeline(mark) };
         let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
-        self.line()?.outbox().send(&lock, comment, Why::RunnerStep("verify")).await.map(drop)
+        self.session()?.outbox(&Caller::Runner).send(&lock, comment, Why::RunnerStep("verify")).await.map(drop)
     }
 
     /// Verifying takes long, so the gate is asked again. `verified` is `None` where there is no `verify_command`.
@@ -185,10 +187,10 @@ impl Job<'_> {
         pull: IssueNumber,
         verified: Option<(&Turn<'_>, &Expected)>,
     ) -> Flow<Merge> {
-        let line = self.line()?;
+        let session = self.session()?;
         let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
         let Observed::Free { thread, mut snapshot, .. } =
-            self.stop.unless_ordered(observe(&line, &lock, pull)).await??
+            self.stop.unless_ordered(observe(&session, &self.queue, &lock, pull)).await??
         else {
             return Ok(Merge::NotNow(CHANGED));
         };
@@ -212,7 +214,12 @@ impl Job<'_> {
             self.expect_merge(pull, Some(expected))?;
         }
         self.stop.check()?;
-        let refusal = match line.forge().pace().within(time_left, send_merge(&line, &lock, &snapshot, &permit)).await {
+        let refusal = match session
+            .forge()
+            .pace()
+            .within(time_left, send_merge(&session, &self.queue, &lock, &snapshot, &permit))
+            .await
+        {
             Ok(MergeResult::Merged) => {
                 self.say(&format!("merged {pull}"));
                 let mut state = self.runner.state.borrow_mut();
@@ -226,7 +233,7 @@ impl Job<'_> {
             Err(error) => return Err(error.into()),
         };
         // Whatever the refusal says, somebody else may just have merged it.
-        if !line.forge().issue(permit.pull()).await?.is_open {
+        if !session.forge().issue(permit.pull()).await?.is_open {
             return Ok(Merge::NotNow("its pull request has just ended"));
         }
         let claim = |lock, work| Ok(Merge::NeedsClaim(Box::new(Pick { lock, thread: *thread, attempts: 0 }), work));
@@ -239,29 +246,37 @@ impl Job<'_> {
             }
             AfterRefusal::Prepare(Preparation::UpdateBranch { .. }) => return Ok(Merge::NotNow(CHANGED)),
             AfterRefusal::Ask(need) => need,
-            AfterRefusal::Prepare(preparation) => match prepare(&line, &lock, &snapshot, &preparation).await? {
-                Some(need) => need,
-                None => return Ok(Merge::NotNow(preparation.reason())),
-            },
+            AfterRefusal::Prepare(preparation) => {
+                match prepare(&session, &self.queue, &lock, &snapshot, &preparation).await? {
+                    Some(need) => need,
+                    None => return Ok(Merge::NotNow(preparation.reason())),
+                }
+            }
         };
-        ask_once(&line, &lock, &snapshot, &need).await?;
+        ask_once(&session, &lock, &snapshot, &need).await?;
         Err(Outcome::Paused(need.text().problem.into()))
     }
 }
 
 async fn send_merge(
-    line: &Line<'_>,
+    session: &ForgeSession<'_>,
+    queue: &Queue,
     lock: &IssueLock,
     snapshot: &Snapshot,
     permit: &MergePermit,
 ) -> Result<MergeResult> {
     // The job keeps the settings that it started with, but a merge must not rest on old ones.
-    let fresh = line.env.afresh();
+    let fresh = session.env.afresh();
     let settings = fresh.settings()?;
     let is_in_queue = |issue: &Issue| {
-        let owner = belongs_to(settings, &line.queue.repo, issue, std::slice::from_ref(&snapshot.me));
-        owner == Some(line.queue) && !issue.has_label(&line.queue.in_progress_label)
+        let owner = belongs_to(settings, &queue.repo, issue, std::slice::from_ref(&snapshot.me));
+        owner == Some(queue) && !issue.has_label(&queue.in_progress_label)
     };
-    let merging = Merging { lookup: line.lookup(), outbox: line.outbox(), lock, why: Why::RunnerStep("merge") };
+    let merging = Merging {
+        lookup: session.lookup(queue),
+        outbox: session.outbox(&Caller::Runner),
+        lock,
+        why: Why::RunnerStep("merge"),
+    };
     merging.merge(permit, is_in_queue).await
 }

@@ -10,6 +10,7 @@
 //! All of them share one thread. What they remember (`state.rs`) only spares requests and paces retries.
 
 mod after_merge;
+mod asking;
 mod branch;
 mod claim_backup;
 mod claimed;
@@ -38,26 +39,15 @@ mod write;
 
 use std::cell::RefCell;
 
-use rules::model::{Caller, IssueNumber};
+use rules::model::IssueNumber;
 use tokio::sync::Notify;
 
 pub use self::job::origin_of;
 use self::state::State;
 pub use self::supervisor::Summary;
-use crate::engine::Outbox;
 use crate::env::Env;
 use crate::error::Result;
-use crate::forge::Forge;
 use crate::workshop::Workshop;
-
-/// A connection to the forge. It remembers answers and has one deadline, so each step of each job opens its own.
-pub trait Link {
-    fn forge(&self) -> &dyn Forge;
-
-    fn outbox<'l>(&'l self, caller: &'l Caller) -> Outbox<'l>;
-}
-
-pub type Connect = for<'e> fn(&'e Env<'e>) -> Result<Box<dyn Link + 'e>>;
 
 pub struct Options<'a> {
     /// The names of the queues to work on. It is asked before each poll, and with none the runner stops.
@@ -70,7 +60,6 @@ pub struct Options<'a> {
 
 pub struct Runner<'a> {
     env: &'a Env<'a>,
-    connect: Connect,
     workshop: &'a dyn Workshop,
     options: Options<'a>,
     state: RefCell<State>,
@@ -80,11 +69,10 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(env: &'a Env<'a>, connect: Connect, workshop: &'a dyn Workshop, options: Options<'a>) -> Self {
+    pub fn new(env: &'a Env<'a>, workshop: &'a dyn Workshop, options: Options<'a>) -> Self {
         let state = RefCell::new(State::new(env.now()));
         Self {
             env,
-            connect,
             workshop,
             options,
             state,

@@ -1,13 +1,13 @@
 //! Reads all that the next step for a pull request rests on.
 
 use rules::lease::discussion::Thread;
-use rules::model::{IssueNumber, Nonce};
+use rules::model::{Caller, IssueNumber, Nonce};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
 use rules::runner::follow::Snapshot;
+use rules::settings::Queue;
 
-use super::job::Line;
-use crate::engine::IssueLock;
+use crate::engine::{ForgeSession, IssueLock};
 use crate::error::Result;
 use crate::lookup::read_thread;
 
@@ -22,20 +22,25 @@ pub enum Observed {
 }
 
 /// The issue's comments are read first. A claim that another runner makes after that beats any that we base on them.
-pub async fn observe(line: &Line<'_>, lock: &IssueLock, pull: IssueNumber) -> Result<Observed> {
-    let (forge, lookup, key) = (line.forge(), line.lookup(), lock.issue());
+pub async fn observe(
+    session: &ForgeSession<'_>,
+    queue: &Queue,
+    lock: &IssueLock,
+    pull: IssueNumber,
+) -> Result<Observed> {
+    let (forge, lookup, key) = (session.forge(), session.lookup(queue), lock.issue());
     let thread = read_thread(forge, key).await?;
     let me = thread.discussion.me.clone();
-    let half_made = line.env.read(|tx| tx.half_made_claim(key))?;
+    let half_made = session.env.read(|tx| tx.half_made_claim(key))?;
     let our_nonce = half_made.as_ref().map(|claim| claim.nonce.clone());
-    let eligibility = Eligibility { me: &me, settings: line.settings, queue: line.queue, filter: None };
+    let eligibility = Eligibility { me: &me, settings: session.settings, queue: queue, filter: None };
     if let Some(skip) = eligibility.judge(&thread.issue, &thread.discussion.leases, our_nonce.as_ref()) {
         if let Some(claim) = &half_made {
-            line.claims().withdraw(lock, claim, &thread).await?;
+            session.claims(&Caller::Runner).withdraw(lock, claim, &thread).await?;
         }
         return Ok(Observed::Skipped(skip));
     }
-    if line.env.read(|tx| tx.unsent_handoff(key))?.is_some() {
+    if session.env.read(|tx| tx.unsent_handoff(key))?.is_some() {
         return Ok(Observed::Skipped(Skip::Contested));
     }
 

@@ -14,15 +14,15 @@ use rules::runner::{Work, branches, wording};
 use rules::settings::Queue;
 use rules::text;
 
-use super::Runner;
 use super::claimed::leave;
 use super::follow::LEFT_TO_ANOTHER;
-use super::job::{Fetched, Git, Line};
+use super::job::{Fetched, Git};
 use super::state::{Kind, Task};
-use crate::engine::{IssueLock, Mode, PickFor, Picker, ledger};
+use super::{Runner, stuck};
+use crate::engine::{ForgeSession, IssueLock, Mode, PickFor, Picker, ledger};
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::forge::all_issues;
+use crate::forge::{Patience, all_issues};
 
 /// Of the paused issues, `status` names this many.
 const PAUSED_SHOWN: usize = 100;
@@ -35,7 +35,7 @@ pub struct Poll<'p> {
     pub runner: &'p Runner<'p>,
     pub env: &'p Env<'p>,
     pub queue: &'p Queue,
-    pub line: Line<'p>,
+    pub session: ForgeSession<'p>,
     /// Fetched at most once, and only if a pull request may be about to move.
     pub git: OnceCell<(Git<'p>, Fetched)>,
 }
@@ -49,13 +49,14 @@ impl Runner<'_> {
         {
             self.rest(queue, fault);
         }
-        let poll = Poll { runner: self, env, queue, line: Line::open(self, env, queue)?, git: OnceCell::new() };
+        let poll =
+            Poll { runner: self, env, queue, session: ForgeSession::open(env, Patience::Tool)?, git: OnceCell::new() };
         poll.start_chore();
         env.write(ledger::tidy)?;
-        poll.line.courier().catch_up().await?;
+        poll.session.courier(&Caller::Runner).catch_up().await?;
         poll.release_orphaned_claims().await?;
         // Merges cost nothing, and go on without it.
-        let day = self.read_day(&poll.line).await;
+        let day = self.read_day(&poll.session, queue).await;
         poll.move_issues().await.and(day)
     }
 }
@@ -96,7 +97,7 @@ impl Poll<'_> {
                 && let Some(claim) = self.env.read(|tx| tx.held_claim(&listed.issue))?
             {
                 let leaving = Outcome::Failed(wording::RUNNER_DIED.into()).leaving(claim.issue.number, false);
-                if let Err(error) = leave(&self.line, &lock, claim, leaving).await {
+                if let Err(error) = leave(&self.session, self.queue, &lock, claim, leaving).await {
                     self.env.warn(error.message);
                 }
             }
@@ -105,14 +106,14 @@ impl Poll<'_> {
     }
 
     async fn move_issues(&self) -> Result<()> {
-        let (forge, queue) = (self.line.forge(), self.queue);
+        let (forge, queue) = (self.session.forge(), self.queue);
         // Counted first: a job that ends while the list is read must not be missed by both.
         let mut about_to_open = self.issues_of_jobs_on_new_issues();
         let me = forge.me().await?;
         let open_pulls = forge.open_pulls(&queue.repo).await?;
         let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
         issues.retain(|issue| {
-            let owner = belongs_to(self.line.settings, &queue.repo, issue, std::slice::from_ref(me));
+            let owner = belongs_to(self.session.settings, &queue.repo, issue, std::slice::from_ref(me));
             owner.is_some_and(|owner| owner.name == queue.name)
         });
         issues.sort_by_cached_key(|issue| pick_order(queue, issue));
@@ -136,7 +137,7 @@ impl Poll<'_> {
                     self.cool(issue.number, &error);
                     let pull = pulls.get(&issue.number).map(|pull| pull.number);
                     let reason = self.runner.public(self.env, queue, &error.message);
-                    self.line.note_hitch(issue.number, pull, Hitch::Other(&reason)).await;
+                    stuck::note_hitch(&self.session, self.queue, issue.number, pull, Hitch::Other(&reason)).await;
                     // A second failure is taken for an outage, which every further issue would have to wait out.
                     if let Some(first) = failure.replace(error) {
                         return Err(first);
@@ -173,7 +174,7 @@ impl Poll<'_> {
     }
 
     async fn has_opened(&self, pull: &ListedPull, issue: IssueNumber) -> Result<bool> {
-        let forge = self.line.forge();
+        let forge = self.session.forge();
         if pull.author.as_ref() != Some(forge.me().await?) {
             return Ok(false);
         }
@@ -222,7 +223,9 @@ impl Poll<'_> {
         }
         match pull {
             None => Ok(None),
-            Some(pull) if pull.author.as_ref() == Some(self.line.forge().me().await?) => self.follow(issue, pull).await,
+            Some(pull) if pull.author.as_ref() == Some(self.session.forge().me().await?) => {
+                self.follow(issue, pull).await
+            }
             // Anybody can open one from a branch, and that may hold unfinished work.
             Some(_) => Ok(Some(self.waiting(issue, pull, true, "another account has opened its pull request"))),
         }
@@ -282,8 +285,13 @@ impl Poll<'_> {
         if !may_start(room) {
             return Ok(());
         }
-        let mut picker =
-            Picker::new(self.line.courier(), self.queue, &self.queue.filter, PickFor::Tick(Mode::Act)).await?;
+        let mut picker = Picker::new(
+            self.session.courier(&Caller::Runner),
+            self.queue,
+            &self.queue.filter,
+            PickFor::Tick(Mode::Act),
+        )
+        .await?;
         if let Some(only) = self.runner.options.only {
             picker.backlog.narrow_to(only);
         }

@@ -9,6 +9,7 @@ use rules::runner::{branches, wording};
 use rules::settings::{Queue, WorkerKind};
 use rules::text::code_span;
 
+use super::asking::comment_once;
 use super::job::{Fetched, Flow, Git, Job};
 use super::note::{Note, UnreadNote};
 use crate::error::{Code, Error, Result};
@@ -49,9 +50,9 @@ impl Job<'_> {
             git.mirror.check_may_push(&base).await?;
             if is_resting_for(Cause::Machine) {
                 git.mirror.check_out(Checkout { commit: &base, branch: "trial", base: &base }).await?.remove().await?;
-                let line = self.line()?;
-                line.forge().check_may_write(&self.queue.repo).await?;
-                line.forge().check_may_open_pulls(&self.queue.repo).await?;
+                let session = self.session()?;
+                session.forge().check_may_write(&self.queue.repo).await?;
+                session.forge().check_may_open_pulls(&self.queue.repo).await?;
             }
             Ok::<_, Error>((git, base))
         };
@@ -72,7 +73,7 @@ impl Job<'_> {
                 continue;
             };
             let key = self.queue.repo.issue(note.issue);
-            let issue = match self.line()?.forge().issue(&key).await {
+            let issue = match self.session()?.forge().issue(&key).await {
                 Err(error) if error.code.is_final() => None,
                 found => Some(found?),
             };
@@ -117,10 +118,10 @@ impl Job<'_> {
             }
             Err(error) => return Err(error),
         };
-        let line = self.line()?;
-        let text = wording::leftover_is_kept(&self.public(&reason), &folder, line.forge().scrubber())?;
+        let session = self.session()?;
+        let text = wording::leftover_is_kept(&self.public(&reason), &folder, session.forge().scrubber())?;
         if let Err(error) =
-            line.tell_once(&self.queue.repo.issue(issue), &text, &Marker::Note { id: self.env.nonce() }).await
+            comment_once(&session, &self.queue.repo.issue(issue), &text, &Marker::Note { id: self.env.nonce() }).await
         {
             self.env.warn(format!("{issue} is not told of its kept workspace: {error}"));
         }

@@ -26,7 +26,7 @@ impl Writing<'_> {
         job.persist(async || self.claimed.fence().await.map(drop)).await?;
         if let Some(pull) = *pull {
             let status =
-                job.persist(async || job.line()?.forge().pull_status(&job.queue.repo.issue(pull)).await).await?;
+                job.persist(async || job.session()?.forge().pull_status(&job.queue.repo.issue(pull)).await).await?;
             if status.state != PullState::Open {
                 return Err(Outcome::Interrupted(wording::PULL_CHANGED.into()));
             }
@@ -86,7 +86,7 @@ impl Writing<'_> {
             branch: &self.note.start.branch,
             base: &self.git.base_branch,
             title: &self.note.title,
-            text: &wording::pull_body(&summary, issue, verified, bill, job.line()?.forge().scrubber())?,
+            text: &wording::pull_body(&summary, issue, verified, bill, job.session()?.forge().scrubber())?,
             marker: &Marker::Pipeline(Mark::Opened { issue }),
         };
         let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {
@@ -104,7 +104,7 @@ impl Writing<'_> {
             Work::Update(UpdateReason::BranchRule) => (wording::update(work).into(), Mark::BranchUpdated { from }),
             _ => (wording::update(work).into(), Mark::BaseMerged { from, to: commit.clone() }),
         };
-        let text = wording::pushed(&summary, commit, verified, job.line()?.forge().scrubber())?;
+        let text = wording::pushed(&summary, commit, verified, job.session()?.forge().scrubber())?;
         self.claimed.comment_on(pull, &text, mark).await?;
         Ok(in_review(pull, &summary))
     }
@@ -116,7 +116,7 @@ impl Writing<'_> {
             if let Work::Fix(FixReason::Checks(names)) = work { Some(digest_of_checks(names)) } else { None };
         job.persist(async || self.drop_draft().await).await?;
         let summary = self.summary();
-        let text = wording::pushed_nothing(&summary, job.line()?.forge().scrubber())?;
+        let text = wording::pushed_nothing(&summary, job.session()?.forge().scrubber())?;
         self.claimed.comment_on(pull, &text, self.end_of_round(self.note.start.parents[0].clone(), no_fix_for)).await?;
         Ok(in_review(pull, &summary))
     }

@@ -45,7 +45,7 @@ impl Claimed<'_> {
             self.comment_on(pull, &wording::no_verdict(&sha), Mark::ReviewWanted { sha }).await?;
             return Ok(Outcome::InReview { pull, summary: "the review ended with no verdict.".into() });
         };
-        let text = wording::verdict(verdict, &sha, &findings, job.line()?.forge().scrubber())?;
+        let text = wording::verdict(verdict, &sha, &findings, job.session()?.forge().scrubber())?;
         self.comment_on(pull, &text, Mark::Verdict { pr: pull, sha, verdict }).await?;
         let summary =
             if verdict == Verdict::Approve { "the reviewer approves." } else { "the reviewer asks for changes." };
@@ -54,11 +54,11 @@ impl Claimed<'_> {
 
     /// `None` if the head has moved on. The forge's list of files names no commit, so the head is read after it.
     async fn diff_of(&self, pull: IssueNumber, sha: &CommitSha) -> Result<Option<String>> {
-        let line = self.job.line()?;
-        let key = line.lookup().key(pull);
-        let before = line.forge().pull_status(&key).await?;
-        let pages = line.lookup().diff_pages(pull, &before).await?;
-        let is_of_head = before.head == *sha && line.forge().pull_status(&key).await?.head == *sha;
+        let session = self.job.session()?;
+        let key = self.job.queue.repo.issue(pull);
+        let before = session.forge().pull_status(&key).await?;
+        let pages = session.lookup(&self.job.queue).diff_pages(pull, &before).await?;
+        let is_of_head = before.head == *sha && session.forge().pull_status(&key).await?.head == *sha;
         Ok(pages.filter(|_| is_of_head).map(|pages| pages.concat()))
     }
 }

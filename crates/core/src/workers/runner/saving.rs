@@ -188,7 +188,7 @@ impl Saving<'_> {
         let issue = self.job.queue.repo.issue(self.note.issue);
         let on_record = self.job.env.read(|tx| tx.claim(&issue))?.map(|claim| claim.nonce);
         let ours = self.note.claim.as_ref().or(on_record.as_ref());
-        let leases = read_discussion(self.job.line()?.forge(), &issue).await?.leases;
+        let leases = read_discussion(self.job.session()?.forge(), &issue).await?.leases;
         let rival = if has_branch_moved { leases.leader() } else { leases.holder() };
         Ok(rival.is_some_and(|lease| Some(&lease.marker.nonce) != ours))
     }
@@ -212,7 +212,7 @@ impl Saving<'_> {
         let head = fetched.refs.branch(&start.branch);
         let goes_to_draft = note.has_pull
             || head != start.branch_head.as_ref()
-            || head.is_some() && job.line()?.forge().open_pull_from(&job.queue.repo, &start.branch).await?.is_some();
+            || head.is_some() && job.session()?.forge().open_pull_from(&job.queue.repo, &start.branch).await?.is_some();
         let (commit, mut changes) = if goes_to_draft {
             let parents: Vec<_> = start.parents.iter().chain(&start.draft).cloned().collect();
             let commit = self.commit(start, tree, &parents).await?;

@@ -40,7 +40,7 @@ impl Job<'_> {
                 issues.insert(issue);
             }
         }
-        for pull in self.line()?.forge().open_pulls(&self.queue.repo).await? {
+        for pull in self.session()?.forge().open_pulls(&self.queue.repo).await? {
             issues.retain(|&issue| branches::issue_named_by(&pull.branch) != Some(issue));
         }
         for issue in issues {
@@ -58,10 +58,10 @@ impl Job<'_> {
         if changes.is_empty() {
             return Ok(false);
         }
-        let line = self.line()?;
-        let (forge, key) = (line.forge(), line.lookup().key(issue));
+        let session = self.session()?;
+        let (forge, key) = (session.forge(), self.queue.repo.issue(issue));
         let Some(pull) = pull_handed_in(&read_discussion(forge, &key).await?) else { return Ok(false) };
-        let pull = line.lookup().key(pull);
+        let pull = self.queue.repo.issue(pull);
         if forge.issue(&pull).await?.kind != (IssueKind::PullRequest { is_merged: true }) {
             return Ok(false);
         }
@@ -79,7 +79,8 @@ impl Job<'_> {
         }
         let mut of_closed_issues = Vec::new();
         for kept in all {
-            let issue = self.line()?.forge().issue(&self.queue.repo.issue(kept.issue)).await.tolerate(&[Code::Gone])?;
+            let issue =
+                self.session()?.forge().issue(&self.queue.repo.issue(kept.issue)).await.tolerate(&[Code::Gone])?;
             of_closed_issues.extend(issue.is_none_or(|issue| !issue.is_open).then_some(kept));
         }
         for old in of_closed_issues.iter().skip(WORKSPACES_KEPT) {

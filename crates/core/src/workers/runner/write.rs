@@ -88,7 +88,7 @@ impl Claimed<'_> {
     }
 
     pub async fn brief(&self) -> Result<Brief> {
-        self.job.line()?.lookup().brief(&self.thread.issue, &self.thread.discussion.comments).await
+        self.job.session()?.lookup(&self.job.queue).brief(&self.thread.issue, &self.thread.discussion.comments).await
     }
 
     async fn begin<'w>(&'w self, git: &'w Git<'w>, fetched: &Fetched) -> Flow<Writing<'w>> {
@@ -115,7 +115,7 @@ impl Claimed<'_> {
         let title = job.public(&self.thread.issue.title);
         let note = Note {
             issue: job.issue.number,
-            title: wording::title(&title, job.issue.number, job.line()?.forge().scrubber()),
+            title: wording::title(&title, job.issue.number, job.session()?.forge().scrubber()),
             has_pull: self.pull.is_some(),
             start,
             queue: Some(job.queue.name.clone()),

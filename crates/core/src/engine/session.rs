@@ -3,30 +3,28 @@
 use rules::model::{Caller, ForgeKind};
 use rules::settings::{Queue, Settings};
 
-use crate::engine::Outbox;
+use super::{Claims, Courier, Outbox};
 use crate::env::Env;
 use crate::error::Result;
 use crate::forge::gitea::{self, Gitea};
 use crate::forge::github::GitHub;
 use crate::forge::{Forge, Patience, Writer};
 use crate::lookup::Lookup;
-use crate::workers::copilot::Pipeline;
-use crate::workers::hermes::HermesWorker;
-use crate::workers::runner::Link;
 
 trait ReadsAndWrites: Forge + Writer {}
 
 impl<T: Forge + Writer> ReadsAndWrites for T {}
 
-/// One call's way to the forge.
-pub struct Connection<'a> {
-    env: &'a Env<'a>,
-    settings: &'a Settings,
+/// A connection to the forge. It caches answers and has one deadline, so each call, and each step of a runner's job,
+/// opens its own.
+pub struct ForgeSession<'a> {
+    pub env: &'a Env<'a>,
+    pub settings: &'a Settings,
     forge: Box<dyn ReadsAndWrites + 'a>,
 }
 
-impl<'a> Connection<'a> {
-    /// This fetches the credential, and makes no request.
+impl<'a> ForgeSession<'a> {
+    /// Fetches the credential, and makes no request yet.
     pub fn open(env: &'a Env<'a>, patience: Patience) -> Result<Self> {
         let settings = env.settings()?;
         let forge: Box<dyn ReadsAndWrites> = match settings.site.forge {
@@ -48,33 +46,19 @@ impl<'a> Connection<'a> {
         self.settings.site.forge
     }
 
-    pub fn lookup<'c>(&'c self, queue: &'c Queue) -> Lookup<'c> {
+    pub fn lookup<'s>(&'s self, queue: &'s Queue) -> Lookup<'s> {
         Lookup { env: self.env, forge: self.forge(), queue }
     }
 
-    pub fn outbox<'c>(&'c self, caller: &'c Caller) -> Outbox<'c> {
+    pub fn outbox<'s>(&'s self, caller: &'s Caller) -> Outbox<'s> {
         Outbox::new(self.env, &*self.forge, caller)
     }
 
-    pub fn hermes<'c>(&'c self, caller: &'c Caller) -> HermesWorker<'c> {
-        HermesWorker::new(self.env, self.settings, self.forge(), self.outbox(caller))
+    pub fn claims<'s>(&'s self, caller: &'s Caller) -> Claims<'s> {
+        Claims::new(self.env, self.settings, self.forge(), self.outbox(caller))
     }
 
-    pub fn pipeline<'c>(&'c self, queue: &'c Queue) -> Result<Pipeline<'c>> {
-        Pipeline::new(self.lookup(queue), self.settings)
+    pub fn courier<'s>(&'s self, caller: &'s Caller) -> Courier<'s> {
+        Courier::new(self.claims(caller))
     }
-}
-
-impl Link for Connection<'_> {
-    fn forge(&self) -> &dyn Forge {
-        Connection::forge(self)
-    }
-
-    fn outbox<'l>(&'l self, caller: &'l Caller) -> Outbox<'l> {
-        Connection::outbox(self, caller)
-    }
-}
-
-pub fn link<'e>(env: &'e Env<'e>) -> Result<Box<dyn Link + 'e>> {
-    Ok(Box::new(Connection::open(env, Patience::Tool)?))
 }

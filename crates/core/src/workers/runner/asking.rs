@@ -1,0 +1,42 @@
+//! Comments that a person should get only once, however many polls and runners find the same thing.
+
+use jiff::SignedDuration;
+use rules::change::{Change, Why};
+use rules::gate::Need;
+use rules::model::{Caller, IssueKey, Marker};
+use rules::runner::follow::Snapshot;
+use rules::runner::wording;
+use rules::text::Post;
+
+use crate::engine::{ForgeSession, IssueLock};
+use crate::error::{Code, Result, Tolerate};
+use crate::lookup::read_discussion;
+
+/// Posts a comment on the issue, unless it has one with that marker. The caller must not hold the issue's lock.
+pub async fn comment_once(session: &ForgeSession<'_>, issue: &IssueKey, text: &Post, marker: &Marker) -> Result<()> {
+    let lock = IssueLock::take(session.env, issue, SignedDuration::ZERO).await?;
+    if read_discussion(session.forge(), issue).await?.own_markers().all(|(_, posted)| posted != *marker) {
+        session.outbox(&Caller::Runner).comment(&lock, text, marker, Why::RunnerStep("ask")).await?;
+    }
+    Ok(())
+}
+
+/// Asks a person for what the pull request needs, unless that was asked since the issue was last unpaused.
+///
+/// This takes no claim, so two runners can ask at the same moment. The later comment is then taken back.
+pub async fn ask_once(session: &ForgeSession<'_>, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<()> {
+    let pull = snapshot.pull.number();
+    let mark = need.text().mark(Some(pull));
+    if snapshot.period.acts.iter().any(|act| act.mark == mark) {
+        return Ok(());
+    }
+    let (marker, why) = (Marker::Pipeline(mark), Why::RunnerStep("ask"));
+    let posted = session.outbox(&Caller::Runner).comment(lock, &wording::question(need, pull), &marker, why).await;
+    let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
+    let discussion = read_discussion(session.forge(), lock.issue()).await?;
+    let mut copies = discussion.own_markers().filter(|(_, other)| *other == marker);
+    if copies.any(|(copy, _)| copy.id < ours.id && copy.created_at > snapshot.period.start) {
+        session.outbox(&Caller::Runner).send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
+    }
+    Ok(())
+}
