@@ -13,8 +13,6 @@ use crate::edges::{Clock, Host, Question, Transport, unreadable_answer};
 use crate::error::{Code, Error, Result};
 use crate::store::{Context, Lock, Store, Tx};
 
-use crate::workshop::Workshop;
-
 const LOCK_POLL: SignedDuration = SignedDuration::from_millis(50);
 
 pub struct Env<'a> {
@@ -22,8 +20,6 @@ pub struct Env<'a> {
     pub clock: &'a dyn Clock,
     pub transport: &'a dyn Transport,
     pub store: &'a Store,
-    /// A simulation's. With `None`, the runner uses this machine.
-    pub workshop: Option<&'a dyn Workshop>,
     pub rng: RefCell<fastrand::Rng>,
     /// Lines for Hermes's log; they travel back in the response.
     pub logs: &'a RefCell<Vec<String>>,

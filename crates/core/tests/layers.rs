@@ -21,7 +21,7 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("lookup/", &["lookup", "forge", "store"]),
     ("forge/", &["forge"]),
     ("store/", &["store"]),
-    ("env.rs", &["store", "workshop"]),
+    ("env.rs", &["store"]),
 ];
 
 /// Text that may stand only in these files of the core.

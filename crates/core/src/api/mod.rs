@@ -24,8 +24,8 @@ use crate::edges::{Clock, Host, SystemClock, Transport};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::http::HttpTransport;
+use crate::store::Store;
 pub use crate::store::Stores;
-use crate::workshop::Workshop;
 
 /// Far above any real request, whose largest part is one comment or one reply's opening.
 pub const REQUEST_LIMIT: usize = 4 * 1024 * 1024;
@@ -137,33 +137,15 @@ pub fn bad_request(problem: &str) -> Vec<u8> {
 impl Process<'_> {
     /// `seed` makes this call's nonces, so it must differ from every other call's.
     pub async fn respond(&self, request: &[u8], host: &dyn Host, seed: u64) -> Vec<u8> {
-        self.serve(request, host, seed, None).await
-    }
-
-    #[cfg(feature = "simulation")]
-    pub async fn respond_in(&self, workshop: &dyn Workshop, request: &[u8], host: &dyn Host, seed: u64) -> Vec<u8> {
-        self.serve(request, host, seed, Some(workshop)).await
-    }
-
-    async fn serve(&self, request: &[u8], host: &dyn Host, seed: u64, workshop: Option<&dyn Workshop>) -> Vec<u8> {
         let Request { data_dir, call } = match Request::parse(request) {
             Ok(request) => request,
             Err(cause) => {
                 return bad_request(&format!("cannot be read: {}", rules::text::line(&cause.to_string(), 200)));
             }
         };
-        let (store, logs) = (self.stores.of(&data_dir), RefCell::default());
-        let rng = RefCell::new(fastrand::Rng::with_seed(seed));
-        let env = Env {
-            host,
-            clock: self.clock,
-            transport: self.transport,
-            store: &store,
-            workshop,
-            rng,
-            logs: &logs,
-            settings: Default::default(),
-        };
+        let store = self.stores.of(&data_dir);
+        let logs = RefCell::default();
+        let env = self.env(host, &store, &logs, seed);
         // Boxed, so that a hook does not pay for the size of a command's state.
         let result = match call {
             // `setup` sets the variable, which also makes cargo rebuild when file times would not.
@@ -190,6 +172,25 @@ impl Process<'_> {
             Call::Launch { queue } => json!(Box::pin(launch::launch(&env, &queue)).await),
         };
         serde_json::to_vec(&Response { result, logs: logs.take() }).expect("a response is plain data")
+    }
+
+    /// Runs the runner as `hermes issues run` does, but with a simulation's git and agents.
+    #[cfg(feature = "simulation")]
+    pub async fn run_runner_in(
+        &self,
+        workshop: &dyn crate::workshop::Workshop,
+        data_dir: &std::path::Path,
+        host: &dyn Host,
+        seed: u64,
+    ) -> Value {
+        let store = self.stores.of(data_dir);
+        let logs = RefCell::default();
+        outcome(crate::app::runner::run_in(&self.env(host, &store, &logs, seed), workshop).await)
+    }
+
+    fn env<'e>(&'e self, host: &'e dyn Host, store: &'e Store, logs: &'e RefCell<Vec<String>>, seed: u64) -> Env<'e> {
+        let rng = RefCell::new(fastrand::Rng::with_seed(seed));
+        Env { host, clock: self.clock, transport: self.transport, store, rng, logs, settings: Default::default() }
     }
 }
 

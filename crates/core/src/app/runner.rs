@@ -2,7 +2,6 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
-use futures_util::future::{Either, join, select};
 use jiff::SignedDuration;
 use rules::access::Target;
 use rules::model::{IssueNumber, setting_path};
@@ -22,6 +21,7 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Patience;
 use crate::lookup::read_thread;
+use crate::store::Lock;
 pub use crate::workers::runner::Summary;
 use crate::workers::runner::{Options, Runner};
 use crate::workshop::{self, Workshop};
@@ -40,60 +40,96 @@ pub struct RunRequest<'r> {
     pub is_quiet: bool,
 }
 
+/// A request to run that has passed its checks. It holds the profile's lock for runners.
+struct Prepared<'p> {
+    /// The queue that was named, or the named issue's.
+    named_queue: Option<&'p str>,
+    queues: Vec<&'p Queue>,
+    only_issue: Option<IssueNumber>,
+    _lock: Lock,
+}
+
+/// Runs the runner on this machine, and delivers its news meanwhile.
 pub async fn run(env: &Env<'_>, request: &RunRequest<'_>) -> Result<Summary> {
+    let workshop = workshop::of_this_machine(env)?;
+    let prepared = prepare(env, &*workshop, request).await?;
+    let side_work = async {
+        if !request.is_quiet && prepared.only_issue.is_none() {
+            unless_signalled(&*workshop, say_missing_labels(env, &prepared.queues)).await;
+        }
+    };
+    let mut work =
+        Box::pin(async { tokio::join!(biased; supervise(env, &*workshop, request, &prepared), side_work).0 });
+    let summary = tokio::select! {
+        biased;
+        summary = &mut work => summary,
+        () = Box::pin(news::keep_delivering(env)) => work.await,
+    };
+    unless_signalled(&*workshop, news::deliver_last(&env.afresh())).await;
+    if !request.is_quiet {
+        env.logs.take().iter().for_each(|line| env.say(&format!("warning: {}", text::line(line, 600))));
+    }
+    summary
+}
+
+/// Runs the runner for all of its queues in `workshop`, and delivers no news.
+#[cfg(feature = "simulation")]
+pub async fn run_in(env: &Env<'_>, workshop: &dyn Workshop) -> Result<Summary> {
+    let request = RunRequest { queue: None, issue: None, once: false, is_scheduled: false, is_quiet: false };
+    supervise(env, workshop, &request, &prepare(env, workshop, &request).await?).await
+}
+
+/// Takes the lock, and fails at once for what would keep the runner from doing anything.
+async fn prepare<'p>(env: &'p Env<'_>, workshop: &dyn Workshop, request: &RunRequest<'p>) -> Result<Prepared<'p>> {
     let mut named_queue = request.queue;
     if let Some(target) = &request.issue {
         named_queue = Some(&queue_of(env, target)?.name);
     }
     let queues = runner_queues(env, named_queue)?;
-    let _only_runner = env.lock(LOCK, LOCK_PATIENCE).await.map_err(|error| match error.code {
+    let lock = env.lock(LOCK, LOCK_PATIENCE).await.map_err(|error| match error.code {
         Code::Busy => Error::new(Code::Busy, "a runner is running in this profile already")
             .hint("`hermes issues status` shows what it is doing."),
         _ => error,
     })?;
     forget_last_runners_poll(env);
-    let own_workshop;
-    let workshop: &dyn Workshop = match env.workshop {
-        Some(given) => given,
-        None => {
-            own_workshop = workshop::of_this_machine(env)?;
-            &*own_workshop
-        }
-    };
     ForgeSession::open(env, Patience::Tool)?;
     for queue in &queues {
         workshop.check_programs(queue).await?;
     }
-    let only = request.issue.as_ref().and_then(|target| target.issue.as_ref()).map(|issue| issue.number);
-    if let Some(number) = only {
+    let only_issue = request.issue.as_ref().and_then(|target| target.issue.as_ref()).map(|issue| issue.number);
+    if let Some(number) = only_issue {
         check_is_in_queue(env, queues[0], number).await?;
     }
-    let names = |env: &Env<'_>| names_to_work_on(env, named_queue, request.is_scheduled);
-    let options = Options { queues: &names, once: request.once || only.is_some(), only, is_quiet: request.is_quiet };
+    Ok(Prepared { named_queue, queues, only_issue, _lock: lock })
+}
+
+async fn supervise(
+    env: &Env<'_>,
+    workshop: &dyn Workshop,
+    request: &RunRequest<'_>,
+    prepared: &Prepared<'_>,
+) -> Result<Summary> {
     if !request.is_quiet {
-        let queues: Vec<_> = queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect();
-        env.say(&format!("The runner works on {}. Ctrl-C stops it, and loses no work.", queues.join(", ")));
+        let names: Vec<_> =
+            prepared.queues.iter().map(|queue| format!("queue {} on {}", queue.name, queue.repo)).collect();
+        env.say(&format!("The runner works on {}. Ctrl-C stops it, and loses no work.", names.join(", ")));
     }
-    let runner = Runner::new(env, workshop, options);
-    // A simulated machine sends no messages.
-    if env.workshop.is_some() {
-        return Box::pin(runner.run()).await;
-    }
-    let check_labels = async {
-        if !request.is_quiet && only.is_none() {
-            select(workshop.wait_for_signal(), Box::pin(say_missing_labels(env, &queues))).await;
-        }
+    let options = Options {
+        queues: &|env| names_to_work_on(env, prepared.named_queue, request.is_scheduled),
+        once: request.once || prepared.only_issue.is_some(),
+        only: prepared.only_issue,
+        is_quiet: request.is_quiet,
     };
-    let work = Box::pin(join(runner.run(), check_labels));
-    let (summary, ()) = match select(work, Box::pin(news::keep_delivering(env))).await {
-        Either::Left((done, _)) => done,
-        Either::Right(((), running)) => running.await,
-    };
-    select(workshop.wait_for_signal(), Box::pin(news::deliver_last(&env.afresh()))).await;
-    if !request.is_quiet {
-        env.logs.take().iter().for_each(|line| env.say(&format!("warning: {}", text::line(line, 600))));
+    Box::pin(Runner::new(env, workshop, options).run()).await
+}
+
+/// Does `work`, but gives it up as soon as a person wants the command to stop.
+async fn unless_signalled<T>(workshop: &dyn Workshop, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = workshop.wait_for_signal() => None,
+        done = Box::pin(work) => Some(done),
     }
-    summary
 }
 
 async fn say_missing_labels(env: &Env<'_>, queues: &[&Queue]) {
@@ -227,7 +263,7 @@ pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<
         if let Some(new) = read_on().ok().filter(|new| !new.is_empty()) {
             env.say(&shown(&new));
         }
-        if let Either::Right(_) = select(env.clock.sleep(FOLLOW_EVERY), workshop.wait_for_signal()).await {
+        if unless_signalled(&*workshop, env.clock.sleep(FOLLOW_EVERY)).await.is_none() {
             return Ok(String::new());
         }
     }

@@ -74,7 +74,6 @@ impl Worker {
     fn call<T>(&self, work: impl AsyncFnOnce(Merging<'_>) -> T) -> T {
         let folder = tempfile::tempdir().unwrap();
         let env = Env {
-            workshop: None,
             host: self,
             clock: &SystemClock,
             transport: &Network { http: HttpTransport::default(), largest_page: self.largest_page },

@@ -202,7 +202,12 @@ impl Node<'_> {
         self.call_in(None, stores, request).await
     }
 
-    pub async fn call_in(&self, workshop: Option<&dyn Workshop>, stores: &Stores, mut request: Value) -> Option<Value> {
+    /// Runs a runner until it stops, or its process dies.
+    pub async fn run_runner(&self, workshop: &dyn Workshop, stores: &Stores) {
+        self.call_in(Some(workshop), stores, json!({"name": "run"})).await;
+    }
+
+    async fn call_in(&self, workshop: Option<&dyn Workshop>, stores: &Stores, mut request: Value) -> Option<Value> {
         request["data_dir"] = json!(self.folder);
         let running = Running {
             node: self,
@@ -213,7 +218,9 @@ impl Node<'_> {
         let seed = self.network.below(u64::MAX);
         let mut call = pin!(async {
             match workshop {
-                Some(workshop) => process.respond_in(workshop, encoded.as_bytes(), &running, seed).await,
+                Some(workshop) => json!({"result": process.run_runner_in(workshop, self.folder, &running, seed).await})
+                    .to_string()
+                    .into(),
                 None => process.respond(encoded.as_bytes(), &running, seed).await,
             }
         });

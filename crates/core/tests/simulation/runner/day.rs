@@ -66,7 +66,7 @@ async fn keep_running(profile: usize, machine: Rc<Machine>) -> usize {
         let node = Node { network, profile, folder: folder.path(), login: BOT, settings, clock_error };
         let life = if network.chance(0.2) { 1 + network.below(900) } else { 1_000_000 };
         let (handle, stores) = (Handle(Rc::clone(&machine)), Stores::default());
-        let run = node.call_in(Some(&handle), &stores, json!({"call": "command", "argv": ["run"]}));
+        let run = node.run_runner(&handle, &stores);
         if timeout(Duration::from_secs(life), run).await.is_err() {
             network.count("runners killed");
             kills += 1;

@@ -156,8 +156,7 @@ async fn keep_running(profile: usize, machine: Rc<Machine>) {
     let mut folder = data_folder();
     while !is_over.get() {
         let node = Node { network, profile, folder: folder.path(), login: BOT, settings, clock_error };
-        let request = json!({"call": "command", "argv": ["run"]});
-        node.call_in(Some(&Handle(Rc::clone(&machine))), &Stores::default(), request).await;
+        node.run_runner(&Handle(Rc::clone(&machine)), &Stores::default()).await;
         if !is_over.get() && network.chance(0.15) {
             network.count("wiped machines");
             folder = data_folder();
