@@ -3,15 +3,16 @@
 use std::fmt::{self, Display};
 
 use crate::gate::MergePermit;
-use crate::model::{Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullSummary, ThreadId};
+use crate::model::{
+    Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullNumber, PullSummary, ThreadId,
+};
 use crate::text::Post;
 
 /// One write, for the sake of one issue. Unless it names another place, it is made to that issue.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
-    /// `on` is the issue, or a pull request of it.
     Comment {
-        on: IssueNumber,
+        on: CommentTarget,
         text: &'a Post,
         marker: &'a Marker,
     },
@@ -34,17 +35,34 @@ pub enum Change<'a> {
     ClosePull(&'a PullSummary),
     ResolveThread(&'a ThreadId),
     UpdateBranch {
-        pull: IssueNumber,
+        pull: PullNumber,
         from: &'a CommitSha,
     },
     Merge(&'a MergePermit),
+}
+
+/// Where a comment goes: on the issue, or on one of its pull requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommentTarget {
+    Issue(IssueNumber),
+    Pull(PullNumber),
+}
+
+impl CommentTarget {
+    /// The number under which the forge keeps its comments.
+    pub fn among_issues(self) -> IssueNumber {
+        match self {
+            Self::Issue(issue) => issue,
+            Self::Pull(pull) => pull.among_issues(),
+        }
+    }
 }
 
 /// For the journal. It leaves out what a comment says, which may be a model's words.
 impl Display for Change<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Comment { on, .. } => write!(f, "comment on {on}"),
+            Self::Comment { on, .. } => write!(f, "comment on {}", on.among_issues()),
             Self::EditComment { id, .. } => write!(f, "edit comment {}", id.0),
             Self::DeleteComment(id) => write!(f, "delete comment {}", id.0),
             Self::AddLabel(label) => write!(f, "add label {label}"),
@@ -157,6 +175,6 @@ pub enum Applied {
     /// The comment that was posted or edited.
     Comment(Comment),
     /// The pull request that was opened.
-    Pull(IssueNumber),
+    Pull(PullNumber),
     Refused(Refusal),
 }

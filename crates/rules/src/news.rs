@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::change::Change;
-use crate::model::{Action, Caller, CommentId, IssueKey, IssueNumber, Mark, Marker, Subject};
+use crate::model::{Action, Caller, CommentId, IssueKey, Mark, Marker, PullNumber, Subject};
 use crate::settings::{Queue, Site};
 use crate::{text, wording};
 
@@ -58,7 +58,7 @@ pub struct News {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
-    Merged(IssueNumber),
+    Merged(PullNumber),
     Comment(Marker),
 }
 
@@ -101,7 +101,8 @@ impl News {
         let link = |number| site.link_to(&issue.repo.issue(number));
         if let Change::Merge(permit) = change {
             let pull = permit.pull().number;
-            let news = Self::new(Event::Merged, issue, link(pull), format!("is done: {pull} is merged."));
+            let news =
+                Self::new(Event::Merged, issue, link(pull.among_issues()), format!("is done: {pull} is merged."));
             return Some(Self { proof: Some(Proof::Merged(pull)), ..news });
         }
         let Change::Comment { text: post, marker, .. } = change else { return None };
@@ -114,9 +115,12 @@ impl News {
                 Self::new(Event::NeedsPerson, issue, link(issue.number), format!("needs a person: {}", said()))
             }
             // The runner follows its pull requests by itself, and asks when it must.
-            Marker::Handoff { action: Action::Review, pr: Some(pull), .. } if *caller != Caller::Runner => {
-                Self::new(Event::NeedsPerson, issue, link(*pull), format!("awaits your review in {pull}."))
-            }
+            Marker::Handoff { action: Action::Review, pr: Some(pull), .. } if *caller != Caller::Runner => Self::new(
+                Event::NeedsPerson,
+                issue,
+                link(pull.among_issues()),
+                format!("awaits your review in {pull}."),
+            ),
             _ => return None,
         };
         Some(Self { proof: Some(Proof::Comment(marker.clone())), ..news })
@@ -180,6 +184,8 @@ pub fn is_burst_over(first: Timestamp, last: Timestamp, now: Timestamp) -> bool 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::change::CommentTarget;
+    use crate::model::IssueNumber;
     use crate::model::{Nonce, PauseCause};
     use crate::samples::{at, key, settings};
     use crate::text::Post;
@@ -187,7 +193,7 @@ mod tests {
     fn news_of(marker: &Marker, caller: &Caller) -> Option<News> {
         let text = &Post::fixed("Hermes: needs a human — Which?\nMEDIA:/a · tokens 1 in / 1 out");
         News::of_change(
-            Change::Comment { on: IssueNumber(1), text, marker },
+            Change::Comment { on: CommentTarget::Issue(IssueNumber(1)), text, marker },
             &key(1),
             caller,
             &settings(json!({})).site,
@@ -195,7 +201,7 @@ mod tests {
     }
 
     fn handoff(action: Action) -> Marker {
-        Marker::Handoff { id: Nonce::new("a"), action, pr: Some(IssueNumber(2)) }
+        Marker::Handoff { id: Nonce::new("a"), action, pr: Some(PullNumber(2)) }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What the morning report makes of an issue's markers.
 
 use crate::lease::discussion::Discussion;
-use crate::model::{Action, Bill, IssueNumber, Mark, Marker, Money};
+use crate::model::{Action, Bill, Mark, Marker, Money, PullNumber};
 use crate::settings::Queue;
 use crate::{text, wording};
 
@@ -29,7 +29,7 @@ pub fn need_of_paused(question: Option<String>, queue: &Queue) -> String {
 }
 
 /// The pull request that a worker has last named on an issue. `markers` are oldest first.
-pub fn last_pull(markers: &[Marker]) -> Option<IssueNumber> {
+pub fn last_pull(markers: &[Marker]) -> Option<PullNumber> {
     markers.iter().rev().find_map(|marker| match marker {
         Marker::Handoff { pr, .. } => *pr,
         Marker::Pipeline(Mark::Merged { pr }) => Some(*pr),

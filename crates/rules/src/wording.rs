@@ -2,7 +2,7 @@
 
 use crate::budget::Limit;
 use crate::error::Result;
-use crate::model::{Action, Bill, CommitSha, IssueNumber, Label, Login, Tokens, digest};
+use crate::model::{Action, Bill, CommitSha, Label, Login, PullNumber, Tokens, digest};
 use crate::text::{self, Post, Scrubber, code_span};
 
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
@@ -27,7 +27,7 @@ pub struct Ending<'a> {
     pub action: Action,
     pub summary: &'a str,
     pub assignee: Option<&'a Login>,
-    pub pull_request: Option<IssueNumber>,
+    pub pull_request: Option<PullNumber>,
     /// The label that a `block` adds, where the summary does not say how to resume.
     pub resume_label: Option<&'a Label>,
 }
@@ -61,11 +61,11 @@ pub fn question_in(comment: &str) -> &str {
     summary[..tail.unwrap_or(summary.len())].trim_start_matches("BLOCKED: ")
 }
 
-pub fn merged(pr: IssueNumber) -> String {
+pub fn merged(pr: PullNumber) -> String {
     format!("{pr} is merged.")
 }
 
-pub fn declined(pr: IssueNumber, paused_label: &Label) -> String {
+pub fn declined(pr: PullNumber, paused_label: &Label) -> String {
     format!("{pr} was closed without merging. {}", to_resume(paused_label))
 }
 

@@ -227,7 +227,7 @@ async fn look_up(env: &Env<'_>, session: &ForgeSession<'_>, StoredNews { id, at,
     let has_landed = match &news.proof {
         None => true,
         Some(Proof::Merged(pull)) => {
-            let pull = forge.issue(&key.repo.issue(*pull)).await?;
+            let pull = forge.pull_as_issue(&key.repo.pull(*pull)).await?;
             let tried_at = *at + forge.pace().now().duration_since(env.now());
             // A later merge is another worker's, and that one tells of it.
             pull.kind == IssueKind::PullRequest { is_merged: true }

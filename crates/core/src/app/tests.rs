@@ -10,7 +10,7 @@ use rules::change::{Applied, Change, NewPull, Refusal, Why};
 use rules::gate::{
     self, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergePermit, Need, Pull, PullHistory, Wait,
 };
-use rules::model::{Caller, CommitSha, EventKind, IssueNumber, Marker, Nonce};
+use rules::model::{Caller, CommitSha, EventKind, IssueNumber, Marker, Nonce, PullNumber};
 use rules::text::Post;
 use serde_json::{Value, json};
 
@@ -125,10 +125,10 @@ impl Worker {
         let clean_updates_of = earlier.iter().copied().map(CommitSha::new).collect();
         self.call(async |Merging { lookup, .. }| {
             let Lookup { forge, queue, .. } = lookup;
-            let (key, me) = (lookup.key(IssueNumber(pr)), forge.me().await.unwrap());
+            let (key, me) = (lookup.pull_key(PullNumber(pr)), forge.me().await.unwrap());
             let pull = Pull {
                 summary: forge.pull_summary(&key).await.unwrap(),
-                as_issue: forge.issue(&key).await.unwrap().summary,
+                as_issue: forge.pull_as_issue(&key).await.unwrap().summary,
                 history: PullHistory::read(&forge.pull_timeline(&key).await.unwrap(), me, |event| event.is_by(me)),
             };
             let input = GateInput {
@@ -238,7 +238,7 @@ fn a_branch_has_one_open_pull_request_and_an_old_one_is_not_it(site: Arc<dyn Sit
     assert_eq!(found().unwrap(), None);
     let pr = worker.open("Mend it", "Fixes #1");
     assert_eq!((pr, worker.open("Mend it", "Fixes #1")), (4, 4));
-    assert_eq!(found().unwrap(), Some(IssueNumber(4)));
+    assert_eq!(found().unwrap(), Some(PullNumber(4)));
 }
 
 fn a_pull_request_that_would_close_another_issue_is_left_to_a_person(site: Arc<dyn Site>) {
@@ -346,7 +346,7 @@ fn a_branch_is_updated_only_from_the_commit_that_was_named_and_then_needs_a_new_
     let protection = json!({"rule_name": "main", "enable_push": true, "block_on_outdated_branch": true});
     site.ask(OWNER, "POST ~/branch_protections", protection);
     let pr = worker.open_approved();
-    let update = |from: &str| worker.send(Change::UpdateBranch { pull: IssueNumber(pr), from: &CommitSha::new(from) });
+    let update = |from: &str| worker.send(Change::UpdateBranch { pull: PullNumber(pr), from: &CommitSha::new(from) });
     let head = site.head_of(pr);
     assert!(matches!(update(&head), Applied::Done), "it is up to date");
     assert_eq!(site.head_of(pr), head);
@@ -391,8 +391,8 @@ fn a_conflict_never_merges_and_the_diff_has_each_files_patch() {
     let pr = worker.open("Mend it", "Fixes #1");
     worker.pass_and_approve(pr);
     let pages = worker.call(async |Merging { lookup, .. }| {
-        let status = lookup.head(IssueNumber(pr)).await.unwrap().status;
-        lookup.diff_pages(IssueNumber(pr), &status).await.unwrap().unwrap()
+        let status = lookup.head(PullNumber(pr)).await.unwrap().status;
+        lookup.diff_pages(PullNumber(pr), &status).await.unwrap().unwrap()
     });
     let (text, binary) = pages[0].split_once("=== \"z.bin\" (added)").unwrap();
     assert!(text.starts_with("=== \"a b.txt\" (added)") && text.ends_with("\n+x\n"), "{text}");
@@ -402,7 +402,7 @@ fn a_conflict_never_merges_and_the_diff_has_each_files_patch() {
     site.wait_until("Gitea has seen the push", || site.get(&format!("~/pulls/{pr}"))["mergeable"] == false);
     assert_eq!(worker.judge(pr), GateOutcome::Wait(Wait::ForgeToAgree));
     let from = CommitSha::new(site.head_of(pr));
-    let updated = worker.send(Change::UpdateBranch { pull: IssueNumber(pr), from: &from });
+    let updated = worker.send(Change::UpdateBranch { pull: PullNumber(pr), from: &from });
     assert!(matches!(updated, Applied::Refused(Refusal::Conflict)), "{updated:?}");
 }
 

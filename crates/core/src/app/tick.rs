@@ -3,7 +3,7 @@
 //! Hermes scans a script's output and puts it into the prompt, so all of the report is numbers and our own wording.
 
 use rules::copilot::{Decision, Step};
-use rules::model::{Caller, ForgeKind, IssueNumber, Repo};
+use rules::model::{Caller, ForgeKind, IssueNumber, PullNumber, Repo};
 use rules::pick::skip::Skip;
 use rules::settings::{Queue, WorkerKind};
 use serde::Serialize;
@@ -50,7 +50,7 @@ pub struct TickReport {
 pub(super) struct Line {
     pub number: IssueNumber,
     pub state: &'static str,
-    pub pr: Option<IssueNumber>,
+    pub pr: Option<PullNumber>,
     pub action: Option<&'static str>,
     pub reason: String,
 }

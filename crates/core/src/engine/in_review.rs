@@ -4,7 +4,7 @@
 
 use rules::change::{Change, Why};
 use rules::lease::discussion::{Discussion, Thread};
-use rules::model::{Action, IssueNumber, Marker, Nonce, digest};
+use rules::model::{Action, Marker, Nonce, PullNumber, digest};
 use rules::pick::skip::Skip;
 use rules::settings::Queue;
 use rules::wording::{self, Ending};
@@ -43,7 +43,7 @@ impl Claims<'_> {
         Ok(())
     }
 
-    async fn announce(&self, lock: &IssueLock, thread: &Thread, pr: IssueNumber, ending: Ending<'_>) -> Result<()> {
+    async fn announce(&self, lock: &IssueLock, thread: &Thread, pr: PullNumber, ending: Ending<'_>) -> Result<()> {
         let action = ending.action;
         let Some(last) = thread.discussion.last_handoff() else { return Ok(()) };
         if last.action != action {

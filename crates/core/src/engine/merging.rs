@@ -1,7 +1,7 @@
 //! Carries out what the gate has decided about a pull request, for whichever worker made it.
 
 use jiff::Timestamp;
-use rules::change::{Applied, Change, Refusal, Why};
+use rules::change::{Applied, Change, CommentTarget, Refusal, Why};
 use rules::gate::{GatePolicy, MergePermit, Preparation, Pull};
 use rules::model::{CommitSha, Issue, Mark, Marker, ThreadId};
 use rules::wording;
@@ -35,7 +35,7 @@ impl Merging<'_> {
         // A tick can take minutes. If the plugin was disabled meanwhile, this fails.
         env.host.ask::<IgnoredAny>(&Question::Settings)?;
         let issue = forge.issue(self.lock.issue()).await?;
-        let pull = forge.issue(permit.pull()).await?;
+        let pull = forge.pull_as_issue(permit.pull()).await?;
         if !is_in_queue(&issue) || !permit.is_still_good(&issue, &pull, &GatePolicy::of(queue)) {
             return Ok(MergeResult::Stopped);
         }
@@ -60,7 +60,12 @@ impl Merging<'_> {
         let mark = Mark::BranchUpdated { from: from.clone() };
         if pull.acts_since(period_start).all(|act| act.mark != mark) {
             let text = wording::branch_update(from);
-            self.send(Change::Comment { on: pull.number(), text: &text, marker: &Marker::Pipeline(mark) }).await?;
+            self.send(Change::Comment {
+                on: CommentTarget::Pull(pull.number()),
+                text: &text,
+                marker: &Marker::Pipeline(mark),
+            })
+            .await?;
         }
         self.send(Change::UpdateBranch { pull: pull.number(), from }).await
     }

@@ -3,7 +3,7 @@
 //! The journal is only a record, and nothing in it is ever sent again. What must land in the end is stored as well, and
 //! the [`Courier`](super::Courier) brings it here.
 
-use rules::change::{Applied, Change, Why};
+use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::model::{Caller, Comment, Marker};
 use rules::text::Post;
 
@@ -63,7 +63,10 @@ impl<'a> Outbox<'a> {
 
     /// Posts a comment on the locked issue. It is tried once.
     pub async fn comment(&self, lock: &IssueLock, text: &Post, marker: &Marker, why: Why) -> Result<Comment> {
-        match self.send(lock, Change::Comment { on: lock.issue().number, text, marker }, why).await? {
+        match self
+            .send(lock, Change::Comment { on: CommentTarget::Issue(lock.issue().number), text, marker }, why)
+            .await?
+        {
             Applied::Comment(comment) => Ok(comment),
             _ => Err(Error::unreadable("the forge did not show the comment that it took")),
         }

@@ -14,8 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change};
 use rules::model::{
     BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Event, FullIssue, Issue, IssueKey, IssueNumber,
-    Label, LatelyTouched, Links, ListedPull, Login, Marked, PullStatus, PullSummary, Quota, Remark, Repo, Reports,
-    Repository, WriteAccess,
+    Label, LatelyTouched, Links, ListedPull, Login, Marked, PullKey, PullNumber, PullStatus, PullSummary, Quota,
+    Remark, Repo, Reports, Repository, WriteAccess,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -96,8 +96,13 @@ pub trait Issues {
     /// The repository's comments that end in a marker, whoever wrote them, and were written or edited since then.
     async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>>;
 
-    /// Also reads a pull request, as an issue.
+    /// The issue with that number, which may turn out to be a pull request.
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
+
+    /// What a pull request has in common with an issue: its title, its labels, and whether it is open.
+    async fn pull_as_issue(&self, pull: &PullKey) -> Result<FullIssue> {
+        self.issue(&pull.among_issues()).await
+    }
 
     /// By ascending id.
     async fn comments(&self, issue: &IssueKey) -> Result<Vec<Comment>>;
@@ -113,7 +118,7 @@ pub trait Issues {
     async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
 
     /// The open pull requests whose merge would close the issue. They may be in other repositories.
-    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>>;
+    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<PullKey>>;
 }
 
 /// Who the token belongs to, and what other accounts may do.
@@ -160,7 +165,7 @@ pub trait Diagnostics {
 #[async_trait(?Send)]
 pub trait Pulls {
     /// Of a branch of `repo` itself, not of a fork.
-    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>>;
+    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<PullNumber>>;
 
     /// Fails unless the credential may. It changes nothing.
     async fn check_may_open_pulls(&self, repo: &Repo) -> Result<()>;
@@ -169,7 +174,7 @@ pub trait Pulls {
     async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>>;
 
     /// What reviewers have written, whoever they are, but for the text of an approval.
-    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>>;
+    async fn remarks_in_reviews(&self, pull: &PullKey) -> Result<Vec<Remark>>;
 
     /// Newest first, as far as the token may read them. Some may have passed since.
     async fn failures(&self, repo: &Repo, commit: &CommitSha) -> Result<Vec<CheckFailure>>;
@@ -179,19 +184,19 @@ pub trait Pulls {
 
     async fn git_access(&self, repo: &Repo) -> Result<GitAccess>;
 
-    async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary>;
+    async fn pull_summary(&self, pull: &PullKey) -> Result<PullSummary>;
 
     /// As an issue's, and with the message of each commit.
-    async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>>;
+    async fn pull_timeline(&self, pull: &PullKey) -> Result<Vec<Event>>;
 
-    async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus>;
+    async fn pull_status(&self, pull: &PullKey) -> Result<PullStatus>;
 
     /// The CI of the pull request's head commit.
     async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports>;
 
     async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess>;
 
-    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile>;
+    fn changed_files(&self, pull: &PullKey) -> Pages<'_, ChangedFile>;
 }
 
 #[async_trait(?Send)]

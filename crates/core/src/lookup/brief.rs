@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rules::model::{Comment, FullIssue, IssueKey, Login};
+use rules::model::{Comment, FullIssue, IssueKey, Login, PullKey};
 use rules::pick::brief::{AUTHORS_CHECKED, Brief, BriefDraft, Trust};
 use rules::pick::brief_order;
 
@@ -38,7 +38,7 @@ impl Lookup<'_> {
     /// A failure here is told in the brief, since the claim is made and must not be lost over it.
     pub async fn name_open_pulls(&self, issue: &IssueKey, brief: &mut Brief) {
         match self.forge.open_fixes(issue).await {
-            Ok(fixes) => brief.open_pull_requests = fixes.iter().map(IssueKey::to_string).collect(),
+            Ok(fixes) => brief.open_pull_requests = fixes.iter().map(PullKey::to_string).collect(),
             Err(_) => brief.left_out.push("open pull requests, which could not be looked up".into()),
         }
     }

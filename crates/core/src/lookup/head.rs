@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use rules::gate::Head;
 use rules::gate::diff::Diff;
-use rules::model::{IssueNumber, PullStatus};
+use rules::model::{PullNumber, PullStatus};
 use rules::settings::Reviewer;
 
 use super::Lookup;
@@ -12,8 +12,8 @@ use crate::error::Result;
 const REMEMBER_SIZE: SignedDuration = SignedDuration::from_hours(24);
 
 impl Lookup<'_> {
-    pub async fn head(&self, pull: IssueNumber) -> Result<Head> {
-        let status = self.forge.pull_status(&self.key(pull)).await?;
+    pub async fn head(&self, pull: PullNumber) -> Result<Head> {
+        let status = self.forge.pull_status(&self.pull_key(pull)).await?;
         let reports = self.forge.reports(&self.queue.repo, &status).await?;
         let is_too_large_for_agent =
             self.queue.gate.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
@@ -21,9 +21,9 @@ impl Lookup<'_> {
     }
 
     /// `None` if no agent can be shown all of the diff.
-    pub async fn diff_pages(&self, pull: IssueNumber, status: &PullStatus) -> Result<Option<Vec<String>>> {
+    pub async fn diff_pages(&self, pull: PullNumber, status: &PullStatus) -> Result<Option<Vec<String>>> {
         let mut diff = Diff::default();
-        let mut pages = self.forge.changed_files(&self.key(pull));
+        let mut pages = self.forge.changed_files(&self.pull_key(pull));
         while !diff.is_too_large()
             && let Some(files) = pages.next_page().await?
         {
@@ -33,8 +33,8 @@ impl Lookup<'_> {
     }
 
     /// Measured once for each commit.
-    async fn is_diff_too_large(&self, pull: IssueNumber, status: &PullStatus) -> Result<bool> {
-        let name = format!("diff too large {} {} {}", self.key(pull), status.head, status.changed_file_count);
+    async fn is_diff_too_large(&self, pull: PullNumber, status: &PullStatus) -> Result<bool> {
+        let name = format!("diff too large {} {} {}", self.pull_key(pull), status.head, status.changed_file_count);
         let key = self.env.forge_key(&name);
         if let Some(known) = self.env.read(|tx| tx.cached(&key))? {
             return Ok(known);

@@ -12,7 +12,7 @@ mod skip_memory;
 mod trust;
 mod vetting;
 
-use rules::model::{IssueKey, IssueNumber};
+use rules::model::{IssueKey, IssueNumber, PullKey, PullNumber};
 use rules::settings::Queue;
 
 pub use self::backlog::Backlog;
@@ -32,5 +32,9 @@ pub struct Lookup<'a> {
 impl Lookup<'_> {
     pub fn key(&self, number: IssueNumber) -> IssueKey {
         self.queue.repo.issue(number)
+    }
+
+    pub fn pull_key(&self, number: PullNumber) -> PullKey {
+        self.queue.repo.pull(number)
     }
 }

@@ -2,16 +2,16 @@
 
 use rules::gate::{Pull, PullHistory};
 use rules::lease::discussion::Thread;
-use rules::model::{Action, IssueNumber};
+use rules::model::{Action, PullNumber};
 use rules::runner::follow::{self, Period, Snapshot};
 
 use super::Lookup;
 use crate::error::Result;
 
 impl Lookup<'_> {
-    pub async fn runners_snapshot(&self, thread: &Thread, pull: IssueNumber) -> Result<Snapshot> {
+    pub async fn runners_snapshot(&self, thread: &Thread, pull: PullNumber) -> Result<Snapshot> {
         let (forge, me) = (self.forge, &thread.discussion.me);
-        let pull_key = self.key(pull);
+        let pull_key = self.pull_key(pull);
         let timeline = forge.pull_timeline(&pull_key).await?;
         let mut remarks = Vec::new();
         for remark in follow::unanswered(forge.remarks_in_reviews(&pull_key).await?, &timeline, me) {
@@ -29,7 +29,7 @@ impl Lookup<'_> {
             period: Period::read(&forge.timeline(&thread.key).await?, me, self.queue),
             pull: Pull {
                 summary: forge.pull_summary(&pull_key).await?,
-                as_issue: forge.issue(&pull_key).await?.summary,
+                as_issue: forge.pull_as_issue(&pull_key).await?.summary,
                 // The runner never changes a title, so whoever does is a person, also with its token.
                 history: PullHistory::read(&timeline, me, |_| false),
             },

@@ -36,7 +36,7 @@ impl Lookup<'_> {
     /// Why the last pull request that was handed in keeps the issue from being picked.
     pub async fn review_outcome(&self, issue: &IssueKey, discussion: &Discussion) -> Result<Option<Skip>> {
         let Some(pr) = pull_handed_in(discussion) else { return Ok(None) };
-        let pull = match self.forge.issue(&issue.repo.issue(pr)).await {
+        let pull = match self.forge.pull_as_issue(&issue.repo.pull(pr)).await {
             Ok(pull) => pull,
             Err(error) if matches!(error.code, Code::NotFound | Code::Gone) => return Ok(None),
             Err(error) if error.code == Code::Forbidden => return Ok(Some(Skip::InReview(pr))),

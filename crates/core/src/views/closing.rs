@@ -1,6 +1,6 @@
 //! How a closed issue came to be closed.
 
-use rules::model::{Issue, IssueKind, IssueNumber, Marker};
+use rules::model::{Issue, IssueKind, Marker, PullNumber};
 use rules::report::last_pull;
 
 use super::fleet::Fleet;
@@ -9,7 +9,7 @@ use crate::lookup::{Lookup, read_discussion};
 
 #[derive(Clone, Copy)]
 pub enum Closing {
-    Merged(IssueNumber),
+    Merged(PullNumber),
     ByWorker,
     /// No worker has touched it.
     ByPeople,
@@ -34,11 +34,11 @@ async fn markers_of(lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Res
     Ok(discussion.own_markers().map(|(_, marker)| marker).collect())
 }
 
-async fn is_merged(lookup: Lookup<'_>, fleet: &Fleet<'_>, pull: IssueNumber) -> Result<bool> {
-    let kind = match fleet.issues.get(&pull) {
+async fn is_merged(lookup: Lookup<'_>, fleet: &Fleet<'_>, pull: PullNumber) -> Result<bool> {
+    let kind = match fleet.issues.get(&pull.among_issues()) {
         Some(known) => Some(known.kind),
         None => {
-            let found = lookup.forge.issue(&lookup.key(pull)).await;
+            let found = lookup.forge.pull_as_issue(&lookup.pull_key(pull)).await;
             found.tolerate(&[Code::NotFound, Code::Gone, Code::Forbidden])?.map(|pull| pull.kind)
         }
     };

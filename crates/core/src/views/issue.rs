@@ -6,7 +6,7 @@ use rules::board::look::Motion;
 use rules::gate::ci;
 use rules::lease::discussion::Discussion;
 use rules::lease::models;
-use rules::model::{IssueKind, IssueNumber, LeaseState, Login, Outcome, ShownBill};
+use rules::model::{IssueKind, IssueNumber, LeaseState, Login, Outcome, PullNumber, ShownBill};
 use rules::report::last_pull;
 use rules::settings::Site;
 use rules::text;
@@ -50,7 +50,7 @@ pub struct ModelLine {
 
 #[derive(Clone, Serialize)]
 pub struct PullView {
-    pub number: IssueNumber,
+    pub number: PullNumber,
     pub url: String,
     /// `open`, `merged` or `closed`.
     pub state: &'static str,
@@ -70,7 +70,7 @@ impl IssueView {
         lookup: Lookup<'_>,
         site: &Site,
         number: IssueNumber,
-        known_pull: Option<IssueNumber>,
+        known_pull: Option<PullNumber>,
     ) -> Result<Self> {
         let key = lookup.key(number);
         let refusal = |problem| Error::new(Code::NotFound, problem).hint("Choose an issue on the board.");
@@ -135,10 +135,10 @@ fn claim_line(one: &Try<'_>, discussion: &Discussion) -> ClaimLine {
 
 impl PullView {
     /// `None` if it is gone, or the token may not see it.
-    async fn read(lookup: Lookup<'_>, site: &Site, number: IssueNumber) -> Result<Option<Self>> {
+    async fn read(lookup: Lookup<'_>, site: &Site, number: PullNumber) -> Result<Option<Self>> {
         const HIDDEN: [Code; 3] = [Code::NotFound, Code::Gone, Code::Forbidden];
-        let key = lookup.key(number);
-        let Some(pull) = lookup.forge.issue(&key).await.tolerate(&HIDDEN)? else { return Ok(None) };
+        let key = lookup.pull_key(number);
+        let Some(pull) = lookup.forge.pull_as_issue(&key).await.tolerate(&HIDDEN)? else { return Ok(None) };
         let state = match pull.kind {
             IssueKind::Issue => return Ok(None),
             IssueKind::PullRequest { is_merged: true } => "merged",
@@ -155,6 +155,6 @@ impl PullView {
             };
             checks = Some(ci::results(&reports).into_iter().take(MOST_CHECKS).map(line).collect());
         }
-        Ok(Some(Self { number, url: site.link_to(&key), state, checks }))
+        Ok(Some(Self { number, url: site.link_to(&key.among_issues()), state, checks }))
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use rules::board::look::{Look, Motion};
 use rules::day::Day;
-use rules::model::{Issue, IssueNumber};
+use rules::model::{Issue, IssueNumber, PullNumber};
 use rules::report::{last_pull, question};
 
 use super::closing::{Closing, read_closing};
@@ -109,7 +109,8 @@ impl Memory {
     pub async fn closing(&mut self, lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Result<Closing> {
         // The list of issues can show the close a moment before it shows the merge.
         let pull = fleet.markers.get(&issue.number).and_then(|markers| last_pull(markers));
-        let is_pull_open = pull.and_then(|pull| fleet.issues.get(&pull)).is_some_and(|pull| pull.is_open);
+        let is_pull_open =
+            pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).is_some_and(|pull| pull.is_open);
         let version = format!("{:?} {} {is_pull_open}", issue.updated_at, issue.comment_count);
         if let Some(look) = self.closings.get(&issue.number).filter(|look| look.holds(&version, self.round)) {
             return Ok(look.found);
@@ -145,6 +146,6 @@ impl Memory {
 }
 
 /// All that the lists show of an issue and its pull request.
-fn version_of(fleet: &Fleet<'_>, issue: &Issue, pull: Option<IssueNumber>) -> String {
-    format!("{issue:?} {:?}", pull.and_then(|pull| fleet.issues.get(&pull)))
+fn version_of(fleet: &Fleet<'_>, issue: &Issue, pull: Option<PullNumber>) -> String {
+    format!("{issue:?} {:?}", pull.and_then(|pull| fleet.issues.get(&pull.among_issues())))
 }

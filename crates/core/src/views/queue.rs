@@ -1,7 +1,7 @@
 //! A queue in pick order, with why each issue waits.
 
 use rules::lease::discussion::Discussion;
-use rules::model::{Action, Issue, IssueNumber, Repo};
+use rules::model::{Action, Issue, IssueNumber, PullNumber, Repo};
 use rules::pick::eligibility::{Eligibility, pick_order};
 use rules::pick::skip::Skip;
 use rules::setback::Failures;
@@ -28,7 +28,7 @@ pub struct Entry {
     pub needs_person: bool,
     /// In the Copilot pipeline.
     #[serde(skip)]
-    pub pull_request: Option<IssueNumber>,
+    pub pull_request: Option<PullNumber>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rules::day::Day;
-use rules::model::{Issue, IssueNumber, Money, Repo, ShownBill};
+use rules::model::{Issue, IssueNumber, Money, PullNumber, Repo, ShownBill};
 use rules::pick::eligibility::{Eligibility, pick_order, queue_whoever_has_it};
 use rules::pick::skip::Skip;
 use rules::report::cost_per_merge;
@@ -69,7 +69,7 @@ pub struct Item {
     /// `merged`, `closed`, or as in `list`.
     pub state: &'static str,
     pub reason: Option<String>,
-    pub pull_request: Option<IssueNumber>,
+    pub pull_request: Option<PullNumber>,
     /// Of the pull request, if there is one.
     pub url: String,
     /// Within the window.
@@ -253,7 +253,7 @@ impl Reporter<'_> {
         title: &str,
         state: &'static str,
         reason: Option<String>,
-        pull: Option<IssueNumber>,
+        pull: Option<PullNumber>,
     ) -> Item {
         let queue = self.lookup.queue;
         Item {
@@ -264,7 +264,7 @@ impl Reporter<'_> {
             state,
             reason,
             pull_request: pull,
-            url: self.fleet.settings.site.link_to(&self.lookup.key(pull.unwrap_or(number))),
+            url: self.fleet.settings.site.link_to(&self.lookup.key(pull.map_or(number, PullNumber::among_issues))),
             used: self.fleet.bill_of(number),
         }
     }

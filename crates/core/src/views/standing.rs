@@ -2,7 +2,7 @@
 
 use rules::board::look::Motion;
 use rules::lease::discussion::Thread;
-use rules::model::{Issue, IssueNumber};
+use rules::model::{Issue, PullNumber};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
 use rules::report::{need_of_paused, question};
@@ -28,7 +28,7 @@ pub struct Standing {
     pub group: Group,
     pub state: &'static str,
     pub reason: Option<String>,
-    pub pull: Option<IssueNumber>,
+    pub pull: Option<PullNumber>,
     pub motion: Motion,
 }
 
@@ -97,7 +97,7 @@ impl Standing {
         }
     }
 
-    fn of_step(step: Step, pull: IssueNumber) -> Self {
+    fn of_step(step: Step, pull: PullNumber) -> Self {
         let awaits_checks = matches!(&step, Step::Ask(need) if need.is_about_checks());
         let (group, reason) = match step {
             Step::Ask(need) => (Group::Waiting, format!("{}. {}", need.text().problem, remedy(&need))),

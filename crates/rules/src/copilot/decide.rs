@@ -10,7 +10,7 @@ use super::step::{Decision, Obstacle, State, Step};
 use super::work::Work;
 use super::{failed_start, finished, wording};
 use crate::gate::{GatePolicy, Need, hold};
-use crate::model::{IssueNumber, PauseCause};
+use crate::model::{PauseCause, PullNumber};
 use crate::settings::Queue;
 
 /// A pull request can finish between our look and our label.
@@ -46,7 +46,7 @@ fn first_row_that_fits(snapshot: &Snapshot, queue: &Queue) -> Decision {
     }
 }
 
-fn merged(snapshot: &Snapshot, queue: &Queue, pr: IssueNumber) -> Decision {
+fn merged(snapshot: &Snapshot, queue: &Queue, pr: PullNumber) -> Decision {
     let merged = Decision::wait(State::Merged, "its pull request is merged");
     let is_wrapped_up = snapshot.history.announced_merges.contains(&pr) && !queue.has_pause_label(&snapshot.issue);
     if is_wrapped_up { merged } else { merged.then(Step::WrapUp) }

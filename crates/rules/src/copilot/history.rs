@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::failed_start::{self, Cause, FailedStart};
 use crate::gate::{Act, acts_in};
-use crate::model::{Event, EventKind, IssueNumber, Login, Mark, PauseCause, PullState, PullSummary, event};
+use crate::model::{Event, EventKind, Login, Mark, PauseCause, PullNumber, PullState, PullSummary, event};
 use crate::settings::Queue;
 
 fn assigns_copilot(event: &Event) -> bool {
@@ -18,7 +18,7 @@ pub struct IssueHistory {
     /// A merge counts from here, since a pause does not undo it.
     pub reopened_at: Option<Timestamp>,
     /// The merges that we have announced since it was last reopened.
-    pub announced_merges: Vec<IssueNumber>,
+    pub announced_merges: Vec<PullNumber>,
     /// Of Copilot, ever.
     pub assignments: Vec<Timestamp>,
     /// Who made those assignments.
@@ -27,7 +27,7 @@ pub struct IssueHistory {
     pub tries: Vec<Option<FailedStart>>,
     /// In this period.
     pub acts: Vec<Act>,
-    pub adopted: Vec<IssueNumber>,
+    pub adopted: Vec<PullNumber>,
     pub finished_at: Option<Timestamp>,
     /// When the pause label was added, if the pipeline's last word was that time had run out.
     pub paused_for_timeout_at: Option<Timestamp>,

@@ -1,7 +1,7 @@
 //! What the pipeline asks of a person: all that the gate may ask, and what only Copilot needs.
 
 use crate::gate::{Need, NeedText};
-use crate::model::{IssueNumber, Mark};
+use crate::model::{Mark, PullNumber};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PersonsTask {
@@ -37,7 +37,7 @@ impl PersonsTask {
         }
     }
 
-    pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
+    pub fn mark(&self, pr: Option<PullNumber>) -> Mark {
         match self {
             // Each try without credits may leave a new draft, and that is no news.
             Self::BuyCredits => self.text().mark(None),

@@ -6,7 +6,7 @@ use super::failed_start::FailedStart;
 use super::history::IssueHistory;
 use super::work::{Work, WorkHistory};
 use crate::gate::{GateInput, Head, Pull, PullHistory, closing};
-use crate::model::{Event, FullIssue, Issue, IssueNumber, Login, PullState, PullSummary};
+use crate::model::{Event, FullIssue, Issue, Login, PullNumber, PullState, PullSummary};
 
 pub struct Snapshot {
     /// On GitHub's clock.
@@ -27,7 +27,7 @@ pub struct Snapshot {
 /// A pull request of Copilot's that is linked to no issue.
 #[derive(Clone, Copy)]
 pub enum Stray {
-    Ours(IssueNumber),
+    Ours(PullNumber),
     Anyones,
 }
 
@@ -45,7 +45,7 @@ impl CopilotPull {
         Self { work: WorkHistory::read(&facts, timeline, issue), facts, is_current }
     }
 
-    pub fn number(&self) -> IssueNumber {
+    pub fn number(&self) -> PullNumber {
         self.facts.number()
     }
 
@@ -55,7 +55,7 @@ impl CopilotPull {
 }
 
 impl Snapshot {
-    pub fn pull(&self, number: IssueNumber) -> Option<&CopilotPull> {
+    pub fn pull(&self, number: PullNumber) -> Option<&CopilotPull> {
         self.pulls.iter().find(|pull| pull.number() == number)
     }
 

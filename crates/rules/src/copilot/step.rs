@@ -5,7 +5,7 @@ use super::persons_task::PersonsTask;
 use super::wording;
 use crate::change::Refusal;
 use crate::gate::{AfterRefusal, FixCause, MergePermit, Need, Permission, Phase, Preparation, Wait, after_refusal};
-use crate::model::{CommitSha, IssueNumber, PauseCause};
+use crate::model::{CommitSha, PauseCause, PullNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -55,14 +55,14 @@ pub enum Step {
     Pause(PauseCause),
     /// Unassign Copilot first, if it is assigned.
     Assign,
-    Adopt(IssueNumber),
+    Adopt(PullNumber),
     Ask(PersonsTask),
     AskForFix {
         sha: CommitSha,
         cause: FixCause,
         round: u32,
     },
-    CloseSuperseded(IssueNumber),
+    CloseSuperseded(PullNumber),
     Prepare(Preparation),
     WakeReviewer {
         sha: CommitSha,
@@ -107,7 +107,7 @@ impl Step {
 #[derive(Debug)]
 pub struct Decision {
     pub state: State,
-    pub pr: Option<IssueNumber>,
+    pub pr: Option<PullNumber>,
     pub step: Option<Step>,
     /// Our own wording and numbers alone: it may be put into a prompt.
     pub reason: String,
@@ -136,7 +136,7 @@ impl Decision {
         Self { step: Some(step), ..self }
     }
 
-    pub fn about(self, pr: Option<IssueNumber>) -> Self {
+    pub fn about(self, pr: Option<PullNumber>) -> Self {
         Self { pr, ..self }
     }
 
@@ -211,7 +211,7 @@ mod tests {
             ("another question", PersonsTask::ChoosePull, 9, approval(head()), true),
             ("credits, with a new draft", PersonsTask::BuyCredits, 8, PersonsTask::BuyCredits, false),
         ] {
-            let history = issue_history(&[said(0, "me", Marker::Pipeline(asked.mark(Some(IssueNumber(asked_about)))))]);
+            let history = issue_history(&[said(0, "me", Marker::Pipeline(asked.mark(Some(PullNumber(asked_about)))))]);
             assert_eq!(Decision::ask(task).about(Some(PR)).asking_once(&history).step.is_some(), is_asked, "{name}");
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::gate::{FixCause, check_list};
-use crate::model::{CommitSha, IssueNumber, Label, PauseCause, Verdict};
+use crate::model::{CommitSha, Label, PauseCause, PullNumber, Verdict};
 use crate::text::{self, Post, Scrubber, code_span};
 
 pub const FINDINGS_LIMIT: usize = 20_000;
@@ -29,7 +29,7 @@ pub fn pause_reason(cause: PauseCause) -> &'static str {
     }
 }
 
-pub fn pause(cause: PauseCause, pr: Option<IssueNumber>, label: &Label) -> Post {
+pub fn pause(cause: PauseCause, pr: Option<PullNumber>, label: &Label) -> Post {
     let advice = match cause {
         PauseCause::Timeout => "If a finished pull request turns up, the pause lifts itself.",
         PauseCause::Attempts => "A smaller or clearer issue may help.",
@@ -85,16 +85,16 @@ pub fn review_wanted(sha: &CommitSha, wake: usize) -> Post {
     Post::fixed(format!("Hermes: reviewing {}{again}.", code_span(sha.short())))
 }
 
-pub fn adopted(pr: IssueNumber) -> Post {
+pub fn adopted(pr: PullNumber) -> Post {
     Post::fixed(format!(
         "Hermes: taking {pr} as this issue's pull request. It is not linked, and no other issue was waiting for one."
     ))
 }
 
-pub fn superseded(by: IssueNumber) -> Post {
+pub fn superseded(by: PullNumber) -> Post {
     Post::fixed(format!("Hermes: closing this, since {by} supersedes it."))
 }
 
-pub fn merged(pr: IssueNumber) -> Post {
+pub fn merged(pr: PullNumber) -> Post {
     Post::fixed(format!("Hermes: closed — {pr} is merged."))
 }

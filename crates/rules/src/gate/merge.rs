@@ -8,7 +8,7 @@ use super::outcome::{GateOutcome, Preparation, Wait};
 use super::review::{how_it_was_reviewed, latest_verdict};
 use super::update::{WhenBehind, when_behind};
 use crate::change::Refusal;
-use crate::model::{CommitSha, Issue, IssueKey, MergeReadiness, Mergeable, ThreadId};
+use crate::model::{CommitSha, Issue, MergeReadiness, Mergeable, PullKey, ThreadId};
 use crate::settings::MergeMethod;
 
 /// Leave to merge one commit of one pull request. Its fields are private and it cannot be copied or stored, so the only
@@ -23,7 +23,7 @@ use crate::settings::MergeMethod;
 /// ```
 #[derive(Debug, PartialEq)]
 pub struct MergePermit {
-    pull: IssueKey,
+    pull: PullKey,
     head: CommitSha,
     method: MergeMethod,
     /// As the gate saw it.
@@ -36,7 +36,7 @@ pub struct MergePermit {
 }
 
 impl MergePermit {
-    pub fn pull(&self) -> &IssueKey {
+    pub fn pull(&self) -> &PullKey {
         &self.pull
     }
 
@@ -85,7 +85,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
     };
     if is_mergeable && forge_agrees && !status.has_merge_queue {
         return GateOutcome::Merge(MergePermit {
-            pull: policy.repo.issue(input.pull.number()),
+            pull: policy.repo.pull(input.pull.number()),
             head: input.head_sha(),
             method: policy.merge_method,
             title: input.pull.as_issue.title.clone(),
@@ -169,7 +169,7 @@ mod tests {
         for (name, change, (method, threads)) in rows {
             let permit = changed(Gate::ready(), change).permit();
             let seen = (permit.pull(), permit.head(), permit.method(), permit.threads_to_resolve().len());
-            assert_eq!(seen, (&key(9), &head(), *method, *threads), "{name}");
+            assert_eq!(seen, (&repo().pull(PR), &head(), *method, *threads), "{name}");
         }
     }
 

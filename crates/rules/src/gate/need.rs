@@ -1,6 +1,6 @@
 //! What the gate asks of a person, and in which words.
 
-use crate::model::{CommitSha, IssueNumber, Mark, digest};
+use crate::model::{CommitSha, Mark, PullNumber, digest};
 use crate::text::{Post, code_span};
 
 const CHECKS_NAMED: usize = 20;
@@ -65,17 +65,17 @@ impl NeedText {
         Self { key, problem, remedy, occasion: String::new(), details: String::new() }
     }
 
-    pub fn mark(&self, pr: Option<IssueNumber>) -> Mark {
+    pub fn mark(&self, pr: Option<PullNumber>) -> Mark {
         let pr = pr.map(|pr| pr.to_string()).unwrap_or_default();
         Mark::Asked { key: digest(&[self.key, &pr, &self.occasion]) }
     }
 
-    pub fn comment(&self, pr: Option<IssueNumber>) -> Post {
+    pub fn comment(&self, pr: Option<PullNumber>) -> Post {
         self.comment_of("The pipeline", pr)
     }
 
     /// `worker` starts a sentence.
-    pub fn comment_of(&self, worker: &str, pr: Option<IssueNumber>) -> Post {
+    pub fn comment_of(&self, worker: &str, pr: Option<PullNumber>) -> Post {
         let Self { problem, remedy, occasion, details, .. } = self;
         let place = pr.map(|pr| format!(" ({pr}{occasion})")).unwrap_or_default();
         Post::fixed(format!(

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::hold;
-use crate::model::{Event, EventKind, Issue, IssueNumber, Login, Mark, Marker, PullState, PullSummary};
+use crate::model::{Event, EventKind, Issue, Login, Mark, Marker, PullNumber, PullState, PullSummary};
 
 pub struct Pull {
     pub summary: PullSummary,
@@ -77,7 +77,7 @@ impl PullHistory {
 }
 
 impl Pull {
-    pub fn number(&self) -> IssueNumber {
+    pub fn number(&self) -> PullNumber {
         self.summary.number
     }
 

@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn only_the_latest_unedited_verdict_on_this_head_counts() {
         let approval = || verdict_on(head(), Verdict::Approve);
-        let copied = act(0, Mark::Verdict { pr: IssueNumber(8), sha: head(), verdict: Verdict::Approve });
+        let copied = act(0, Mark::Verdict { pr: PullNumber(8), sha: head(), verdict: Verdict::Approve });
         for (name, acts, expected) in [
             ("approved at last", vec![verdict_on(head(), Verdict::RequestChanges), approval()], MERGES),
             ("before a push", vec![verdict_on(older(), Verdict::Approve)], wakes(1)),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::election::{Lease, Leases};
-use crate::model::{Action, Comment, CommentId, FullIssue, IssueKey, IssueNumber, Login, Marker, Nonce};
+use crate::model::{Action, Comment, CommentId, FullIssue, IssueKey, Login, Marker, Nonce, PullNumber};
 
 pub struct Discussion {
     pub comments: Vec<Comment>,
@@ -86,7 +86,7 @@ pub struct HandoffComment<'a> {
     pub comment: &'a Comment,
     pub id: Nonce,
     pub action: Action,
-    pub pr: Option<IssueNumber>,
+    pub pr: Option<PullNumber>,
 }
 
 impl Thread {

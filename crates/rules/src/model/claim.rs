@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::names::{CommentId, IssueKey, IssueNumber, Label, Nonce, SessionId};
+use super::names::{CommentId, IssueKey, Label, Nonce, PullNumber, SessionId};
 use crate::settings::Queue;
 use crate::text::Post;
 
@@ -72,7 +72,7 @@ pub struct ClaimRecord {
     /// The open pull request that the runner made this claim for. However the claim ends, its handoff names that, so
     /// that the pull request's end still closes or pauses the issue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pull: Option<IssueNumber>,
+    pub pull: Option<PullNumber>,
 }
 
 impl Claim {

@@ -8,7 +8,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::model::{Bill, BillsByModel, CommitSha, IssueNumber, Nonce, Tokens};
+use crate::model::{Bill, BillsByModel, CommitSha, IssueNumber, Nonce, PullNumber, Tokens};
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
 const VERSION: &str = "v1 ";
@@ -30,7 +30,7 @@ pub enum Marker {
         id: Nonce,
         action: Action,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        pr: Option<IssueNumber>,
+        pr: Option<PullNumber>,
     },
     Pipeline(Mark),
 }
@@ -41,7 +41,7 @@ pub enum Marker {
 pub enum Mark {
     /// On the issue, from here down to `Merged`.
     Adopted {
-        pr: IssueNumber,
+        pr: PullNumber,
     },
     /// What a person was told, so that it is said once.
     Asked {
@@ -51,7 +51,7 @@ pub enum Mark {
         cause: PauseCause,
     },
     Merged {
-        pr: IssueNumber,
+        pr: PullNumber,
     },
     /// On the pull request, from here on.
     FixAsked {
@@ -64,12 +64,12 @@ pub enum Mark {
         sha: CommitSha,
     },
     Verdict {
-        pr: IssueNumber,
+        pr: PullNumber,
         sha: CommitSha,
         verdict: Verdict,
     },
     Superseded {
-        by: IssueNumber,
+        by: PullNumber,
     },
     /// In the body of a pull request that the runner has opened.
     Opened {

@@ -152,6 +152,10 @@ impl Repo {
     pub fn issue(&self, number: IssueNumber) -> IssueKey {
         IssueKey { repo: self.clone(), number }
     }
+
+    pub fn pull(&self, number: PullNumber) -> PullKey {
+        PullKey { repo: self.clone(), number }
+    }
 }
 
 fn is_name(text: &str) -> bool {
@@ -231,7 +235,7 @@ impl SessionId {
     }
 }
 
-/// The number of an issue or of a pull request: forges count them together.
+/// The number of an issue. A list of issues can also hold pull requests, since forges count the two together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct IssueNumber(pub u32);
@@ -239,6 +243,44 @@ pub struct IssueNumber(pub u32);
 impl Display for IssueNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{}", self.0)
+    }
+}
+
+/// The number of a pull request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PullNumber(pub u32);
+
+impl PullNumber {
+    /// The number under which the forge lists it among the issues, and keeps its comments and labels.
+    pub fn among_issues(self) -> IssueNumber {
+        IssueNumber(self.0)
+    }
+}
+
+impl Display for PullNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{}", self.0)
+    }
+}
+
+/// A pull request, with its repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullKey {
+    pub repo: Repo,
+    pub number: PullNumber,
+}
+
+impl PullKey {
+    /// The key under which the forge lists it among the issues, and keeps its comments and labels.
+    pub fn among_issues(&self) -> IssueKey {
+        self.repo.issue(self.number.among_issues())
+    }
+}
+
+impl Display for PullKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.repo, self.number)
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::issue::Actor;
-use super::names::{CommitSha, IssueNumber, Login, PullId, Repo, ThreadId};
+use super::names::{CommitSha, IssueNumber, Login, PullId, PullNumber, Repo, ThreadId};
 
 /// Serialised only for the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub enum PullState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PullSummary {
     pub id: PullId,
-    pub number: IssueNumber,
+    pub number: PullNumber,
     pub state: PullState,
     pub body: String,
     pub created_at: Timestamp,
@@ -48,7 +48,7 @@ pub enum Closes {
 /// An open pull request, as a list shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListedPull {
-    pub number: IssueNumber,
+    pub number: PullNumber,
     /// Of the repository itself, never of a fork.
     pub branch: String,
     pub head: CommitSha,

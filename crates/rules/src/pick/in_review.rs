@@ -3,12 +3,12 @@
 
 use super::skip::Skip;
 use crate::lease::discussion::Discussion;
-use crate::model::{Event, EventKind, Issue, IssueKind, IssueNumber};
+use crate::model::{Event, EventKind, Issue, IssueKind, PullNumber};
 use crate::settings::Queue;
 
 /// The pull request that our last handoff names. Our own comment on how a review ended names it too, so a step that was
 /// cut short is taken up again.
-pub fn pull_handed_in(discussion: &Discussion) -> Option<IssueNumber> {
+pub fn pull_handed_in(discussion: &Discussion) -> Option<PullNumber> {
     discussion.last_handoff()?.pr
 }
 
@@ -30,7 +30,8 @@ pub fn ended_review(pull: &Issue, issue_timeline: &[Event], queue: &Queue) -> Op
             return None;
         }
     }
-    Some(if is_merged { Skip::Merged(pull.number) } else { Skip::Declined(pull.number) })
+    let number = PullNumber(pull.number.0);
+    Some(if is_merged { Skip::Merged(number) } else { Skip::Declined(number) })
 }
 
 #[cfg(test)]

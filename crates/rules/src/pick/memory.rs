@@ -25,8 +25,9 @@ pub fn is_worth_remembering(listed: &Issue, skip: &Skip, looked_at: Timestamp) -
 /// The pull request or blocker in `repo` that a skip rests on. A change to it does not show on the issue.
 pub fn cause_of(skip: &Skip, repo: &Repo) -> Option<IssueNumber> {
     match skip {
-        Skip::InReview(pr) => Some(*pr),
-        Skip::HasPull(other) | Skip::BlockedBy(other) if other.repo == *repo => Some(other.number),
+        Skip::InReview(pr) => Some(pr.among_issues()),
+        Skip::HasPull(pull) if pull.repo == *repo => Some(pull.number.among_issues()),
+        Skip::BlockedBy(other) if other.repo == *repo => Some(other.number),
         _ => None,
     }
 }
@@ -58,10 +59,10 @@ mod tests {
     #[test]
     fn only_a_pull_request_of_this_repository_is_watched() {
         for (name, skip, expected) in [
-            ("in review", Skip::InReview(PR), Some(PR)),
-            ("here", Skip::HasPull(key(9)), Some(PR)),
-            ("a blocker", Skip::BlockedBy(key(9)), Some(PR)),
-            ("elsewhere", Skip::HasPull(Repo::new("acme/site").issue(PR)), None),
+            ("in review", Skip::InReview(PR), Some(IssueNumber(9))),
+            ("here", Skip::HasPull(repo().pull(PR)), Some(IssueNumber(9))),
+            ("a blocker", Skip::BlockedBy(key(9)), Some(IssueNumber(9))),
+            ("elsewhere", Skip::HasPull(Repo::new("acme/site").pull(PR)), None),
         ] {
             assert_eq!(cause_of(&skip, &repo()), expected, "{name}");
         }
@@ -79,7 +80,7 @@ mod tests {
             ("complete only since later", vec![touched(2, 1)], Some(1), true),
         ] {
             let list = LatelyTouched { issues, complete_since: complete_since.map(at) };
-            assert_eq!(may_have_changed(PR, at(0), &list), expected, "{name}");
+            assert_eq!(may_have_changed(IssueNumber(9), at(0), &list), expected, "{name}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Error};
-use crate::model::{Issue, IssueKey, IssueNumber, Login};
+use crate::model::{Issue, IssueKey, Login, PullKey, PullNumber};
 use crate::text;
 
 /// Why an issue is not taken now.
@@ -27,13 +27,13 @@ pub enum Skip {
     /// As `Blocked`, where it took a request to find out.
     BlockedBy(IssueKey),
     SubIssues,
-    InReview(IssueNumber),
+    InReview(PullNumber),
     /// The pull request of its `review` handoff is merged, so it is due to be closed.
-    Merged(IssueNumber),
+    Merged(PullNumber),
     /// That pull request was closed instead, so it is due to be paused.
-    Declined(IssueNumber),
+    Declined(PullNumber),
     /// Anybody's open pull request would close it.
-    HasPull(IssueKey),
+    HasPull(PullKey),
     Untrusted,
     EditedSinceApproval,
     /// The forge does not show whether it was edited.

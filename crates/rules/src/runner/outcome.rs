@@ -5,13 +5,13 @@ use super::rest::{Cause, Fault};
 use super::wording;
 use crate::budget::Limit;
 use crate::error::{Code, Error};
-use crate::model::{Action, IssueNumber};
+use crate::model::{Action, IssueNumber, PullNumber};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// The pull request is open and up to date.
     InReview {
-        pull: IssueNumber,
+        pull: PullNumber,
         summary: String,
     },
     /// Only a person can take the issue further. With what they are told.

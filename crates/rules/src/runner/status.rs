@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::rest::Rest;
-use crate::model::{IssueNumber, Repo, ShownBill, Tokens};
+use crate::model::{IssueNumber, PullNumber, Repo, ShownBill, Tokens};
 
 pub const CACHE_KEY: &str = "runner status";
 /// Held for as long as a runner lives.
@@ -50,7 +50,7 @@ pub struct Waiting {
     pub repo: Repo,
     pub issue_number: IssueNumber,
     pub title: String,
-    pub pull_request: Option<IssueNumber>,
+    pub pull_request: Option<PullNumber>,
     pub needs_person: bool,
     pub reason: String,
 }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::NeedText;
-use crate::model::{IssueNumber, Mark};
+use crate::model::{Mark, PullNumber};
 use crate::text::{Post, code_span};
 
 const FEWEST_TRIES: u32 = 3;
@@ -49,7 +49,7 @@ impl Stuck {
 
 impl Hitch<'_> {
     /// The comment, and the mark by which it is posted only once.
-    pub fn question(self, pull: Option<IssueNumber>) -> (Post, Mark) {
+    pub fn question(self, pull: Option<PullNumber>) -> (Post, Mark) {
         let (text, details) = match self {
             Self::BaseMoved => {
                 let problem = "the base keeps moving while the merge is verified";

@@ -5,7 +5,7 @@ use super::{UpdateReason, Work};
 use crate::error::Result;
 use crate::gate::closing::disarmed;
 use crate::gate::{Need, hold};
-use crate::model::{Bill, CommitSha, IssueNumber, Verdict};
+use crate::model::{Bill, CommitSha, IssueNumber, PullNumber, Verdict};
 use crate::text::{self, Post, Scrubber, code_block, code_span};
 
 /// Escaping can make a text four times as long, and it must still fit into a comment.
@@ -125,7 +125,7 @@ pub fn flaky(sha: &CommitSha) -> Post {
 }
 
 /// For a merge whose result is not what was verified, and fails.
-pub fn base_fails(pull: IssueNumber, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+pub fn base_fails(pull: PullNumber, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = format!(
         "Hermes: needs a human — the base fails since {pull} was merged, as something else was pushed to it at that \
          moment. Fix the base, or revert the merge. There, "
@@ -133,7 +133,7 @@ pub fn base_fails(pull: IssueNumber, failure: &str, scrubber: Scrubber<'_>) -> R
     Post::around(&lead, failure, "", scrubber)
 }
 
-pub fn base_was_rewritten(pull: IssueNumber) -> Post {
+pub fn base_was_rewritten(pull: PullNumber) -> Post {
     Post::fixed(format!(
         "Hermes: needs a human — the base was force-pushed just as {pull} was merged. Check that the merge has not \
          brought back what was taken out."
@@ -191,7 +191,7 @@ pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> R
     Post::around(lead, reason, &format!("\n\n{}", kept(folder)), scrubber)
 }
 
-pub fn question(need: &Need, pull: IssueNumber) -> Post {
+pub fn question(need: &Need, pull: PullNumber) -> Post {
     let mut text = need.text();
     text.remedy = remedy(need);
     text.comment_of("The runner", Some(pull))

@@ -105,7 +105,7 @@ pub fn claim_comment(id: i64, by: &str, state: LeaseState) -> Comment {
     comment(id, by, Marker::Claim(lease(by, state).marker))
 }
 
-pub fn handoff_comment(id: i64, by: &str, action: Action, pr: Option<IssueNumber>) -> Comment {
+pub fn handoff_comment(id: i64, by: &str, action: Action, pr: Option<PullNumber>) -> Comment {
     comment(id, by, Marker::Handoff { id: Nonce::new(id.to_string()), action, pr })
 }
 

@@ -6,7 +6,7 @@ use super::{MINUTE, actor, at, issue, me, queue, repo};
 use crate::gate::{self, Act, GateInput, GateOutcome, GatePolicy, Head, Need, Preparation, Pull, PullHistory, Wait};
 use crate::model::*;
 
-pub const PR: IssueNumber = IssueNumber(9);
+pub const PR: PullNumber = PullNumber(9);
 
 pub fn head() -> CommitSha {
     CommitSha::new("a".repeat(40))
@@ -29,7 +29,7 @@ pub fn verdict_on(sha: CommitSha, verdict: Verdict) -> Act {
 pub fn pull_summary(number: u32, second: i64) -> PullSummary {
     PullSummary {
         id: PullId::new(number.to_string()),
-        number: IssueNumber(number),
+        number: PullNumber(number),
         state: PullState::Open,
         body: String::new(),
         created_at: at(second),
@@ -49,7 +49,12 @@ pub fn pull_summary(number: u32, second: i64) -> PullSummary {
 pub fn pull() -> Pull {
     Pull {
         summary: PullSummary { body: "Fixes #1".into(), issues_closed: 1, ..pull_summary(PR.0, 0) },
-        as_issue: Issue { number: PR, kind: IssueKind::PullRequest { is_merged: false }, labels: vec![], ..issue() },
+        as_issue: Issue {
+            number: PR.among_issues(),
+            kind: IssueKind::PullRequest { is_merged: false },
+            labels: vec![],
+            ..issue()
+        },
         history: PullHistory { acts: vec![verdict_on(head(), Verdict::Approve)], ..Default::default() },
     }
 }

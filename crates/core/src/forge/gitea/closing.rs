@@ -3,7 +3,7 @@
 
 use once_cell::sync::Lazy;
 use regex_lite::Regex;
-use rules::model::{Closes, IssueKey, IssueRef, Repo};
+use rules::model::{Closes, IssueKey, IssueRef, PullKey, Repo};
 
 use super::Gitea;
 use super::pull_wire::Pull;
@@ -18,12 +18,12 @@ static REFERENCE: Lazy<Regex> = Lazy::new(|| Regex::new(r"(?:[\w.-]+/[\w.-]+)?[#
 impl Gitea<'_> {
     pub(super) async fn issues_closed_by(
         &self,
-        key: &IssueKey,
+        key: &PullKey,
         pull: &Pull,
         former_names: &[Repo],
     ) -> Result<Vec<Closes>> {
         let mut texts = vec![pull.title.clone(), pull.body.clone()];
-        for event in self.events(key).await? {
+        for event in self.events(&key.among_issues()).await? {
             // Anybody else's words close only an issue that they could close themselves.
             if let Some(author) = &event.user
                 && self.may_be_writer(&key.repo, &author.login).await?
@@ -48,7 +48,7 @@ impl Gitea<'_> {
             }
             let events = self.events(&issue).await?;
             let mut closing_pulls = events.iter().filter_map(|event| event.closing_pull()?.key());
-            if closing_pulls.any(|closing| closing.number == key.number) {
+            if closing_pulls.any(|closing| closing.number == key.number.among_issues()) {
                 closed.push(place_of(&issue));
             }
         }
@@ -56,12 +56,12 @@ impl Gitea<'_> {
     }
 
     /// It stops one past [`MOST_ASKED_ABOUT`]. `is_ours` knows the other names of the pull request's repository.
-    fn issues_named(&self, pull: &IssueKey, text: &str, is_ours: impl Fn(&Repo) -> bool) -> Vec<IssueKey> {
+    fn issues_named(&self, pull: &PullKey, text: &str, is_ours: impl Fn(&Repo) -> bool) -> Vec<IssueKey> {
         let mut named = Vec::new();
         for found in REFERENCE.find_iter(&self.with_short_references(text)) {
             let Some(IssueRef { repo, number }) = IssueRef::parse(found.as_str()) else { continue };
             let issue = repo.as_ref().filter(|repo| !is_ours(repo)).unwrap_or(&pull.repo).issue(number);
-            if issue != *pull && !named.contains(&issue) && named.len() <= MOST_ASKED_ABOUT {
+            if issue != pull.among_issues() && !named.contains(&issue) && named.len() <= MOST_ASKED_ABOUT {
                 named.push(issue);
             }
         }

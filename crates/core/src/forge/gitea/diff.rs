@@ -1,7 +1,7 @@
 //! A pull request's changes. The list of files has no patches, so they are cut from the whole diff.
 
 use async_trait::async_trait;
-use rules::model::{ChangedFile, IssueKey};
+use rules::model::{ChangedFile, PullKey};
 use serde::Deserialize;
 
 use super::Gitea;
@@ -23,7 +23,7 @@ struct File {
 pub struct WholeDiff<'g> {
     pub gitea: &'g Gitea<'g>,
     /// `None` once it has been read.
-    pub pull: Option<IssueKey>,
+    pub pull: Option<PullKey>,
 }
 
 #[async_trait(?Send)]

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, Quota, Repo, Repository,
-    Visibility, WriteAccess, marker,
+    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, PullKey, PullNumber,
+    Quota, Repo, Repository, Visibility, WriteAccess, marker,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -68,7 +68,7 @@ impl Issues for Gitea<'_> {
         }
     }
 
-    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
+    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<PullKey>> {
         let mut fixes = Vec::new();
         for event in self.events(issue).await? {
             if let Some(pull) = event.closing_pull()
@@ -79,7 +79,7 @@ impl Issues for Gitea<'_> {
                 fixes.push(key);
             }
         }
-        Ok(fixes)
+        Ok(fixes.into_iter().map(|fix| fix.repo.pull(PullNumber(fix.number.0))).collect())
     }
 }
 

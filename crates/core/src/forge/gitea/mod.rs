@@ -25,7 +25,7 @@ mod writes;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use rules::model::{IssueKey, Repo};
+use rules::model::{IssueKey, PullKey, Repo};
 use rules::settings::Settings;
 use rules::text::Scrubber;
 use url::Url;
@@ -61,7 +61,7 @@ impl<'a> Gitea<'a> {
         self.repo_url(&issue.repo, &format!("/issues/{}{rest}", issue.number.0))
     }
 
-    fn pull_url(&self, pull: &IssueKey, rest: &str) -> Url {
+    fn pull_url(&self, pull: &PullKey, rest: &str) -> Url {
         self.repo_url(&pull.repo, &format!("/pulls/{}{rest}", pull.number.0))
     }
 }

@@ -1,7 +1,7 @@
 //! Pull requests and their commits as Gitea sends them.
 
 use jiff::Timestamp;
-use rules::model::{self, CommitSha, IssueNumber, PullState};
+use rules::model::{self, CommitSha, PullNumber, PullState};
 use serde::Deserialize;
 
 use super::wire::User;
@@ -30,7 +30,7 @@ pub struct Base {
 #[derive(Deserialize)]
 pub struct Pull {
     pub id: i64,
-    pub number: IssueNumber,
+    pub number: PullNumber,
     pub title: String,
     pub body: String,
     pub user: Option<User>,

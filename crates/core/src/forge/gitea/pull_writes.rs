@@ -3,7 +3,7 @@
 use http::Method;
 use rules::change::{Applied, NewPull, Refusal};
 use rules::gate::MergePermit;
-use rules::model::{CommitSha, IssueKey, Repo};
+use rules::model::{CommitSha, PullKey, Repo};
 use rules::text;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ impl Gitea<'_> {
 
     /// Gitea takes no commit to update from, so the head is looked at just before. Should a push come between, the
     /// update has merged the base into that push, and like any new head it is judged afresh.
-    pub(super) async fn update_branch(&self, pull: &IssueKey, from: &CommitSha) -> Result<Applied> {
+    pub(super) async fn update_branch(&self, pull: &PullKey, from: &CommitSha) -> Result<Applied> {
         let before = self.pull(pull).await?;
         if before.head.sha != *from {
             return Ok(Applied::Refused(Refusal::HeadMoved));

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, IssueKey, IssueNumber, ListedPull,
-    MergeReadiness, Mergeable, PullId, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
+    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, ListedPull, MergeReadiness, Mergeable,
+    PullId, PullKey, PullNumber, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
 };
 use url::Url;
 
@@ -21,7 +21,7 @@ const COMMITS_KEPT: usize = 10;
 #[async_trait(?Send)]
 impl Pulls for Gitea<'_> {
     /// Gitea ignores a filter by branch, and its route for one pair of branches can give an old pull request.
-    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
+    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<PullNumber>> {
         Ok(self.open_pulls(repo).await?.iter().find(|pull| pull.branch == branch).map(|pull| pull.number))
     }
 
@@ -42,7 +42,7 @@ impl Pulls for Gitea<'_> {
         Ok(open.into_iter().filter(|pull| !pull.is_from_fork()).map(listed).collect())
     }
 
-    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+    async fn remarks_in_reviews(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         self.read_remarks(pull).await
     }
 
@@ -69,7 +69,7 @@ impl Pulls for Gitea<'_> {
         Ok(GitAccess { url, token, default_branch, commit_email })
     }
 
-    async fn pull_summary(&self, key: &IssueKey) -> Result<PullSummary> {
+    async fn pull_summary(&self, key: &PullKey) -> Result<PullSummary> {
         let pull = self.pull(key).await?;
         let text = self.with_short_references(&format!("{}\n\n{}", pull.title, pull.body));
         let former_repo_names = former_names(self, &key.repo, &pull.base.repo.full_name, &text).await?;
@@ -93,8 +93,8 @@ impl Pulls for Gitea<'_> {
     }
 
     /// Gitea's own has pushes, and not what their commits say.
-    async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>> {
-        let mut timeline = converted(self.events(pull).await?);
+    async fn pull_timeline(&self, pull: &PullKey) -> Result<Vec<Event>> {
+        let mut timeline = converted(self.events(&pull.among_issues()).await?);
         let commits: Vec<pull_wire::Commit> = self.all_pages(self.commits_url(pull)).await?;
         for commit in commits.iter().rev() {
             let message = self.with_short_references(&commit.commit.message);
@@ -103,7 +103,7 @@ impl Pulls for Gitea<'_> {
         Ok(timeline)
     }
 
-    async fn pull_status(&self, key: &IssueKey) -> Result<PullStatus> {
+    async fn pull_status(&self, key: &PullKey) -> Result<PullStatus> {
         let pull = self.pull(key).await?;
         let mut commits: Vec<Commit> =
             converted(self.page::<pull_wire::Commit>(&self.commits_url(key), 1).await?.items);
@@ -147,13 +147,13 @@ impl Pulls for Gitea<'_> {
         Ok(CiAccess::Everything)
     }
 
-    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile> {
+    fn changed_files(&self, pull: &PullKey) -> Pages<'_, ChangedFile> {
         Box::new(WholeDiff { gitea: self, pull: Some(pull.clone()) })
     }
 }
 
 impl Gitea<'_> {
-    pub(super) async fn pull(&self, key: &IssueKey) -> Result<Pull> {
+    pub(super) async fn pull(&self, key: &PullKey) -> Result<Pull> {
         self.get(self.pull_url(key, "")).await
     }
 
@@ -173,7 +173,7 @@ impl Gitea<'_> {
     }
 
     /// Newest first.
-    fn commits_url(&self, pull: &IssueKey) -> Url {
+    fn commits_url(&self, pull: &PullKey) -> Url {
         self.pull_url(pull, "/commits?files=false&verification=false")
     }
 }

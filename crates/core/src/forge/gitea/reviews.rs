@@ -2,7 +2,7 @@
 //! enough.
 
 use jiff::Timestamp;
-use rules::model::{self, CommitSha, IssueKey, Opinion, Remark, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
+use rules::model::{self, CommitSha, Opinion, PullKey, Remark, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
 use serde::Deserialize;
 
 use super::Gitea;
@@ -50,7 +50,7 @@ pub struct Reviews {
 }
 
 impl Gitea<'_> {
-    pub(super) async fn reviews(&self, pull: &IssueKey, required_approvals: usize) -> Result<Reviews> {
+    pub(super) async fn reviews(&self, pull: &PullKey, required_approvals: usize) -> Result<Reviews> {
         let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
         reviews.retain(|review| review.state != "PENDING");
         let mut verdicts = Vec::new();
@@ -68,7 +68,7 @@ impl Gitea<'_> {
         Ok(Reviews { verdicts, threads, demand, has_more: reviews.len() > MOST_REVIEWS_WITH_THREADS })
     }
 
-    pub(super) async fn read_remarks(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+    pub(super) async fn read_remarks(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
         reviews.retain(|review| review.state != "PENDING" && !review.dismissed);
         let mut remarks = Vec::new();
@@ -92,7 +92,7 @@ impl Gitea<'_> {
         Ok(remarks)
     }
 
-    async fn verdict_in(&self, pull: &IssueKey, review: &Review) -> Result<Option<model::Review>> {
+    async fn verdict_in(&self, pull: &PullKey, review: &Review) -> Result<Option<model::Review>> {
         let opinion = match review.state.as_str() {
             "APPROVED" => Opinion::Approved,
             "REQUEST_CHANGES" => Opinion::ChangesRequested,

@@ -20,7 +20,9 @@ impl Writer for Gitea<'_> {
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied> {
         let repo = &issue.repo;
         match change {
-            Change::Comment { on, text, marker } => return self.post_comment(&repo.issue(on), text, marker).await,
+            Change::Comment { on, text, marker } => {
+                return self.post_comment(&repo.issue(on.among_issues()), text, marker).await;
+            }
             Change::EditComment { id, text, marker } => return self.edit_comment(repo, id, text, marker).await,
             Change::DeleteComment(id) => self.delete(self.comment_url(repo, id)).await?,
             Change::AddLabel(label) => self.add_label(issue, label).await?,
@@ -29,8 +31,8 @@ impl Writer for Gitea<'_> {
             Change::Unassign(logins) => self.unassign(issue, logins).await?,
             Change::CloseIssue => self.close(issue).await?,
             Change::OpenPull(new) => return self.open_pull(repo, new).await,
-            Change::ClosePull(pull) => self.close(&repo.issue(pull.number)).await?,
-            Change::UpdateBranch { pull, from } => return self.update_branch(&repo.issue(pull), from).await,
+            Change::ClosePull(pull) => self.close(&repo.pull(pull.number).among_issues()).await?,
+            Change::UpdateBranch { pull, from } => return self.update_branch(&repo.pull(pull), from).await,
             Change::Merge(permit) => return self.merge(permit).await,
             // A draft is a word in the title, which only a person puts there. The API cannot resolve a thread.
             Change::MarkReady(_) | Change::ResolveThread(_) | Change::AssignCopilot(_) | Change::UnassignCopilot => {

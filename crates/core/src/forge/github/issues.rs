@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, Quota, Repo,
-    Repository, Visibility, WriteAccess,
+    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, PullKey,
+    Quota, Repo, Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -92,7 +92,7 @@ impl Issues for GitHub<'_> {
         Ok(None)
     }
 
-    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<IssueKey>> {
+    async fn open_fixes(&self, issue: &IssueKey) -> Result<Vec<PullKey>> {
         // GraphQL always costs quota, so it is asked only if something has linked to the issue.
         if !self.is_linked_to(issue).await? {
             return Ok(Vec::new());

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use rules::model::{
-    self, Actor, ActorKind, CommitSha, IssueKey, IssueNumber, Link, Login, MergeReadiness, Mergeable, Opinion, PullId,
+    self, Actor, ActorKind, CommitSha, Link, Login, MergeReadiness, Mergeable, Opinion, PullId, PullKey, PullNumber,
     PullState, Repo, ReviewDemand, ThreadId,
 };
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,7 @@ struct Count {
 #[serde(rename_all = "camelCase")]
 pub struct PullSummary {
     id: PullId,
-    number: IssueNumber,
+    number: PullNumber,
     state: String,
     body: String,
     created_at: Timestamp,
@@ -104,7 +104,7 @@ impl From<PullSummary> for model::PullSummary {
 /// An entry of REST's list.
 #[derive(Serialize, Deserialize)]
 pub struct Listed {
-    number: IssueNumber,
+    number: PullNumber,
     user: Option<super::wire::User>,
     head: Side,
     base: Side,
@@ -139,23 +139,23 @@ impl Listed {
 /// A pull request that was just opened, or looked for.
 #[derive(Serialize, Deserialize)]
 pub struct Numbered {
-    pub number: IssueNumber,
+    pub number: PullNumber,
 }
 
 /// A pull request whose merge would close an issue. It may be in another repository.
 #[derive(Deserialize)]
 pub struct Fix {
-    number: IssueNumber,
+    number: PullNumber,
     state: String,
     repository: RepositoryName,
 }
 
 impl Fix {
-    pub fn key_if_open(&self) -> Option<IssueKey> {
+    pub fn key_if_open(&self) -> Option<PullKey> {
         if pull_state(&self.state) != PullState::Open {
             return None;
         }
-        Some(Repo::parse(&self.repository.name_with_owner)?.issue(self.number))
+        Some(Repo::parse(&self.repository.name_with_owner)?.pull(self.number))
     }
 }
 

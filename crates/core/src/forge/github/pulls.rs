@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, IssueKey, IssueNumber, ListedPull, PullStatus, PullSummary,
+    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, ListedPull, PullKey, PullNumber, PullStatus, PullSummary,
     Remark, Repo, Reports,
 };
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ struct Cloning {
 
 #[async_trait(?Send)]
 impl Pulls for GitHub<'_> {
-    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<IssueNumber>> {
+    async fn open_pull_from(&self, repo: &Repo, branch: &str) -> Result<Option<PullNumber>> {
         // GitHub ignores the filter unless it names the owner, by its present name.
         let name = self.repository(repo).await?.name;
         let head = format!("{}:{branch}", name.split('/').next().unwrap_or_default());
@@ -42,7 +42,7 @@ impl Pulls for GitHub<'_> {
         Ok(listed.into_iter().filter_map(pull_wire::Listed::unless_from_fork).collect())
     }
 
-    async fn remarks_in_reviews(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+    async fn remarks_in_reviews(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         self.read_remarks(pull).await
     }
 
@@ -74,22 +74,23 @@ impl Pulls for GitHub<'_> {
         Ok(GitAccess { commit_email: self.no_reply_address(&url).await?, url, token, default_branch })
     }
 
-    async fn pull_summary(&self, pull: &IssueKey) -> Result<PullSummary> {
+    async fn pull_summary(&self, pull: &PullKey) -> Result<PullSummary> {
         let document = include_str!("graphql/pull_summary.graphql");
         let summary: pull_wire::PullSummary =
-            self.graphql(document, variables(pull), "/repository/pullRequest").await?;
+            self.graphql(document, variables(&pull.among_issues()), "/repository/pullRequest").await?;
         let mut summary = PullSummary::from(summary);
         summary.former_repo_names = former_names(self, &pull.repo, &summary.repo_name, &summary.body).await?;
         Ok(summary)
     }
 
-    async fn pull_timeline(&self, pull: &IssueKey) -> Result<Vec<Event>> {
-        self.timeline(pull).await
+    async fn pull_timeline(&self, pull: &PullKey) -> Result<Vec<Event>> {
+        self.timeline(&pull.among_issues()).await
     }
 
-    async fn pull_status(&self, pull: &IssueKey) -> Result<PullStatus> {
+    async fn pull_status(&self, pull: &PullKey) -> Result<PullStatus> {
         let document = include_str!("graphql/pull_status.graphql");
-        let status: pull_wire::PullStatus = self.graphql(document, variables(pull), "/repository/pullRequest").await?;
+        let status: pull_wire::PullStatus =
+            self.graphql(document, variables(&pull.among_issues()), "/repository/pullRequest").await?;
         Ok(status.into())
     }
 
@@ -101,7 +102,7 @@ impl Pulls for GitHub<'_> {
         self.probe_ci(repo, branch).await
     }
 
-    fn changed_files(&self, pull: &IssueKey) -> Pages<'_, ChangedFile> {
+    fn changed_files(&self, pull: &PullKey) -> Pages<'_, ChangedFile> {
         pages::<Vec<pull_wire::ChangedFile>, _>(&self.http, self.pull_url(pull, "/files"))
     }
 }

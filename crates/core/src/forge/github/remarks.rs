@@ -1,7 +1,7 @@
 //! What reviewers have written on a pull request.
 
 use jiff::Timestamp;
-use rules::model::{IssueKey, Remark};
+use rules::model::{PullKey, Remark};
 use serde::{Deserialize, Serialize};
 
 use super::{GitHub, wire};
@@ -28,7 +28,7 @@ struct LineComment {
 }
 
 impl GitHub<'_> {
-    pub(super) async fn read_remarks(&self, pull: &IssueKey) -> Result<Vec<Remark>> {
+    pub(super) async fn read_remarks(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         let mut reviews = self.http.all_pages::<Vec<Review>>(self.pull_url(pull, "/reviews")).await?;
         reviews.retain(|review| review.state != "DISMISSED");
         let mut remarks = Vec::new();

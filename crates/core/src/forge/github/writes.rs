@@ -5,7 +5,7 @@ use http::Method;
 use rules::change::{Applied, Change, CopilotAssignment, NewPull, Refusal};
 use rules::copilot::failed_start::{self, Cause};
 use rules::gate::MergePermit;
-use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, Repo};
+use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, PullKey, Repo};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -24,7 +24,9 @@ impl Writer for GitHub<'_> {
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied> {
         let repo = &issue.repo;
         match change {
-            Change::Comment { on, text, marker } => self.post_comment(&repo.issue(on), text, marker).await,
+            Change::Comment { on, text, marker } => {
+                self.post_comment(&repo.issue(on.among_issues()), text, marker).await
+            }
             Change::EditComment { id, text, marker } => self.edit_comment(repo, id, text, marker).await,
             Change::DeleteComment(id) => self.delete(self.comment_url(repo, id)).await,
             Change::AddLabel(label) => self.add_label(issue, label).await,
@@ -40,7 +42,7 @@ impl Writer for GitHub<'_> {
             Change::MarkReady(pull) => self.mutate(include_str!("graphql/mark_ready.graphql"), pull.id.as_str()).await,
             Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
             Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,
-            Change::UpdateBranch { pull, from } => self.update_branch(&repo.issue(pull), from).await,
+            Change::UpdateBranch { pull, from } => self.update_branch(&repo.pull(pull), from).await,
             Change::Merge(permit) => self.merge(permit).await,
         }
     }
@@ -131,7 +133,7 @@ impl GitHub<'_> {
         }
     }
 
-    async fn update_branch(&self, pull: &IssueKey, head: &CommitSha) -> Result<Applied> {
+    async fn update_branch(&self, pull: &PullKey, head: &CommitSha) -> Result<Applied> {
         let body = json!({"expected_head_sha": head});
         let url = self.pull_url(pull, "/update-branch");
         match self.http.request::<IgnoredAny>(Method::PUT, url, body, Repeat::Never).await {

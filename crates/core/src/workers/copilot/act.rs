@@ -1,9 +1,9 @@
 //! Takes a step. Where a step is several writes, their order lets the next tick finish it from what GitHub shows.
 
-use rules::change::{Applied, Change, CopilotAssignment, Refusal, Why};
+use rules::change::{Applied, Change, CommentTarget, CopilotAssignment, Refusal, Why};
 use rules::copilot::{CopilotPull, Decision, Snapshot, State, Step, wording};
 use rules::gate::{MergePermit, Need, Preparation};
-use rules::model::{IssueNumber, Mark, Marker, PauseCause};
+use rules::model::{Mark, Marker, PauseCause, PullNumber};
 use rules::text::Post;
 
 use super::Pipeline;
@@ -64,17 +64,21 @@ impl StepTaker<'_> {
             (Step::Prepare(preparation), Some(pull)) => return self.prepare(pull, preparation).await,
             (Step::Pause(cause), _) => self.pause(*cause, decision.pr).await?,
             (Step::Unpause, _) => self.send(Change::RemoveLabel(&queue.paused_label)).await.map(drop)?,
-            (Step::Adopt(pr), _) => self.say(issue, &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?,
-            (Step::Ask(task), _) => self.say(issue, &task.text().comment(decision.pr), task.mark(decision.pr)).await?,
+            (Step::Adopt(pr), _) => {
+                self.say(CommentTarget::Issue(issue), &wording::adopted(*pr), Mark::Adopted { pr: *pr }).await?
+            }
+            (Step::Ask(task), _) => {
+                self.say(CommentTarget::Issue(issue), &task.text().comment(decision.pr), task.mark(decision.pr)).await?
+            }
             (Step::WrapUp, Some(pull)) => self.wrap_up(pull.number()).await?,
             (Step::CloseSuperseded(older), Some(newer)) => self.close_superseded(*older, newer.number()).await?,
             (Step::AskForFix { sha, cause, round }, Some(pull)) => {
                 let text = wording::fix_request(cause, *round, queue.gate.max_fix_rounds, forge.scrubber())?;
-                self.say(pull.number(), &text, Mark::FixAsked { sha: sha.clone() }).await?;
+                self.say(CommentTarget::Pull(pull.number()), &text, Mark::FixAsked { sha: sha.clone() }).await?;
             }
             (Step::WakeReviewer { sha, wake }, Some(pull)) => {
                 let text = wording::review_wanted(sha, *wake);
-                self.say(pull.number(), &text, Mark::ReviewWanted { sha: sha.clone() }).await?;
+                self.say(CommentTarget::Pull(pull.number()), &text, Mark::ReviewWanted { sha: sha.clone() }).await?;
             }
             // The rules name a pull request with each step that needs one.
             (_, None) => {}
@@ -127,23 +131,28 @@ impl StepTaker<'_> {
     }
 
     /// The comment comes first, so that no pause is ever without its reason.
-    async fn pause(&self, cause: PauseCause, pr: Option<IssueNumber>) -> Result<()> {
+    async fn pause(&self, cause: PauseCause, pr: Option<PullNumber>) -> Result<()> {
         let label = self.pipeline.lookup.queue.label_for_pause(cause);
         if !self.snapshot.history.has(&Mark::Paused { cause }) {
-            let said =
-                self.say(self.snapshot.issue.number, &wording::pause(cause, pr, label), Mark::Paused { cause }).await;
+            let said = self
+                .say(
+                    CommentTarget::Issue(self.snapshot.issue.number),
+                    &wording::pause(cause, pr, label),
+                    Mark::Paused { cause },
+                )
+                .await;
             said.tolerate(&[Code::Locked])?;
         }
         self.send(Change::AddLabel(label)).await.map(drop)
     }
 
-    async fn wrap_up(&self, pr: IssueNumber) -> Result<()> {
+    async fn wrap_up(&self, pr: PullNumber) -> Result<()> {
         let Snapshot { issue, history, .. } = self.snapshot;
         if issue.is_open {
             self.send(Change::CloseIssue).await?;
         }
         if !history.announced_merges.contains(&pr) {
-            self.say(issue.number, &wording::merged(pr), Mark::Merged { pr }).await?;
+            self.say(CommentTarget::Issue(issue.number), &wording::merged(pr), Mark::Merged { pr }).await?;
         }
         for label in self.pipeline.lookup.queue.pause_labels() {
             if issue.has_label(label) {
@@ -153,16 +162,16 @@ impl StepTaker<'_> {
         Ok(())
     }
 
-    async fn close_superseded(&self, older: IssueNumber, by: IssueNumber) -> Result<()> {
+    async fn close_superseded(&self, older: PullNumber, by: PullNumber) -> Result<()> {
         let Some(CopilotPull { facts: pull, .. }) = self.snapshot.pull(older) else { return Ok(()) };
         if !pull.history.is_superseded() {
-            self.say(older, &wording::superseded(by), Mark::Superseded { by }).await?;
+            self.say(CommentTarget::Pull(older), &wording::superseded(by), Mark::Superseded { by }).await?;
         }
         self.send(Change::ClosePull(&pull.summary)).await.map(drop)
     }
 
     /// One try. If its answer is lost, the next tick sees from the marker whether it landed.
-    async fn say(&self, on: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
+    async fn say(&self, on: CommentTarget, text: &Post, mark: Mark) -> Result<()> {
         self.send(Change::Comment { on, text, marker: &Marker::Pipeline(mark) }).await.map(drop)
     }
 

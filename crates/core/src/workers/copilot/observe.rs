@@ -76,8 +76,8 @@ impl Pipeline<'_> {
             if !history.counts(summary) {
                 continue;
             }
-            let key = self.lookup.key(summary.number);
-            let as_issue = self.lookup.forge.issue(&key).await?.summary;
+            let key = self.lookup.pull_key(summary.number);
+            let as_issue = self.lookup.forge.pull_as_issue(&key).await?.summary;
             let timeline = self.lookup.forge.pull_timeline(&key).await?;
             let pull = CopilotPull::read(summary.clone(), as_issue, &timeline, history, me);
             if let Some(&failure) = pull.work.failed_starts.last()
@@ -115,7 +115,7 @@ impl Pipeline<'_> {
     async fn events_on(&self, pulls: &[PullSummary]) -> Result<usize> {
         let mut events = 0;
         for pull in pulls {
-            events += self.lookup.forge.timeline(&self.lookup.key(pull.number)).await?.len();
+            events += self.lookup.forge.timeline(&self.lookup.pull_key(pull.number).among_issues()).await?.len();
         }
         Ok(events)
     }

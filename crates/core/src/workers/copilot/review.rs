@@ -1,11 +1,11 @@
 //! `issue_review`: shows a finished pull request to the agent, and records its verdict. Only a tick merges.
 
 use jiff::SignedDuration;
-use rules::change::{Change, Why};
+use rules::change::{Change, CommentTarget, Why};
 use rules::copilot::{CopilotPull, Snapshot, wording};
 use rules::gate::diff::DIFF_LIMIT;
 use rules::gate::{Head, Pull, ci, latest_verdict};
-use rules::model::{Actor, CommitSha, IssueNumber, Login, Mark, Marker, Outcome, Repo, SessionId, Verdict};
+use rules::model::{Actor, CommitSha, IssueNumber, Login, Mark, Marker, Outcome, PullNumber, Repo, SessionId, Verdict};
 use rules::pick::brief::Brief;
 use rules::settings::Reviewer;
 use rules::text;
@@ -46,7 +46,7 @@ pub enum ReviewRequest {
 pub struct Reviewed {
     repo: Repo,
     issue_number: IssueNumber,
-    pull_request: IssueNumber,
+    pull_request: PullNumber,
     head_sha: CommitSha,
     #[serde(flatten)]
     answer: Answer,
@@ -187,7 +187,8 @@ impl Sitting<'_> {
     async fn diff_pages(&self) -> Result<Vec<String>> {
         let pages = self.lookup.diff_pages(self.pull.number(), &self.head.status).await?;
         // The list of files names no commit, so only this shows that it is the one that `head_sha` names.
-        if self.lookup.forge.pull_status(&self.lookup.key(self.pull.number())).await?.head != self.head.status.head {
+        if self.lookup.forge.pull_status(&self.lookup.pull_key(self.pull.number())).await?.head != self.head.status.head
+        {
             return Err(head_moved());
         }
         pages.ok_or_else(|| {
@@ -217,7 +218,13 @@ impl Sitting<'_> {
             let text = wording::verdict(verdict, &sha, findings, forge.scrubber())?;
             let marker = Marker::Pipeline(Mark::Verdict { pr, sha, verdict });
             let lock = IssueLock::take(env, &self.lookup.key(self.snapshot.issue.number), LOCK_PATIENCE).await?;
-            outbox.send(&lock, Change::Comment { on: pr, text: &text, marker: &marker }, Why::Verdict).await?;
+            outbox
+                .send(
+                    &lock,
+                    Change::Comment { on: CommentTarget::Pull(pr), text: &text, marker: &marker },
+                    Why::Verdict,
+                )
+                .await?;
         }
         Ok(Answer::Judged { action: verdict, deduped })
     }

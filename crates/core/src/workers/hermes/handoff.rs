@@ -6,7 +6,7 @@ use rules::handoff::{
     check_allowed_without_claim, closed_under, ended_before_claim, is_about_last_handoff, is_repeat,
     leaves_closing_to_others,
 };
-use rules::model::{Action, Handoff, IssueKey, IssueNumber, IssueRef, Login, Purpose, Repo, Tokens};
+use rules::model::{Action, Handoff, IssueKey, IssueNumber, IssueRef, Login, PullNumber, Purpose, Repo, Tokens};
 use rules::settings::Queue;
 use rules::wording::{self, Ending};
 use serde::Serialize;
@@ -31,7 +31,7 @@ pub struct HandoffRequest {
 
 impl HandoffRequest {
     fn ending(&self) -> Ending<'_> {
-        let pull_request = self.pull_request.as_ref().map(|pr| pr.number);
+        let pull_request = self.pull_request.as_ref().map(|pr| PullNumber(pr.number.0));
         Ending { assignee: self.assignee.as_ref(), pull_request, ..Ending::new(self.action, &self.summary) }
     }
 }

@@ -2,7 +2,7 @@
 //! and a person can push in the moment before.
 
 use jiff::SignedDuration;
-use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, digest};
+use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, PullNumber, digest};
 use rules::runner::wording;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ const REMEMBER: SignedDuration = SignedDuration::from_hours(7 * 24);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Expected {
     pub issue: IssueNumber,
-    pub pull: IssueNumber,
+    pub pull: PullNumber,
     pub head: CommitSha,
     pub base: CommitSha,
     pub tree: Tree,
@@ -31,7 +31,7 @@ impl Job<'_> {
     }
 
     /// With `None`, the merge of that pull request needs no check any more.
-    pub fn expect_merge(&self, pull: IssueNumber, expected: Option<&Expected>) -> Result<()> {
+    pub fn expect_merge(&self, pull: PullNumber, expected: Option<&Expected>) -> Result<()> {
         self.env.write(|tx| {
             let mut unchecked: Vec<Expected> = tx.cached(&self.unchecked_key())?.unwrap_or_default();
             unchecked.retain(|other| other.pull != pull);
@@ -48,7 +48,7 @@ impl Job<'_> {
             }
             let pull = self
                 .stop
-                .unless_ordered(self.session()?.forge().issue(&self.queue.repo.issue(expected.pull)))
+                .unless_ordered(self.session()?.forge().pull_as_issue(&self.queue.repo.pull(expected.pull)))
                 .await??;
             if pull.kind == (IssueKind::PullRequest { is_merged: true }) {
                 self.check_merge(git, &self.stop.unless_ordered(git.fetch()).await??, &expected).await?;

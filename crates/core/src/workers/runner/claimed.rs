@@ -4,9 +4,9 @@ use std::pin::pin;
 
 use futures_util::future::{Either, join, select};
 use jiff::SignedDuration;
-use rules::change::{Applied, Change, Why};
+use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Caller, Claim, IssueNumber, Loss, Mark, Marker, Nonce};
+use rules::model::{Action, Caller, Claim, Loss, Mark, Marker, Nonce, PullNumber};
 use rules::runner::outcome::{Leaving, Outcome};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::stuck::Hitch;
@@ -30,7 +30,7 @@ pub struct Claimed<'c> {
     /// As it was read for the claim, and found trustworthy.
     pub thread: Thread,
     /// The issue's open pull request.
-    pub pull: Option<IssueNumber>,
+    pub pull: Option<PullNumber>,
     pub open_pull: Option<OpenPull>,
     pub nonce: Nonce,
     /// The runner was told to stop while it bid.
@@ -64,7 +64,7 @@ impl Job<'_> {
     }
 
     /// A try that the runner's own stop has cut short does not count.
-    pub async fn note_hitch(&self, pull: Option<IssueNumber>, hitch: Hitch<'_>) {
+    pub async fn note_hitch(&self, pull: Option<PullNumber>, hitch: Hitch<'_>) {
         if let Ok(session) = self.session() {
             let _ = self
                 .stop
@@ -249,7 +249,8 @@ impl Claimed<'_> {
             let lock = self.fence().await?;
             let session = self.job.session()?;
             if let (Change::Comment { on, marker, .. }, true) = (change, std::mem::replace(&mut is_retry, true)) {
-                let discussion = read_discussion(session.forge(), &self.job.queue.repo.issue(on)).await?;
+                let discussion =
+                    read_discussion(session.forge(), &self.job.queue.repo.issue(on.among_issues())).await?;
                 if discussion.own_markers().next_back().is_some_and(|(_, last)| last == *marker) {
                     return Ok(Applied::Done);
                 }
@@ -259,8 +260,10 @@ impl Claimed<'_> {
         self.job.persist(send).await
     }
 
-    pub async fn comment_on(&self, pull: IssueNumber, text: &Post, mark: Mark) -> Flow<()> {
-        self.send(Change::Comment { on: pull, text, marker: &Marker::Pipeline(mark) }, "answer").await.map(drop)
+    pub async fn comment_on(&self, pull: PullNumber, text: &Post, mark: Mark) -> Flow<()> {
+        self.send(Change::Comment { on: CommentTarget::Pull(pull), text, marker: &Marker::Pipeline(mark) }, "answer")
+            .await
+            .map(drop)
     }
 }
 

@@ -17,7 +17,7 @@ impl Claimed<'_> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull) else { return Ok(Vec::new()) };
         let session = self.job.session()?;
         let (forge, repo) = (session.forge(), &self.job.queue.repo);
-        let head = forge.pull_status(&repo.issue(pull)).await?.head;
+        let head = forge.pull_status(&repo.pull(pull)).await?.head;
         let mut failures = forge.failures(repo, &head).await?;
         let secrets = self.job.secrets();
         let mut logs_read = 0;

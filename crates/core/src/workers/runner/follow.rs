@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use rules::change::{Applied, Refusal, Why};
 use rules::gate::{Need, Preparation, Wait};
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, PullStatus};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, PullNumber, PullStatus};
 use rules::runner::Work;
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::status::Waiting;
@@ -110,7 +110,7 @@ impl Poll<'_> {
     }
 
     /// `None` if a job has the issue now.
-    async fn take_step(&self, lock: IssueLock, pull: IssueNumber) -> Result<Option<Rest>> {
+    async fn take_step(&self, lock: IssueLock, pull: PullNumber) -> Result<Option<Rest>> {
         let (mut thread, mut snapshot, half_made) = match observe(&self.session, self.queue, &lock, pull).await? {
             Observed::Skipped(skip) => return Ok(Rest::new(skip, None)),
             Observed::Free { thread, snapshot, half_made } => (thread, snapshot, half_made),

@@ -2,9 +2,9 @@
 
 use futures_util::future::join;
 use jiff::SignedDuration;
-use rules::change::{Change, Why};
+use rules::change::{Change, CommentTarget, Why};
 use rules::gate::{AfterRefusal, MergePermit, Preparation, after_refusal};
-use rules::model::{Caller, CommitSha, Issue, IssueNumber, Mark, Marker};
+use rules::model::{Caller, CommitSha, Issue, Mark, Marker, PullNumber};
 use rules::pick::eligibility::belongs_to;
 use rules::runner::follow::{RULES_REFUSE_MERGE, Snapshot, Step, next_step};
 use rules::runner::outcome::Outcome;
@@ -165,7 +165,7 @@ impl Job<'_> {
         Ok(Some(Expected { issue: self.issue.number, pull: pull.number, head, base, tree: merged.tree }))
     }
 
-    async fn report_failure(&self, pull: IssueNumber, sha: CommitSha, failure: &str) -> Result<()> {
+    async fn report_failure(&self, pull: PullNumber, sha: CommitSha, failure: &str) -> Result<()> {
         self.say("fails together with the base");
         let reason = format!("{pull} fails verify_command together with the base");
         self.env.write(|tx| tx.note_decision(&self.issue, &Caller::Runner, "not merged", &reason))?;
@@ -174,8 +174,8 @@ impl Job<'_> {
         self.comment_on(pull, &text, Mark::FailsWithBase { sha }).await
     }
 
-    async fn comment_on(&self, pull: IssueNumber, text: &Post, mark: Mark) -> Result<()> {
-        let comment = Change::Comment { on: pull, text, marker: &Marker::Pipeline(mark) };
+    async fn comment_on(&self, pull: PullNumber, text: &Post, mark: Mark) -> Result<()> {
+        let comment = Change::Comment { on: CommentTarget::Pull(pull), text, marker: &Marker::Pipeline(mark) };
         let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
         self.session()?.outbox(&Caller::Runner).send(&lock, comment, Why::RunnerStep("verify")).await.map(drop)
     }
@@ -184,7 +184,7 @@ impl Job<'_> {
     async fn merge_if_gate_agrees(
         &self,
         git: &Git<'_>,
-        pull: IssueNumber,
+        pull: PullNumber,
         verified: Option<(&Turn<'_>, &Expected)>,
     ) -> Flow<Merge> {
         let session = self.session()?;
@@ -233,7 +233,7 @@ impl Job<'_> {
             Err(error) => return Err(error.into()),
         };
         // Whatever the refusal says, somebody else may just have merged it.
-        if !session.forge().issue(permit.pull()).await?.is_open {
+        if !session.forge().pull_as_issue(permit.pull()).await?.is_open {
             return Ok(Merge::NotNow("its pull request has just ended"));
         }
         let claim = |lock, work| Ok(Merge::NeedsClaim(Box::new(Pick { lock, thread: *thread, attempts: 0 }), work));

@@ -1,7 +1,7 @@
 //! Reads all that the next step for a pull request rests on.
 
 use rules::lease::discussion::Thread;
-use rules::model::{Caller, IssueNumber, Nonce};
+use rules::model::{Caller, Nonce, PullNumber};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
 use rules::runner::follow::Snapshot;
@@ -26,7 +26,7 @@ pub async fn observe(
     session: &ForgeSession<'_>,
     queue: &Queue,
     lock: &IssueLock,
-    pull: IssueNumber,
+    pull: PullNumber,
 ) -> Result<Observed> {
     let (forge, lookup, key) = (session.forge(), session.lookup(queue), lock.issue());
     let thread = read_thread(forge, key).await?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker, PullNumber};
 use rules::pick::eligibility::{belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::runner::outcome::Outcome;
@@ -157,7 +157,7 @@ impl Poll<'_> {
         open: Vec<ListedPull>,
         issues: &[Issue],
     ) -> Result<BTreeMap<IssueNumber, ListedPull>> {
-        let is_open = |number: &IssueNumber| open.iter().any(|pull| pull.number == *number);
+        let is_open = |number: &PullNumber| open.iter().any(|pull| pull.number == *number);
         self.runner.state.borrow_mut().of(self.queue).is_runners_pull.retain(|number, _| is_open(number));
         let mut pulls = BTreeMap::new();
         for pull in open {
@@ -181,7 +181,7 @@ impl Poll<'_> {
         if let Some(&known) = self.runner.state.borrow_mut().of(self.queue).is_runners_pull.get(&pull.number) {
             return Ok(known);
         }
-        let text = forge.pull_summary(&self.queue.repo.issue(pull.number)).await?.body;
+        let text = forge.pull_summary(&self.queue.repo.pull(pull.number)).await?.body;
         let is_ours = Marker::of(&text) == Some(Marker::Pipeline(Mark::Opened { issue }));
         self.runner.state.borrow_mut().of(self.queue).is_runners_pull.insert(pull.number, is_ours);
         Ok(is_ours)

@@ -1,7 +1,7 @@
 //! Takes verified work to the forge: one commit, and a new pull request or a comment on the open one.
 
 use rules::change::{Applied, Change, NewPull};
-use rules::model::{CommitSha, IssueNumber, Mark, Marker, PullState};
+use rules::model::{CommitSha, Mark, Marker, PullNumber, PullState};
 use rules::runner::follow::digest_of_checks;
 use rules::runner::history::CommitKind;
 use rules::runner::outcome::Outcome;
@@ -26,7 +26,7 @@ impl Writing<'_> {
         job.persist(async || self.claimed.fence().await.map(drop)).await?;
         if let Some(pull) = *pull {
             let status =
-                job.persist(async || job.session()?.forge().pull_status(&job.queue.repo.issue(pull)).await).await?;
+                job.persist(async || job.session()?.forge().pull_status(&job.queue.repo.pull(pull)).await).await?;
             if status.state != PullState::Open {
                 return Err(Outcome::Interrupted(wording::PULL_CHANGED.into()));
             }
@@ -96,7 +96,7 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
-    async fn report_push(&self, pull: IssueNumber, commit: &CommitSha, verified: &str) -> Flow<Outcome> {
+    async fn report_push(&self, pull: PullNumber, commit: &CommitSha, verified: &str) -> Flow<Outcome> {
         let Claimed { job, work, .. } = self.claimed;
         let from = self.note.start.parents[0].clone();
         let (summary, mark) = match work {
@@ -144,6 +144,6 @@ impl Writing<'_> {
 }
 
 /// The whole summary is on the pull request.
-fn in_review(pull: IssueNumber, summary: &str) -> Outcome {
+fn in_review(pull: PullNumber, summary: &str) -> Outcome {
     Outcome::InReview { pull, summary: text::clip(summary.split("\n\n").next().unwrap_or_default(), 500) }
 }

@@ -1,6 +1,6 @@
 //! A fresh agent reviews a pull request's head, in a checkout that is thrown away.
 
-use rules::model::{CommitSha, IssueNumber, Mark, Verdict};
+use rules::model::{CommitSha, Mark, PullNumber, Verdict};
 use rules::runner::outcome::Outcome;
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
@@ -53,9 +53,9 @@ impl Claimed<'_> {
     }
 
     /// `None` if the head has moved on. The forge's list of files names no commit, so the head is read after it.
-    async fn diff_of(&self, pull: IssueNumber, sha: &CommitSha) -> Result<Option<String>> {
+    async fn diff_of(&self, pull: PullNumber, sha: &CommitSha) -> Result<Option<String>> {
         let session = self.job.session()?;
-        let key = self.job.queue.repo.issue(pull);
+        let key = self.job.queue.repo.pull(pull);
         let before = session.forge().pull_status(&key).await?;
         let pages = session.lookup(&self.job.queue).diff_pages(pull, &before).await?;
         let is_of_head = before.head == *sha && session.forge().pull_status(&key).await?.head == *sha;

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
 use rules::budget::Limit;
 use rules::day::Day;
-use rules::model::{Caller, CommitSha, IssueKey, IssueNumber};
+use rules::model::{Caller, CommitSha, IssueKey, IssueNumber, PullNumber};
 use rules::news::{Event, News};
 use rules::runner::Work;
 use rules::runner::follow::Snapshot;
@@ -46,7 +46,7 @@ pub enum Task {
 /// An issue's pull request, as it was when a job was decided on.
 #[derive(Clone)]
 pub struct OpenPull {
-    pub number: IssueNumber,
+    pub number: PullNumber,
     pub branch: String,
     pub head: CommitSha,
     /// The fix rounds that it has had.
@@ -109,9 +109,9 @@ pub struct QueueState {
     pub failing_agent: Option<AgentChoice>,
     pub waiting: Vec<Waiting>,
     /// Ours, as of the last poll.
-    pub open_pulls: Vec<IssueNumber>,
+    pub open_pulls: Vec<PullNumber>,
     /// By pull request: whether the runner has opened it, for those whose branch has another `branch_prefix`.
-    pub is_runners_pull: BTreeMap<IssueNumber, bool>,
+    pub is_runners_pull: BTreeMap<PullNumber, bool>,
     pub following: Following,
     /// By issue.
     pub looks: BTreeMap<IssueNumber, Look>,

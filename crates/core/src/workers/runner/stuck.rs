@@ -2,7 +2,7 @@
 //! the database, so that it also grows over runs with `--once`.
 
 use jiff::SignedDuration;
-use rules::model::{IssueKey, IssueNumber, Marker};
+use rules::model::{IssueKey, IssueNumber, Marker, PullNumber};
 use rules::runner::stuck::{Hitch, Stuck};
 use rules::settings::Queue;
 
@@ -23,7 +23,7 @@ pub async fn note_hitch(
     session: &ForgeSession<'_>,
     queue: &Queue,
     issue: IssueNumber,
-    pull: Option<IssueNumber>,
+    pull: Option<PullNumber>,
     hitch: Hitch<'_>,
 ) {
     let env = session.env;

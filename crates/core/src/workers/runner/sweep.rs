@@ -61,8 +61,8 @@ impl Job<'_> {
         let session = self.session()?;
         let (forge, key) = (session.forge(), self.queue.repo.issue(issue));
         let Some(pull) = pull_handed_in(&read_discussion(forge, &key).await?) else { return Ok(false) };
-        let pull = self.queue.repo.issue(pull);
-        if forge.issue(&pull).await?.kind != (IssueKind::PullRequest { is_merged: true }) {
+        let pull = self.queue.repo.pull(pull);
+        if forge.pull_as_issue(&pull).await?.kind != (IssueKind::PullRequest { is_merged: true }) {
             return Ok(false);
         }
         let is_all_merged = match refs.branch(&branch) {
