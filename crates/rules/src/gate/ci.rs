@@ -73,7 +73,11 @@ fn workflow_results(reports: &Reports, runs: &[&WorkflowRun]) -> Vec<CheckResult
     let jobs = runs.iter().flat_map(|run| counted_jobs_of(reports, run)).collect();
     let mut results = standing_by_name(jobs);
     let is_running = runs.iter().any(|run| run.is_running);
-    let whole = if is_running { Outcome::Unfinished } else { standing(runs.iter().map(|run| run.outcome)) };
+    let whole = if is_running {
+        Outcome::Unfinished
+    } else {
+        counting_outcome(runs.iter().map(|run| run.outcome), Cancellation::KeepsPass)
+    };
     // A run says more than its jobs when it is held, could not start, or is being run again.
     let says_more = match whole {
         Outcome::Passed | Outcome::Skipped => results.is_empty(),
@@ -151,20 +155,38 @@ fn standing_by_name(mut checks: Vec<&CheckRun>) -> Vec<CheckResult> {
     for check in checks {
         by_name.entry(&check.name).or_default().push(check.outcome);
     }
-    by_name.into_iter().map(|(name, outcomes)| CheckResult { name: name.into(), outcome: standing(outcomes) }).collect()
+    by_name
+        .into_iter()
+        .map(|(name, outcomes)| CheckResult {
+            name: name.into(),
+            outcome: counting_outcome(outcomes, Cancellation::KeepsPass),
+        })
+        .collect()
 }
 
-/// The newest outcome that tested something. They are given oldest first.
-fn standing(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
-    let mut standing = Outcome::Skipped;
-    for outcome in outcomes {
-        match outcome {
-            Outcome::Skipped => {}
-            Outcome::Cancelled if standing != Outcome::Skipped => {}
-            _ => standing = outcome,
+/// What a cancelled run does to a check that has passed before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cancellation {
+    KeepsPass,
+    /// The forge's own branch rules count a cancelled check as failed, so the pass no longer stands.
+    ReplacesPass,
+}
+
+/// The outcome that counts for a check, out of all of its runs: the newest that tested something.
+pub fn counting_outcome(oldest_first: impl IntoIterator<Item = Outcome>, cancellation: Cancellation) -> Outcome {
+    let mut counting = Outcome::Skipped;
+    for outcome in oldest_first {
+        let replaces = match (outcome, counting) {
+            (Outcome::Skipped, _) => false,
+            (Outcome::Cancelled, Outcome::Passed) => cancellation == Cancellation::ReplacesPass,
+            (Outcome::Cancelled, earlier) => earlier == Outcome::Skipped,
+            _ => true,
+        };
+        if replaces {
+            counting = outcome;
         }
     }
-    standing
+    counting
 }
 
 fn names_with(outcome: Outcome, results: &[CheckResult]) -> Vec<String> {
@@ -188,7 +210,7 @@ mod tests {
             (vec![Skipped, Cancelled, Skipped], Cancelled),
             (vec![Skipped], Skipped),
         ] {
-            assert_eq!(standing(outcomes.clone()), expected, "{outcomes:?}");
+            assert_eq!(counting_outcome(outcomes.clone(), Cancellation::KeepsPass), expected, "{outcomes:?}");
         }
     }
 

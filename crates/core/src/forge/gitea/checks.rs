@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use regex_lite::Regex;
+use rules::gate::ci::{Cancellation, counting_outcome};
 use rules::model::{CheckFailure, CheckResult, CommitSha, Outcome, PullStatus, Repo, Reports};
 use serde::Deserialize;
 
@@ -101,21 +102,13 @@ fn latest_of_each_name(mut statuses: Vec<Status>) -> Vec<CheckResult> {
     histories.into_iter().map(|(name, history)| CheckResult { name, outcome: standing(&history) }).collect()
 }
 
-/// A run that was skipped has tested nothing, and leaves the result of the run before it standing. A cancelled one
-/// does not hide a failure either. It does replace a success, since Gitea's own rules count it as a failure.
+/// The outcome that counts for a check. Gitea keeps a status for the start of each run too, which only the newest needs.
 fn standing(oldest_first: &[Outcome]) -> Outcome {
     if oldest_first.last() == Some(&Outcome::Unfinished) {
         return Outcome::Unfinished;
     }
-    let mut standing = Outcome::Skipped;
-    for &outcome in oldest_first {
-        match outcome {
-            Outcome::Passed | Outcome::Failed => standing = outcome,
-            Outcome::Cancelled if standing != Outcome::Failed => standing = outcome,
-            _ => {}
-        }
-    }
-    standing
+    let ended = oldest_first.iter().copied().filter(|outcome| *outcome != Outcome::Unfinished);
+    counting_outcome(ended, Cancellation::ReplacesPass)
 }
 
 /// The globs that no status fits. One with more than `*` and `?` in it is left for Gitea to hold at the merge.
