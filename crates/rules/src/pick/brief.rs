@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Comment, CommentId, FullIssue, Login};
+use crate::model::{Comment, CommentId, FullIssue, Login, Marker};
 use crate::text;
 
 /// In characters, for body and discussion together.
@@ -42,6 +42,9 @@ pub struct Said {
     /// False for what an outsider added to their own report before it was approved.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub trusted: bool,
+    /// The marker of a comment that a worker has posted.
+    #[serde(skip)]
+    pub marker: Option<Marker>,
 }
 
 /// What is known of a comment's author.
@@ -106,6 +109,7 @@ impl<'a> BriefDraft<'a> {
             at: comment.created_at,
             text,
             trusted: trust == Trust::Trusted,
+            marker: comment.marker(),
         });
     }
 

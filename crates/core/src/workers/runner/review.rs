@@ -1,6 +1,6 @@
 //! A fresh agent reviews a pull request's head, in a checkout that is thrown away.
 
-use rules::model::{CommitSha, Mark, PullNumber, Verdict};
+use rules::model::{Action, CommitSha, Mark, Marker, PullNumber, Verdict};
 use rules::runner::outcome::Outcome;
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
@@ -24,7 +24,7 @@ impl Claimed<'_> {
         };
         // The writer's own account of its work is not to sway the reviewer.
         let mut brief = job.stop.unless_ordered(self.brief()).await??;
-        brief.discussion.retain(|said| !said.text.starts_with("Hermes: ready for review"));
+        brief.discussion.retain(|said| !matches!(said.marker, Some(Marker::Handoff { action: Action::Review, .. })));
         let title = &self.thread.issue.title;
         let prompt =
             Assignment { issue: &job.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);

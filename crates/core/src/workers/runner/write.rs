@@ -163,8 +163,7 @@ impl Claimed<'_> {
             return digest(&[&format!("{} {} {last_remark:?}", pull.number, pull.rounds)]);
         }
         let earlier_pull = format!("{:?}", pull_handed_in(&self.thread.discussion).map(|pull| pull.0));
-        let peoples =
-            brief.discussion.iter().map(|said| said.text.as_str()).filter(|text| !text.starts_with("Hermes: "));
+        let peoples = brief.discussion.iter().filter(|said| said.marker.is_none()).map(|said| said.text.as_str());
         digest(
             &[&earlier_pull, &self.thread.issue.title, &brief.body]
                 .map(String::as_str)
