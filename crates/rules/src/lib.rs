@@ -14,6 +14,7 @@ pub mod error;
 pub mod gate;
 pub mod handoff;
 pub mod lease;
+pub mod look;
 pub mod model;
 pub mod news;
 pub mod pick;

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use rules::board::attempts::{Try, tries};
-use rules::board::look::Motion;
 use rules::gate::ci;
 use rules::lease::discussion::Discussion;
 use rules::lease::models;
+use rules::look::Motion;
 use rules::model::{IssueKind, IssueNumber, LeaseState, Login, Outcome, PullNumber, ShownBill};
 use rules::report::last_pull;
 use rules::settings::Site;

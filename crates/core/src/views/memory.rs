@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use rules::board::look::{Look, Motion};
 use rules::day::Day;
+use rules::look::{Look, Motion};
 use rules::model::{Issue, IssueNumber, PullNumber};
 use rules::report::{last_pull, question};
 

@@ -1,7 +1,7 @@
 //! Where one open issue stands for the whole fleet, whichever account has worked on it.
 
-use rules::board::look::Motion;
 use rules::lease::discussion::Thread;
+use rules::look::Motion;
 use rules::model::{Issue, PullNumber};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;

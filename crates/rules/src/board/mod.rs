@@ -2,7 +2,6 @@
 
 pub mod attempts;
 pub mod chart;
-pub mod look;
 pub mod queue_state;
 pub mod touched;
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use rules::access::Target;
 use rules::board::Window;
-use rules::board::look::{Look, Motion};
+use rules::look::{Look, Motion};
 use rules::model::{IssueKey, IssueRef, Repo};
 use rules::settings::{Queue, Settings};
 use rules::text::{self, Scrubber};

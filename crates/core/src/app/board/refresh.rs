@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use rules::board::Window;
-use rules::board::look::is_fresh;
+use rules::look::is_fresh;
 use rules::model::{Repo, digest};
 use rules::settings::{Queue, Settings};
 
