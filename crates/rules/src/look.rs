@@ -1,22 +1,22 @@
-//! When the board reads something again. It shares its token's quota with the agents, so it asks as seldom as it can.
+//! Cached reads of the forge, and when to read again. Everything shares one token's quota, so we ask as seldom as we can.
 
 use jiff::{SignedDuration, Timestamp};
 
-/// However many tabs are open, the forge is asked for news no more often than this.
+/// However many of the board's tabs are open, the forge is asked for news no more often than this.
 pub const REFRESH_EVERY: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 
-/// What was found out about an issue.
+/// The cached result of reading something closely, with the `Version` of it that the forge's lists showed then.
 #[derive(Clone)]
-pub struct Look<T> {
+pub struct Look<Version, T> {
     pub found: T,
-    /// Changes whenever the forge's lists show a change of the issue.
-    version: String,
+    version: Version,
     unchanged_since: Timestamp,
     at: Timestamp,
     motion: Motion,
 }
 
+/// Whether a cached result can become wrong while its version stays the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Motion {
     /// Only something that shows in a list can change it.
@@ -31,8 +31,14 @@ impl Motion {
     }
 }
 
-impl<T> Look<T> {
-    pub fn after(earlier: Option<&Self>, found: T, version: String, motion: Motion, now: Timestamp) -> Self {
+impl<Version: PartialEq, T> Look<Version, T> {
+    /// A result that stays right until its version changes.
+    pub fn still(found: T, version: Version, now: Timestamp) -> Self {
+        Self::after(None, found, version, Motion::Still, now)
+    }
+
+    /// A result that replaces `earlier`.
+    pub fn after(earlier: Option<&Self>, found: T, version: Version, motion: Motion, now: Timestamp) -> Self {
         let unchanged_since = match earlier {
             Some(earlier) if earlier.version == version => earlier.unchanged_since,
             _ => now,
@@ -40,10 +46,10 @@ impl<T> Look<T> {
         Self { found, version, unchanged_since, at: now, motion }
     }
 
-    /// The longer nothing has happened to what is moving, the less often it is looked at.
-    pub fn holds(&self, version: &str, now: Timestamp) -> bool {
+    /// Whether the result may still be used. The longer a moving thing has been unchanged, the longer its result lasts.
+    pub fn holds(&self, version: &Version, now: Timestamp) -> bool {
         let pause = (self.at.duration_since(self.unchanged_since) / 4).clamp(REFRESH_EVERY, LONGEST_PAUSE);
-        self.version == version && (self.motion == Motion::Still || now < self.at + pause)
+        self.version == *version && (self.motion == Motion::Still || now < self.at + pause)
     }
 
     pub fn is_fresh(&self, now: Timestamp) -> bool {
@@ -73,9 +79,9 @@ mod tests {
             (Motion::Moving, 400, 500, "a", false),
             (Motion::Moving, 90_000, 90_600, "a", false),
         ] {
-            let first = Look::after(None, (), "a".into(), motion, at(0));
-            let second = Look::after(Some(&first), (), "a".into(), motion, at(second_look));
-            assert_eq!(second.holds(version, at(asked_at)), holds, "{motion:?} {second_look} {asked_at}");
+            let first = Look::after(None, (), "a", motion, at(0));
+            let second = Look::after(Some(&first), (), "a", motion, at(second_look));
+            assert_eq!(second.holds(&version, at(asked_at)), holds, "{motion:?} {second_look} {asked_at}");
         }
     }
 }

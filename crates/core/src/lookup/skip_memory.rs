@@ -60,7 +60,7 @@ impl<'a> SkipMemory<'a> {
     fn key(&self, listed: &Issue) -> String {
         let Queue { name, repo, filter, trusted_authors, in_progress_label, worker, .. } = self.lookup.queue;
         let settings = format!("{name} {repo} {filter:?} {trusted_authors:?} {in_progress_label} {worker:?}");
-        let version = format!("{} {:?} {} {:?}", listed.number, listed.updated_at, listed.comment_count, listed.labels);
+        let version = serde_json::json!([listed.number, listed.version()]).to_string();
         self.lookup.env.forge_key(&digest(&["skip", &settings, &version]))
     }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use rules::day::Day;
 use rules::look::{Look, Motion};
-use rules::model::{Issue, IssueNumber, PullNumber};
+use rules::model::{Issue, IssueNumber, IssueVersion, PullNumber};
 use rules::report::{last_pull, question};
 
 use super::closing::{Closing, read_closing};
@@ -25,12 +25,12 @@ pub struct Memory {
     /// Counts the rounds that found a change in the history.
     changes: u64,
     backlogs: HashMap<String, BTreeMap<IssueNumber, Issue>>,
-    standings: BTreeMap<IssueNumber, Look<Standing>>,
-    pipelines: HashMap<String, Look<Overview>>,
+    standings: BTreeMap<IssueNumber, Look<(Issue, Option<Issue>), Standing>>,
+    pipelines: HashMap<String, Look<u64, Overview>>,
     /// Of issues in a pipeline. They are forgotten whenever it is read.
     questions: BTreeMap<IssueNumber, Option<String>>,
     days: HashMap<String, Day>,
-    closings: BTreeMap<IssueNumber, Look<Closing>>,
+    closings: BTreeMap<IssueNumber, Look<(IssueVersion, bool), Closing>>,
 }
 
 impl Memory {
@@ -111,18 +111,18 @@ impl Memory {
         let pull = fleet.markers.get(&issue.number).and_then(|markers| last_pull(markers));
         let is_pull_open =
             pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).is_some_and(|pull| pull.is_open);
-        let version = format!("{:?} {} {is_pull_open}", issue.updated_at, issue.comment_count);
+        let version = (issue.version(), is_pull_open);
         if let Some(look) = self.closings.get(&issue.number).filter(|look| look.holds(&version, self.round)) {
             return Ok(look.found);
         }
         let closing = read_closing(lookup, fleet, issue).await?;
-        self.closings.insert(issue.number, Look::after(None, closing, version, Motion::Still, self.round));
+        self.closings.insert(issue.number, Look::still(closing, version, self.round));
         Ok(closing)
     }
 
     /// A Copilot queue is read as a whole.
     pub async fn pipeline(&mut self, queue: &str, read: impl Future<Output = Result<Overview>>) -> Result<Overview> {
-        let (earlier, version) = (self.pipelines.get(queue), self.changes.to_string());
+        let (earlier, version) = (self.pipelines.get(queue), self.changes);
         if let Some(look) = earlier.filter(|look| look.holds(&version, self.round)) {
             return Ok(look.found.clone());
         }
@@ -146,6 +146,6 @@ impl Memory {
 }
 
 /// All that the lists show of an issue and its pull request.
-fn version_of(fleet: &Fleet<'_>, issue: &Issue, pull: Option<PullNumber>) -> String {
-    format!("{issue:?} {:?}", pull.and_then(|pull| fleet.issues.get(&pull.among_issues())))
+fn version_of(fleet: &Fleet<'_>, issue: &Issue, pull: Option<PullNumber>) -> (Issue, Option<Issue>) {
+    (issue.clone(), pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).cloned())
 }

@@ -71,7 +71,19 @@ pub struct Issue {
     pub is_unreadable: bool,
 }
 
+/// The parts of an issue's list entry that change whenever somebody edits it, labels it or comments on it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct IssueVersion {
+    updated_at: Option<Timestamp>,
+    comment_count: u32,
+    labels: Vec<Label>,
+}
+
 impl Issue {
+    pub fn version(&self) -> IssueVersion {
+        IssueVersion { updated_at: self.updated_at, comment_count: self.comment_count, labels: self.labels.clone() }
+    }
+
     /// For an entry of a list of which only the number made sense.
     pub fn unreadable(number: IssueNumber) -> Self {
         Self {

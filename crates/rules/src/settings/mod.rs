@@ -35,7 +35,7 @@ pub enum AuthMethod {
     Oauth,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub auth_method: AuthMethod,
     pub site: Site,

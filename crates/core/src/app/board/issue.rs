@@ -57,7 +57,7 @@ struct Seen {
 }
 
 /// By the issue's address on the forge.
-type Looks = HashMap<String, Look<Seen>>;
+type Looks = HashMap<String, Look<Vec<u64>, Seen>>;
 
 fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<(&'s Queue, IssueKey)> {
     let Some(issue) = IssueRef::parse(typed) else {
@@ -76,7 +76,7 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     if let Some(card) = &mut card {
         add_step(card, &runner::status(env)?);
     }
-    let seen = look_at(env, queue, &key, &latest.snapshot.version, card.as_ref()).await?;
+    let seen = look_at(env, queue, &key, latest.snapshot.version.clone(), card.as_ref()).await?;
     let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
 
     let query = JournalQuery { number: Some(key.number), ..JournalQuery::default() };
@@ -89,14 +89,14 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     Ok(Opened { now: env.now(), read_at, failure, repo: key.repo, issue_number: key.number.0, view, card, journal })
 }
 
-async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: &str, card: Option<&Card>) -> Result<Seen> {
+async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: Vec<u64>, card: Option<&Card>) -> Result<Seen> {
     let site = &env.settings()?.site;
     let address = site.link_to(key);
     // Tabs that open one issue at once share one read.
     let _lock = env.lock(LOCK, LONGEST_READ).await?;
     let earlier = env.store.in_memory(|looks: &mut Looks| looks.get(&address).cloned());
     if let Some(look) = &earlier
-        && (look.is_fresh(env.now()) || look.found.failure.is_none() && look.holds(version, env.now()))
+        && (look.is_fresh(env.now()) || look.found.failure.is_none() && look.holds(&version, env.now()))
     {
         return Ok(look.found.clone());
     }
@@ -112,7 +112,7 @@ async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: &str, ca
         (Err(error), _) => Seen { view: None, read_at: env.now(), failure: Some(error) },
     };
     let motion = seen.view.as_ref().map_or(Motion::Still, IssueView::motion);
-    let look = Look::after(earlier.as_ref(), seen.clone(), version.to_owned(), motion, env.now());
+    let look = Look::after(earlier.as_ref(), seen.clone(), version, motion, env.now());
     env.store.in_memory(|looks: &mut Looks| {
         if looks.len() >= MOST_ISSUES_KEPT {
             looks.clear();

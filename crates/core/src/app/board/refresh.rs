@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use rules::board::Window;
 use rules::look::is_fresh;
-use rules::model::{Repo, digest};
+use rules::model::Repo;
 use rules::settings::{Queue, Settings};
 
 use super::Haste;
@@ -29,7 +29,7 @@ pub(super) const LONGEST_READ: SignedDuration = SignedDuration::from_mins(10);
 pub struct Snapshot {
     pub read_at: Timestamp,
     /// Changes whenever the forge's lists have.
-    pub version: String,
+    pub version: Vec<u64>,
     /// By repository, for those that the pictures lack.
     pub refusals: BTreeMap<String, Error>,
     of_all: Vec<Picture>,
@@ -52,8 +52,8 @@ pub struct Latest {
 /// What the process keeps between calls.
 #[derive(Default)]
 struct Kept {
-    /// A digest of those that the rest was found under.
-    settings: String,
+    /// The settings that the rest was found under.
+    settings: Option<Settings>,
     /// By repository. The call that has the lock takes it out.
     repos: BTreeMap<String, Known>,
     snapshot: Option<Arc<Snapshot>>,
@@ -76,10 +76,9 @@ impl Kept {
 }
 
 fn with_kept<R>(env: &Env<'_>, settings: &Settings, work: impl FnOnce(&mut Kept) -> R) -> R {
-    let settings = digest(&[&format!("{settings:?}")]);
     env.store.in_memory(|kept: &mut Kept| {
-        if kept.settings != settings {
-            *kept = Kept { settings, ..Kept::default() };
+        if kept.settings.as_ref() != Some(settings) {
+            *kept = Kept { settings: Some(settings.clone()), ..Kept::default() };
         }
         work(kept)
     })
@@ -150,7 +149,7 @@ impl Reader<'_> {
             of_each_queue.insert(queue.name.clone(), self.paint(&only).await?);
         }
         let of_all = self.paint(&readable).await?;
-        let version = format!("{:?}", self.repos.values().map(|known| known.memory.changes()).collect::<Vec<_>>());
+        let version = self.repos.values().map(|known| known.memory.changes()).collect();
         Ok(Snapshot { read_at: self.now, version, refusals, of_all, of_each_queue })
     }
 
