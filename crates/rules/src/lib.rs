@@ -11,6 +11,7 @@ pub mod change;
 pub mod copilot;
 pub mod day;
 pub mod error;
+pub mod explanation;
 pub mod gate;
 pub mod handoff;
 pub mod lease;

@@ -103,7 +103,7 @@ impl Standing {
             Step::Ask(need) => (Group::Waiting, format!("{}. {}", need.text().problem, remedy(&need))),
             Step::Wait(wait) | Step::Soon(wait, _) => (Group::Working, wait.reason().into()),
             Step::Prepare(preparation) => (Group::Working, preparation.reason().into()),
-            Step::Claim(Work::Pause(reason)) => (Group::Waiting, reason.into()),
+            Step::Claim(Work::Pause(reason)) => (Group::Waiting, rules::runner::wording::pause(&reason).to_string()),
             Step::Claim(_) => (Group::Working, "it waits for an agent".into()),
             Step::Merge(_) => (Group::Working, "it waits for a runner to merge it".into()),
         };

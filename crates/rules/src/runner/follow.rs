@@ -4,7 +4,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::history::Fitness;
-use super::{FixReason, UpdateReason, Work};
+use super::{FixReason, PauseReason, UpdateReason, Work};
 use crate::gate::{
     self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergePermit, Need, Preparation, Pull, Wait, acts_in,
 };
@@ -14,16 +14,11 @@ use crate::settings::Queue;
 /// For what the forge sorts out by itself.
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 /// Not every forge tells a bot from a person, and one that comments on each push would keep an agent busy for ever.
-const MOST_ANSWERS: usize = 20;
-const TOO_MANY_REMARKS: &str = "remarks on the pull request have had 20 rounds. If they are a bot's, silence it.";
+pub(super) const MOST_ANSWERS: usize = 20;
 /// Each merge can give every other pull request a conflict, which is no fault of theirs.
-const MOST_CONFLICT_ROUNDS: usize = 10;
-const TOO_MANY_CONFLICTS: &str = "conflicts with the base have had 10 rounds. Resolve this one, and merge it by hand.";
+pub(super) const MOST_CONFLICT_ROUNDS: usize = 10;
 /// Each costs a run of CI.
-const MOST_UPDATES: usize = 10;
-const TOO_MANY_UPDATES: &str = "the branch has been put on a newer base 10 times. Look at it, and merge it by hand.";
-pub const FIX_ROUNDS_USED_UP: &str = "the fix rounds are used up. Mend the pull request, or close it.";
-pub const RULES_REFUSE_MERGE: &str = "the branch's rules refuse the merge. Meet them, or merge it by hand.";
+pub(super) const MOST_UPDATES: usize = 10;
 
 pub struct Snapshot {
     /// On the forge's clock.
@@ -150,7 +145,7 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
         }
         let answers = input.acts_on_pull().filter(|act| matches!(act.mark, Mark::Answered { up_to: Some(_), .. }));
         if answers.count() >= MOST_ANSWERS {
-            return Step::Claim(Work::Pause(TOO_MANY_REMARKS));
+            return Step::Claim(Work::Pause(PauseReason::TooManyRemarks));
         }
         return Step::Claim(Work::Fix(FixReason::Remarks(snapshot.remarks.clone())));
     }
@@ -196,7 +191,7 @@ fn replace_history(branch: &Branch, input: &GateInput<'_>) -> Step {
     match (branch.may_be_replaced, has_updates_left(input)) {
         (false, _) => Step::Ask(Need::BranchHistory(input.head_sha())),
         (true, true) => Step::Claim(Work::Update(UpdateReason::History)),
-        (true, false) => Step::Claim(Work::Pause(TOO_MANY_UPDATES)),
+        (true, false) => Step::Claim(Work::Pause(PauseReason::TooManyUpdates)),
     }
 }
 
@@ -243,9 +238,9 @@ fn fix_round(reason: FixReason, input: &GateInput<'_>, queue: &Queue) -> Step {
     let is_of_its_kind =
         |act: &&Act| matches!(act.mark, Mark::Answered { up_to: None, conflict, .. } if conflict == is_conflict);
     let (limit, when_used_up) = if is_conflict {
-        (MOST_CONFLICT_ROUNDS, TOO_MANY_CONFLICTS)
+        (MOST_CONFLICT_ROUNDS, PauseReason::TooManyConflicts)
     } else {
-        (queue.gate.max_fix_rounds as usize, FIX_ROUNDS_USED_UP)
+        (queue.gate.max_fix_rounds as usize, PauseReason::FixRoundsUsedUp(reason.clone()))
     };
     let has_rounds_left = input.acts_on_pull().filter(is_of_its_kind).count() < limit;
     Step::Claim(if has_rounds_left { Work::Fix(reason) } else { Work::Pause(when_used_up) })
@@ -393,7 +388,7 @@ mod tests {
             (
                 "unfit without end",
                 |s| (0..10).for_each(|_| branch(updated(s)).fitness = Fitness::Unfit),
-                Step::Claim(Work::Pause(TOO_MANY_UPDATES)),
+                Step::Claim(Work::Pause(PauseReason::TooManyUpdates)),
             ),
             (
                 "a remark on another base",
@@ -403,7 +398,7 @@ mod tests {
             ("a conflict needs no fix round", |s| _ = conflicted(answer_twice(s, None), 0), fix_conflict()),
             ("and uses none", |s| _ = red(conflicted(s, 9)), fix_checks()),
             ("the tenth conflict", |s| _ = conflicted(s, 9), fix_conflict()),
-            ("the eleventh", |s| _ = conflicted(s, 10), Step::Claim(Work::Pause(TOO_MANY_CONFLICTS))),
+            ("the eleventh", |s| _ = conflicted(s, 10), Step::Claim(Work::Pause(PauseReason::TooManyConflicts))),
         ];
         for (name, change, expected) in rows {
             assert_eq!(next_step(&changed(ready(), change), &queue()), expected, "{name}");
@@ -420,7 +415,7 @@ mod tests {
             (
                 "remarks without end",
                 |s| (0..10).for_each(|_| _ = remarked(answer_twice(s, Some(0)))),
-                Some(Step::Claim(Work::Pause(TOO_MANY_REMARKS))),
+                Some(Step::Claim(Work::Pause(PauseReason::TooManyRemarks))),
             ),
             ("ready", |_| {}, merges()),
             ("not handed in", |s| s.is_handed_in = false, Some(Step::Claim(Work::HandIn))),
@@ -430,7 +425,11 @@ mod tests {
                 |s| s.head.reports = reports(Outcome::Unfinished),
                 Some(Step::Wait(Wait::UnfinishedChecks)),
             ),
-            ("no rounds left", |s| _ = red(answer_twice(s, None)), Some(Step::Claim(Work::Pause(FIX_ROUNDS_USED_UP)))),
+            (
+                "no rounds left",
+                |s| _ = red(answer_twice(s, None)),
+                Some(Step::Claim(Work::Pause(PauseReason::FixRoundsUsedUp(FixReason::Checks(vec!["test".into()]))))),
+            ),
             ("unpaused since", |s| red(answer_twice(s, None)).period.start = at(3), fix_checks()),
             ("people's rounds are free", |s| _ = red(answer_twice(s, Some(0))), fix_checks()),
             ("and need none left", |s| _ = remarked(answer_twice(s, None)), fix_remarks()),

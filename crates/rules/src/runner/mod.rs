@@ -14,6 +14,7 @@ pub mod left_out;
 pub mod objection;
 pub mod outcome;
 pub mod prompt;
+pub mod reason;
 pub mod rest;
 pub mod round;
 pub mod sharing;
@@ -34,8 +35,18 @@ pub enum Work {
     Review(CommitSha),
     /// The pull request is open, and the last claim ended without saying so.
     HandIn,
-    /// With the reason.
-    Pause(&'static str),
+    Pause(PauseReason),
+}
+
+/// Why the runner gives a pull request up to a person.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PauseReason {
+    TooManyRemarks,
+    TooManyConflicts,
+    TooManyUpdates,
+    /// `max_fix_rounds` is reached, and this is what a further round would have been for.
+    FixRoundsUsedUp(FixReason),
+    RulesRefuseMerge,
 }
 
 /// Why a pull request goes back to an agent.

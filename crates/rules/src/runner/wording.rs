@@ -1,8 +1,11 @@
 //! What the runner posts and commits. An agent's words get in only after their closing words are disarmed.
 
+use super::follow::{MOST_ANSWERS, MOST_CONFLICT_ROUNDS, MOST_UPDATES};
 use super::objection::{self, Objection};
-use super::{UpdateReason, Work};
+use super::reason::Reason;
+use super::{FixReason, PauseReason, UpdateReason, Work};
 use crate::error::Result;
+use crate::explanation::Explanation;
 use crate::gate::closing::disarmed;
 use crate::gate::{Need, hold};
 use crate::model::{Bill, CommitSha, IssueNumber, PullNumber, Verdict};
@@ -12,6 +15,7 @@ use crate::text::{self, Post, Scrubber, code_block, code_span};
 const MESSAGE_LIMIT: usize = 14_000;
 const OUTPUT_LIMIT: usize = 3_000;
 const PATHS_SHOWN: usize = 10;
+const CHECKS_SHOWN: usize = 5;
 
 pub const SHUT_DOWN: &str = "the runner was stopped";
 pub const RUNNER_DIED: &str = "the runner ended while it held this issue.";
@@ -158,10 +162,13 @@ pub fn fails_with_base(sha: &CommitSha, failure: &str, scrubber: Scrubber<'_>) -
     Post::around(&lead, failure, "", scrubber)
 }
 
-/// `what` is a sentence without its full stop.
-pub fn with_output(what: &str, output: &str) -> String {
+/// `what`, a sentence without its full stop, followed by the end of a program's output as a code block.
+pub fn with_output(what: &str, output: &str) -> Reason {
     let output = disarmed(&code_block(&text::output_end(output, OUTPUT_LIMIT)));
-    if text::is_blank(&output.replace('`', "")) { format!("{what}.") } else { format!("{what}:\n\n{output}") }
+    if text::is_blank(&output.replace('`', "")) {
+        return format!("{what}.").into();
+    }
+    Reason::quoting(format!("{what}:\n\n{output}"), what)
 }
 
 pub fn failed(reason: &str, issue: IssueNumber) -> String {
@@ -173,12 +180,12 @@ pub fn no_attempt(reason: &str) -> String {
     format!("{}. That counts as no attempt.{rest}", first.trim_end_matches('.'))
 }
 
-pub fn objections(objections: &[Objection]) -> String {
-    format!("the agent's work may not be pushed:\n\n{}", objection::list(objections))
+pub fn objections(objections: &[Objection]) -> Reason {
+    format!("the agent's work may not be pushed:\n\n{}", objection::list(objections)).into()
 }
 
-pub fn saved_without(objections: &[Objection]) -> String {
-    format!("the work is saved without these:\n\n{}", objection::list(objections))
+pub fn saved_without(objections: &[Objection]) -> Reason {
+    format!("the work is saved without these:\n\n{}", objection::list(objections)).into()
 }
 
 /// `folder` is its name among the kept workspaces.
@@ -189,6 +196,50 @@ pub fn kept(folder: &str) -> String {
 pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = "Hermes: a runner has found work on this issue in an old workspace, and ";
     Post::around(lead, reason, &format!("\n\n{}", kept(folder)), scrubber)
+}
+
+pub fn pause(reason: &PauseReason) -> Explanation {
+    match reason {
+        PauseReason::TooManyRemarks => Explanation::with_fix(
+            format!("remarks on the pull request have had {MOST_ANSWERS} rounds"),
+            "If they are a bot's, silence it.",
+        ),
+        PauseReason::TooManyConflicts => Explanation::with_fix(
+            format!("conflicts with the base have had {MOST_CONFLICT_ROUNDS} rounds"),
+            "Resolve this one, and merge it by hand.",
+        ),
+        PauseReason::TooManyUpdates => Explanation::with_fix(
+            format!("the branch has been put on a newer base {MOST_UPDATES} times"),
+            "Look at it, and merge it by hand.",
+        ),
+        PauseReason::FixRoundsUsedUp(still_wrong) => Explanation::with_fix(
+            format!("the fix rounds are used up, and {}", what_is_wrong(still_wrong)),
+            "Fix the pull request, or close it.",
+        ),
+        PauseReason::RulesRefuseMerge => {
+            Explanation::with_fix("the branch's rules refuse the merge", "Meet them, or merge it by hand.")
+        }
+    }
+}
+
+/// The cause of a fix round, as a clause.
+pub fn what_is_wrong(reason: &FixReason) -> String {
+    match reason {
+        FixReason::Checks(names) => format!("checks fail{}", check_names(names)),
+        FixReason::Conflict => "it conflicts with its base".into(),
+        FixReason::FailsWithBase(_) => "it fails `verify_command` together with its base".into(),
+        FixReason::Findings(_) => "the reviewer asks for changes".into(),
+        FixReason::Remarks(_) => "a person has remarked on it".into(),
+    }
+}
+
+/// The first few names in brackets, after a space, or an empty text for no names.
+pub fn check_names(names: &[String]) -> String {
+    let mut shown: Vec<_> = names.iter().take(CHECKS_SHOWN).map(|name| code_span(&text::line(name, 80))).collect();
+    if names.len() > CHECKS_SHOWN {
+        shown.push(format!("and {} more", names.len() - CHECKS_SHOWN));
+    }
+    if shown.is_empty() { String::new() } else { format!(" ({})", shown.join(", ")) }
 }
 
 pub fn question(need: &Need, pull: PullNumber) -> Post {

@@ -17,6 +17,12 @@ pub fn line(untrusted: &str, limit: usize) -> String {
     clip(&clean(untrusted).split_whitespace().collect::<Vec<_>>().join(" "), limit)
 }
 
+/// [`line`] for Markdown that may hold code blocks, whose fences would be stray backticks on one line.
+pub fn summary_line(markdown: &str, limit: usize) -> String {
+    let without_fences: Vec<_> = markdown.lines().filter(|line| !line.trim_start().starts_with("```")).collect();
+    line(&without_fences.join("\n"), limit)
+}
+
 /// An issue's title, within GitHub's own limit.
 pub fn title(untrusted: &str) -> String {
     line(untrusted, 256)

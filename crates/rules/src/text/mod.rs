@@ -9,7 +9,7 @@ mod secrets;
 mod spelling;
 
 pub use chat::for_chat;
-pub use inbound::{clean, clip, is_blank, line, output_end, quote, reveal, title};
+pub use inbound::{clean, clip, is_blank, line, output_end, quote, reveal, summary_line, title};
 pub use known_secrets::{KnownSecrets, is_secret_like, sets_a_secret};
 pub use markdown::prose;
 pub use outbound::{Post, code_block, code_span};

@@ -51,7 +51,7 @@ impl Job<'_> {
                 .unless_ordered(self.session()?.forge().pull_as_issue(&self.queue.repo.pull(expected.pull)))
                 .await??;
             if pull.kind == (IssueKind::PullRequest { is_merged: true }) {
-                self.check_merge(git, &self.stop.unless_ordered(git.fetch()).await??, &expected).await?;
+                self.check_merge(git, &self.stop.run(git.fetch()).await?, &expected).await?;
             } else if !pull.is_open {
                 self.expect_merge(expected.pull, None)?;
             }
@@ -73,13 +73,14 @@ impl Job<'_> {
             self.say("the base is not what was verified, so it is verified now");
             if let Verification::Failed(failure) = self.verify(git, base, base).await? {
                 self.runner.rest(&self.queue, failure.of_base());
-                alarm = Some(wording::base_fails(pull, &failure.explained(), self.session()?.forge().scrubber())?);
+                alarm =
+                    Some(wording::base_fails(pull, failure.explained().text(), self.session()?.forge().scrubber())?);
             }
         }
         if let Some(text) = alarm {
             let marker = Marker::Pipeline(Mark::Asked { key: digest(&["after merge", &pull.to_string()]) });
             let issue = self.queue.repo.issue(expected.issue);
-            self.stop.unless_ordered(comment_once(&self.session()?, &issue, &text, &marker)).await??;
+            self.stop.run(comment_once(&self.session()?, &issue, &text, &marker)).await?;
         }
         Ok(self.expect_merge(pull, None)?)
     }

@@ -4,7 +4,7 @@ use rules::model::{CommitSha, IssueNumber, Mark, Opinion};
 use rules::runner::branches;
 use rules::runner::follow::{Branch, Snapshot};
 use rules::runner::history::{Footing, History};
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
 use rules::runner::wording;
 use rules::settings::{MergeMethod, Queue};
 
@@ -75,7 +75,7 @@ impl Git<'_> {
                 self.check_leaves_behind(former, base, &moved).await?;
                 Ok(moved)
             }
-            Footing::FormerBase(_) | Footing::Unknown => Err(Outcome::Paused(wording::FOREIGN_HISTORY.into())),
+            Footing::FormerBase(_) | Footing::Unknown => Err(Halt::Paused(wording::FOREIGN_HISTORY.into())),
         }
     }
 
@@ -88,7 +88,7 @@ impl Git<'_> {
         if moved.conflicts.is_empty() && !added.iter().any(|content| only_in_former.contains(content)) {
             Ok(())
         } else {
-            Err(Outcome::Paused(wording::BUILDS_ON_FORMER_BASE.into()))
+            Err(Halt::Paused(wording::BUILDS_ON_FORMER_BASE.into()))
         }
     }
 

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, Loss, Mark, Marker, Nonce, PullNumber};
-use rules::runner::outcome::{Leaving, Outcome};
+use rules::runner::outcome::{Halt, InReview, Leaving, Novelty, Outcome};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::stuck::Hitch;
 use rules::runner::{Work, wording};
@@ -56,9 +56,9 @@ impl Job<'_> {
         if let Err(error) = ended {
             self.say(&format!("failed: {}", error.message));
             self.runner.state.borrow_mut().of(&self.queue).cool(self.issue.number, &error.message, self.env.now());
-            match Outcome::from(error) {
-                Outcome::Fault(fault) => _ = self.runner.rest(&self.queue, fault),
-                other => self.note_hitch(pull_number, Hitch::Other(&self.public(&other.reason()))).await,
+            match Halt::from(error) {
+                Halt::Fault(fault) => _ = self.runner.rest(&self.queue, fault),
+                other => self.note_hitch(pull_number, Hitch::Other(&self.public(&other.line()))).await,
             }
         }
     }
@@ -106,8 +106,8 @@ impl Claimed<'_> {
     async fn work_and_leave(&self) -> Result<()> {
         let is_done = Stop::default();
         let working = async {
-            let (Ok(outcome) | Err(outcome)) = self.do_work().await;
-            is_done.order(outcome.clone());
+            let outcome = self.do_work().await.map_or_else(Outcome::Halted, Outcome::InReview);
+            is_done.order(Halt::Interrupted("".into()));
             outcome
         };
         // The keeper is never cut off: a renewal that landed after the handoff would bring the claim back.
@@ -115,11 +115,11 @@ impl Claimed<'_> {
         let (outcome, is_repeat) = self.take_note_of(outcome);
         let outcome = outcome.map_text(|text| self.job.public(text));
         self.job.say(&outcome.headline());
-        let leaving = outcome.leaving(self.job.issue.number, is_repeat);
+        let leaving = outcome.leaving(self.job.issue.number, if is_repeat { Novelty::Repeat } else { Novelty::New });
         let session = self.job.session()?;
         let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
         let Ok(mut claim) = self.own_claim() else { return Ok(()) };
-        if let Outcome::InReview { pull, .. } = outcome {
+        if let Outcome::InReview(InReview { pull, .. }) = outcome {
             // Each fix round has attempts of its own.
             self.job.env.write(|tx| {
                 tx.update_claim(&mut claim, |claim| (claim.attempts, claim.record.pull) = (0, Some(pull)))
@@ -132,24 +132,24 @@ impl Claimed<'_> {
         }
         drop(lock);
         match outcome {
-            Outcome::Interrupted(_) => self.job.note_hitch(self.pull, Hitch::Other(&outcome.reason())).await,
-            Outcome::Fault(_) => {}
+            Outcome::Halted(halt @ Halt::Interrupted(_)) => {
+                self.job.note_hitch(self.pull, Hitch::Other(&halt.line())).await
+            }
+            Outcome::Halted(Halt::Fault(_)) => {}
             _ => stuck::note_progress(&self.job.env, &self.job.issue)?,
         }
         Ok(())
     }
 
-    async fn do_work(&self) -> Flow<Outcome> {
+    async fn do_work(&self) -> Flow<InReview> {
         // A bid that an earlier run has left may be about to run out, before the keeper's first look.
         if self.own_claim()?.renew_at <= self.job.env.now() {
             self.job.persist(async || self.fence().await.map(drop)).await?;
         }
         self.job.starts_transcript.set(true);
         match (self.work, &self.open_pull) {
-            (Work::Pause(reason), _) => Ok(Outcome::Paused((*reason).into())),
-            (Work::HandIn, Some(pull)) => {
-                Ok(Outcome::InReview { pull: pull.number, summary: wording::STILL_OPEN.into() })
-            }
+            (Work::Pause(reason), _) => Err(Halt::Paused(format!("{}", wording::pause(reason)).into())),
+            (Work::HandIn, Some(pull)) => Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() }),
             (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
             _ => Box::pin(self.write()).await,
         }
@@ -158,32 +158,41 @@ impl Claimed<'_> {
     /// Also says whether the same thing has been told on the forge before.
     fn take_note_of(&self, outcome: Outcome) -> (Outcome, bool) {
         let Job { runner, queue, issue, env, .. } = self.job;
-        let outcome = self.job.place_blame(outcome);
+        let halted = |outcome, change: &dyn Fn(Halt) -> Halt| match outcome {
+            Outcome::Halted(halt) => Outcome::Halted(change(halt)),
+            other => other,
+        };
+        let outcome = halted(outcome, &|halt| self.job.place_blame(halt));
         let mut state = runner.state.borrow_mut();
         state.progress_at = env.now();
         let earlier_tries = state.of(queue).cooling.get(&issue.number).filter(|cooling| !cooling.is_brief);
         let earlier_tries = earlier_tries.map_or(0, |cooling| cooling.tries);
-        let outcome = outcome.after_earlier_faults(earlier_tries, !state.of(queue).rests.is_empty());
-        state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Failed(_)));
+        let is_resting = !state.of(queue).rests.is_empty();
+        let outcome = halted(outcome, &|halt| halt.after_earlier_faults(earlier_tries, is_resting));
+        state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Halted(Halt::Failed(_))));
         match &outcome {
             // These say nothing about the issue, and no other issue's work ends them.
-            Outcome::Fault(Fault { cause: Cause::Base | Cause::Price | Cause::Day, .. }) => {}
-            Outcome::Fault(fault) => state.of(queue).cool_past_rest(issue.number, &fault.reason, env.now()),
-            Outcome::Interrupted(reason) => state.of(queue).cool(issue.number, reason, env.now()),
+            Outcome::Halted(Halt::Fault(Fault { cause: Cause::Base | Cause::Price | Cause::Day, .. })) => {}
+            Outcome::Halted(Halt::Fault(fault)) => {
+                state.of(queue).cool_past_rest(issue.number, &fault.reason, env.now())
+            }
+            Outcome::Halted(Halt::Interrupted(reason)) => state.of(queue).cool(issue.number, reason.text(), env.now()),
             _ => _ = state.of(queue).cooling.remove(&issue.number),
         }
         let agent = if matches!(self.work, Work::Review(_)) { &queue.runner.reviewer } else { &queue.runner.writer };
-        if matches!(outcome, Outcome::Fault(Fault { cause: Cause::Agent, .. })) {
+        if matches!(outcome, Outcome::Halted(Halt::Fault(Fault { cause: Cause::Agent, .. }))) {
             state.of(queue).failing_agent = Some(agent.clone());
         }
         let is_the_failing_one = state.of(queue).failing_agent.as_ref().is_none_or(|failing| failing == agent);
         drop(state);
         let is_repeat = match &outcome {
             // The next poll begins that rest, since it knows when it ends.
-            Outcome::Fault(Fault { cause: Cause::Day, .. }) => false,
-            Outcome::Fault(fault) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
+            Outcome::Halted(Halt::Fault(Fault { cause: Cause::Day, .. })) => false,
+            Outcome::Halted(Halt::Fault(fault)) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
             // With no agent started, there is nothing to tell.
-            Outcome::Interrupted(_) | Outcome::Lost(_) => earlier_tries > 0 || self.was_stopped_first,
+            Outcome::Halted(Halt::Interrupted(_)) | Outcome::Halted(Halt::Lost(_)) => {
+                earlier_tries > 0 || self.was_stopped_first
+            }
             // Only an agent's run shows that its provider works.
             _ if !self.job.has_run_agent.get() => false,
             _ => {

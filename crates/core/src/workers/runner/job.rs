@@ -7,7 +7,7 @@ use std::rc::Rc;
 use futures_util::future::{Either, select};
 use jiff::{SignedDuration, Timestamp};
 use rules::model::{CommitSha, IssueKey};
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
 use rules::runner::status::AtWork;
 use rules::settings::Queue;
 use rules::text::KnownSecrets;
@@ -26,24 +26,29 @@ use crate::workshop::{Mirror, Origin, Refs};
 /// An agent's work has been paid for, so an outage of a few minutes is waited out.
 const PAUSES_BETWEEN_TRIES: [i64; 6] = [2, 5, 15, 30, 60, 120];
 
-/// `Err` ends the job early, with that outcome.
-pub type Flow<T> = std::result::Result<T, Outcome>;
+/// The result of a job's step. An `Err` ends the job early.
+pub type Flow<T> = std::result::Result<T, Halt>;
 
 #[derive(Default)]
 pub struct Stop {
-    outcome: RefCell<Option<Outcome>>,
+    outcome: RefCell<Option<Halt>>,
     ordered: Notify,
 }
 
 impl Stop {
     /// The first order stands.
-    pub fn order(&self, outcome: Outcome) {
+    pub fn order(&self, outcome: Halt) {
         self.outcome.borrow_mut().get_or_insert(outcome);
         self.ordered.notify_waiters();
     }
 
     pub fn check(&self) -> Flow<()> {
         self.outcome.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Does a step that can fail, but gives it up when the order comes.
+    pub async fn run<T, E: Into<Halt>>(&self, step: impl Future<Output = Result<T, E>>) -> Flow<T> {
+        self.unless_ordered(step).await?.map_err(Into::into)
     }
 
     /// Gives `work` up when the order comes.

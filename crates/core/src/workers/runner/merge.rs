@@ -6,11 +6,11 @@ use rules::change::{Change, CommentTarget, Why};
 use rules::gate::{AfterRefusal, MergePermit, Preparation, after_refusal};
 use rules::model::{Caller, CommitSha, Issue, Mark, Marker, PullNumber};
 use rules::pick::eligibility::belongs_to;
-use rules::runner::follow::{RULES_REFUSE_MERGE, Snapshot, Step, next_step};
-use rules::runner::outcome::Outcome;
+use rules::runner::follow::{Snapshot, Step, next_step};
+use rules::runner::outcome::Halt;
 use rules::runner::stuck::Hitch;
 use rules::runner::wording::Pass;
-use rules::runner::{UpdateReason, Work, wording};
+use rules::runner::{PauseReason, UpdateReason, Work, wording};
 use rules::settings::Queue;
 use rules::text::Post;
 
@@ -57,14 +57,14 @@ impl Job<'_> {
             Ok(Merge::NotNow(reason)) => reason.to_owned(),
             Ok(Merge::Unknown(reason)) => reason,
             // A person has been asked.
-            Ok(_) | Err(Outcome::Paused(_)) => return,
-            Err(outcome) => outcome.reason(),
+            Ok(_) | Err(Halt::Paused(_)) => return,
+            Err(outcome) => outcome.line(),
         };
         self.note_hitch(Some(pull.number), Hitch::Other(&self.public(&reason))).await;
     }
 
     fn put_off_next_try(&self, merged: &Flow<Merge>) {
-        if let Err(Outcome::Fault(fault)) = merged {
+        if let Err(Halt::Fault(fault)) = merged {
             self.runner.rest(&self.queue, fault.clone());
         }
         let (number, now) = (self.issue.number, self.env.now());
@@ -78,24 +78,24 @@ impl Job<'_> {
             Ok(Merge::Unknown(reason)) => state.of(&self.queue).cool(number, reason, now),
             Ok(Merge::NeedsClaim(..)) => {}
             Err(outcome) => {
-                self.say(&format!("not merged: {}", outcome.reason()));
-                state.of(&self.queue).cool(number, &outcome.reason(), now);
+                self.say(&format!("not merged: {}", outcome.line()));
+                state.of(&self.queue).cool(number, &outcome.line(), now);
             }
         }
     }
 
     async fn merge_in_turn(&self, pull: &OpenPull) -> Flow<Merge> {
-        let git = self.stop.unless_ordered(self.git()).await??;
+        let git = self.stop.run(self.git()).await?;
         if self.queue.runner.verify_command.is_empty() {
             return self.merge_if_gate_agrees(&git, pull.number, None).await;
         }
-        let before = self.stop.unless_ordered(git.fetch()).await??;
+        let before = self.stop.run(git.fetch()).await?;
         let Some(turn) = Turn::take(self, &git, &before.refs).await? else { return Ok(Merge::NotOurTurn) };
 
         let is_done = Stop::default();
         let verifying = async {
             let verified = self.verify_merged_tree(&git, pull).await;
-            is_done.order(Outcome::Interrupted(String::new()));
+            is_done.order(Halt::Interrupted("".into()));
             verified
         };
         let renewing = async {
@@ -140,7 +140,7 @@ impl Job<'_> {
 
     /// `None` for a conflict or a failure, either of which the next look turns into a fix round.
     async fn verify_merged_tree(&self, git: &Git<'_>, pull: &OpenPull) -> Flow<Option<Expected>> {
-        let fetched = self.stop.unless_ordered(git.fetch()).await??;
+        let fetched = self.stop.run(git.fetch()).await?;
         let (Some(head), base) = (fetched.refs.branch(&pull.branch).cloned(), fetched.base) else { return Ok(None) };
         let merged = git.mirror.merge(&head, &base).await?;
         if !merged.conflicts.is_empty() {
@@ -156,7 +156,7 @@ impl Job<'_> {
             }
             Verification::Failed(failure) => {
                 self.check_base(git, &base).await?;
-                self.report_failure(pull.number, head, &failure.explained()).await?;
+                self.report_failure(pull.number, head, failure.explained().text()).await?;
                 return Ok(None);
             }
         }
@@ -190,14 +190,14 @@ impl Job<'_> {
         let session = self.session()?;
         let lock = IssueLock::take(&self.env, &self.issue, LOCK_PATIENCE).await?;
         let Observed::Free { thread, mut snapshot, .. } =
-            self.stop.unless_ordered(observe(&session, &self.queue, &lock, pull)).await??
+            self.stop.run(observe(&session, &self.queue, &lock, pull)).await?
         else {
             return Ok(Merge::NotNow(CHANGED));
         };
         if let Some((turn, _)) = verified {
             turn.renew_if_due().await?;
         }
-        let fetched = self.stop.unless_ordered(git.fetch()).await??;
+        let fetched = self.stop.run(git.fetch()).await?;
         let has_branch = git.add_branch_to(&mut snapshot, &fetched, &self.queue).await?;
         let (true, Step::Merge(permit)) = (has_branch, next_step(&snapshot, &self.queue)) else {
             return Ok(Merge::NotNow(CHANGED));
@@ -240,7 +240,7 @@ impl Job<'_> {
         let is_behind = snapshot.branch.as_ref().is_some_and(|branch| branch.is_behind);
         let need = match after_refusal(&permit, refusal) {
             AfterRefusal::Wait(wait) => return Ok(Merge::NotNow(wait.reason())),
-            AfterRefusal::Pause => return claim(lock, Work::Pause(RULES_REFUSE_MERGE)),
+            AfterRefusal::Pause => return claim(lock, Work::Pause(PauseReason::RulesRefuseMerge)),
             AfterRefusal::Prepare(Preparation::UpdateBranch { .. }) if is_behind => {
                 return claim(lock, Work::Update(UpdateReason::BranchRule));
             }
@@ -254,7 +254,7 @@ impl Job<'_> {
             }
         };
         ask_once(&session, &lock, &snapshot, &need).await?;
-        Err(Outcome::Paused(need.text().problem.into()))
+        Err(Halt::Paused(need.text().problem.into()))
     }
 }
 

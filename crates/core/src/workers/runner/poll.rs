@@ -7,7 +7,7 @@ use once_cell::unsync::OnceCell;
 use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker, PullNumber};
 use rules::pick::eligibility::{belongs_to, pick_order};
 use rules::pick::skip::Skip;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::{Halt, Novelty};
 use rules::runner::status::Waiting;
 use rules::runner::stuck::Hitch;
 use rules::runner::{Work, branches, wording};
@@ -45,7 +45,7 @@ impl Runner<'_> {
         self.follow_settings(queue);
         self.state.borrow_mut().of(queue).soon = None;
         if let Err(error) = self.workshop.check_disk()
-            && let Outcome::Fault(fault) = Outcome::from(error)
+            && let Halt::Fault(fault) = Halt::from(error)
         {
             self.rest(queue, fault);
         }
@@ -96,7 +96,7 @@ impl Poll<'_> {
                 && let Some(lock) = IssueLock::try_take(self.env, &listed.issue)?
                 && let Some(claim) = self.env.read(|tx| tx.held_claim(&listed.issue))?
             {
-                let leaving = Outcome::Failed(wording::RUNNER_DIED.into()).leaving(claim.issue.number, false);
+                let leaving = Halt::Failed(wording::RUNNER_DIED.into()).leaving(claim.issue.number, Novelty::New);
                 if let Err(error) = leave(&self.session, self.queue, &lock, claim, leaving).await {
                     self.env.warn(error.message);
                 }

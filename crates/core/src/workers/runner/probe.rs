@@ -3,7 +3,7 @@
 
 use rules::model::Marker;
 use rules::pick::eligibility::queue_whoever_has_it;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::{branches, wording};
 use rules::settings::{Queue, WorkerKind};
@@ -22,8 +22,8 @@ impl Job<'_> {
         match passed {
             Ok(()) => self.runner.end_rest(&self.queue, Cause::Base),
             Err(_) if self.stop.check().is_err() => {}
-            Err(Outcome::Fault(fault @ Fault { cause: Cause::Base, .. })) => _ = self.runner.rest(&self.queue, fault),
-            Err(other) => _ = self.runner.rest(&self.queue, Fault { cause: Cause::Machine, reason: other.reason() }),
+            Err(Halt::Fault(fault @ Fault { cause: Cause::Base, .. })) => _ = self.runner.rest(&self.queue, fault),
+            Err(other) => _ = self.runner.rest(&self.queue, Fault { cause: Cause::Machine, reason: other.line() }),
         }
     }
 
@@ -56,7 +56,7 @@ impl Job<'_> {
             }
             Ok::<_, Error>((git, base))
         };
-        let (git, base) = self.stop.unless_ordered(trying).await??;
+        let (git, base) = self.stop.run(trying).await?;
         self.runner.end_rest(&self.queue, Cause::Machine);
         if is_resting_for(Cause::Base) {
             self.starts_transcript.set(true);
@@ -114,12 +114,12 @@ impl Job<'_> {
             Ok(Some(withheld)) => (withheld.reason, withheld.folder),
             // With room on the disk the cause lies in this workspace, which must not hold the queue up.
             Err(error) if error.code == Code::HostError && self.runner.workshop.check_disk().is_ok() => {
-                (format!("{}.", error.message), workspace.keep(issue).await?)
+                (format!("{}.", error.message).into(), workspace.keep(issue).await?)
             }
             Err(error) => return Err(error),
         };
         let session = self.session()?;
-        let text = wording::leftover_is_kept(&self.public(&reason), &folder, session.forge().scrubber())?;
+        let text = wording::leftover_is_kept(&self.public(reason.text()), &folder, session.forge().scrubber())?;
         if let Err(error) =
             comment_once(&session, &self.queue.repo.issue(issue), &text, &Marker::Note { id: self.env.nonce() }).await
         {

@@ -4,7 +4,7 @@ use rules::change::{Applied, Change, NewPull};
 use rules::model::{CommitSha, Mark, Marker, PullNumber, PullState};
 use rules::runner::follow::digest_of_checks;
 use rules::runner::history::CommitKind;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::{Halt, InReview};
 use rules::runner::wording::Pass;
 use rules::runner::{FixReason, UpdateReason, Work, branches, wording};
 use rules::text;
@@ -28,7 +28,7 @@ impl Writing<'_> {
             let status =
                 job.persist(async || job.session()?.forge().pull_status(&job.queue.repo.pull(pull)).await).await?;
             if status.state != PullState::Open {
-                return Err(Outcome::Interrupted(wording::PULL_CHANGED.into()));
+                return Err(Halt::Interrupted(wording::PULL_CHANGED.into()));
             }
         }
         if fetched.refs.branch(&start.branch) != start.branch_head.as_ref()
@@ -48,19 +48,19 @@ impl Writing<'_> {
             Pushed::Moved if git.fetch().await?.refs.branch(&start.branch) == Some(&commit) => Ok(Pushed::Done),
             pushed => Ok(pushed),
         };
-        let outcome = match (job.persist(push).await?, *pull) {
+        let in_review = match (job.persist(push).await?, *pull) {
             (Pushed::Done, Some(pull)) => self.report_push(pull, &commit, &verified).await?,
             (Pushed::Done, None) => self.open_pull(&verified).await?,
             (Pushed::Moved, _) => return Ok(End::Outdated),
             // A forge refuses a branch for being behind, when a workflow has changed on the base.
             (Pushed::Refused(_), _) if fetched.base != start.base => return Ok(End::Outdated),
-            (Pushed::Refused(said), _) => return Err(Outcome::Paused(job.explain_refusal(git, &said).await?)),
+            (Pushed::Refused(said), _) => return Err(Halt::Paused(job.explain_refusal(git, &said).await?)),
         };
         if let Some(RefChange::Advance { name, to }) = record {
             // If this fails, the record goes with the branch.
             _ = git.mirror.push(&[RefChange::Delete { name, at: to }]).await;
         }
-        Ok(End::Claim(outcome))
+        Ok(End::InReview(in_review))
     }
 
     /// Finished work that was taken from the forge has no workspace to say so. Its record must hold until the pull request
@@ -78,7 +78,7 @@ impl Writing<'_> {
         note.start.commit_for_branch(self.git, tree, &note.title, CommitKind::Published, at).await
     }
 
-    async fn open_pull(&self, verified: &str) -> Flow<Outcome> {
+    async fn open_pull(&self, verified: &str) -> Flow<InReview> {
         let job = self.claimed.job;
         let (issue, bill) = (job.issue.number, job.env.read(|tx| tx.bill(&job.issue))?);
         let summary = self.summary();
@@ -96,7 +96,7 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
-    async fn report_push(&self, pull: PullNumber, commit: &CommitSha, verified: &str) -> Flow<Outcome> {
+    async fn report_push(&self, pull: PullNumber, commit: &CommitSha, verified: &str) -> Flow<InReview> {
         let Claimed { job, work, .. } = self.claimed;
         let from = self.note.start.parents[0].clone();
         let (summary, mark) = match work {
@@ -109,7 +109,7 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
-    pub async fn answer_with_no_change(&self) -> Flow<Outcome> {
+    pub async fn answer_with_no_change(&self) -> Flow<InReview> {
         let Claimed { job, work, pull, .. } = self.claimed;
         let Some(pull) = *pull else { unreachable!("only a fix round is answered") };
         let no_fix_for =
@@ -144,6 +144,6 @@ impl Writing<'_> {
 }
 
 /// The whole summary is on the pull request.
-fn in_review(pull: PullNumber, summary: &str) -> Outcome {
-    Outcome::InReview { pull, summary: text::clip(summary.split("\n\n").next().unwrap_or_default(), 500) }
+fn in_review(pull: PullNumber, summary: &str) -> InReview {
+    InReview { pull, summary: text::clip(summary.split("\n\n").next().unwrap_or_default(), 500) }
 }

@@ -2,6 +2,7 @@
 
 use rules::model::{CommitSha, IssueNumber};
 use rules::runner::history::CommitKind;
+use rules::runner::reason::Reason;
 use rules::runner::{branches, wording};
 
 use super::job::{Git, Job};
@@ -32,7 +33,7 @@ impl Job<'_> {
     }
 
     /// Gives the reason for a pause if the forge refuses this one push. It fails if the forge refuses any.
-    pub async fn explain_refusal(&self, git: &Git<'_>, said: &str) -> Result<String> {
+    pub async fn explain_refusal(&self, git: &Git<'_>, said: &str) -> Result<Reason> {
         self.try_a_push(git).await?;
         Ok(wording::with_output("the forge refuses the push", &self.public(said)))
     }

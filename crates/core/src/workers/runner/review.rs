@@ -1,7 +1,7 @@
 //! A fresh agent reviews a pull request's head, in a checkout that is thrown away.
 
 use rules::model::{Action, CommitSha, Mark, Marker, PullNumber, Verdict};
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::{Halt, InReview};
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
 use rules::runner::{AgentTask, wording};
@@ -13,24 +13,24 @@ use crate::error::Result;
 use crate::workshop::Checkout;
 
 impl Claimed<'_> {
-    pub async fn review(&self, open_pull: &OpenPull, sha: &CommitSha) -> Flow<Outcome> {
+    pub async fn review(&self, open_pull: &OpenPull, sha: &CommitSha) -> Flow<InReview> {
         let (job, pull, branch) = (self.job, open_pull.number, &open_pull.branch);
         let settings = &job.queue.runner;
-        let git = job.stop.unless_ordered(job.git()).await??;
-        let fetched = job.stop.unless_ordered(git.fetch()).await??;
-        let diff = job.stop.unless_ordered(self.diff_of(pull, sha)).await??;
+        let git = job.stop.run(job.git()).await?;
+        let fetched = job.stop.run(git.fetch()).await?;
+        let diff = job.stop.run(self.diff_of(pull, sha)).await?;
         let Some(diff) = diff.filter(|_| fetched.refs.branch(branch) == Some(sha)) else {
-            return Ok(Outcome::Interrupted(wording::PULL_CHANGED.into()));
+            return Err(Halt::Interrupted(wording::PULL_CHANGED.into()));
         };
         // The writer's own account of its work is not to sway the reviewer.
-        let mut brief = job.stop.unless_ordered(self.brief()).await??;
+        let mut brief = job.stop.run(self.brief()).await?;
         brief.discussion.retain(|said| !matches!(said.marker, Some(Marker::Handoff { action: Action::Review, .. })));
         let title = &self.thread.issue.title;
         let prompt =
             Assignment { issue: &job.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
 
         let checkout = Checkout { commit: sha, branch, base: &fetched.base };
-        let workspace = job.stop.unless_ordered(git.mirror.check_out(checkout)).await??;
+        let workspace = job.stop.run(git.mirror.check_out(checkout)).await?;
         let reviewing = async {
             if job.set_up(&*workspace).await?.is_some() {
                 job.check_base(&git, &fetched.base).await?;
@@ -43,13 +43,13 @@ impl Claimed<'_> {
         let sha = sha.clone();
         let Some((verdict, findings)) = verdict_in(&message?) else {
             self.comment_on(pull, &wording::no_verdict(&sha), Mark::ReviewWanted { sha }).await?;
-            return Ok(Outcome::InReview { pull, summary: "the review ended with no verdict.".into() });
+            return Ok(InReview { pull, summary: "the review ended with no verdict.".into() });
         };
         let text = wording::verdict(verdict, &sha, &findings, job.session()?.forge().scrubber())?;
         self.comment_on(pull, &text, Mark::Verdict { pr: pull, sha, verdict }).await?;
         let summary =
             if verdict == Verdict::Approve { "the reviewer approves." } else { "the reviewer asks for changes." };
-        Ok(Outcome::InReview { pull, summary: summary.into() })
+        Ok(InReview { pull, summary: summary.into() })
     }
 
     /// `None` if the head has moved on. The forge's list of files names no commit, so the head is read after it.

@@ -3,7 +3,8 @@
 use rules::model::CommitSha;
 use rules::runner::history::{CommitKind, UNFINISHED};
 use rules::runner::objection::Objection;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
+use rules::runner::reason::Reason;
 use rules::runner::{Work, branches, wording};
 
 use super::job::{Fetched, Git, Job};
@@ -16,7 +17,7 @@ use crate::workshop::{Inspection, NewCommit, Pushed, PutAside, RefChange, Tree, 
 
 /// Work that stays on this machine, for a person.
 pub struct Withheld {
-    pub reason: String,
+    pub reason: Reason,
     /// The name of its workspace among the kept ones.
     pub folder: String,
     pub extent: Extent,
@@ -96,7 +97,7 @@ impl Job<'_> {
         git: &Git<'_>,
         workspace: &dyn Workspace,
         note: &Note,
-    ) -> Result<Option<(Extent, String)>> {
+    ) -> Result<Option<(Extent, Reason)>> {
         let start = &note.start;
         let put_aside = if note.finished.is_some() { PutAside::Object } else { PutAside::Include };
         let TreeScan { mut tree, mut objections, .. } = match note.frozen.clone() {
@@ -144,7 +145,7 @@ impl Job<'_> {
 
 impl Saving<'_> {
     /// Gives the reason if it cannot be pushed.
-    async fn push(&self, tree: &Tree) -> Result<Option<String>> {
+    async fn push(&self, tree: &Tree) -> Result<Option<Reason>> {
         let Self { job, git, note, fetched, .. } = self;
         let start = &note.start;
         let head = fetched.refs.branch(&start.branch);
@@ -171,8 +172,8 @@ impl Saving<'_> {
             let today = match job.find_start(git, fetched, &start.branch, Some(&work), &Work::Implement).await {
                 Ok(today) if today.conflicts.is_empty() => Start { draft: start.draft.clone(), ..today },
                 Ok(_) => return Ok(Some(wording::CONFLICTS_UNPUSHED.into())),
-                Err(Outcome::Paused(reason)) => return Ok(Some(reason)),
-                Err(other) => return Err(Error::new(Code::HostError, other.reason())),
+                Err(Halt::Paused(reason)) => return Ok(Some(reason)),
+                Err(other) => return Err(Error::new(Code::HostError, other.line())),
             };
             pushed = Some(self.push_from(&today, &today.tree).await?);
         }

@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use jiff::SignedDuration;
 use rules::model::{IssueNumber, Tokens};
 use rules::runner::Work;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
 use rules::runner::status::{AtWork, Status, Tally};
 use rules::runner::wording;
 use rules::settings::Queue;
@@ -75,7 +75,7 @@ impl Runner<'_> {
             self.say("Stopping, and saving the agents' work.");
         }
         for job in &self.state.borrow().jobs {
-            job.stop.order(Outcome::Interrupted(wording::SHUT_DOWN.into()));
+            job.stop.order(Halt::Interrupted(wording::SHUT_DOWN.into()));
         }
         select(jobs.count(), self.env.clock.sleep(TIME_TO_STOP)).await;
         let mut state = self.state.borrow_mut();
@@ -197,7 +197,7 @@ impl Runner<'_> {
 
     /// A problem that goes on is said once.
     fn report(&self, failures: &[Error]) {
-        let problems: Vec<_> = failures.iter().map(|error| Outcome::from(error.clone()).reason()).collect();
+        let problems: Vec<_> = failures.iter().map(|error| Halt::from(error.clone()).line()).collect();
         let earlier = std::mem::replace(&mut self.state.borrow_mut().problems, problems.clone());
         let warnings = self.env.logs.take();
         for line in problems.iter().filter(|problem| !earlier.contains(problem)).chain(&warnings) {

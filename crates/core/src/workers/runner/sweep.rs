@@ -18,15 +18,15 @@ impl Job<'_> {
     /// What stays for now does no harm, and the next sweep tries again.
     pub async fn sweep(&self) {
         if let (Err(failure), Ok(())) = (self.sweep_all().await, self.stop.check()) {
-            self.env.warn(format!("merges are not tidied up after yet: {}", failure.reason()));
+            self.env.warn(format!("merges are not tidied up after yet: {}", failure.line()));
             self.runner.state.borrow_mut().of(&self.queue).is_sweep_due = !self.runner.options.once;
         }
     }
 
     async fn sweep_all(&self) -> Flow<()> {
-        let git = self.stop.unless_ordered(self.git()).await??;
-        self.stop.unless_ordered(self.remove_merged_branches(&git)).await??;
-        self.stop.unless_ordered(self.remove_old_workspaces(&git)).await??;
+        let git = self.stop.run(self.git()).await?;
+        self.stop.run(self.remove_merged_branches(&git)).await?;
+        self.stop.run(self.remove_old_workspaces(&git)).await?;
         self.check_earlier_merges(&git).await
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use rules::model::{CommitSha, digest};
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording::Pass;
 use rules::text::{self, code_span};
@@ -42,8 +42,7 @@ impl Job<'_> {
     }
 
     async fn try_out(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Option<Failure>> {
-        let workspace =
-            self.stop.unless_ordered(git.mirror.check_out(Checkout { commit, branch: "trial", base })).await??;
+        let workspace = self.stop.run(git.mirror.check_out(Checkout { commit, branch: "trial", base })).await?;
         let failure = match self.set_up(&*workspace).await {
             Ok(None) => self.run_verify_command(&*workspace).await,
             other => other,
@@ -59,7 +58,7 @@ impl Job<'_> {
         self.enter_step("trying the untouched base");
         self.runner.workshop.check_disk()?;
         match self.try_out(git, base, base).await? {
-            Some(failure) => Err(Outcome::Fault(failure.of_base())),
+            Some(failure) => Err(Halt::Fault(failure.of_base())),
             None => Ok(()),
         }
     }

@@ -5,7 +5,8 @@ use jiff::SignedDuration;
 use rules::budget::{BudgetStep, budget_step, lacks_price, nearly_used, no_price};
 use rules::model::{Bill, Spend};
 use rules::runner::early_failures::{Blame, EarlyFailures};
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::Halt;
+use rules::runner::reason::Reason;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::{AgentTask, wording};
 use rules::settings::{AgentChoice, AgentKind};
@@ -36,7 +37,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn explained(&self) -> String {
+    pub fn explained(&self) -> Reason {
         wording::with_output(&self.what, &self.output)
     }
 }
@@ -52,7 +53,7 @@ impl Job<'_> {
     ) -> Flow<String> {
         self.charge(Vec::new())?;
         if let Some(limit) = self.runner.daily_limit_reached(&self.queue) {
-            return Err(Outcome::out_of_daily_budget(limit));
+            return Err(Halt::out_of_daily_budget(limit));
         }
         self.enter_step(&format!("agent: {}", task.name()));
         let program = Program::Agent { choice, task, prompt, has_budget: self.queue.has_any_budget() };
@@ -63,19 +64,19 @@ impl Job<'_> {
         match ending {
             ProcessEnd::Done(message) if has_called_model => Ok(message),
             ProcessEnd::Done(message) => self.note_silent_agent().map(|()| message),
-            ProcessEnd::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Agent, reason })),
+            ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Agent, reason })),
             ProcessEnd::Failed { how, output } => {
                 let reason = wording::with_output(&format!("the agent {how}"), &output);
                 // A user's own command need not report its calls.
                 let is_early = !has_called_model && choice.kind != AgentKind::Command;
-                Err(if is_early { Outcome::FailedEarly(reason) } else { Outcome::Failed(reason) })
+                Err(if is_early { Halt::FailedEarly(reason) } else { Halt::Failed(reason) })
             }
         }
     }
 
     /// Says whose fault an early failure is. Any other outcome stays as it is.
-    pub fn place_blame(&self, outcome: Outcome) -> Outcome {
-        if !matches!(outcome, Outcome::FailedEarly(_)) {
+    pub fn place_blame(&self, outcome: Halt) -> Halt {
+        if !matches!(outcome, Halt::FailedEarly(_)) {
             return outcome;
         }
         let blame = self.env.write(|tx| self.update_early_failures(tx, |failures| failures.add(self.issue.number)));
@@ -118,7 +119,7 @@ impl Job<'_> {
             ProcessEnd::Failed { how, output } => {
                 Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
             }
-            ProcessEnd::TryLater(reason) => Err(Outcome::Fault(Fault { cause: Cause::Machine, reason })),
+            ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Machine, reason })),
             ProcessEnd::Done(_) => Ok(None),
         }
     }
@@ -135,7 +136,7 @@ impl Job<'_> {
         let agent = program.agent();
         self.provider.set(agent.and_then(AgentKind::provider));
         let launch = Launch { program, issue: &self.issue, settings, secrets: &self.secrets(), starts_transcript };
-        let mut running = self.stop.unless_ordered(workspace.start(launch)).await??;
+        let mut running = self.stop.run(workspace.start(launch)).await?;
         let watching = async {
             match agent {
                 Some(_) => self.watch_within_budgets(&mut *running, longest_silence).await,
@@ -167,8 +168,8 @@ impl Job<'_> {
     ) -> Flow<Option<String>> {
         let limit = Box::pin(self.runner.wait_for_daily_limit(&self.queue));
         let outcome = match select(limit, Box::pin(self.watch(running, longest_silence))).await {
-            Either::Left((limit, _)) => Outcome::out_of_daily_budget(limit),
-            Either::Right((Err(out_of_budget @ Outcome::Paused(_)), _)) => out_of_budget,
+            Either::Left((limit, _)) => Halt::out_of_daily_budget(limit),
+            Either::Right((Err(out_of_budget @ Halt::Paused(_)), _)) => out_of_budget,
             Either::Right((watched, _)) => return watched,
         };
         let mut last_moment = self.env.clock.sleep(TIME_TO_FINISH);
@@ -253,7 +254,7 @@ impl Job<'_> {
         self.runner.add_to_day(&self.queue.repo, bill);
 
         if let Some(spend) = spent.iter().find(|spend| lacks_price(spend, &self.queue)) {
-            return Err(Outcome::Fault(Fault { cause: Cause::Price, reason: no_price(&spend.model) }));
+            return Err(Halt::Fault(Fault { cause: Cause::Price, reason: no_price(&spend.model) }));
         }
         match budget_step(&account, total, self.queue.budget) {
             BudgetStep::GoOn => Ok(()),
@@ -261,7 +262,7 @@ impl Job<'_> {
                 self.say(&nearly_used(account.budget_used(total), limit));
                 Ok(self.env.write(|tx| tx.update_account(&self.issue, |account| account.budget_warned = true))?)
             }
-            BudgetStep::HandToPerson(limit) => Err(Outcome::out_of_budget(limit)),
+            BudgetStep::HandToPerson(limit) => Err(Halt::out_of_budget(limit)),
         }
     }
 }

@@ -4,7 +4,7 @@
 use rules::model::digest;
 use rules::pick::brief::Brief;
 use rules::pick::in_review::pull_handed_in;
-use rules::runner::outcome::Outcome;
+use rules::runner::outcome::{Halt, InReview};
 use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::round::{Changes, Next, after_agent, is_blocked};
@@ -49,33 +49,40 @@ enum Keeping {
     Whole,
 }
 
-/// How the work from one start ends.
+/// What an agent has to show.
+enum AgentResult {
+    Change(Tree),
+    /// In a fix round, it has found nothing to change.
+    NoChange,
+}
+
+/// How the work from one start ends, unless it is halted.
 pub enum End {
-    Claim(Outcome),
+    InReview(InReview),
     /// Somebody has pushed meanwhile. The work is saved, and is then put on the new start.
     Outdated,
 }
 
 impl Claimed<'_> {
-    pub async fn write(&self) -> Flow<Outcome> {
+    pub async fn write(&self) -> Flow<InReview> {
         let job = self.job;
-        let git = job.stop.unless_ordered(job.git()).await??;
+        let git = job.stop.run(job.git()).await?;
         for starts_before in 0..MOST_STARTS {
-            let fetched = job.stop.unless_ordered(self.fetch_without_merged_branch(&git)).await??;
+            let fetched = job.stop.run(self.fetch_without_merged_branch(&git)).await?;
             // What the round is for, such as a failed check, was seen on another commit.
             if let Some(pull) = self.open_pull.as_ref().filter(|_| starts_before == 0)
                 && fetched.refs.branch(&pull.branch) != Some(&pull.head)
             {
-                return Ok(Outcome::InReview { pull: pull.number, summary: wording::STILL_OPEN.into() });
+                return Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() });
             }
-            let mut writing = job.stop.unless_ordered(Box::pin(self.begin(&git, &fetched))).await??;
-            let end = Box::pin(writing.work()).await.unwrap_or_else(End::Claim);
-            if let End::Claim(outcome) = Box::pin(writing.put_away(end)).await {
-                return Ok(outcome);
+            let mut writing = job.stop.run(Box::pin(self.begin(&git, &fetched))).await?;
+            let end = Box::pin(writing.work()).await;
+            if let End::InReview(in_review) = Box::pin(writing.put_away(end)).await? {
+                return Ok(in_review);
             }
             job.say("somebody has pushed meanwhile, so the work is put on top of that");
         }
-        Ok(Outcome::Interrupted(wording::BRANCH_MOVED.into()))
+        Err(Halt::Interrupted(wording::BRANCH_MOVED.into()))
     }
 
     /// An issue that was reopened starts afresh.
@@ -180,9 +187,13 @@ impl Writing<'_> {
         let start = &self.note.start;
         let is_only_update = matches!(work, Work::Update(_) | Work::Fix(FixReason::Conflict)) && start.draft.is_none();
         let is_ready = start.conflicts.is_empty() && (self.situation.is_finished || is_only_update);
-        let mut tree = if is_ready { start.tree.clone() } else { self.have_agent_work().await? };
+        let mut result =
+            if is_ready { AgentResult::Change(start.tree.clone()) } else { self.have_agent_work().await? };
         let mut failed_verifies = 0;
         loop {
+            let AgentResult::Change(tree) = result else {
+                return self.answer_with_no_change().await.map(End::InReview);
+            };
             let failure = match self.verify(&tree).await? {
                 Verification::Passed(pass) => return self.publish(&tree, pass).await,
                 Verification::Failed(failure) => failure,
@@ -191,16 +202,16 @@ impl Writing<'_> {
             self.set_finished(None)?;
             failed_verifies += 1;
             if failed_verifies > job.queue.gate.max_fix_rounds {
-                return Err(Outcome::Failed(failure.explained()));
+                return Err(Halt::Failed(failure.explained()));
             }
             self.situation.feedback =
                 Some(Feedback::VerifyFailed { output: failure.output, left_out: self.left_out.clone() });
-            tree = self.have_agent_work().await?;
+            result = self.have_agent_work().await?;
         }
     }
 
-    /// Gives the agent's tree, once it has one that may be pushed.
-    async fn have_agent_work(&mut self) -> Flow<Tree> {
+    /// Runs the agent until it has a change that may be pushed, or has answered that none is needed.
+    async fn have_agent_work(&mut self) -> Flow<AgentResult> {
         let Claimed { job, work, thread, .. } = self.claimed;
         let settings = &job.queue.runner;
         if self.workspace.is_none() {
@@ -228,20 +239,20 @@ impl Writing<'_> {
             let next = after_agent(work, &message, changes, self.has_had_objection);
             self.set_finished((next == Next::Verify).then(|| self.summary()))?;
             match next {
-                Next::Verify => return Ok(scan.tree),
+                Next::Verify => return Ok(AgentResult::Change(scan.tree)),
                 Next::Object(objections) => {
                     self.has_had_objection = true;
                     self.situation.feedback = Some(Feedback::Objections(objections));
                 }
                 Next::Withhold(objections) => {
                     self.keeping = Keeping::Whole;
-                    return Err(Outcome::Paused(wording::objections(&objections)));
+                    return Err(Halt::Paused(wording::objections(&objections)));
                 }
-                Next::Answer => return Err(self.answer_with_no_change().await?),
-                Next::Ask => return Err(Outcome::Asked(wording::message(&message))),
+                Next::Answer => return Ok(AgentResult::NoChange),
+                Next::Ask => return Err(Halt::agent_asks(wording::message(&message))),
                 Next::PauseUnchanged => {
                     let left_out = [&self.left_out[..], &self.situation.changed_by_setup].concat();
-                    return Err(Outcome::Asked(wording::changed_nothing(&message, &left_out)));
+                    return Err(Halt::agent_asks(wording::changed_nothing(&message, &left_out)));
                 }
             }
         }
@@ -249,7 +260,7 @@ impl Writing<'_> {
 
     async fn prepare_workspace(&mut self) -> Flow<()> {
         let job = self.claimed.job;
-        self.workspace = Some(job.stop.unless_ordered(self.git.mirror.check_out(self.note.start.checkout())).await??);
+        self.workspace = Some(job.stop.run(self.git.mirror.check_out(self.note.start.checkout())).await?);
         for gap in self.workspace().gaps() {
             job.say(&format!("warning: {}. {}", gap.problem, gap.fix));
         }
@@ -304,36 +315,34 @@ impl Writing<'_> {
         job.verify(self.git, &self.commit(tree).await?, &self.note.start.base).await
     }
 
-    /// Saves whatever was not published, and adds to the outcome what a person should know about that.
-    async fn put_away(&self, end: End) -> End {
+    /// Removes the workspace, after saving whatever was not published. If some of that must stay on this machine, the
+    /// reason for the halt then says so.
+    async fn put_away(&self, end: Flow<End>) -> Flow<End> {
         let job = self.claimed.job;
         let Some(workspace) = self.workspace.as_deref() else { return end };
         let save = async || match (&end, self.keeping) {
-            (End::Claim(Outcome::InReview { .. }), _) | (_, Keeping::Nothing) => {
-                workspace.remove().await.map(|()| None)
-            }
-            (End::Claim(Outcome::Paused(reason)), Keeping::Whole) => {
+            (Ok(End::InReview(_)), _) | (_, Keeping::Nothing) => workspace.remove().await.map(|()| None),
+            (Err(Halt::Paused(reason)), Keeping::Whole) => {
                 let folder = workspace.keep(job.issue.number).await?;
                 Ok(Some(Withheld { reason: reason.clone(), folder, extent: Extent::All }))
             }
             _ => job.save_work(self.git, workspace, &self.note).await,
         };
-        let outcome = match (job.persist(save).await, end) {
-            (Ok(None), end) => return end,
-            (Ok(Some(Withheld { reason, folder, extent })), end) => {
+        match job.persist(save).await {
+            Ok(None) => end,
+            Ok(Some(Withheld { reason, folder, extent })) => {
                 job.say(&wording::kept(&folder));
-                match (end, extent) {
-                    (End::Claim(outcome), Extent::Some) => outcome.with_some_work_kept(&reason, &folder),
-                    (End::Claim(outcome), Extent::All) => outcome.with_all_work_kept(&reason, &folder),
-                    (End::Outdated, _) => Outcome::Paused(reason.clone()).with_all_work_kept(&reason, &folder),
-                }
+                Err(match (end, extent) {
+                    (Err(halt), Extent::Some) => halt.with_some_work_kept(&reason, &folder),
+                    (Err(halt), Extent::All) => halt.with_all_work_kept(&reason, &folder),
+                    (Ok(_), _) => Halt::Paused(reason.clone()).with_all_work_kept(&reason, &folder),
+                })
             }
-            (Err(failure), end) => {
-                let reason = format!("an agent's work is not saved yet: {}", failure.reason());
+            Err(failure) => {
+                let reason = format!("an agent's work is not saved yet: {}", failure.line());
                 job.runner.rest(&job.queue, Fault { cause: Cause::Machine, reason });
-                if let End::Claim(outcome) = end { outcome } else { failure }
+                if let Ok(End::Outdated) = end { Err(failure) } else { end }
             }
-        };
-        End::Claim(outcome)
+        }
     }
 }
