@@ -70,7 +70,7 @@ enum Task {
     },
     /// Rewrite the files that are generated from the code
     Generate,
-    /// Have release 1.0 write the tests' fixtures again
+    /// Have the last release write the tests' fixtures again
     Fixtures,
     /// Measure the plugin against its targets
     Bench {

@@ -1,4 +1,4 @@
-//! What release 1.0 wrote, held against this code. `cargo xtask fixtures` makes the files in `fixtures/` again.
+//! What release 1.0 wrote, held against this code. Nothing writes the files in `fixtures/` any more.
 
 mod stories;
 
@@ -106,7 +106,7 @@ fn its_database_opens_whole_and_the_work_goes_on() {
     assert_eq!(github.issue(4).labels, [PAUSED]);
 }
 
-/// If this fails, the story has changed, and the fixtures must be made again.
+/// If this fails, the story no longer tells how the fixtures came about.
 #[test]
 fn this_code_leaves_the_same_work_under_way() {
     let github = Scenario::with_issues(4);

@@ -1,5 +1,5 @@
-//! Stories that release 1.0 and this code both play. `cargo xtask fixtures` copies this file into 1.0's sources, so it
-//! may use only what 1.0's harness and sandbox have.
+//! Stories that release 1.0 played for its fixtures, so their steps must stay. `cargo xtask fixtures` has the last
+//! release play them too, so they may use only what its harness and sandbox have.
 
 use crate::harness::*;
 
