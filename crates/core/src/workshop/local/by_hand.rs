@@ -22,9 +22,7 @@ use super::invocation::Invocation;
 use super::mirror::LocalMirror;
 use super::sandbox::{Process, Role, Room, Sandbox, Streams};
 use super::workspace::LocalWorkspace;
-use super::{
-    Local, entries, in_background, launch, logins, new_name, on_disk, processes, remove_folder, to_completion,
-};
+use super::{Local, entries, in_background, launch, logins, new_name, on_disk, remove_folder, to_completion};
 use crate::error::{Code, Error, Result};
 use crate::workshop::{Checkout, Confinement, Mirror, Origin, ShellRun, ThisMachine, Workshop};
 
@@ -100,10 +98,10 @@ impl Local<'_> {
         let order =
             Order { choice: &choice, ..launch::order_for(&self.machine, &sandbox, settings, &room, choice.kind) };
         let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
-        let Process { child, enclosure } =
+        let Process { child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &room, None, Streams::Piped)).await?;
         let output = tokio::time::timeout(LONGEST_TRIAL, in_background(|| child.wait_with_output())).await;
-        in_background(move || processes::kill_all(&enclosure.marker, enclosure.group)).await;
+        enclosure.end().await;
         match output {
             Ok(Ok(output)) if output.status.success() => Ok(()),
             Ok(Ok(output)) => Err(failure(last_words(&output))),
@@ -176,7 +174,7 @@ impl Shell<'_> {
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
         let (sandbox, token) = (self.sandbox.clone(), self.workspace.mirror.origin.token.clone());
         let room = Room::new(&self.workspace.folder, Role::Command);
-        let Process { mut child, enclosure } =
+        let Process { mut child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &room, Some(&token), streams)).await?;
         let exit = match select(pin!(in_background(move || child.wait())), self.local.wait_for_signal()).await {
             Either::Left((exit, _)) => {
@@ -185,7 +183,7 @@ impl Shell<'_> {
             Either::Right(_) => None,
         };
         let notes = enclosure.refusals();
-        in_background(move || processes::end_all(&enclosure.marker, enclosure.group)).await;
+        enclosure.end().await;
         Ok(ShellRun { exit_code: exit.map_or(INTERRUPTED, |code| code as u8), notes })
     }
 }

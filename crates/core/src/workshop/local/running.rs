@@ -10,7 +10,6 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::agents::{Adapter, Stream, how_it_ended};
-use super::processes;
 use super::sandbox::{Enclosure, Process};
 use super::transcript::Transcript;
 use crate::workshop::{ProcessEnd, ProcessEvent, ProcessResult, RunningProcess};
@@ -41,7 +40,6 @@ struct Heard {
     result_at: Option<Instant>,
     exit: Option<ExitStatus>,
     open_pipes: u8,
-    is_finished: bool,
 }
 
 impl Shared {
@@ -86,15 +84,7 @@ impl LocalProcess {
     /// Its three streams are pipes.
     pub fn watch(process: Process, prompt: String, adapter: Box<dyn Adapter>, transcript: Transcript) -> Self {
         let Process { mut child, enclosure } = process;
-        let heard = Heard {
-            adapter,
-            transcript,
-            has_new_output: false,
-            result_at: None,
-            exit: None,
-            open_pipes: 2,
-            is_finished: false,
-        };
+        let heard = Heard { adapter, transcript, has_new_output: false, result_at: None, exit: None, open_pipes: 2 };
         let shared = Arc::new(Shared { heard: Mutex::new(heard), ended: Notify::new() });
         let process = Self { enclosure, shared };
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
@@ -147,13 +137,7 @@ impl RunningProcess for LocalProcess {
     async fn finish(&mut self) -> ProcessResult {
         // How it exits once we have signalled it says nothing about its work.
         let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
-        let (marker, group) = (self.enclosure.marker.clone(), self.enclosure.group);
-        let temporary = self.enclosure.temporary_folder();
-        super::in_background(move || {
-            processes::end_all(&marker, group);
-            let _ = temporary.as_deref().map(super::remove_folder_now);
-        })
-        .await;
+        self.enclosure.end().await;
         let all_read = async {
             while self.shared.heard().open_pipes > 0 {
                 self.shared.ended.notified().await;
@@ -161,7 +145,6 @@ impl RunningProcess for LocalProcess {
         };
         let _ = tokio::time::timeout(LAST_OUTPUT, all_read).await;
         let mut heard = self.shared.heard();
-        heard.is_finished = true;
         let refusals = self.enclosure.refusals();
         refusals.iter().for_each(|refusal| heard.transcript.add(&format!("{refusal}\n")));
         heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
@@ -194,15 +177,6 @@ impl RunningProcess for NotStarted {
 
     async fn finish(&mut self) -> ProcessResult {
         ProcessResult { ending: ProcessEnd::TryLater(self.0.clone()), spent: Vec::new() }
-    }
-}
-
-/// For a shutdown that has run out of time, and for a panic.
-impl Drop for LocalProcess {
-    fn drop(&mut self) {
-        if !self.shared.heard().is_finished {
-            processes::kill_all(&self.enclosure.marker, self.enclosure.group);
-        }
     }
 }
 

@@ -34,9 +34,9 @@ pub use self::home::{PRIVATE, Role, Room};
 use self::proxy::Proxy;
 pub use self::trial::choose;
 use super::invocation::{HomeFile, Invocation, Login};
-use super::processes::MARKER_VARIABLE;
+use super::processes::{self, MARKER_VARIABLE};
 use super::user::User;
-use super::{entries, new_name, on_disk, remove_folder_now};
+use super::{entries, in_background, new_name, on_disk, remove_folder_now};
 use crate::error::{Code, Error, Result};
 
 #[derive(Clone)]
@@ -66,14 +66,15 @@ pub struct Process {
     pub enclosure: Enclosure,
 }
 
-/// What belongs to a process and to all that it starts. It must last until they have ended.
+/// What belongs to a process and to all that it starts. Dropping it kills those that still run.
 pub struct Enclosure {
-    pub marker: String,
+    marker: String,
     /// `None` if it shares ours.
-    pub group: Option<Pid>,
+    group: Option<Pid>,
     mechanism: Option<Mechanism>,
     proxy: Option<Proxy>,
     temporary: Option<TemporaryFolder>,
+    has_ended: bool,
 }
 
 /// A command that is ready for a mechanism.
@@ -157,7 +158,7 @@ impl Sandbox {
             }
         };
         let group = (streams != Streams::Terminal).then(|| Pid::from_child(&child));
-        let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, temporary };
+        let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, temporary, has_ended: false };
         Ok(Process { child, enclosure })
     }
 
@@ -235,14 +236,31 @@ impl Enclosure {
         }
     }
 
-    /// It can be large, so this is best done in the background.
-    pub fn temporary_folder(&self) -> Option<PathBuf> {
-        self.temporary.as_ref().map(|folder| folder.0.clone())
+    /// Ends the processes, giving them time to exit, and removes their temporary folder, which can be large.
+    pub async fn end(&mut self) {
+        let marker = self.marker.clone();
+        let group = self.group;
+        let temporary = self.temporary.as_ref().map(|folder| folder.0.clone());
+        in_background(move || {
+            processes::end_all(&marker, group);
+            let _ = temporary.as_deref().map(remove_folder_now);
+        })
+        .await;
+        self.has_ended = true;
     }
 
     /// A sentence for each of the latest connections that were refused.
     pub fn refusals(&self) -> Vec<String> {
         self.proxy.as_ref().map(Proxy::refusals).unwrap_or_default()
+    }
+}
+
+/// Kills at once what [`Enclosure::end`] has not ended, as after a panic or a shutdown that has run out of time.
+impl Drop for Enclosure {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            processes::kill_all(&self.marker, self.group);
+        }
     }
 }
 
