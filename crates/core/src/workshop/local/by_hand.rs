@@ -4,13 +4,11 @@ use std::fs;
 use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::pin::pin;
 use std::process::Output;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::{Either, select};
 use rules::model::Repo;
 use rules::runner::environment;
 use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
@@ -71,13 +69,18 @@ impl ThisMachine for Local<'_> {
         }
         let folder = shells.join(std::process::id().to_string());
         let mirror = LocalMirror::in_folder(Rc::clone(&self.machine), folder.clone(), origin);
-        let ran = match select(pin!(check_out_base(&mirror)), self.wait_for_signal()).await {
-            Either::Left((Ok(workspace), _)) => {
+        let checked_out = tokio::select! {
+            biased;
+            workspace = check_out_base(&mirror) => workspace.map(Some),
+            () = self.wait_for_signal() => Ok(None),
+        };
+        let ran = match checked_out {
+            Ok(Some(workspace)) => {
                 let shell = Shell { local: self, sandbox, workspace, repo: &queue.repo };
                 shell.set_up_and_run(&queue.runner, command).await
             }
-            Either::Left((Err(error), _)) => Err(error),
-            Either::Right(_) => Ok(ShellRun { exit_code: INTERRUPTED, notes: Vec::new() }),
+            Ok(None) => Ok(ShellRun { exit_code: INTERRUPTED, notes: Vec::new() }),
+            Err(error) => Err(error),
         };
         remove_folder(folder).await.and(ran)
     }
@@ -176,12 +179,12 @@ impl Shell<'_> {
         let room = Room::new(&self.workspace.folder, Role::Command);
         let Process { mut child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &room, Some(&token), streams)).await?;
-        let exit = match select(pin!(in_background(move || child.wait())), self.local.wait_for_signal()).await {
-            Either::Left((exit, _)) => {
-                exit.ok().and_then(|exit| exit.code().or(exit.signal().map(|signal| 128 + signal)))
-            }
-            Either::Right(_) => None,
+        let exit = tokio::select! {
+            biased;
+            exit = in_background(move || child.wait()) => exit.ok(),
+            () = self.local.wait_for_signal() => None,
         };
+        let exit = exit.and_then(|exit| exit.code().or(exit.signal().map(|signal| 128 + signal)));
         let notes = enclosure.refusals();
         enclosure.end().await;
         Ok(ShellRun { exit_code: exit.map_or(INTERRUPTED, |code| code as u8), notes })
