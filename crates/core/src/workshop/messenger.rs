@@ -2,6 +2,9 @@
 //!
 //! Sending takes seconds, and this process may be killed meanwhile. So the child itself writes a receipt when it has
 //! succeeded, and holds the lock on the receipts for as long as it lives. The next delivery then sends nothing twice.
+//!
+//! This runs inside Hermes, so it polls its child and does not use `tokio::process`. That can install a handler for
+//! `SIGCHLD`, which could disturb how Hermes waits for its own children.
 
 use std::fs::{self, File};
 use std::io;

@@ -2,10 +2,8 @@
 //! user's configuration it gets only what it needs to reach the network, so that the rest changes no result.
 
 use std::ffi::OsStr;
-use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::{Output, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,9 +11,11 @@ use base64::Engine;
 use rules::text::{self, Scrubber};
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 
-use super::processes::MARKER_VARIABLE;
-use super::{Machine, in_background, lfs};
+use super::processes::{self, MARKER_VARIABLE};
+use super::{Machine, lfs};
 use crate::error::{Code, Error, Result};
 
 const LONGEST_RUN: Duration = Duration::from_secs(2 * 3600);
@@ -50,7 +50,7 @@ pub struct Git {
 
 /// The user's settings under `http`, such as proxies and certificates, but for those that bear on where the token goes.
 pub fn users_network_config() -> Vec<(String, String)> {
-    let mut git = Command::new("git");
+    let mut git = std::process::Command::new("git");
     git.args(["config", "-z", "--get-regexp", r"^http\."]).env("GIT_DIR", "/dev/null");
     let listed = git.output().map(|output| output.stdout).unwrap_or_default();
     let mut config = Vec::new();
@@ -173,12 +173,14 @@ impl Git {
         let cannot_run = |cause| Error::new(Code::HostError, format!("git cannot be run: {cause}"));
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = self.command.spawn().map_err(cannot_run)?;
-        let mut unfinished = Unfinished(Some(Pid::from_child(&child)));
+        let group = processes::id_of(&child);
+        let mut stdin = child.stdin.take().expect("it is piped");
         let input = self.input;
-        if let Some(mut stdin) = child.stdin.take().filter(|_| !input.is_empty()) {
-            std::thread::spawn(move || stdin.write_all(&input));
-        }
-        let Ok(output) = tokio::time::timeout(LONGEST_RUN, in_background(|| child.wait_with_output())).await else {
+        let write_input = async move { stdin.write_all(&input).await };
+        let mut running = Box::pin(async { tokio::join!(write_input, child.wait_with_output()) });
+        // This is dropped before `running`, so git gets its signal before its input is cut short.
+        let mut unfinished = Unfinished(Some(group));
+        let Ok((_, output)) = tokio::time::timeout(LONGEST_RUN, &mut running).await else {
             return Err(Error::new(Code::Unavailable, format!("git {} took too long", self.name)));
         };
         unfinished.0 = None;

@@ -4,12 +4,18 @@
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::process::Child;
 
 pub const MARKER_VARIABLE: &str = "HERMES_ISSUES_PROCESS";
 /// With the time to save the work and release the claim, this must fit into the 15 s of a shutdown.
 const TIME_TO_EXIT: Duration = Duration::from_secs(4);
 const TIME_TO_DIE: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+/// Returns the id of a child that has just started, which is also that of any group that it leads.
+pub fn id_of(child: &Child) -> Pid {
+    child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).expect("nothing has waited for it yet")
+}
 
 /// Ends each process whose marker starts with `marker`, and those in `group`, which may have dropped theirs.
 pub fn end_all(marker: &str, group: Option<Pid>) {
