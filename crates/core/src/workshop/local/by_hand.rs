@@ -103,7 +103,7 @@ impl Local<'_> {
         let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
         let Process { child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &room, None, Streams::Piped)).await?;
-        let output = tokio::time::timeout(LONGEST_TRIAL, in_background(|| child.wait_with_output())).await;
+        let output = tokio::time::timeout(LONGEST_TRIAL, child.wait_with_output()).await;
         enclosure.end().await;
         match output {
             Ok(Ok(output)) if output.status.success() => Ok(()),
@@ -181,7 +181,7 @@ impl Shell<'_> {
             to_completion(move || sandbox.spawn(invocation, &room, Some(&token), streams)).await?;
         let exit = tokio::select! {
             biased;
-            exit = in_background(move || child.wait()) => exit.ok(),
+            exit = child.wait() => exit.ok(),
             () = self.local.wait_for_signal() => None,
         };
         let exit = exit.and_then(|exit| exit.code().or(exit.signal().map(|signal| 128 + signal)));

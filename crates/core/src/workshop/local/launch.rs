@@ -49,12 +49,10 @@ pub(super) async fn start(
     };
     name_issue(&mut invocation, issue);
     let token = token.clone();
-    let spawn = move || {
-        let process = sandbox.spawn(invocation, &room, Some(&token), Streams::Piped)?;
-        Ok(LocalProcess::watch(process, prompt, adapter, transcript))
-    };
+    let spawned = to_completion(move || sandbox.spawn(invocation, &room, Some(&token), Streams::Piped)).await;
     // The next start then tries the mechanisms anew, since the machine may have changed.
-    Ok(Box::new(to_completion(spawn).await.inspect_err(|_| machine.forget_sandboxes())?))
+    let process = spawned.inspect_err(|_| machine.forget_sandboxes())?;
+    Ok(Box::new(LocalProcess::watch(process, prompt, adapter, transcript)))
 }
 
 /// For `setup_command` and `verify_command`.

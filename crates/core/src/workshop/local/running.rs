@@ -1,125 +1,123 @@
-//! One agent or command at work. Threads feed its prompt and drain both of its pipes, so that it never waits for us and
-//! we never wait for it.
+//! A running agent or command.
+//!
+//! Its output is read on the runner's one thread, which also renews every lease. So it is read one chunk at a time, and
+//! other jobs run between chunks.
 
-use std::io::{Read, Write};
-use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::Notify;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::agents::{Adapter, Stream, how_it_ended};
 use super::sandbox::{Enclosure, Process};
 use super::transcript::Transcript;
 use crate::workshop::{ProcessEnd, ProcessEvent, ProcessResult, RunningProcess};
 
-/// A longer line is passed on in pieces.
+const CHUNK_SIZE: usize = 1 << 16;
+/// The most bytes of one line that are held. A longer line is passed on in pieces.
 const LONGEST_LINE: usize = 1 << 20;
-const SIGN_EVERY: Duration = Duration::from_millis(100);
-/// For an agent that has given its result and does not exit.
-const LINGERING: Duration = Duration::from_secs(5);
-/// A process that has shed its marker and its group can keep a pipe open for ever.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// How often output and spending are reported. An adapter may find spending with no new output, as in Codex's files.
+const REPORT_EVERY: Duration = Duration::from_millis(100);
+/// How long an agent that has given its result may take to exit.
+const LONGEST_LINGERING: Duration = Duration::from_secs(5);
+/// How long to wait for the pipes to close. A process that has shed its marker and its group can hold one for ever.
+const LONGEST_DRAIN: Duration = Duration::from_secs(2);
 
 pub struct LocalProcess {
     enclosure: Enclosure,
-    shared: Arc<Shared>,
+    child: Child,
+    output: OutputReader,
+    next_report: Instant,
 }
 
-struct Shared {
-    heard: Mutex<Heard>,
-    /// The process has exited, or a pipe has closed.
-    ended: Notify,
-}
-
-struct Heard {
+/// Passes what a process prints to its adapter and its transcript.
+struct OutputReader {
+    stdout: LineReader<ChildStdout>,
+    stderr: LineReader<ChildStderr>,
     adapter: Box<dyn Adapter>,
     transcript: Transcript,
+    /// Whether the process has shown a sign of life since the last [`ProcessEvent::Alive`].
     has_new_output: bool,
+    /// When the agent gave its result, unless it has gone back to work since.
     result_at: Option<Instant>,
-    exit: Option<ExitStatus>,
-    open_pipes: u8,
 }
 
-impl Shared {
-    fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+/// Cuts what comes from a pipe at the ends of lines.
+struct LineReader<P> {
+    pipe: P,
+    is_open: bool,
+    unfinished: Vec<u8>,
+}
+
+impl<P: AsyncRead + Unpin> LineReader<P> {
+    fn new(pipe: Option<P>) -> Self {
+        Self { pipe: pipe.expect("it is piped"), is_open: true, unfinished: Vec::new() }
     }
 
-    fn drain(&self, mut pipe: impl Read, stream: Stream) {
-        let (mut chunk, mut unfinished) = (vec![0; 1 << 16], Vec::new());
+    /// Reads one chunk, and returns the lines that it completes, if any. This is cancel-safe.
+    async fn read_chunk(&mut self) -> String {
+        let start = self.unfinished.len();
+        self.unfinished.reserve(CHUNK_SIZE);
+        let count = (&mut self.pipe).take(CHUNK_SIZE as u64).read_buf(&mut self.unfinished).await.unwrap_or(0);
+        self.is_open = count > 0;
+        let end = if !self.is_open || self.unfinished.len() > LONGEST_LINE {
+            self.unfinished.len()
+        } else {
+            self.unfinished[start..].iter().rposition(|&byte| byte == b'\n').map_or(0, |last| start + last + 1)
+        };
+        String::from_utf8_lossy(self.unfinished.drain(..end).as_slice()).into_owned()
+    }
+}
+
+impl OutputReader {
+    /// Reads until both pipes have closed. This is cancel-safe.
+    async fn read_to_end(&mut self) {
         loop {
-            let count = match pipe.read(&mut chunk) {
-                Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => continue,
-                read => read.unwrap_or(0),
+            // This is not biased, so that a flood on one pipe does not block the other.
+            let (stream, lines) = tokio::select! {
+                lines = self.stdout.read_chunk(), if self.stdout.is_open => (Stream::Output, lines),
+                lines = self.stderr.read_chunk(), if self.stderr.is_open => (Stream::Errors, lines),
+                else => return,
             };
-            let last_line_end =
-                chunk[..count].iter().rposition(|&byte| byte == b'\n').map(|end| unfinished.len() + end + 1);
-            unfinished.extend_from_slice(&chunk[..count]);
-            let takes_all = count == 0 || unfinished.len() > LONGEST_LINE;
-            let taken = if takes_all { unfinished.len() } else { last_line_end.unwrap_or(0) };
-            self.heard().hear(stream, &String::from_utf8_lossy(&unfinished[..taken]));
-            unfinished.drain(..taken);
-            if count == 0 {
-                break;
-            }
+            self.has_new_output |= self.adapter.is_sign_of_life(&lines);
+            self.transcript.add(&self.adapter.read(stream, &lines));
+            self.result_at = self.adapter.has_result().then(|| self.result_at.unwrap_or_else(Instant::now));
+            tokio::task::yield_now().await;
         }
-        self.heard().open_pipes -= 1;
-        self.ended.notify_one();
     }
-}
 
-impl Heard {
-    fn hear(&mut self, stream: Stream, lines: &str) {
-        self.has_new_output |= self.adapter.is_sign_of_life(lines);
-        let for_people = self.adapter.read(stream, lines);
-        self.transcript.add(&for_people);
-        // An agent can take its work up again.
-        self.result_at = self.adapter.has_result().then(|| self.result_at.unwrap_or_else(Instant::now));
+    /// Reads until `other` is done, so that the process never blocks on a full pipe. Returns the result of `other`.
+    async fn read_during<T>(&mut self, other: impl Future<Output = T>) -> T {
+        let read_for_ever = async {
+            self.read_to_end().await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = other => result,
+            never = read_for_ever => never,
+        }
     }
 }
 
 impl LocalProcess {
-    /// Its three streams are pipes.
+    /// Sends the prompt to a process whose three streams are pipes, and takes charge of it.
     pub fn watch(process: Process, prompt: String, adapter: Box<dyn Adapter>, transcript: Transcript) -> Self {
         let Process { mut child, enclosure } = process;
-        let heard = Heard { adapter, transcript, has_new_output: false, result_at: None, exit: None, open_pipes: 2 };
-        let shared = Arc::new(Shared { heard: Mutex::new(heard), ended: Notify::new() });
-        let process = Self { enclosure, shared };
-        let (Some(mut stdin), Some(stdout), Some(stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            unreachable!("all three are piped")
+        let mut stdin = child.stdin.take().expect("it is piped");
+        // Nothing waits for this, since an agent may never read its prompt.
+        tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
+        let output = OutputReader {
+            stdout: LineReader::new(child.stdout.take()),
+            stderr: LineReader::new(child.stderr.take()),
+            adapter,
+            transcript,
+            has_new_output: false,
+            result_at: None,
         };
-        std::thread::spawn(move || stdin.write_all(prompt.as_bytes()));
-        process.on_thread(|shared| shared.drain(stdout, Stream::Output));
-        process.on_thread(|shared| shared.drain(stderr, Stream::Errors));
-        process.on_thread(move |shared| {
-            let exit = child.wait().ok();
-            shared.heard().exit = exit;
-            shared.ended.notify_one();
-        });
-        process
-    }
-
-    fn on_thread(&self, work: impl FnOnce(&Shared) + Send + 'static) {
-        let shared = Arc::clone(&self.shared);
-        std::thread::spawn(move || work(&shared));
-    }
-
-    fn take_event(&self) -> Option<ProcessEvent> {
-        let mut heard = self.shared.heard();
-        let spent = heard.adapter.take_spent();
-        if !spent.is_empty() {
-            Some(ProcessEvent::Spent(spent))
-        } else if heard.exit.is_some() || heard.result_at.is_some_and(|at| at.elapsed() > LINGERING) {
-            Some(ProcessEvent::Over)
-        } else if std::mem::take(&mut heard.has_new_output) {
-            Some(ProcessEvent::Alive)
-        } else {
-            None
-        }
+        Self { enclosure, child, output, next_report: Instant::now() + REPORT_EVERY }
     }
 }
 
@@ -127,29 +125,34 @@ impl LocalProcess {
 impl RunningProcess for LocalProcess {
     async fn next_event(&mut self) -> ProcessEvent {
         loop {
-            let _ = tokio::time::timeout(SIGN_EVERY, self.shared.ended.notified()).await;
-            if let Some(sign) = self.take_event() {
-                return sign;
+            let has_exited = tokio::select! {
+                biased;
+                _ = self.child.wait() => true,
+                () = self.output.read_during(sleep_until(self.next_report)) => false,
+            };
+            self.next_report = Instant::now() + REPORT_EVERY;
+            let spent = self.output.adapter.take_spent();
+            if !spent.is_empty() {
+                return ProcessEvent::Spent(spent);
+            } else if has_exited || self.output.result_at.is_some_and(|at| at.elapsed() > LONGEST_LINGERING) {
+                return ProcessEvent::Over;
+            } else if std::mem::take(&mut self.output.has_new_output) {
+                return ProcessEvent::Alive;
             }
         }
     }
 
     async fn finish(&mut self) -> ProcessResult {
         // How it exits once we have signalled it says nothing about its work.
-        let own_exit = self.shared.heard().exit.map(|exit| self.enclosure.exit_of(exit));
-        self.enclosure.end().await;
-        let all_read = async {
-            while self.shared.heard().open_pipes > 0 {
-                self.shared.ended.notified().await;
-            }
-        };
-        let _ = tokio::time::timeout(LAST_OUTPUT, all_read).await;
-        let mut heard = self.shared.heard();
+        let own_exit = self.child.try_wait().ok().flatten().map(|exit| self.enclosure.exit_of(exit));
+        self.output.read_during(self.enclosure.end()).await;
+        let _ = timeout(LONGEST_DRAIN, self.output.read_to_end()).await;
+        let OutputReader { adapter, transcript, .. } = &mut self.output;
         let refusals = self.enclosure.refusals();
-        refusals.iter().for_each(|refusal| heard.transcript.add(&format!("{refusal}\n")));
-        heard.transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
-        let spent = heard.adapter.take_last_spent();
-        ProcessResult { spent, ending: with_refusals(heard.adapter.ending(own_exit), &refusals) }
+        refusals.iter().for_each(|refusal| transcript.add(&format!("{refusal}\n")));
+        transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
+        let spent = adapter.take_last_spent();
+        ProcessResult { spent, ending: with_refusals(adapter.ending(own_exit), &refusals) }
     }
 }
 
@@ -182,37 +185,49 @@ impl RunningProcess for NotStarted {
 
 #[cfg(test)]
 mod tests {
-    use std::borrow::Cow;
+    use std::path::Path;
 
     use super::*;
+    use crate::workshop::local::agents::Plain;
     use crate::workshop::local::invocation::Invocation;
     use crate::workshop::local::sandbox::{Role, Room, Sandbox, Streams};
 
-    /// Ends with the size of the largest piece that it was given.
-    struct Measure(usize);
-
-    impl Adapter for Measure {
-        fn read<'t>(&mut self, _: Stream, lines: &'t str) -> Cow<'t, str> {
-            self.0 = self.0.max(lines.len());
-            "".into()
-        }
-
-        fn ending(&self, _: Option<ExitStatus>) -> ProcessEnd {
-            ProcessEnd::Done(self.0.to_string())
-        }
+    fn start(folder: &Path, script: &str, prompt: String) -> LocalProcess {
+        let transcript = Transcript::open(folder.join("log"), true, Default::default()).unwrap();
+        let room = Room::new(folder, Role::Command);
+        std::fs::create_dir(&room.work).unwrap();
+        let shell = Invocation::of_shell(script, "", Default::default());
+        let process = Sandbox::for_test(None, folder).spawn(shell, &room, None, Streams::Piped).unwrap();
+        LocalProcess::watch(process, prompt, Box::<Plain>::default(), transcript)
     }
 
     #[tokio::test]
     async fn a_line_without_end_is_never_held_whole() {
+        let mut reader = LineReader::new(Some(tokio::io::repeat(b'x').take(3 * LONGEST_LINE as u64)));
+        let mut sizes = Vec::new();
+        while reader.is_open {
+            sizes.push(reader.read_chunk().await.len());
+        }
+        assert_eq!(sizes.iter().sum::<usize>(), 3 * LONGEST_LINE);
+        assert_eq!(sizes.into_iter().max(), Some(LONGEST_LINE + CHUNK_SIZE));
+    }
+
+    #[tokio::test]
+    async fn a_flood_and_an_unread_prompt_block_neither_us_nor_the_other_pipe() {
         let folder = tempfile::tempdir().unwrap();
-        let transcript = Transcript::open(folder.path().join("log"), true, Default::default()).unwrap();
-        let room = Room::new(folder.path(), Role::Command);
-        std::fs::create_dir(&room.work).unwrap();
-        let head = Invocation::of_shell(&format!("head -c {} /dev/zero", 3 * LONGEST_LINE), "", Default::default());
-        let process = Sandbox::for_test(None, folder.path()).spawn(head, &room, None, Streams::Piped).unwrap();
-        let mut process = LocalProcess::watch(process, String::new(), Box::new(Measure(0)), transcript);
+        let script = "yes & head -c 1000000 /dev/zero >&2";
+        let mut process = start(folder.path(), script, "x".repeat(1_000_000));
         while !matches!(process.next_event().await, ProcessEvent::Over) {}
-        let ProcessEnd::Done(largest) = process.finish().await.ending else { panic!("it always ends so") };
-        assert!((LONGEST_LINE..2 * LONGEST_LINE).contains(&largest.parse().unwrap()), "{largest}");
+        assert_eq!(process.finish().await.ending, ProcessEnd::Done(String::new()));
+    }
+
+    #[tokio::test]
+    async fn what_a_process_prints_as_it_is_stopped_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "trap 'yes | head -c 1000000; echo Saved.; exit' TERM; echo Ready.; while :; do :; done";
+        let mut process = start(folder.path(), script, String::new());
+        process.next_event().await;
+        let ProcessEnd::Failed { output, .. } = process.finish().await.ending else { panic!("it was stopped") };
+        assert_eq!(output.lines().last(), Some("Saved."));
     }
 }

@@ -100,7 +100,7 @@ impl Run {
 }
 
 /// One agent's events.
-pub trait Dialect: Send {
+pub trait Dialect {
     const PRODUCT: &'static Product;
 
     fn take(&mut self, event: &Value, run: &mut Run);

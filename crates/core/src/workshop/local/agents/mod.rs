@@ -74,7 +74,7 @@ fn is_providers_fault(status: u64) -> bool {
     matches!(status, 401..=404 | 408 | 429 | 500..)
 }
 
-pub trait Adapter: Send {
+pub trait Adapter {
     /// Takes whole lines, and gives what the transcript should show of them.
     fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str>;
 

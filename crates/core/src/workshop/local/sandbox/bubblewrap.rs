@@ -2,21 +2,21 @@
 //! the ports that `enter.py` opens, and that [`Proxy`] serves.
 
 use std::collections::BTreeSet;
-use std::io::{self, IoSliceMut, Read};
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rules::runner::environment::{PROXIES, Variables, names_proxy};
 use rules::sandbox::grants::{Access, Grants};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use tokio::process::{Child, Command};
 
 use super::home::add_java_options;
 use super::proxy::{self, Proxy};
-use super::{Confined, cannot_start};
+use super::{Confined, block_on_output, cannot_start};
 use crate::error::{Code, Error, Result};
 
 const LONGEST_START: Duration = Duration::from_secs(60);
@@ -151,9 +151,10 @@ fn receive_listeners(inside: &UnixStream) -> io::Result<Vec<TcpListener>> {
 
 /// Ends it. `None` if it has printed nothing, or has printed to the terminal.
 fn last_words(mut child: Child) -> Option<String> {
-    let has_exited = child.try_wait().is_ok_and(|exit| exit.is_some());
-    let _ = child.kill().and_then(|()| child.wait());
-    let mut said = String::new();
-    child.stderr.filter(|_| has_exited)?.read_to_string(&mut said).ok()?;
+    if !matches!(child.try_wait(), Ok(Some(_))) {
+        let _ = child.start_kill();
+        return None;
+    }
+    let said = String::from_utf8_lossy(&block_on_output(child).ok()?.stderr).into_owned();
     said.lines().last().map(|line| rules::text::line(line.trim_start_matches("bwrap: "), 200))
 }

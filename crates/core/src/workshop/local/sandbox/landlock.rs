@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Child;
 
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, LandlockStatus, NetPort, PathBeneath,
@@ -12,13 +11,14 @@ use landlock::{
 };
 use rules::sandbox::grants::{Access, Grants};
 use rules::sandbox::mechanism::LandlockAbi;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
+use tokio::process::Child;
 
 use super::system_calls::{UnixSockets, on_filtered_thread};
 use super::{Confined, cannot_start, ports};
 use crate::error::Result;
-use crate::workshop::local::entries;
+use crate::workshop::local::{entries, processes};
 
 /// Later versions add nothing that is used here.
 const NEWEST: u8 = 9;
@@ -64,7 +64,7 @@ pub fn spawn(confined: Confined<'_>, abi: LandlockAbi) -> Result<Child> {
         command.spawn()
     };
     let child = on_filtered_thread(unix_sockets, start).map_err(|cause| failure(&cause))?;
-    let id = Pid::from_child(&child);
+    let id = processes::id_of(&child);
     let stopped = rustix::io::retry_on_intr(|| waitpid(Some(id), WaitOptions::UNTRACED)).map_err(|it| failure(&it))?;
     if !stopped.is_some_and(|(_, status)| status.stopped()) {
         return Err(failure(&"its shell has ended at once"));

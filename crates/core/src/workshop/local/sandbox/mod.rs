@@ -16,9 +16,9 @@ mod wrapper;
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Output, Stdio};
 
 use rules::runner::environment::{Variables, names_users_place};
 use rules::sandbox::grants::{Grants, Needs};
@@ -27,6 +27,8 @@ use rules::sandbox::network::{Network, Policy};
 use rules::settings::{self, Runner};
 use rustix::process::Pid;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
 
 use self::disk::RealDisk;
 use self::home::BuildSettings;
@@ -157,7 +159,7 @@ impl Sandbox {
                 (child.map_err(|cause| cannot_start(&invocation.program, cause))?, None, None)
             }
         };
-        let group = (streams != Streams::Terminal).then(|| Pid::from_child(&child));
+        let group = (streams != Streams::Terminal).then(|| processes::id_of(&child));
         let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, temporary, has_ended: false };
         Ok(Process { child, enclosure })
     }
@@ -279,6 +281,11 @@ fn command(program: &str, variables: &Variables, work: &Path, streams: Streams) 
         Streams::Terminal => &mut command,
     };
     command
+}
+
+/// Blocks until the child has exited, and returns what it printed. Only a background thread may call this.
+fn block_on_output(child: Child) -> std::io::Result<Output> {
+    Handle::current().block_on(child.wait_with_output())
 }
 
 /// People copy the forge's token to other names and into other programs' settings.

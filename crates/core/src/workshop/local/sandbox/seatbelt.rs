@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Child;
 
 use rules::sandbox::grants::{Access, Grants};
+use tokio::process::Child;
 
 use super::{Confined, cannot_start, ports};
 use crate::error::Result;

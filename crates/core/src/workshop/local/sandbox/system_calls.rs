@@ -29,7 +29,9 @@ pub fn on_filtered_thread<T: Send + 'static>(
     start: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let filter = filter(unix_sockets).map_err(io::Error::other)?;
+    let runtime = tokio::runtime::Handle::current();
     let thread = std::thread::spawn(move || {
+        let _context = runtime.enter();
         let started = seccompiler::apply_filter(&filter).map_err(io::Error::other).and_then(|()| start());
         (rustix::thread::gettid(), started)
     });

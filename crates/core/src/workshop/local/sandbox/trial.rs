@@ -10,7 +10,7 @@ use rules::sandbox::network::{DASHBOARD_PORT, Network};
 use rules::settings::{Runner, SandboxChoice};
 use rules::text;
 
-use super::{Process, Role, Room, Sandbox, Streams};
+use super::{Process, Role, Room, Sandbox, Streams, block_on_output};
 use crate::error::{Code, Error, Result};
 use crate::workshop::Confinement;
 use crate::workshop::local::invocation::Invocation;
@@ -104,7 +104,7 @@ impl Sandbox {
         );
 
         let Process { child, enclosure: _enclosure } = self.spawn(trial, &room, None, Streams::Piped)?;
-        let output = child.wait_with_output().map_err(|cause| failure(&cause.to_string()))?;
+        let output = block_on_output(child).map_err(|cause| failure(&cause.to_string()))?;
         let leaks = String::from_utf8_lossy(&output.stdout).lines().collect::<Vec<_>>().join(", and ");
         if !output.status.success() {
             let said = text::line(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default(), 200);
@@ -129,6 +129,8 @@ mod tests {
 
     /// `claimed` is what it takes itself to be.
     fn try_beside_a_dashboard(real: Option<Mechanism>, claimed: Mechanism) -> Result<()> {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let _context = runtime.enter();
         let (folder, dashboard) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         Sandbox::for_test(real, folder.path()).try_out(claimed, dashboard.local_addr().unwrap().port())
     }
@@ -152,6 +154,8 @@ mod tests {
 
     #[test]
     fn every_landlock_keeps_a_process_from_unix_sockets() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let _context = runtime.enter();
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("socket");
         let _listener = UnixListener::bind(&socket).unwrap();
@@ -164,7 +168,7 @@ mod tests {
             client.add_arguments(["-c", connect, socket.to_str().unwrap()]);
             let process =
                 Sandbox::for_test(mechanism, folder.path()).spawn(client, &room, None, Streams::Piped).unwrap();
-            let output = process.child.wait_with_output().unwrap();
+            let output = block_on_output(process.child).unwrap();
             assert_eq!(output.stdout, b"ran");
             output.status.success()
         };
