@@ -78,6 +78,21 @@ struct Machine {
 }
 
 impl Machine {
+    fn new(hermes: ChildHermes, folder: &Path) -> Result<Self> {
+        fs::create_dir_all(folder).map_err(on_disk(folder))?;
+        let folder = folder.canonicalize().map_err(on_disk(folder))?;
+        Ok(Self {
+            user: User::new(hermes, folder.clone()),
+            profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
+            confinements: RefCell::default(),
+            folder,
+            network_config: git::users_network_config(),
+            has_lfs: lfs::is_installed(),
+            in_use: RefCell::default(),
+            mirror_turn: Mutex::default(),
+        })
+    }
+
     async fn confinement(&self, settings: &Runner) -> Result<Confinement> {
         let known = self.confinements.borrow().iter().find(|(tried, _)| *tried == settings.sandbox).cloned();
         if let Some((_, confinement)) = known {
@@ -104,20 +119,7 @@ impl Machine {
 
 impl<'a> Local<'a> {
     pub fn new(host: &'a dyn Host, folder: PathBuf) -> Result<Self> {
-        fs::create_dir_all(&folder).map_err(on_disk(&folder))?;
-        let folder = folder.canonicalize().map_err(on_disk(&folder))?;
-        let profile_marker = format!("{}.", digest(&[&folder.to_string_lossy()]));
-        let machine = Machine {
-            user: User::new(ChildHermes::ask(host)?, folder.clone()),
-            profile_marker,
-            confinements: RefCell::default(),
-            folder,
-            network_config: git::users_network_config(),
-            has_lfs: lfs::is_installed(),
-            in_use: RefCell::default(),
-            mirror_turn: Mutex::default(),
-        };
-        Ok(Self { host, machine: Rc::new(machine) })
+        Ok(Self { host, machine: Rc::new(Machine::new(ChildHermes::ask(host)?, &folder)?) })
     }
 }
 
