@@ -32,14 +32,14 @@ impl LocalMirror {
         for (key, value) in CLONES_CONFIG.iter().chain(&WITHOUT_USERS_FILES).chain(lfs::filter_config(&self.machine)) {
             clone = clone.args([format!("--config={key}={value}")]);
         }
-        let turn = self.machine.mirror_turn.lock().await;
+        let guard = self.lock.lock().await;
         if depth == 0 {
             // The clone then has the base as a branch of its own, and as `origin/HEAD`. Git replaces the file in one step.
             // While it is written in place, the mirror is no repository to a git that runs meanwhile.
             self.git("symbolic-ref").args(["HEAD", &ref_of(&self.origin.base)]).run().await?;
         }
         clone.args([&self.git_dir, work]).run().await?;
-        drop(turn);
+        drop(guard);
 
         self.in_new_clone(work, "config").args(["remote.origin.url", self.origin.url.as_str()]).run().await?;
         let place = if depth == 0 { vec!["-B", checkout.branch] } else { vec!["--detach"] };

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::sync::Mutex;
 
 use super::processes::{self, MARKER_VARIABLE};
 use super::{Machine, lfs};
@@ -44,8 +45,7 @@ pub struct Git {
     name: &'static str,
     config: Vec<(String, String)>,
     input: Vec<u8>,
-    machine: Rc<Machine>,
-    waits_its_turn: bool,
+    lock: Option<Rc<Mutex<()>>>,
 }
 
 /// The user's settings under `http`, such as proxies and certificates, but for those that bear on where the token goes.
@@ -65,7 +65,7 @@ pub fn users_network_config() -> Vec<(String, String)> {
 }
 
 impl Git {
-    pub(super) fn new(machine: &Rc<Machine>, git_dir: Option<&Path>, name: &'static str) -> Self {
+    pub(super) fn new(machine: &Machine, git_dir: Option<&Path>, name: &'static str) -> Self {
         let mut command = Command::new("git");
         for (variable, _) in std::env::vars_os() {
             let is_gits =
@@ -88,7 +88,7 @@ impl Git {
         command.env(MARKER_VARIABLE, format!("{}git", machine.profile_marker));
         command.envs(git_dir.map(|folder| ("GIT_DIR", folder))).current_dir(&machine.folder).arg(name);
         let config = machine.network_config.clone();
-        let git = Self { command, name, config, input: Vec::new(), machine: Rc::clone(machine), waits_its_turn: false };
+        let git = Self { command, name, config, input: Vec::new(), lock: None };
         let settings = CONFIG.iter().chain(&WITHOUT_USERS_FILES).chain(lfs::filter_config(machine));
         settings.fold(git, |git, (key, value)| git.config(key, value))
     }
@@ -98,9 +98,9 @@ impl Git {
         self
     }
 
-    /// For a command that writes objects to a mirror, or copies them.
-    pub fn in_turn(self) -> Self {
-        Self { waits_its_turn: true, ..self }
+    /// Makes the command wait for a mirror's lock and hold it while it runs, as one that writes objects must.
+    pub fn holding(self, lock: &Rc<Mutex<()>>) -> Self {
+        Self { lock: Some(Rc::clone(lock)), ..self }
     }
 
     /// Its input is these fields, as a command with `-z` reads them.
@@ -165,7 +165,7 @@ impl Git {
 
     /// For a command whose exit code is an answer.
     pub async fn output(mut self) -> Result<Output> {
-        let _turn = if self.waits_its_turn { Some(self.machine.mirror_turn.lock().await) } else { None };
+        let _guard = if let Some(lock) = &self.lock { Some(lock.lock().await) } else { None };
         self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
         for (place, (key, value)) in self.config.iter().enumerate() {
             self.command.env(format!("GIT_CONFIG_KEY_{place}"), key).env(format!("GIT_CONFIG_VALUE_{place}"), value);

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use rules::model::{CommitSha, IssueNumber, digest};
 use rules::runner::history::{Address, LoggedCommit};
 use rules::runner::objection::Objection;
+use tokio::sync::Mutex;
 use url::Url;
 
 use super::git::{self, Git};
@@ -32,6 +33,10 @@ pub struct LocalMirror {
     pub(super) folder: PathBuf,
     pub(super) git_dir: PathBuf,
     pub(super) origin: Origin,
+    /// The lock that git holds to write objects here, and to clone, which copies their files.
+    ///
+    /// Nothing that holds it may wait for a mirror's lock: a submodule can lead back to this repository.
+    pub(super) lock: Rc<Mutex<()>>,
     /// The queue's own repository. The token goes to its host alone, wherever a submodule lies.
     forge: Url,
 }
@@ -43,7 +48,8 @@ impl LocalMirror {
     }
 
     pub(super) fn in_folder(machine: Rc<Machine>, folder: PathBuf, origin: Origin) -> Self {
-        Self { machine, git_dir: folder.join("mirror.git"), folder, forge: origin.url.clone(), origin }
+        let lock = Rc::clone(machine.mirror_locks.borrow_mut().entry(folder.clone()).or_default());
+        Self { machine, lock, git_dir: folder.join("mirror.git"), folder, forge: origin.url.clone(), origin }
     }
 
     pub(super) fn of_submodule(&self, url: Url) -> Self {
@@ -80,7 +86,7 @@ impl LocalMirror {
     }
 
     pub(super) async fn fetch_refs(&self) -> Result<()> {
-        let _turn = self.machine.mirror_turn.lock().await;
+        let _guard = self.lock.lock().await;
         self.create_if_missing().await?;
         let options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
         self.to_origin("fetch", &options).args(FETCHED).run().await
@@ -164,7 +170,7 @@ impl Mirror for LocalMirror {
         let fetch_and_list = async || {
             self.fetch_refs().await?;
             let options = ["--format=%(refname) %(objectname)", "refs/heads", "refs/hermes-issues"];
-            self.git("for-each-ref").args(options).in_turn().text().await
+            self.git("for-each-ref").args(options).holding(&self.lock).text().await
         };
         let listed = self.despite_damage(fetch_and_list).await?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
@@ -284,7 +290,7 @@ impl Mirror for LocalMirror {
                 .env(&format!("GIT_{role}_EMAIL"), &self.origin.email)
                 .env(&format!("GIT_{role}_DATE"), format!("@{} +0000", new.at.as_second()));
         }
-        commit.in_turn().text().await.map(CommitSha::new)
+        commit.holding(&self.lock).text().await.map(CommitSha::new)
     }
 
     async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>> {
@@ -317,7 +323,51 @@ impl Mirror for LocalMirror {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use rules::model::Login;
+
     use super::*;
+
+    #[tokio::test]
+    async fn a_hanging_fetch_holds_up_only_its_own_repository() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut machine = Machine::new(Default::default(), folder.path()).unwrap();
+        machine.network_config = vec![("http.proxy".into(), String::new())];
+        let machine = Rc::new(machine);
+        let mirror_of = |url: &str| {
+            let origin = Origin {
+                url: url.parse().unwrap(),
+                token: "token".into(),
+                base: "main".into(),
+                author: Login::new("bot"),
+                email: "bot@example.com".into(),
+            };
+            LocalMirror::new(Rc::clone(&machine), origin)
+        };
+        let empty_commit = || NewCommit { tree: None, parents: &[], message: "Empty", at: Timestamp::UNIX_EPOCH };
+        let source = mirror_of("file:///unused");
+        source.create_if_missing().await.unwrap();
+        let first = source.commit(empty_commit()).await.unwrap();
+        source.git("update-ref").args(["refs/heads/main", first.as_str()]).run().await.unwrap();
+
+        let silent_server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let silent_url = format!("http://{}/slow", silent_server.local_addr().unwrap());
+        let slow = mirror_of(&silent_url);
+        let other = mirror_of(&format!("file://{}", source.git_dir.display()));
+        let use_other = async {
+            let _connection = silent_server.accept().await.unwrap();
+            assert!(mirror_of(&silent_url).lock.try_lock().is_err(), "one repository has one lock");
+            other.fetch().await.unwrap();
+            other.commit(empty_commit()).await.unwrap();
+            other.check_out(Checkout { commit: &first, branch: "work", base: &first }).await.unwrap();
+        };
+        tokio::select! {
+            biased;
+            done = tokio::time::timeout(Duration::from_secs(20), use_other) => done.expect("it was held up"),
+            _ = slow.fetch() => panic!("the silent server has answered"),
+        }
+    }
 
     #[test]
     fn one_refused_ref_makes_a_refusal_of_the_whole_push() {

@@ -32,7 +32,7 @@ mod work_tree;
 mod workspace;
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -71,8 +71,8 @@ struct Machine {
     has_lfs: bool,
     /// The folders of workspaces.
     in_use: RefCell<HashSet<PathBuf>>,
-    /// One git at a time writes to the mirrors, since a clone copies their files.
-    mirror_turn: Mutex<()>,
+    /// Each mirror's lock, by its folder.
+    mirror_locks: RefCell<HashMap<PathBuf, Rc<Mutex<()>>>>,
     /// What the trials have shown, for each of the settings that were tried.
     confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
 }
@@ -89,7 +89,7 @@ impl Machine {
             network_config: git::users_network_config(),
             has_lfs: lfs::is_installed(),
             in_use: RefCell::default(),
-            mirror_turn: Mutex::default(),
+            mirror_locks: RefCell::default(),
         })
     }
 

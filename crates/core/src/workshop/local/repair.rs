@@ -22,7 +22,7 @@ impl LocalMirror {
 
     /// Whether it was damaged.
     pub(super) async fn repair_if_damaged(&self) -> Result<bool> {
-        let turn = self.machine.mirror_turn.lock().await;
+        let guard = self.lock.lock().await;
         if !self.is_damaged().await? {
             return Ok(false);
         }
@@ -33,7 +33,7 @@ impl LocalMirror {
         if self.is_damaged().await? {
             self.start_again(&["lfs"]).await?;
         }
-        drop(turn);
+        drop(guard);
         self.fetch_refs().await.map(|()| true)
     }
 

@@ -76,7 +76,12 @@ impl LocalMirror {
             }
             // It may be on no branch, as when it was made for a pull request.
             if !mirror.has(commit).await? {
-                mirror.to_origin("fetch", &["--quiet", "--no-tags"]).args([commit.as_str()]).in_turn().run().await?;
+                mirror
+                    .to_origin("fetch", &["--quiet", "--no-tags"])
+                    .args([commit.as_str()])
+                    .holding(&mirror.lock)
+                    .run()
+                    .await?;
             }
             Ok(())
         };

@@ -66,7 +66,7 @@ impl LocalMirror {
     }
 
     pub(super) async fn empty_tree(&self) -> Result<Tree> {
-        self.git("mktree").in_turn().text().await.map(Tree)
+        self.git("mktree").holding(&self.lock).text().await.map(Tree)
     }
 
     pub(super) fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> Git {
@@ -99,11 +99,11 @@ impl LocalMirror {
         let index = self.index_of(tree).await?;
         let update = self.git("update-index").with_index(&index.0).args(["-z", "--replace", "--index-info"]);
         update.input_fields(differences.into_iter().map(line)).run().await?;
-        self.git("write-tree").with_index(&index.0).in_turn().text().await.map(Tree)
+        self.git("write-tree").with_index(&index.0).holding(&self.lock).text().await.map(Tree)
     }
 
     pub(super) async fn merge_commits(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
-        let _turn = self.machine.mirror_turn.lock().await;
+        let _guard = self.lock.lock().await;
         let merged = self.merge_named(ours.as_str(), theirs.as_str()).await?;
         if merged.conflicts.is_empty() {
             return Ok(merged);

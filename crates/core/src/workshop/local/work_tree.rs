@@ -166,12 +166,12 @@ impl LocalWorkspace {
     pub(super) async fn write_tree(&self, paths: &[GitPath], dropped: &[GitPath]) -> Result<Tree> {
         if !paths.is_empty() {
             let options = ["--add", "--remove", "--replace", "-z", "--stdin"];
-            self.git("update-index").args(options).input_fields(paths).in_turn().run().await?;
+            self.git("update-index").args(options).input_fields(paths).holding(&self.mirror.lock).run().await?;
         }
         if !dropped.is_empty() {
             self.forget(dropped).await?;
         }
-        self.git("write-tree").in_turn().text().await.map(Tree)
+        self.git("write-tree").holding(&self.mirror.lock).text().await.map(Tree)
     }
 }
 
