@@ -231,7 +231,7 @@ impl<'a> AgentsGit<'a> {
             return Ok(());
         }
         let fetch = self.mirror.git("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc"]);
-        fetch.args([self.work.join(".git")]).args([commit.as_str()]).holding(&self.mirror.lock).run().await
+        Ok(fetch.args([self.work.join(".git")]).args([commit.as_str()]).holding(&self.mirror.lock).run().await?)
     }
 }
 

@@ -130,7 +130,7 @@ async fn check_out_base(mirror: &LocalMirror) -> Result<LocalWorkspace> {
     let (refs, name) = (mirror.fetch().await?, &mirror.origin.base);
     let missing = || Error::new(Code::NotFound, format!("the repository has no branch {}", text::code_span(name)));
     let base = refs.branch(name).ok_or_else(missing)?;
-    mirror.new_workspace(Checkout { commit: base, branch: "trial", base }).await
+    Ok(mirror.new_workspace(Checkout { commit: base, branch: "trial", base }).await?)
 }
 
 /// A workspace for a person.

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use super::git::{Git, WITHOUT_USERS_FILES};
+use super::git::{Git, GitResult, WITHOUT_USERS_FILES};
 use super::mirror::LocalMirror;
 use super::workspace::LocalWorkspace;
 use super::{lfs, new_name};
-use crate::error::Result;
 use crate::workshop::{Checkout, Gap, Workspace, ref_of};
 
 /// An agent's own git must write files as ours reads them, whatever the user's configuration says.
@@ -14,18 +13,21 @@ const CLONES_CONFIG: [(&str, &str); 4] =
     [("remote.origin.pushurl", "/dev/null"), ("core.autocrlf", "false"), ("core.eol", "lf"), ("core.symlinks", "true")];
 
 impl LocalMirror {
-    pub(super) async fn new_workspace(&self, checkout: Checkout<'_>) -> Result<LocalWorkspace> {
+    pub(super) async fn new_workspace(&self, checkout: Checkout<'_>) -> GitResult<LocalWorkspace> {
         let mut workspace = LocalWorkspace::new(self.clone(), self.folder.join(format!("w{}", new_name())));
         match self.clone_to(&workspace.work_tree(), checkout, 0).await {
             Ok(gaps) => workspace.gaps = gaps,
-            Err(error) => return workspace.remove().await.and(Err(error)),
+            Err(failure) => {
+                workspace.remove().await?;
+                return Err(failure);
+            }
         }
         workspace.copy_index()?;
         Ok(workspace)
     }
 
     /// `depth` counts the submodules that this one lies in. A submodule is on no branch.
-    pub(super) async fn clone_to(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> Result<Vec<Gap>> {
+    pub(super) async fn clone_to(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> GitResult<Vec<Gap>> {
         // With copies, since an agent could write through a hard link and a sandbox would not see a shared folder.
         let mut clone = Git::new(&self.machine, None, "clone");
         clone = clone.args(["--quiet", "--no-hardlinks", "--no-checkout", "--template="]);

@@ -137,34 +137,34 @@ impl Git {
         self.config(&format!("http.{address}.extraHeader"), &format!("Authorization: Basic {login}"))
     }
 
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self) -> GitResult<()> {
         self.bytes().await.map(drop)
     }
 
     /// For a command that exits with 1 to say no.
-    pub async fn answer(self) -> Result<Option<String>> {
+    pub async fn answer(self) -> GitResult<Option<String>> {
         let name = self.name;
         let output = self.output().await?;
         match output.status.code() {
             Some(0) => Ok(Some(shown(&output.stdout).trim_end_matches('\n').to_owned())),
             Some(1) => Ok(None),
-            _ => Err(failure(name, &output)),
+            _ => Err(GitError::new(name, &output)),
         }
     }
 
     /// Its standard output, less the last line's end.
-    pub async fn text(self) -> Result<String> {
+    pub async fn text(self) -> GitResult<String> {
         Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
     }
 
-    pub async fn bytes(self) -> Result<Vec<u8>> {
+    pub async fn bytes(self) -> GitResult<Vec<u8>> {
         let name = self.name;
         let output = self.output().await?;
-        if output.status.success() { Ok(output.stdout) } else { Err(failure(name, &output)) }
+        if output.status.success() { Ok(output.stdout) } else { Err(GitError::new(name, &output)) }
     }
 
     /// For a command whose exit code is an answer.
-    pub async fn output(mut self) -> Result<Output> {
+    pub async fn output(mut self) -> GitResult<Output> {
         let _guard = if let Some(lock) = &self.lock { Some(lock.lock().await) } else { None };
         self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
         for (place, (key, value)) in self.config.iter().enumerate() {
@@ -181,10 +181,11 @@ impl Git {
         // This is dropped before `running`, so git gets its signal before its input is cut short.
         let mut unfinished = Unfinished(Some(group));
         let Ok((_, output)) = tokio::time::timeout(LONGEST_RUN, &mut running).await else {
-            return Err(Error::new(Code::Unavailable, format!("git {} took too long", self.name)));
+            let error = Error::new(Code::Unavailable, format!("git {} took too long", self.name));
+            return Err(GitError { cause: GitCause::Outage, error });
         };
         unfinished.0 = None;
-        output.map_err(cannot_run)
+        Ok(output.map_err(cannot_run)?)
     }
 }
 
@@ -202,28 +203,64 @@ pub fn complaint(output: &Output) -> String {
     said.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub fn failure(name: &str, output: &Output) -> Error {
-    let said = complaint(output);
-    let problem = format!("git {name} failed: {said}");
-    let is_refusal = ["error: 403", "Authentication failed", "could not read Username", "' not found"];
-    match name {
-        "fetch" | "push" | "lfs" if is_refusal.iter().any(|words| said.contains(words)) => {
-            Error::new(Code::Forbidden, problem)
-                .hint("Give the token read and write access to the repository's contents.")
-        }
-        "fetch" | "push" | "lfs" => Error::new(Code::Unavailable, problem),
-        _ => Error::new(Code::HostError, problem),
+/// An error, with the cause that git gave for it.
+#[derive(Debug)]
+pub struct GitError {
+    pub cause: GitCause,
+    pub error: Error,
+}
+
+pub type GitResult<T> = Result<T, GitError>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GitCause {
+    /// The network or the server has failed in a way that passes by itself.
+    Outage,
+    /// The server has refused the token, or cannot be reached for a lasting reason, such as its certificate.
+    NoAccess,
+    /// Anything else, which may be damage to the mirror.
+    Other,
+}
+
+impl GitError {
+    /// Works out why the subcommand `name` has failed, from what git or git-lfs printed.
+    pub fn new(name: &str, output: &Output) -> Self {
+        #[rustfmt::skip]
+        const OUTAGES: [&str; 14] = [
+            "error: 5", "error: 429", "error: 408", "HTTP 5", "Failed to connect", "Could not resolve", "timed out",
+            "too slow", "early EOF", "Empty reply", "reset by peer", "dial tcp", "Server error", "Rate limit",
+        ];
+        const REFUSALS: [&str; 4] = ["error: 403", "Authentication failed", "could not read Username", "' not found"];
+        let said = complaint(output);
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let problem = format!("git {name} failed: {said}");
+        let error = match name {
+            "fetch" | "push" | "lfs" if says(&REFUSALS) => Error::new(Code::Forbidden, problem)
+                .hint("Give the token read and write access to the repository's contents."),
+            "fetch" | "push" | "lfs" => Error::new(Code::Unavailable, problem),
+            _ => Error::new(Code::HostError, problem),
+        };
+        let cause = if says(&OUTAGES) {
+            GitCause::Outage
+        } else if error.code == Code::Forbidden || says(&["unable to access '"]) {
+            GitCause::NoAccess
+        } else {
+            GitCause::Other
+        };
+        Self { cause, error }
     }
 }
 
-/// Whether git, or git-lfs, failed for a cause that passes by itself.
-pub fn is_outage(error: &Error) -> bool {
-    #[rustfmt::skip]
-    let signs = [
-        "error: 5", "error: 429", "error: 408", "HTTP 5", "Failed to connect", "Could not resolve", "timed out", "too slow",
-        "took too long", "early EOF", "Empty reply", "reset by peer", "dial tcp", "Server error", "Rate limit",
-    ];
-    signs.iter().any(|sign| error.message.contains(sign))
+impl From<Error> for GitError {
+    fn from(error: Error) -> Self {
+        Self { cause: GitCause::Other, error }
+    }
+}
+
+impl From<GitError> for Error {
+    fn from(failure: GitError) -> Self {
+        failure.error
+    }
 }
 
 pub fn joined<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
@@ -237,4 +274,26 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub fn shown(path: &[u8]) -> String {
     String::from_utf8_lossy(path).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn the_cause_of_a_failure_comes_from_gits_own_words() {
+        for (stderr, expected) in [
+            ("fatal: unable to access 'URL': The requested URL returned error: 502", GitCause::Outage),
+            ("fatal: unable to access 'URL': The requested URL returned error: 403", GitCause::NoAccess),
+            ("fatal: unable to access 'URL': SSL certificate problem", GitCause::NoAccess),
+            ("fatal: repository 'URL' not found", GitCause::NoAccess),
+            ("fatal: bad object refs/heads/main", GitCause::Other),
+        ] {
+            let output =
+                Output { status: ExitStatusExt::from_raw(128 << 8), stdout: Vec::new(), stderr: stderr.into() };
+            assert_eq!(GitError::new("fetch", &output).cause, expected, "{stderr}");
+        }
+    }
 }

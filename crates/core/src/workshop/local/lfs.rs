@@ -9,7 +9,7 @@ use rules::runner::objection::Added;
 use rules::text::code_span;
 use url::Url;
 
-use super::git::{self, Git};
+use super::git::{self, Git, GitCause, GitError, GitResult};
 use super::mirror::LocalMirror;
 use super::{Machine, in_background, on_disk};
 use crate::error::Result;
@@ -76,7 +76,7 @@ impl LocalMirror {
     }
 
     /// Puts the files in the place of their pointers, in a new clone. One that the server lacks stays a pointer.
-    pub(super) async fn add_lfs_files(&self, work: &Path, checkout: Checkout<'_>) -> Result<Vec<Gap>> {
+    pub(super) async fn add_lfs_files(&self, work: &Path, checkout: Checkout<'_>) -> GitResult<Vec<Gap>> {
         let commit = checkout.commit.as_str();
         if !self.machine.has_lfs || !self.filters_in(&[commit]).await?.iter().any(|name| name == FILTER) {
             return Ok(Vec::new());
@@ -84,8 +84,8 @@ impl LocalMirror {
         let fetched = self.to_lfs_server(checkout.base.as_str()).await?.args(["fetch", "origin", commit]).run().await;
         let gap = match fetched {
             Ok(()) => None,
-            Err(error) if git::is_outage(&error) => return Err(error),
-            Err(error) => Some(Gap {
+            Err(failure) if failure.cause == GitCause::Outage => return Err(failure),
+            Err(GitError { error, .. }) => Some(Gap {
                 problem: format!("some LFS files cannot be fetched: {}", error.message),
                 fix: "Push them to the repository's LFS server.",
             }),

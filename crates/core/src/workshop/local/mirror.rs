@@ -12,7 +12,7 @@ use rules::runner::objection::Objection;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::git::{self, Git};
+use super::git::{self, Git, GitError, GitResult};
 use super::workspace::LocalWorkspace;
 use super::{Machine, entries, newest_first, on_disk, remove_folder};
 use crate::error::{Code, Error, Result};
@@ -85,11 +85,21 @@ impl LocalMirror {
         Ok(())
     }
 
-    pub(super) async fn fetch_refs(&self) -> Result<()> {
+    pub(super) async fn fetch_refs(&self) -> GitResult<()> {
         let _guard = self.lock.lock().await;
         self.create_if_missing().await?;
         let options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
         self.to_origin("fetch", &options).args(FETCHED).run().await
+    }
+
+    /// Fetches, repairing the mirror if need be. Returns a line `NAME COMMIT` for each branch and each ref of ours.
+    pub(super) async fn fetch_and_list(&self) -> GitResult<String> {
+        self.despite_damage(async || {
+            self.fetch_refs().await?;
+            let options = ["--format=%(refname) %(objectname)", "refs/heads", "refs/hermes-issues"];
+            self.git("for-each-ref").args(options).holding(&self.lock).text().await
+        })
+        .await
     }
 
     /// It fetches one commit, so it is only for a mirror that is thrown away.
@@ -167,18 +177,14 @@ fn why_not_pushed(report: &str, complaint: &str) -> Option<Pushed> {
 #[async_trait(?Send)]
 impl Mirror for LocalMirror {
     async fn fetch(&self) -> Result<Refs> {
-        let fetch_and_list = async || {
-            self.fetch_refs().await?;
-            let options = ["--format=%(refname) %(objectname)", "refs/heads", "refs/hermes-issues"];
-            self.git("for-each-ref").args(options).holding(&self.lock).text().await
-        };
-        let listed = self.despite_damage(fetch_and_list).await?;
+        let listed = self.fetch_and_list().await?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
         Ok(Refs(pairs.map(|(name, commit)| (name.to_owned(), CommitSha::new(commit))).collect()))
     }
 
     async fn repair(&self) -> Result<()> {
-        self.repair_if_damaged().await.map(drop)
+        self.repair_if_damaged().await?;
+        Ok(())
     }
 
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed> {
@@ -204,11 +210,12 @@ impl Mirror for LocalMirror {
             return Ok(Pushed::Done);
         }
         why_not_pushed(&git::shown(&output.stdout), &git::complaint(&output))
-            .ok_or_else(|| git::failure("push", &output))
+            .ok_or_else(|| GitError::new("push", &output).into())
     }
 
     async fn check_may_push(&self, commit: &CommitSha) -> Result<()> {
-        self.to_origin("push", &["--dry-run"]).args([format!("{commit}:refs/hermes-issues/never-pushed")]).run().await
+        let push = self.to_origin("push", &["--dry-run"]).args([format!("{commit}:refs/hermes-issues/never-pushed")]);
+        Ok(push.run().await?)
     }
 
     async fn has(&self, commit: &CommitSha) -> Result<bool> {
@@ -218,7 +225,7 @@ impl Mirror for LocalMirror {
     }
 
     async fn tree_of(&self, commit: &CommitSha) -> Result<Tree> {
-        self.git("rev-parse").args(["--verify", &format!("{commit}^{{tree}}")]).text().await.map(Tree)
+        Ok(Tree(self.git("rev-parse").args(["--verify", &format!("{commit}^{{tree}}")]).text().await?))
     }
 
     async fn time_of(&self, commit: &CommitSha) -> Result<Timestamp> {
@@ -290,7 +297,7 @@ impl Mirror for LocalMirror {
                 .env(&format!("GIT_{role}_EMAIL"), &self.origin.email)
                 .env(&format!("GIT_{role}_DATE"), format!("@{} +0000", new.at.as_second()));
         }
-        commit.holding(&self.lock).text().await.map(CommitSha::new)
+        Ok(CommitSha::new(commit.holding(&self.lock).text().await?))
     }
 
     async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>> {

@@ -3,25 +3,23 @@
 use std::fs;
 use std::path::Path;
 
+use super::git::{self, GitCause, GitResult};
 use super::mirror::{LocalMirror, READY};
-use super::{entries, git, in_background, on_disk, remove_folder};
-use crate::error::{Code, Result};
+use super::{entries, in_background, on_disk, remove_folder};
+use crate::error::Result;
 
 impl LocalMirror {
     /// Does `work`, and once more if it has failed on damage that is now repaired.
-    pub(super) async fn despite_damage<T>(&self, work: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let error = match work().await {
-            Ok(done) => return Ok(done),
-            Err(error) => error,
-        };
-        // Looking takes long in a large repository.
-        let lies_elsewhere =
-            error.code == Code::Forbidden || git::is_outage(&error) || error.message.contains("unable to access '");
-        if !lies_elsewhere && self.repair_if_damaged().await? { work().await } else { Err(error) }
+    pub(super) async fn despite_damage<T>(&self, work: impl AsyncFn() -> GitResult<T>) -> GitResult<T> {
+        match work().await {
+            // The check takes long in a large repository, so it is skipped where the cause lies elsewhere.
+            Err(failure) if failure.cause == GitCause::Other && self.repair_if_damaged().await? => work().await,
+            result => result,
+        }
     }
 
     /// Whether it was damaged.
-    pub(super) async fn repair_if_damaged(&self) -> Result<bool> {
+    pub(super) async fn repair_if_damaged(&self) -> GitResult<bool> {
         let guard = self.lock.lock().await;
         if !self.is_damaged().await? {
             return Ok(false);

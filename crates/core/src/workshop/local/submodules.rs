@@ -8,7 +8,7 @@ use rules::model::CommitSha;
 use rules::runner::submodules::address;
 use rules::text::code_span;
 
-use super::git;
+use super::git::{self, GitCause, GitResult};
 use super::mirror::LocalMirror;
 use crate::error::{Code, Error, Result};
 use crate::workshop::{Checkout, Gap, Mirror};
@@ -68,11 +68,11 @@ impl LocalMirror {
     }
 
     /// The inner error is one that will last. Another host's outage counts so, since it must not hold the queue up.
-    async fn mirror_with(&self, submodule: &Submodule, commit: &CommitSha) -> Result<Result<Self>> {
+    async fn mirror_with(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<Result<Self>> {
         let Ok(mirror) = self.mirror_of(submodule) else { return Ok(self.mirror_of(submodule)) };
         let fetching = async {
             if !mirror.has(commit).await? {
-                mirror.fetch().await?;
+                mirror.fetch_and_list().await?;
             }
             // It may be on no branch, as when it was made for a pull request.
             if !mirror.has(commit).await? {
@@ -83,16 +83,22 @@ impl LocalMirror {
                     .run()
                     .await?;
             }
-            Ok(())
+            GitResult::Ok(())
         };
         match fetching.await {
-            Err(error) if git::is_outage(&error) && self.is_on_forge(&mirror.origin.url) => Err(error),
-            fetched => Ok(fetched.map(|()| mirror)),
+            Ok(()) => Ok(Ok(mirror)),
+            Err(failure) if failure.cause == GitCause::Outage && self.is_on_forge(&mirror.origin.url) => Err(failure),
+            Err(failure) => Ok(Err(failure.error)),
         }
     }
 
     /// Checks them out in a new clone. One that cannot be fetched stays an empty folder.
-    pub(super) async fn add_submodules(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> Result<Vec<Gap>> {
+    pub(super) async fn add_submodules(
+        &self,
+        work: &Path,
+        checkout: Checkout<'_>,
+        depth: usize,
+    ) -> GitResult<Vec<Gap>> {
         let mut gaps = Vec::new();
         if depth >= DEEPEST || !work.join(".gitmodules").exists() {
             return Ok(gaps);
@@ -136,7 +142,7 @@ impl LocalMirror {
                 let mirror = self.mirror_of(&submodule)?;
                 mirror.to_origin("ls-remote", &["--heads"]).env("GIT_DIR", &self.git_dir).run().await
             };
-            gaps.extend(ask.await.err().map(|error| submodule.gap(&error)));
+            gaps.extend(ask.await.err().map(|failure| submodule.gap(&failure.error)));
         }
         Ok(gaps)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use rules::model::CommitSha;
 
-use super::git::{self, Git};
+use super::git::{self, Git, GitError};
 use super::mirror::LocalMirror;
 use super::new_name;
 use crate::error::Result;
@@ -66,7 +66,7 @@ impl LocalMirror {
     }
 
     pub(super) async fn empty_tree(&self) -> Result<Tree> {
-        self.git("mktree").holding(&self.lock).text().await.map(Tree)
+        Ok(Tree(self.git("mktree").holding(&self.lock).text().await?))
     }
 
     pub(super) fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> Git {
@@ -99,7 +99,7 @@ impl LocalMirror {
         let index = self.index_of(tree).await?;
         let update = self.git("update-index").with_index(&index.0).args(["-z", "--replace", "--index-info"]);
         update.input_fields(differences.into_iter().map(line)).run().await?;
-        self.git("write-tree").with_index(&index.0).holding(&self.lock).text().await.map(Tree)
+        Ok(Tree(self.git("write-tree").with_index(&index.0).holding(&self.lock).text().await?))
     }
 
     pub(super) async fn merge_commits(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
@@ -119,7 +119,7 @@ impl LocalMirror {
             ["--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs];
         let output = self.git("merge-tree").args(options).output().await?;
         let mut fields = git::fields(&output.stdout).map(git::shown);
-        let tree = fields.next().ok_or_else(|| git::failure("merge-tree", &output))?;
+        let tree = fields.next().ok_or_else(|| GitError::new("merge-tree", &output))?;
         let mut conflicts: Vec<_> = fields.collect();
         // Some conflicts, such as over a renamed folder, name no file.
         if conflicts.is_empty() && !output.status.success() {

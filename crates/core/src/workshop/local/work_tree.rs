@@ -159,7 +159,7 @@ impl LocalWorkspace {
 
     /// Has git read these files anew, though they have not changed.
     pub(super) async fn forget(&self, paths: &[GitPath]) -> Result<()> {
-        self.git("update-index").args(["--force-remove", "-z", "--stdin"]).input_fields(paths).run().await
+        Ok(self.git("update-index").args(["--force-remove", "-z", "--stdin"]).input_fields(paths).run().await?)
     }
 
     /// The tree that the files are compared with, with `paths` as the work tree has them and without `dropped`.
@@ -171,7 +171,7 @@ impl LocalWorkspace {
         if !dropped.is_empty() {
             self.forget(dropped).await?;
         }
-        self.git("write-tree").holding(&self.mirror.lock).text().await.map(Tree)
+        Ok(Tree(self.git("write-tree").holding(&self.mirror.lock).text().await?))
     }
 }
 
