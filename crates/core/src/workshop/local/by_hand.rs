@@ -4,7 +4,6 @@ use std::fs;
 use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Output;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use async_trait::async_trait;
 use rules::model::Repo;
 use rules::runner::environment;
 use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
-use rules::text::{self, Scrubber};
+use rules::text;
 use rustix::process::{Pid, test_kill_process};
 
 use super::agents::{self, Order};
@@ -20,7 +19,9 @@ use super::invocation::Invocation;
 use super::mirror::LocalMirror;
 use super::sandbox::{Process, Role, Room, Sandbox, Streams};
 use super::workspace::LocalWorkspace;
-use super::{Local, entries, in_background, launch, logins, new_name, on_disk, remove_folder, to_completion};
+use super::{
+    Local, entries, in_background, last_error_line, launch, logins, new_name, on_disk, remove_folder, to_completion,
+};
 use crate::error::{Code, Error, Result};
 use crate::workshop::{Checkout, Confinement, Mirror, Origin, ShellRun, ThisMachine, Workshop};
 
@@ -107,17 +108,10 @@ impl Local<'_> {
         enclosure.end().await;
         match output {
             Ok(Ok(output)) if output.status.success() => Ok(()),
-            Ok(Ok(output)) => Err(failure(last_words(&output))),
+            Ok(Ok(output)) => Err(failure(last_error_line(&output).unwrap_or_else(|| output.status.to_string()))),
             Ok(Err(cause)) => Err(failure(cause.to_string())),
             Err(_) => Err(failure(format!("it took over {} s", LONGEST_TRIAL.as_secs()))),
         }
-    }
-}
-
-fn last_words(output: &Output) -> String {
-    match String::from_utf8_lossy(&output.stderr).trim_end().lines().last() {
-        Some(said) => text::line(&Scrubber::default().scrub(said), 300),
-        None => output.status.to_string(),
     }
 }
 

@@ -42,7 +42,7 @@ use async_trait::async_trait;
 use regex_lite::Regex;
 use rules::model::digest;
 use rules::settings::{self, AgentKind, Queue, Runner};
-use rules::text::KnownSecrets;
+use rules::text::{self, KnownSecrets, Scrubber};
 use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
@@ -260,6 +260,12 @@ async fn to_completion<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'sta
         work()
     })
     .await
+}
+
+/// Returns the last line of a child's standard error, short and with secrets removed, unless it printed nothing.
+fn last_error_line(output: &std::process::Output) -> Option<String> {
+    let said = Scrubber::default().scrub(&String::from_utf8_lossy(&output.stderr));
+    said.trim_end().lines().last().map(|line| text::line(line, 300))
 }
 
 fn new_name() -> String {

@@ -14,7 +14,6 @@ use rules::runner::environment::{Variables, Viewer, is_switch_of_hermes};
 use rules::sandbox::agent_files::{hermes_config, model_addresses_in, without_refresh_tokens};
 use rules::sandbox::network::Address;
 use rules::settings::AgentKind;
-use rules::text::{self, Scrubber};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -22,7 +21,7 @@ use serde_json::{Map, Value, json};
 use super::Order;
 use crate::workshop::local::invocation::{Invocation, Login};
 use crate::workshop::local::user::User;
-use crate::workshop::local::{entries, in_background};
+use crate::workshop::local::{entries, in_background, last_error_line};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(180);
 /// In one run. The request comes from inside the sandbox.
@@ -111,10 +110,8 @@ impl Source {
         // No signal of ours or the terminal's may stop it between spending a refresh token and saving the next.
         lender.current_dir(&self.user.runner).stdin(Stdio::null()).process_group(0);
         let output = lender.output().map_err(|cause| cause.to_string())?;
-        let profile: Profile = serde_json::from_slice(&output.stdout).map_err(|_| {
-            let said = Scrubber::default().scrub(&String::from_utf8_lossy(&output.stderr));
-            text::line(said.trim_end().lines().last().unwrap_or("its profile cannot be read"), 300)
-        })?;
+        let profile: Profile = serde_json::from_slice(&output.stdout)
+            .map_err(|_| last_error_line(&output).unwrap_or_else(|| "its profile cannot be read".into()))?;
         let lent = without_refresh_tokens(&json!({"logins": profile.logins, "store": profile.store})).to_string();
         let lent = self.token.iter().fold(lent, |lent, token| lent.replace(token.expose_secret(), ""));
         let draft = self.file.with_extension("draft");

@@ -18,6 +18,7 @@ use super::home::add_java_options;
 use super::proxy::{self, Proxy};
 use super::{Confined, block_on_output, cannot_start};
 use crate::error::{Code, Error, Result};
+use crate::workshop::local::last_error_line;
 
 const LONGEST_START: Duration = Duration::from_secs(60);
 const CHECK_EVERY: Duration = Duration::from_millis(3);
@@ -155,6 +156,5 @@ fn last_words(mut child: Child) -> Option<String> {
         let _ = child.start_kill();
         return None;
     }
-    let said = String::from_utf8_lossy(&block_on_output(child).ok()?.stderr).into_owned();
-    said.lines().last().map(|line| rules::text::line(line.trim_start_matches("bwrap: "), 200))
+    last_error_line(&block_on_output(child).ok()?).map(|line| line.trim_start_matches("bwrap: ").into())
 }

@@ -8,14 +8,13 @@ use rules::runner::environment::Viewer;
 use rules::sandbox::mechanism::{self, LandlockAbi, Mechanism};
 use rules::sandbox::network::{DASHBOARD_PORT, Network};
 use rules::settings::{Runner, SandboxChoice};
-use rules::text;
 
 use super::{Process, Role, Room, Sandbox, Streams, block_on_output};
 use crate::error::{Code, Error, Result};
 use crate::workshop::Confinement;
 use crate::workshop::local::invocation::Invocation;
 use crate::workshop::local::user::User;
-use crate::workshop::local::{new_name, on_disk, remove_folder_now};
+use crate::workshop::local::{last_error_line, new_name, on_disk, remove_folder_now};
 
 /// It blocks while the trials run.
 pub fn choose(settings: &Runner, user: &User, marker: &str) -> Result<Confinement> {
@@ -107,7 +106,7 @@ impl Sandbox {
         let output = block_on_output(child).map_err(|cause| failure(&cause.to_string()))?;
         let leaks = String::from_utf8_lossy(&output.stdout).lines().collect::<Vec<_>>().join(", and ");
         if !output.status.success() {
-            let said = text::line(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default(), 200);
+            let said = last_error_line(&output).unwrap_or_else(|| output.status.to_string());
             return Err(failure(&format!("a trial could not run: {said}")));
         }
         if leaks.is_empty() { Ok(()) } else { Err(failure(&leaks)) }
