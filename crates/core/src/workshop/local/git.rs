@@ -50,18 +50,24 @@ pub struct Git {
 
 /// The user's settings under `http`, such as proxies and certificates, but for those that bear on where the token goes.
 pub fn users_network_config() -> Vec<(String, String)> {
+    let mut config = users_config(r"^http\.");
+    config.retain(|(key, value)| {
+        !key.ends_with(".followredirects") && !value.to_lowercase().starts_with("authorization:")
+    });
+    config
+}
+
+/// Returns the keys and values of the user's git configuration whose keys match the regular expression `keys`.
+pub fn users_config(keys: &str) -> Vec<(String, String)> {
     let mut git = std::process::Command::new("git");
-    git.args(["config", "-z", "--get-regexp", r"^http\."]).env("GIT_DIR", "/dev/null");
+    git.args(["config", "-z", "--get-regexp", keys]).env("GIT_DIR", "/dev/null");
     let listed = git.output().map(|output| output.stdout).unwrap_or_default();
-    let mut config = Vec::new();
-    for entry in fields(&listed).map(shown) {
+    let split = |entry: String| {
         // A key with no value is true.
         let (key, value) = entry.split_once('\n').unwrap_or((&entry, "true"));
-        if !key.ends_with(".followredirects") && !value.to_lowercase().starts_with("authorization:") {
-            config.push((key.to_owned(), value.to_owned()));
-        }
-    }
-    config
+        (key.to_owned(), value.to_owned())
+    };
+    fields(&listed).map(shown).map(split).collect()
 }
 
 impl Git {

@@ -6,7 +6,6 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rules::runner::environment::{Variables, configures_builds, names_proxy};
 use rules::sandbox::build_files::{self, BUILD_FILES};
@@ -232,12 +231,8 @@ fn add_users_pythons(additions: &mut Invocation, home: &Path) {
 }
 
 fn git_settings() -> String {
-    let mut list = Command::new("git");
-    list.args(["config", "-z", "--get-regexp", GIT_SETTINGS]).env("GIT_DIR", "/dev/null");
-    let listed = list.output().map(|output| output.stdout).unwrap_or_default();
     let mut settings = String::new();
-    for entry in git::fields(&listed).map(git::shown) {
-        let Some((key, value)) = entry.split_once('\n') else { continue };
+    for (key, value) in git::users_config(GIT_SETTINGS) {
         let Some((section, name)) = key.rsplit_once('.') else { continue };
         // Such a rule leads to SSH or carries a token.
         let is_login = section.starts_with("url.") && (section.contains('@') || !section.starts_with("url.http"));
