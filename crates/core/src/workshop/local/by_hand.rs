@@ -14,7 +14,7 @@ use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use rules::text;
 use rustix::process::{Pid, test_kill_process};
 
-use super::agents::{self, Order};
+use super::agents;
 use super::invocation::Invocation;
 use super::mirror::LocalMirror;
 use super::sandbox::{Process, Role, Room, Sandbox, Streams};
@@ -99,8 +99,7 @@ impl Local<'_> {
         fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
         let mut choice = settings.choice_of(AgentKind::Hermes).clone();
         choice.args += " --help";
-        let order =
-            Order { choice: &choice, ..launch::order_for(&self.machine, &sandbox, settings, &room, choice.kind) };
+        let order = launch::order_for(&self.machine, &sandbox, settings, &room, &choice);
         let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
         let Process { child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &room, None, Streams::Piped)).await?;

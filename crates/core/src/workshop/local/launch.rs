@@ -3,7 +3,7 @@
 use rules::model::IssueKey;
 use rules::runner::AgentTask;
 use rules::runner::environment::{Variables, Viewer};
-use rules::settings::{AgentKind, Runner};
+use rules::settings::{AgentChoice, AgentKind, Runner};
 use secrecy::SecretString;
 
 use super::agents::{self, Adapter, Order};
@@ -33,12 +33,8 @@ pub(super) async fn start(
         Program::Agent { choice, task, prompt, has_budget } => {
             transcript.add(&format!("\n--- agent: {}\n", task.name()));
             let room = Room::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
-            let order = Order {
-                choice,
-                has_budget,
-                token: Some(token),
-                ..order_for(machine, &sandbox, settings, &room, choice.kind)
-            };
+            let order =
+                Order { has_budget, token: Some(token), ..order_for(machine, &sandbox, settings, &room, choice) };
             let (mut invocation, adapter) = match agents::prepare(&order).await {
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
@@ -60,22 +56,22 @@ pub(super) fn of_command(machine: &Machine, settings: &Runner, line: &str) -> In
     Invocation::of_shell(&script::of_command(line), line, variables(machine, settings, None))
 }
 
-/// For the queue's writer, with no budget.
+/// Returns the order for starting the chosen agent in `room`, with no budget.
 pub(super) fn order_for<'a>(
     machine: &'a Machine,
     sandbox: &Sandbox,
     settings: &'a Runner,
     room: &'a Room,
-    agent: AgentKind,
+    choice: &'a AgentChoice,
 ) -> Order<'a> {
     Order {
-        choice: &settings.writer,
+        choice,
         settings,
         has_budget: false,
         room,
         is_confined: sandbox.is_confining(),
-        login: logins::folder_of(&machine.folder, agent),
-        variables: variables(machine, settings, Some(agent)),
+        login: logins::folder_of(&machine.folder, choice.kind),
+        variables: variables(machine, settings, Some(choice.kind)),
         user: &machine.user,
         token: None,
     }
