@@ -107,7 +107,7 @@ pub(crate) trait ThisMachine: Workshop {
     async fn confinement(&self, settings: &Runner) -> Result<Confinement>;
 
     /// As an agent, but with no model call.
-    async fn try_starting_hermes(&self, settings: &Runner) -> Result<()>;
+    async fn try_starting_hermes(&self, settings: &Runner, token: Option<SecretString>) -> Result<()>;
 
     /// `None` unless [`Self::log_in`] has made a login for that agent.
     fn login_folder(&self, agent: AgentKind) -> Option<PathBuf>;

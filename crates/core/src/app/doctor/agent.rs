@@ -5,6 +5,7 @@ use rules::settings::{AgentKind, Queue, SandboxChoice};
 
 use super::Report;
 use crate::env::Env;
+use crate::forge::http::Credential;
 use crate::workshop::{self, Confinement};
 
 impl Report {
@@ -42,9 +43,11 @@ impl Report {
         }
         // Its failures have been reported with each queue.
         let Ok(machine) = workshop::of_this_machine(env) else { return };
+        let credential = env.settings().and_then(|settings| Credential::fetch(env, settings));
         if let Some(queue) = user_of(AgentKind::Hermes)
+            && let token = credential.ok().and_then(|credential| credential.token().cloned())
             && machine.confinement(&queue.runner).await.is_ok()
-            && self.require("agent", machine.try_starting_hermes(&queue.runner).await).is_some()
+            && self.require("agent", machine.try_starting_hermes(&queue.runner, token).await).is_some()
         {
             self.pass("agent", "Hermes starts as an agent");
         }

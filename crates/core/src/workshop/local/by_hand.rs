@@ -13,6 +13,7 @@ use rules::runner::environment;
 use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use rules::text;
 use rustix::process::{Pid, test_kill_process};
+use secrecy::SecretString;
 
 use super::agents;
 use super::invocation::Invocation;
@@ -38,9 +39,9 @@ impl ThisMachine for Local<'_> {
         self.machine.confinement(settings).await
     }
 
-    async fn try_starting_hermes(&self, settings: &Runner) -> Result<()> {
+    async fn try_starting_hermes(&self, settings: &Runner, token: Option<SecretString>) -> Result<()> {
         let workspace = self.machine.folder.join(format!("trial-{}", new_name()));
-        let tried = self.start_hermes_in(&workspace, settings).await;
+        let tried = self.start_hermes_in(&workspace, settings, token).await;
         remove_folder(workspace).await.and(tried)
     }
 
@@ -89,7 +90,7 @@ impl ThisMachine for Local<'_> {
 
 impl Local<'_> {
     /// It goes through the whole driver, but only prints its help, so no model is called.
-    async fn start_hermes_in(&self, workspace: &Path, settings: &Runner) -> Result<()> {
+    async fn start_hermes_in(&self, workspace: &Path, settings: &Runner, token: Option<SecretString>) -> Result<()> {
         let failure = |cause: String| {
             Error::new(Code::HostError, format!("Hermes cannot start as an agent: {cause}"))
                 .hint("Update Hermes and this plugin, or choose another agent with the setting agent.")
@@ -99,10 +100,10 @@ impl Local<'_> {
         fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
         let mut choice = settings.choice_of(AgentKind::Hermes).clone();
         choice.args += " --help";
-        let order = launch::order_for(&self.machine, &sandbox, settings, &room, &choice);
+        let order = launch::order_for(&self.machine, &sandbox, settings, &room, &choice, token.as_ref());
         let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
         let Process { child, mut enclosure } =
-            to_completion(move || sandbox.spawn(invocation, &room, None, Streams::Piped)).await?;
+            to_completion(move || sandbox.spawn(invocation, &room, token.as_ref(), Streams::Piped)).await?;
         let output = tokio::time::timeout(LONGEST_TRIAL, child.wait_with_output()).await;
         enclosure.end().await;
         match output {
@@ -181,5 +182,44 @@ impl Shell<'_> {
         let notes = enclosure.refusals();
         enclosure.end().await;
         Ok(ShellRun { exit_code: exit.map_or(INTERRUPTED, |code| code as u8), notes })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use rules::settings::Settings;
+    use serde_json::json;
+
+    use super::*;
+    use crate::edges::Host;
+    use crate::workshop::ChildHermes;
+    use crate::workshop::local::Machine;
+
+    struct NoHost;
+
+    impl Host for NoHost {
+        fn answer(&self, _: &[u8]) -> Option<Vec<u8>> {
+            None
+        }
+    }
+
+    #[tokio::test]
+    async fn the_trial_start_of_hermes_gets_no_variable_that_holds_the_token() {
+        let folder = tempfile::tempdir().unwrap();
+        let python = folder.path().join("python");
+        fs::write(&python, "#!/bin/sh\n! env | grep the-token >&2\n").unwrap();
+        fs::set_permissions(&python, fs::Permissions::from_mode(0o755)).unwrap();
+        // This becomes a variable, and a test cannot safely set any other.
+        let home = "/copy-of-the-token".into();
+        let hermes = ChildHermes { python: python.to_string_lossy().into(), home, ..Default::default() };
+        let local = Local { host: &NoHost, machine: Rc::new(Machine::new(hermes, folder.path()).unwrap()) };
+        let settings = Settings::parse(&json!({"repo": "acme/widgets", "sandbox": "off"})).unwrap();
+        let runner = &settings.queue(None).unwrap().runner;
+
+        let leak = local.try_starting_hermes(runner, Some("another-secret".into())).await.unwrap_err();
+        assert!(leak.message.contains("HERMES_HOME="), "{}", leak.message);
+        local.try_starting_hermes(runner, Some("the-token".into())).await.unwrap();
     }
 }

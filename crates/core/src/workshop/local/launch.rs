@@ -33,8 +33,7 @@ pub(super) async fn start(
         Program::Agent { choice, task, prompt, has_budget } => {
             transcript.add(&format!("\n--- agent: {}\n", task.name()));
             let room = Room::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
-            let order =
-                Order { has_budget, token: Some(token), ..order_for(machine, &sandbox, settings, &room, choice) };
+            let order = Order { has_budget, ..order_for(machine, &sandbox, settings, &room, choice, Some(token)) };
             let (mut invocation, adapter) = match agents::prepare(&order).await {
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
@@ -63,6 +62,7 @@ pub(super) fn order_for<'a>(
     settings: &'a Runner,
     room: &'a Room,
     choice: &'a AgentChoice,
+    token: Option<&'a SecretString>,
 ) -> Order<'a> {
     Order {
         choice,
@@ -73,7 +73,7 @@ pub(super) fn order_for<'a>(
         login: logins::folder_of(&machine.folder, choice.kind),
         variables: variables(machine, settings, Some(choice.kind)),
         user: &machine.user,
-        token: None,
+        token,
     }
 }
 
