@@ -168,6 +168,7 @@ impl Shell<'_> {
     }
 
     async fn run(&self, mut invocation: Invocation, streams: Streams) -> Result<ShellRun> {
+        // There is no issue, and a made-up `HERMES_ISSUES_NUMBER` could make a script act on a real one.
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
         let (sandbox, token) = (self.sandbox.clone(), self.workspace.mirror.origin.token.clone());
         let room = Room::new(&self.workspace.folder, Role::Command);
