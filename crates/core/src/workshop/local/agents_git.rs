@@ -11,9 +11,9 @@ use rules::model::CommitSha;
 use rules::runner::head_log::{self, MadeFrom};
 use rules::runner::objection::Objection;
 
-use super::git::{self, Git};
+use super::git::{self, GitCommand};
 use super::mirror::LocalMirror;
-use super::trees::Entry;
+use super::trees::TreeEntry;
 use super::{entries, in_background, on_disk};
 use crate::error::Result;
 use crate::workshop::{Checkout, Mirror};
@@ -48,7 +48,7 @@ pub struct SideWork {
 /// An index.
 #[derive(Default)]
 pub struct Index {
-    pub entries: HashMap<Vec<u8>, Entry>,
+    pub entries: HashMap<Vec<u8>, TreeEntry>,
     /// Those that a sparse checkout leaves out of the work tree.
     pub sparse: HashSet<Vec<u8>>,
 }
@@ -63,7 +63,7 @@ impl Index {
             let mut parts = line.splitn(2, |&byte| byte == b'\t');
             let (details, path) = (git::shown(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
             if let [tag, mode, id, _] = details.split(' ').collect::<Vec<_>>()[..] {
-                index.entries.insert(path.to_owned(), Entry { mode: mode.into(), id: id.into() });
+                index.entries.insert(path.to_owned(), TreeEntry { mode: mode.into(), id: id.into() });
                 index.sparse.extend((tag == "S").then(|| path.to_owned()));
             }
         }
@@ -92,13 +92,13 @@ impl<'a> AgentsGit<'a> {
     }
 
     /// With no protocol allowed, a missing object starts no fetch.
-    fn git(&self, name: &'static str) -> Git {
-        let git = Git::new(&self.mirror.machine, Some(&self.work.join(".git")), name).in_work_tree(&self.work);
+    fn git(&self, name: &'static str) -> GitCommand {
+        let git = GitCommand::new(&self.mirror.machine, Some(&self.work.join(".git")), name).in_work_tree(&self.work);
         git.env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1").env("GIT_OPTIONAL_LOCKS", "0")
     }
 
     /// None if the command fails, as it may on whatever the agent has left.
-    async fn lines(git: Git) -> Result<Vec<String>> {
+    async fn lines(git: GitCommand) -> Result<Vec<String>> {
         let output = git.output().await?;
         let text = if output.status.success() { git::shown(&output.stdout) } else { String::new() };
         Ok(text.lines().map(Into::into).collect())

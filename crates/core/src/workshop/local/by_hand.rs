@@ -18,7 +18,7 @@ use secrecy::SecretString;
 use super::agents;
 use super::invocation::Invocation;
 use super::mirror::LocalMirror;
-use super::sandbox::{Process, Role, Room, Sandbox, Streams};
+use super::sandbox::{Role, RoleFolders, Sandbox, SpawnedProcess, Streams};
 use super::workspace::LocalWorkspace;
 use super::{
     Local, entries, in_background, last_error_line, launch, logins, new_name, on_disk, remove_folder, to_completion,
@@ -96,14 +96,14 @@ impl Local<'_> {
                 .hint("Update Hermes and this plugin, or choose another agent with the setting agent.")
         };
         let sandbox = self.machine.sandbox(settings).await?;
-        let room = Room::new(workspace, Role::Writer);
-        fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
+        let folders = RoleFolders::new(workspace, Role::Writer);
+        fs::create_dir_all(&folders.work).map_err(on_disk(workspace))?;
         let mut choice = settings.choice_of(AgentKind::Hermes).clone();
         choice.args += " --help";
-        let order = launch::order_for(&self.machine, &sandbox, settings, &room, &choice, token.as_ref());
+        let order = launch::order_for(&self.machine, &sandbox, settings, &folders, &choice, token.as_ref());
         let (invocation, _) = agents::prepare(&order).await.map_err(failure)?;
-        let Process { child, mut enclosure } =
-            to_completion(move || sandbox.spawn(invocation, &room, token.as_ref(), Streams::Piped)).await?;
+        let SpawnedProcess { child, mut enclosure } =
+            to_completion(move || sandbox.spawn(invocation, &folders, token.as_ref(), Streams::Piped)).await?;
         let output = tokio::time::timeout(LONGEST_TRIAL, child.wait_with_output()).await;
         enclosure.end().await;
         match output {
@@ -171,9 +171,9 @@ impl Shell<'_> {
         // There is no issue, and a made-up `HERMES_ISSUES_NUMBER` could make a script act on a real one.
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
         let (sandbox, token) = (self.sandbox.clone(), self.workspace.mirror.origin.token.clone());
-        let room = Room::new(&self.workspace.folder, Role::Command);
-        let Process { mut child, mut enclosure } =
-            to_completion(move || sandbox.spawn(invocation, &room, Some(&token), streams)).await?;
+        let folders = RoleFolders::new(&self.workspace.folder, Role::Command);
+        let SpawnedProcess { mut child, mut enclosure } =
+            to_completion(move || sandbox.spawn(invocation, &folders, Some(&token), streams)).await?;
         let exit = tokio::select! {
             biased;
             exit = child.wait() => exit.ok(),

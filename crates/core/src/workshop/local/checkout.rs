@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::git::{Git, GitResult, WITHOUT_USERS_FILES};
+use super::git::{GitCommand, GitResult, WITHOUT_USERS_FILES};
 use super::mirror::LocalMirror;
 use super::workspace::LocalWorkspace;
 use super::{lfs, new_name};
@@ -29,7 +29,7 @@ impl LocalMirror {
     /// `depth` counts the submodules that this one lies in. A submodule is on no branch.
     pub(super) async fn clone_to(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> GitResult<Vec<Gap>> {
         // With copies, since an agent could write through a hard link and a sandbox would not see a shared folder.
-        let mut clone = Git::new(&self.machine, None, "clone");
+        let mut clone = GitCommand::new(&self.machine, None, "clone");
         clone = clone.args(["--quiet", "--no-hardlinks", "--no-checkout", "--template="]);
         for (key, value) in CLONES_CONFIG.iter().chain(&WITHOUT_USERS_FILES).chain(lfs::filter_config(&self.machine)) {
             clone = clone.args([format!("--config={key}={value}")]);
@@ -53,7 +53,7 @@ impl LocalMirror {
     }
 
     /// Only for a clone that nothing but git has touched. Afterwards its `.git` is the agent's.
-    pub(super) fn in_new_clone(&self, work: &Path, name: &'static str) -> Git {
-        Git::new(&self.machine, Some(&work.join(".git")), name).in_work_tree(work)
+    pub(super) fn in_new_clone(&self, work: &Path, name: &'static str) -> GitCommand {
+        GitCommand::new(&self.machine, Some(&work.join(".git")), name).in_work_tree(work)
     }
 }

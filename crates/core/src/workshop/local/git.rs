@@ -39,7 +39,7 @@ const CONFIG: [(&str, &str); 12] = [
     ("safe.bareRepository", "all"),
 ];
 
-pub struct Git {
+pub struct GitCommand {
     command: Command,
     /// The subcommand, for errors.
     name: &'static str,
@@ -70,7 +70,7 @@ pub fn users_config(keys: &str) -> Vec<(String, String)> {
     fields(&listed).map(shown).map(split).collect()
 }
 
-impl Git {
+impl GitCommand {
     pub(super) fn new(machine: &Machine, git_dir: Option<&Path>, name: &'static str) -> Self {
         let mut command = Command::new("git");
         for (variable, _) in std::env::vars_os() {
@@ -185,7 +185,7 @@ impl Git {
         let write_input = async move { stdin.write_all(&input).await };
         let mut running = Box::pin(async { tokio::join!(write_input, child.wait_with_output()) });
         // This is dropped before `running`, so git gets its signal before its input is cut short.
-        let mut unfinished = Unfinished(Some(group));
+        let mut unfinished = TerminateOnDrop(Some(group));
         let Ok((_, output)) = tokio::time::timeout(LONGEST_RUN, &mut running).await else {
             let error = Error::new(Code::Unavailable, format!("git {} took too long", self.name));
             return Err(GitError { cause: GitCause::Outage, error });
@@ -196,9 +196,9 @@ impl Git {
 }
 
 /// Stops a git that nobody waits for any more. On this signal it removes its lock files.
-struct Unfinished(Option<Pid>);
+struct TerminateOnDrop(Option<Pid>);
 
-impl Drop for Unfinished {
+impl Drop for TerminateOnDrop {
     fn drop(&mut self) {
         self.0.iter().for_each(|&group| _ = kill_process_group(group, Signal::TERM));
     }

@@ -9,8 +9,8 @@ use secrecy::SecretString;
 use super::agents::{self, Adapter, Order};
 use super::invocation::Invocation;
 use super::running::{LocalProcess, NotStarted};
-use super::sandbox::{Role, Room, Sandbox, Streams};
-use super::transcript::Transcript;
+use super::sandbox::{Role, RoleFolders, Sandbox, Streams};
+use super::transcript::TranscriptWriter;
 use super::{Machine, logins, script, to_completion};
 use crate::error::Result;
 use crate::workshop::{Launch, Program, RunningProcess, transcript_in};
@@ -23,28 +23,30 @@ pub(super) async fn start(
 ) -> Result<Box<dyn RunningProcess>> {
     let Launch { program, issue, settings, secrets, starts_transcript } = launch;
     let sandbox = machine.sandbox(settings).await?;
-    let mut transcript = Transcript::open(transcript_in(&machine.folder, issue), starts_transcript, secrets.clone())?;
-    let (room, mut invocation, prompt, adapter): (_, _, _, Box<dyn Adapter>) = match program {
+    let mut transcript =
+        TranscriptWriter::open(transcript_in(&machine.folder, issue), starts_transcript, secrets.clone())?;
+    let (folders, mut invocation, prompt, adapter): (_, _, _, Box<dyn Adapter>) = match program {
         Program::Command(line) => {
             transcript.add(&format!("\n--- {line}\n"));
-            let room = Room::new(workspace, Role::Command);
-            (room, of_command(machine, settings, line), String::new(), Box::<agents::Plain>::default())
+            let folders = RoleFolders::new(workspace, Role::Command);
+            (folders, of_command(machine, settings, line), String::new(), Box::<agents::Plain>::default())
         }
         Program::Agent { choice, task, prompt, has_budget } => {
             transcript.add(&format!("\n--- agent: {}\n", task.name()));
-            let room = Room::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
-            let order = Order { has_budget, ..order_for(machine, &sandbox, settings, &room, choice, Some(token)) };
+            let folders =
+                RoleFolders::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
+            let order = Order { has_budget, ..order_for(machine, &sandbox, settings, &folders, choice, Some(token)) };
             let (mut invocation, adapter) = match agents::prepare(&order).await {
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
             };
             invocation.set("HERMES_ISSUES_TASK", task.name());
-            (room, invocation, prompt, adapter)
+            (folders, invocation, prompt, adapter)
         }
     };
     name_issue(&mut invocation, issue);
     let token = token.clone();
-    let spawned = to_completion(move || sandbox.spawn(invocation, &room, Some(&token), Streams::Piped)).await;
+    let spawned = to_completion(move || sandbox.spawn(invocation, &folders, Some(&token), Streams::Piped)).await;
     // The next start then tries the mechanisms anew, since the machine may have changed.
     let process = spawned.inspect_err(|_| machine.forget_sandboxes())?;
     Ok(Box::new(LocalProcess::watch(process, prompt, adapter, transcript)))
@@ -60,7 +62,7 @@ pub(super) fn order_for<'a>(
     machine: &'a Machine,
     sandbox: &Sandbox,
     settings: &'a Runner,
-    room: &'a Room,
+    folders: &'a RoleFolders,
     choice: &'a AgentChoice,
     token: Option<&'a SecretString>,
 ) -> Order<'a> {
@@ -68,7 +70,7 @@ pub(super) fn order_for<'a>(
         choice,
         settings,
         has_budget: false,
-        room,
+        folders,
         is_confined: sandbox.is_confining(),
         login: logins::folder_of(&machine.folder, choice.kind),
         variables: variables(machine, settings, Some(choice.kind)),

@@ -9,7 +9,7 @@ use rules::runner::objection::Added;
 use rules::text::code_span;
 use url::Url;
 
-use super::git::{self, Git, GitCause, GitError, GitResult};
+use super::git::{self, GitCause, GitCommand, GitError, GitResult};
 use super::mirror::LocalMirror;
 use super::{Machine, in_background, on_disk};
 use crate::error::Result;
@@ -62,7 +62,7 @@ impl LocalMirror {
     }
 
     /// `base` is a revision, whose `.lfsconfig` may name the server.
-    async fn to_lfs_server(&self, base: &str) -> Result<Git> {
+    async fn to_lfs_server(&self, base: &str) -> Result<GitCommand> {
         let named = self.git("config").args(["--blob", &format!("{base}:.lfsconfig"), "lfs.url"]).output().await?;
         let named = Url::parse(git::shown(&named.stdout).trim()).ok().filter(|url| url.scheme().starts_with("http"));
         let repository = self.origin.url.as_str();

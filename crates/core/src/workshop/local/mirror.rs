@@ -12,7 +12,7 @@ use rules::runner::objection::Objection;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::git::{self, Git, GitError, GitResult};
+use super::git::{self, GitCommand, GitError, GitResult};
 use super::workspace::LocalWorkspace;
 use super::{Machine, entries, newest_first, on_disk, remove_folder};
 use crate::error::{Code, Error, Result};
@@ -61,11 +61,11 @@ impl LocalMirror {
         url.origin() == self.forge.origin()
     }
 
-    pub(super) fn git(&self, name: &'static str) -> Git {
-        Git::new(&self.machine, Some(&self.git_dir), name)
+    pub(super) fn git(&self, name: &'static str) -> GitCommand {
+        GitCommand::new(&self.machine, Some(&self.git_dir), name)
     }
 
-    pub(super) fn to_origin(&self, name: &'static str, options: &[&str]) -> Git {
+    pub(super) fn to_origin(&self, name: &'static str, options: &[&str]) -> GitCommand {
         let Origin { url, token, .. } = &self.origin;
         let git = self.git(name).args(options).args([url.as_str()]);
         if self.is_on_forge(url) {

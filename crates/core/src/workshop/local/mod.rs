@@ -47,7 +47,7 @@ use tokio::sync::Mutex;
 
 use self::mirror::LocalMirror;
 use self::sandbox::Sandbox;
-use self::user::{FILES_WITH_SECRETS, User};
+use self::user::{FILES_WITH_SECRETS, LocalUser};
 use super::{ChildHermes, Confinement, Gap, Mirror, Origin, Workshop};
 use crate::edges::{Host, Question};
 use crate::error::{Code, Error, Result};
@@ -63,7 +63,7 @@ pub struct Local<'a> {
 /// What mirrors, workspaces and processes share.
 struct Machine {
     folder: PathBuf,
-    user: User,
+    user: LocalUser,
     /// The start of the marker of each process that this profile's runners start.
     profile_marker: String,
     /// Git's configuration for reaching the network, as the user has it.
@@ -82,7 +82,7 @@ impl Machine {
         fs::create_dir_all(folder).map_err(on_disk(folder))?;
         let folder = folder.canonicalize().map_err(on_disk(folder))?;
         Ok(Self {
-            user: User::new(hermes, folder.clone()),
+            user: LocalUser::new(hermes, folder.clone()),
             profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
             confinements: RefCell::default(),
             folder,

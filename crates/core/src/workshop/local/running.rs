@@ -11,8 +11,8 @@ use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::agents::{Adapter, Stream, how_it_ended};
-use super::sandbox::{Enclosure, Process};
-use super::transcript::Transcript;
+use super::sandbox::{Enclosure, SpawnedProcess};
+use super::transcript::TranscriptWriter;
 use crate::workshop::{ProcessEnd, ProcessEvent, ProcessResult, RunningProcess};
 
 const CHUNK_SIZE: usize = 1 << 16;
@@ -37,7 +37,7 @@ struct OutputReader {
     stdout: LineReader<ChildStdout>,
     stderr: LineReader<ChildStderr>,
     adapter: Box<dyn Adapter>,
-    transcript: Transcript,
+    transcript: TranscriptWriter,
     /// Whether the process has shown a sign of life since the last [`ProcessEvent::Alive`].
     has_new_output: bool,
     /// When the agent gave its result, unless it has gone back to work since.
@@ -104,8 +104,13 @@ impl OutputReader {
 
 impl LocalProcess {
     /// Sends the prompt to a process whose three streams are pipes, and takes charge of it.
-    pub fn watch(process: Process, prompt: String, adapter: Box<dyn Adapter>, transcript: Transcript) -> Self {
-        let Process { mut child, enclosure } = process;
+    pub fn watch(
+        process: SpawnedProcess,
+        prompt: String,
+        adapter: Box<dyn Adapter>,
+        transcript: TranscriptWriter,
+    ) -> Self {
+        let SpawnedProcess { mut child, enclosure } = process;
         let mut stdin = child.stdin.take().expect("it is piped");
         // Nothing waits for this, since an agent may never read its prompt.
         tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
@@ -190,14 +195,14 @@ mod tests {
     use super::*;
     use crate::workshop::local::agents::Plain;
     use crate::workshop::local::invocation::Invocation;
-    use crate::workshop::local::sandbox::{Role, Room, Sandbox, Streams};
+    use crate::workshop::local::sandbox::{Role, RoleFolders, Sandbox, Streams};
 
     fn start(folder: &Path, script: &str, prompt: String) -> LocalProcess {
-        let transcript = Transcript::open(folder.join("log"), true, Default::default()).unwrap();
-        let room = Room::new(folder, Role::Command);
-        std::fs::create_dir(&room.work).unwrap();
+        let transcript = TranscriptWriter::open(folder.join("log"), true, Default::default()).unwrap();
+        let folders = RoleFolders::new(folder, Role::Command);
+        std::fs::create_dir(&folders.work).unwrap();
         let shell = Invocation::of_shell(script, "", Default::default());
-        let process = Sandbox::for_test(None, folder).spawn(shell, &room, None, Streams::Piped).unwrap();
+        let process = Sandbox::for_test(None, folder).spawn(shell, &folders, None, Streams::Piped).unwrap();
         LocalProcess::watch(process, prompt, Box::<Plain>::default(), transcript)
     }
 

@@ -15,7 +15,7 @@ use rules::text::sets_a_secret;
 
 use super::agents_git::{AgentsGit, Index, Position, SideWork};
 use super::setup::Setup;
-use super::trees::{Difference, Entry};
+use super::trees::{Difference, TreeEntry};
 use super::work_tree::GitPath;
 use super::workspace::LocalWorkspace;
 use super::{git, in_background, on_disk};
@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::workshop::{Checkout, Merged, Mirror, PutAside, Tree, TreeScan};
 
 /// One snapshot in the making.
-struct Reading<'r> {
+struct Scanner<'r> {
     workspace: &'r LocalWorkspace,
     /// Of the commit that was checked out.
     start: Tree,
@@ -65,7 +65,7 @@ impl LocalWorkspace {
             }
         };
         let setup = Setup::of(self);
-        let mut reading = Reading {
+        let mut scanner = Scanner {
             workspace: self,
             start: start.clone(),
             changed_by_setup: match &setup.tree {
@@ -77,22 +77,22 @@ impl LocalWorkspace {
             objections: Vec::new(),
             left_out: Vec::new(),
         };
-        let files = reading.files(&made_from, agents_index).await?;
+        let files = scanner.files(&made_from, agents_index).await?;
         let on_start = self.mirror.apply_change(&made_from, &files, &start).await?;
-        let on_start = reading.without_conflicts(on_start, Objection::EditedElsewhere).await?;
-        let own = reading.without_setup(&on_start).await?;
-        let mut tree = reading.without_conflicts(own, Objection::MixedWithSetup).await?;
+        let on_start = scanner.without_conflicts(on_start, Objection::EditedElsewhere).await?;
+        let own = scanner.without_setup(&on_start).await?;
+        let mut tree = scanner.without_conflicts(own, Objection::MixedWithSetup).await?;
 
         let side_work = agents_git.side_work(checkout).await?;
         if !side_work.is_empty() {
-            match reading.with_side_work(on_start, &side_work).await? {
+            match scanner.with_side_work(on_start, &side_work).await? {
                 Some(all) if all == tree || put_aside == PutAside::Include => tree = all,
-                _ => reading.objections.push(Objection::PutAside),
+                _ => scanner.objections.push(Objection::PutAside),
             }
         }
-        reading.objections.extend(agents_git.has_other_work_tree().then_some(Objection::PutAside));
-        let left_out = reading.left_out.iter().map(|path| git::shown(path)).filter(|path| is_worth_naming(path));
-        Ok(TreeScan { tree, objections: reading.objections, left_out: left_out.collect() })
+        scanner.objections.extend(agents_git.has_other_work_tree().then_some(Objection::PutAside));
+        let left_out = scanner.left_out.iter().map(|path| git::shown(path)).filter(|path| is_worth_naming(path));
+        Ok(TreeScan { tree, objections: scanner.objections, left_out: left_out.collect() })
     }
 
     /// Git does not record whether a reset was a hard one, but the files show it.
@@ -145,7 +145,7 @@ impl LocalWorkspace {
     }
 }
 
-impl Reading<'_> {
+impl Scanner<'_> {
     /// The work tree as a tree. Of the setup's files it has only the tracked ones that the agent has touched since.
     async fn files(&mut self, made_from: &Tree, agents_index: Option<Index>) -> Result<Tree> {
         let workspace = self.workspace;
@@ -200,7 +200,7 @@ impl Reading<'_> {
 
     /// `git add --chmod` changes the index, and not the file.
     fn apply_staged_modes(&self, index: &Index, agents: &Index) -> Result<()> {
-        let is_executable = |entry: &Entry| entry.mode == "100755";
+        let is_executable = |entry: &TreeEntry| entry.mode == "100755";
         for (path, staged) in agents.entries.iter().filter(|(_, entry)| entry.is_file()) {
             let file = self.workspace.file(path);
             if is_executable(staged) != index.entries.get(path).is_some_and(is_executable)
@@ -223,7 +223,7 @@ impl Reading<'_> {
         forced: &[GitPath],
     ) {
         let is_staged =
-            |(path, entry): &(&GitPath, &Entry)| index.entries.get(*path) != Some(entry) && !forced.contains(path);
+            |(path, entry): &(&GitPath, &TreeEntry)| index.entries.get(*path) != Some(entry) && !forced.contains(path);
         let staged: Vec<_> = agents.entries.iter().filter(is_staged).collect();
         // `git add -A` stages the setup's files along with the agent's own, and that asks for nothing.
         if staged.is_empty() || !staged.iter().all(|(path, _)| self.setup.has_written(path)) {

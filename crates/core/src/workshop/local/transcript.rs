@@ -12,14 +12,14 @@ use crate::error::Result;
 const LARGEST: u64 = 4_000_000;
 const TRANSCRIPTS_KEPT: usize = 200;
 
-pub struct Transcript {
+pub struct TranscriptWriter {
     path: PathBuf,
     file: File,
     size: u64,
     secrets: KnownSecrets,
 }
 
-impl Transcript {
+impl TranscriptWriter {
     pub fn open(path: PathBuf, starts_anew: bool, secrets: KnownSecrets) -> Result<Self> {
         let folder = path.parent().expect("it lies in a folder");
         let open = || {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use rules::model::CommitSha;
 
-use super::git::{self, Git, GitError};
+use super::git::{self, GitCommand, GitError};
 use super::mirror::LocalMirror;
 use super::new_name;
 use crate::error::Result;
@@ -15,12 +15,12 @@ const EMPTY_FILE: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
 
 /// What a tree or an index has under one path.
 #[derive(Clone, PartialEq)]
-pub struct Entry {
+pub struct TreeEntry {
     pub mode: String,
     pub id: String,
 }
 
-impl Entry {
+impl TreeEntry {
     pub fn is_file(&self) -> bool {
         self.mode.starts_with("100")
     }
@@ -41,8 +41,8 @@ impl Entry {
 /// One path that differs between two trees.
 pub struct Difference {
     pub path: Vec<u8>,
-    pub before: Entry,
-    pub after: Entry,
+    pub before: TreeEntry,
+    pub after: TreeEntry,
 }
 
 /// An index for one piece of work. Dropping it deletes it.
@@ -69,7 +69,7 @@ impl LocalMirror {
         Ok(Tree(self.git("mktree").holding(&self.lock).text().await?))
     }
 
-    pub(super) fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> Git {
+    pub(super) fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> GitCommand {
         self.git("diff-tree").args(["-r"]).args(options).args([&from.0, &to.0, "--"])
     }
 
@@ -80,7 +80,7 @@ impl LocalMirror {
             // `:MODE MODE ID ID STATUS`, and then the path.
             let line = git::shown(pair[0]);
             let words: Vec<_> = line.trim_start_matches(':').split(' ').collect();
-            let entry = |side: usize| Entry { mode: words[side].into(), id: words[side + 2].into() };
+            let entry = |side: usize| TreeEntry { mode: words[side].into(), id: words[side + 2].into() };
             Difference { path: pair[1].to_owned(), before: entry(0), after: entry(1) }
         };
         Ok(fields.chunks_exact(2).map(read).collect())

@@ -17,14 +17,14 @@ pub const FILES_WITH_SECRETS: [&str; 3] = [".env", "config.yaml", "auth.json"];
 const FORGE_LOGINS: [&str; 4] = [".config/gh/hosts.yml", ".config/tea", ".config/git/credentials", ".git-credentials"];
 
 #[derive(Clone)]
-pub struct User {
+pub struct LocalUser {
     pub home: PathBuf,
     pub hermes: ChildHermes,
     /// The runner's folder.
     pub runner: PathBuf,
 }
 
-impl User {
+impl LocalUser {
     pub fn new(hermes: ChildHermes, runner: PathBuf) -> Self {
         let home = real(std::env::home_dir().unwrap_or_else(|| "/nonexistent".into()));
         Self { home, hermes, runner }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rules::runner::objection::{LARGEST_CHANGE, LARGEST_FILE, Objection};
 
 use super::agents_git::{AgentsGit, Index};
-use super::git::{self, Git};
+use super::git::{self, GitCommand};
 use super::inspection::named_filters;
 use super::workspace::{INDEX, LocalWorkspace};
 use super::{entries, in_background, remove_folder};
@@ -22,7 +22,7 @@ use crate::workshop::Tree;
 pub type GitPath = Vec<u8>;
 
 impl LocalWorkspace {
-    fn git(&self, name: &'static str) -> Git {
+    fn git(&self, name: &'static str) -> GitCommand {
         self.mirror.git(name).in_work_tree(&self.work_tree()).with_index(&self.folder.join(INDEX))
     }
 

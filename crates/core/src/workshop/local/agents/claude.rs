@@ -8,7 +8,7 @@ use rules::runner::environment::{Variables, Viewer};
 use rules::sandbox::agent_files::claude_settings;
 use serde_json::Value;
 
-use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, text_in};
 use super::product::LoginCommand;
 use super::{Order, Product};
 use crate::workshop::local::invocation::Invocation;
@@ -50,7 +50,7 @@ pub struct Claude {
     /// By model.
     told: Vec<Spend>,
     has_subagents_at_work: bool,
-    error: Option<Cause>,
+    error: Option<FailureCause>,
 }
 
 impl Claude {
@@ -73,7 +73,7 @@ impl Claude {
             let set_in_settings = add_settings(&mut invocation, order);
             let viewer = Viewer { agent: Some(order.choice.kind), listed: &order.settings.agent_env };
             invocation.variables.extend(viewer.view_of(&set_in_settings));
-            invocation.set("CLAUDE_CONFIG_DIR", order.room.home.join(".claude"));
+            invocation.set("CLAUDE_CONFIG_DIR", order.folders.home.join(".claude"));
             invocation.variables.remove(LOGIN_FOLDER);
             all.extend(set_in_settings);
         }
@@ -89,10 +89,10 @@ impl Claude {
     }
 
     pub fn adapter(has_budget: bool) -> Events<Self> {
-        Events::in_dialect(Self { has_budget, ..Self::default() })
+        Events::new(Self { has_budget, ..Self::default() })
     }
 
-    fn take_message(&mut self, event: &Value, run: &mut Run) {
+    fn take_message(&mut self, event: &Value, run: &mut RunState) {
         let (message, usage) = (&event["message"], &event["message"]["usage"]);
         if message["model"] == "<synthetic>" {
             self.error = cause_named(&event["error"]);
@@ -108,7 +108,7 @@ impl Claude {
             self.unanswered.remove(id);
         }
         self.calls.entry(id.into()).or_insert(call);
-        (run.stage, self.error) = (Stage::Working, None);
+        (run.stage, self.error) = (RunStage::Working, None);
         for block in message["content"].as_array().into_iter().flatten() {
             match text_in(&block["type"]) {
                 "text" => run.show(text_in(&block["text"])),
@@ -133,7 +133,7 @@ impl Claude {
         }
     }
 
-    fn take_result(&mut self, event: &Value, run: &mut Run) {
+    fn take_result(&mut self, event: &Value, run: &mut RunState) {
         let total_of = |(model, used): (&String, &Value)| {
             Spend::of(Some(model), &used["inputTokens"], &used["outputTokens"])
                 .plus_cache(&used["cacheReadInputTokens"], &used["cacheCreationInputTokens"])
@@ -145,10 +145,10 @@ impl Claude {
         }
         let said = event["result"].as_str().unwrap_or(text_in(&event["subtype"]));
         if event["is_error"] == true {
-            let by_status = event["api_error_status"].as_u64().map(Cause::of_status);
-            run.give_up(self.error.or(by_status).unwrap_or(Cause::Work), said);
+            let by_status = event["api_error_status"].as_u64().map(FailureCause::of_status);
+            run.give_up(self.error.or(by_status).unwrap_or(FailureCause::Work), said);
         } else if !self.has_subagents_at_work {
-            run.stage = Stage::Answered(said.into());
+            run.stage = RunStage::Answered(said.into());
         }
     }
 }
@@ -169,11 +169,11 @@ fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> Variables {
     variables
 }
 
-fn cause_named(error: &Value) -> Option<Cause> {
+fn cause_named(error: &Value) -> Option<FailureCause> {
     match text_in(error) {
-        "authentication_failed" | "cloud_credential_error" => Some(Cause::Login),
-        "billing_error" | "rate_limit" => Some(Cause::Limit),
-        "server_error" | "model_not_found" => Some(Cause::Provider),
+        "authentication_failed" | "cloud_credential_error" => Some(FailureCause::Login),
+        "billing_error" | "rate_limit" => Some(FailureCause::Limit),
+        "server_error" | "model_not_found" => Some(FailureCause::Provider),
         _ => None,
     }
 }
@@ -203,15 +203,15 @@ fn sum_of(spends: &[Spend]) -> Spend {
     sum.pop().unwrap_or_else(|| Spend::of(None, &Value::Null, &Value::Null))
 }
 
-impl Dialect for Claude {
+impl EventFormat for Claude {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut Run) {
+    fn take(&mut self, event: &Value, run: &mut RunState) {
         match (text_in(&event["type"]), text_in(&event["subtype"]), text_in(&event["event"]["type"])) {
-            ("system", "init", _) => run.stage = Stage::Working,
+            ("system", "init", _) => run.stage = RunStage::Working,
             ("system", "api_retry", _) => {
                 self.forget_unanswered();
-                run.retry(cause_named(&event["error"]).unwrap_or(Cause::Provider), text_in(&event["error"]));
+                run.retry(cause_named(&event["error"]).unwrap_or(FailureCause::Provider), text_in(&event["error"]));
             }
             ("system", "background_tasks_changed", _) => {
                 let mut tasks = event["tasks"].as_array().into_iter().flatten();
@@ -225,7 +225,7 @@ impl Dialect for Claude {
         }
     }
 
-    fn settle(&mut self, run: &mut Run, is_over: bool) {
+    fn settle(&mut self, run: &mut RunState, is_over: bool) {
         if !self.has_budget && !is_over {
             return;
         }

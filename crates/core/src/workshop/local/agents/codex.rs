@@ -8,7 +8,7 @@ use rules::sandbox::agent_files::codex_config;
 use serde_json::Value;
 
 use super::codex_sessions::{Sessions, spend_in};
-use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, text_in};
 use super::product::LoginCommand;
 use super::{Order, Product};
 use crate::workshop::local::invocation::{HomeFile, Invocation};
@@ -65,7 +65,7 @@ impl Codex {
             for name in LINKED {
                 invocation.add_users_link(private.join(name), home.join(name));
             }
-            home = order.room.home.join(private);
+            home = order.folders.home.join(private);
             invocation.set("CODEX_HOME", &home);
         }
         if let Some(folder) = &order.login {
@@ -84,10 +84,10 @@ impl Codex {
     /// `home` is Codex's own.
     pub fn adapter(model: &str, home: PathBuf) -> Events<Self> {
         let sessions = Sessions::under(home);
-        Events::in_dialect(Self { sessions, model: model.into(), last_message: String::new(), total: None })
+        Events::new(Self { sessions, model: model.into(), last_message: String::new(), total: None })
     }
 
-    fn take_item(&mut self, item: &Value, is_complete: bool, run: &mut Run) {
+    fn take_item(&mut self, item: &Value, is_complete: bool, run: &mut RunState) {
         // A verdict from before a command has not seen its result.
         if !is_complete {
             self.last_message.clear();
@@ -103,37 +103,39 @@ impl Codex {
             "file_change" if is_complete => run.show_tool("edit", &item["changes"]),
             _ => {}
         }
-        run.stage = Stage::Working;
+        run.stage = RunStage::Working;
     }
 }
 
-fn cause_in(message: &str) -> Cause {
+fn cause_in(message: &str) -> FailureCause {
     let message = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let status = message.split_once("status").and_then(|(_, rest)| rest.trim_start_matches([':', ' ']).get(..3));
     match status.and_then(|digits| digits.parse().ok()) {
-        Some(status) => Cause::of_status(status),
-        None if says(&["missing environment variable", "log in", "sign in"]) => Cause::Login,
-        None if says(&["quota exceeded", "usage limit", "rate limit"]) => Cause::Limit,
-        None if says(&["network", "disconnected", "connection", "high demand", "at capacity"]) => Cause::Provider,
-        None => Cause::Work,
+        Some(status) => FailureCause::of_status(status),
+        None if says(&["missing environment variable", "log in", "sign in"]) => FailureCause::Login,
+        None if says(&["quota exceeded", "usage limit", "rate limit"]) => FailureCause::Limit,
+        None if says(&["network", "disconnected", "connection", "high demand", "at capacity"]) => {
+            FailureCause::Provider
+        }
+        None => FailureCause::Work,
     }
 }
 
-impl Dialect for Codex {
+impl EventFormat for Codex {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut Run) {
+    fn take(&mut self, event: &Value, run: &mut RunState) {
         match text_in(&event["type"]) {
             "thread.started" => {
                 self.sessions.follow(text_in(&event["thread_id"]));
-                run.stage = Stage::Working;
+                run.stage = RunStage::Working;
             }
             "item.started" => self.take_item(&event["item"], false, run),
             "item.completed" => self.take_item(&event["item"], true, run),
             "error" => match text_in(&event["message"]) {
                 // It would wait for ever.
-                said if said.contains("waiting for network") => run.give_up(Cause::Provider, said),
+                said if said.contains("waiting for network") => run.give_up(FailureCause::Provider, said),
                 said => run.retry(cause_in(said), said),
             },
             "turn.failed" => {
@@ -142,13 +144,13 @@ impl Dialect for Codex {
             }
             "turn.completed" => {
                 self.total = Some(spend_in(&self.model, &event["usage"]));
-                run.stage = Stage::Answered(self.last_message.clone());
+                run.stage = RunStage::Answered(self.last_message.clone());
             }
             _ => {}
         }
     }
 
-    fn settle(&mut self, run: &mut Run, is_over: bool) {
+    fn settle(&mut self, run: &mut RunState, is_over: bool) {
         if is_over || self.sessions.is_due() {
             self.sessions.read_on(&mut run.spent);
         }

@@ -13,25 +13,25 @@ use crate::workshop::ProcessEnd;
 
 /// Where a run stands, by its events.
 #[derive(Default)]
-pub enum Stage {
+pub enum RunStage {
     #[default]
     NotStarted,
     Working,
     /// The provider has failed its latest call, and it may try again.
-    Retrying(Setback),
+    Retrying(AgentFailure),
     /// With its last message.
     Answered(String),
-    GaveUp(Setback),
+    GaveUp(AgentFailure),
 }
 
-pub struct Setback {
-    pub cause: Cause,
+pub struct AgentFailure {
+    pub cause: FailureCause,
     /// In the agent's words.
     pub said: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cause {
+pub enum FailureCause {
     Login,
     /// The provider has disabled the account.
     Account,
@@ -44,7 +44,7 @@ pub enum Cause {
     Work,
 }
 
-impl Cause {
+impl FailureCause {
     pub fn of_status(status: u64) -> Self {
         match status {
             401 | 403 => Self::Login,
@@ -70,13 +70,13 @@ impl Cause {
 
 /// What the events have told so far.
 #[derive(Default)]
-pub struct Run {
-    pub stage: Stage,
+pub struct RunState {
+    pub stage: RunStage,
     pub spent: Vec<Spend>,
     shown: String,
 }
 
-impl Run {
+impl RunState {
     /// In the transcript.
     pub fn show(&mut self, line: &str) {
         self.shown.push_str(line);
@@ -87,29 +87,29 @@ impl Run {
         self.show(&format!("> {name} {}", text::clip(&input.to_string(), 1000)));
     }
 
-    pub fn retry(&mut self, cause: Cause, said: &str) {
+    pub fn retry(&mut self, cause: FailureCause, said: &str) {
         self.show(&format!("The model's provider failed: {said}"));
-        self.stage = Stage::Retrying(Setback { cause, said: said.into() });
+        self.stage = RunStage::Retrying(AgentFailure { cause, said: said.into() });
     }
 
-    pub fn give_up(&mut self, cause: Cause, said: &str) {
+    pub fn give_up(&mut self, cause: FailureCause, said: &str) {
         self.show(&format!("It gives up: {said}"));
-        let cause = Cause::in_words(said).unwrap_or(cause);
-        self.stage = Stage::GaveUp(Setback { cause, said: said.into() });
+        let cause = FailureCause::in_words(said).unwrap_or(cause);
+        self.stage = RunStage::GaveUp(AgentFailure { cause, said: said.into() });
     }
 }
 
 /// One agent's events.
-pub trait Dialect {
+pub trait EventFormat {
     const PRODUCT: &'static Product;
 
-    fn take(&mut self, event: &Value, run: &mut Run);
+    fn take(&mut self, event: &Value, run: &mut RunState);
 
     /// For a line on standard error.
-    fn overhear(&mut self, _line: &str, _run: &mut Run) {}
+    fn overhear(&mut self, _line: &str, _run: &mut RunState) {}
 
     /// For tokens that no event has put on the bill. It is called several times a second.
-    fn settle(&mut self, _run: &mut Run, _is_over: bool) {}
+    fn settle(&mut self, _run: &mut RunState, _is_over: bool) {}
 
     /// Whether an answer or a failure may be followed by more work, so that only its exit shows that it was the last.
     fn may_go_on(&self) -> bool {
@@ -122,29 +122,33 @@ pub trait Dialect {
 }
 
 pub struct Events<D> {
-    dialect: D,
-    run: Run,
+    format: D,
+    run: RunState,
     errors: Tail,
 }
 
-impl<D: Dialect> Events<D> {
-    pub fn in_dialect(dialect: D) -> Self {
-        Self { dialect, run: Run::default(), errors: Tail::default() }
+impl<D: EventFormat> Events<D> {
+    pub fn new(format: D) -> Self {
+        Self { format, run: RunState::default(), errors: Tail::default() }
     }
 
-    fn after(&self, setback: &Setback) -> ProcessEnd {
+    fn after(&self, failure: &AgentFailure) -> ProcessEnd {
         let (name, how_to_log_in) = (D::PRODUCT.name, D::PRODUCT.how_to_log_in());
         // Long enough for the time at which a limit ends, which comes last.
-        let said = text::code_span(&text::line(&setback.said, 200));
-        ProcessEnd::TryLater(match setback.cause {
-            Cause::Login => format!("{name} is not logged in, or its key is refused: {said}. {how_to_log_in}"),
-            Cause::Account => format!("{name} has an account that its provider refuses: {said}. {how_to_log_in}"),
-            Cause::Limit => format!("{name} has met a rate limit or used up its quota: {said}. Wait, or raise it."),
-            Cause::Provider => {
+        let said = text::code_span(&text::line(&failure.said, 200));
+        ProcessEnd::TryLater(match failure.cause {
+            FailureCause::Login => format!("{name} is not logged in, or its key is refused: {said}. {how_to_log_in}"),
+            FailureCause::Account => {
+                format!("{name} has an account that its provider refuses: {said}. {how_to_log_in}")
+            }
+            FailureCause::Limit => {
+                format!("{name} has met a rate limit or used up its quota: {said}. Wait, or raise it.")
+            }
+            FailureCause::Provider => {
                 format!("{name} gets no answer from its model: {said}. Check the provider and the model.")
             }
-            Cause::TooOld => format!("{name} is too old: {said}. Run `{}`.", D::PRODUCT.install_command()),
-            Cause::Work => return ProcessEnd::Failed { how: "gave up".into(), output: setback.said.clone() },
+            FailureCause::TooOld => format!("{name} is too old: {said}. Run `{}`.", D::PRODUCT.install_command()),
+            FailureCause::Work => return ProcessEnd::Failed { how: "gave up".into(), output: failure.said.clone() },
         })
     }
 
@@ -160,14 +164,14 @@ impl<D: Dialect> Events<D> {
     }
 }
 
-impl<D: Dialect> Adapter for Events<D> {
+impl<D: EventFormat> Adapter for Events<D> {
     fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str> {
         for line in lines.lines() {
             if stream == Stream::Errors {
                 self.run.show(line);
-                self.dialect.overhear(line, &mut self.run);
+                self.format.overhear(line, &mut self.run);
             } else if let Ok(event) = serde_json::from_str(line) {
-                self.dialect.take(&event, &mut self.run);
+                self.format.take(&event, &mut self.run);
             }
         }
         if stream == Stream::Errors {
@@ -177,12 +181,12 @@ impl<D: Dialect> Adapter for Events<D> {
     }
 
     fn take_spent(&mut self) -> Vec<Spend> {
-        self.dialect.settle(&mut self.run, false);
+        self.format.settle(&mut self.run, false);
         std::mem::take(&mut self.run.spent)
     }
 
     fn take_last_spent(&mut self) -> Vec<Spend> {
-        self.dialect.settle(&mut self.run, true);
+        self.format.settle(&mut self.run, true);
         std::mem::take(&mut self.run.spent)
     }
 
@@ -191,16 +195,16 @@ impl<D: Dialect> Adapter for Events<D> {
     }
 
     fn has_result(&self) -> bool {
-        matches!(self.run.stage, Stage::Answered(_) | Stage::GaveUp(_)) && !self.dialect.may_go_on()
+        matches!(self.run.stage, RunStage::Answered(_) | RunStage::GaveUp(_)) && !self.format.may_go_on()
     }
 
     fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
-        let is_final = !self.dialect.may_go_on() || exit.is_some_and(|exit| exit.code().is_some());
+        let is_final = !self.format.may_go_on() || exit.is_some_and(|exit| exit.code().is_some());
         match &self.run.stage {
-            Stage::Answered(message) if is_final => ProcessEnd::Done(message.clone()),
-            Stage::Retrying(setback) | Stage::GaveUp(setback) => self.after(setback),
-            Stage::NotStarted => ProcessEnd::TryLater(self.why_not_started(exit)),
-            Stage::Working | Stage::Answered(_) => ProcessEnd::Failed {
+            RunStage::Answered(message) if is_final => ProcessEnd::Done(message.clone()),
+            RunStage::Retrying(failure) | RunStage::GaveUp(failure) => self.after(failure),
+            RunStage::NotStarted => ProcessEnd::TryLater(self.why_not_started(exit)),
+            RunStage::Working | RunStage::Answered(_) => ProcessEnd::Failed {
                 how: format!("{} with no answer", how_it_ended(exit)),
                 output: self.errors.0.clone(),
             },

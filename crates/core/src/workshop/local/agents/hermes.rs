@@ -27,7 +27,7 @@ pub struct Hermes {
     subagents: Vec<String>,
     has_asked_model: bool,
     /// Of the latest call to the model, if that failed.
-    provider_failure: Option<Event>,
+    provider_failure: Option<HookEvent>,
     answer: Option<String>,
     is_completed: Option<bool>,
     errors: Tail,
@@ -38,7 +38,7 @@ pub struct Hermes {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event {
+struct HookEvent {
     hook: String,
     session_id: Option<String>,
     child_session_id: Option<String>,
@@ -79,7 +79,7 @@ impl Hermes {
     }
 
     /// Gives a line for the transcript.
-    fn take(&mut self, event: Event) -> Option<String> {
+    fn take(&mut self, event: HookEvent) -> Option<String> {
         let is_own = !event.session_id.as_ref().is_some_and(|session| self.subagents.contains(session));
         match event.hook.as_str() {
             "post_api_request" => {
@@ -114,7 +114,7 @@ impl Hermes {
     }
 }
 
-impl Event {
+impl HookEvent {
     fn message(&self) -> &str {
         self.error["message"].as_str().unwrap_or_default()
     }

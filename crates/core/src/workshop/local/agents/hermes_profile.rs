@@ -20,7 +20,7 @@ use serde_json::{Map, Value, json};
 
 use super::Order;
 use crate::workshop::local::invocation::{Invocation, Login};
-use crate::workshop::local::user::User;
+use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{entries, in_background, last_error_line};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(180);
@@ -54,14 +54,14 @@ struct Profile {
 
 /// Renews one agent's logins.
 pub struct Lender {
-    source: Source,
+    source: ProfileSource,
     renewals: u32,
     renewing: Option<JoinHandle<()>>,
 }
 
 #[derive(Clone)]
-struct Source {
-    user: User,
+struct ProfileSource {
+    user: LocalUser,
     agent_args: String,
     /// The forge's, which Hermes could take for a provider's.
     token: Option<SecretString>,
@@ -72,9 +72,9 @@ struct Source {
 impl Lender {
     /// Gives the invocation a home of its own, made from the user's profile. The error is a reason for people.
     pub async fn set_up(invocation: &mut Invocation, order: &Order<'_>) -> Result<Self, String> {
-        order.room.create().map_err(|error| error.message)?;
-        let file = order.room.lent.join("logins.json");
-        let source = Source {
+        order.folders.create().map_err(|error| error.message)?;
+        let file = order.folders.lent.join("logins.json");
+        let source = ProfileSource {
             user: order.user.clone(),
             agent_args: order.choice.args.clone(),
             token: order.token.cloned(),
@@ -84,7 +84,7 @@ impl Lender {
         let profile = tokio::time::timeout(LONGEST_WAIT, in_background(move || lending.lend(&[]))).await;
         profile.map_err(|_| "it took too long to read its login")??.add_to(invocation, order);
         invocation.set("HERMES_ISSUES_LOGINS", &source.file);
-        invocation.login = Some(Login::Lent(order.room.lent.clone()));
+        invocation.login = Some(Login::Lent(order.folders.lent.clone()));
         Ok(Self { source, renewals: 0, renewing: None })
     }
 
@@ -98,7 +98,7 @@ impl Lender {
     }
 }
 
-impl Source {
+impl ProfileSource {
     /// `refused` are the providers whose lent tokens no longer work.
     fn lend(&self, refused: &[String]) -> Result<Profile, String> {
         let hermes = &self.user.hermes;
@@ -124,7 +124,7 @@ impl Profile {
     fn add_to(self, invocation: &mut Invocation, order: &Order<'_>) {
         // Hermes looks for a named profile below its usual home.
         let home = self.name.as_ref().map_or(".hermes".into(), |name| Path::new(".hermes/profiles").join(name));
-        invocation.set("HERMES_HOME", order.room.home.join(&home));
+        invocation.set("HERMES_HOME", order.folders.home.join(&home));
         invocation.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
         let config = hermes_config(&self.config, &order.choice.args).to_string();
         invocation.addresses.extend(model_addresses_in(&config));

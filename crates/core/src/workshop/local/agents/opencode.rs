@@ -6,7 +6,7 @@ use rules::model::Spend;
 use rules::sandbox::agent_files::{is_plain_opencode_login, opencode_config};
 use serde_json::Value;
 
-use super::events::{Cause, Dialect, Events, Run, Stage, text_in};
+use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, text_in};
 use super::product::LoginCommand;
 use super::{Order, Product};
 use crate::workshop::local::invocation::{HomeFile, Invocation};
@@ -65,10 +65,10 @@ impl Opencode {
     }
 
     pub fn adapter(model: &str) -> Events<Self> {
-        Events::in_dialect(Self { model: model.into(), ..Self::default() })
+        Events::new(Self { model: model.into(), ..Self::default() })
     }
 
-    fn take_end_of_call(&mut self, part: &Value, run: &mut Run) {
+    fn take_end_of_call(&mut self, part: &Value, run: &mut RunState) {
         let tokens = &part["tokens"];
         let output = ["output", "reasoning"].iter().filter_map(|key| tokens[key].as_u64()).fold(0, u64::saturating_add);
         let call = Spend::of(Some(&self.model), &tokens["input"], &output.into())
@@ -76,7 +76,8 @@ impl Opencode {
         // It says 0 for a model whose price it does not know.
         let is_priced = part["cost"].as_f64().is_some_and(|cost| cost > 0.0);
         if is_priced { call.costing(&part["cost"]) } else { call }.add_to(&mut run.spent);
-        run.stage = if part["reason"] == "stop" { Stage::Answered(self.last_text.clone()) } else { Stage::Working };
+        run.stage =
+            if part["reason"] == "stop" { RunStage::Answered(self.last_text.clone()) } else { RunStage::Working };
     }
 }
 
@@ -97,7 +98,7 @@ fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> String {
     if let Some(file) = order.variables.get("OPENCODE_CONFIG") {
         let copy = private.join("named.json");
         texts += &order.copy_settings(invocation, (file.as_ref(), &copy), change);
-        invocation.set("OPENCODE_CONFIG", order.room.home.join(copy));
+        invocation.set("OPENCODE_CONFIG", order.folders.home.join(copy));
     }
     texts
 }
@@ -109,7 +110,7 @@ fn add_login(invocation: &mut Invocation, order: &Order<'_>, folder: &Path) -> R
     let path = ".local/share/opencode/auth.json".into();
     invocation.home_files.push(HomeFile::Link { path, target: folder.join("auth.json") });
     invocation.variables.remove("OPENCODE_AUTH_CONTENT");
-    invocation.set("XDG_DATA_HOME", order.room.home.join(".local/share"));
+    invocation.set("XDG_DATA_HOME", order.folders.home.join(".local/share"));
     Ok(())
 }
 
@@ -121,23 +122,23 @@ fn deny_subagents(invocation: &mut Invocation) {
     invocation.set(PERMISSIONS, Value::Object(permissions).to_string());
 }
 
-fn cause_of(error: &Value) -> Cause {
+fn cause_of(error: &Value) -> FailureCause {
     match (text_in(&error["name"]), error["data"]["statusCode"].as_u64()) {
-        (_, Some(status)) => Cause::of_status(status),
-        ("ProviderAuthError", _) => Cause::Login,
+        (_, Some(status)) => FailureCause::of_status(status),
+        ("ProviderAuthError", _) => FailureCause::Login,
         // The second is all that it says of a model that it does not know.
-        ("APIError" | "UnknownError", _) => Cause::Provider,
-        _ => Cause::Work,
+        ("APIError" | "UnknownError", _) => FailureCause::Provider,
+        _ => FailureCause::Work,
     }
 }
 
-impl Dialect for Opencode {
+impl EventFormat for Opencode {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut Run) {
+    fn take(&mut self, event: &Value, run: &mut RunState) {
         let part = &event["part"];
         match text_in(&event["type"]) {
-            "step_start" => (run.stage, self.failed_calls, self.last_text) = (Stage::Working, 0, String::new()),
+            "step_start" => (run.stage, self.failed_calls, self.last_text) = (RunStage::Working, 0, String::new()),
             "step_finish" => self.take_end_of_call(part, run),
             "tool_use" => run.show_tool(text_in(&part["tool"]), &part["state"]["input"]),
             "text" => {
@@ -158,17 +159,17 @@ impl Dialect for Opencode {
     }
 
     /// The log is another pipe than the events, so its line can come after the event that ends the run.
-    fn overhear(&mut self, line: &str, run: &mut Run) {
-        let has_given_up = matches!(run.stage, Stage::GaveUp(_));
+    fn overhear(&mut self, line: &str, run: &mut RunState) {
+        let has_given_up = matches!(run.stage, RunStage::GaveUp(_));
         if has_given_up || !line.contains(r#"message="stream error""#) || !line.contains("mode=primary") {
             return;
         }
         self.failed_calls += 1;
         let said = line.rsplit_once("error.error=").map_or(line, |(_, said)| said).trim_matches('"');
         if self.failed_calls < MOST_FAILED_CALLS {
-            run.retry(Cause::Provider, said);
+            run.retry(FailureCause::Provider, said);
         } else {
-            run.give_up(Cause::Provider, said);
+            run.give_up(FailureCause::Provider, said);
         }
     }
 }

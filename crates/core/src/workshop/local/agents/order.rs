@@ -11,28 +11,28 @@ use secrecy::SecretString;
 
 use super::Product;
 use crate::workshop::local::invocation::{Invocation, Login};
-use crate::workshop::local::sandbox::{Role, Room};
-use crate::workshop::local::user::User;
+use crate::workshop::local::sandbox::{Role, RoleFolders};
+use crate::workshop::local::user::LocalUser;
 
 pub struct Order<'a> {
     pub choice: &'a AgentChoice,
     pub settings: &'a Runner,
     pub has_budget: bool,
-    pub room: &'a Room,
+    pub folders: &'a RoleFolders,
     /// Its own sandbox is then switched off, and it cannot read the user's home.
     pub is_confined: bool,
     /// The folder with the login that was made for the runner.
     pub login: Option<PathBuf>,
     /// Those that the agent may see.
     pub variables: Variables,
-    pub user: &'a User,
+    pub user: &'a LocalUser,
     /// The forge's, to be kept from the agent.
     pub token: Option<&'a SecretString>,
 }
 
 impl Order<'_> {
     pub fn is_review(&self) -> bool {
-        self.room.role == Role::Reviewer
+        self.folders.role == Role::Reviewer
     }
 
     /// Whether the agent's settings are copies in its private home.

@@ -16,7 +16,7 @@ use tokio::process::{Child, Command};
 
 use super::home::add_java_options;
 use super::proxy::{self, Proxy};
-use super::{Confined, block_on_output, cannot_start};
+use super::{ConfinedCommand, block_on_output, cannot_start};
 use crate::error::{Code, Error, Result};
 use crate::workshop::local::last_error_line;
 
@@ -30,7 +30,7 @@ const ALWAYS: &str = "--unshare-all --new-session --cap-drop ALL --dev /dev --pr
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
 /// `python` runs `enter.py`.
-pub fn spawn(mut confined: Confined<'_>, python: &str) -> Result<(Child, Option<Proxy>)> {
+pub fn spawn(mut confined: ConfinedCommand<'_>, python: &str) -> Result<(Child, Option<Proxy>)> {
     let mut ports = BTreeSet::new();
     if let Some(policy) = &confined.network {
         ports = policy.local_ports();

@@ -15,7 +15,7 @@ use rules::text::shell_word;
 
 use crate::error::Result;
 use crate::workshop::local::invocation::{HomeFile, Invocation};
-use crate::workshop::local::user::User;
+use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{entries, git, on_disk};
 
 /// In a workspace.
@@ -44,7 +44,7 @@ pub enum Role {
 }
 
 /// A workspace's folders, as one role has them.
-pub struct Room {
+pub struct RoleFolders {
     pub role: Role,
     pub work: PathBuf,
     pub home: PathBuf,
@@ -55,7 +55,7 @@ pub struct Room {
     filled_sign: PathBuf,
 }
 
-impl Room {
+impl RoleFolders {
     pub fn new(workspace: &Path, role: Role) -> Self {
         let private = workspace.join(PRIVATE);
         let name = if role == Role::Command { "commands" } else { "agent" };
@@ -154,7 +154,7 @@ pub struct BuildSettings {
 
 impl BuildSettings {
     /// `visible` are the variables that the process may see.
-    pub fn read(user: &User, visible: &Variables, mechanism: Mechanism) -> Self {
+    pub fn read(user: &LocalUser, visible: &Variables, mechanism: Mechanism) -> Self {
         // Under bubblewrap the user's proxy is used from outside. From inside, it would lead round every rule.
         let hides_proxies = mechanism == Mechanism::Bubblewrap;
         let for_mechanism = |text: String| if hides_proxies { build_files::without_proxies(&text) } else { text };
@@ -187,20 +187,20 @@ impl BuildSettings {
         Self { additions, proxy }
     }
 
-    pub fn add_to(self, invocation: &mut Invocation, room: &Room, temporary: &Path) {
+    pub fn add_to(self, invocation: &mut Invocation, folders: &RoleFolders, temporary: &Path) {
         invocation.home_files.extend(self.additions.home_files);
         invocation.reads.extend(self.additions.reads);
         invocation.addresses.extend(self.additions.addresses);
 
-        invocation.set("HOME", &room.home);
+        invocation.set("HOME", &folders.home);
         invocation.set("TMPDIR", temporary);
         // Java takes neither from a variable.
         add_java_options(
             &mut invocation.variables,
-            &format!("-Duser.home={:?} -Djava.io.tmpdir={temporary:?}", room.home),
+            &format!("-Duser.home={:?} -Djava.io.tmpdir={temporary:?}", folders.home),
         );
         // Last, so that nothing which a setup has installed takes the place of an agent or its interpreter.
-        let installed = PROGRAMS.map(|folder| room.commands_home.join(folder).to_string_lossy().into_owned());
+        let installed = PROGRAMS.map(|folder| folders.commands_home.join(folder).to_string_lossy().into_owned());
         let path = [invocation.variables.get("PATH").cloned().unwrap_or_default(), installed.join(":")].join(":");
         // Agents start login shells, and the system's profile resets the `PATH`.
         for profile in [".profile", ".zprofile"] {

@@ -16,7 +16,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use tokio::process::Child;
 
 use super::system_calls::{UnixSockets, on_filtered_thread};
-use super::{Confined, cannot_start, ports};
+use super::{ConfinedCommand, cannot_start, ports};
 use crate::error::Result;
 use crate::workshop::local::{entries, processes};
 
@@ -47,7 +47,7 @@ pub fn kernels_abi() -> Option<LandlockAbi> {
     }
 }
 
-pub fn spawn(confined: Confined<'_>, abi: LandlockAbi) -> Result<Child> {
+pub fn spawn(confined: ConfinedCommand<'_>, abi: LandlockAbi) -> Result<Child> {
     let failure = |cause: &dyn std::fmt::Display| cannot_start("Landlock", cause);
     let policy = confined.network.as_ref().filter(|_| abi >= LandlockAbi::CLOSES_PORTS);
     let closed_ports = policy.map(|policy| policy.closed_ports(&ports::of_services()));

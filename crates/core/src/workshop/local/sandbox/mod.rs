@@ -32,12 +32,12 @@ use tokio::runtime::Handle;
 
 use self::disk::RealDisk;
 use self::home::BuildSettings;
-pub use self::home::{PRIVATE, Role, Room};
+pub use self::home::{PRIVATE, Role, RoleFolders};
 use self::proxy::Proxy;
 pub use self::trial::choose;
 use super::invocation::{HomeFile, Invocation, Login};
 use super::processes::{self, MARKER_VARIABLE};
-use super::user::User;
+use super::user::LocalUser;
 use super::{entries, in_background, new_name, on_disk, remove_folder_now};
 use crate::error::{Code, Error, Result};
 
@@ -47,7 +47,7 @@ pub struct Sandbox {
     mechanism: Option<Mechanism>,
     settings: settings::Sandbox,
     wrapper_command: String,
-    user: User,
+    user: LocalUser,
     /// The start of each of its processes' markers.
     marker: String,
 }
@@ -63,7 +63,7 @@ pub enum Streams {
 }
 
 /// A process that has just started.
-pub struct Process {
+pub struct SpawnedProcess {
     pub child: Child,
     pub enclosure: Enclosure,
 }
@@ -80,7 +80,7 @@ pub struct Enclosure {
 }
 
 /// A command that is ready for a mechanism.
-struct Confined<'c> {
+struct ConfinedCommand<'c> {
     /// The program and its arguments.
     words: Vec<String>,
     variables: Variables,
@@ -95,7 +95,7 @@ struct Confined<'c> {
 }
 
 impl Sandbox {
-    pub fn new(mechanism: Option<Mechanism>, settings: &Runner, user: &User, marker: &str) -> Self {
+    pub fn new(mechanism: Option<Mechanism>, settings: &Runner, user: &LocalUser, marker: &str) -> Self {
         Self {
             mechanism,
             settings: settings.sandbox.clone(),
@@ -109,8 +109,10 @@ impl Sandbox {
     #[cfg(test)]
     pub fn for_test(mechanism: Option<Mechanism>, folder: &Path) -> Self {
         let (home, base_python) = (folder.to_string_lossy().into(), "/usr/bin/python3".into());
-        let user =
-            User::new(crate::workshop::ChildHermes { home, base_python, ..Default::default() }, folder.join("runner"));
+        let user = LocalUser::new(
+            crate::workshop::ChildHermes { home, base_python, ..Default::default() },
+            folder.join("runner"),
+        );
         Self { mechanism, settings: Default::default(), wrapper_command: String::new(), user, marker: new_name() }
     }
 
@@ -132,54 +134,54 @@ impl Sandbox {
     pub fn spawn(
         &self,
         mut invocation: Invocation,
-        room: &Room,
+        folders: &RoleFolders,
         token: Option<&SecretString>,
         streams: Streams,
-    ) -> Result<Process> {
+    ) -> Result<SpawnedProcess> {
         if !self.wrapper_command.is_empty() {
             // The wrapper is a shell line, and the program follows it.
-            invocation.run_through(&format!("{} \"$@\"", wrapper::filled_in(&self.wrapper_command, &room.work)));
+            invocation.run_through(&format!("{} \"$@\"", wrapper::filled_in(&self.wrapper_command, &folders.work)));
             invocation.users_line += &format!("\n{}", self.wrapper_command);
         }
         let marker = format!("{}{}", self.marker, new_name());
         invocation.set(MARKER_VARIABLE, &marker);
-        invocation.set("PWD", &room.work);
+        invocation.set("PWD", &folders.work);
         let (child, proxy, temporary) = match self.mechanism {
             Some(mechanism) => {
                 let temporary = TemporaryFolder::new(&self.marker)?;
-                let confined = self.confine(mechanism, invocation, room, &temporary.0, token, streams)?;
+                let confined = self.confine(mechanism, invocation, folders, &temporary.0, token, streams)?;
                 let (child, proxy) = self.spawn_under(mechanism, confined)?;
                 (child, proxy, Some(temporary))
             }
             None => {
                 withhold(token, &mut invocation);
-                room.fill_home_once(&invocation.home_files)?;
-                let mut command = command(&invocation.program, &invocation.variables, &room.work, streams);
+                folders.fill_home_once(&invocation.home_files)?;
+                let mut command = command(&invocation.program, &invocation.variables, &folders.work, streams);
                 let child = command.args(&invocation.arguments).spawn();
                 (child.map_err(|cause| cannot_start(&invocation.program, cause))?, None, None)
             }
         };
         let group = (streams != Streams::Terminal).then(|| processes::id_of(&child));
         let enclosure = Enclosure { marker, group, mechanism: self.mechanism, proxy, temporary, has_ended: false };
-        Ok(Process { child, enclosure })
+        Ok(SpawnedProcess { child, enclosure })
     }
 
     fn confine<'c>(
         &self,
         mechanism: Mechanism,
         mut invocation: Invocation,
-        room: &'c Room,
+        folders: &'c RoleFolders,
         temporary: &'c Path,
         token: Option<&SecretString>,
         streams: Streams,
-    ) -> Result<Confined<'c>> {
+    ) -> Result<ConfinedCommand<'c>> {
         let mut builds = BuildSettings::read(&self.user, &invocation.variables, mechanism);
         let proxy_of_builds = builds.proxy.take();
         invocation.variables.retain(|name, _| !names_users_place(name));
-        builds.add_to(&mut invocation, room, temporary);
+        builds.add_to(&mut invocation, folders, temporary);
         withhold(token, &mut invocation);
 
-        let mut own = room.create()?;
+        let mut own = folders.create()?;
         own.push(temporary.into());
         let mut own_to_read = Vec::new();
         match invocation.login {
@@ -198,7 +200,7 @@ impl Sandbox {
         };
         let grants = Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
         // These come first, so that a file which the user has listed wins over our copy without its login.
-        room.fill_home_once(&[home::links_to(&self.user.home, &grants), invocation.home_files].concat())?;
+        folders.fill_home_once(&[home::links_to(&self.user.home, &grants), invocation.home_files].concat())?;
 
         let network = match self.settings.network.clone().unwrap_or_else(Network::public) {
             Network::Host => None,
@@ -207,10 +209,10 @@ impl Sandbox {
             }
         };
         let words = [vec![invocation.program], invocation.arguments].concat();
-        Ok(Confined {
+        Ok(ConfinedCommand {
             words,
             variables: invocation.variables,
-            work: &room.work,
+            work: &folders.work,
             temporary,
             grants,
             network,
@@ -219,7 +221,7 @@ impl Sandbox {
         })
     }
 
-    fn spawn_under(&self, mechanism: Mechanism, confined: Confined<'_>) -> Result<(Child, Option<Proxy>)> {
+    fn spawn_under(&self, mechanism: Mechanism, confined: ConfinedCommand<'_>) -> Result<(Child, Option<Proxy>)> {
         match mechanism {
             Mechanism::Bubblewrap => bubblewrap::spawn(confined, &self.user.hermes.base_python),
             #[cfg(target_os = "linux")]
@@ -266,7 +268,7 @@ impl Drop for Enclosure {
     }
 }
 
-impl Confined<'_> {
+impl ConfinedCommand<'_> {
     fn command(&self, program: &str) -> Command {
         command(program, &self.variables, self.work, self.streams)
     }

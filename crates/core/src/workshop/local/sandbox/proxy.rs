@@ -30,23 +30,23 @@ const REFUSALS_KEPT: usize = 3;
 
 /// Dropping it closes all of its connections.
 pub struct Proxy {
-    gate: Arc<Gate>,
+    gate: Arc<Gatekeeper>,
     _ports: JoinSet<()>,
 }
 
-struct Gate {
+struct Gatekeeper {
     policy: Policy,
     users_proxies: Matcher,
     /// Oldest first.
     refusals: Mutex<Vec<Refusal>>,
 }
 
-enum Failure {
+enum ConnectError {
     Refused(Refusal),
     Unreachable(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for ConnectError {
     fn from(cause: io::Error) -> Self {
         Self::Unreachable(cause)
     }
@@ -64,7 +64,7 @@ impl Proxy {
             Some(url) => Matcher::builder().all(url).no("localhost,127.0.0.0/8,::1").build(),
             None => Matcher::from_env(),
         };
-        let gate = Arc::new(Gate { policy, users_proxies, refusals: Mutex::default() });
+        let gate = Arc::new(Gatekeeper { policy, users_proxies, refusals: Mutex::default() });
         let mut ports = JoinSet::new();
         for listener in listeners {
             listener.set_nonblocking(true)?;
@@ -79,7 +79,7 @@ impl Proxy {
     }
 }
 
-impl Gate {
+impl Gatekeeper {
     async fn accept_all(self: Arc<Self>, listener: TcpListener, port: u16) {
         let mut connections = JoinSet::new();
         loop {
@@ -98,18 +98,18 @@ impl Gate {
     async fn answer(self: Arc<Self>, inside: TcpStream) -> io::Result<()> {
         inside.set_nodelay(true)?;
         let mut inside = BufReader::new(inside);
-        let Some(request) = Request::parse(&read_head(&mut inside).await?) else {
+        let Some(request) = ProxyRequest::parse(&read_head(&mut inside).await?) else {
             return reply(&mut inside, "400 Bad Request", "This is the sandbox's HTTP proxy.").await;
         };
         let users_proxy = self.users_proxy_for(&request);
         let connected = timeout(LONGEST_WAIT, self.connect(&request, users_proxy.as_ref())).await;
-        let mut outside = match connected.unwrap_or_else(|late| Err(Failure::Unreachable(late.into()))) {
+        let mut outside = match connected.unwrap_or_else(|late| Err(ConnectError::Unreachable(late.into()))) {
             Ok(outside) => outside,
-            Err(Failure::Refused(refusal)) => {
+            Err(ConnectError::Refused(refusal)) => {
                 self.remember(&refusal);
                 return reply(&mut inside, "403 Forbidden", &refusal.to_string()).await;
             }
-            Err(Failure::Unreachable(cause)) => {
+            Err(ConnectError::Unreachable(cause)) => {
                 return reply(&mut inside, "502 Bad Gateway", &format!("{}: {cause}", request.address)).await;
             }
         };
@@ -128,14 +128,18 @@ impl Gate {
         tokio::io::copy(&mut outside, &mut inside).await.map(drop)
     }
 
-    fn users_proxy_for(&self, request: &Request) -> Option<Intercept> {
+    fn users_proxy_for(&self, request: &ProxyRequest) -> Option<Intercept> {
         let scheme = if request.is_tunnel() { "https" } else { "http" };
         self.users_proxies.intercept(&format!("{scheme}://{}", request.address).parse().ok()?)
     }
 
-    async fn connect(&self, request: &Request, users_proxy: Option<&Intercept>) -> Result<TcpStream, Failure> {
+    async fn connect(
+        &self,
+        request: &ProxyRequest,
+        users_proxy: Option<&Intercept>,
+    ) -> Result<TcpStream, ConnectError> {
         let address = &request.address;
-        self.policy.check_name(address).map_err(Failure::Refused)?;
+        self.policy.check_name(address).map_err(ConnectError::Refused)?;
         let lookup = tokio::net::lookup_host(address.to_string());
         let found: Vec<_> = match users_proxy {
             Some(_) => timeout(LONGEST_LOOKUP_BEHIND_PROXY, lookup).await.into_iter().flatten().flatten().collect(),
@@ -144,7 +148,7 @@ impl Gate {
         let mut places: Vec<_> = found.iter().map(|found| place_of(found.ip())).collect();
         // The user's proxy looks the name up again, and might be told that it is this machine.
         places.extend((users_proxy.is_some() && address.port == DASHBOARD_PORT).then_some(Place::ThisMachine));
-        places.into_iter().try_for_each(|place| self.policy.check(address, place)).map_err(Failure::Refused)?;
+        places.into_iter().try_for_each(|place| self.policy.check(address, place)).map_err(ConnectError::Refused)?;
         Ok(match users_proxy {
             Some(proxy) => through(proxy, request).await.map_err(io::Error::other)?,
             None => TcpStream::connect(&found[..]).await?,
@@ -175,7 +179,10 @@ fn is_socks(proxy: &Intercept) -> bool {
     proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
 }
 
-async fn through(proxy: &Intercept, request: &Request) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
+async fn through(
+    proxy: &Intercept,
+    request: &ProxyRequest,
+) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
     if proxy.uri().scheme_str() == Some("https") {
         return Err("a proxy that is itself reached by HTTPS needs sandbox_network: host".into());
     }
@@ -221,7 +228,7 @@ async fn reply(inside: &mut BufReader<TcpStream>, status: &str, text: &str) -> i
 }
 
 /// The head of a request to a proxy.
-struct Request {
+struct ProxyRequest {
     method: String,
     address: Address,
     /// With the query.
@@ -229,7 +236,7 @@ struct Request {
     headers: Vec<(String, String)>,
 }
 
-impl Request {
+impl ProxyRequest {
     fn parse(head: &[u8]) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut parsed = httparse::Request::new(&mut headers);

@@ -6,7 +6,7 @@ use std::path::Path;
 use rules::sandbox::grants::{Access, Grants};
 use tokio::process::Child;
 
-use super::{Confined, cannot_start, ports};
+use super::{ConfinedCommand, cannot_start, ports};
 use crate::error::Result;
 
 /// Of the system's services it names only those for users, names, time and certificates. Others can start programs.
@@ -22,7 +22,7 @@ const ALWAYS: &str = r##"(version 1)
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 "##;
 
-pub fn spawn(confined: Confined<'_>) -> Result<Child> {
+pub fn spawn(confined: ConfinedCommand<'_>) -> Result<Child> {
     let closed_ports = confined.network.as_ref().map(|policy| policy.closed_ports(&ports::of_services()));
     let profile = profile(&confined.grants, &closed_ports.unwrap_or_default());
     let started = confined.command("/usr/bin/sandbox-exec").args(["-p", &profile]).args(&confined.words).spawn();

@@ -9,15 +9,15 @@ use rules::sandbox::mechanism::{self, LandlockAbi, Mechanism};
 use rules::sandbox::network::{DASHBOARD_PORT, Network};
 use rules::settings::{Runner, SandboxChoice};
 
-use super::{Process, Role, Room, Sandbox, Streams, block_on_output};
+use super::{Role, RoleFolders, Sandbox, SpawnedProcess, Streams, block_on_output};
 use crate::error::{Code, Error, Result};
 use crate::workshop::Confinement;
 use crate::workshop::local::invocation::Invocation;
-use crate::workshop::local::user::User;
+use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{last_error_line, new_name, on_disk, remove_folder_now};
 
 /// It blocks while the trials run.
-pub fn choose(settings: &Runner, user: &User, marker: &str) -> Result<Confinement> {
+pub fn choose(settings: &Runner, user: &LocalUser, marker: &str) -> Result<Confinement> {
     let candidates = mechanism::candidates(settings.sandbox.choice, cfg!(target_os = "macos"));
     let mut passed_over = Vec::new();
     if candidates.is_empty() {
@@ -85,8 +85,8 @@ impl Sandbox {
 
     fn run_trial(&self, mechanism: Mechanism, dashboard: u16, workspace: &Path, canary: &Path) -> Result<()> {
         let failure = |what: &str| Error::new(Code::HostError, format!("under {mechanism}, {what}"));
-        let room = Room::new(workspace, Role::Command);
-        fs::create_dir_all(&room.work).map_err(on_disk(workspace))?;
+        let folders = RoleFolders::new(workspace, Role::Command);
+        fs::create_dir_all(&folders.work).map_err(on_disk(workspace))?;
         // The dashboard may not be running now, or may have another port.
         let stand_in = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(|cause| failure(&cause.to_string()))?;
         let mut ports = Vec::new();
@@ -102,7 +102,7 @@ impl Sandbox {
             [std::process::id()].into_iter().chain(ports.into_iter().map(u32::from)).map(|it| it.to_string()),
         );
 
-        let Process { child, enclosure: _enclosure } = self.spawn(trial, &room, None, Streams::Piped)?;
+        let SpawnedProcess { child, enclosure: _enclosure } = self.spawn(trial, &folders, None, Streams::Piped)?;
         let output = block_on_output(child).map_err(|cause| failure(&cause.to_string()))?;
         let leaks = String::from_utf8_lossy(&output.stdout).lines().collect::<Vec<_>>().join(", and ");
         if !output.status.success() {
@@ -159,14 +159,14 @@ mod tests {
         let socket = folder.path().join("socket");
         let _listener = UnixListener::bind(&socket).unwrap();
         let can_connect = |mechanism| {
-            let room = Room::new(&folder.path().join("runner/w1"), Role::Command);
-            fs::create_dir_all(&room.work).unwrap();
+            let folders = RoleFolders::new(&folder.path().join("runner/w1"), Role::Command);
+            fs::create_dir_all(&folders.work).unwrap();
             let mut client = Invocation::new("/usr/bin/python3", Default::default());
             let connect =
                 "import socket, sys; print(end='ran', flush=True); socket.socket(socket.AF_UNIX).connect(sys.argv[1])";
             client.add_arguments(["-c", connect, socket.to_str().unwrap()]);
             let process =
-                Sandbox::for_test(mechanism, folder.path()).spawn(client, &room, None, Streams::Piped).unwrap();
+                Sandbox::for_test(mechanism, folder.path()).spawn(client, &folders, None, Streams::Piped).unwrap();
             let output = block_on_output(process.child).unwrap();
             assert_eq!(output.stdout, b"ran");
             output.status.success()
