@@ -61,7 +61,7 @@ impl Index {
         let mut index = Self::default();
         for line in git::fields(listed) {
             let mut parts = line.splitn(2, |&byte| byte == b'\t');
-            let (details, path) = (git::shown(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
+            let (details, path) = (git::lossy_text(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
             if let [tag, mode, id, _] = details.split(' ').collect::<Vec<_>>()[..] {
                 index.entries.insert(path.to_owned(), TreeEntry { mode: mode.into(), id: id.into() });
                 index.sparse.extend((tag == "S").then(|| path.to_owned()));
@@ -78,7 +78,7 @@ impl<'a> AgentsGit<'a> {
 
     /// Takes out all by which it could lead our git to another repository of the user's, whose files would then be
     /// published as the agent's work.
-    pub async fn cut_ways_out(&self) -> Result<()> {
+    pub async fn remove_links_to_outside(&self) -> Result<()> {
         let git_dir = self.work.join(".git");
         in_background(move || {
             let cut = if git_dir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
@@ -100,7 +100,7 @@ impl<'a> AgentsGit<'a> {
     /// None if the command fails, as it may on whatever the agent has left.
     async fn lines(git: GitCommand) -> Result<Vec<String>> {
         let output = git.output().await?;
-        let text = if output.status.success() { git::shown(&output.stdout) } else { String::new() };
+        let text = if output.status.success() { git::lossy_text(&output.stdout) } else { String::new() };
         Ok(text.lines().map(Into::into).collect())
     }
 
@@ -119,7 +119,7 @@ impl<'a> AgentsGit<'a> {
     }
 
     fn head_log(&self) -> String {
-        git::shown(&fs::read(self.work.join(".git/logs/HEAD")).unwrap_or_default())
+        git::lossy_text(&fs::read(self.work.join(".git/logs/HEAD")).unwrap_or_default())
     }
 
     async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {

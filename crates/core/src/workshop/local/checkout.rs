@@ -43,17 +43,22 @@ impl LocalMirror {
         clone.args([&self.git_dir, work]).run().await?;
         drop(guard);
 
-        self.in_new_clone(work, "config").args(["remote.origin.url", self.origin.url.as_str()]).run().await?;
+        self.git_in_new_clone(work, "config").args(["remote.origin.url", self.origin.url.as_str()]).run().await?;
         let place = if depth == 0 { vec!["-B", checkout.branch] } else { vec!["--detach"] };
         let options = ["--quiet", "--force"];
-        self.in_new_clone(work, "checkout").args(options).args(place).args([checkout.commit.as_str()]).run().await?;
+        self.git_in_new_clone(work, "checkout")
+            .args(options)
+            .args(place)
+            .args([checkout.commit.as_str()])
+            .run()
+            .await?;
         let mut gaps = self.add_lfs_files(work, checkout).await?;
         gaps.extend(Box::pin(self.add_submodules(work, checkout, depth)).await?);
         Ok(gaps)
     }
 
     /// Only for a clone that nothing but git has touched. Afterwards its `.git` is the agent's.
-    pub(super) fn in_new_clone(&self, work: &Path, name: &'static str) -> GitCommand {
+    pub(super) fn git_in_new_clone(&self, work: &Path, name: &'static str) -> GitCommand {
         GitCommand::new(&self.machine, Some(&work.join(".git")), name).in_work_tree(work)
     }
 }

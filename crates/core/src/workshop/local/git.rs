@@ -67,7 +67,7 @@ pub fn users_config(keys: &str) -> Vec<(String, String)> {
         let (key, value) = entry.split_once('\n').unwrap_or((&entry, "true"));
         (key.to_owned(), value.to_owned())
     };
-    fields(&listed).map(shown).map(split).collect()
+    fields(&listed).map(lossy_text).map(split).collect()
 }
 
 impl GitCommand {
@@ -111,7 +111,7 @@ impl GitCommand {
 
     /// Its input is these fields, as a command with `-z` reads them.
     pub fn input_fields<F: AsRef<[u8]>>(self, fields: impl IntoIterator<Item = F>) -> Self {
-        self.input(joined(fields))
+        self.input(join_fields(fields))
     }
 
     pub fn args<A: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
@@ -138,7 +138,7 @@ impl GitCommand {
     }
 
     /// The token travels in a variable of this one process, for this one address.
-    pub fn signed_in_at(self, address: &str, token: &SecretString) -> Self {
+    pub fn with_token_for(self, address: &str, token: &SecretString) -> Self {
         let login = base64::prelude::BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
         self.config(&format!("http.{address}.extraHeader"), &format!("Authorization: Basic {login}"))
     }
@@ -148,11 +148,11 @@ impl GitCommand {
     }
 
     /// For a command that exits with 1 to say no.
-    pub async fn answer(self) -> GitResult<Option<String>> {
+    pub async fn text_if_yes(self) -> GitResult<Option<String>> {
         let name = self.name;
         let output = self.output().await?;
         match output.status.code() {
-            Some(0) => Ok(Some(shown(&output.stdout).trim_end_matches('\n').to_owned())),
+            Some(0) => Ok(Some(lossy_text(&output.stdout).trim_end_matches('\n').to_owned())),
             Some(1) => Ok(None),
             _ => Err(GitError::new(name, &output)),
         }
@@ -204,8 +204,8 @@ impl Drop for TerminateOnDrop {
     }
 }
 
-pub fn complaint(output: &Output) -> String {
-    let said = text::output_end(&Scrubber::default().scrub(&shown(&output.stderr)), 500);
+pub fn error_excerpt(output: &Output) -> String {
+    let said = text::output_end(&Scrubber::default().scrub(&lossy_text(&output.stderr)), 500);
     said.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
@@ -237,7 +237,7 @@ impl GitError {
             "too slow", "early EOF", "Empty reply", "reset by peer", "dial tcp", "Server error", "Rate limit",
         ];
         const REFUSALS: [&str; 4] = ["error: 403", "Authentication failed", "could not read Username", "' not found"];
-        let said = complaint(output);
+        let said = error_excerpt(output);
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let problem = format!("git {name} failed: {said}");
         let error = match name {
@@ -269,7 +269,7 @@ impl From<GitError> for Error {
     }
 }
 
-pub fn joined<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
+pub fn join_fields<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
     fields.into_iter().flat_map(|field| [field.as_ref(), b"\0"].concat()).collect()
 }
 
@@ -278,8 +278,8 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }
 
-pub fn shown(path: &[u8]) -> String {
-    String::from_utf8_lossy(path).into_owned()
+pub fn lossy_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 #[cfg(test)]

@@ -24,13 +24,13 @@ impl LocalMirror {
         let protected =
             self.diff(start, end, &["-z", "--name-only"]).args(objection::pathspecs(change.protected_paths));
         let mut objections: Vec<_> =
-            git::fields(&protected.bytes().await?).map(git::shown).map(Objection::Protected).collect();
+            git::fields(&protected.bytes().await?).map(git::lossy_text).map(Objection::Protected).collect();
 
         let mut written = self.differences(start, end).await?;
         written.retain(|file| !file.after.is_absent());
         objections.extend(self.unresolved_conflicts(change, &written).await?);
         for submodule in written.iter().filter(|file| file.after.is_submodule()) {
-            let path = git::shown(&submodule.path);
+            let path = git::lossy_text(&submodule.path);
             if !self.is_published(change.base, &path, &CommitSha::new(&submodule.after.id)).await? {
                 objections.push(Objection::Submodule(path));
             }
@@ -58,9 +58,10 @@ impl LocalMirror {
         }
         let search =
             self.git("grep").args(["-z", "-l", "-E", "^(<{7,}|>{7,}) (ours|theirs|[0-9a-f]{40})", &change.end.0]);
-        let found = search.answer().await?.unwrap_or_default();
+        let found = search.text_if_yes().await?.unwrap_or_default();
         let paths = found.split('\0').filter_map(|found| Some(found.split_once(':')?.1.to_owned()));
-        let is_new = |path: &str| written.iter().any(|file| file.before.is_absent() && git::shown(&file.path) == path);
+        let is_new =
+            |path: &str| written.iter().any(|file| file.before.is_absent() && git::lossy_text(&file.path) == path);
         Ok(paths
             .filter(|path| change.conflicts.contains(path) || is_new(path))
             .map(Objection::ConflictMarkers)
@@ -95,7 +96,7 @@ impl LocalMirror {
             files.retain(|(file, _)| !earlier.contains(file.after.id.as_str()));
         }
         let large = files.iter().filter(|(_, size)| *size > LARGEST_FILE);
-        let mut objections: Vec<_> = large.map(|(file, _)| Objection::LargeFile(git::shown(&file.path))).collect();
+        let mut objections: Vec<_> = large.map(|(file, _)| Objection::LargeFile(git::lossy_text(&file.path))).collect();
         if objections.is_empty() && files.iter().map(|(_, size)| size).sum::<u64>() > LARGEST_CHANGE {
             objections.push(Objection::LargeChange);
         }
@@ -111,7 +112,7 @@ impl LocalMirror {
         let options = ["--patch", "--unified=0", "--text", "--no-prefix", "--find-renames", "--diff-filter=d"];
         let patch = self.diff(change.start, change.end, &options).text().await?;
         let new_names: Vec<_> =
-            written.iter().filter(|file| file.before.is_absent()).map(|file| git::shown(&file.path)).collect();
+            written.iter().filter(|file| file.before.is_absent()).map(|file| git::lossy_text(&file.path)).collect();
         let (secrets, git_dir) = (change.secrets.clone(), self.git_dir.clone());
         let search = move || {
             let mut suspects = Vec::new();
@@ -129,7 +130,9 @@ impl LocalMirror {
                     suspects.push(Suspect { text: line.into(), objection: Objection::ConflictMarkers(path.clone()) });
                 }
                 match added.lfs_id().filter(|_| has_lfs_files).map(|id| (id, lfs::stored_file(&git_dir, id))) {
-                    Some((_, file)) if file.exists() => suspects.extend(keys_in(&git::shown(&fs::read(file)?), path)),
+                    Some((_, file)) if file.exists() => {
+                        suspects.extend(keys_in(&git::lossy_text(&fs::read(file)?), path))
+                    }
                     Some((id, _)) => {
                         suspects.push(Suspect { text: id.into(), objection: Objection::MissingLfsFile(path.clone()) })
                     }
@@ -150,7 +153,7 @@ impl LocalMirror {
         };
         let patterns = suspects.iter().flat_map(lines_of).collect::<Vec<_>>().join("\n");
         let search = self.git("grep").args(["-h", "-a", "-o", "-F", "-f", "-", base.as_str()]).input(patterns);
-        let found = search.answer().await?.unwrap_or_default();
+        let found = search.text_if_yes().await?.unwrap_or_default();
         let in_base: HashSet<_> = found.lines().collect();
         let is_new = |suspect: &Suspect| !lines_of(suspect).iter().all(|line| in_base.contains(line.as_str()));
         Ok(suspects.into_iter().filter(is_new).map(|suspect| suspect.objection).collect())
@@ -159,7 +162,7 @@ impl LocalMirror {
 
 /// Each path that has a filter, with its name, from what `git check-attr -z filter` has printed.
 pub fn named_filters(answer: &[u8]) -> Vec<(String, String)> {
-    let fields: Vec<_> = answer.split(|&byte| byte == 0).map(git::shown).collect();
+    let fields: Vec<_> = answer.split(|&byte| byte == 0).map(git::lossy_text).collect();
     let is_named = |triple: &&[String]| !["unspecified", "unset", "set", ""].contains(&triple[2].as_str());
     fields.chunks_exact(3).filter(is_named).map(|triple| (triple[0].clone(), triple[2].clone())).collect()
 }

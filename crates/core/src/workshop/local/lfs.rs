@@ -40,7 +40,7 @@ impl LocalMirror {
     /// The names that the attribute `filter` has in these commits or trees.
     pub(super) async fn filters_in(&self, revisions: &[&str]) -> Result<Vec<String>> {
         let search = self.git("grep").args(["-h", "-a", "filter="]).args(revisions);
-        let lines = search.args(["--", ":(glob)**/.gitattributes"]).answer().await?.unwrap_or_default();
+        let lines = search.args(["--", ":(glob)**/.gitattributes"]).text_if_yes().await?.unwrap_or_default();
         let words = lines.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
         let mut names: Vec<_> = words.filter_map(|word| word.strip_prefix("filter=")).map(String::from).collect();
         names.sort();
@@ -62,9 +62,10 @@ impl LocalMirror {
     }
 
     /// `base` is a revision, whose `.lfsconfig` may name the server.
-    async fn to_lfs_server(&self, base: &str) -> Result<GitCommand> {
+    async fn git_at_lfs_server(&self, base: &str) -> Result<GitCommand> {
         let named = self.git("config").args(["--blob", &format!("{base}:.lfsconfig"), "lfs.url"]).output().await?;
-        let named = Url::parse(git::shown(&named.stdout).trim()).ok().filter(|url| url.scheme().starts_with("http"));
+        let named =
+            Url::parse(git::lossy_text(&named.stdout).trim()).ok().filter(|url| url.scheme().starts_with("http"));
         let repository = self.origin.url.as_str();
         let usual = format!("{}.git/info/lfs", repository.trim_end_matches('/').trim_end_matches(".git"));
         let is_on_forge = self.is_on_forge(named.as_ref().unwrap_or(&self.origin.url));
@@ -72,7 +73,7 @@ impl LocalMirror {
         let git = self.git("lfs").config("remote.origin.url", repository).config("lfs.locksverify", "false");
         let git = git.config("lfs.url", &server).config("lfs.pushurl", &server);
         // The answer to that request has what each transfer needs, which may go to another host.
-        Ok(if is_on_forge { git.signed_in_at(&format!("{server}/objects/batch"), &self.origin.token) } else { git })
+        Ok(if is_on_forge { git.with_token_for(&format!("{server}/objects/batch"), &self.origin.token) } else { git })
     }
 
     /// Puts the files in the place of their pointers, in a new clone. One that the server lacks stays a pointer.
@@ -81,7 +82,8 @@ impl LocalMirror {
         if !self.machine.has_lfs || !self.filters_in(&[commit]).await?.iter().any(|name| name == FILTER) {
             return Ok(Vec::new());
         }
-        let fetched = self.to_lfs_server(checkout.base.as_str()).await?.args(["fetch", "origin", commit]).run().await;
+        let fetched =
+            self.git_at_lfs_server(checkout.base.as_str()).await?.args(["fetch", "origin", commit]).run().await;
         let gap = match fetched {
             Ok(()) => None,
             Err(failure) if failure.cause == GitCause::Outage => return Err(failure),
@@ -101,7 +103,7 @@ impl LocalMirror {
             Ok(())
         };
         in_background(copy_all).await.map_err(on_disk(work))?;
-        self.in_new_clone(work, "lfs").args(["checkout"]).run().await?;
+        self.git_in_new_clone(work, "lfs").args(["checkout"]).run().await?;
         Ok(Vec::from_iter(gap))
     }
 
@@ -117,7 +119,7 @@ impl LocalMirror {
             added.iter().filter_map(Added::lfs_id).filter(|id| stored_file(&self.git_dir, id).exists()).collect();
         // So that the command line stays short.
         for some in ids.chunks(500) {
-            let git = self.to_lfs_server(&ref_of(&self.origin.base)).await?;
+            let git = self.git_at_lfs_server(&ref_of(&self.origin.base)).await?;
             git.args(["push", "--object-id", "origin"]).args(some).run().await?;
         }
         Ok(())

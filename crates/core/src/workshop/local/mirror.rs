@@ -65,11 +65,11 @@ impl LocalMirror {
         GitCommand::new(&self.machine, Some(&self.git_dir), name)
     }
 
-    pub(super) fn to_origin(&self, name: &'static str, options: &[&str]) -> GitCommand {
+    pub(super) fn git_at_origin(&self, name: &'static str, options: &[&str]) -> GitCommand {
         let Origin { url, token, .. } = &self.origin;
         let git = self.git(name).args(options).args([url.as_str()]);
         if self.is_on_forge(url) {
-            git.signed_in_at(url.as_str(), token)
+            git.with_token_for(url.as_str(), token)
         } else {
             git.config("http.followRedirects", "initial")
         }
@@ -89,12 +89,12 @@ impl LocalMirror {
         let _guard = self.lock.lock().await;
         self.create_if_missing().await?;
         let options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
-        self.to_origin("fetch", &options).args(FETCHED).run().await
+        self.git_at_origin("fetch", &options).args(FETCHED).run().await
     }
 
     /// Fetches, repairing the mirror if need be. Returns a line `NAME COMMIT` for each branch and each ref of ours.
     pub(super) async fn fetch_and_list(&self) -> GitResult<String> {
-        self.despite_damage(async || {
+        self.retry_after_repair(async || {
             self.fetch_refs().await?;
             let options = ["--format=%(refname) %(objectname)", "refs/heads", "refs/hermes-issues"];
             self.git("for-each-ref").args(options).holding(&self.lock).text().await
@@ -105,7 +105,7 @@ impl LocalMirror {
     /// It fetches one commit, so it is only for a mirror that is thrown away.
     pub async fn examine(&self) -> Result<Vec<Gap>> {
         self.create_if_missing().await?;
-        self.to_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).run().await?;
+        self.git_at_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).run().await?;
         let base = CommitSha::new(self.git("rev-parse").args(["FETCH_HEAD"]).text().await?);
         self.check_may_push(&base).await?;
         let mut gaps = self.unreachable_submodules(&base).await?;
@@ -144,7 +144,7 @@ impl LocalMirror {
                 is_original: email == committers_email && written_at == committed_at,
             })
         };
-        let commits: Option<_> = git::fields(&listed).map(git::shown).map(read).collect();
+        let commits: Option<_> = git::fields(&listed).map(git::lossy_text).map(read).collect();
         commits.ok_or_else(|| Error::new(Code::HostError, "git has listed a commit that cannot be read"))
     }
 }
@@ -188,7 +188,7 @@ impl Mirror for LocalMirror {
     }
 
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed> {
-        let mut push = self.to_origin("push", &["--atomic", "--porcelain"]);
+        let mut push = self.git_at_origin("push", &["--atomic", "--porcelain"]);
         for change in changes {
             if let RefChange::Advance { name, to } | RefChange::Replace { name, to, .. } = change
                 && name.starts_with("refs/heads/")
@@ -209,12 +209,13 @@ impl Mirror for LocalMirror {
         if output.status.success() {
             return Ok(Pushed::Done);
         }
-        why_not_pushed(&git::shown(&output.stdout), &git::complaint(&output))
+        why_not_pushed(&git::lossy_text(&output.stdout), &git::error_excerpt(&output))
             .ok_or_else(|| GitError::new("push", &output).into())
     }
 
     async fn check_may_push(&self, commit: &CommitSha) -> Result<()> {
-        let push = self.to_origin("push", &["--dry-run"]).args([format!("{commit}:refs/hermes-issues/never-pushed")]);
+        let push =
+            self.git_at_origin("push", &["--dry-run"]).args([format!("{commit}:refs/hermes-issues/never-pushed")]);
         Ok(push.run().await?)
     }
 
@@ -246,17 +247,17 @@ impl Mirror for LocalMirror {
         if earlier_tips.is_empty() {
             return Ok(None);
         }
-        let newest = self.git("merge-base").args([tip.as_str()]).args(earlier_tips.lines()).answer().await?;
+        let newest = self.git("merge-base").args([tip.as_str()]).args(earlier_tips.lines()).text_if_yes().await?;
         Ok(newest.map(CommitSha::new))
     }
 
     async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> Result<bool> {
         let question = self.git("merge-base").args(["--is-ancestor", commit.as_str(), tip.as_str()]);
-        Ok(tip == commit || question.answer().await?.is_some())
+        Ok(tip == commit || question.text_if_yes().await?.is_some())
     }
 
     async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<Option<CommitSha>> {
-        Ok(self.git("merge-base").args([one.as_str(), other.as_str()]).answer().await?.map(CommitSha::new))
+        Ok(self.git("merge-base").args([one.as_str(), other.as_str()]).text_if_yes().await?.map(CommitSha::new))
     }
 
     async fn merge(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
@@ -279,7 +280,7 @@ impl Mirror for LocalMirror {
 
     async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree> {
         let is_named = |path: &str| paths.contains(&path);
-        self.revert(tree, original, |path| is_named(&git::shown(path))).await
+        self.revert(tree, original, |path| is_named(&git::lossy_text(path))).await
     }
 
     async fn commit(&self, new: NewCommit<'_>) -> Result<CommitSha> {
@@ -305,7 +306,7 @@ impl Mirror for LocalMirror {
     }
 
     async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>> {
-        Ok(Box::new(self.despite_damage(async || self.new_workspace(checkout).await).await?))
+        Ok(Box::new(self.retry_after_repair(async || self.new_workspace(checkout).await).await?))
     }
 
     fn leftovers(&self) -> Vec<Box<dyn Workspace>> {

@@ -10,7 +10,7 @@ pub const MARKER_VARIABLE: &str = "HERMES_ISSUES_PROCESS";
 /// With the time to save the work and release the claim, this must fit into the 15 s of a shutdown.
 const TIME_TO_EXIT: Duration = Duration::from_secs(4);
 const TIME_TO_DIE: Duration = Duration::from_secs(20);
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 
 /// Returns the id of a child that has just started, which is also that of any group that it leads.
 pub fn id_of(child: &Child) -> Pid {
@@ -20,9 +20,9 @@ pub fn id_of(child: &Child) -> Pid {
 /// Ends each process whose marker starts with `marker`, and those in `group`, which may have dropped theirs.
 pub fn end_all(marker: &str, group: Option<Pid>) {
     let began = Instant::now();
-    if send(Signal::TERM, marker, group) > 0 {
-        while began.elapsed() < TIME_TO_EXIT && !marked(marker).is_empty() {
-            std::thread::sleep(LOOK_EVERY);
+    if signal_all(Signal::TERM, marker, group) > 0 {
+        while began.elapsed() < TIME_TO_EXIT && !find_marked(marker).is_empty() {
+            std::thread::sleep(POLL_EVERY);
         }
     }
     kill_all(marker, group);
@@ -31,14 +31,14 @@ pub fn end_all(marker: &str, group: Option<Pid>) {
 /// As [`end_all`], with no time to exit.
 pub fn kill_all(marker: &str, group: Option<Pid>) {
     let began = Instant::now();
-    while send(Signal::KILL, marker, group) > 0 && began.elapsed() < TIME_TO_DIE {
-        std::thread::sleep(LOOK_EVERY);
+    while signal_all(Signal::KILL, marker, group) > 0 && began.elapsed() < TIME_TO_DIE {
+        std::thread::sleep(POLL_EVERY);
     }
 }
 
 /// Gives the number of marked processes.
-fn send(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
-    let found = marked(marker);
+fn signal_all(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
+    let found = find_marked(marker);
     // Each of these fails only for a process that has gone, or is no longer ours to signal.
     for &process in &found {
         let _ = kill_process(process, signal);
@@ -51,7 +51,7 @@ fn send(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
 
 /// A zombie has no environment, and so counts as gone.
 #[cfg(target_os = "linux")]
-pub fn marked(marker: &str) -> Vec<Pid> {
+pub fn find_marked(marker: &str) -> Vec<Pid> {
     let wanted = format!("{MARKER_VARIABLE}={marker}");
     let mut found = Vec::new();
     for folder in super::entries("/proc".as_ref()) {
@@ -65,7 +65,7 @@ pub fn marked(marker: &str) -> Vec<Pid> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn marked(marker: &str) -> Vec<Pid> {
+pub fn find_marked(marker: &str) -> Vec<Pid> {
     let wanted = format!(" {MARKER_VARIABLE}={marker}");
     let listed = std::process::Command::new("ps").args(["-xEww", "-o", "pid=,command="]).output();
     let listed = listed.map(|output| output.stdout).unwrap_or_default();

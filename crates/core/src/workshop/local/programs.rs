@@ -20,7 +20,9 @@ pub async fn check(queue: &Queue) -> Result<()> {
             // It may bring programs of its own, as a container does.
             return check_line("wrapper_command", &settings.wrapper_command);
         }
-        if let Some(missing) = used.iter().filter_map(|kind| agents::product_of(*kind)).find(|it| !exists(it.program)) {
+        if let Some(missing) =
+            used.iter().filter_map(|kind| agents::product_of(*kind)).find(|it| !is_installed(it.program))
+        {
             return Err(missing.not_installed());
         }
         if used.contains(&AgentKind::Command) {
@@ -46,18 +48,18 @@ fn check_git() -> Result<()> {
     }
 }
 
-fn shell(args: &[&str]) -> bool {
+fn shell_succeeds(args: &[&str]) -> bool {
     Command::new("sh").args(args).output().is_ok_and(|output| output.status.success())
 }
 
-fn exists(program: &str) -> bool {
-    shell(&["-c", "command -v -- \"$1\"", "sh", program])
+fn is_installed(program: &str) -> bool {
+    shell_succeeds(&["-c", "command -v -- \"$1\"", "sh", program])
 }
 
 fn check_line(setting: &str, line: &str) -> Result<()> {
     let problem = match program_of(line) {
-        _ if !shell(&["-n", "-c", line]) => format!("the setting {setting} is not a whole shell line"),
-        Some(program) if !exists(program) => {
+        _ if !shell_succeeds(&["-n", "-c", line]) => format!("the setting {setting} is not a whole shell line"),
+        Some(program) if !is_installed(program) => {
             format!("{}, which the setting {setting} runs, is not installed", code_span(program))
         }
         _ => return Ok(()),

@@ -10,7 +10,7 @@ use crate::error::Result;
 
 impl LocalMirror {
     /// Does `work`, and once more if it has failed on damage that is now repaired.
-    pub(super) async fn despite_damage<T>(&self, work: impl AsyncFn() -> GitResult<T>) -> GitResult<T> {
+    pub(super) async fn retry_after_repair<T>(&self, work: impl AsyncFn() -> GitResult<T>) -> GitResult<T> {
         match work().await {
             // The check takes long in a large repository, so it is skipped where the cause lies elsewhere.
             Err(failure) if failure.cause == GitCause::Other && self.repair_if_damaged().await? => work().await,
@@ -27,9 +27,9 @@ impl LocalMirror {
         // A power cut leaves empty files. Taking out only those keeps the workspaces' commits.
         let objects = self.git_dir.join("objects");
         in_background(move || remove_empty_files(&objects)).await;
-        self.start_again(&["objects", "lfs"]).await?;
+        self.recreate_keeping(&["objects", "lfs"]).await?;
         if self.is_damaged().await? {
-            self.start_again(&["lfs"]).await?;
+            self.recreate_keeping(&["lfs"]).await?;
         }
         drop(guard);
         self.fetch_refs().await.map(|()| true)
@@ -40,11 +40,11 @@ impl LocalMirror {
         // Many an old repository has a commit with an odd date or address, which git reports so.
         let is_harmless =
             |line: &str| ["error in ", "warning in ", "notice: "].iter().any(|start| line.starts_with(start));
-        let said = git::shown(&[output.stdout, output.stderr].concat());
+        let said = git::lossy_text(&[output.stdout, output.stderr].concat());
         Ok(!output.status.success() && !said.lines().all(is_harmless))
     }
 
-    async fn start_again(&self, kept: &[&str]) -> Result<()> {
+    async fn recreate_keeping(&self, kept: &[&str]) -> Result<()> {
         let _ = fs::remove_file(self.git_dir.join(READY));
         for path in entries(&self.git_dir).into_iter().filter(|path| !kept.iter().any(|name| path.ends_with(name))) {
             if path.is_dir() {

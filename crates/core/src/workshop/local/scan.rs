@@ -39,7 +39,7 @@ struct Scanner<'r> {
 impl LocalWorkspace {
     pub(super) async fn read_change(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<TreeScan> {
         let agents_git = AgentsGit::of(&self.mirror, &self.work_tree());
-        agents_git.cut_ways_out().await?;
+        agents_git.remove_links_to_outside().await?;
         // A mirror that was repaired may have lost it.
         agents_git.import(checkout.commit).await?;
         let start = self.mirror.tree_of(checkout.commit).await?;
@@ -91,7 +91,7 @@ impl LocalWorkspace {
             }
         }
         scanner.objections.extend(agents_git.has_other_work_tree().then_some(Objection::PutAside));
-        let left_out = scanner.left_out.iter().map(|path| git::shown(path)).filter(|path| is_worth_naming(path));
+        let left_out = scanner.left_out.iter().map(|path| git::lossy_text(path)).filter(|path| is_worth_naming(path));
         Ok(TreeScan { tree, objections: scanner.objections, left_out: left_out.collect() })
     }
 
@@ -134,7 +134,7 @@ impl LocalWorkspace {
         Ok(())
     }
 
-    pub(super) async fn delete_what_no_snapshot_has(&self) -> Result<()> {
+    pub(super) async fn delete_unstaged_ignored_files(&self) -> Result<()> {
         let added = AgentsGit::of(&self.mirror, &self.work_tree()).index().await?.unwrap_or_default().entries;
         let ignored = self.list(&["--others", "--ignored"]).await?;
         let files: Vec<_> =
@@ -171,7 +171,7 @@ impl Scanner<'_> {
             self.find_what_is_asked_for(&index, agents, &listed, &forced);
             // Under new attributes, a file that has not changed may be stored differently.
             if listed.iter().any(|path| path.ends_with(b".gitattributes")) {
-                workspace.forget(&renormalised).await?;
+                workspace.remove_from_index(&renormalised).await?;
                 modified.extend(renormalised);
             }
         }
@@ -181,20 +181,20 @@ impl Scanner<'_> {
         let mut in_submodules = workspace.changed_in_submodules(&index).await?;
         let touched = new.iter().chain(&in_submodules).filter(|path| is_setups(path) && setup.is_newer(path));
         self.left_out.extend(touched.cloned());
-        modified.retain(|path| !(is_setups(path) && setup.has_left_just_so(path)));
+        modified.retain(|path| !(is_setups(path) && setup.has_left_unchanged(path)));
         new.retain(|path| !is_setups(path));
         in_submodules.retain(|path| !is_setups(path));
         for (path, _) in index.entries.iter().filter(|(_, entry)| entry.is_submodule()) {
             if in_submodules.iter().any(|file| file.starts_with(&[path, &b"/"[..]].concat())) {
-                self.objections.push(Objection::Submodule(git::shown(path)));
+                self.objections.push(Objection::Submodule(git::lossy_text(path)));
             }
         }
 
         // Tracked files first: one of them may have made way for a folder or a link.
         let mut paths = [modified, new, forced].concat();
-        self.objections.extend(workspace.screen(&mut paths, &index).await?);
+        self.objections.extend(workspace.exclude_unfit(&mut paths, &index).await?);
         let tree = workspace.write_tree(&paths, &dropped).await?;
-        self.name_ignored_files(&dropped).await?;
+        self.record_ignored_files(&dropped).await?;
         Ok(tree)
     }
 
@@ -233,10 +233,12 @@ impl Scanner<'_> {
         for (path, entry) in staged {
             let setups = self.changed_by_setup.iter().find(|file| file.path == *path);
             let file = Staged {
-                is_lockfile: is_lockfile(&git::shown(path)),
+                is_lockfile: is_lockfile(&git::lossy_text(path)),
                 is_tracked: setups.is_some(),
                 is_edited: setups.map_or_else(|| self.setup.is_newer(path), |file| file.after != *entry),
-                sets_a_secret: sets_a_secret(&git::shown(&fs::read(self.workspace.file(path)).unwrap_or_default())),
+                sets_a_secret: sets_a_secret(&git::lossy_text(
+                    &fs::read(self.workspace.file(path)).unwrap_or_default(),
+                )),
                 is_all_there_is,
             };
             self.asked_for.extend(file.is_asked_for().then(|| path.clone()));
@@ -244,9 +246,9 @@ impl Scanner<'_> {
     }
 
     /// Those that the agent has made, also in a folder that the setup has.
-    async fn name_ignored_files(&mut self, dropped: &[GitPath]) -> Result<()> {
+    async fn record_ignored_files(&mut self, dropped: &[GitPath]) -> Result<()> {
         for path in self.workspace.ignored().await? {
-            let name = git::shown(&path);
+            let name = git::lossy_text(&path);
             if !self.setup.had_ignored(&path) {
                 self.left_out.extend((!dropped.contains(&path)).then_some(path));
             } else if name.ends_with('/') && is_worth_naming(&name) {
@@ -262,7 +264,7 @@ impl Scanner<'_> {
         let Some(after_setup) = &self.setup.tree else { return Ok(Merged::cleanly(tree.clone())) };
         let edited = mirror.differences(after_setup, tree).await?;
         let is_edited_lockfile =
-            |path: &[u8]| is_lockfile(&git::shown(path)) && edited.iter().any(|file| file.path == path);
+            |path: &[u8]| is_lockfile(&git::lossy_text(path)) && edited.iter().any(|file| file.path == path);
         let stays_whole = |path: &[u8]| self.asked_for.iter().any(|asked| asked == path) || is_edited_lockfile(path);
         let after_setup = mirror.revert(after_setup, &self.start, stays_whole).await?;
         mirror.apply_change(&after_setup, tree, &self.start).await
@@ -273,7 +275,7 @@ impl Scanner<'_> {
         if merged.conflicts.is_empty() {
             return Ok(merged.tree);
         }
-        let has_conflict = |path: &[u8]| merged.conflicts.contains(&git::shown(path));
+        let has_conflict = |path: &[u8]| merged.conflicts.contains(&git::lossy_text(path));
         let tree = self.workspace.mirror.revert(&merged.tree, &self.start, has_conflict).await?;
         self.objections.extend(merged.conflicts.into_iter().map(objection));
         Ok(tree)

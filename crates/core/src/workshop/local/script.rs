@@ -15,7 +15,7 @@ pub fn of_command(command: &str) -> String {
     let mut lines = command.lines().peekable();
     while let Some(line) = lines.next() {
         unfinished.extend([line, "\n"]);
-        if lines.peek().is_some() && is_whole(&unfinished) {
+        if lines.peek().is_some() && ends_a_command(&unfinished) {
             script.extend([&std::mem::take(&mut unfinished), STOP_IF_FAILED]);
         }
     }
@@ -23,7 +23,7 @@ pub fn of_command(command: &str) -> String {
 }
 
 /// Whether these lines end a command. A loop, a here-document or a continued line would swallow the closing brace.
-fn is_whole(lines: &str) -> bool {
+fn ends_a_command(lines: &str) -> bool {
     let parsed = Command::new("sh").args(["-n", "-c", &format!("{{\n{lines}}}")]).output();
     parsed.is_ok_and(|output| output.status.success())
 }

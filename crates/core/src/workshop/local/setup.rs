@@ -38,12 +38,15 @@ impl LocalWorkspace {
         let made = [self.list(&["--others"]).await?, self.changed_in_submodules(&index).await?].concat();
         let ignored = self.ignored().await?;
         if !modified.is_empty() {
-            self.write_whole(TREE, self.write_tree(&modified, &[]).await?.0.as_bytes())?;
+            self.write_atomically(TREE, self.write_tree(&modified, &[]).await?.0.as_bytes())?;
         }
-        self.write_whole(STAMPS, &git::joined(modified.iter().chain(&made).map(|path| self.stamp(path))))?;
-        self.write_whole(IDENTITIES, &git::joined(made.iter().chain(&ignored).filter_map(|path| self.identity(path))))?;
-        self.write_whole(IGNORED, &git::joined(ignored))?;
-        Ok(modified.iter().map(|path| git::shown(path)).collect())
+        self.write_atomically(STAMPS, &git::join_fields(modified.iter().chain(&made).map(|path| self.stamp(path))))?;
+        self.write_atomically(
+            IDENTITIES,
+            &git::join_fields(made.iter().chain(&ignored).filter_map(|path| self.identity(path))),
+        )?;
+        self.write_atomically(IGNORED, &git::join_fields(ignored))?;
+        Ok(modified.iter().map(|path| git::lossy_text(path)).collect())
     }
 
     /// Tells this state of a file from any later one: `None PATH` or `Some((SIZE, SECOND, NANOSECOND)) PATH`.
@@ -88,7 +91,7 @@ impl<'w> Setup<'w> {
             || folders.any(|folder| self.ignored.contains(folder)) && !self.is_newer(path)
     }
 
-    pub fn has_left_just_so(&self, path: &GitPath) -> bool {
+    pub fn has_left_unchanged(&self, path: &GitPath) -> bool {
         self.stamps.contains(&self.workspace.stamp(path))
     }
 

@@ -40,7 +40,7 @@ impl LocalMirror {
         let listed =
             self.git("config").args(["-z", "--list", "--blob", &format!("{base}:.gitmodules")]).output().await?;
         let mut by_name = BTreeMap::<String, Submodule>::new();
-        for entry in git::fields(&listed.stdout).map(git::shown) {
+        for entry in git::fields(&listed.stdout).map(git::lossy_text) {
             let (key, value) = entry.split_once('\n').unwrap_or_default();
             let (name, field) = key.rsplit_once('.').unwrap_or_default();
             let submodule = by_name.entry(name.into()).or_default();
@@ -55,9 +55,9 @@ impl LocalMirror {
     }
 
     /// The submodule's commit that `commit` points to.
-    async fn pointer(&self, commit: &CommitSha, submodule: &Submodule) -> Result<Option<CommitSha>> {
+    async fn pinned_commit(&self, commit: &CommitSha, submodule: &Submodule) -> Result<Option<CommitSha>> {
         let list = self.git("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args([commit.as_str(), "--", &submodule.path]);
-        let entry = git::shown(&list.output().await?.stdout);
+        let entry = git::lossy_text(&list.output().await?.stdout);
         Ok(entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next()).map(CommitSha::new))
     }
 
@@ -68,7 +68,7 @@ impl LocalMirror {
     }
 
     /// The inner error is one that will last. Another host's outage counts so, since it must not hold the queue up.
-    async fn mirror_with(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<Result<Self>> {
+    async fn fetch_submodule(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<Result<Self>> {
         let Ok(mirror) = self.mirror_of(submodule) else { return Ok(self.mirror_of(submodule)) };
         let fetching = async {
             if !mirror.has(commit).await? {
@@ -77,7 +77,7 @@ impl LocalMirror {
             // It may be on no branch, as when it was made for a pull request.
             if !mirror.has(commit).await? {
                 mirror
-                    .to_origin("fetch", &["--quiet", "--no-tags"])
+                    .git_at_origin("fetch", &["--quiet", "--no-tags"])
                     .args([commit.as_str()])
                     .holding(&mirror.lock)
                     .run()
@@ -104,11 +104,11 @@ impl LocalMirror {
             return Ok(gaps);
         }
         for submodule in self.submodules_of(checkout.base).await? {
-            let Some(commit) = self.pointer(checkout.commit, &submodule).await? else { continue };
-            let base = self.pointer(checkout.base, &submodule).await?.unwrap_or(commit.clone());
+            let Some(commit) = self.pinned_commit(checkout.commit, &submodule).await? else { continue };
+            let base = self.pinned_commit(checkout.base, &submodule).await?.unwrap_or(commit.clone());
             // Its own submodules' addresses are read from the base's commit.
-            let _ = self.mirror_with(&submodule, &base).await?;
-            match self.mirror_with(&submodule, &commit).await? {
+            let _ = self.fetch_submodule(&submodule, &base).await?;
+            match self.fetch_submodule(&submodule, &commit).await? {
                 Ok(mirror) => {
                     let (folder, inner) =
                         (work.join(&submodule.path), Checkout { commit: &commit, base: &base, ..checkout });
@@ -116,8 +116,8 @@ impl LocalMirror {
                         super::remove_folder(folder.clone()).await?;
                         mirror.clone_to(&folder, inner, depth + 1).await
                     };
-                    gaps.extend(mirror.despite_damage(clone).await?);
-                    let register = self.in_new_clone(work, "submodule").env("GIT_LITERAL_PATHSPECS", "1");
+                    gaps.extend(mirror.retry_after_repair(clone).await?);
+                    let register = self.git_in_new_clone(work, "submodule").env("GIT_LITERAL_PATHSPECS", "1");
                     register.args(["init", "--", &submodule.path]).run().await?;
                 }
                 Err(error) => gaps.push(submodule.gap(&error)),
@@ -129,7 +129,7 @@ impl LocalMirror {
     /// Whether the repository of the submodule at `path` has that commit.
     pub(super) async fn is_published(&self, base: &CommitSha, path: &str, commit: &CommitSha) -> Result<bool> {
         match self.submodules_of(base).await?.iter().find(|submodule| submodule.path == path) {
-            Some(submodule) => Ok(self.mirror_with(submodule, commit).await?.is_ok()),
+            Some(submodule) => Ok(self.fetch_submodule(submodule, commit).await?.is_ok()),
             None => Ok(false),
         }
     }
@@ -140,7 +140,7 @@ impl LocalMirror {
         for submodule in self.submodules_of(base).await? {
             let ask = async {
                 let mirror = self.mirror_of(&submodule)?;
-                mirror.to_origin("ls-remote", &["--heads"]).env("GIT_DIR", &self.git_dir).run().await
+                mirror.git_at_origin("ls-remote", &["--heads"]).env("GIT_DIR", &self.git_dir).run().await
             };
             gaps.extend(ask.await.err().map(|failure| submodule.gap(&failure.error)));
         }

@@ -78,7 +78,7 @@ impl LocalMirror {
         let fields: Vec<_> = git::fields(&listed).collect();
         let read = |pair: &[&[u8]]| {
             // `:MODE MODE ID ID STATUS`, and then the path.
-            let line = git::shown(pair[0]);
+            let line = git::lossy_text(pair[0]);
             let words: Vec<_> = line.trim_start_matches(':').split(' ').collect();
             let entry = |side: usize| TreeEntry { mode: words[side].into(), id: words[side + 2].into() };
             Difference { path: pair[1].to_owned(), before: entry(0), after: entry(1) }
@@ -118,7 +118,7 @@ impl LocalMirror {
         let options =
             ["--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs];
         let output = self.git("merge-tree").args(options).output().await?;
-        let mut fields = git::fields(&output.stdout).map(git::shown);
+        let mut fields = git::fields(&output.stdout).map(git::lossy_text);
         let tree = fields.next().ok_or_else(|| GitError::new("merge-tree", &output))?;
         let mut conflicts: Vec<_> = fields.collect();
         // Some conflicts, such as over a renamed folder, name no file.

@@ -26,7 +26,7 @@ pub struct LocalUser {
 
 impl LocalUser {
     pub fn new(hermes: ChildHermes, runner: PathBuf) -> Self {
-        let home = real(std::env::home_dir().unwrap_or_else(|| "/nonexistent".into()));
+        let home = canonical(std::env::home_dir().unwrap_or_else(|| "/nonexistent".into()));
         Self { home, hermes, runner }
     }
 
@@ -47,21 +47,21 @@ impl LocalUser {
         let root = own.parent().filter(|folder| folder.ends_with("profiles")).and_then(Path::parent).unwrap_or(&own);
         let roots = [root.to_owned(), self.home.join(".hermes")];
         let profiles = roots.iter().flat_map(|root| entries(&root.join("profiles")));
-        let hermes_homes: Vec<_> = profiles.chain(roots.clone()).map(real).collect();
+        let hermes_homes: Vec<_> = profiles.chain(roots.clone()).map(canonical).collect();
         let in_each_home = FILES_WITH_SECRETS.iter().chain(&["plugin-data"]);
         let mut secrets: Vec<_> =
-            in_each_home.flat_map(|name| hermes_homes.iter().map(move |home| real(home.join(name)))).collect();
+            in_each_home.flat_map(|name| hermes_homes.iter().map(move |home| canonical(home.join(name)))).collect();
         secrets.push(self.runner.clone());
         // Hermes also reads a `.env` beside its own code.
         let beside_code = self.hermes.folders.iter().map(|folder| folder.join(".env"));
         let others = beside_code.chain(FORGE_LOGINS.map(|file| self.home.join(file)));
         secrets.extend(others.flat_map(|file| file.canonicalize()));
-        let code = self.hermes.folders.iter().chain([&self.hermes.plugin]).cloned().map(real).collect();
+        let code = self.hermes.folders.iter().chain([&self.hermes.plugin]).cloned().map(canonical).collect();
         Guarded { home: self.home.clone(), hermes_homes, secrets, code, restricted: restricted_in("/etc".as_ref()) }
     }
 }
 
-fn real(path: PathBuf) -> PathBuf {
+fn canonical(path: PathBuf) -> PathBuf {
     path.canonicalize().unwrap_or(path)
 }
 

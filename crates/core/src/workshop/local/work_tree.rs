@@ -115,12 +115,12 @@ impl LocalWorkspace {
     }
 
     /// Takes out of `paths` what git should not even read, and says why.
-    pub(super) async fn screen(&self, paths: &mut Vec<GitPath>, index: &Index) -> Result<Vec<Objection>> {
+    pub(super) async fn exclude_unfit(&self, paths: &mut Vec<GitPath>, index: &Index) -> Result<Vec<Objection>> {
         let mut objections = Vec::new();
         let mut total_size = 0;
         let mut readable = Vec::new();
         for path in paths.drain(..) {
-            let (file, name) = (self.file(&path), git::shown(&path));
+            let (file, name) = (self.file(&path), git::lossy_text(&path));
             let found = file.symlink_metadata().ok();
             let size = found.as_ref().map_or(0, |found| found.len());
             let is_submodule = index.entries.get(&path).is_some_and(|entry| entry.is_submodule());
@@ -158,7 +158,7 @@ impl LocalWorkspace {
     }
 
     /// Has git read these files anew, though they have not changed.
-    pub(super) async fn forget(&self, paths: &[GitPath]) -> Result<()> {
+    pub(super) async fn remove_from_index(&self, paths: &[GitPath]) -> Result<()> {
         Ok(self.git("update-index").args(["--force-remove", "-z", "--stdin"]).input_fields(paths).run().await?)
     }
 
@@ -169,7 +169,7 @@ impl LocalWorkspace {
             self.git("update-index").args(options).input_fields(paths).holding(&self.mirror.lock).run().await?;
         }
         if !dropped.is_empty() {
-            self.forget(dropped).await?;
+            self.remove_from_index(dropped).await?;
         }
         Ok(Tree(self.git("write-tree").holding(&self.mirror.lock).text().await?))
     }

@@ -43,7 +43,7 @@ impl LocalWorkspace {
         copy().map_err(on_disk(&self.folder))
     }
 
-    pub(super) fn write_whole(&self, name: &str, contents: &[u8]) -> Result<()> {
+    pub(super) fn write_atomically(&self, name: &str, contents: &[u8]) -> Result<()> {
         let draft = self.folder.join("draft");
         fs::write(&draft, contents)
             .and_then(|()| fs::rename(&draft, self.folder.join(name)))
@@ -70,11 +70,11 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn delete_ignored_files(&self) -> Result<()> {
-        self.delete_what_no_snapshot_has().await
+        self.delete_unstaged_ignored_files().await
     }
 
     fn write_note(&self, note: &str) -> Result<()> {
-        self.write_whole(NOTE, note.as_bytes())
+        self.write_atomically(NOTE, note.as_bytes())
     }
 
     fn note(&self) -> Option<String> {

@@ -48,7 +48,7 @@ pub struct Claude {
     /// By model, from the latest result, with all the calls before it.
     totals: Vec<Spend>,
     /// By model.
-    told: Vec<Spend>,
+    reported: Vec<Spend>,
     has_subagents_at_work: bool,
     error: Option<FailureCause>,
 }
@@ -92,7 +92,7 @@ impl Claude {
         Events::new(Self { has_budget, ..Self::default() })
     }
 
-    fn take_message(&mut self, event: &Value, run: &mut RunState) {
+    fn handle_message(&mut self, event: &Value, run: &mut RunState) {
         let (message, usage) = (&event["message"], &event["message"]["usage"]);
         if message["model"] == "<synthetic>" {
             self.error = cause_named(&event["error"]);
@@ -124,7 +124,7 @@ impl Claude {
         }
     }
 
-    fn take_output_count(&mut self, event: &Value) {
+    fn handle_output_count(&mut self, event: &Value) {
         self.unanswered.remove(text_in(&event["api_message_id"]));
         if let Some(call) = self.calls.get_mut(text_in(&event["api_message_id"])) {
             let mut tokens = call.bill.tokens;
@@ -133,7 +133,7 @@ impl Claude {
         }
     }
 
-    fn take_result(&mut self, event: &Value, run: &mut RunState) {
+    fn handle_result(&mut self, event: &Value, run: &mut RunState) {
         let total_of = |(model, used): (&String, &Value)| {
             Spend::of(Some(model), &used["inputTokens"], &used["outputTokens"])
                 .plus_cache(&used["cacheReadInputTokens"], &used["cacheCreationInputTokens"])
@@ -179,16 +179,16 @@ fn cause_named(error: &Value) -> Option<FailureCause> {
 }
 
 /// What `used` has beyond `told`. Both are by model.
-fn untold(used: Vec<Spend>, told: &[Spend]) -> Vec<Spend> {
-    let in_all = sum_of(&used).beyond(&sum_of(told));
+fn unreported(used: Vec<Spend>, reported: &[Spend]) -> Vec<Spend> {
+    let in_all = sum_of(&used).beyond(&sum_of(reported));
     let mut by_model = Vec::new();
     for total in used {
-        let told = told.iter().find(|told| told.model == total.model);
-        by_model.push(told.map_or(total.clone(), |told| total.beyond(told)));
+        let reported = reported.iter().find(|reported| reported.model == total.model);
+        by_model.push(reported.map_or(total.clone(), |reported| total.beyond(reported)));
     }
     // A result can name a model otherwise than its calls did, and they must not count a second time.
     if sum_of(&by_model).bill.tokens != in_all.bill.tokens {
-        by_model = vec![Spend { model: sum_of(told).model, ..in_all }];
+        by_model = vec![Spend { model: sum_of(reported).model, ..in_all }];
     }
     by_model.retain(|spend| spend.bill.tokens.total() > 0);
     by_model
@@ -206,7 +206,7 @@ fn sum_of(spends: &[Spend]) -> Spend {
 impl EventFormat for Claude {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut RunState) {
+    fn handle_event(&mut self, event: &Value, run: &mut RunState) {
         match (text_in(&event["type"]), text_in(&event["subtype"]), text_in(&event["event"]["type"])) {
             ("system", "init", _) => run.stage = RunStage::Working,
             ("system", "api_retry", _) => {
@@ -217,10 +217,10 @@ impl EventFormat for Claude {
                 let mut tasks = event["tasks"].as_array().into_iter().flatten();
                 self.has_subagents_at_work = tasks.any(|task| task["task_type"] == "local_agent");
             }
-            ("assistant", ..) => self.take_message(event, run),
-            ("stream_event", _, "message_start") => self.take_message(&event["event"], run),
-            ("stream_event", _, "message_delta") => self.take_output_count(event),
-            ("result", ..) => self.take_result(event, run),
+            ("assistant", ..) => self.handle_message(event, run),
+            ("stream_event", _, "message_start") => self.handle_message(&event["event"], run),
+            ("stream_event", _, "message_delta") => self.handle_output_count(event),
+            ("result", ..) => self.handle_result(event, run),
             _ => {}
         }
     }
@@ -234,8 +234,8 @@ impl EventFormat for Claude {
         for spend in self.totals.iter().chain(calls.map(|(_, call)| call)) {
             spend.clone().add_to(&mut used);
         }
-        for new in untold(used, &self.told) {
-            new.clone().add_to(&mut self.told);
+        for new in unreported(used, &self.reported) {
+            new.clone().add_to(&mut self.reported);
             new.add_to(&mut run.spent);
         }
     }

@@ -87,7 +87,7 @@ impl Codex {
         Events::new(Self { sessions, model: model.into(), last_message: String::new(), total: None })
     }
 
-    fn take_item(&mut self, item: &Value, is_complete: bool, run: &mut RunState) {
+    fn handle_item(&mut self, item: &Value, is_complete: bool, run: &mut RunState) {
         // A verdict from before a command has not seen its result.
         if !is_complete {
             self.last_message.clear();
@@ -125,14 +125,14 @@ fn cause_in(message: &str) -> FailureCause {
 impl EventFormat for Codex {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut RunState) {
+    fn handle_event(&mut self, event: &Value, run: &mut RunState) {
         match text_in(&event["type"]) {
             "thread.started" => {
                 self.sessions.follow(text_in(&event["thread_id"]));
                 run.stage = RunStage::Working;
             }
-            "item.started" => self.take_item(&event["item"], false, run),
-            "item.completed" => self.take_item(&event["item"], true, run),
+            "item.started" => self.handle_item(&event["item"], false, run),
+            "item.completed" => self.handle_item(&event["item"], true, run),
             "error" => match text_in(&event["message"]) {
                 // It would wait for ever.
                 said if said.contains("waiting for network") => run.give_up(FailureCause::Provider, said),
@@ -152,7 +152,7 @@ impl EventFormat for Codex {
 
     fn settle(&mut self, run: &mut RunState, is_over: bool) {
         if is_over || self.sessions.is_due() {
-            self.sessions.read_on(&mut run.spent);
+            self.sessions.read_new_records(&mut run.spent);
         }
         if is_over && self.sessions.is_empty() {
             run.spent.extend(self.total.take());

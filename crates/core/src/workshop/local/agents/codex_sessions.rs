@@ -44,7 +44,7 @@ impl Sessions {
         self.counted_calls.is_empty()
     }
 
-    pub fn read_on(&mut self, spent: &mut Vec<Spend>) {
+    pub fn read_new_records(&mut self, spent: &mut Vec<Spend>) {
         self.read_at = Instant::now();
         let Some(thread) = self.thread.clone() else { return };
         for file in self.files_since(&thread) {

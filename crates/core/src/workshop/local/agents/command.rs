@@ -61,8 +61,8 @@ impl Adapter for UsersCommand {
     }
 
     fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
-        let last_words = if self.errors.0.trim().is_empty() { &self.message } else { &self.errors };
-        let because = match last_words.last_line().as_str() {
+        let diagnostics = if self.errors.0.trim().is_empty() { &self.message } else { &self.errors };
+        let because = match diagnostics.last_line().as_str() {
             "" => String::new(),
             line => format!(": {line}"),
         };
@@ -72,7 +72,7 @@ impl Adapter for UsersCommand {
             Some(code) if CANNOT_START.contains(&code) && !self.has_printed => {
                 ProcessEnd::TryLater(format!("the agent could not start{because}"))
             }
-            _ => ProcessEnd::Failed { how: how_it_ended(exit), output: last_words.0.clone() },
+            _ => ProcessEnd::Failed { how: how_it_ended(exit), output: diagnostics.0.clone() },
         }
     }
 }

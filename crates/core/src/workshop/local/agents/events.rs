@@ -103,10 +103,10 @@ impl RunState {
 pub trait EventFormat {
     const PRODUCT: &'static Product;
 
-    fn take(&mut self, event: &Value, run: &mut RunState);
+    fn handle_event(&mut self, event: &Value, run: &mut RunState);
 
     /// For a line on standard error.
-    fn overhear(&mut self, _line: &str, _run: &mut RunState) {}
+    fn handle_log_line(&mut self, _line: &str, _run: &mut RunState) {}
 
     /// For tokens that no event has put on the bill. It is called several times a second.
     fn settle(&mut self, _run: &mut RunState, _is_over: bool) {}
@@ -132,7 +132,7 @@ impl<D: EventFormat> Events<D> {
         Self { format, run: RunState::default(), errors: Tail::default() }
     }
 
-    fn after(&self, failure: &AgentFailure) -> ProcessEnd {
+    fn ending_after(&self, failure: &AgentFailure) -> ProcessEnd {
         let (name, how_to_log_in) = (D::PRODUCT.name, D::PRODUCT.how_to_log_in());
         // Long enough for the time at which a limit ends, which comes last.
         let said = text::code_span(&text::line(&failure.said, 200));
@@ -169,9 +169,9 @@ impl<D: EventFormat> Adapter for Events<D> {
         for line in lines.lines() {
             if stream == Stream::Errors {
                 self.run.show(line);
-                self.format.overhear(line, &mut self.run);
+                self.format.handle_log_line(line, &mut self.run);
             } else if let Ok(event) = serde_json::from_str(line) {
-                self.format.take(&event, &mut self.run);
+                self.format.handle_event(&event, &mut self.run);
             }
         }
         if stream == Stream::Errors {
@@ -202,7 +202,7 @@ impl<D: EventFormat> Adapter for Events<D> {
         let is_final = !self.format.may_go_on() || exit.is_some_and(|exit| exit.code().is_some());
         match &self.run.stage {
             RunStage::Answered(message) if is_final => ProcessEnd::Done(message.clone()),
-            RunStage::Retrying(failure) | RunStage::GaveUp(failure) => self.after(failure),
+            RunStage::Retrying(failure) | RunStage::GaveUp(failure) => self.ending_after(failure),
             RunStage::NotStarted => ProcessEnd::TryLater(self.why_not_started(exit)),
             RunStage::Working | RunStage::Answered(_) => ProcessEnd::Failed {
                 how: format!("{} with no answer", how_it_ended(exit)),

@@ -79,7 +79,7 @@ impl Hermes {
     }
 
     /// Gives a line for the transcript.
-    fn take(&mut self, event: HookEvent) -> Option<String> {
+    fn handle_event(&mut self, event: HookEvent) -> Option<String> {
         let is_own = !event.session_id.as_ref().is_some_and(|session| self.subagents.contains(session));
         match event.hook.as_str() {
             "post_api_request" => {
@@ -143,7 +143,7 @@ impl Adapter for Hermes {
         }
         let mut shown = String::new();
         for event in lines.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-            shown.extend(self.take(event).map(|line| line + "\n"));
+            shown.extend(self.handle_event(event).map(|line| line + "\n"));
         }
         shown.into()
     }

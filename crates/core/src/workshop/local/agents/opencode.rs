@@ -68,7 +68,7 @@ impl Opencode {
         Events::new(Self { model: model.into(), ..Self::default() })
     }
 
-    fn take_end_of_call(&mut self, part: &Value, run: &mut RunState) {
+    fn handle_end_of_call(&mut self, part: &Value, run: &mut RunState) {
         let tokens = &part["tokens"];
         let output = ["output", "reasoning"].iter().filter_map(|key| tokens[key].as_u64()).fold(0, u64::saturating_add);
         let call = Spend::of(Some(&self.model), &tokens["input"], &output.into())
@@ -135,11 +135,11 @@ fn cause_of(error: &Value) -> FailureCause {
 impl EventFormat for Opencode {
     const PRODUCT: &'static Product = &PRODUCT;
 
-    fn take(&mut self, event: &Value, run: &mut RunState) {
+    fn handle_event(&mut self, event: &Value, run: &mut RunState) {
         let part = &event["part"];
         match text_in(&event["type"]) {
             "step_start" => (run.stage, self.failed_calls, self.last_text) = (RunStage::Working, 0, String::new()),
-            "step_finish" => self.take_end_of_call(part, run),
+            "step_finish" => self.handle_end_of_call(part, run),
             "tool_use" => run.show_tool(text_in(&part["tool"]), &part["state"]["input"]),
             "text" => {
                 self.last_text = text_in(&part["text"]).into();
@@ -159,7 +159,7 @@ impl EventFormat for Opencode {
     }
 
     /// The log is another pipe than the events, so its line can come after the event that ends the run.
-    fn overhear(&mut self, line: &str, run: &mut RunState) {
+    fn handle_log_line(&mut self, line: &str, run: &mut RunState) {
         let has_given_up = matches!(run.stage, RunStage::GaveUp(_));
         if has_given_up || !line.contains(r#"message="stream error""#) || !line.contains("mode=primary") {
             return;

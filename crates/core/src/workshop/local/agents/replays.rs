@@ -36,12 +36,12 @@ impl Replay {
     fn of(name: &str, has_budget: bool) -> Self {
         let mut replay = Self::start(name, has_budget, RECORDINGS.as_ref());
         for line in recording(&format!("{name}.jsonl")).lines() {
-            replay.hear(&format!("{line}\n{{\"type\": \"new\", \"usage\": 7}}\n[1]\nno JSON\n"));
+            replay.feed(&format!("{line}\n{{\"type\": \"new\", \"usage\": 7}}\n[1]\nno JSON\n"));
         }
         replay
     }
 
-    fn hear(&mut self, lines: &str) {
+    fn feed(&mut self, lines: &str) {
         self.adapter.read(Stream::Output, lines);
         self.spent.extend(self.adapter.take_spent());
     }
@@ -115,7 +115,7 @@ fn the_bill_is_what_the_model_charged() {
 fn claudes_calls_count_once_if_its_result_names_the_model_otherwise() {
     let mut replay = Replay::start("claude", true, "".as_ref());
     let renamed = recording("claude-subagent.jsonl").replace(r#""model":"claude-sonnet-4-5"#, r#""model":"dated"#);
-    renamed.lines().for_each(|line| replay.hear(line));
+    renamed.lines().for_each(|line| replay.feed(line));
     assert_eq!(replay.bill(), "4100 in, 2800 cached, 210 out, 0 microdollars");
 }
 
@@ -123,7 +123,7 @@ fn claudes_calls_count_once_if_its_result_names_the_model_otherwise() {
 fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
     for name in ["claude-works", "opencode-works"] {
         let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
-        replay.hear(&events[..events.trim_end().rfind('\n').unwrap()]);
+        replay.feed(&events[..events.trim_end().rfind('\n').unwrap()]);
         assert_eq!(replay.ending(), "failed: exited with 0 with no answer");
         assert!(replay.bill().starts_with(if name == "claude-works" { "2000 in" } else { "1000 in" }));
     }
@@ -132,8 +132,8 @@ fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
 #[test]
 fn claude_has_no_result_while_a_subagent_works() {
     let (mut replay, events) = (Replay::start("claude", false, "".as_ref()), recording("claude-subagent.jsonl"));
-    replay.hear(events.lines().find(|line| line.contains("local_agent")).unwrap());
-    replay.hear(events.lines().last().unwrap());
+    replay.feed(events.lines().find(|line| line.contains("local_agent")).unwrap());
+    replay.feed(events.lines().last().unwrap());
     assert!(!replay.adapter.has_result());
 }
 
@@ -161,9 +161,9 @@ fn words_from_before_a_command_are_not_the_last_message() {
     {
         let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
         for part in [said, command] {
-            replay.hear(events.lines().find(|line| line.contains(part)).unwrap());
+            replay.feed(events.lines().find(|line| line.contains(part)).unwrap());
         }
-        replay.hear(events.lines().last().unwrap());
+        replay.feed(events.lines().last().unwrap());
         assert_eq!(replay.ending(), "done: ", "{name}");
     }
 }
@@ -177,7 +177,7 @@ fn a_providers_word_that_the_agent_is_too_old_is_no_attempt() {
         ("claude", "Claude Code 2.1.258 does not support this model; version 2.1.280 or newer is required", "@latest"),
     ] {
         let mut replay = Replay::start(name, false, "".as_ref());
-        replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+        replay.feed(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
         assert!(replay.ending().starts_with("later") && replay.ending().contains(expected), "{}", replay.ending());
     }
 }
@@ -191,7 +191,7 @@ fn a_subscriptions_limit_is_no_attempt() {
         ("claude", "You've hit your session limit · resets 11:40pm"),
     ] {
         let mut replay = Replay::start(name, false, "".as_ref());
-        replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+        replay.feed(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
         assert!(replay.ending().starts_with("later") && replay.ending().contains(said), "{}", replay.ending());
     }
 }
@@ -199,7 +199,7 @@ fn a_subscriptions_limit_is_no_attempt() {
 #[test]
 fn an_outage_that_would_last_for_ever_ends_the_run() {
     let mut codex = Replay::start("codex", false, "".as_ref());
-    codex.hear(r#"{"type":"error","message":"Reconnecting... waiting for network"}"#);
+    codex.feed(r#"{"type":"error","message":"Reconnecting... waiting for network"}"#);
     let mut opencode = Replay::start("opencode", false, "".as_ref());
     opencode.adapter.read(Stream::Errors, &recording("opencode-outage.log"));
     assert!(opencode.ending().starts_with("later") && !opencode.adapter.has_result());
@@ -234,7 +234,7 @@ fn a_fault_of_the_account_is_no_attempt_whichever_agent_meets_it() {
     ] {
         for name in ["claude", "codex", "opencode"] {
             let mut replay = Replay::start(name, false, "".as_ref());
-            replay.hear(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
+            replay.feed(&recording(&format!("{name}-bad-request.jsonl")).replace("Refused.", said));
             let ending = replay.ending();
             assert!(ending.starts_with("later") && ending.contains(expected), "{name}: {said}: {ending}");
             assert!(replay.bill().starts_with("0 in, 0 cached, 0 out"), "{name}: {said}");
@@ -248,7 +248,7 @@ fn hermes_after(reason: &str, said: &str) -> String {
     let mut replay = Replay { adapter: Box::new(Hermes::default()), spent: Vec::new() };
     let error = serde_json::json!({"type": "BadRequestError", "message": said});
     let event = serde_json::json!({"hook": "api_request_error", "status_code": 400, "reason": reason, "error": error});
-    replay.hear(&event.to_string());
+    replay.feed(&event.to_string());
     replay.ending()
 }
 
@@ -272,8 +272,8 @@ fn a_call_that_broke_off_before_any_answer_is_no_spend() {
     let (works, refused) = (recording("claude-works.jsonl"), recording("claude-bad-request.jsonl"));
     for has_budget in [false, true] {
         let mut replay = Replay::start("claude", has_budget, "".as_ref());
-        replay.hear(works.lines().find(|line| line.contains("message_start")).unwrap());
-        refused.lines().for_each(|line| replay.hear(line));
+        replay.feed(works.lines().find(|line| line.contains("message_start")).unwrap());
+        refused.lines().for_each(|line| replay.feed(line));
         assert_eq!(replay.bill(), "0 in, 0 cached, 0 out, 0 microdollars");
     }
 }
@@ -281,7 +281,7 @@ fn a_call_that_broke_off_before_any_answer_is_no_spend() {
 #[test]
 fn claude_names_missing_cloud_credentials_with_no_status() {
     let mut replay = Replay::start("claude", false, "".as_ref());
-    replay.hear(&recording("claude-no-login.jsonl").replace("authentication_failed", "cloud_credential_error"));
+    replay.feed(&recording("claude-no-login.jsonl").replace("authentication_failed", "cloud_credential_error"));
     assert!(replay.ending().starts_with("later: Claude Code is not logged in"), "{}", replay.ending());
 }
 

@@ -39,23 +39,23 @@ pub fn spawn(mut confined: ConfinedCommand<'_>, python: &str) -> Result<(Child, 
     }
     // Root's `tar` would try to give each file its owner.
     confined.variables.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
-    let door = confined.temporary.join("door");
-    let listener = UnixListener::bind(&door).map_err(|cause| cannot_start("bubblewrap", cause))?;
+    let socket_path = confined.temporary.join("door");
+    let listener = UnixListener::bind(&socket_path).map_err(|cause| cannot_start("bubblewrap", cause))?;
 
     let mut command = confined.command("bwrap");
     command.args(ALWAYS.split(' ')).args(confined.network.is_none().then_some("--share-net"));
     mount(&mut command, &confined.grants);
     let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
     command.arg("--chdir").arg(confined.work).args(["--", python, "-I", "-S", "-c", include_str!("enter.py")]);
-    command.arg(&door).arg(ports.join(",")).args(&confined.words);
+    command.arg(&socket_path).arg(ports.join(",")).args(&confined.words);
     let mut child = start(command).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Error::new(Code::HostError, "bubblewrap is not installed"),
         _ => cannot_start("bubblewrap", cause),
     })?;
     let serve = |listeners| confined.network.map(|policy| Proxy::serve(listeners, policy, confined.proxy_of_builds));
-    match take_ports(&listener, &door, &mut child).and_then(|listeners| serve(listeners).transpose()) {
+    match take_ports(&listener, &socket_path, &mut child).and_then(|listeners| serve(listeners).transpose()) {
         Ok(proxy) => Ok((child, proxy)),
-        Err(cause) => Err(cannot_start("bubblewrap", last_words(child).unwrap_or(cause.to_string()))),
+        Err(cause) => Err(cannot_start("bubblewrap", abort_start(child).unwrap_or(cause.to_string()))),
     }
 }
 
@@ -119,7 +119,7 @@ fn point_at_proxy(variables: &mut Variables) {
 }
 
 /// Waits for `enter.py`, which also shows that the sandbox stands.
-fn take_ports(listener: &UnixListener, door: &Path, child: &mut Child) -> io::Result<Vec<TcpListener>> {
+fn take_ports(listener: &UnixListener, socket_path: &Path, child: &mut Child) -> io::Result<Vec<TcpListener>> {
     listener.set_nonblocking(true)?;
     let began = Instant::now();
     let inside = loop {
@@ -129,7 +129,7 @@ fn take_ports(listener: &UnixListener, door: &Path, child: &mut Child) -> io::Re
             Err(_) => std::thread::sleep(CHECK_EVERY),
         }
     };
-    std::fs::remove_file(door)?;
+    std::fs::remove_file(socket_path)?;
     receive_listeners(&inside)
 }
 
@@ -151,7 +151,7 @@ fn receive_listeners(inside: &UnixStream) -> io::Result<Vec<TcpListener>> {
 }
 
 /// Ends it. `None` if it has printed nothing, or has printed to the terminal.
-fn last_words(mut child: Child) -> Option<String> {
+fn abort_start(mut child: Child) -> Option<String> {
     if !matches!(child.try_wait(), Ok(Some(_))) {
         let _ = child.start_kill();
         return None;

@@ -52,7 +52,7 @@ pub struct RoleFolders {
     pub lent: PathBuf,
     commands_home: PathBuf,
     /// It exists once the home is filled.
-    filled_sign: PathBuf,
+    filled_marker: PathBuf,
 }
 
 impl RoleFolders {
@@ -65,7 +65,7 @@ impl RoleFolders {
             home: private.join(name),
             lent: private.join("lent"),
             commands_home: private.join("commands"),
-            filled_sign: private.join(format!("{name}.filled")),
+            filled_marker: private.join(format!("{name}.filled")),
         }
     }
 
@@ -79,7 +79,7 @@ impl RoleFolders {
 
     /// Of two files with one path, the first wins.
     pub fn fill_home_once(&self, files: &[HomeFile]) -> Result<()> {
-        if files.is_empty() || self.filled_sign.exists() {
+        if files.is_empty() || self.filled_marker.exists() {
             return Ok(());
         }
         self.create()?;
@@ -95,7 +95,7 @@ impl RoleFolders {
                     DOWNLOADS.iter().filter(is_there).try_for_each(|path| self.add(&link(path)))?;
                 }
             }
-            fs::write(&self.filled_sign, "")
+            fs::write(&self.filled_marker, "")
         };
         fill().map_err(on_disk(&self.home))
     }

@@ -10,7 +10,7 @@ pub fn of_services() -> Vec<u16> {
     const LISTENING: &str = "0A";
     let open_files = |process: rustix::process::Pid| entries(format!("/proc/{}/fd", process.as_raw_nonzero()).as_ref());
     let of_agents: HashSet<_> =
-        processes::marked("").into_iter().flat_map(open_files).flat_map(|file| file.read_link()).collect();
+        processes::find_marked("").into_iter().flat_map(open_files).flat_map(|file| file.read_link()).collect();
     let mut ports = Vec::new();
     for table in ["/proc/net/tcp", "/proc/net/tcp6"].iter().flat_map(std::fs::read_to_string) {
         for line in table.lines() {

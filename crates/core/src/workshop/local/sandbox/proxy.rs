@@ -150,7 +150,7 @@ impl Gatekeeper {
         places.extend((users_proxy.is_some() && address.port == DASHBOARD_PORT).then_some(Place::ThisMachine));
         places.into_iter().try_for_each(|place| self.policy.check(address, place)).map_err(ConnectError::Refused)?;
         Ok(match users_proxy {
-            Some(proxy) => through(proxy, request).await.map_err(io::Error::other)?,
+            Some(proxy) => connect_through(proxy, request).await.map_err(io::Error::other)?,
             None => TcpStream::connect(&found[..]).await?,
         })
     }
@@ -179,7 +179,7 @@ fn is_socks(proxy: &Intercept) -> bool {
     proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks"))
 }
 
-async fn through(
+async fn connect_through(
     proxy: &Intercept,
     request: &ProxyRequest,
 ) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
