@@ -8,21 +8,30 @@ use super::mirror::{LocalMirror, READY};
 use super::{entries, in_background, on_disk, remove_folder};
 use crate::error::Result;
 
+/// What a check of a mirror has led to.
+#[derive(PartialEq)]
+pub(super) enum Repair {
+    NotNeeded,
+    Done,
+}
+
 impl LocalMirror {
     /// Does `work`, and once more if it has failed on damage that is now repaired.
     pub(super) async fn retry_after_repair<T>(&self, work: impl AsyncFn() -> GitResult<T>) -> GitResult<T> {
         match work().await {
             // The check takes long in a large repository, so it is skipped where the cause lies elsewhere.
-            Err(failure) if failure.cause == GitCause::Other && self.repair_if_damaged().await? => work().await,
+            Err(failure) if failure.cause == GitCause::Other && self.repair_if_damaged().await? == Repair::Done => {
+                work().await
+            }
             result => result,
         }
     }
 
     /// Whether it was damaged.
-    pub(super) async fn repair_if_damaged(&self) -> GitResult<bool> {
+    pub(super) async fn repair_if_damaged(&self) -> GitResult<Repair> {
         let guard = self.lock.lock().await;
         if !self.is_damaged().await? {
-            return Ok(false);
+            return Ok(Repair::NotNeeded);
         }
         // A power cut leaves empty files. Taking out only those keeps the workspaces' commits.
         let objects = self.git_dir.join("objects");
@@ -32,7 +41,7 @@ impl LocalMirror {
             self.recreate_keeping(&["lfs"]).await?;
         }
         drop(guard);
-        self.fetch_refs().await.map(|()| true)
+        self.fetch_refs().await.map(|()| Repair::Done)
     }
 
     async fn is_damaged(&self) -> Result<bool> {

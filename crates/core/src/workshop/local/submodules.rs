@@ -25,6 +25,15 @@ struct Submodule {
     is_skipped: bool,
 }
 
+/// The result of fetching a submodule's commit.
+enum SubmoduleFetch {
+    /// The commit is in this mirror.
+    Done(Box<LocalMirror>),
+    /// The commit cannot be had, for a reason that will last. Another host's outage counts so, since it must not hold the
+    /// queue up.
+    Unavailable(Error),
+}
+
 impl Submodule {
     fn gap(&self, error: &Error) -> Gap {
         Gap {
@@ -68,8 +77,11 @@ impl LocalMirror {
     }
 
     /// The inner error is one that will last. Another host's outage counts so, since it must not hold the queue up.
-    async fn fetch_submodule(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<Result<Self>> {
-        let Ok(mirror) = self.mirror_of(submodule) else { return Ok(self.mirror_of(submodule)) };
+    async fn fetch_submodule(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<SubmoduleFetch> {
+        let mirror = match self.mirror_of(submodule) {
+            Ok(mirror) => mirror,
+            Err(error) => return Ok(SubmoduleFetch::Unavailable(error)),
+        };
         let fetching = async {
             if !mirror.has(commit).await? {
                 mirror.fetch_and_list().await?;
@@ -86,9 +98,9 @@ impl LocalMirror {
             GitResult::Ok(())
         };
         match fetching.await {
-            Ok(()) => Ok(Ok(mirror)),
+            Ok(()) => Ok(SubmoduleFetch::Done(Box::new(mirror))),
             Err(failure) if failure.cause == GitCause::Outage && self.is_on_forge(&mirror.origin.url) => Err(failure),
-            Err(failure) => Ok(Err(failure.error)),
+            Err(failure) => Ok(SubmoduleFetch::Unavailable(failure.error)),
         }
     }
 
@@ -107,9 +119,9 @@ impl LocalMirror {
             let Some(commit) = self.pinned_commit(checkout.commit, &submodule).await? else { continue };
             let base = self.pinned_commit(checkout.base, &submodule).await?.unwrap_or(commit.clone());
             // Its own submodules' addresses are read from the base's commit.
-            let _ = self.fetch_submodule(&submodule, &base).await?;
+            self.fetch_submodule(&submodule, &base).await?;
             match self.fetch_submodule(&submodule, &commit).await? {
-                Ok(mirror) => {
+                SubmoduleFetch::Done(mirror) => {
                     let (folder, inner) =
                         (work.join(&submodule.path), Checkout { commit: &commit, base: &base, ..checkout });
                     let clone = async || {
@@ -120,7 +132,7 @@ impl LocalMirror {
                     let register = self.git_in_new_clone(work, "submodule").env("GIT_LITERAL_PATHSPECS", "1");
                     register.args(["init", "--", &submodule.path]).run().await?;
                 }
-                Err(error) => gaps.push(submodule.gap(&error)),
+                SubmoduleFetch::Unavailable(error) => gaps.push(submodule.gap(&error)),
             }
         }
         Ok(gaps)
@@ -129,7 +141,7 @@ impl LocalMirror {
     /// Whether the repository of the submodule at `path` has that commit.
     pub(super) async fn is_published(&self, base: &CommitSha, path: &str, commit: &CommitSha) -> Result<bool> {
         match self.submodules_of(base).await?.iter().find(|submodule| submodule.path == path) {
-            Some(submodule) => Ok(self.fetch_submodule(submodule, commit).await?.is_ok()),
+            Some(submodule) => Ok(matches!(self.fetch_submodule(submodule, commit).await?, SubmoduleFetch::Done(_))),
             None => Ok(false),
         }
     }

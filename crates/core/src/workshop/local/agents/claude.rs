@@ -8,7 +8,7 @@ use rules::runner::environment::{Variables, Viewer};
 use rules::sandbox::agent_files::claude_settings;
 use serde_json::Value;
 
-use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, text_in};
+use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, Settlement, text_in};
 use super::product::LoginCommand;
 use super::{Order, Product};
 use crate::workshop::local::invocation::Invocation;
@@ -225,7 +225,8 @@ impl EventFormat for Claude {
         }
     }
 
-    fn settle(&mut self, run: &mut RunState, is_over: bool) {
+    fn settle(&mut self, run: &mut RunState, settlement: Settlement) {
+        let is_over = settlement == Settlement::Final;
         if !self.has_budget && !is_over {
             return;
         }

@@ -8,7 +8,7 @@ use rules::sandbox::agent_files::codex_config;
 use serde_json::Value;
 
 use super::codex_sessions::{Sessions, spend_in};
-use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, text_in};
+use super::events::{EventFormat, Events, FailureCause, RunStage, RunState, Settlement, text_in};
 use super::product::LoginCommand;
 use super::{Order, Product};
 use crate::workshop::local::invocation::{HomeFile, Invocation};
@@ -38,6 +38,12 @@ pub struct Codex {
     last_message: String,
     /// For when a wrapper hides the session files.
     total: Option<Spend>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ItemPhase {
+    Started,
+    Completed,
 }
 
 impl Codex {
@@ -87,20 +93,20 @@ impl Codex {
         Events::new(Self { sessions, model: model.into(), last_message: String::new(), total: None })
     }
 
-    fn handle_item(&mut self, item: &Value, is_complete: bool, run: &mut RunState) {
+    fn handle_item(&mut self, item: &Value, phase: ItemPhase, run: &mut RunState) {
         // A verdict from before a command has not seen its result.
-        if !is_complete {
+        if phase == ItemPhase::Started {
             self.last_message.clear();
         }
         match text_in(&item["type"]) {
             "error" => return run.show(text_in(&item["message"])),
-            "agent_message" if is_complete => {
+            "agent_message" if phase == ItemPhase::Completed => {
                 self.last_message = text_in(&item["text"]).into();
                 run.show(&self.last_message);
             }
-            "command_execution" if !is_complete => run.show_tool("command", &item["command"]),
-            "collab_tool_call" if !is_complete => run.show_tool(text_in(&item["tool"]), &item["prompt"]),
-            "file_change" if is_complete => run.show_tool("edit", &item["changes"]),
+            "command_execution" if phase == ItemPhase::Started => run.show_tool("command", &item["command"]),
+            "collab_tool_call" if phase == ItemPhase::Started => run.show_tool(text_in(&item["tool"]), &item["prompt"]),
+            "file_change" if phase == ItemPhase::Completed => run.show_tool("edit", &item["changes"]),
             _ => {}
         }
         run.stage = RunStage::Working;
@@ -131,8 +137,8 @@ impl EventFormat for Codex {
                 self.sessions.follow(text_in(&event["thread_id"]));
                 run.stage = RunStage::Working;
             }
-            "item.started" => self.handle_item(&event["item"], false, run),
-            "item.completed" => self.handle_item(&event["item"], true, run),
+            "item.started" => self.handle_item(&event["item"], ItemPhase::Started, run),
+            "item.completed" => self.handle_item(&event["item"], ItemPhase::Completed, run),
             "error" => match text_in(&event["message"]) {
                 // It would wait for ever.
                 said if said.contains("waiting for network") => run.give_up(FailureCause::Provider, said),
@@ -150,7 +156,8 @@ impl EventFormat for Codex {
         }
     }
 
-    fn settle(&mut self, run: &mut RunState, is_over: bool) {
+    fn settle(&mut self, run: &mut RunState, settlement: Settlement) {
+        let is_over = settlement == Settlement::Final;
         if is_over || self.sessions.is_due() {
             self.sessions.read_new_records(&mut run.spent);
         }

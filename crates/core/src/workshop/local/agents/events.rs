@@ -99,6 +99,13 @@ impl RunState {
     }
 }
 
+/// Whether tokens are settled while the process runs, or once it is gone.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Settlement {
+    Interim,
+    Final,
+}
+
 /// One agent's events.
 pub trait EventFormat {
     const PRODUCT: &'static Product;
@@ -109,7 +116,7 @@ pub trait EventFormat {
     fn handle_log_line(&mut self, _line: &str, _run: &mut RunState) {}
 
     /// For tokens that no event has put on the bill. It is called several times a second.
-    fn settle(&mut self, _run: &mut RunState, _is_over: bool) {}
+    fn settle(&mut self, _run: &mut RunState, _settlement: Settlement) {}
 
     /// Whether an answer or a failure may be followed by more work, so that only its exit shows that it was the last.
     fn may_go_on(&self) -> bool {
@@ -181,12 +188,12 @@ impl<D: EventFormat> Adapter for Events<D> {
     }
 
     fn take_spent(&mut self) -> Vec<Spend> {
-        self.format.settle(&mut self.run, false);
+        self.format.settle(&mut self.run, Settlement::Interim);
         std::mem::take(&mut self.run.spent)
     }
 
     fn take_last_spent(&mut self) -> Vec<Spend> {
-        self.format.settle(&mut self.run, true);
+        self.format.settle(&mut self.run, Settlement::Final);
         std::mem::take(&mut self.run.spent)
     }
 
