@@ -61,7 +61,8 @@ impl Index {
         let mut index = Self::default();
         for line in git::fields(listed) {
             let mut parts = line.splitn(2, |&byte| byte == b'\t');
-            let (details, path) = (git::lossy_text(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
+            let details = git::lossy_text(parts.next().unwrap_or_default());
+            let path = parts.next().unwrap_or_default();
             if let [tag, mode, id, _] = details.split(' ').collect::<Vec<_>>()[..] {
                 index.entries.insert(path.to_owned(), TreeEntry { mode: mode.into(), id: id.into() });
                 index.sparse.extend((tag == "S").then(|| path.to_owned()));
@@ -143,7 +144,7 @@ impl<'a> AgentsGit<'a> {
         let log = self.head_log();
         let made_from = head_log::made_from(&log, start, head.as_str());
         let (MadeFrom::Checkout(commit) | MadeFrom::Reset(commit)) = made_from;
-        let (Some(mut commit), false) = (self.published_under(commit, &[start]).await?.pop(), under_head.is_empty())
+        let Some(mut commit) = self.published_under(commit, &[start]).await?.pop().filter(|_| !under_head.is_empty())
         else {
             return Ok(Position::Unknown);
         };

@@ -58,7 +58,8 @@ impl ThisMachine for Local<'_> {
             Error::new(Code::InvalidArgument, "only claude, codex and opencode have a login for the runner")
                 .hint("A Hermes agent uses Hermes's own login, and agent_env passes a key to a command.")
         };
-        let (product, runner) = (agents::product_of(agent).ok_or_else(no_login)?, self.machine.folder.clone());
+        let product = agents::product_of(agent).ok_or_else(no_login)?;
+        let runner = self.machine.folder.clone();
         in_background(move || logins::log_in(&runner, product, &arguments)).await
     }
 
@@ -121,7 +122,8 @@ fn is_of_live_process(folder: &Path) -> bool {
 }
 
 async fn check_out_base(mirror: &LocalMirror) -> Result<LocalWorkspace> {
-    let (refs, name) = (mirror.fetch().await?, &mirror.origin.base);
+    let refs = mirror.fetch().await?;
+    let name = &mirror.origin.base;
     let missing = || Error::new(Code::NotFound, format!("the repository has no branch {}", text::code_span(name)));
     let base = refs.branch(name).ok_or_else(missing)?;
     Ok(mirror.new_workspace(Checkout { commit: base, branch: "trial", base }).await?)
@@ -170,7 +172,8 @@ impl Shell<'_> {
     async fn run(&self, mut invocation: Invocation, streams: Streams) -> Result<ShellRun> {
         // There is no issue, and a made-up `HERMES_ISSUES_NUMBER` could make a script act on a real one.
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
-        let (sandbox, token) = (self.sandbox.clone(), self.workspace.mirror.origin.token.clone());
+        let sandbox = self.sandbox.clone();
+        let token = self.workspace.mirror.origin.token.clone();
         let folders = RoleFolders::new(&self.workspace.folder, Role::Command);
         let SpawnedProcess { mut child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &folders, Some(&token), streams)).await?;

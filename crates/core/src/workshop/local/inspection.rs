@@ -113,7 +113,8 @@ impl LocalMirror {
         let patch = self.diff(change.start, change.end, &options).text().await?;
         let new_names: Vec<_> =
             written.iter().filter(|file| file.before.is_absent()).map(|file| git::lossy_text(&file.path)).collect();
-        let (secrets, git_dir) = (change.secrets.clone(), self.git_dir.clone());
+        let secrets = change.secrets.clone();
+        let git_dir = self.git_dir.clone();
         let search = move || {
             let mut suspects = Vec::new();
             let keys_in = |text: &str, path: &str| -> Vec<_> {

@@ -93,7 +93,8 @@ impl LocalMirror {
             }),
         };
         let listed = self.git("lfs").args(["ls-files", "--long", commit]).text().await?;
-        let (mirror, clone) = (self.git_dir.clone(), work.join(".git"));
+        let mirror = self.git_dir.clone();
+        let clone = work.join(".git");
         let copy_all = move || {
             for id in listed.lines().filter_map(|line| line.get(..64)).filter(|id| stored_file(&mirror, id).exists()) {
                 let copy = stored_file(&clone, id);

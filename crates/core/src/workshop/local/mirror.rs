@@ -380,8 +380,8 @@ mod tests {
     #[test]
     fn one_refused_ref_makes_a_refusal_of_the_whole_push() {
         let line = |status: &str| format!("!\ta:refs/heads/a\t{status}\n");
-        let (with_others, workflow) =
-            (line("[remote rejected] (atomic transaction failed)"), line("[remote rejected] (no workflows)"));
+        let with_others = line("[remote rejected] (atomic transaction failed)");
+        let workflow = line("[remote rejected] (no workflows)");
         for (report, expected) in [
             (line("[rejected] (stale info)"), Some(Pushed::Moved)),
             (with_others.clone(), Some(Pushed::Moved)),

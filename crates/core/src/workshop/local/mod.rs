@@ -98,7 +98,9 @@ impl Machine {
         if let Some((_, confinement)) = known {
             return Ok(confinement);
         }
-        let (tried, user, marker) = (settings.clone(), self.user.clone(), self.profile_marker.clone());
+        let tried = settings.clone();
+        let user = self.user.clone();
+        let marker = self.profile_marker.clone();
         let confinement = to_completion(move || sandbox::choose(&tried, &user, &marker)).await?;
         // Where the dashboard's port cannot be closed, each start needs a trial: the dashboard may have started since.
         if confinement.mechanism.is_none_or(|mechanism| mechanism.closes_ports()) {
@@ -167,7 +169,8 @@ impl Workshop for Local<'_> {
     }
 
     async fn clear_up(&self) -> Result<()> {
-        let (marker, repos) = (self.machine.profile_marker.clone(), self.machine.folder.join("repos"));
+        let marker = self.machine.profile_marker.clone();
+        let repos = self.machine.folder.join("repos");
         in_background(move || {
             processes::end_all(&marker, None);
             sandbox::remove_temporary_folders(&marker);

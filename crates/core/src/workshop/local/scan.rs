@@ -97,7 +97,8 @@ impl LocalWorkspace {
 
     /// Git does not record whether a reset was a hard one, but the files show it.
     async fn position_after_reset(&self, commit: &CommitSha, checkout: Checkout<'_>) -> Result<Position> {
-        let (mirror, start) = (&self.mirror, checkout.commit);
+        let mirror = &self.mirror;
+        let start = checkout.commit;
         // The issue's own work is the agent's to redo, so then its files count as they are.
         if mirror.contains(commit, checkout.base).await?
             && mirror.contains(start, commit).await?
@@ -105,7 +106,8 @@ impl LocalWorkspace {
         {
             return Ok(Position::On(start.clone()));
         }
-        let (older, newer) = (mirror.tree_of(commit).await?, mirror.tree_of(start).await?);
+        let older = mirror.tree_of(commit).await?;
+        let newer = mirror.tree_of(start).await?;
         Ok(match (self.has_file_as_in(&older, &newer).await?, self.has_file_as_in(&newer, &older).await?) {
             (true, true) => Position::Mixed(Objection::HalfRewound),
             (false, true) => Position::On(start.clone()),

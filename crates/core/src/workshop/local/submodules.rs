@@ -122,8 +122,8 @@ impl LocalMirror {
             self.fetch_submodule(&submodule, &base).await?;
             match self.fetch_submodule(&submodule, &commit).await? {
                 SubmoduleFetch::Done(mirror) => {
-                    let (folder, inner) =
-                        (work.join(&submodule.path), Checkout { commit: &commit, base: &base, ..checkout });
+                    let folder = work.join(&submodule.path);
+                    let inner = Checkout { commit: &commit, base: &base, ..checkout };
                     let clone = async || {
                         super::remove_folder(folder.clone()).await?;
                         mirror.clone_to(&folder, inner, depth + 1).await

@@ -69,7 +69,8 @@ fn canonical(path: PathBuf) -> PathBuf {
 fn restricted_in(folder: &Path) -> Vec<PathBuf> {
     let mut restricted = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (path, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
+        let Ok(found) = entry.metadata() else { continue };
+        let path = entry.path();
         if found.permissions().mode() & 0o004 == 0 {
             restricted.extend(rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok().then_some(path));
         } else if found.is_dir() {

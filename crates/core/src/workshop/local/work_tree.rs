@@ -66,7 +66,8 @@ impl LocalWorkspace {
         if files.is_empty() {
             return Ok(modified);
         }
-        let (fresh, work) = (self.folder.join("fresh/"), self.work_tree());
+        let fresh = self.folder.join("fresh/");
+        let work = self.work_tree();
         let check_out = self.git("checkout-index").args(["--force", "-z", "--stdin", "--prefix"]).args([&fresh]);
         check_out.input_fields(&files).run().await?;
         let compare = move || {
@@ -120,7 +121,8 @@ impl LocalWorkspace {
         let mut total_size = 0;
         let mut readable = Vec::new();
         for path in paths.drain(..) {
-            let (file, name) = (self.file(&path), git::lossy_text(&path));
+            let file = self.file(&path);
+            let name = git::lossy_text(&path);
             let found = file.symlink_metadata().ok();
             let size = found.as_ref().map_or(0, |found| found.len());
             let is_submodule = index.entries.get(&path).is_some_and(|entry| entry.is_submodule());

@@ -34,7 +34,8 @@ impl LocalWorkspace {
 
     /// The clone's own knows each file's time, which spares git reading them all again.
     pub fn copy_index(&self) -> Result<()> {
-        let (theirs, ours) = (self.work_tree().join(".git/index"), self.folder.join(INDEX));
+        let theirs = self.work_tree().join(".git/index");
+        let ours = self.folder.join(INDEX);
         let copy = || {
             fs::copy(&theirs, &ours)?;
             // Git distrusts a file that is as new as the index, so the index must not seem newer than it is.
@@ -89,7 +90,8 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn keep(&self, issue: IssueNumber) -> Result<String> {
-        let (kept, name) = (self.mirror.kept_folder(), self.mirror.kept_name(issue, &new_name()[..6]));
+        let kept = self.mirror.kept_folder();
+        let name = self.mirror.kept_name(issue, &new_name()[..6]);
         fs::create_dir_all(&kept)
             .and_then(|()| fs::rename(self.work_tree(), kept.join(&name)))
             .map_err(on_disk(&kept))?;

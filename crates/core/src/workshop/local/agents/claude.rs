@@ -93,7 +93,8 @@ impl Claude {
     }
 
     fn handle_message(&mut self, event: &Value, run: &mut RunState) {
-        let (message, usage) = (&event["message"], &event["message"]["usage"]);
+        let message = &event["message"];
+        let usage = &event["message"]["usage"];
         if message["model"] == "<synthetic>" {
             self.error = cause_named(&event["error"]);
             self.forget_unanswered();
@@ -108,7 +109,8 @@ impl Claude {
             self.unanswered.remove(id);
         }
         self.calls.entry(id.into()).or_insert(call);
-        (run.stage, self.error) = (RunStage::Working, None);
+        run.stage = RunStage::Working;
+        self.error = None;
         for block in message["content"].as_array().into_iter().flatten() {
             match text_in(&block["type"]) {
                 "text" => run.show(text_in(&block["text"])),
@@ -155,7 +157,8 @@ impl Claude {
 
 /// Gives the variables that the user's settings set.
 fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> Variables {
-    let (users, private) = (order.users_folder("CLAUDE_CONFIG_DIR", ".claude"), Path::new(".claude"));
+    let users = order.users_folder("CLAUDE_CONFIG_DIR", ".claude");
+    let private = Path::new(".claude");
     let (mut settings, variables) =
         claude_settings(&std::fs::read_to_string(users.join("settings.json")).unwrap_or_default());
     if order.login.is_some() {

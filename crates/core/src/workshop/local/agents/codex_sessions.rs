@@ -28,8 +28,13 @@ pub struct Sessions {
 impl Sessions {
     /// `home` is Codex's own.
     pub fn under(home: PathBuf) -> Self {
-        let (bytes_read, counted_calls) = Default::default();
-        Self { folder: home.join("sessions"), thread: None, read_at: Instant::now(), bytes_read, counted_calls }
+        Self {
+            folder: home.join("sessions"),
+            thread: None,
+            read_at: Instant::now(),
+            bytes_read: HashMap::new(),
+            counted_calls: HashSet::new(),
+        }
     }
 
     pub fn follow(&mut self, thread: &str) {

@@ -140,7 +140,8 @@ impl<D: EventFormat> Events<D> {
     }
 
     fn ending_after(&self, failure: &AgentFailure) -> ProcessEnd {
-        let (name, how_to_log_in) = (D::PRODUCT.name, D::PRODUCT.how_to_log_in());
+        let name = D::PRODUCT.name;
+        let how_to_log_in = D::PRODUCT.how_to_log_in();
         // Long enough for the time at which a limit ends, which comes last.
         let said = text::code_span(&text::line(&failure.said, 200));
         ProcessEnd::TryLater(match failure.cause {
@@ -166,7 +167,8 @@ impl<D: EventFormat> Events<D> {
             "" => format!("it {}", how_it_ended(exit)),
             line => text::code_span(&text::line(line, 100)),
         };
-        let (name, update) = (D::PRODUCT.name, D::PRODUCT.install_command());
+        let name = D::PRODUCT.name;
+        let update = D::PRODUCT.install_command();
         format!("{name} could not start: {said}. Check agent_args; if it is too old, run `{update}`.")
     }
 }

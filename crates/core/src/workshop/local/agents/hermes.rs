@@ -83,13 +83,15 @@ impl Hermes {
         let is_own = !event.session_id.as_ref().is_some_and(|session| self.subagents.contains(session));
         match event.hook.as_str() {
             "post_api_request" => {
-                (self.has_asked_model, self.provider_failure) = (true, None);
+                self.has_asked_model = true;
+                self.provider_failure = None;
                 Spend::of_hermes(event.model.as_deref(), &event.usage).costing(&event.cost).add_to(&mut self.spent);
                 None
             }
             "api_request_error" => {
                 let said = format!("The model's provider failed: {}", event.cause());
-                (self.has_asked_model, self.provider_failure) = (true, Some(event));
+                self.has_asked_model = true;
+                self.provider_failure = Some(event);
                 Some(said)
             }
             "pre_tool_call" => Some(format!("> {} {}", event.tool_name?, text::clip(&event.args.to_string(), 1000))),

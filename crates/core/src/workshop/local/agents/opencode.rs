@@ -138,7 +138,11 @@ impl EventFormat for Opencode {
     fn handle_event(&mut self, event: &Value, run: &mut RunState) {
         let part = &event["part"];
         match text_in(&event["type"]) {
-            "step_start" => (run.stage, self.failed_calls, self.last_text) = (RunStage::Working, 0, String::new()),
+            "step_start" => {
+                run.stage = RunStage::Working;
+                self.failed_calls = 0;
+                self.last_text.clear();
+            }
             "step_finish" => self.handle_end_of_call(part, run),
             "tool_use" => run.show_tool(text_in(&part["tool"]), &part["state"]["input"]),
             "text" => {

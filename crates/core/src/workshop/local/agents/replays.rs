@@ -122,7 +122,8 @@ fn claudes_calls_count_once_if_its_result_names_the_model_otherwise() {
 #[test]
 fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
     for name in ["claude-works", "opencode-works"] {
-        let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
+        let mut replay = Replay::start(name, false, "".as_ref());
+        let events = recording(&format!("{name}.jsonl"));
         replay.feed(&events[..events.trim_end().rfind('\n').unwrap()]);
         assert_eq!(replay.ending(), "failed: exited with 0 with no answer");
         assert!(replay.bill().starts_with(if name == "claude-works" { "2000 in" } else { "1000 in" }));
@@ -131,7 +132,8 @@ fn a_run_that_is_cut_off_is_billed_and_is_no_answer() {
 
 #[test]
 fn claude_has_no_result_while_a_subagent_works() {
-    let (mut replay, events) = (Replay::start("claude", false, "".as_ref()), recording("claude-subagent.jsonl"));
+    let mut replay = Replay::start("claude", false, "".as_ref());
+    let events = recording("claude-subagent.jsonl");
     replay.feed(events.lines().find(|line| line.contains("local_agent")).unwrap());
     replay.feed(events.lines().last().unwrap());
     assert!(!replay.adapter.has_result());
@@ -159,7 +161,8 @@ fn words_from_before_a_command_are_not_the_last_message() {
     for (name, said, command) in
         [("codex-works", "agent_message", "item.started"), ("opencode-works", "All done", "step_start")]
     {
-        let (mut replay, events) = (Replay::start(name, false, "".as_ref()), recording(&format!("{name}.jsonl")));
+        let mut replay = Replay::start(name, false, "".as_ref());
+        let events = recording(&format!("{name}.jsonl"));
         for part in [said, command] {
             replay.feed(events.lines().find(|line| line.contains(part)).unwrap());
         }
@@ -269,7 +272,8 @@ fn hermess_reason_tells_the_accounts_faults_from_the_issues() {
 
 #[test]
 fn a_call_that_broke_off_before_any_answer_is_no_spend() {
-    let (works, refused) = (recording("claude-works.jsonl"), recording("claude-bad-request.jsonl"));
+    let works = recording("claude-works.jsonl");
+    let refused = recording("claude-bad-request.jsonl");
     for has_budget in [false, true] {
         let mut replay = Replay::start("claude", has_budget, "".as_ref());
         replay.feed(works.lines().find(|line| line.contains("message_start")).unwrap());

@@ -105,7 +105,8 @@ fn mount(command: &mut Command, grants: &Grants) {
 /// The user's own proxy, and its login, stay outside.
 fn point_at_proxy(variables: &mut Variables) {
     variables.retain(|name, _| !names_proxy(name));
-    let (host, port) = ("127.0.0.1", proxy::PORT);
+    let host = "127.0.0.1";
+    let port = proxy::PORT;
     for name in PROXIES {
         let value = if name == "NO_PROXY" { "localhost,127.0.0.1,::1".into() } else { format!("http://{host}:{port}") };
         variables.extend([(name.into(), value.clone()), (name.to_lowercase(), value)]);

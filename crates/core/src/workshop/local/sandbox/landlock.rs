@@ -110,7 +110,8 @@ fn rules(
 }
 
 fn rights_by_path(grants: &Grants, version: ABI) -> Vec<(PathBuf, BitFlags<AccessFs>)> {
-    let (to_read, to_write) = (AccessFs::from_read(version), AccessFs::from_all(version));
+    let to_read = AccessFs::from_read(version);
+    let to_write = AccessFs::from_all(version);
     let mut rights = vec![("/proc".into(), to_read)];
     rights.extend(DEVICES.map(|device| (device.into(), to_write)));
     for (path, access) in &grants.paths {

@@ -108,7 +108,8 @@ impl Sandbox {
     /// With default settings, and `folder` as Hermes's home.
     #[cfg(test)]
     pub fn for_test(mechanism: Option<Mechanism>, folder: &Path) -> Self {
-        let (home, base_python) = (folder.to_string_lossy().into(), "/usr/bin/python3".into());
+        let home = folder.to_string_lossy().into();
+        let base_python = "/usr/bin/python3".into();
         let user = LocalUser::new(
             crate::workshop::ChildHermes { home, base_python, ..Default::default() },
             folder.join("runner"),

@@ -188,7 +188,8 @@ async fn connect_through(
     }
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
-    let (proxys_address, target): (_, Uri) = (proxy.uri().clone(), format!("https://{}", request.address).parse()?);
+    let proxys_address = proxy.uri().clone();
+    let target: Uri = format!("https://{}", request.address).parse()?;
     let stream = if is_socks(proxy) {
         let mut socks = SocksV5::new(proxys_address, connector);
         if let Some((user, password)) = proxy.raw_auth() {
@@ -216,7 +217,8 @@ async fn relay(mut inside: TcpStream, port: u16) -> io::Result<()> {
 }
 
 async fn read_head(inside: &mut BufReader<TcpStream>) -> io::Result<Vec<u8>> {
-    let (mut limited, mut head) = (inside.take(LONGEST_HEAD), Vec::new());
+    let mut limited = inside.take(LONGEST_HEAD);
+    let mut head = Vec::new();
     while limited.read_until(b'\n', &mut head).await? > "\r\n".len() {}
     Ok(head)
 }
@@ -241,7 +243,8 @@ impl ProxyRequest {
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut parsed = httparse::Request::new(&mut headers);
         parsed.parse(head).ok().filter(httparse::Status::is_complete)?;
-        let (method, target) = (parsed.method?, parsed.path?);
+        let method = parsed.method?;
+        let target = parsed.path?;
         let url = if method == "CONNECT" { format!("https://{target}") } else { target.to_owned() };
         let path = url.parse::<Uri>().ok()?.path_and_query().map_or("/".into(), ToString::to_string);
         let header = |it: &httparse::Header<'_>| (it.name.to_owned(), String::from_utf8_lossy(it.value).into_owned());

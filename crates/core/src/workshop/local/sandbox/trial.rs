@@ -130,7 +130,8 @@ mod tests {
     fn try_beside_a_dashboard(real: Option<Mechanism>, claimed: Mechanism) -> Result<()> {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let _context = runtime.enter();
-        let (folder, dashboard) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let dashboard = TcpListener::bind("127.0.0.1:0").unwrap();
         Sandbox::for_test(real, folder.path()).try_out(claimed, dashboard.local_addr().unwrap().port())
     }
 
@@ -145,7 +146,8 @@ mod tests {
 
     #[test]
     fn a_landlock_that_closes_no_port_fails_while_the_dashboard_runs() {
-        let (Some(older), Some(newer)) = (older_landlock(3), older_landlock(4)) else { return };
+        let Some(older) = older_landlock(3) else { return };
+        let Some(newer) = older_landlock(4) else { return };
         let message = try_beside_a_dashboard(Some(older), older).unwrap_err().message;
         assert_eq!(message, "under Landlock (ABI 3), it can reach Hermes's dashboard");
         assert!(try_beside_a_dashboard(Some(newer), newer).is_ok());
