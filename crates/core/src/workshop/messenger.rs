@@ -21,9 +21,10 @@ use crate::error::{Code, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
-/// `$0` is the receipt, and standard output is the file of receipts.
+/// A shell line that runs its arguments and, if they succeed, prints the receipt `$0` to the file of receipts.
 const WITH_RECEIPT: &str = r#"("$@") >&2 && printf '%s\n' "$0""#;
-/// Our token, and what would make Hermes take the message for part of a cron run or a chat.
+/// The prefixes of the variables that the child does not get: our token, and what would make Hermes take the message
+/// for part of a cron run or a chat.
 const WITHHELD: [&str; 3] = ["HERMES_ISSUE_ORCHESTRATOR_", "HERMES_CRON_", "HERMES_SESSION_"];
 
 pub struct Messenger<'a> {
@@ -33,7 +34,8 @@ pub struct Messenger<'a> {
 }
 
 impl<'a> Messenger<'a> {
-    /// `None` while another call of this profile, or a child that one has left, is sending.
+    /// Takes the lock on sending. Returns `None` while another call of this profile, or a child that one has left, is
+    /// sending.
     pub fn try_take(env: &'a Env<'a>) -> Result<Option<Self>> {
         let folder = env.store.file().with_file_name("news");
         fs::create_dir_all(&folder).map_err(failure)?;
@@ -50,7 +52,7 @@ impl<'a> Messenger<'a> {
         Ok(None)
     }
 
-    /// One on each line.
+    /// Returns the receipts of the messages that were sent, one on each line.
     pub fn receipts(&self) -> Result<String> {
         fs::read_to_string(self.folder.join("receipts")).map_err(failure)
     }
@@ -87,7 +89,7 @@ impl<'a> Messenger<'a> {
         Err(Error::new(Code::HostError, format!("news could not be delivered to {}: {problem}", to.name())).hint(hint))
     }
 
-    /// With files in place of pipes, which would break if this process died.
+    /// Starts the sender with files in place of pipes, which would break if this process died.
     fn start(&self, mut command: Command, message: &str) -> io::Result<Child> {
         fs::write(self.folder.join("message"), message)?;
         command.current_dir(&self.folder).stdin(File::open(self.folder.join("message"))?);
@@ -102,6 +104,7 @@ impl<'a> Messenger<'a> {
         command.spawn()
     }
 
+    /// Returns the last line that the sender printed, with secrets removed.
     fn last_words(&self) -> Option<String> {
         let output = fs::read(self.folder.join("output")).ok()?;
         let end = text::output_end(&String::from_utf8_lossy(&output), 2000);

@@ -36,15 +36,15 @@ pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn ThisMachine + '
     Err(Error::new(Code::InvalidSetting, "the runner needs Linux or macOS").hint("On Windows, run it in WSL."))
 }
 
-/// How to start another of the Hermes that we run in.
+/// What is needed to start another instance of the Hermes that we run in.
 #[derive(Clone, Default, Deserialize)]
 struct ChildHermes {
     python: String,
-    /// The same, outside any virtual environment.
+    /// The same Python, outside any virtual environment.
     base_python: String,
     /// The folder with that Python, if it is Hermes's alone.
     programs: String,
-    /// Those from which it imports.
+    /// The folders from which Hermes imports.
     folders: Vec<PathBuf>,
     /// This plugin's folder.
     plugin: PathBuf,
@@ -63,6 +63,7 @@ impl ChildHermes {
     }
 }
 
+/// Returns the profile's `runner` folder.
 fn folder(env: &Env<'_>) -> PathBuf {
     env.store.file().with_file_name("runner")
 }
@@ -75,18 +76,19 @@ fn transcript_in(folder: &Path, issue: &IssueKey) -> PathBuf {
     folder.join("logs").join(format!("{}-{}.log", &digest(&[issue.repo.as_str()])[..8], issue.number.0))
 }
 
+/// The machine that the runner works on.
 #[async_trait(?Send)]
 pub trait Workshop {
     /// Fails unless git, the agents and the commands' programs are there, and the sandbox works.
     async fn check_programs(&self, queue: &Queue) -> Result<()>;
 
-    /// Fails if it is nearly full.
+    /// Fails if the runner's disk is nearly full.
     fn check_disk(&self) -> Result<()>;
 
-    /// The secrets in the runner's variables, and in the files of its Hermes home.
+    /// Returns the secrets in the runner's variables, in the files of its Hermes home, and in its agents' logins.
     fn secrets(&self) -> KnownSecrets;
 
-    /// Takes this machine's folders out of a text that others will read.
+    /// Returns a text that others will read, with this machine's folders taken out.
     fn without_paths(&self, text: &str) -> String;
 
     /// Ends the processes that an earlier runner of this profile has left, and unlocks what they held.
@@ -95,27 +97,29 @@ pub trait Workshop {
     /// Returns once a person wants the runner to stop.
     async fn wait_for_signal(&self);
 
+    /// Returns the runner's mirror of a repository. Its first fetch creates it.
     fn mirror(&self, origin: Origin) -> Box<dyn Mirror + '_>;
 
-    /// Tries git with the token, apart from any mirror.
+    /// Checks that git can fetch and push with the token, touching no mirror. Returns what workspaces would lack.
     async fn examine(&self, origin: Origin) -> Result<Vec<Gap>>;
 }
 
 /// What a person can ask of this machine, beyond what the runner does.
 #[async_trait(?Send)]
 pub(crate) trait ThisMachine: Workshop {
+    /// Returns how these settings confine agents and commands, once the sandbox has passed its trial.
     async fn confinement(&self, settings: &Runner) -> Result<Confinement>;
 
-    /// As an agent, but with no model call.
+    /// Checks that Hermes starts as an agent, with no model call. The forge's `token` is withheld from it.
     async fn try_starting_hermes(&self, settings: &Runner, token: Option<SecretString>) -> Result<()>;
 
-    /// `None` unless [`Self::log_in`] has made a login for that agent.
+    /// Returns the folder of the agent's login, if [`Self::log_in`] has made one.
     fn login_folder(&self, agent: AgentKind) -> Option<PathBuf>;
 
-    /// The name of a variable from which the agent gets a key, or the choice of a cloud.
+    /// Returns the name of a variable that gives the agent a key or selects its cloud, if one is set.
     fn key_variable(&self, choice: &AgentChoice) -> Option<String>;
 
-    /// Runs the agent's own login on the terminal, and gives the folder where it is kept.
+    /// Runs the agent's own login on the terminal, and returns the folder where it is kept.
     async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf>;
 
     /// Runs a command, or else a shell, on the terminal as `verify_command` would run on the base.
@@ -125,12 +129,13 @@ pub(crate) trait ThisMachine: Workshop {
 /// How a queue's agents and commands are confined.
 #[derive(Clone)]
 pub(crate) struct Confinement {
-    /// `None` with `sandbox: off`, or with a wrapper in its place.
+    /// The mechanism in use. There is none with `sandbox: off`, or with a wrapper in its place.
     pub mechanism: Option<Mechanism>,
     /// Why each mechanism that would have been better is not used.
     pub passed_over: Vec<String>,
 }
 
+/// How `hermes issues shell` has ended.
 #[derive(Serialize)]
 pub struct ShellRun {
     pub exit_code: u8,
@@ -151,17 +156,17 @@ pub struct Origin {
     pub url: Url,
     pub token: SecretString,
     pub base: String,
-    /// Of our commits.
+    /// The author of our commits.
     pub author: Login,
-    /// The author's, by which the forge knows their account.
+    /// The author's email address, by which the forge knows their account.
     pub email: String,
 }
 
-/// All the files of a commit.
+/// The id of a git tree, which is all the files of a commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tree(pub String);
 
-/// What the origin had at one moment, by full name.
+/// The commit of each of the origin's refs at one moment, by the ref's full name.
 #[derive(Default)]
 pub struct Refs(pub BTreeMap<String, CommitSha>);
 
@@ -170,7 +175,7 @@ impl Refs {
         self.0.get(&ref_of(name))
     }
 
-    /// Those whose full names start so.
+    /// Returns the refs whose full names start with `prefix`.
     pub fn under(&self, prefix: String) -> impl Iterator<Item = (&String, &CommitSha)> {
         self.0.iter().filter(move |(name, _)| name.starts_with(&prefix))
     }
@@ -180,13 +185,14 @@ impl Refs {
     }
 }
 
+/// Returns the full name of a branch's ref.
 pub fn ref_of(branch: &str) -> String {
     format!("refs/heads/{branch}")
 }
 
 /// The result of a merge.
 pub struct Merged {
-    /// With markers in it, where there are conflicts. The same conflict always gets the same markers.
+    /// The merged files, with markers where there are conflicts. The same conflict always gets the same markers.
     pub tree: Tree,
     pub conflicts: Vec<String>,
 }
@@ -198,21 +204,21 @@ impl Merged {
 }
 
 pub struct NewCommit<'a> {
-    /// `None` has no files.
+    /// The commit's files, or `None` for a commit with no files.
     pub tree: Option<&'a Tree>,
     pub parents: &'a [CommitSha],
     pub message: &'a str,
     pub at: Timestamp,
 }
 
-/// No change can undo a push that the runner has not seen.
+/// A change to one of the origin's refs. No such change can undo a push that the runner has not seen.
 #[derive(Clone, Debug)]
 pub enum RefChange {
     /// Creates the ref, or moves it to a commit that has its present one in its history.
     Advance { name: String, to: CommitSha },
-    /// Moves it to any commit, but only while it is still at `from`.
+    /// Moves the ref to any commit, but only while it is still at `from`.
     Replace { name: String, from: CommitSha, to: CommitSha },
-    /// Only while it is still there.
+    /// Deletes the ref, but only while it still points to `at`.
     Delete { name: String, at: CommitSha },
 }
 
@@ -221,15 +227,15 @@ pub enum Pushed {
     Done,
     /// Somebody else has changed one of the refs.
     Moved,
-    /// With what the forge said.
+    /// The forge has refused the push, in these words.
     Refused(String),
 }
 
-/// A change, and what it is held against.
+/// A change from `start` to `end`, and what it is checked against.
 pub struct Inspection<'a> {
     pub start: &'a Tree,
     pub end: &'a Tree,
-    /// What this has already is no reason to object.
+    /// The base's commit. Text that it has already is no reason to object.
     pub base: &'a CommitSha,
     /// The files that had conflicts at the start.
     pub conflicts: &'a [String],
@@ -242,19 +248,20 @@ pub struct Inspection<'a> {
 pub struct Checkout<'a> {
     pub commit: &'a CommitSha,
     pub branch: &'a str,
-    /// The addresses of submodules and LFS files are taken from this commit alone.
+    /// The base's commit, from which alone the addresses of submodules and LFS files are taken.
     pub base: &'a CommitSha,
 }
 
 /// The runner's own copy of a repository, and the workspaces that are made from it.
 #[async_trait(?Send)]
 pub trait Mirror {
+    /// Updates the mirror from the origin, and returns the origin's branches and the runner's own refs.
     async fn fetch(&self) -> Result<Refs>;
 
-    /// Looks for damage, as from a power cut, and repairs it. That can take long.
+    /// Checks the mirror for damage, as from a power cut, and repairs it. That can take long.
     async fn repair(&self) -> Result<()>;
 
-    /// All of the changes, or none. New LFS files go first.
+    /// Pushes all of the changes, or none. New LFS files are uploaded first.
     async fn push(&self, changes: &[RefChange]) -> Result<Pushed>;
 
     /// Fails if the token may not push at all. It changes nothing.
@@ -264,43 +271,46 @@ pub trait Mirror {
 
     async fn tree_of(&self, commit: &CommitSha) -> Result<Tree>;
 
+    /// Returns when the commit was committed.
     async fn time_of(&self, commit: &CommitSha) -> Result<Timestamp>;
 
     async fn read_commit(&self, commit: &CommitSha) -> Result<LoggedCommit>;
 
-    /// The history of `tip` that `base` lacks, parents first.
+    /// Returns the commits in the history of `tip` that `base` lacks, parents first.
     async fn commits_beyond(&self, base: &CommitSha, tip: &CommitSha) -> Result<Vec<LoggedCommit>>;
 
-    /// The newest commit in the history of `tip` that this mirror has ever seen on `branch`.
+    /// Returns the newest commit in the history of `tip` that this mirror has ever seen on `branch`.
     async fn newest_once_on(&self, branch: &str, tip: &CommitSha) -> Result<Option<CommitSha>>;
 
     /// Whether `commit` is `tip`, or in its history.
     async fn contains(&self, tip: &CommitSha, commit: &CommitSha) -> Result<bool>;
 
-    /// `None` if they share no history.
+    /// Returns the best common ancestor of two commits, unless they share no history.
     async fn merge_base(&self, one: &CommitSha, other: &CommitSha) -> Result<Option<CommitSha>>;
 
     async fn merge(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged>;
 
-    /// Makes the change that leads from `from` to `to` on another tree.
+    /// Applies the change that leads from `from` to `to` to another tree, and returns the result.
     async fn apply_change(&self, from: &Tree, to: &Tree, onto: &Tree) -> Result<Merged>;
 
-    /// An id for the content of each file that is new or changed in `to`, and not empty.
+    /// Returns an id for the content of each file that is new or changed in `to`, and not empty.
     async fn new_contents(&self, from: &Tree, to: &Tree) -> Result<Vec<String>>;
 
-    /// `tree`, with those paths as `original` has them.
+    /// Returns `tree`, with those paths as `original` has them.
     async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree>;
 
+    /// Writes a commit to the mirror, on no branch, and returns its id.
     async fn commit(&self, new: NewCommit<'_>) -> Result<CommitSha>;
 
+    /// Returns the reasons why a change may not be pushed.
     async fn objections(&self, inspection: Inspection<'_>) -> Result<Vec<Objection>>;
 
     async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>>;
 
-    /// Those that nobody is using: an earlier runner's, and those whose work could not be saved.
+    /// Returns the workspaces that nobody is using: an earlier runner's, and those whose work could not be saved.
     fn leftovers(&self) -> Vec<Box<dyn Workspace>>;
 
-    /// The workspaces that are kept for a person, newest first.
+    /// Returns the workspaces that are kept for a person, newest first.
     fn kept(&self) -> Vec<Kept>;
 
     async fn remove_kept(&self, kept: &Kept) -> Result<()>;
@@ -314,56 +324,61 @@ pub struct Kept {
 
 /// The agent's change, as a workspace holds it.
 pub struct TreeScan {
-    /// The commit that was checked out, with that change.
+    /// The files of the commit that was checked out, with that change applied.
     pub tree: Tree,
     /// Why some of the agent's work is not in `tree`.
     pub objections: Vec<Objection>,
-    /// The other files of the agent's that are not in it: those that git ignores, and its edits of the setup's.
+    /// The agent's other files that are not in `tree`: those that git ignores, and its edits of the setup's files.
     pub left_out: Vec<String>,
 }
 
-/// What a snapshot does with work that an agent has put aside, in a stash or on another branch.
+/// What a scan does with work that an agent has put aside, in a stash or on another branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PutAside {
-    /// The agent was stopped, and would have come back for it.
+    /// Adds the work to the change: the agent was stopped, and would have come back for it.
     Include,
-    /// The agent says that it is done, and may or may not mean it to be dropped.
+    /// Objects to the work: the agent says that it is done, and may or may not mean it to be dropped.
     Object,
 }
 
 /// A private clone. Dropping it leaves it on the disk, as a leftover.
 #[async_trait(?Send)]
 pub trait Workspace {
+    /// Returns what the repository uses and this clone lacks.
     fn gaps(&self) -> &[Gap];
 
+    /// Starts an agent or a command in the work tree.
     async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn RunningProcess>>;
 
-    /// What differs from the commit now is the setup's doing, and stays out of snapshots. Gives the tracked files among it.
+    /// Records all that now differs from the commit as the setup's doing, so that scans leave it out. Returns the
+    /// tracked files among it.
     async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>>;
 
+    /// Works out the agent's change from the work tree.
     async fn scan(&self, checkout: Checkout<'_>, put_aside: PutAside) -> Result<TreeScan>;
 
-    /// For a full disk. No snapshot has these files.
+    /// Frees space on a full disk by deleting ignored files, which no scan includes.
     async fn delete_ignored_files(&self) -> Result<()>;
 
-    /// The note outlives the process, and lies outside the work tree.
+    /// Stores a note about this workspace. It outlives the process, and lies outside the work tree.
     fn write_note(&self, note: &str) -> Result<()>;
 
     fn note(&self) -> Option<String>;
 
     async fn remove(&self) -> Result<()>;
 
-    /// Moves it aside for a person, and gives its name there.
+    /// Moves the work tree aside for a person, and returns its name there.
     async fn keep(&self, issue: IssueNumber) -> Result<String>;
 }
 
+/// A request to start an agent or a command for an issue.
 pub struct Launch<'a> {
     pub program: Program<'a>,
     pub issue: &'a IssueKey,
     pub settings: &'a Runner,
-    /// To keep out of the transcript.
+    /// The secrets to keep out of the transcript.
     pub secrets: &'a KnownSecrets,
-    /// Otherwise its output is added to the issue's last transcript.
+    /// Whether to start a new transcript. Otherwise the output is added to the issue's last one.
     pub starts_transcript: bool,
 }
 
@@ -372,10 +387,10 @@ pub enum Program<'a> {
         choice: &'a AgentChoice,
         task: AgentTask,
         prompt: String,
-        /// So every token must be told as it is spent.
+        /// Whether a budget applies, so that every token must be reported as it is spent.
         has_budget: bool,
     },
-    /// `setup_command` or `verify_command`.
+    /// The shell line of `setup_command` or `verify_command`.
     Command(&'a str),
 }
 
@@ -389,26 +404,28 @@ impl Program<'_> {
 }
 
 pub enum ProcessEvent {
+    /// The process has shown a sign of life.
     Alive,
+    /// The agent has used these tokens since its last report.
     Spent(Vec<Spend>),
-    /// It has exited, or has given its result and lingers.
+    /// The process has exited, or has given its result and lingers.
     Over,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum ProcessEnd {
-    /// With an agent's last message.
+    /// The process has succeeded. The text is an agent's last message.
     Done(String),
     Failed {
         how: String,
         output: String,
     },
-    /// An agent could not start, or its provider failed it. With the reason.
+    /// An agent could not start, or its provider failed it, for this reason.
     TryLater(String),
 }
 
 impl ProcessEnd {
-    /// The same ending, with its text changed.
+    /// Returns the same ending, with its text changed.
     pub fn map_text(self, change: impl FnOnce(&str) -> String) -> Self {
         match self {
             Self::Done(message) => Self::Done(change(&message)),
@@ -420,16 +437,16 @@ impl ProcessEnd {
 
 pub struct ProcessResult {
     pub ending: ProcessEnd,
-    /// Since the last sign.
+    /// What was spent since the last event.
     pub spent: Vec<Spend>,
 }
 
 /// An agent or a command, with all that it starts.
 #[async_trait(?Send)]
 pub trait RunningProcess {
-    /// Giving up this wait loses no sign.
+    /// Waits for the next event. This is cancel-safe. The process's output is read only during this call and `finish`.
     async fn next_event(&mut self) -> ProcessEvent;
 
-    /// Ends what still runs, and waits until it is gone.
+    /// Ends what still runs, waits until it is gone, and returns how the process ended.
     async fn finish(&mut self) -> ProcessResult;
 }

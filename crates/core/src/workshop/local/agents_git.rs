@@ -1,7 +1,7 @@
 //! Reads what an agent has done with its own git: where it stands, what it has staged, and what it has put aside.
 //!
 //! The agent can write that git directory, so only commands that run nothing from its configuration are used on it. What
-//! they say helps to tell which files are the agent's change. Whatever then goes into that is inspected all the same.
+//! they say helps to find which files are the agent's change. Whatever then goes into that is inspected all the same.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -21,6 +21,7 @@ use crate::workshop::{Checkout, Mirror};
 /// The files of a git directory that can name another one.
 const POINTERS: [&str; 2] = ["commondir", "objects/info/alternates"];
 
+/// The git directory in a work tree, which the agent controls.
 pub struct AgentsGit<'a> {
     mirror: &'a LocalMirror,
     work: PathBuf,
@@ -28,35 +29,37 @@ pub struct AgentsGit<'a> {
 
 /// What an agent's work tree was made from.
 pub enum Position {
-    /// This published commit.
+    /// The files were made from this published commit.
     On(CommitSha),
-    /// This one if its reset was a hard one, and otherwise the commit that was checked out for it.
+    /// The agent has reset to this commit. The files were made from it if the reset was a hard one, and otherwise from
+    /// the commit that was checked out.
     ResetTo(CommitSha),
-    /// Several commits, so that its change cannot be told.
+    /// The files come from several commits, so the agent's change cannot be worked out.
     Mixed(Objection),
-    /// It has deleted its git directory, or made a new one.
+    /// The agent has deleted its git directory, or made a new one.
     Unknown,
 }
 
 /// Work that is in the agent's git, and may not be in its work tree.
 pub struct SideWork {
-    /// `None` for the untracked files of a stash.
+    /// The commit that the work began on. The untracked files of a stash have none.
     pub from: Option<CommitSha>,
     pub to: CommitSha,
 }
 
-/// An index.
+/// The contents of a git index.
 #[derive(Default)]
 pub struct Index {
     pub entries: HashMap<Vec<u8>, TreeEntry>,
-    /// Those that a sparse checkout leaves out of the work tree.
+    /// The paths that a sparse checkout leaves out of the work tree.
     pub sparse: HashSet<Vec<u8>>,
 }
 
 impl Index {
     pub const LISTING: [&str; 3] = ["-z", "-t", "--stage"];
 
-    /// From `git ls-files` with [`Self::LISTING`], whose lines are `TAG MODE ID STAGE`, a tab, and the path.
+    /// Parses the output of `git ls-files` with [`Self::LISTING`], whose lines are `TAG MODE ID STAGE`, a tab, and the
+    /// path.
     pub fn read(listed: &[u8]) -> Self {
         let mut index = Self::default();
         for line in git::fields(listed) {
@@ -77,8 +80,8 @@ impl<'a> AgentsGit<'a> {
         Self { mirror, work: work.to_owned() }
     }
 
-    /// Takes out all by which it could lead our git to another repository of the user's, whose files would then be
-    /// published as the agent's work.
+    /// Removes every link and pointer that could lead our git to another repository of the user's, whose files would
+    /// then be published as the agent's work.
     pub async fn remove_links_to_outside(&self) -> Result<()> {
         let git_dir = self.work.join(".git");
         in_background(move || {
@@ -92,26 +95,27 @@ impl<'a> AgentsGit<'a> {
         .await
     }
 
-    /// With no protocol allowed, a missing object starts no fetch.
+    /// Prepares a git command on the agent's git directory. No protocol is allowed, so a missing object starts no
+    /// fetch.
     fn git(&self, name: &'static str) -> GitCommand {
         let git = GitCommand::new(&self.mirror.machine, Some(&self.work.join(".git")), name).in_work_tree(&self.work);
         git.env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_LAZY_FETCH", "1").env("GIT_OPTIONAL_LOCKS", "0")
     }
 
-    /// None if the command fails, as it may on whatever the agent has left.
+    /// Returns the lines that a command prints, or no lines if it fails, as it may on whatever the agent has left.
     async fn lines(git: GitCommand) -> Result<Vec<String>> {
         let output = git.output().await?;
         let text = if output.status.success() { git::lossy_text(&output.stdout) } else { String::new() };
         Ok(text.lines().map(Into::into).collect())
     }
 
-    /// `None` if it is missing, or cannot be read.
+    /// Returns the agent's index, unless it is missing or cannot be read.
     pub async fn index(&self) -> Result<Option<Index>> {
         let output = self.git("ls-files").args(Index::LISTING).output().await?;
         Ok((output.status.success() && self.work.join(".git/index").exists()).then(|| Index::read(&output.stdout)))
     }
 
-    /// Its `HEAD`, and the folder of its objects.
+    /// Returns the agent's `HEAD` and the folder of its objects, if git can read them.
     pub async fn head_and_objects(&self) -> Result<Option<(CommitSha, PathBuf)>> {
         match &Self::lines(self.git("rev-parse").args(["HEAD", "--git-path", "objects"])).await?[..] {
             [head, objects] => Ok(Some((CommitSha::new(head), self.work.join(objects)))),
@@ -119,14 +123,17 @@ impl<'a> AgentsGit<'a> {
         }
     }
 
+    /// Returns the text of the reflog of `HEAD`.
     fn head_log(&self) -> String {
         git::lossy_text(&fs::read(self.work.join(".git/logs/HEAD")).unwrap_or_default())
     }
 
+    /// Whether `commit` is `tip`, or in its history.
     async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
         Ok(self.git("merge-base").args(["--is-ancestor", commit, tip]).output().await?.status.success())
     }
 
+    /// Works out which published commit the agent's files were made from.
     pub async fn position(&self, checkout: Checkout<'_>) -> Result<Position> {
         let start = checkout.commit.as_str();
         let Some((head, _)) = self.head_and_objects().await? else { return Ok(Position::Unknown) };
@@ -169,7 +176,7 @@ impl<'a> AgentsGit<'a> {
         })
     }
 
-    /// The newest commits in the history of `tip` that are the forge's, or in the history of `also_known`.
+    /// Returns the newest commits in the history of `tip` that are the forge's, or in the history of `also_known`.
     async fn published_under(&self, tip: &str, also_known: &[&str]) -> Result<Vec<String>> {
         let forges =
             self.mirror.git("for-each-ref").args(["--format=%(objectname)", "refs/heads", "refs/tags"]).text().await?;
@@ -183,7 +190,7 @@ impl<'a> AgentsGit<'a> {
         Ok(listed.iter().filter_map(|line| line.strip_prefix('-')).map(Into::into).collect())
     }
 
-    /// Its stashes, and its commits that `HEAD` does not have. They are brought into the mirror.
+    /// Returns the agent's stashes, and its commits that `HEAD` does not have. They are imported into the mirror.
     pub async fn side_work(&self, checkout: Checkout<'_>) -> Result<Vec<SideWork>> {
         let refs = Self::lines(self.git("show-ref").args(["--head"])).await?;
         let under = |prefix: &'static str| {
@@ -218,7 +225,7 @@ impl<'a> AgentsGit<'a> {
         Ok(side_work)
     }
 
-    /// Whether it has a second work tree, which goes with the workspace.
+    /// Whether the agent has a second work tree, which would be lost with the workspace.
     pub fn has_other_work_tree(&self) -> bool {
         let exists = |link: String| Path::new(link.trim_end()).exists();
         entries(&self.work.join(".git/worktrees"))
@@ -226,7 +233,8 @@ impl<'a> AgentsGit<'a> {
             .any(|tree| fs::read_to_string(tree.join("gitdir")).is_ok_and(exists))
     }
 
-    /// A fetch is git's safe way to read a stranger's repository, and checks each object against its name.
+    /// Copies a commit into the mirror, unless it is there. It uses a fetch, which is git's safe way to read a
+    /// stranger's repository, and checks each object against its name.
     pub async fn import(&self, commit: &CommitSha) -> Result<()> {
         if self.mirror.has(commit).await? {
             return Ok(());
@@ -236,7 +244,7 @@ impl<'a> AgentsGit<'a> {
     }
 }
 
-/// A named pipe goes too, since reading it would never end.
+/// Removes the links and [`POINTERS`] under `folder`. A named pipe goes too, since reading it would never end.
 fn remove_links_and_pointers(git_dir: &Path, folder: &Path) -> std::io::Result<()> {
     // The user's tools link their hooks in, and our git runs none.
     for path in entries(folder).into_iter().filter(|path| *path != git_dir.join("hooks")) {

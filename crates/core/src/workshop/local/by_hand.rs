@@ -28,7 +28,7 @@ use crate::workshop::{Checkout, Confinement, Mirror, Origin, ShellRun, ThisMachi
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(120);
 const INTERRUPTED: u8 = 130;
-/// The sandbox keeps a shell from our terminal, so it gets one of its own.
+/// Python source that runs a shell in a terminal of its own, since the sandbox keeps it from ours.
 const IN_OWN_TERMINAL: &str = "import os, pty, sys; columns, rows = os.get_terminal_size(); \
     line = f'stty rows {rows} cols {columns}; exec \"$0\" -i'; \
     sys.exit(os.waitstatus_to_exitcode(pty.spawn(['sh', '-c', line, sys.argv[1]])))";
@@ -90,7 +90,8 @@ impl ThisMachine for Local<'_> {
 }
 
 impl Local<'_> {
-    /// It goes through the whole driver, but only prints its help, so no model is called.
+    /// Starts Hermes as an agent in `workspace`. It goes through the whole driver, but only prints its help, so no
+    /// model is called.
     async fn start_hermes_in(&self, workspace: &Path, settings: &Runner, token: Option<SecretString>) -> Result<()> {
         let failure = |cause: String| {
             Error::new(Code::HostError, format!("Hermes cannot start as an agent: {cause}"))
@@ -116,6 +117,7 @@ impl Local<'_> {
     }
 }
 
+/// Whether the folder's name is the id of a process that still runs.
 fn is_of_live_process(folder: &Path) -> bool {
     let id = folder.file_name().and_then(|name| Pid::from_raw(name.to_str()?.parse().ok()?));
     id.is_some_and(|id| test_kill_process(id).is_ok())
@@ -138,6 +140,7 @@ struct Shell<'s> {
 }
 
 impl Shell<'_> {
+    /// Runs `setup_command`, and then `command` or else an interactive shell.
     async fn set_up_and_run(&self, settings: &Runner, command: Option<&str>) -> Result<ShellRun> {
         let of_line = |line| launch::of_command(&self.local.machine, settings, line);
         let mut notes = Vec::new();
@@ -159,6 +162,7 @@ impl Shell<'_> {
         Ok(ShellRun { notes: [notes, ran.notes].concat(), ..ran })
     }
 
+    /// Returns the invocation of an interactive shell that has the variables of `command`.
     fn interactive(&self, command: Invocation) -> Invocation {
         let program = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         if !self.sandbox.is_confining() || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
@@ -169,6 +173,7 @@ impl Shell<'_> {
         shell
     }
 
+    /// Runs the invocation in the sandbox until it exits or a signal comes, and then ends all that it started.
     async fn run(&self, mut invocation: Invocation, streams: Streams) -> Result<ShellRun> {
         // There is no issue, and a made-up `HERMES_ISSUES_NUMBER` could make a script act on a real one.
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());

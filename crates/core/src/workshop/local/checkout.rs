@@ -8,7 +8,8 @@ use super::workspace::LocalWorkspace;
 use super::{lfs, new_name};
 use crate::workshop::{Checkout, Gap, Workspace, ref_of};
 
-/// An agent's own git must write files as ours reads them, whatever the user's configuration says.
+/// Settings for each clone. An agent's own git must write files as ours reads them, whatever the user's configuration
+/// says.
 const CLONES_CONFIG: [(&str, &str); 4] =
     [("remote.origin.pushurl", "/dev/null"), ("core.autocrlf", "false"), ("core.eol", "lf"), ("core.symlinks", "true")];
 
@@ -26,7 +27,8 @@ impl LocalMirror {
         Ok(workspace)
     }
 
-    /// `depth` counts the submodules that this one lies in. A submodule is on no branch.
+    /// Clones the mirror to `work`, and returns what the clone lacks. `depth` is 0 for a workspace, and one more for
+    /// each level of submodule. A submodule is on no branch.
     pub(super) async fn clone_to(&self, work: &Path, checkout: Checkout<'_>, depth: usize) -> GitResult<Vec<Gap>> {
         // With copies, since an agent could write through a hard link and a sandbox would not see a shared folder.
         let mut clone = GitCommand::new(&self.machine, None, "clone");
@@ -57,7 +59,8 @@ impl LocalMirror {
         Ok(gaps)
     }
 
-    /// Only for a clone that nothing but git has touched. Afterwards its `.git` is the agent's.
+    /// Prepares a git command in a clone that nothing but git has touched yet. Afterwards its `.git` is the agent's,
+    /// and cannot be trusted.
     pub(super) fn git_in_new_clone(&self, work: &Path, name: &'static str) -> GitCommand {
         GitCommand::new(&self.machine, Some(&work.join(".git")), name).in_work_tree(work)
     }

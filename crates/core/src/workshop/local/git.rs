@@ -1,4 +1,4 @@
-//! Runs the `git` program. It is always told its git directory, so it never finds an agent's, or one further up. Of the
+//! Runs the `git` program. It is always given its git directory, so it never finds an agent's, or one further up. Of the
 //! user's configuration it gets only what it needs to reach the network, so that the rest changes no result.
 
 use std::ffi::OsStr;
@@ -20,7 +20,7 @@ use super::{Machine, lfs};
 use crate::error::{Code, Error, Result};
 
 const LONGEST_RUN: Duration = Duration::from_secs(2 * 3600);
-/// The user's ignore and attributes files count even where no configuration names them.
+/// Settings that switch off the user's ignore and attributes files, which count even where no configuration names them.
 pub const WITHOUT_USERS_FILES: [(&str, &str); 2] =
     [("core.excludesFile", "/dev/null"), ("core.attributesFile", "/dev/null")];
 const CONFIG: [(&str, &str); 12] = [
@@ -39,6 +39,7 @@ const CONFIG: [(&str, &str); 12] = [
     ("safe.bareRepository", "all"),
 ];
 
+/// A builder for one run of git.
 pub struct GitCommand {
     command: Command,
     /// The subcommand, for errors.
@@ -48,7 +49,8 @@ pub struct GitCommand {
     lock: Option<Rc<Mutex<()>>>,
 }
 
-/// The user's settings under `http`, such as proxies and certificates, but for those that bear on where the token goes.
+/// Returns the user's settings under `http`, such as proxies and certificates, except those that bear on where the
+/// token goes.
 pub fn users_network_config() -> Vec<(String, String)> {
     let mut config = users_config(r"^http\.");
     config.retain(|(key, value)| {
@@ -109,7 +111,7 @@ impl GitCommand {
         Self { lock: Some(Rc::clone(lock)), ..self }
     }
 
-    /// Its input is these fields, as a command with `-z` reads them.
+    /// Sets the command's input to these fields, as a command with `-z` reads them.
     pub fn input_fields<F: AsRef<[u8]>>(self, fields: impl IntoIterator<Item = F>) -> Self {
         self.input(join_fields(fields))
     }
@@ -137,7 +139,7 @@ impl GitCommand {
         self.env("GIT_INDEX_FILE", index)
     }
 
-    /// The token travels in a variable of this one process, for this one address.
+    /// Sends the token with requests to `address`. It travels in a variable of this one process, for this one address.
     pub fn with_token_for(self, address: &str, token: &SecretString) -> Self {
         let login = base64::prelude::BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
         self.config(&format!("http.{address}.extraHeader"), &format!("Authorization: Basic {login}"))
@@ -147,7 +149,7 @@ impl GitCommand {
         self.bytes().await.map(drop)
     }
 
-    /// For a command that exits with 1 to say no.
+    /// Runs a command that exits with 1 to say no. Returns its output for yes, and `None` for no.
     pub async fn text_if_yes(self) -> GitResult<Option<String>> {
         let name = self.name;
         let output = self.output().await?;
@@ -158,18 +160,19 @@ impl GitCommand {
         }
     }
 
-    /// Its standard output, less the last line's end.
+    /// Runs the command, and returns its standard output without the final newline.
     pub async fn text(self) -> GitResult<String> {
         Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
     }
 
+    /// Runs the command, and returns its standard output if it succeeds.
     pub async fn bytes(self) -> GitResult<Vec<u8>> {
         let name = self.name;
         let output = self.output().await?;
         if output.status.success() { Ok(output.stdout) } else { Err(GitError::new(name, &output)) }
     }
 
-    /// For a command whose exit code is an answer.
+    /// Runs the command, and returns its exit status and output, even if it exits with an error.
     pub async fn output(mut self) -> GitResult<Output> {
         let _guard = if let Some(lock) = &self.lock { Some(lock.lock().await) } else { None };
         self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
@@ -195,7 +198,7 @@ impl GitCommand {
     }
 }
 
-/// Stops a git that nobody waits for any more. On this signal it removes its lock files.
+/// Sends SIGTERM to the group of a git that nobody waits for any more. On this signal, git removes its lock files.
 struct TerminateOnDrop(Option<Pid>);
 
 impl Drop for TerminateOnDrop {
@@ -204,6 +207,7 @@ impl Drop for TerminateOnDrop {
     }
 }
 
+/// Returns the end of git's standard error as one line, with secrets removed.
 pub fn error_excerpt(output: &Output) -> String {
     let said = text::output_end(&Scrubber::default().scrub(&lossy_text(&output.stderr)), 500);
     said.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -269,11 +273,12 @@ impl From<GitError> for Error {
     }
 }
 
+/// Returns the fields with a NUL after each, as a command with `-z` reads them.
 pub fn join_fields<F: AsRef<[u8]>>(fields: impl IntoIterator<Item = F>) -> Vec<u8> {
     fields.into_iter().flat_map(|field| [field.as_ref(), b"\0"].concat()).collect()
 }
 
-/// The fields of an output that was asked for with `-z`.
+/// Returns the fields of an output that was asked for with `-z`.
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }

@@ -19,6 +19,7 @@ struct Suspect {
 }
 
 impl LocalMirror {
+    /// Returns every objection to pushing the change, each once.
     pub(super) async fn inspect(&self, change: &Inspection<'_>) -> Result<Vec<Objection>> {
         let Inspection { start, end, .. } = change;
         let protected =
@@ -51,7 +52,8 @@ impl LocalMirror {
         Ok(objections)
     }
 
-    /// Also in a file that has been moved, which adds no line.
+    /// Returns an objection for each file that still has conflict markers, even one that has only been moved, which
+    /// adds no line.
     async fn unresolved_conflicts(&self, change: &Inspection<'_>, written: &[Difference]) -> Result<Vec<Objection>> {
         if change.conflicts.is_empty() {
             return Ok(Vec::new());
@@ -68,7 +70,8 @@ impl LocalMirror {
             .collect())
     }
 
-    /// Each path with its filter. The attributes of every tree count, so an agent gets past none by deleting it.
+    /// Returns each written path that has a filter, with the filter's name. The attributes of every tree count, so an
+    /// agent gets past none by deleting it.
     async fn filters_of(&self, written: &[Difference], trees: &[&Tree]) -> Result<Vec<(String, String)>> {
         let mut filters = Vec::new();
         if self.filters_in(&trees.iter().map(|tree| tree.0.as_str()).collect::<Vec<_>>()).await?.is_empty() {
@@ -83,7 +86,8 @@ impl LocalMirror {
         Ok(filters)
     }
 
-    /// A file that has only moved may be of any size.
+    /// Returns objections to files that are too large, or else to a change that is. A file that has only moved may be
+    /// of any size.
     async fn too_large(&self, written: &[Difference], start: &Tree) -> Result<Vec<Objection>> {
         let files: Vec<_> = written.iter().filter(|file| file.after.is_file()).collect();
         let ids: String = files.iter().map(|file| format!("{}\n", file.after.id)).collect();
@@ -103,6 +107,7 @@ impl LocalMirror {
         Ok(objections)
     }
 
+    /// Returns the secrets, conflict markers and pointers to missing LFS files that the change adds.
     async fn suspects(
         &self,
         change: &Inspection<'_>,
@@ -145,6 +150,7 @@ impl LocalMirror {
         in_background(search).await.map_err(on_disk(&self.git_dir))
     }
 
+    /// Returns the objections of the suspects whose text the base does not have already.
     async fn unless_in_base(&self, suspects: Vec<Suspect>, base: &CommitSha) -> Result<Vec<Objection>> {
         if suspects.is_empty() {
             return Ok(Vec::new());
@@ -161,7 +167,7 @@ impl LocalMirror {
     }
 }
 
-/// Each path that has a filter, with its name, from what `git check-attr -z filter` has printed.
+/// Returns each path that has a filter, with the filter's name, from what `git check-attr -z filter` has printed.
 pub fn named_filters(answer: &[u8]) -> Vec<(String, String)> {
     let fields: Vec<_> = answer.split(|&byte| byte == 0).map(git::lossy_text).collect();
     let is_named = |triple: &&[String]| !["unspecified", "unset", "set", ""].contains(&triple[2].as_str());

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use rules::runner::environment::Variables;
 use rules::sandbox::network::Address;
 
-/// A category, a skill, and a file in that.
+/// How deep to search a folder of skills for links: a category, a skill, and a file in that.
 const LEVELS_OF_SKILLS: u8 = 3;
 
 #[derive(Clone, Default)]
 pub struct Invocation {
     pub program: String,
     pub arguments: Vec<String>,
-    /// All of them: it inherits none.
+    /// The process's whole environment. It inherits nothing.
     pub variables: Variables,
     /// The shell line from the settings that it runs, if any. The scripts that this names can be read.
     pub users_line: String,
@@ -23,18 +23,18 @@ pub struct Invocation {
     /// What its private home starts with.
     pub home_files: Vec<HomeFile>,
     pub login: Option<Login>,
-    /// Those of its model.
+    /// The network addresses of its model.
     pub addresses: Vec<Address>,
 }
 
-/// The paths are relative to the private home.
+/// A file to create in a private home, to which `path` is relative.
 #[derive(Clone)]
 pub enum HomeFile {
     Text {
         path: PathBuf,
         contents: Vec<u8>,
     },
-    /// To a file or folder of the user's, which can then be read, or to a login.
+    /// A link to a login, or to a file or folder of the user's, which can then be read.
     Link {
         path: PathBuf,
         target: PathBuf,
@@ -44,9 +44,9 @@ pub enum HomeFile {
 /// A folder of the runner's that holds only a login.
 #[derive(Clone)]
 pub enum Login {
-    /// The agent refreshes it there.
+    /// A login that the agent refreshes in that folder.
     Own(PathBuf),
-    /// The runner refreshes it, and the agent only reads it.
+    /// A login that the runner refreshes, and the agent only reads.
     Lent(PathBuf),
 }
 
@@ -55,7 +55,7 @@ impl Invocation {
         Self { program: program.into(), variables, ..Self::default() }
     }
 
-    /// `script` is made from `users_line`.
+    /// Returns the invocation that runs `script` with `sh`. `users_line` is the setting that the script was made from.
     pub fn of_shell(script: &str, users_line: &str, variables: Variables) -> Self {
         let mut invocation = Self { users_line: users_line.into(), ..Self::new("sh", variables) };
         invocation.add_arguments(["-c", script]);
@@ -66,15 +66,17 @@ impl Invocation {
         self.arguments.extend(arguments.into_iter().map(Into::into));
     }
 
+    /// Sets an environment variable.
     pub fn set(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
         self.variables.insert(name.into(), value.as_ref().to_string_lossy().into());
     }
 
+    /// Adds a file to the private home.
     pub fn add_file(&mut self, path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) {
         self.home_files.push(HomeFile::Text { path: path.into(), contents: contents.into() });
     }
 
-    /// Nothing is added if the user has no such file or folder.
+    /// Links a file or folder of the user's into the private home and makes it readable, if it exists.
     pub fn add_users_link(&mut self, path: impl Into<PathBuf>, target: PathBuf) {
         if target.exists() {
             self.reads.extend(linked_texts(&target, LEVELS_OF_SKILLS));
@@ -90,7 +92,7 @@ impl Invocation {
     }
 }
 
-/// The skills and Markdown files that the user has linked into a folder from where they keep them.
+/// Returns the skills and Markdown files that the user has linked into a folder from where they keep them.
 fn linked_texts(folder: &Path, levels: u8) -> Vec<PathBuf> {
     let mut links = Vec::new();
     for entry in super::entries(folder) {

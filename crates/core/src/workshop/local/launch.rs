@@ -52,7 +52,7 @@ pub(super) async fn start(
     Ok(Box::new(LocalProcess::watch(process, prompt, adapter, transcript)))
 }
 
-/// For `setup_command` and `verify_command`.
+/// Returns the invocation that runs `line` as `setup_command` or `verify_command`.
 pub(super) fn of_command(machine: &Machine, settings: &Runner, line: &str) -> Invocation {
     Invocation::of_shell(&script::of_command(line), line, variables(machine, settings, None))
 }
@@ -79,6 +79,7 @@ pub(super) fn order_for<'a>(
     }
 }
 
+/// Returns those of the user's variables that an agent, or else a command, may see.
 fn variables(machine: &Machine, settings: &Runner, agent: Option<AgentKind>) -> Variables {
     Viewer { agent, listed: &settings.agent_env }.view_of(&machine.user.variables())
 }

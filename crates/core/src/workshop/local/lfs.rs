@@ -27,17 +27,18 @@ pub fn is_installed() -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("git-lfs").is_file())
 }
 
+/// Returns the git settings that switch on the LFS filter, if git-lfs is installed.
 pub(super) fn filter_config(machine: &Machine) -> &'static [(&'static str, &'static str)] {
     if machine.has_lfs { &FILTER_CONFIG } else { &[] }
 }
 
-/// Where a git directory keeps the LFS file with that id.
+/// Returns the path at which a git directory keeps the LFS file with that id.
 pub fn stored_file(git_dir: &Path, id: &str) -> PathBuf {
     git_dir.join("lfs/objects").join(&id[..2]).join(&id[2..4]).join(id)
 }
 
 impl LocalMirror {
-    /// The names that the attribute `filter` has in these commits or trees.
+    /// Returns the values that the attribute `filter` has in these commits or trees.
     pub(super) async fn filters_in(&self, revisions: &[&str]) -> Result<Vec<String>> {
         let search = self.git("grep").args(["-h", "-a", "filter="]).args(revisions);
         let lines = search.args(["--", ":(glob)**/.gitattributes"]).text_if_yes().await?.unwrap_or_default();
@@ -52,6 +53,7 @@ impl LocalMirror {
         name == FILTER && self.machine.has_lfs
     }
 
+    /// Returns a gap for each filter that the commit uses and the runner cannot run.
     pub(super) async fn missing_filters(&self, commit: &CommitSha) -> Result<Vec<Gap>> {
         let gap = |name: String| Gap {
             problem: format!("the runner cannot run the filter {}, so it pushes no file that has it", code_span(&name)),
@@ -61,7 +63,7 @@ impl LocalMirror {
         Ok(filters.into_iter().filter(|name| !self.can_run_filter(name)).map(gap).collect())
     }
 
-    /// `base` is a revision, whose `.lfsconfig` may name the server.
+    /// Prepares `git lfs` for the repository's LFS server, which the `.lfsconfig` of the revision `base` may name.
     async fn git_at_lfs_server(&self, base: &str) -> Result<GitCommand> {
         let named = self.git("config").args(["--blob", &format!("{base}:.lfsconfig"), "lfs.url"]).output().await?;
         let named =
@@ -76,7 +78,8 @@ impl LocalMirror {
         Ok(if is_on_forge { git.with_token_for(&format!("{server}/objects/batch"), &self.origin.token) } else { git })
     }
 
-    /// Puts the files in the place of their pointers, in a new clone. One that the server lacks stays a pointer.
+    /// Replaces the LFS pointers in a new clone with their files. A file that the server lacks stays a pointer, and a
+    /// gap is returned.
     pub(super) async fn add_lfs_files(&self, work: &Path, checkout: Checkout<'_>) -> GitResult<Vec<Gap>> {
         let commit = checkout.commit.as_str();
         if !self.machine.has_lfs || !self.filters_in(&[commit]).await?.iter().any(|name| name == FILTER) {

@@ -14,23 +14,26 @@ use super::agents::{self, Product};
 use super::{new_name, on_disk};
 use crate::error::{Code, Error, Result};
 
+/// Returns the folder for a product's login, whether or not it exists.
 fn place_of(runner: &Path, product: &Product) -> PathBuf {
     runner.join("logins").join(product.program)
 }
 
-/// `None` unless the agent has such a login.
+/// Returns the folder of the agent's login, if it has one.
 pub fn folder_of(runner: &Path, agent: AgentKind) -> Option<PathBuf> {
     let product = agents::product_of(agent)?;
     contents(runner, agent).map(|_| place_of(runner, product))
 }
 
+/// Returns the text of the agent's login file, if that is a plain file.
 pub fn contents(runner: &Path, agent: AgentKind) -> Option<String> {
     let product = agents::product_of(agent)?;
     let file = place_of(runner, product).join(product.login.file_name());
     file.symlink_metadata().ok().filter(fs::Metadata::is_file).and_then(|_| fs::read_to_string(&file).ok())
 }
 
-/// Runs the agent's own login on the terminal, in a new folder, and keeps only the file with the login.
+/// Runs the agent's own login on the terminal, in a new folder, and keeps only the file with the login. Returns the
+/// folder where that is kept.
 pub fn log_in(runner: &Path, product: &Product, arguments: &[String]) -> Result<PathBuf> {
     let scratch = runner.join("logins").join(format!("new-{}", new_name()));
     let folder = place_of(runner, product);

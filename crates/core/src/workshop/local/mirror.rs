@@ -23,13 +23,14 @@ use crate::workshop::{
 
 const FETCHED: [&str; 3] =
     ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/hermes-issues/*:refs/hermes-issues/*"];
-/// It is written last, so a mirror whose making was cut short is made again.
+/// The file that marks a complete mirror. It is written last, so a mirror whose creation was cut short is created
+/// again.
 pub const READY: &str = "ready";
 
 #[derive(Clone)]
 pub struct LocalMirror {
     pub(super) machine: Rc<Machine>,
-    /// It holds the workspaces too.
+    /// The folder that holds `git_dir` and the workspaces.
     pub(super) folder: PathBuf,
     pub(super) git_dir: PathBuf,
     pub(super) origin: Origin,
@@ -52,6 +53,7 @@ impl LocalMirror {
         Self { machine, lock, git_dir: folder.join("mirror.git"), folder, forge: origin.url.clone(), origin }
     }
 
+    /// Returns the mirror of this repository's submodule at `url`.
     pub(super) fn of_submodule(&self, url: Url) -> Self {
         let origin = Origin { url, ..self.origin.clone() };
         Self { forge: self.forge.clone(), ..Self::new(Rc::clone(&self.machine), origin) }
@@ -65,6 +67,7 @@ impl LocalMirror {
         GitCommand::new(&self.machine, Some(&self.git_dir), name)
     }
 
+    /// Prepares `git NAME OPTIONS URL` for the origin, with the token if the origin is on the forge.
     pub(super) fn git_at_origin(&self, name: &'static str, options: &[&str]) -> GitCommand {
         let Origin { url, token, .. } = &self.origin;
         let git = self.git(name).args(options).args([url.as_str()]);
@@ -102,7 +105,8 @@ impl LocalMirror {
         .await
     }
 
-    /// It fetches one commit, so it is only for a mirror that is thrown away.
+    /// Checks that the token can fetch and push, and returns what workspaces would lack. The fetch is shallow, so this
+    /// is only for a mirror that is thrown away.
     pub async fn examine(&self) -> Result<Vec<Gap>> {
         self.create_if_missing().await?;
         self.git_at_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).run().await?;
@@ -113,7 +117,7 @@ impl LocalMirror {
         Ok(gaps)
     }
 
-    /// The name of a kept workspace says whose it is, so that it can go once that issue is closed.
+    /// Returns the name for a kept workspace. It names the issue, so that the workspace can go once that is closed.
     pub(super) fn kept_name(&self, issue: IssueNumber, unique: &str) -> String {
         format!("issue-{}-{}-{unique}", issue.0, id_of(&self.origin.url))
     }
@@ -122,6 +126,7 @@ impl LocalMirror {
         self.machine.folder.join("kept")
     }
 
+    /// Returns the commits that `git log` lists for these revisions, parents first.
     async fn log(&self, revisions: &[&str]) -> Result<Vec<LoggedCommit>> {
         let options = ["-z", "--topo-order", "--reverse", "--date=raw", "--format=%H%n%P%n%an%n%ae%n%ad%n%ce%n%cd%n%B"];
         let listed = self.git("log").args(options).args(revisions).args(["--"]).bytes().await?;
@@ -149,12 +154,13 @@ impl LocalMirror {
     }
 }
 
+/// Returns a short id for a repository, for use in folder names.
 fn id_of(repository: &Url) -> String {
     digest(&[repository.as_str()])[..8].to_owned()
 }
 
-/// Of a push that has failed. `report` is git's standard output, and `complaint` its standard error. `None` if the push
-/// never got as far as the refs.
+/// Works out whether a failed push lost a race or was refused. `report` is git's standard output, and `complaint` its
+/// standard error. Returns `None` if the push never got as far as the refs.
 fn why_not_pushed(report: &str, complaint: &str) -> Option<Pushed> {
     #[rustfmt::skip]
     let races = [

@@ -69,11 +69,11 @@ struct Machine {
     /// Git's configuration for reaching the network, as the user has it.
     network_config: Vec<(String, String)>,
     has_lfs: bool,
-    /// The folders of workspaces.
+    /// The folders of the workspaces that are in use.
     in_use: RefCell<HashSet<PathBuf>>,
     /// Each mirror's lock, by its folder.
     mirror_locks: RefCell<HashMap<PathBuf, Rc<Mutex<()>>>>,
-    /// What the trials have shown, for each of the settings that were tried.
+    /// The confinement that a trial has found, for each of the settings that were tried.
     confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
 }
 
@@ -93,6 +93,7 @@ impl Machine {
         })
     }
 
+    /// Returns the confinement for these settings, from an earlier trial or a new one.
     async fn confinement(&self, settings: &Runner) -> Result<Confinement> {
         let known = self.confinements.borrow().iter().find(|(tried, _)| *tried == settings.sandbox).cloned();
         if let Some((_, confinement)) = known {
@@ -109,7 +110,7 @@ impl Machine {
         Ok(confinement)
     }
 
-    /// Fails unless the sandbox has passed its trial.
+    /// Returns the sandbox for these settings, and fails unless it has passed its trial.
     async fn sandbox(&self, settings: &Runner) -> Result<Sandbox> {
         Ok(Sandbox::new(self.confinement(settings).await?.mechanism, settings, &self.user, &self.profile_marker))
     }
@@ -180,7 +181,7 @@ impl Workshop for Local<'_> {
         Ok(())
     }
 
-    /// Python has the signals, and runs its handlers whenever it is asked something.
+    /// Polls Python, which owns the signals and runs its handlers whenever it is asked something.
     async fn wait_for_signal(&self) {
         while !self.host.ask(&Question::IsSignalled).unwrap_or(false) {
             tokio::time::sleep(SIGNAL_POLL).await;
@@ -208,7 +209,8 @@ fn check_is_free(folder: &Path, megabytes: u64) -> Result<()> {
     Ok(())
 }
 
-/// A git that was killed leaves these, and every later one would refuse to work. What an agent could write is left alone.
+/// Removes the lock files of a killed git, since every later one would refuse to work. Folders that an agent could
+/// write are skipped.
 fn remove_locks(folder: &Path) {
     for path in entries(folder) {
         if path.extension().is_some_and(|extension| extension == "lock") {
@@ -219,7 +221,7 @@ fn remove_locks(folder: &Path) {
     }
 }
 
-/// None for what is no folder.
+/// Returns the paths in a folder, or nothing if it cannot be listed.
 fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
@@ -243,12 +245,14 @@ fn remove_folder_now(folder: &Path) -> Result<()> {
     fs::remove_dir_all(folder).map_err(on_disk(folder))
 }
 
-/// The runner's one thread also renews every lease, so nothing slow may run on it.
+/// Runs blocking work on another thread. The runner's one thread also renews every lease, so nothing slow may run on
+/// it.
 async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
-/// As [`in_background`], for short work that must not go on by itself: giving up the wait blocks until it has ended.
+/// Runs short work as [`in_background`] does, but never lets it go on alone: dropping the future blocks until it has
+/// ended.
 async fn to_completion<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     struct WaitForEnd(std::sync::mpsc::Receiver<()>);
     impl Drop for WaitForEnd {
@@ -271,10 +275,12 @@ fn last_error_line(output: &std::process::Output) -> Option<String> {
     said.trim_end().lines().last().map(|line| text::line(line, 300))
 }
 
+/// Returns twelve random hex digits.
 fn new_name() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
+/// Returns a function that turns an I/O error at `path` into an error for the user.
 fn on_disk(path: &Path) -> impl Fn(std::io::Error) -> Error + use<> {
     let hint = format!("Check the disk, and the permissions of {}.", path.display());
     move |cause| Error::new(Code::HostError, format!("the runner cannot use its folder: {cause}")).hint(hint.clone())

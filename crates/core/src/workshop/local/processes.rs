@@ -7,7 +7,8 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::Child;
 
 pub const MARKER_VARIABLE: &str = "HERMES_ISSUES_PROCESS";
-/// With the time to save the work and release the claim, this must fit into the 15 s of a shutdown.
+/// How long a process has between SIGTERM and SIGKILL. With the time to save the work and release the claim, this must
+/// fit into the 15 s of a shutdown.
 const TIME_TO_EXIT: Duration = Duration::from_secs(4);
 const TIME_TO_DIE: Duration = Duration::from_secs(20);
 const POLL_EVERY: Duration = Duration::from_millis(20);
@@ -17,7 +18,8 @@ pub fn id_of(child: &Child) -> Pid {
     child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).expect("nothing has waited for it yet")
 }
 
-/// Ends each process whose marker starts with `marker`, and those in `group`, which may have dropped theirs.
+/// Ends each process whose marker starts with `marker`, and those in `group`, which may have dropped theirs. They get
+/// SIGTERM first. This blocks until they are gone.
 pub fn end_all(marker: &str, group: Option<Pid>) {
     let began = Instant::now();
     if signal_all(Signal::TERM, marker, group) > 0 {
@@ -28,7 +30,7 @@ pub fn end_all(marker: &str, group: Option<Pid>) {
     kill_all(marker, group);
 }
 
-/// As [`end_all`], with no time to exit.
+/// Kills the same processes as [`end_all`], with no time to exit.
 pub fn kill_all(marker: &str, group: Option<Pid>) {
     let began = Instant::now();
     while signal_all(Signal::KILL, marker, group) > 0 && began.elapsed() < TIME_TO_DIE {
@@ -36,7 +38,7 @@ pub fn kill_all(marker: &str, group: Option<Pid>) {
     }
 }
 
-/// Gives the number of marked processes.
+/// Signals the marked processes and the group, and returns the number of marked processes.
 fn signal_all(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
     let found = find_marked(marker);
     // Each of these fails only for a process that has gone, or is no longer ours to signal.
@@ -49,7 +51,7 @@ fn signal_all(signal: Signal, marker: &str, group: Option<Pid>) -> usize {
     found.len()
 }
 
-/// A zombie has no environment, and so counts as gone.
+/// Returns the processes whose marker starts with `marker`. A zombie has no environment, and so counts as gone.
 #[cfg(target_os = "linux")]
 pub fn find_marked(marker: &str) -> Vec<Pid> {
     let wanted = format!("{MARKER_VARIABLE}={marker}");

@@ -1,4 +1,4 @@
-//! Whether the programs that a queue needs are installed.
+//! Checks that the programs that a queue needs are installed.
 
 use std::process::Command;
 
@@ -8,9 +8,10 @@ use rules::text::code_span;
 use super::{agents, in_background};
 use crate::error::{Code, Error, Result};
 
-/// The first with `merge-tree --write-tree`.
+/// The first version of git that has `merge-tree --write-tree`.
 const OLDEST_GIT: (u32, u32) = (2, 38);
 
+/// Fails unless git, the queue's agents and the programs of its commands are installed.
 pub async fn check(queue: &Queue) -> Result<()> {
     let settings = queue.runner.clone();
     let used = queue.agents();
@@ -56,6 +57,7 @@ fn is_installed(program: &str) -> bool {
     shell_succeeds(&["-c", "command -v -- \"$1\"", "sh", program])
 }
 
+/// Fails unless a setting's shell line parses, and its first program is installed.
 fn check_line(setting: &str, line: &str) -> Result<()> {
     let problem = match program_of(line) {
         _ if !shell_succeeds(&["-n", "-c", line]) => format!("the setting {setting} is not a whole shell line"),
@@ -68,7 +70,8 @@ fn check_line(setting: &str, line: &str) -> Result<()> {
         .hint("Put the program on the runner's PATH, or correct that setting."))
 }
 
-/// `None` where only running the line would tell: the program is in the workspace, or the shell has to work it out.
+/// Returns the first program of a shell line. Returns `None` where only running the line would show it: the program is
+/// in the workspace, or the shell has to work it out.
 fn program_of(line: &str) -> Option<&str> {
     let word = line.split_whitespace().find(|word| !word.contains('=') || word.starts_with("PATH="))?;
     let word = word.split([';', '&', '|']).next()?;

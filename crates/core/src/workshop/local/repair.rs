@@ -16,7 +16,7 @@ pub(super) enum Repair {
 }
 
 impl LocalMirror {
-    /// Does `work`, and once more if it has failed on damage that is now repaired.
+    /// Runs `work`. If it fails and the mirror turns out to be damaged, repairs that and runs it once more.
     pub(super) async fn retry_after_repair<T>(&self, work: impl AsyncFn() -> GitResult<T>) -> GitResult<T> {
         match work().await {
             // The check takes long in a large repository, so it is skipped where the cause lies elsewhere.
@@ -27,7 +27,7 @@ impl LocalMirror {
         }
     }
 
-    /// Whether it was damaged.
+    /// Checks the mirror, and if it is damaged, recreates it and fetches again.
     pub(super) async fn repair_if_damaged(&self) -> GitResult<Repair> {
         let guard = self.lock.lock().await;
         if !self.is_damaged().await? {
@@ -53,6 +53,7 @@ impl LocalMirror {
         Ok(!output.status.success() && !said.lines().all(is_harmless))
     }
 
+    /// Deletes all of the git directory but the entries named in `kept`, and initialises it again.
     async fn recreate_keeping(&self, kept: &[&str]) -> Result<()> {
         let _ = fs::remove_file(self.git_dir.join(READY));
         for path in entries(&self.git_dir).into_iter().filter(|path| !kept.iter().any(|name| path.ends_with(name))) {

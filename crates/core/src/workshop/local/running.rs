@@ -161,7 +161,7 @@ impl RunningProcess for LocalProcess {
     }
 }
 
-/// They go last, where even a short excerpt of the output has them.
+/// Adds the sandbox's refusals to a failure. They go last, where even a short excerpt of the output has them.
 fn with_refusals(ending: ProcessEnd, refusals: &[String]) -> ProcessEnd {
     match (ending, refusals.last()) {
         (ProcessEnd::Failed { how, output }, Some(_)) => {

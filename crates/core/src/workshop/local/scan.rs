@@ -22,10 +22,10 @@ use super::{git, in_background, on_disk};
 use crate::error::Result;
 use crate::workshop::{Checkout, Merged, Mirror, PutAside, Tree, TreeScan};
 
-/// One snapshot in the making.
+/// The state of one scan.
 struct Scanner<'r> {
     workspace: &'r LocalWorkspace,
-    /// Of the commit that was checked out.
+    /// The tree of the commit that was checked out.
     start: Tree,
     setup: Setup<'r>,
     /// The tracked files that the setup has changed.
@@ -95,7 +95,8 @@ impl LocalWorkspace {
         Ok(TreeScan { tree, objections: scanner.objections, left_out: left_out.collect() })
     }
 
-    /// Git does not record whether a reset was a hard one, but the files show it.
+    /// Works out which commit the files were made from after a reset to `commit`. Git does not record whether a reset
+    /// was a hard one, but the files show it.
     async fn position_after_reset(&self, commit: &CommitSha, checkout: Checkout<'_>) -> Result<Position> {
         let mirror = &self.mirror;
         let start = checkout.commit;
@@ -128,7 +129,8 @@ impl LocalWorkspace {
         Ok(self.mirror.differences(other, tree).await?.iter().filter(|file| !file.after.is_submodule()).any(is_so))
     }
 
-    /// After a reset that left the files alone, the index may be an older commit's. Only what it adds is the agent's word.
+    /// Resets the agent's index to `start`, except for the files that it adds. After a reset that left the files alone,
+    /// it may be an older commit's, so only its additions show what the agent meant.
     async fn keep_only_new_files(&self, agents_index: &mut Option<Index>, start: &Tree) -> Result<()> {
         if let Some(agents) = agents_index {
             agents.entries.extend(self.compare_with(start).await?.entries);
@@ -136,6 +138,7 @@ impl LocalWorkspace {
         Ok(())
     }
 
+    /// Deletes the ignored files, except those that the agent has staged.
     pub(super) async fn delete_unstaged_ignored_files(&self) -> Result<()> {
         let added = AgentsGit::of(&self.mirror, &self.work_tree()).index().await?.unwrap_or_default().entries;
         let ignored = self.list(&["--others", "--ignored"]).await?;
@@ -148,7 +151,8 @@ impl LocalWorkspace {
 }
 
 impl Scanner<'_> {
-    /// The work tree as a tree. Of the setup's files it has only the tracked ones that the agent has touched since.
+    /// Writes the work tree as a tree, and returns it. Of the setup's files it has only the tracked ones that the agent
+    /// has touched since.
     async fn files(&mut self, made_from: &Tree, agents_index: Option<Index>) -> Result<Tree> {
         let workspace = self.workspace;
         let index = workspace.compare_with(made_from).await?;
@@ -200,7 +204,8 @@ impl Scanner<'_> {
         Ok(tree)
     }
 
-    /// `git add --chmod` changes the index, and not the file.
+    /// Gives each file the executable bit that the agent has staged, since `git add --chmod` changes the index and not
+    /// the file.
     fn apply_staged_modes(&self, index: &Index, agents: &Index) -> Result<()> {
         let is_executable = |entry: &TreeEntry| entry.mode == "100755";
         for (path, staged) in agents.entries.iter().filter(|(_, entry)| entry.is_file()) {
@@ -216,7 +221,8 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// `changed` are all the files that differ, and that git does not ignore.
+    /// Records which of the setup's files the agent has staged on purpose. `changed` are all the files that differ, and
+    /// that git does not ignore.
     fn find_what_is_asked_for(
         &mut self,
         index: &Index,
@@ -247,7 +253,7 @@ impl Scanner<'_> {
         }
     }
 
-    /// Those that the agent has made, also in a folder that the setup has.
+    /// Records as left out the ignored files that the agent has made, also in a folder that the setup made.
     async fn record_ignored_files(&mut self, dropped: &[GitPath]) -> Result<()> {
         for path in self.workspace.ignored().await? {
             let name = git::lossy_text(&path);
@@ -261,6 +267,8 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Returns `tree` with the setup's changes to tracked files undone, except in edited lockfiles and files that the
+    /// agent asked for.
     async fn without_setup(&self, tree: &Tree) -> Result<Merged> {
         let mirror = &self.workspace.mirror;
         let Some(after_setup) = &self.setup.tree else { return Ok(Merged::cleanly(tree.clone())) };
@@ -272,7 +280,8 @@ impl Scanner<'_> {
         mirror.apply_change(&after_setup, tree, &self.start).await
     }
 
-    /// The files that have conflicts become objections, and are as they were at the start.
+    /// Returns the merged tree with each conflicting file as it was at the start, and records an objection to that
+    /// file.
     async fn without_conflicts(&mut self, merged: Merged, objection: fn(String) -> Objection) -> Result<Tree> {
         if merged.conflicts.is_empty() {
             return Ok(merged.tree);
@@ -283,7 +292,7 @@ impl Scanner<'_> {
         Ok(tree)
     }
 
-    /// `None` if it does not fit together.
+    /// Returns `tree` with the side work applied and the setup's changes undone, or `None` if that gives conflicts.
     async fn with_side_work(&self, mut tree: Tree, side_work: &[SideWork]) -> Result<Option<Tree>> {
         let mirror = &self.workspace.mirror;
         for SideWork { from, to } in side_work {

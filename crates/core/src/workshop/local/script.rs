@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-/// `set -e` alone would go on after a line such as `lint && test` whose first half fails.
+/// A line that exits if the one before has failed. `set -e` alone would go on after a line such as `lint && test` whose
+/// first half fails.
 const STOP_IF_FAILED: &str = "hermes_status=$?; [ $hermes_status = 0 ] || exit $hermes_status\n";
 
 pub fn of_command(command: &str) -> String {

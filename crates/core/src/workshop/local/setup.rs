@@ -11,27 +11,29 @@ use super::workspace::LocalWorkspace;
 use crate::error::Result;
 use crate::workshop::{Checkout, Mirror, Tree};
 
-/// Files beside the work tree. A workspace of release 1 has only the first.
+/// The first of the record's files, which lie beside the work tree. A workspace of release 1 has only this one.
 const STAMPS: &str = "left-by-setup";
 const TREE: &str = "tree-after-setup";
 const IDENTITIES: &str = "made-by-setup";
-/// It is written last, so its time is when the setup ended.
+/// The file that is written last, so its time is when the setup ended.
 const IGNORED: &str = "ignored-after-setup";
 
+/// The record of what the setup left in one workspace.
 pub struct Setup<'w> {
     workspace: &'w LocalWorkspace,
-    /// Of each file that it has made or changed, but for those that git ignores.
+    /// The stamp of each file that the setup has made or changed, except those that git ignores.
     stamps: HashSet<Vec<u8>>,
     paths: HashSet<GitPath>,
     identities: HashSet<Vec<u8>>,
-    /// A folder stands for all that is in it.
+    /// The paths that git ignored after the setup. A folder stands for all that is in it.
     ignored: HashSet<GitPath>,
     ended_at: Option<(i64, i64)>,
-    /// With its changes to tracked files. `None` if it has made none.
+    /// The tree with the setup's changes to tracked files, if it has made any.
     pub tree: Option<Tree>,
 }
 
 impl LocalWorkspace {
+    /// Writes the record, and returns the tracked files that the setup has changed.
     pub(super) async fn record_what_setup_left(&self, checkout: Checkout<'_>) -> Result<Vec<String>> {
         let index = self.compare_with(&self.mirror.tree_of(checkout.commit).await?).await?;
         let modified = self.modified(&index).await?;
@@ -49,13 +51,14 @@ impl LocalWorkspace {
         Ok(modified.iter().map(|path| git::lossy_text(path)).collect())
     }
 
-    /// Tells this state of a file from any later one: `None PATH` or `Some((SIZE, SECOND, NANOSECOND)) PATH`.
+    /// Returns a stamp that distinguishes this state of a file from any later one:
+    /// `None PATH` or `Some((SIZE, SECOND, NANOSECOND)) PATH`.
     fn stamp(&self, path: &[u8]) -> Vec<u8> {
         let state = self.file(path).symlink_metadata().ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()));
         [format!("{state:?} ").as_bytes(), path].concat()
     }
 
-    /// Stays the same when the file is moved.
+    /// Returns an id for the file that stays the same when it is moved, if it exists.
     fn identity(&self, path: &[u8]) -> Option<Vec<u8>> {
         let file = self.file(path).symlink_metadata().ok()?;
         Some(format!("{} {} {}", file.ino(), file.mtime(), file.mtime_nsec()).into())
@@ -63,6 +66,7 @@ impl LocalWorkspace {
 }
 
 impl<'w> Setup<'w> {
+    /// Reads a workspace's record, which is empty if no setup has run.
     pub fn of(workspace: &'w LocalWorkspace) -> Self {
         let file = |name| workspace.folder.join(name);
         let fields = |name| git::fields(&fs::read(file(name)).unwrap_or_default()).map(Vec::from).collect();
@@ -91,15 +95,17 @@ impl<'w> Setup<'w> {
             || folders.any(|folder| self.ignored.contains(folder)) && !self.is_newer(path)
     }
 
+    /// Whether the file is exactly as the setup left it.
     pub fn has_left_unchanged(&self, path: &GitPath) -> bool {
         self.stamps.contains(&self.workspace.stamp(path))
     }
 
-    /// Whether this file or folder was there, and ignored.
+    /// Whether this file or folder was there when the setup ended, and was ignored.
     pub fn had_ignored(&self, path: &GitPath) -> bool {
         self.ignored.contains(path)
     }
 
+    /// Whether the file has changed since the setup ended.
     pub fn is_newer(&self, path: &GitPath) -> bool {
         let changed_at =
             self.workspace.file(path).symlink_metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));

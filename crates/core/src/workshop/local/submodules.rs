@@ -13,7 +13,7 @@ use super::mirror::LocalMirror;
 use crate::error::{Code, Error, Result};
 use crate::workshop::{Checkout, Gap, Mirror};
 
-/// A repository can be its own submodule.
+/// The deepest nesting that is checked out, since a repository can be its own submodule.
 const DEEPEST: usize = 8;
 
 /// One section of `.gitmodules`.
@@ -21,7 +21,7 @@ const DEEPEST: usize = 8;
 struct Submodule {
     path: String,
     url: String,
-    /// It says `update = none`, so no clone has it.
+    /// Whether the section says `update = none`, so that no clone has this submodule.
     is_skipped: bool,
 }
 
@@ -35,6 +35,7 @@ enum SubmoduleFetch {
 }
 
 impl Submodule {
+    /// Returns the gap that reports why this submodule cannot be fetched.
     fn gap(&self, error: &Error) -> Gap {
         Gap {
             problem: format!("the submodule {} cannot be fetched: {}", code_span(&self.path), error.message),
@@ -44,6 +45,7 @@ impl Submodule {
 }
 
 impl LocalMirror {
+    /// Returns the submodules that the `.gitmodules` of `base` lists, except those that no clone has.
     async fn submodules_of(&self, base: &CommitSha) -> Result<Vec<Submodule>> {
         // It fails where there is no such file.
         let listed =
@@ -63,7 +65,7 @@ impl LocalMirror {
         Ok(by_name.into_values().filter(|submodule| !submodule.path.is_empty() && !submodule.is_skipped).collect())
     }
 
-    /// The submodule's commit that `commit` points to.
+    /// Returns the submodule's commit that `commit` points to, if it has that submodule.
     async fn pinned_commit(&self, commit: &CommitSha, submodule: &Submodule) -> Result<Option<CommitSha>> {
         let list = self.git("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args([commit.as_str(), "--", &submodule.path]);
         let entry = git::lossy_text(&list.output().await?.stdout);
@@ -76,7 +78,7 @@ impl LocalMirror {
         Ok(self.of_submodule(url))
     }
 
-    /// The inner error is one that will last. Another host's outage counts so, since it must not hold the queue up.
+    /// Fetches `commit` into the submodule's mirror, unless it is there already. An outage of the forge is an error.
     async fn fetch_submodule(&self, submodule: &Submodule, commit: &CommitSha) -> GitResult<SubmoduleFetch> {
         let mirror = match self.mirror_of(submodule) {
             Ok(mirror) => mirror,
@@ -104,7 +106,8 @@ impl LocalMirror {
         }
     }
 
-    /// Checks them out in a new clone. One that cannot be fetched stays an empty folder.
+    /// Checks out the submodules in a new clone. Returns a gap for each that cannot be fetched, which stays an empty
+    /// folder.
     pub(super) async fn add_submodules(
         &self,
         work: &Path,
@@ -146,7 +149,7 @@ impl LocalMirror {
         }
     }
 
-    /// It only asks each for its branches.
+    /// Returns a gap for each submodule that cannot be reached. It only asks each for its branches.
     pub(super) async fn unreachable_submodules(&self, base: &CommitSha) -> Result<Vec<Gap>> {
         let mut gaps = Vec::new();
         for submodule in self.submodules_of(base).await? {

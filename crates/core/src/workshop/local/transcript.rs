@@ -9,6 +9,7 @@ use rules::text::KnownSecrets;
 use super::{newest_first, on_disk};
 use crate::error::Result;
 
+/// The size in bytes beyond which a transcript's older part is dropped.
 const LARGEST: u64 = 4_000_000;
 const TRANSCRIPTS_KEPT: usize = 200;
 
@@ -20,6 +21,8 @@ pub struct TranscriptWriter {
 }
 
 impl TranscriptWriter {
+    /// Opens the file to append to it. `starts_anew` empties it first, and deletes the oldest transcripts of other
+    /// issues.
     pub fn open(path: PathBuf, starts_anew: bool, secrets: KnownSecrets) -> Result<Self> {
         let folder = path.parent().expect("it lies in a folder");
         let open = || {
@@ -35,7 +38,7 @@ impl TranscriptWriter {
         Ok(Self { path, file, size, secrets })
     }
 
-    /// A transcript that cannot be written is no reason to stop the work.
+    /// Appends text, with secrets removed. Errors are ignored, since they are no reason to stop the work.
     pub fn add(&mut self, text: &str) {
         if self.size > LARGEST {
             let _ = self.drop_older_part();

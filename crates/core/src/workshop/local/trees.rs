@@ -45,7 +45,7 @@ pub struct Difference {
     pub after: TreeEntry,
 }
 
-/// An index for one piece of work. Dropping it deletes it.
+/// The path of a temporary index, for one piece of work. Dropping this deletes the file.
 pub struct SpareIndex(pub PathBuf);
 
 impl Drop for SpareIndex {
@@ -59,6 +59,7 @@ impl LocalMirror {
         SpareIndex(self.git_dir.join(format!("index-{}", new_name())))
     }
 
+    /// Returns a temporary index that holds `tree`.
     pub(super) async fn index_of(&self, tree: &Tree) -> Result<SpareIndex> {
         let index = self.spare_index();
         self.git("read-tree").with_index(&index.0).args([&tree.0]).run().await?;
@@ -69,6 +70,7 @@ impl LocalMirror {
         Ok(Tree(self.git("mktree").holding(&self.lock).text().await?))
     }
 
+    /// Prepares a recursive `git diff-tree` of two trees.
     pub(super) fn diff(&self, from: &Tree, to: &Tree, options: &[&str]) -> GitCommand {
         self.git("diff-tree").args(["-r"]).args(options).args([&from.0, &to.0, "--"])
     }
@@ -86,7 +88,7 @@ impl LocalMirror {
         Ok(fields.chunks_exact(2).map(read).collect())
     }
 
-    /// `tree`, with the chosen paths as `original` has them.
+    /// Returns `tree`, with the chosen paths as `original` has them.
     pub(super) async fn revert(&self, tree: &Tree, original: &Tree, is_chosen: impl Fn(&[u8]) -> bool) -> Result<Tree> {
         let mut differences = self.differences(original, tree).await?;
         differences.retain(|file| is_chosen(&file.path));
@@ -102,6 +104,7 @@ impl LocalMirror {
         Ok(Tree(self.git("write-tree").with_index(&index.0).holding(&self.lock).text().await?))
     }
 
+    /// Merges two commits. Conflict markers say `ours` and `theirs`, so the same conflict always looks the same.
     pub(super) async fn merge_commits(&self, ours: &CommitSha, theirs: &CommitSha) -> Result<Merged> {
         let _guard = self.lock.lock().await;
         let merged = self.merge_named(ours.as_str(), theirs.as_str()).await?;
@@ -114,6 +117,7 @@ impl LocalMirror {
         self.merge_named("ours", "theirs").await
     }
 
+    /// Merges two revisions, whose names git writes into any conflict markers. The caller holds the mirror's lock.
     async fn merge_named(&self, ours: &str, theirs: &str) -> Result<Merged> {
         let options =
             ["--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs];
@@ -128,7 +132,7 @@ impl LocalMirror {
         Ok(Merged { tree: Tree(tree), conflicts })
     }
 
-    /// Git 2.38 merges only commits, so each tree gets one.
+    /// Merges two trees that have a common ancestor. Git 2.38 merges only commits, so each tree gets one.
     pub(super) async fn merge_trees(&self, ancestor: &Tree, ours: &Tree, theirs: &Tree) -> Result<Merged> {
         if theirs == ancestor || theirs == ours {
             return Ok(Merged::cleanly(ours.clone()));

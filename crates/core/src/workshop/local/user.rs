@@ -10,10 +10,10 @@ use rules::sandbox::grants::Guarded;
 use super::entries;
 use crate::workshop::ChildHermes;
 
-/// In each of Hermes's homes. An agent is given the model's key from one of them.
+/// The files with secrets in each of Hermes's homes. An agent is given the model's key from one of them.
 pub const FILES_WITH_SECRETS: [&str; 3] = [".env", "config.yaml", "auth.json"];
 
-/// In the user's home. Each may hold the forge's token, or another that can merge.
+/// The logins in the user's home that may hold the forge's token, or another that can merge.
 const FORGE_LOGINS: [&str; 4] = [".config/gh/hosts.yml", ".config/tea", ".config/git/credentials", ".git-credentials"];
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ impl LocalUser {
         Self { home, hermes, runner }
     }
 
-    /// All of the runner's own, but with Hermes's Python last on the `PATH`.
+    /// Returns all of the runner's own variables, but with Hermes's Python last on the `PATH`.
     pub fn variables(&self) -> Variables {
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
@@ -41,7 +41,8 @@ impl LocalUser {
         variables
     }
 
-    /// As they are now: a profile or a file may have been added since the runner started.
+    /// Returns the places that the sandbox must guard. They are listed anew each time, since a profile or a file may
+    /// have been added since the runner started.
     pub fn guarded(&self) -> Guarded {
         let own = PathBuf::from(&self.hermes.home);
         let root = own.parent().filter(|folder| folder.ends_with("profiles")).and_then(Path::parent).unwrap_or(&own);
@@ -65,7 +66,8 @@ fn canonical(path: PathBuf) -> PathBuf {
     path.canonicalize().unwrap_or(path)
 }
 
-/// What this user may read there and others may not, such as root's keys, or a service's file of secrets.
+/// Returns what this user may read under `folder` and others may not, such as root's keys, or a service's file of
+/// secrets.
 fn restricted_in(folder: &Path) -> Vec<PathBuf> {
     let mut restricted = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

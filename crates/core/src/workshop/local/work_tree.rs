@@ -26,17 +26,18 @@ impl LocalWorkspace {
         self.mirror.git(name).in_work_tree(&self.work_tree()).with_index(&self.folder.join(INDEX))
     }
 
+    /// Returns where a path of the work tree is on the disk.
     pub(super) fn file(&self, path: &[u8]) -> PathBuf {
         self.work_tree().join(OsStr::from_bytes(path))
     }
 
-    /// From now on the files are compared with `tree`.
+    /// Resets our index to `tree`, so that from now on the files are compared with it. Returns that index.
     pub(super) async fn compare_with(&self, tree: &Tree) -> Result<Index> {
         self.git("read-tree").args(["--reset", &tree.0]).run().await?;
         Ok(Index::read(&self.git("ls-files").args(Index::LISTING).bytes().await?))
     }
 
-    /// `kinds` are options of `ls-files`.
+    /// Returns the paths that `git ls-files` lists with the options `kinds`.
     pub(super) async fn list(&self, kinds: &[&str]) -> Result<Vec<GitPath>> {
         let mut list = self.git("ls-files").env("GIT_LITERAL_PATHSPECS", "1").args(["-z", "--exclude-standard"]);
         let clones_own_rules = self.file(b".git/info/exclude");
@@ -47,7 +48,7 @@ impl LocalWorkspace {
         Ok(git::fields(&listed).map(Into::into).collect())
     }
 
-    /// A folder stands for all that is in it.
+    /// Returns the untracked paths that git ignores. A folder stands for all that is in it.
     pub(super) async fn ignored(&self) -> Result<Vec<GitPath>> {
         let mut listed = self.list(&["--others", "--ignored", "--directory"]).await?;
         listed.sort();
@@ -55,8 +56,8 @@ impl LocalWorkspace {
         Ok(listed)
     }
 
-    /// The tracked files that differ. One that is as a checkout writes it does not, though git would store it otherwise,
-    /// as when it was committed with the wrong line ends.
+    /// Returns the tracked files that differ from the index. A file that is just as a checkout writes it does not
+    /// count, even if git would store it otherwise, as when it was committed with the wrong line ends.
     pub(super) async fn modified(&self, index: &Index) -> Result<Vec<GitPath>> {
         let mut modified = self.list(&["--modified"]).await?;
         let is_file = |path: &&GitPath| {
@@ -83,7 +84,7 @@ impl LocalWorkspace {
         Ok(modified)
     }
 
-    /// The files in the submodules of `index` that differ from each one's own `HEAD`.
+    /// Returns the files in the submodules of `index` that differ from each one's own `HEAD`.
     pub(super) async fn changed_in_submodules(&self, index: &Index) -> Result<Vec<GitPath>> {
         let submodules_in = |index: &Index, folder: &[u8]| -> Vec<GitPath> {
             let paths = index.entries.iter().filter(|(_, entry)| entry.is_submodule());
@@ -115,7 +116,8 @@ impl LocalWorkspace {
         Ok(changed)
     }
 
-    /// Takes out of `paths` what git should not even read, and says why.
+    /// Removes from `paths` what git should not even read, such as large files and nested repositories. Returns an
+    /// objection to each.
     pub(super) async fn exclude_unfit(&self, paths: &mut Vec<GitPath>, index: &Index) -> Result<Vec<Objection>> {
         let mut objections = Vec::new();
         let mut total_size = 0;
@@ -159,12 +161,12 @@ impl LocalWorkspace {
         Ok(named_filters(&answer).iter().any(|(_, name)| self.mirror.can_run_filter(name)))
     }
 
-    /// Has git read these files anew, though they have not changed.
+    /// Removes the paths from our index, so that git reads those files anew even if they have not changed.
     pub(super) async fn remove_from_index(&self, paths: &[GitPath]) -> Result<()> {
         Ok(self.git("update-index").args(["--force-remove", "-z", "--stdin"]).input_fields(paths).run().await?)
     }
 
-    /// The tree that the files are compared with, with `paths` as the work tree has them and without `dropped`.
+    /// Writes and returns the tree of our index, with `paths` as the work tree has them and without `dropped`.
     pub(super) async fn write_tree(&self, paths: &[GitPath], dropped: &[GitPath]) -> Result<Tree> {
         if !paths.is_empty() {
             let options = ["--add", "--remove", "--replace", "-z", "--stdin"];

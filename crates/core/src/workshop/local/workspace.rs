@@ -12,7 +12,7 @@ use super::{launch, new_name, on_disk, remove_folder};
 use crate::error::Result;
 use crate::workshop::{Checkout, Gap, Launch, PutAside, RunningProcess, TreeScan, Workspace};
 
-/// Files beside the work tree.
+/// The runner's own index, which lies beside the work tree, as the note does.
 pub const INDEX: &str = "index";
 const NOTE: &str = "note.json";
 
@@ -32,7 +32,8 @@ impl LocalWorkspace {
         self.folder.join("work")
     }
 
-    /// The clone's own knows each file's time, which spares git reading them all again.
+    /// Copies the clone's index to be the runner's own. It knows each file's time, which spares git reading them all
+    /// again.
     pub fn copy_index(&self) -> Result<()> {
         let theirs = self.work_tree().join(".git/index");
         let ours = self.folder.join(INDEX);
@@ -44,6 +45,7 @@ impl LocalWorkspace {
         copy().map_err(on_disk(&self.folder))
     }
 
+    /// Writes a file beside the work tree, so that a crash leaves all of it or none.
     pub(super) fn write_atomically(&self, name: &str, contents: &[u8]) -> Result<()> {
         let draft = self.folder.join("draft");
         fs::write(&draft, contents)
@@ -83,7 +85,7 @@ impl Workspace for LocalWorkspace {
         fs::read_to_string(self.folder.join(NOTE)).ok().filter(|_| self.work_tree().is_dir())
     }
 
-    /// The note goes first, so that a half-removed work tree is never taken for an agent's work.
+    /// Deletes the workspace. The note goes first, so that a half-removed work tree is never taken for an agent's work.
     async fn remove(&self) -> Result<()> {
         let _ = fs::remove_file(self.folder.join(NOTE));
         remove_folder(self.folder.clone()).await

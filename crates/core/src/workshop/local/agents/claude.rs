@@ -1,4 +1,4 @@
-//! `agent: claude`. It tells each call's tokens as it goes, but its dollars and its subagents' output only at the end.
+//! `agent: claude`. It reports each call's tokens as it goes, but its cost and its subagents' output only at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -25,29 +25,31 @@ pub const PRODUCT: Product = Product {
         alternative: "Or set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`.",
     },
 };
-/// It replaces a link to its login with a file, so it is given the whole folder.
+/// The variable that names the login's folder. Claude Code replaces a link to its login with a file, so it is given the
+/// whole folder.
 const LOGIN_FOLDER: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
-/// Each would win over a login.
+/// The variables with keys, each of which would win over a login.
 const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 const LINKED: [&str; 5] = ["CLAUDE.md", "skills", "agents", "commands", "rules"];
 const ARGUMENTS: &str = "-p --output-format stream-json --verbose --include-partial-messages --no-session-persistence";
 const IN_SANDBOX: &str = "--permission-mode bypassPermissions";
-/// As root it refuses to skip its permissions altogether. `--allowedTools` takes all words up to the next flag.
+/// The permissions outside the sandbox. As root it refuses to skip them altogether. `--allowedTools` takes all words up
+/// to the next flag.
 const WITHOUT_SANDBOX: &str = "--allowedTools Bash --permission-mode acceptEdits";
-/// The writer could have left it hooks, or a `CLAUDE.md`.
+/// A reviewer's arguments. The writer could have left it hooks, or a `CLAUDE.md`.
 const FOR_REVIEWER: [&str; 2] = ["--setting-sources", "user"];
 
 #[derive(Default)]
 pub struct Claude {
-    /// Without one, tokens wait for the end, where they get Claude Code's own price.
+    /// Whether a budget applies. Without one, tokens are reported at the end, where they get Claude Code's own price.
     has_budget: bool,
-    /// By message. A later event of a message knows more than an earlier one.
+    /// The tokens of each call, by message id. A later event of a message knows more than an earlier one.
     calls: BTreeMap<String, Spend>,
     /// The messages of `calls` that have begun, but have no content yet. If the provider fails them, they are no spend.
     unanswered: BTreeSet<String>,
-    /// By model, from the latest result, with all the calls before it.
+    /// The totals by model from the latest result, which cover all the calls before it.
     totals: Vec<Spend>,
-    /// By model.
+    /// What has been reported so far, by model.
     reported: Vec<Spend>,
     has_subagents_at_work: bool,
     error: Option<FailureCause>,
@@ -155,7 +157,7 @@ impl Claude {
     }
 }
 
-/// Gives the variables that the user's settings set.
+/// Copies the user's settings into the private home, and returns the variables that they set.
 fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> Variables {
     let users = order.users_folder("CLAUDE_CONFIG_DIR", ".claude");
     let private = Path::new(".claude");
@@ -181,7 +183,7 @@ fn cause_named(error: &Value) -> Option<FailureCause> {
     }
 }
 
-/// What `used` has beyond `told`. Both are by model.
+/// Returns what `used` has beyond `reported`. Both are by model.
 fn unreported(used: Vec<Spend>, reported: &[Spend]) -> Vec<Spend> {
     let in_all = sum_of(&used).beyond(&sum_of(reported));
     let mut by_model = Vec::new();
@@ -197,7 +199,7 @@ fn unreported(used: Vec<Spend>, reported: &[Spend]) -> Vec<Spend> {
     by_model
 }
 
-/// Under the name of the first.
+/// Returns the sum of the spends, under the first one's model.
 fn sum_of(spends: &[Spend]) -> Spend {
     let mut sum = Vec::new();
     for spend in spends {
@@ -244,7 +246,8 @@ impl EventFormat for Claude {
         }
     }
 
-    /// It prints that event every 30 s, even while a command is stuck.
+    /// Whether the line is anything but `tool_progress`, which Claude Code prints every 30 s even while a command is
+    /// stuck.
     fn is_sign_of_life(line: &str) -> bool {
         !line.contains(r#""type":"tool_progress""#)
     }

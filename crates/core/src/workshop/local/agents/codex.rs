@@ -1,4 +1,4 @@
-//! `agent: codex`. Its events name no model, leave subagents out, and have no tokens unless it ends well. So the bill
+//! `agent: codex`. Its events name no model, leave subagents out, and have no tokens unless it ends well. So the cost
 //! comes from its session files. Its errors are only text.
 
 use std::path::{Path, PathBuf};
@@ -25,18 +25,18 @@ pub const PRODUCT: Product = Product {
         alternative: "Or set CODEX_API_KEY.",
     },
 };
-/// It would win over a login.
+/// The variable with an API key, which would win over a login.
 const KEY: &str = "CODEX_API_KEY";
 const LINKED: [&str; 3] = ["AGENTS.md", "skills", "prompts"];
 const ARGUMENTS: [&str; 4] = ["exec", "--json", "-c", "approval_policy=never"];
-/// The writer could have left it an `AGENTS.md`.
+/// A reviewer's arguments. The writer could have left it an `AGENTS.md`.
 const FOR_REVIEWER: [&str; 2] = ["-c", "project_doc_max_bytes=0"];
 
 pub struct Codex {
     sessions: Sessions,
     model: String,
     last_message: String,
-    /// For when a wrapper hides the session files.
+    /// The turn's total, which is used if a wrapper hides the session files.
     total: Option<Spend>,
 }
 
@@ -87,7 +87,7 @@ impl Codex {
         (invocation, Self::adapter(&order.choice.model, home))
     }
 
-    /// `home` is Codex's own.
+    /// Returns the adapter for a Codex whose `CODEX_HOME` is `home`.
     pub fn adapter(model: &str, home: PathBuf) -> Events<Self> {
         let sessions = Sessions::under(home);
         Events::new(Self { sessions, model: model.into(), last_message: String::new(), total: None })

@@ -21,12 +21,12 @@ pub struct Sessions {
     thread: Option<String>,
     read_at: Instant,
     bytes_read: HashMap<PathBuf, u64>,
-    /// A subagent's file can start with a copy of its parent's.
+    /// The calls that are counted already. A subagent's file can start with a copy of its parent's.
     counted_calls: HashSet<String>,
 }
 
 impl Sessions {
-    /// `home` is Codex's own.
+    /// Returns a reader of the sessions under `home`, which is `CODEX_HOME`.
     pub fn under(home: PathBuf) -> Self {
         Self {
             folder: home.join("sessions"),
@@ -37,18 +37,22 @@ impl Sessions {
         }
     }
 
+    /// Sets the main thread, whose calls and subagents' calls are counted.
     pub fn follow(&mut self, thread: &str) {
         self.thread = Some(thread.into());
     }
 
+    /// Whether it is time to read the files again.
     pub fn is_due(&self) -> bool {
         self.read_at.elapsed() >= READ_EVERY
     }
 
+    /// Whether no call has been counted yet.
     pub fn is_empty(&self) -> bool {
         self.counted_calls.is_empty()
     }
 
+    /// Adds to `spent` the calls that were recorded since the last read.
     pub fn read_new_records(&mut self, spent: &mut Vec<Spend>) {
         self.read_at = Instant::now();
         let Some(thread) = self.thread.clone() else { return };
@@ -58,7 +62,7 @@ impl Sessions {
         }
     }
 
-    /// Threads' ids grow with time, so these are ours and those of later threads.
+    /// Returns the files of `thread` and of later threads, whose ids grow with time.
     fn files_since(&self, thread: &str) -> Vec<PathBuf> {
         let mut folders = vec![self.folder.clone()];
         for _year_month_day in 0..3 {

@@ -10,8 +10,9 @@ use super::{Adapter, Order, Stream, Tail, how_it_ended};
 use crate::workshop::ProcessEnd;
 use crate::workshop::local::invocation::Invocation;
 
+/// The exit code by which the agent asks to be tried later.
 const TRY_LATER: i32 = 75;
-/// The shell's own, for a program that is missing or cannot be run.
+/// The shell's own exit codes, for a program that is missing or cannot be run.
 const CANNOT_START: [i32; 2] = [126, 127];
 
 #[derive(Default)]
@@ -19,7 +20,7 @@ pub struct UsersCommand {
     message: Tail,
     errors: Tail,
     spent: Vec<Spend>,
-    /// On standard output, which shows that it did start.
+    /// Whether it has printed to standard output, which shows that it did start.
     has_printed: bool,
 }
 
@@ -32,6 +33,7 @@ impl UsersCommand {
     }
 }
 
+/// Returns the spending that a line of JSON reports under `usage`, if it is such a line.
 fn spend_in(line: &str) -> Option<Spend> {
     let line: Value = serde_json::from_str(line).ok()?;
     let usage = line.get("usage").filter(|usage| usage.is_object())?;

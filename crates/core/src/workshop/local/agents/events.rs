@@ -19,14 +19,14 @@ pub enum RunStage {
     Working,
     /// The provider has failed its latest call, and it may try again.
     Retrying(AgentFailure),
-    /// With its last message.
+    /// The agent has finished, with this last message.
     Answered(String),
     GaveUp(AgentFailure),
 }
 
 pub struct AgentFailure {
     pub cause: FailureCause,
-    /// In the agent's words.
+    /// The error in the agent's own words.
     pub said: String,
 }
 
@@ -40,7 +40,7 @@ pub enum FailureCause {
     /// An outage, or a model that the provider does not have.
     Provider,
     TooOld,
-    /// It lies in this issue or this run, and so is an attempt.
+    /// The fault lies in this issue or this run, and so counts as an attempt.
     Work,
 }
 
@@ -54,7 +54,8 @@ impl FailureCause {
         }
     }
 
-    /// Providers may refuse these as they would a bad request, and then only their words tell them apart.
+    /// Returns the cause that an error's words name, if any. Providers may refuse these as they would a bad request,
+    /// and then only the words distinguish them.
     fn in_words(said: &str) -> Option<Self> {
         if ["newer version", "or newer is required"].iter().any(|phrase| said.contains(phrase)) {
             return Some(Self::TooOld);
@@ -68,7 +69,7 @@ impl FailureCause {
     }
 }
 
-/// What the events have told so far.
+/// What the events have reported so far.
 #[derive(Default)]
 pub struct RunState {
     pub stage: RunStage,
@@ -77,7 +78,7 @@ pub struct RunState {
 }
 
 impl RunState {
-    /// In the transcript.
+    /// Adds a line to the transcript.
     pub fn show(&mut self, line: &str) {
         self.shown.push_str(line);
         self.shown.push('\n');
@@ -87,11 +88,13 @@ impl RunState {
         self.show(&format!("> {name} {}", text::clip(&input.to_string(), 1000)));
     }
 
+    /// Records a failed call to the model, which the agent may try again.
     pub fn retry(&mut self, cause: FailureCause, said: &str) {
         self.show(&format!("The model's provider failed: {said}"));
         self.stage = RunStage::Retrying(AgentFailure { cause, said: said.into() });
     }
 
+    /// Records that the agent has given up. A cause that its words name wins over `cause`.
     pub fn give_up(&mut self, cause: FailureCause, said: &str) {
         self.show(&format!("It gives up: {said}"));
         let cause = FailureCause::in_words(said).unwrap_or(cause);
@@ -106,16 +109,16 @@ pub enum Settlement {
     Final,
 }
 
-/// One agent's events.
+/// How to read one agent's events.
 pub trait EventFormat {
     const PRODUCT: &'static Product;
 
     fn handle_event(&mut self, event: &Value, run: &mut RunState);
 
-    /// For a line on standard error.
+    /// Handles a line on standard error.
     fn handle_log_line(&mut self, _line: &str, _run: &mut RunState) {}
 
-    /// For tokens that no event has put on the bill. It is called several times a second.
+    /// Adds to `run` the tokens that no event has added. This is called several times a second, and once at the end.
     fn settle(&mut self, _run: &mut RunState, _settlement: Settlement) {}
 
     /// Whether an answer or a failure may be followed by more work, so that only its exit shows that it was the last.
@@ -128,6 +131,7 @@ pub trait EventFormat {
     }
 }
 
+/// The adapter for an agent that prints JSON events.
 pub struct Events<D> {
     format: D,
     run: RunState,
@@ -139,6 +143,7 @@ impl<D: EventFormat> Events<D> {
         Self { format, run: RunState::default(), errors: Tail::default() }
     }
 
+    /// Returns the ending of a run that met this failure, with advice if it is to be tried later.
     fn ending_after(&self, failure: &AgentFailure) -> ProcessEnd {
         let name = D::PRODUCT.name;
         let how_to_log_in = D::PRODUCT.how_to_log_in();
@@ -221,7 +226,7 @@ impl<D: EventFormat> Adapter for Events<D> {
     }
 }
 
-/// Empty for what is no text.
+/// Returns the value's text, which is empty unless it is a string.
 pub fn text_in(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -1,5 +1,5 @@
-//! `agent: hermes`. Its exit code cannot tell an outage from a failure, and its output holds more than its answer. So
-//! the driver, `hermes_issues/driver.py`, puts each of its hooks on standard output, and all else on standard error.
+//! `agent: hermes`. Its exit code is the same for an outage and a failure, and its output holds more than its answer.
+//! So the driver, `hermes_issues/driver.py`, puts each of its hooks on standard output, and all else on standard error.
 
 use std::borrow::Cow;
 use std::process::ExitStatus;
@@ -15,27 +15,30 @@ use super::{Adapter, Order, Stream, Tail, how_it_ended, is_providers_fault};
 use crate::workshop::ProcessEnd;
 use crate::workshop::local::invocation::Invocation;
 
-/// Without `-Q`, Hermes would put the file that an issue's `@file:` names into the prompt.
+/// The arguments that Hermes always gets. Without `-Q`, it would put the file that an issue's `@file:` names into the
+/// prompt.
 const ARGUMENTS: [&str; 5] = ["chat", "-Q", "--yolo", "--source", "tool"];
 const FOR_WRITER: [&str; 2] = ["-t", "terminal,file,skills,memory,todo"];
-/// The writer could have left it instructions: in `AGENTS.md`, in memory, or in a skill.
+/// A reviewer's arguments. The writer could have left it instructions: in `AGENTS.md`, in memory, or in a skill.
 const FOR_REVIEWER: [&str; 3] = ["-t", "terminal,file", "--ignore-rules"];
 
 #[derive(Default)]
 pub struct Hermes {
-    /// Their sessions. The agent's own can change its id.
+    /// The session ids of its subagents. The agent's own session can change its id.
     subagents: Vec<String>,
     has_asked_model: bool,
-    /// Of the latest call to the model, if that failed.
+    /// The event of the latest call to the model, if that failed.
     provider_failure: Option<HookEvent>,
     answer: Option<String>,
+    /// Whether the session ended with its work complete, once it has ended.
     is_completed: Option<bool>,
     errors: Tail,
     spent: Vec<Spend>,
-    /// `None` outside the sandbox, where Hermes has the real profile.
+    /// What renews its logins in the sandbox. Outside, Hermes has the real profile and needs none.
     lender: Option<Lender>,
 }
 
+/// One of Hermes's hooks, as the driver prints it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct HookEvent {
@@ -78,7 +81,7 @@ impl Hermes {
         Ok((invocation, hermes))
     }
 
-    /// Gives a line for the transcript.
+    /// Records what an event says, and returns a line for the transcript if it deserves one.
     fn handle_event(&mut self, event: HookEvent) -> Option<String> {
         let is_own = !event.session_id.as_ref().is_some_and(|session| self.subagents.contains(session));
         match event.hook.as_str() {
@@ -121,6 +124,7 @@ impl HookEvent {
         self.error["message"].as_str().unwrap_or_default()
     }
 
+    /// Returns a short phrase for why the call to the model failed, with its HTTP status.
     fn cause(&self) -> String {
         let status = self.status_code.map(|status| format!(" ({status})")).unwrap_or_default();
         // Hermes takes these for a request in the wrong format, which would mislead.

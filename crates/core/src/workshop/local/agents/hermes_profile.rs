@@ -24,9 +24,9 @@ use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{entries, in_background, last_error_line};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(180);
-/// In one run. The request comes from inside the sandbox.
+/// The most renewals in one run. There is a limit because the request comes from inside the sandbox.
 const MOST_RENEWALS: u32 = 50;
-/// With the caches that spare each run a download.
+/// The profile's files that are copied, with the caches that spare each run a download.
 const COPIED: [&str; 3] = ["SOUL.md", "context_length_cache.yaml", "models_dev_cache.json"];
 const LINKED: [&str; 2] = ["skills", "plugins/model-providers"];
 
@@ -34,21 +34,21 @@ const LINKED: [&str; 2] = ["skills", "plugins/model-providers"];
 #[derive(Deserialize)]
 struct Profile {
     home: PathBuf,
-    /// If `agent_args` name one.
+    /// The profile's name, if `agent_args` name one.
     name: Option<String>,
     config: Map<String, Value>,
-    /// With those of its `.env`.
+    /// The profile's variables, with those of its `.env`.
     variables: Variables,
     names_in_env_file: Vec<String>,
     /// The variables in which its providers look for their keys.
     key_names: Vec<String>,
-    /// Of the providers that it may use.
+    /// The names of the providers that it may use.
     providers: Vec<String>,
     addresses: Vec<String>,
     skill_folders: Vec<PathBuf>,
     /// An access token or an error, for each provider that signs in.
     logins: Map<String, Value>,
-    /// Those providers' part of `auth.json`.
+    /// The part of `auth.json` that belongs to the providers that sign in.
     store: Value,
 }
 
@@ -59,13 +59,14 @@ pub struct Lender {
     renewing: Option<JoinHandle<()>>,
 }
 
+/// What is needed to run `lender.py` for one agent.
 #[derive(Clone)]
 struct ProfileSource {
     user: LocalUser,
     agent_args: String,
-    /// The forge's, which Hermes could take for a provider's.
+    /// The forge's token, which Hermes could take for a provider's.
     token: Option<SecretString>,
-    /// The agent can read it, and not write it.
+    /// The file with the lent logins. The agent can read it, and not write it.
     file: PathBuf,
 }
 
@@ -88,7 +89,7 @@ impl Lender {
         Ok(Self { source, renewals: 0, renewing: None })
     }
 
-    /// The agent waits for its file to be replaced.
+    /// Starts to refresh the login for a provider in the background. The agent waits for its file to be replaced.
     pub fn renew(&mut self, provider: String) {
         if self.renewals < MOST_RENEWALS && self.renewing.as_ref().is_none_or(JoinHandle::is_finished) {
             self.renewals += 1;
@@ -99,7 +100,8 @@ impl Lender {
 }
 
 impl ProfileSource {
-    /// `refused` are the providers whose lent tokens no longer work.
+    /// Runs `lender.py`, writes the access tokens to the agent's file, and returns the profile. `refused` are the
+    /// providers whose lent tokens no longer work.
     fn lend(&self, refused: &[String]) -> Result<Profile, String> {
         let hermes = &self.user.hermes;
         let request = json!({
@@ -121,6 +123,7 @@ impl ProfileSource {
 }
 
 impl Profile {
+    /// Gives the invocation this profile's settings, memories, skills and variables, in its private home.
     fn add_to(self, invocation: &mut Invocation, order: &Order<'_>) {
         // Hermes looks for a named profile below its usual home.
         let home = self.name.as_ref().map_or(".hermes".into(), |name| Path::new(".hermes/profiles").join(name));

@@ -31,7 +31,7 @@ pub use self::product::Product;
 use super::invocation::Invocation;
 use crate::workshop::ProcessEnd;
 
-/// More than a comment holds.
+/// How much of the end of a stream is kept, which is more than a comment holds.
 const BYTES_KEPT: usize = 64 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Stream {
     Errors,
 }
 
-/// What to run, and what reads its output. The error says why the agent cannot start.
+/// Returns what to run, and the adapter that reads its output. The error says why the agent cannot start.
 pub async fn prepare(order: &Order<'_>) -> Result<(Invocation, Box<dyn Adapter>), String> {
     fn boxed((invocation, adapter): (Invocation, impl Adapter + 'static)) -> (Invocation, Box<dyn Adapter>) {
         (invocation, Box::new(adapter))
@@ -59,7 +59,7 @@ pub async fn prepare(order: &Order<'_>) -> Result<(Invocation, Box<dyn Adapter>)
     Ok((invocation, adapter))
 }
 
-/// For an agent that the user must install.
+/// Returns the product of an agent that the user must install.
 pub fn product_of(kind: AgentKind) -> Option<&'static Product> {
     match kind {
         AgentKind::Claude => Some(&claude::PRODUCT),
@@ -69,34 +69,39 @@ pub fn product_of(kind: AgentKind) -> Option<&'static Product> {
     }
 }
 
-/// Other statuses, such as for a prompt that is too long, lie in the request.
+/// Whether an HTTP status is the provider's or the account's fault. Others, such as for a prompt that is too long, are
+/// the request's.
 fn is_providers_fault(status: u64) -> bool {
     matches!(status, 401..=404 | 408 | 429 | 500..)
 }
 
+/// Reads one process's output, and works out what it has spent and how it has ended.
 pub trait Adapter {
-    /// Takes whole lines, and gives what the transcript should show of them.
+    /// Takes whole lines, and returns what the transcript should show of them.
     fn read<'t>(&mut self, stream: Stream, lines: &'t str) -> Cow<'t, str>;
 
+    /// Returns what was spent since the last call.
     fn take_spent(&mut self) -> Vec<Spend> {
         Vec::new()
     }
 
-    /// It has exited or been stopped, so nothing more is worth waiting for.
+    /// Returns all spending not yet reported. The process has exited or been stopped, so nothing more is worth waiting
+    /// for.
     fn take_last_spent(&mut self) -> Vec<Spend> {
         self.take_spent()
     }
 
+    /// Whether these lines show that the process has not stalled.
     fn is_sign_of_life(&self, _lines: &str) -> bool {
         true
     }
 
-    /// For an agent that says so before it exits.
+    /// Whether the agent has given its result, which some do before they exit.
     fn has_result(&self) -> bool {
         false
     }
 
-    /// `exit` is `None` if it was still running.
+    /// Returns how the run has ended. `exit` is `None` if the process was still running when we stopped it.
     fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd;
 }
 
@@ -118,6 +123,7 @@ impl Tail {
     }
 }
 
+/// Returns a phrase such as "exited with 1". No exit status means that we stopped the process.
 pub fn how_it_ended(exit: Option<ExitStatus>) -> String {
     match exit.map(|exit| (exit.code(), exit.signal())) {
         Some((Some(code), _)) => format!("exited with {code}"),
@@ -126,7 +132,7 @@ pub fn how_it_ended(exit: Option<ExitStatus>) -> String {
     }
 }
 
-/// For `setup_command` and `verify_command`.
+/// The adapter for `setup_command` and `verify_command`, which goes by the exit status alone.
 #[derive(Default)]
 pub struct Plain(Tail);
 

@@ -1,4 +1,4 @@
-//! `agent: opencode`. Its events name no model and leave subagents out, and only its log tells of an outage.
+//! `agent: opencode`. Its events name no model and leave subagents out, and only its log reports an outage.
 
 use std::path::Path;
 
@@ -26,13 +26,14 @@ pub const PRODUCT: Product = Product {
 };
 const CONFIG_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
 const LINKED: [&str; 7] = ["AGENTS.md", "agent", "agents", "command", "commands", "skill", "skills"];
-/// With a title, it makes no model call for one.
+/// The arguments that OpenCode always gets. Given a title, it makes no model call for one.
 const ARGUMENTS: &str = "run --format json --auto --title hermes-issues --print-logs --log-level ERROR";
-/// No switch keeps it from loading those beside a file that it reads. A reviewer's checkout is thrown away.
+/// Shell code that renames the instruction files in subfolders, since no switch keeps OpenCode from loading those
+/// beside a file that it reads. A reviewer's checkout is thrown away.
 const SET_INSTRUCTIONS_ASIDE: &str = r#"find . -path './*/*' \( -iname AGENTS.md -o -iname CLAUDE.md -o -iname CONTEXT.md \) \
     -prune -exec sh -c 'for file; do mv "$file" "$file.set-aside"; done' sh {} +;"#;
 const PERMISSIONS: &str = "OPENCODE_PERMISSION";
-/// In a row. Through an outage it would try for ever.
+/// The most calls that may fail in a row. Through an outage, OpenCode would try for ever.
 const MOST_FAILED_CALLS: u32 = 7;
 
 #[derive(Default)]
@@ -81,7 +82,7 @@ impl Opencode {
     }
 }
 
-/// Gives the text of all of them.
+/// Copies the user's settings into the private home, and returns the text of all of their files.
 fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> String {
     // What cannot be read is OpenCode's to report.
     let change = |users: &str| opencode_config(users).unwrap_or_else(|| users.into());
@@ -103,6 +104,7 @@ fn add_settings(invocation: &mut Invocation, order: &Order<'_>) -> String {
     texts
 }
 
+/// Links the runner's login into the private home. Fails if it holds more than keys and tokens.
 fn add_login(invocation: &mut Invocation, order: &Order<'_>, folder: &Path) -> Result<(), String> {
     if !is_plain_opencode_login(&logins::contents(&order.user.runner, order.choice.kind).unwrap_or_default()) {
         return Err(format!("OpenCode's login holds more than keys and tokens. {}", PRODUCT.how_to_log_in()));
@@ -114,7 +116,7 @@ fn add_login(invocation: &mut Invocation, order: &Order<'_>, folder: &Path) -> R
     Ok(())
 }
 
-/// No budget could hold them. The user's own permissions stay.
+/// Denies the agent subagents, since no budget could limit them. The user's own permissions stay.
 fn deny_subagents(invocation: &mut Invocation) {
     let users = invocation.variables.get(PERMISSIONS).map(String::as_str).unwrap_or_default();
     let mut permissions: serde_json::Map<_, _> = serde_json::from_str(users).unwrap_or_default();
@@ -157,12 +159,13 @@ impl EventFormat for Opencode {
         }
     }
 
-    /// After it has compacted its conversation, for one.
+    /// Whether OpenCode may still go on, as it does after it has compacted its conversation.
     fn may_go_on(&self) -> bool {
         self.failed_calls < MOST_FAILED_CALLS
     }
 
-    /// The log is another pipe than the events, so its line can come after the event that ends the run.
+    /// Counts the failed calls in the log. That is another pipe than the events, so its line can come after the event
+    /// that ends the run.
     fn handle_log_line(&mut self, line: &str, run: &mut RunState) {
         let has_given_up = matches!(run.stage, RunStage::GaveUp(_));
         if has_given_up || !line.contains(r#"message="stream error""#) || !line.contains("mode=primary") {

@@ -14,19 +14,20 @@ use crate::workshop::local::invocation::{Invocation, Login};
 use crate::workshop::local::sandbox::{Role, RoleFolders};
 use crate::workshop::local::user::LocalUser;
 
+/// All that an adapter needs to prepare one run of an agent.
 pub struct Order<'a> {
     pub choice: &'a AgentChoice,
     pub settings: &'a Runner,
     pub has_budget: bool,
     pub folders: &'a RoleFolders,
-    /// Its own sandbox is then switched off, and it cannot read the user's home.
+    /// Whether our sandbox confines the agent. Its own is then switched off, and it cannot read the user's home.
     pub is_confined: bool,
     /// The folder with the login that was made for the runner.
     pub login: Option<PathBuf>,
-    /// Those that the agent may see.
+    /// The variables that the agent may see.
     pub variables: Variables,
     pub user: &'a LocalUser,
-    /// The forge's, to be kept from the agent.
+    /// The forge's token, which must be kept from the agent.
     pub token: Option<&'a SecretString>,
 }
 
@@ -40,6 +41,7 @@ impl Order<'_> {
         self.is_confined || self.login.is_some()
     }
 
+    /// Returns an invocation of the product's program, with its hosts and login and no arguments yet.
     pub fn invocation_of(&self, product: &Product) -> Invocation {
         let mut invocation = Invocation::new(product.program, self.variables.clone());
         invocation
@@ -53,17 +55,19 @@ impl Order<'_> {
         (!self.choice.model.is_empty()).then(|| format!("--model={}", self.choice.model))
     }
 
-    /// The user's arguments go after all others. `preparation` is shell code that ends in `;`, or nothing.
+    /// Appends `agent_args`, which go after all other arguments. `preparation` is shell code to run first, which ends
+    /// in `;` or is empty.
     pub fn add_users_arguments(&self, invocation: &mut Invocation, preparation: &str) {
         invocation.run_through(&format!("{preparation} exec \"$@\" {}", self.choice.args));
     }
 
-    /// Where the user keeps something: where `variable` says, or else at `usual` in their home.
+    /// Returns where the user keeps something: where `variable` says, or else at `usual` in their home.
     pub fn users_folder(&self, variable: &str, usual: &str) -> PathBuf {
         self.variables.get(variable).map_or_else(|| self.user.home.join(usual), Into::into)
     }
 
-    /// Copies a file of settings as `change` leaves it. Gives that text, which is empty if the user has no such file.
+    /// Copies a file of settings into the private home, as `change` rewrites it. Returns that text, which is empty if
+    /// the user has no such file.
     pub fn copy_settings(
         &self,
         invocation: &mut Invocation,

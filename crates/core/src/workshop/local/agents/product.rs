@@ -5,7 +5,7 @@ use crate::error::{Code, Error};
 pub struct Product {
     pub name: &'static str,
     pub program: &'static str,
-    /// On npm.
+    /// The name of its package on npm.
     pub package: &'static str,
     /// The hosts of its maker, which a list in `sandbox_network` need not name.
     pub hosts: &'static [&'static str],
@@ -15,9 +15,9 @@ pub struct Product {
 /// How to have an agent log in to a folder of our choice.
 pub struct LoginCommand {
     pub arguments: &'static [&'static str],
-    /// Each is set to that folder.
+    /// The variables that are set to that folder.
     pub folder_variables: &'static [&'static str],
-    /// Relative to that folder.
+    /// The file with the login, relative to that folder.
     pub file: &'static str,
     /// What to do in place of a login, as a sentence.
     pub alternative: &'static str,

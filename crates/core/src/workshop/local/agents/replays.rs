@@ -22,7 +22,7 @@ struct Replay {
 }
 
 impl Replay {
-    /// `name` starts with the agent's.
+    /// Starts a replay for the agent with which `name` begins.
     fn start(name: &str, has_budget: bool, codex_home: &Path) -> Self {
         let adapter: Box<dyn Adapter> = match name.split('-').next() {
             Some("claude") => Box::new(Claude::adapter(has_budget)),
@@ -32,7 +32,7 @@ impl Replay {
         Self { adapter, spent: Vec::new() }
     }
 
-    /// With lines between its own that no adapter knows.
+    /// Replays a recording, with lines that no adapter knows between its own.
     fn of(name: &str, has_budget: bool) -> Self {
         let mut replay = Self::start(name, has_budget, RECORDINGS.as_ref());
         for line in recording(&format!("{name}.jsonl")).lines() {
@@ -246,7 +246,7 @@ fn a_fault_of_the_account_is_no_attempt_whichever_agent_meets_it() {
     }
 }
 
-/// How Hermes's run ends when its provider answers 400.
+/// Returns how Hermes's run ends when its provider answers 400.
 fn hermes_after(reason: &str, said: &str) -> String {
     let mut replay = Replay { adapter: Box::new(Hermes::default()), spent: Vec::new() };
     let error = serde_json::json!({"type": "BadRequestError", "message": said});

@@ -22,14 +22,16 @@ use crate::workshop::local::last_error_line;
 
 const LONGEST_START: Duration = Duration::from_secs(60);
 const CHECK_EVERY: Duration = Duration::from_millis(3);
-/// Linux passes no more in one message.
+/// The most sockets that Linux passes in one message.
 const MOST_SOCKETS: usize = 253;
-/// Without `--cap-drop`, root could unmount what is hidden. `--die-with-parent` would leave an agent no time to exit.
+/// The arguments that bubblewrap always gets. Without `--cap-drop`, root could unmount what is hidden.
+/// `--die-with-parent` would leave an agent no time to exit.
 const ALWAYS: &str = "--unshare-all --new-session --cap-drop ALL --dev /dev --proc /proc";
-/// Each process gets its own, for programs that ignore `TMPDIR`.
+/// The folders of which each process gets its own, for programs that ignore `TMPDIR`.
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
-/// `python` runs `enter.py`.
+/// Starts the command under bubblewrap, where `python` runs `enter.py` first. Returns the child, and its proxy if the
+/// network is limited.
 pub fn spawn(mut confined: ConfinedCommand<'_>, python: &str) -> Result<(Child, Option<Proxy>)> {
     let mut ports = BTreeSet::new();
     if let Some(policy) = &confined.network {
@@ -69,6 +71,7 @@ fn start(mut command: Command) -> io::Result<Child> {
     command.spawn()
 }
 
+/// Adds the arguments that show the granted paths and hide the closed ones.
 fn mount(command: &mut Command, grants: &Grants) {
     for folder in TEMPORARY {
         command.args(["--tmpfs", folder]);
@@ -102,7 +105,7 @@ fn mount(command: &mut Command, grants: &Grants) {
     }
 }
 
-/// The user's own proxy, and its login, stay outside.
+/// Sets the proxy variables to the sandbox's proxy. The user's own proxy, and its login, stay outside.
 fn point_at_proxy(variables: &mut Variables) {
     variables.retain(|name, _| !names_proxy(name));
     let host = "127.0.0.1";
@@ -119,7 +122,8 @@ fn point_at_proxy(variables: &mut Variables) {
     add_java_options(variables, "-Daether.connector.http.useSystemProperties=true");
 }
 
-/// Waits for `enter.py`, which also shows that the sandbox stands.
+/// Waits for `enter.py` to connect, which also shows that the sandbox works. Returns the ports that it has opened
+/// inside.
 fn take_ports(listener: &UnixListener, socket_path: &Path, child: &mut Child) -> io::Result<Vec<TcpListener>> {
     listener.set_nonblocking(true)?;
     let began = Instant::now();
@@ -151,7 +155,8 @@ fn receive_listeners(inside: &UnixStream) -> io::Result<Vec<TcpListener>> {
     Ok(listeners)
 }
 
-/// Ends it. `None` if it has printed nothing, or has printed to the terminal.
+/// Kills a bubblewrap that has failed to start. Returns its last error line, if it had exited and had printed one to
+/// our pipe.
 fn abort_start(mut child: Child) -> Option<String> {
     if !matches!(child.try_wait(), Ok(Some(_))) {
         let _ = child.start_kill();

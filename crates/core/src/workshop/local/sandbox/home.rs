@@ -18,10 +18,10 @@ use crate::workshop::local::invocation::{HomeFile, Invocation};
 use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{entries, git, on_disk};
 
-/// In a workspace.
+/// The folder in a workspace that holds the private homes.
 pub const PRIVATE: &str = "private";
-/// A reviewer's setup has run the writer's code. So of that home it gets only downloads, from which no agent takes
-/// instructions.
+/// What a reviewer gets of the commands' home. Its setup has run the writer's code, so it gets only downloads, from
+/// which no agent takes instructions.
 #[rustfmt::skip]
 const DOWNLOADS: [&str; 13] = [
     ".cargo/registry", ".cargo/git", ".npm", ".cache/uv", ".cache/pip", ".cache/pypoetry", ".cache/go-build",
@@ -29,15 +29,17 @@ const DOWNLOADS: [&str; 13] = [
 ];
 /// Where a setup installs programs.
 const PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
-/// Programs keep settings there and also write there. So a read-only one is not linked whole, but entry by entry.
+/// The folders where programs keep settings and also write. A read-only one is therefore linked entry by entry, and not
+/// whole.
 const SHARED_FOLDERS: [&str; 6] = [".cargo", ".cargo/bin", ".config", ".gradle", ".m2", ".local"];
-/// Who commits, and how to reach mirrors. Anything else could run a program or hold a login.
+/// The git settings that are copied: who commits, and how to reach mirrors. Anything else could run a program or hold a
+/// login.
 const GIT_SETTINGS: &str =
     r"^(user\.(name|email)|init\.defaultbranch|http\.(.*\.)?(sslcainfo|sslverify)|url\..*\.insteadof)$";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// `setup_command` or `verify_command`.
+    /// The role of `setup_command` and `verify_command`.
     Command,
     Writer,
     Reviewer,
@@ -48,10 +50,10 @@ pub struct RoleFolders {
     pub role: Role,
     pub work: PathBuf,
     pub home: PathBuf,
-    /// For what the runner writes while an agent runs.
+    /// The folder for what the runner writes while an agent runs.
     pub lent: PathBuf,
     commands_home: PathBuf,
-    /// It exists once the home is filled.
+    /// A file that exists once the home is filled.
     filled_marker: PathBuf,
 }
 
@@ -69,7 +71,8 @@ impl RoleFolders {
         }
     }
 
-    /// Gives the folders that the role may write. An agent builds with what the setup has put into the commands' home.
+    /// Creates the private folders, and returns the folders that the role may write. An agent builds with what the
+    /// setup has put into the commands' home.
     pub fn create(&self) -> Result<Vec<PathBuf>> {
         for folder in [&self.home, &self.commands_home, &self.lent] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(on_disk(folder))?;
@@ -77,7 +80,8 @@ impl RoleFolders {
         Ok(vec![self.work.clone(), self.home.clone(), self.commands_home.clone()])
     }
 
-    /// Of two files with one path, the first wins.
+    /// Fills the home with `files` and with links into the commands' home, unless it is filled already. Of two files
+    /// with one path, the first wins.
     pub fn fill_home_once(&self, files: &[HomeFile]) -> Result<()> {
         if files.is_empty() || self.filled_marker.exists() {
             return Ok(());
@@ -100,6 +104,7 @@ impl RoleFolders {
         fill().map_err(on_disk(&self.home))
     }
 
+    /// Creates one file or link in the home, unless its path is taken or lies below a link.
     fn add(&self, file: &HomeFile) -> io::Result<()> {
         let (HomeFile::Text { path, .. } | HomeFile::Link { path, .. }) = file;
         // Below a link it would land among the user's own files.
@@ -116,7 +121,7 @@ impl RoleFolders {
     }
 }
 
-/// The links by which the granted paths of the user's home show in a private one.
+/// Returns the links by which the granted paths of the user's home show in a private one.
 pub fn links_to(users_home: &Path, grants: &Grants) -> Vec<HomeFile> {
     let mut paths = Vec::new();
     for path in &grants.from_home {
@@ -131,6 +136,7 @@ pub fn links_to(users_home: &Path, grants: &Grants) -> Vec<HomeFile> {
     paths.into_iter().map(|path| HomeFile::Link { target: users_home.join(&path), path }).collect()
 }
 
+/// Links each entry of `from` that `to` lacks into `to`, descending into the folders that both have.
 fn link_what_is_missing(from: &Path, to: &Path) -> io::Result<()> {
     let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
     for entry in entries(from) {
@@ -146,14 +152,14 @@ fn link_what_is_missing(from: &Path, to: &Path) -> io::Result<()> {
 
 /// What builds need from the user's home, with no login in it.
 pub struct BuildSettings {
-    /// Only its files, reads and addresses are used.
+    /// The home files, readable paths and addresses to add to an invocation. Its other fields are unused.
     additions: Invocation,
     /// The proxy that one of the files names, with its login.
     pub proxy: Option<String>,
 }
 
 impl BuildSettings {
-    /// `visible` are the variables that the process may see.
+    /// Reads the user's settings for git and package managers. `visible` are the variables that the process may see.
     pub fn read(user: &LocalUser, visible: &Variables, mechanism: Mechanism) -> Self {
         // Under bubblewrap the user's proxy is used from outside. From inside, it would lead round every rule.
         let hides_proxies = mechanism == Mechanism::Bubblewrap;
@@ -187,6 +193,7 @@ impl BuildSettings {
         Self { additions, proxy }
     }
 
+    /// Adds the settings to an invocation, and points its `HOME`, `TMPDIR` and `PATH` at the private folders.
     pub fn add_to(self, invocation: &mut Invocation, folders: &RoleFolders, temporary: &Path) {
         invocation.home_files.extend(self.additions.home_files);
         invocation.reads.extend(self.additions.reads);
@@ -215,8 +222,8 @@ pub fn add_java_options(variables: &mut Variables, options: &str) {
     *all = format!("{all} {options}").trim_start().into();
 }
 
-/// The Pythons that uv has installed, and the packages of `pip install --user`. Their folders in the private home stay
-/// writable, so that a setup can add to them.
+/// Adds the Pythons that uv has installed, and the packages of `pip install --user`. Their folders in the private home
+/// stay writable, so that a setup can add to them.
 fn add_users_pythons(additions: &mut Invocation, home: &Path) {
     let in_home = |path: &Path| path.strip_prefix(home).expect("it was found there").to_owned();
     for python in entries(&home.join(".local/share/uv/python")).into_iter().filter(|it| it.join("bin").is_dir()) {
@@ -230,6 +237,7 @@ fn add_users_pythons(additions: &mut Invocation, home: &Path) {
     }
 }
 
+/// Returns the text of the private home's `.gitconfig`.
 fn git_settings() -> String {
     let mut settings = String::new();
     for (key, value) in git::users_config(GIT_SETTINGS) {

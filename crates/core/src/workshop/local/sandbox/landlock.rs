@@ -20,7 +20,7 @@ use super::{ConfinedCommand, cannot_start, ports};
 use crate::error::Result;
 use crate::workshop::local::{entries, processes};
 
-/// Later versions add nothing that is used here.
+/// The newest ABI that is asked for. Later ones add nothing that is used here.
 const NEWEST: u8 = 9;
 const DEVICES: [&str; 9] = [
     "/dev/null",
@@ -33,10 +33,11 @@ const DEVICES: [&str; 9] = [
     "/dev/shm",
     "/dev/tty",
 ];
-/// While the thread lives, the process could read the runner's memory through it. So it stops itself until that has ended.
+/// A shell line that stops itself until the thread that started it has ended. While that thread lives, the process
+/// could read the runner's memory through it.
 const WAIT_FOR_RUNNER: &str = r#"kill -STOP $$; exec "$@""#;
 
-/// `None` if the kernel has no Landlock, or has it switched off.
+/// Returns the kernel's Landlock ABI, unless it has no Landlock or has it switched off.
 pub fn kernels_abi() -> Option<LandlockAbi> {
     let restrict = || Ruleset::default().handle_access(AccessFs::Execute)?.create()?.restrict_self();
     match std::thread::spawn(restrict).join().ok()?.ok()?.landlock {
@@ -73,7 +74,8 @@ pub fn spawn(confined: ConfinedCommand<'_>, abi: LandlockAbi) -> Result<Child> {
     Ok(child)
 }
 
-/// With more than these, root could read the runner's variables. `tar` needs them.
+/// Drops all of the thread's capabilities but three that `tar` needs. With more, root could read the runner's
+/// variables.
 fn drop_capabilities() -> io::Result<()> {
     let kept = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
     let kept = kept & rustix::thread::capabilities(None)?.permitted;
@@ -81,6 +83,7 @@ fn drop_capabilities() -> io::Result<()> {
     Ok(rustix::thread::set_capabilities(None, sets)?)
 }
 
+/// Returns the ruleset that allows the granted paths, and every TCP port that is not closed.
 fn rules(
     grants: &Grants,
     closed_ports: Option<BTreeSet<u16>>,
@@ -126,7 +129,8 @@ fn rights_by_path(grants: &Grants, version: ABI) -> Vec<(PathBuf, BitFlags<Acces
     rights
 }
 
-/// A right holds for all below a folder. So where something there is closed, its neighbours get the right one by one.
+/// Grants a right on `path`, but not on what is closed below it. A right holds for all below a folder, so a closed
+/// path's neighbours get it one by one.
 fn add_around_closed(
     rights: &mut Vec<(PathBuf, BitFlags<AccessFs>)>,
     grants: &Grants,

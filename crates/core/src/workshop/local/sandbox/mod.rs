@@ -43,7 +43,7 @@ use crate::error::{Code, Error, Result};
 
 #[derive(Clone)]
 pub struct Sandbox {
-    /// `None` confines nothing.
+    /// The mechanism in use. Without one, nothing is confined.
     mechanism: Option<Mechanism>,
     settings: settings::Sandbox,
     wrapper_command: String,
@@ -55,10 +55,11 @@ pub struct Sandbox {
 /// Where a process reads and prints.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Streams {
+    /// All three streams are pipes to the runner.
     Piped,
-    /// It prints where we do, and reads nothing.
+    /// The process prints where we do, and reads nothing.
     Shown,
-    /// A person types to it.
+    /// The process shares our terminal, and a person types to it.
     Terminal,
 }
 
@@ -71,7 +72,7 @@ pub struct SpawnedProcess {
 /// What belongs to a process and to all that it starts. Dropping it kills those that still run.
 pub struct Enclosure {
     marker: String,
-    /// `None` if it shares ours.
+    /// The process's own group. One on our terminal has none, since it shares ours.
     group: Option<Pid>,
     mechanism: Option<Mechanism>,
     proxy: Option<Proxy>,
@@ -87,9 +88,9 @@ struct ConfinedCommand<'c> {
     work: &'c Path,
     temporary: &'c Path,
     grants: Grants,
-    /// `None` is no limit.
+    /// The connections that are allowed, or `None` for no limit.
     network: Option<Policy>,
-    /// From a package manager's settings. It is used if no variable names a proxy.
+    /// The proxy in a package manager's settings. It is used if no variable names a proxy.
     proxy_of_builds: Option<String>,
     streams: Streams,
 }
@@ -105,7 +106,7 @@ impl Sandbox {
         }
     }
 
-    /// With default settings, and `folder` as Hermes's home.
+    /// Returns a sandbox with default settings, and `folder` as Hermes's home.
     #[cfg(test)]
     pub fn for_test(mechanism: Option<Mechanism>, folder: &Path) -> Self {
         let home = folder.to_string_lossy().into();
@@ -131,7 +132,8 @@ impl Sandbox {
         Ok(())
     }
 
-    /// It blocks until the process is confined. An error means that nothing of the invocation has run.
+    /// Starts the invocation, with the forge's `token` withheld, and blocks until the process is confined. An error
+    /// means that nothing of the invocation has run.
     pub fn spawn(
         &self,
         mut invocation: Invocation,
@@ -167,6 +169,7 @@ impl Sandbox {
         Ok(SpawnedProcess { child, enclosure })
     }
 
+    /// Fills the private home, and works out which paths and connections the invocation is granted.
     fn confine<'c>(
         &self,
         mechanism: Mechanism,
@@ -233,7 +236,7 @@ impl Sandbox {
 }
 
 impl Enclosure {
-    /// Bubblewrap reports a signal as a shell does.
+    /// Returns the program's own exit status. Bubblewrap reports a signal as a shell does, as 128 plus its number.
     pub fn exit_of(&self, status: ExitStatus) -> ExitStatus {
         match (self.mechanism, status.code()) {
             (Some(Mechanism::Bubblewrap), Some(code @ 129..=159)) => ExitStatus::from_raw(code - 128),
@@ -254,7 +257,7 @@ impl Enclosure {
         self.has_ended = true;
     }
 
-    /// A sentence for each of the latest connections that were refused.
+    /// Returns a sentence for each of the latest connections that were refused.
     pub fn refusals(&self) -> Vec<String> {
         self.proxy.as_ref().map(Proxy::refusals).unwrap_or_default()
     }
@@ -275,6 +278,8 @@ impl ConfinedCommand<'_> {
     }
 }
 
+/// Returns a command that runs in `work` with only these variables, and in a group of its own unless it is on the
+/// terminal.
 fn command(program: &str, variables: &Variables, work: &Path, streams: Streams) -> Command {
     let mut command = Command::new(program);
     command.current_dir(work).env_clear().envs(variables);
@@ -291,7 +296,8 @@ fn block_on_output(child: Child) -> std::io::Result<Output> {
     Handle::current().block_on(child.wait_with_output())
 }
 
-/// People copy the forge's token to other names and into other programs' settings.
+/// Removes the forge's token from the variables and home files, since people copy it to other names and into other
+/// programs' settings.
 fn withhold(token: Option<&SecretString>, invocation: &mut Invocation) {
     let Some(token) = token.map(ExposeSecret::expose_secret) else { return };
     invocation.variables.retain(|_, value| !value.contains(token));
@@ -309,11 +315,13 @@ fn cannot_start(what: &str, cause: impl std::fmt::Display) -> Error {
     Error::new(Code::HostError, format!("{what} cannot start: {cause}"))
 }
 
-/// It lies outside the workspace, since the path of a Unix socket in it must stay short.
+/// A process's `TMPDIR`, which is removed when this is dropped. It lies outside the workspace, since the path of a Unix
+/// socket in it must stay short.
 struct TemporaryFolder(PathBuf);
 
 impl TemporaryFolder {
-    /// A socket's whole path has room for about 100 bytes. Hermes 0.22 sets `TMPDIR` to a folder deep in its home.
+    /// Returns the system's temporary folder, or `/tmp` if its path is long. A socket's whole path has room for about
+    /// 100 bytes, and Hermes 0.22 sets `TMPDIR` to a folder deep in its home.
     fn parent() -> PathBuf {
         const LONGEST: usize = 32;
         let usual = std::env::temp_dir().canonicalize().ok();
@@ -337,7 +345,7 @@ impl Drop for TemporaryFolder {
     }
 }
 
-/// Those that a killed runner with that marker has left.
+/// Removes the temporary folders that a killed runner with that marker has left.
 pub fn remove_temporary_folders(marker: &str) {
     let prefix = TemporaryFolder::prefix(marker);
     let is_ours = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));

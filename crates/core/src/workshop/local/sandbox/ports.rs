@@ -1,6 +1,7 @@
 //! The TCP ports on which this machine's services listen.
 
-/// Those of other agents and commands are left out: they come and go, and this one's tests may need the same port.
+/// Returns the listening ports, except those of other agents and commands: they come and go, and this one's tests may
+/// need the same port.
 #[cfg(target_os = "linux")]
 pub fn of_services() -> Vec<u16> {
     use std::collections::HashSet;

@@ -18,26 +18,27 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tower_service::Service;
 
-/// Inside the sandbox. It lies above the ports that Linux hands out by itself.
+/// The proxy's port inside the sandbox. It lies above the ports that Linux hands out by itself.
 pub const PORT: u16 = 61128;
 const LONGEST_HEAD: u64 = 64 * 1024;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// Behind the user's proxy, this machine may get no answer for a public name.
+/// How long to wait for DNS behind the user's proxy, where this machine may get no answer for a public name.
 const LONGEST_LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
-/// On each port, so that one process cannot use up the runner's files. Further connections wait.
+/// The most connections on each port, so that one process cannot use up the runner's files. Further connections wait.
 const MOST_CONNECTIONS: usize = 128;
 const REFUSALS_KEPT: usize = 3;
 
-/// Dropping it closes all of its connections.
+/// The proxy of one sandbox. Dropping it closes all of its connections.
 pub struct Proxy {
     gate: Arc<Gatekeeper>,
     _ports: JoinSet<()>,
 }
 
+/// Checks each connection against the policy, and remembers those that it refused.
 struct Gatekeeper {
     policy: Policy,
     users_proxies: Matcher,
-    /// Oldest first.
+    /// The latest refusals, oldest first.
     refusals: Mutex<Vec<Refusal>>,
 }
 
@@ -53,7 +54,8 @@ impl From<io::Error> for ConnectError {
 }
 
 impl Proxy {
-    /// `other_proxy` is used if the runner's variables name none.
+    /// Starts to serve the listeners. Connections go on through the proxy that the runner's variables name, or else
+    /// through `other_proxy`.
     pub fn serve(
         listeners: Vec<std::net::TcpListener>,
         policy: Policy,
@@ -95,6 +97,7 @@ impl Gatekeeper {
         }
     }
 
+    /// Serves one connection to the HTTP proxy: reads its request, and relays it if the policy allows.
     async fn answer(self: Arc<Self>, inside: TcpStream) -> io::Result<()> {
         inside.set_nodelay(true)?;
         let mut inside = BufReader::new(inside);
@@ -133,6 +136,7 @@ impl Gatekeeper {
         self.users_proxies.intercept(&format!("{scheme}://{}", request.address).parse().ok()?)
     }
 
+    /// Connects to the request's address, if the policy allows its name and every address that the name resolves to.
     async fn connect(
         &self,
         request: &ProxyRequest,
@@ -165,7 +169,7 @@ impl Gatekeeper {
     }
 }
 
-/// Only an address of this machine's own can be bound.
+/// Returns where an address lies. Binding it shows whether it is this machine's, since no other can be bound.
 fn place_of(address: IpAddr) -> Place {
     let address = address.to_canonical();
     if !address.is_multicast() && UdpSocket::bind((address, 0)).is_ok() {
@@ -208,6 +212,7 @@ async fn connect_through(
     Ok(stream.into_inner())
 }
 
+/// Relays a connection to the same port on this machine's loopback.
 async fn relay(mut inside: TcpStream, port: u16) -> io::Result<()> {
     let loopbacks = [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
     let mut outside = TcpStream::connect(&loopbacks[..]).await?;
@@ -233,7 +238,7 @@ async fn reply(inside: &mut BufReader<TcpStream>, status: &str, text: &str) -> i
 struct ProxyRequest {
     method: String,
     address: Address,
-    /// With the query.
+    /// The path, with the query.
     path: String,
     headers: Vec<(String, String)>,
 }
@@ -262,7 +267,8 @@ impl ProxyRequest {
         length.and_then(|(_, value)| value.parse().ok()).unwrap_or(0)
     }
 
-    /// It asks for the connection to be closed, so that the client's next request is checked as this one was.
+    /// Returns the head to send on to the server or to the user's proxy. It asks for the connection to be closed, so
+    /// that the client's next request is checked as this one was.
     fn head_for(&self, users_proxy: Option<&Intercept>) -> String {
         let Self { method, address, path, .. } = self;
         let origin = if users_proxy.is_some() { format!("http://{address}") } else { String::new() };

@@ -9,7 +9,8 @@ use tokio::process::Child;
 use super::{ConfinedCommand, cannot_start, ports};
 use crate::error::Result;
 
-/// Of the system's services it names only those for users, names, time and certificates. Others can start programs.
+/// The start of every profile. Of the system's services it names only those for users, names, time and certificates.
+/// Others can start programs.
 const ALWAYS: &str = r##"(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read file-read-metadata pseudo-tty ipc-posix-sem ipc-posix-shm system-socket)
@@ -29,7 +30,8 @@ pub fn spawn(confined: ConfinedCommand<'_>) -> Result<Child> {
     started.map_err(|cause| cannot_start("sandbox-exec", cause))
 }
 
-/// A later rule wins, and a folder comes before all that is in it.
+/// Returns the profile for these grants and closed ports. A later rule wins, and a folder comes before all that is in
+/// it.
 fn profile(grants: &Grants, closed_ports: &BTreeSet<u16>) -> String {
     let mut profile = String::from(ALWAYS);
     for (path, access) in &grants.paths {

@@ -10,14 +10,14 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition,
 /// Two relatives of TCP that Landlock's rules for ports do not see.
 const AF_SMC: u64 = 43;
 const IPPROTO_SMC: u64 = 256;
-/// On x86-64, each call has a second number with this bit.
+/// The bit that gives each call a second number on x86-64.
 const X32: i64 = 0x4000_0000;
-/// Those whose second number is not derived from the first.
+/// The x32 numbers of the calls whose second number is not derived from the first.
 const X32_IOCTL_AND_SENDS: [i64; 3] = [X32 | 514, X32 | 518, X32 | 538];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UnixSockets {
-    /// The mechanism keeps those outside out of reach.
+    /// Unix sockets can be opened, since the mechanism keeps those outside out of reach.
     Allowed,
     Refused,
 }
@@ -43,6 +43,7 @@ pub fn on_filtered_thread<T: Send + 'static>(
     started
 }
 
+/// Returns the seccomp program that fails the refused calls with `EPERM`.
 fn filter(unix_sockets: UnixSockets) -> Result<BpfProgram, seccompiler::BackendError> {
     let when = |argument, comparison, value| {
         SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)?])

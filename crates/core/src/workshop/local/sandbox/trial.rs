@@ -16,7 +16,7 @@ use crate::workshop::local::invocation::Invocation;
 use crate::workshop::local::user::LocalUser;
 use crate::workshop::local::{last_error_line, new_name, on_disk, remove_folder_now};
 
-/// It blocks while the trials run.
+/// Returns the best mechanism that the settings allow and that passes its trial. This blocks while the trials run.
 pub fn choose(settings: &Runner, user: &LocalUser, marker: &str) -> Result<Confinement> {
     let candidates = mechanism::candidates(settings.sandbox.choice, cfg!(target_os = "macos"));
     let mut passed_over = Vec::new();
@@ -46,6 +46,7 @@ pub fn choose(settings: &Runner, user: &LocalUser, marker: &str) -> Result<Confi
     Err(mechanism::none_works(&passed_over))
 }
 
+/// Returns the mechanism for a choice, or why this system does not have it.
 fn mechanism_for(choice: SandboxChoice) -> Result<Mechanism, &'static str> {
     #[cfg(target_os = "linux")]
     let kernels_abi = super::landlock::kernels_abi;
@@ -73,6 +74,7 @@ fn cannot_enforce(mechanism: Mechanism, passed_over: &[String]) -> Error {
 }
 
 impl Sandbox {
+    /// Puts a canary file beside the token, runs the trial, and cleans up.
     fn try_out(&self, mechanism: Mechanism, dashboard: u16) -> Result<()> {
         let workspace = self.user.runner.join(format!("trial-{}", new_name()));
         let canary = Path::new(&self.user.hermes.home).join(format!(".canary-{}", new_name()));
@@ -83,6 +85,7 @@ impl Sandbox {
         remove_folder_now(&workspace).and(tried)
     }
 
+    /// Runs `trial.py` in the sandbox, and fails with each thing that it could reach and should not.
     fn run_trial(&self, mechanism: Mechanism, dashboard: u16, workspace: &Path, canary: &Path) -> Result<()> {
         let failure = |what: &str| Error::new(Code::HostError, format!("under {mechanism}, {what}"));
         let folders = RoleFolders::new(workspace, Role::Command);
@@ -126,7 +129,7 @@ mod tests {
         is_there.then_some(Mechanism::Landlock(LandlockAbi(abi)))
     }
 
-    /// `claimed` is what it takes itself to be.
+    /// Runs the trial under the mechanism `real`, while the sandbox takes itself to be `claimed`.
     fn try_beside_a_dashboard(real: Option<Mechanism>, claimed: Mechanism) -> Result<()> {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let _context = runtime.enter();

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rules::text::shell_word;
 
-/// People put quotes around `{workspace}` or leave them out, and either must work.
+/// Returns the wrapper with the work tree's path in place of each `{workspace}`, as one shell word. People write that
+/// bare, in double quotes or in single quotes, so any open quote is closed around the path.
 pub fn filled_in(wrapper: &str, work: &Path) -> String {
     let path = work.to_string_lossy();
     let mut filled = String::new();
