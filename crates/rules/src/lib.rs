@@ -14,6 +14,7 @@ pub mod error;
 pub mod explanation;
 pub mod gate;
 pub mod handoff;
+pub mod issue_state;
 pub mod lease;
 pub mod look;
 pub mod model;

@@ -61,6 +61,12 @@ pub fn question_in(comment: &str) -> &str {
     summary[..tail.unwrap_or(summary.len())].trim_start_matches("BLOCKED: ")
 }
 
+/// [`question_in`], whole and fit to show, and without the instruction to resume, which a view gives by itself.
+pub fn question_to_show(comment: &str, paused_label: &Label) -> String {
+    let question = question_in(comment).replace(&format!(" {}", to_resume(paused_label)), "");
+    text::clean(&question).trim().to_owned()
+}
+
 pub fn merged(pr: PullNumber) -> String {
     format!("{pr} is merged.")
 }

@@ -126,6 +126,12 @@ pub enum Obstacle {
     NotFree,
 }
 
+impl Obstacle {
+    pub fn needs_person(self) -> bool {
+        self != Self::NotFree
+    }
+}
+
 impl Decision {
     pub fn wait(state: State, reason: impl Into<String>) -> Self {
         let obstacle = if state == State::Paused { Some(Obstacle::Person) } else { None };

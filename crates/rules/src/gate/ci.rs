@@ -52,6 +52,14 @@ pub fn summary(reports: &Reports) -> Ci {
     }
 }
 
+/// The names of the checks that keep CI from passing: those with any other result, and required ones with none.
+pub fn names_in_the_way(reports: &Reports) -> Vec<String> {
+    let results = results(reports);
+    let is_missing = |name: &&String| results.iter().all(|result| result.name != **name);
+    let not_passed = results.iter().filter(|result| !matches!(result.outcome, Outcome::Passed | Outcome::Skipped));
+    not_passed.map(|result| &result.name).chain(reports.required.iter().filter(is_missing)).cloned().collect()
+}
+
 /// The result that stands for each workflow's jobs, each other app's checks, and each status.
 pub fn results(reports: &Reports) -> Vec<CheckResult> {
     let mut workflows: BTreeMap<_, Vec<&WorkflowRun>> = BTreeMap::new();
