@@ -3,29 +3,21 @@
 use crate::lease::discussion::Discussion;
 use crate::model::{Action, Bill, Mark, Marker, Money, PullNumber};
 use crate::settings::Queue;
-use crate::{text, wording};
+use crate::wording;
 
-const QUESTION_LIMIT: usize = 300;
-
-/// What the worker's latest comment asks of a person, if it asks anything.
-pub fn question(discussion: &Discussion) -> Option<String> {
+/// What the worker's latest comment asks of a person, whole, if it asks anything.
+pub fn question(discussion: &Discussion, queue: &Queue) -> Option<String> {
     let mut markers = discussion.own_markers().rev();
     let (comment, marker) = markers.next()?;
     let asks = matches!(
         marker,
         Marker::Handoff { action: Action::Block, .. } | Marker::Pipeline(Mark::Paused { .. } | Mark::Asked { .. })
     );
-    asks.then(|| text::line(wording::question_in(&comment.body), QUESTION_LIMIT))
+    asks.then(|| wording::question_to_show(&comment.body, &queue.paused_label))
 }
 
-/// For an issue that carries the paused label.
 pub fn need_of_paused(question: Option<String>, queue: &Queue) -> String {
-    let label = text::code_span(queue.paused_label.as_str());
-    match question {
-        Some(question) if question.contains("emove the label") => question,
-        Some(question) => format!("{question} (To go on, remove the label {label}.)"),
-        None => format!("It is paused. To go on, remove the label {label}."),
-    }
+    crate::issue_state::IssueState::paused(question, queue).shown().line()
 }
 
 /// The pull request that a worker has last named on an issue. `markers` are oldest first.
@@ -47,7 +39,7 @@ pub fn cost_per_merge(bill: Bill, merges: usize) -> Option<Money> {
 mod tests {
     use super::*;
     use crate::model::{LeaseState, Tokens};
-    use crate::samples::{claim_comment, discussion, handoff_comment};
+    use crate::samples::{claim_comment, discussion, handoff_comment, queue};
 
     #[test]
     fn a_question_stands_until_the_worker_goes_on() {
@@ -57,7 +49,7 @@ mod tests {
             ("claimed since", vec![asked(), claim_comment(2, "me", LeaseState::Stopped)], false),
             ("a stranger's copy", vec![handoff_comment(1, "eve", Action::Block, None)], false),
         ] {
-            assert_eq!(question(&discussion(comments)).is_some(), is_asked, "{name}");
+            assert_eq!(question(&discussion(comments), &queue()).is_some(), is_asked, "{name}");
         }
     }
 

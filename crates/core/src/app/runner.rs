@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use rules::access::Target;
 use rules::model::{IssueNumber, setting_path};
 use rules::pick::eligibility::Eligibility;
+use rules::runner::scheduler::RunMode;
 pub use rules::runner::status::{AtWork, Status, Waiting};
 use rules::runner::status::{CACHE_KEY, LOCK};
 use rules::settings::{MissingLabel, Queue, WorkerKind};
@@ -23,7 +24,7 @@ use crate::forge::Patience;
 use crate::lookup::read_thread;
 use crate::store::Lock;
 pub use crate::workers::runner::Summary;
-use crate::workers::runner::{Options, Runner};
+use crate::workers::runner::{self, Options};
 use crate::workshop::{self, Workshop};
 
 /// `status` holds the lock for a moment, to see whether it is free.
@@ -116,11 +117,11 @@ async fn supervise(
     }
     let options = Options {
         queues: &|env| names_to_work_on(env, prepared.named_queue, request.is_scheduled),
-        once: request.once || prepared.only_issue.is_some(),
+        mode: if request.once || prepared.only_issue.is_some() { RunMode::Once } else { RunMode::Continuous },
         only: prepared.only_issue,
         is_quiet: request.is_quiet,
     };
-    Box::pin(Runner::new(env, workshop, options).run()).await
+    Box::pin(runner::run(env, workshop, options)).await
 }
 
 /// Does `work`, but gives it up as soon as a person wants the command to stop.
@@ -230,7 +231,7 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
     let running = env.store.in_memory(|(): &mut ()| env.store.try_lock(LOCK).map(|lock| lock.is_none()))?;
     let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
     if !running {
-        (status.started_at, status.poll_due_at, status.agents) = (None, None, Vec::new());
+        status = Status { started_at: None, poll_due_at: None, agents: Vec::new(), holdups: Vec::new(), ..status };
     }
     Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status })
 }

@@ -139,7 +139,7 @@ impl Memory {
         if let Some(known) = self.questions.get(&number) {
             return Ok(known.clone());
         }
-        let asked = question(&read_discussion(lookup.forge, &lookup.key(number)).await?);
+        let asked = question(&read_discussion(lookup.forge, &lookup.key(number)).await?, lookup.queue);
         self.questions.insert(number, asked.clone());
         Ok(asked)
     }

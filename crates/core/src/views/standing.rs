@@ -86,7 +86,7 @@ impl Standing {
         };
         match skip {
             Some(Skip::Paused) => {
-                let reason = Some(need_of_paused(question(&discussion), queue));
+                let reason = Some(need_of_paused(question(&discussion, queue), queue));
                 Ok(Self { reason, ..Self::of(lookup, skip) })
             }
             Some(Skip::InReview(pull)) if queue.worker == WorkerKind::Runner => {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, digest};
+use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, Subject, digest};
 use rules::runner::AgentTask;
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
@@ -69,11 +69,12 @@ fn folder(env: &Env<'_>) -> PathBuf {
 }
 
 pub(crate) fn transcript_file(env: &Env<'_>, issue: &IssueKey) -> PathBuf {
-    transcript_in(&folder(env), issue)
+    transcript_in(&folder(env), &issue.into())
 }
 
-fn transcript_in(folder: &Path, issue: &IssueKey) -> PathBuf {
-    folder.join("logs").join(format!("{}-{}.log", &digest(&[issue.repo.as_str()])[..8], issue.number.0))
+fn transcript_in(folder: &Path, subject: &Subject) -> PathBuf {
+    let name = subject.issue().map_or("base".to_owned(), |issue| issue.number.0.to_string());
+    folder.join("logs").join(format!("{}-{name}.log", &digest(&[subject.repo().as_str()])[..8]))
 }
 
 /// The machine that the runner works on.
@@ -371,10 +372,11 @@ pub trait Workspace {
     async fn keep(&self, issue: IssueNumber) -> Result<String>;
 }
 
-/// A request to start an agent or a command for an issue.
+/// A request to start an agent or a command.
 pub struct Launch<'a> {
     pub program: Program<'a>,
-    pub issue: &'a IssueKey,
+    /// The issue, or the queue for a command that checks the base.
+    pub subject: &'a Subject,
     pub settings: &'a Runner,
     /// The secrets to keep out of the transcript.
     pub secrets: &'a KnownSecrets,

@@ -40,7 +40,7 @@ fn two_changes_that_pass_alone_cannot_break_the_base_together(site: Arc<dyn Site
 fn a_runner_waits_for_anothers_turn_to_merge_until_that_runs_out(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = ready_to_merge(&rig, json!({"verify_command": "true"}));
-    let turn = rules::runner::branches::merge_turn("main");
+    let turn = rules::runner::branches::merge_lock("main");
     let date = rig.now().as_second();
     rig.git(&format!(
         "push -q origin $(GIT_COMMITTER_DATE='{date} +0000' git commit-tree -m Mine $(git mktree </dev/null)):{turn}"

@@ -59,12 +59,12 @@ pub fn for_trial(queue: &Queue) -> String {
 }
 
 /// It exists while some runner has the turn to merge into `base`. It is no branch, so it starts no CI.
-pub fn merge_turn(base: &str) -> String {
+pub fn merge_lock(base: &str) -> String {
     format!("refs/hermes-issues/merging-{}", &digest(&[base])[..8])
 }
 
 /// How long a turn lasts after its last renewal.
-pub fn turn_length(queue: &Queue) -> SignedDuration {
+pub fn merge_lock_length(queue: &Queue) -> SignedDuration {
     SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_TURN, LONGEST_TURN)
 }
 
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn a_turn_outlasts_a_merge_that_got_no_answer() {
         for lease_seconds in [1, 40, 3600] {
-            let length = turn_length(&Queue { lease_seconds, ..queue() });
+            let length = merge_lock_length(&Queue { lease_seconds, ..queue() });
             let left_when_renewal_is_due = length - length / 3;
             assert!(left_when_renewal_is_due > LONGEST_MERGE, "{lease_seconds}");
         }

@@ -1,6 +1,6 @@
 //! The runner's decisions. `docs/runner.md` tells what they add up to.
 //!
-//! An issue with no pull request is picked like any other. [`follow`] decides the next step for one that has. While an
+//! The [`scheduler`] decides what starts when. An issue with no pull request is picked like any other. [`follow`] decides the next step for one that has. While an
 //! agent has the issue, [`round`] decides what follows each of its runs, and [`outcome`] how the claim ends.
 
 pub mod branches;
@@ -13,10 +13,12 @@ pub mod history;
 pub mod left_out;
 pub mod objection;
 pub mod outcome;
+pub mod poll_memory;
 pub mod prompt;
 pub mod reason;
 pub mod rest;
 pub mod round;
+pub mod scheduler;
 pub mod sharing;
 pub mod status;
 pub mod stuck;

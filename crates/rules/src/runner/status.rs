@@ -4,15 +4,21 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::rest::Rest;
-use crate::model::{IssueNumber, PullNumber, Repo, ShownBill, Tokens};
+use super::scheduler::Obstacle;
+use crate::explanation::Explanation;
+use crate::issue_state::ShownState;
+use crate::model::{IssueNumber, Repo, ShownBill, Tokens};
+use crate::settings::Queue;
+use crate::text;
 
 pub const CACHE_KEY: &str = "runner status";
-/// Held for as long as a runner lives.
+/// The name of the lock that is held for as long as a runner lives.
 pub const LOCK: &str = "runner";
 
 /// Far more than a poll takes, even one that waits out an outage.
 const LONGEST_POLL: SignedDuration = SignedDuration::from_mins(15);
 
+/// What one runner is doing, and what it waits for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     /// When the next poll starts, or the one in progress did.
@@ -22,6 +28,8 @@ pub struct Status {
     pub agents: Vec<AtWork>,
     pub waiting: Vec<Waiting>,
     pub rests: Vec<QueueRest>,
+    #[serde(default)]
+    pub holdups: Vec<Holdup>,
     /// What keeps its polls from working.
     pub problems: Vec<String>,
 }
@@ -33,6 +41,34 @@ impl Status {
     }
 }
 
+/// Why a queue starts none of the issues that are ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holdup {
+    pub queue: String,
+    #[serde(flatten)]
+    pub why: Explanation,
+}
+
+impl Holdup {
+    pub fn new(queue: &Queue, obstacle: &Obstacle) -> Self {
+        Self { queue: queue.name.clone(), why: obstacle.explanation() }
+    }
+
+    /// The holdups of a queue that has no runner on this machine to ask. `open_pulls` counts its issues that are in
+    /// progress or in review, on any machine.
+    pub fn without_runner(queue: &Queue, open_pulls: usize) -> Vec<Self> {
+        let limit = queue.runner.max_open_prs;
+        let full = (open_pulls >= limit).then_some(Obstacle::OpenPulls { limit });
+        [Obstacle::NoRunner].iter().chain(&full).map(|obstacle| Self::new(queue, obstacle)).collect()
+    }
+
+    pub fn sentence(&self) -> String {
+        let why = self.why.on_one_line(600);
+        format!("The queue {} starts no new issue: {}.", text::line(&self.queue, 60), why.trim_end_matches('.'))
+    }
+}
+
+/// An issue that has a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AtWork {
     pub repo: Repo,
@@ -41,18 +77,18 @@ pub struct AtWork {
     pub step: String,
     pub started_at: Timestamp,
     pub active_at: Timestamp,
-    /// Under this claim.
+    /// The tokens used under this claim.
     pub tokens: Tokens,
 }
 
+/// An issue that waits for something other than its turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {
     pub repo: Repo,
     pub issue_number: IssueNumber,
     pub title: String,
-    pub pull_request: Option<PullNumber>,
-    pub needs_person: bool,
-    pub reason: String,
+    #[serde(flatten)]
+    pub state: ShownState,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

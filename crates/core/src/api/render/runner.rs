@@ -47,6 +47,7 @@ fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
         let (queue, reason) = (text::line(&resting.queue, 60), text::line(&resting.rest.fault.reason, 600));
         parts.push(format!("The queue {queue} has been resting for {}: {reason}", since(resting.rest.since, now)));
     }
+    parts.extend(status.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));
     let mut repos = status.agents.iter().map(|agent| &agent.repo).chain(status.waiting.iter().map(|wait| &wait.repo));
     let has_several_repos = repos.next().is_some_and(|first| repos.any(|other| other != first));
     let name =
@@ -68,11 +69,10 @@ fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
     for (heading, tone, for_person) in [("Waiting for a person", Tone::Warning, true), ("Waiting", Tone::Quiet, false)]
     {
         let row = |wait: &&Waiting| {
-            let pull = wait.pull_request.map(|pull| format!("pull request {pull}: ")).unwrap_or_default();
-            let reason = Cell::new(format!("{pull}{}", wait.reason), Tone::Quiet);
+            let reason = Cell::new(wait.state.line(), Tone::Quiet);
             vec![Cell::new(name(&wait.repo, wait.issue_number), tone), Cell::title(&wait.title), reason]
         };
-        let group: Vec<_> = status.waiting.iter().filter(|wait| wait.needs_person == for_person).collect();
+        let group: Vec<_> = status.waiting.iter().filter(|wait| wait.state.needs_person == for_person).collect();
         if !group.is_empty() {
             parts.push(section(heading, group.iter().map(row), group.len(), ROWS, style));
         }

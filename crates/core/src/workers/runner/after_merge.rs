@@ -3,11 +3,14 @@
 
 use jiff::SignedDuration;
 use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, PullNumber, digest};
+use rules::runner::rest::Fault;
 use rules::runner::wording;
 use serde::{Deserialize, Serialize};
 
 use super::asking::comment_once;
-use super::job::{Fetched, Flow, Git, Job};
+use super::git::{Fetched, Git};
+use super::job::Job;
+use super::stop::Flow;
 use super::verify::Verification;
 use crate::error::Result;
 use crate::workshop::Tree;
@@ -25,43 +28,52 @@ pub struct Expected {
     pub tree: Tree,
 }
 
-impl Job<'_> {
-    fn unchecked_key(&self) -> String {
-        self.env.forge_key(&format!("unchecked merges of {} {}", self.queue.repo, self.queue.name))
+/// Keeps the list of a queue's merges that are not checked yet, and checks them.
+pub struct MergeChecker<'c> {
+    job: &'c Job<'c>,
+    git: &'c Git<'c>,
+    /// The fault to rest the queue with, once a check has found that the base fails.
+    pub broken_base: Option<Fault>,
+}
+
+impl<'c> MergeChecker<'c> {
+    pub fn new(job: &'c Job<'c>, git: &'c Git<'c>) -> Self {
+        Self { job, git, broken_base: None }
     }
 
-    /// With `None`, the merge of that pull request needs no check any more.
-    pub fn expect_merge(&self, pull: PullNumber, expected: Option<&Expected>) -> Result<()> {
-        self.env.write(|tx| {
-            let mut unchecked: Vec<Expected> = tx.cached(&self.unchecked_key())?.unwrap_or_default();
-            unchecked.retain(|other| other.pull != pull);
-            unchecked.extend(expected.cloned());
-            tx.cache(&self.unchecked_key(), &unchecked, tx.now + REMEMBER)
-        })
+    /// Stores what a merge that is about to be sent should come to.
+    pub fn expect(&self, expected: &Expected) -> Result<()> {
+        self.replace(expected.pull, Some(expected))
     }
 
-    /// Those that their own jobs did not get to check.
-    pub async fn check_earlier_merges(&self, git: &Git<'_>) -> Flow<()> {
-        for expected in self.env.read(|tx| tx.cached::<Vec<Expected>>(&self.unchecked_key()))?.unwrap_or_default() {
-            if self.runner.state.borrow().is_busy_with(&self.queue.repo.issue(expected.issue)) {
+    /// Notes that the merge of that pull request needs no check any more.
+    pub fn forget(&self, pull: PullNumber) -> Result<()> {
+        self.replace(pull, None)
+    }
+
+    /// Checks the merges that their own jobs did not get to check, as after a crash or a lost answer.
+    pub async fn check_earlier_merges(&mut self) -> Flow<()> {
+        let job = self.job;
+        for expected in job.env.read(|tx| tx.cached::<Vec<Expected>>(&self.cache_key()))?.unwrap_or_default() {
+            if job.is_any_job_on(expected.issue) {
                 continue;
             }
-            let pull = self
-                .stop
-                .unless_ordered(self.session()?.forge().pull_as_issue(&self.queue.repo.pull(expected.pull)))
-                .await??;
+            let pull = job.stop.run(job.session()?.forge().pull_as_issue(&job.queue.repo.pull(expected.pull))).await?;
             if pull.kind == (IssueKind::PullRequest { is_merged: true }) {
-                self.check_merge(git, &self.stop.run(git.fetch()).await?, &expected).await?;
+                self.check(&job.stop.run(self.git.fetch()).await?, &expected).await?;
             } else if !pull.is_open {
-                self.expect_merge(expected.pull, None)?;
+                self.forget(expected.pull)?;
             }
         }
         Ok(())
     }
 
-    /// `fetched` is from after the merge.
-    pub async fn check_merge(&self, git: &Git<'_>, fetched: &Fetched, expected: &Expected) -> Flow<()> {
-        let (base, pull) = (&fetched.base, expected.pull);
+    /// Compares the base with what the merge should have come to, and verifies it if it differs. A base that fails, or was
+    /// force-pushed, is reported on the issue. `fetched` is from after the merge.
+    pub async fn check(&mut self, fetched: &Fetched, expected: &Expected) -> Flow<()> {
+        let Self { job, git, .. } = *self;
+        let base = &fetched.base;
+        let pull = expected.pull;
         // The merge does not show yet.
         if *base == expected.base {
             return Ok(());
@@ -69,19 +81,31 @@ impl Job<'_> {
         let mut alarm = None;
         if !git.mirror.contains(base, &expected.base).await? {
             alarm = Some(wording::base_was_rewritten(pull));
-        } else if git.mirror.tree_of(base).await? != expected.tree && !self.queue.runner.verify_command.is_empty() {
-            self.say("the base is not what was verified, so it is verified now");
-            if let Verification::Failed(failure) = self.verify(git, base, base).await? {
-                self.runner.rest(&self.queue, failure.of_base());
-                alarm =
-                    Some(wording::base_fails(pull, failure.explained().text(), self.session()?.forge().scrubber())?);
+        } else if git.mirror.tree_of(base).await? != expected.tree && !job.queue.runner.verify_command.is_empty() {
+            job.say("the base is not what was verified, so it is verified now");
+            if let Verification::Failed(failure) = job.verify(git, base, base).await? {
+                self.broken_base = Some(failure.of_base());
+                alarm = Some(wording::base_fails(pull, failure.explained().text(), job.session()?.forge().scrubber())?);
             }
         }
         if let Some(text) = alarm {
             let marker = Marker::Pipeline(Mark::Asked { key: digest(&["after merge", &pull.to_string()]) });
-            let issue = self.queue.repo.issue(expected.issue);
-            self.stop.run(comment_once(&self.session()?, &issue, &text, &marker)).await?;
+            let issue = job.queue.repo.issue(expected.issue);
+            job.stop.run(comment_once(&job.session()?, &issue, &text, &marker)).await?;
         }
-        Ok(self.expect_merge(pull, None)?)
+        Ok(self.forget(pull)?)
+    }
+
+    fn replace(&self, pull: PullNumber, expected: Option<&Expected>) -> Result<()> {
+        self.job.env.write(|tx| {
+            let mut unchecked: Vec<Expected> = tx.cached(&self.cache_key())?.unwrap_or_default();
+            unchecked.retain(|other| other.pull != pull);
+            unchecked.extend(expected.cloned());
+            tx.cache(&self.cache_key(), &unchecked, tx.now + REMEMBER)
+        })
+    }
+
+    fn cache_key(&self) -> String {
+        self.job.env.forge_key(&format!("unchecked merges of {} {}", self.job.queue.repo, self.job.queue.name))
     }
 }

@@ -8,7 +8,8 @@ use rules::runner::outcome::Halt;
 use rules::runner::wording;
 use rules::settings::{MergeMethod, Queue};
 
-use super::job::{Fetched, Flow, Git};
+use super::git::{Fetched, Git};
+use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::{Merged, Refs, Tree};
 

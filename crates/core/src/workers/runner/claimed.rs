@@ -1,283 +1,269 @@
 //! Work under a claim: winning it, keeping it while an agent works, and ending it.
 
-use std::pin::pin;
+use std::cell::{Cell, OnceCell};
 
-use futures_util::future::{Either, join, select};
 use jiff::SignedDuration;
 use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::lease::discussion::Thread;
-use rules::model::{Action, Caller, Claim, Loss, Mark, Marker, Nonce, PullNumber};
+use rules::model::{Action, Caller, Claim, IssueKey, Loss, Mark, Marker, Nonce, PullNumber};
 use rules::runner::outcome::{Halt, InReview, Leaving, Novelty, Outcome};
-use rules::runner::rest::{Cause, Fault};
+use rules::runner::rest::Fault;
+use rules::runner::scheduler::{ClaimEnd, DayReading, Progress, WorkEnd};
 use rules::runner::stuck::Hitch;
 use rules::runner::{Work, wording};
-use rules::settings::Queue;
-use rules::text::Post;
+use rules::settings::{AgentChoice, Queue};
+use rules::text::{self, Post};
 use rules::wording::Ending;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
-use super::job::{Flow, Job, Stop};
-use super::state::OpenPull;
+use super::claim_backup::ClaimBackup;
+use super::dispatch::OpenPull;
+use super::job::Job;
+use super::scheduling::read_day;
+use super::stop::Flow;
 use super::stuck;
 use crate::engine::handoff_draft::{DecidedBy, HandoffDraft};
 use crate::engine::{Acquired, ForgeSession, IssueLock, LOCK_PATIENCE, Pick, holding};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::lookup::read_discussion;
 
-/// A job that holds its issue.
+/// A job that holds the claim on its issue.
 pub struct Claimed<'c> {
     pub job: &'c Job<'c>,
+    pub issue: IssueKey,
     pub work: &'c Work,
-    /// As it was read for the claim, and found trustworthy.
+    /// The issue as it was read for the claim, and found trustworthy.
     pub thread: Thread,
-    /// The issue's open pull request.
-    pub pull: Option<PullNumber>,
     pub open_pull: Option<OpenPull>,
     pub nonce: Nonce,
-    /// The runner was told to stop while it bid.
+    pub backup: ClaimBackup,
+    /// Notified when the agent has used so much that the claim's marker should say so now.
+    pub bill_is_due: Notify,
+    /// The agent that has run under this claim, once one has.
+    pub agent: OnceCell<AgentChoice>,
+    /// Why an agent's work could not be saved, if that has happened.
+    pub unsaved: Cell<Option<Fault>>,
+    /// The runner was told to stop while it was still bidding.
     was_stopped_first: bool,
 }
 
-impl Job<'_> {
-    pub async fn claim_and_work(&self, pick: Pick, work: &Work, pull: Option<OpenPull>) {
-        let pull_number = pull.as_ref().map(|pull| pull.number);
-        let ended = match self.win(pick, work, pull).await {
-            Ok(Some(claimed)) => claimed.work_and_leave().await,
-            Ok(None) => {
-                let mut state = self.runner.state.borrow_mut();
-                return state.of(&self.queue).cool_briefly(
-                    self.issue.number,
-                    "another worker was quicker",
-                    self.env.now(),
-                );
-            }
-            Err(error) => Err(error),
-        };
-        self.end_backup();
-        if let Err(error) = ended {
-            self.say(&format!("failed: {}", error.message));
-            self.runner.state.borrow_mut().of(&self.queue).cool(self.issue.number, &error.message, self.env.now());
-            match Halt::from(error) {
-                Halt::Fault(fault) => _ = self.runner.rest(&self.queue, fault),
-                other => self.note_hitch(pull_number, Hitch::Other(&self.public(&other.line()))).await,
-            }
-        }
-    }
-
-    /// A try that the runner's own stop has cut short does not count.
-    pub async fn note_hitch(&self, pull: Option<PullNumber>, hitch: Hitch<'_>) {
-        if let Ok(session) = self.session() {
-            let _ = self
-                .stop
-                .unless_ordered(stuck::note_hitch(&session, &self.queue, self.issue.number, pull, hitch))
-                .await;
-        }
-    }
-
-    async fn win<'c>(&'c self, pick: Pick, work: &'c Work, open_pull: Option<OpenPull>) -> Result<Option<Claimed<'c>>> {
+impl<'c> Claimed<'c> {
+    /// Bids for the picked issue. If the claim is not won, the job is over, and the `Err` says how.
+    pub async fn win(
+        job: &'c Job<'c>,
+        pick: Pick,
+        work: &'c Work,
+        open_pull: Option<OpenPull>,
+    ) -> Result<Self, ClaimEnd> {
         let pull = open_pull.as_ref().map(|pull| pull.number);
         let Pick { lock, mut thread, attempts } = pick;
-        let session = self.session()?;
-        let Acquired::Won { mut claim, .. } =
-            session.claims(&Caller::Runner).acquire(&lock, &self.queue, &mut thread, attempts).await?
-        else {
-            return Ok(None);
+        let (nonce, backup) = match bid(job, lock, &mut thread, attempts, pull).await {
+            Ok(Some(won)) => won,
+            Ok(None) => return Err(ClaimEnd::LostRace),
+            Err(error) => return Err(fail(job, pull, error).await),
         };
-        self.env.write(|tx| {
-            holding::check_in(tx, &Caller::Runner)?;
-            tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
-            holding::bind(tx, &mut claim, &Caller::Runner)?;
-            self.start_backup(tx, &claim)
-        })?;
-        self.runner.state.borrow_mut().of(&self.queue).following.adopt(self.issue.number);
-        self.say(&format!("claimed: {}", rules::text::line(&thread.issue.title, 80)));
-        Ok(Some(Claimed {
-            job: self,
+        job.report(Progress::Claimed);
+        job.say(&format!("claimed: {}", text::line(&thread.issue.title, 80)));
+        Ok(Self {
+            job,
+            issue: thread.key.clone(),
             work,
             thread,
-            pull,
             open_pull,
-            nonce: claim.nonce,
-            was_stopped_first: self.stop.check().is_err(),
-        }))
+            nonce,
+            backup,
+            bill_is_due: Notify::new(),
+            agent: OnceCell::new(),
+            unsaved: Cell::new(None),
+            was_stopped_first: job.stop.is_ordered(),
+        })
     }
-}
 
-impl Claimed<'_> {
-    async fn work_and_leave(&self) -> Result<()> {
-        let is_done = Stop::default();
+    /// The number of the issue's open pull request.
+    pub fn pull(&self) -> Option<PullNumber> {
+        self.open_pull.as_ref().map(|pull| pull.number)
+    }
+
+    /// Does the work that the issue was claimed for, and keeps the claim alive meanwhile.
+    pub async fn work(&self) -> WorkEnd {
+        let is_done = CancellationToken::new();
         let working = async {
-            let outcome = self.do_work().await.map_or_else(Outcome::Halted, Outcome::InReview);
-            is_done.order(Halt::Interrupted("".into()));
-            outcome
+            let result = self.do_work().await;
+            is_done.cancel();
+            result
         };
         // The keeper is never cut off: a renewal that landed after the handoff would bring the claim back.
-        let (outcome, ()) = join(working, self.keep(&is_done)).await;
-        let (outcome, is_repeat) = self.take_note_of(outcome);
-        let outcome = outcome.map_text(|text| self.job.public(text));
-        self.job.say(&outcome.headline());
-        let leaving = outcome.leaving(self.job.issue.number, if is_repeat { Novelty::Repeat } else { Novelty::New });
-        let session = self.job.session()?;
-        let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
-        let Ok(mut claim) = self.own_claim() else { return Ok(()) };
+        let (result, ()) = tokio::join!(biased; working, self.keep_alive(&is_done));
+        let outcome = match result {
+            Ok(in_review) => Outcome::InReview(in_review),
+            Err(halt) => Outcome::Halted(self.place_blame(halt)),
+        };
+        WorkEnd { outcome, agent: self.agent.get().cloned(), unsaved: self.unsaved.take() }
+    }
+
+    /// Ends the claim with the handoff that fits `outcome`.
+    pub async fn leave(self, outcome: Outcome, novelty: Novelty) -> ClaimEnd {
+        let job = self.job;
+        let outcome = outcome.map_text(|text| job.public(text));
+        job.say(&outcome.headline());
+        let left = self.hand_off(&outcome, novelty).await;
+        self.backup.discard(&job.env);
+        match left {
+            Ok(end) => end,
+            Err(error) => fail(job, self.pull(), error).await,
+        }
+    }
+
+    async fn hand_off(&self, outcome: &Outcome, novelty: Novelty) -> Result<ClaimEnd> {
+        let job = self.job;
+        // If no agent was started, there is nothing to report.
+        let was_for_nothing = self.was_stopped_first && matches!(outcome, Outcome::Halted(Halt::Interrupted(_)));
+        let leaving = outcome.leaving(self.issue.number, if was_for_nothing { Novelty::Repeat } else { novelty });
+        let session = job.session()?;
+        let lock = IssueLock::take(&job.env, &self.issue, LOCK_PATIENCE).await?;
+        let Ok(mut claim) = self.own_claim() else { return Ok(ClaimEnd::Left) };
         if let Outcome::InReview(InReview { pull, .. }) = outcome {
-            // Each fix round has attempts of its own.
-            self.job.env.write(|tx| {
-                tx.update_claim(&mut claim, |claim| (claim.attempts, claim.record.pull) = (0, Some(pull)))
-            })?;
+            let start_afresh = |claim: &mut Claim| {
+                // Each fix round has attempts of its own.
+                claim.attempts = 0;
+                claim.record.pull = Some(*pull);
+            };
+            job.env.write(|tx| tx.update_claim(&mut claim, start_afresh))?;
         }
-        match leave(&session, &self.job.queue, &lock, claim, leaving).await {
-            Ok(Some(Action::Block)) => self.job.runner.state.borrow_mut().tally.paused += 1,
+        let end = match give_up(&session, &job.queue, &lock, claim, leaving).await {
+            Ok(Some(Action::Block)) => ClaimEnd::Paused,
             Err(error) if error.code != Code::ClaimLost => return Err(error),
-            _ => {}
-        }
+            _ => ClaimEnd::Left,
+        };
         drop(lock);
         match outcome {
             Outcome::Halted(halt @ Halt::Interrupted(_)) => {
-                self.job.note_hitch(self.pull, Hitch::Other(&halt.line())).await
+                job.note_hitch(self.pull(), Hitch::Other(&halt.line())).await
             }
             Outcome::Halted(Halt::Fault(_)) => {}
-            _ => stuck::note_progress(&self.job.env, &self.job.issue)?,
+            _ => stuck::note_progress(&job.env, &self.issue)?,
         }
-        Ok(())
+        Ok(end)
     }
 
     async fn do_work(&self) -> Flow<InReview> {
-        // A bid that an earlier run has left may be about to run out, before the keeper's first look.
+        // A bid that an earlier run has left may be about to run out, before the keeper's first renewal.
         if self.own_claim()?.renew_at <= self.job.env.now() {
-            self.job.persist(async || self.fence().await.map(drop)).await?;
+            self.job.with_retries(async || self.check_claim().await.map(drop)).await?;
         }
         self.job.starts_transcript.set(true);
         match (self.work, &self.open_pull) {
-            (Work::Pause(reason), _) => Err(Halt::Paused(format!("{}", wording::pause(reason)).into())),
+            (Work::Pause(reason), _) => Err(Halt::Paused(wording::pause(reason).to_string().into())),
             (Work::HandIn, Some(pull)) => Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() }),
             (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
             _ => Box::pin(self.write()).await,
         }
     }
 
-    /// Also says whether the same thing has been told on the forge before.
-    fn take_note_of(&self, outcome: Outcome) -> (Outcome, bool) {
-        let Job { runner, queue, issue, env, .. } = self.job;
-        let halted = |outcome, change: &dyn Fn(Halt) -> Halt| match outcome {
-            Outcome::Halted(halt) => Outcome::Halted(change(halt)),
-            other => other,
-        };
-        let outcome = halted(outcome, &|halt| self.job.place_blame(halt));
-        let mut state = runner.state.borrow_mut();
-        state.progress_at = env.now();
-        let earlier_tries = state.of(queue).cooling.get(&issue.number).filter(|cooling| !cooling.is_brief);
-        let earlier_tries = earlier_tries.map_or(0, |cooling| cooling.tries);
-        let is_resting = !state.of(queue).rests.is_empty();
-        let outcome = halted(outcome, &|halt| halt.after_earlier_faults(earlier_tries, is_resting));
-        state.tally.failed_attempts += u32::from(matches!(outcome, Outcome::Halted(Halt::Failed(_))));
-        match &outcome {
-            // These say nothing about the issue, and no other issue's work ends them.
-            Outcome::Halted(Halt::Fault(Fault { cause: Cause::Base | Cause::Price | Cause::Day, .. })) => {}
-            Outcome::Halted(Halt::Fault(fault)) => {
-                state.of(queue).cool_past_rest(issue.number, &fault.reason, env.now())
-            }
-            Outcome::Halted(Halt::Interrupted(reason)) => state.of(queue).cool(issue.number, reason.text(), env.now()),
-            _ => _ = state.of(queue).cooling.remove(&issue.number),
-        }
-        let agent = if matches!(self.work, Work::Review(_)) { &queue.runner.reviewer } else { &queue.runner.writer };
-        if matches!(outcome, Outcome::Halted(Halt::Fault(Fault { cause: Cause::Agent, .. }))) {
-            state.of(queue).failing_agent = Some(agent.clone());
-        }
-        let is_the_failing_one = state.of(queue).failing_agent.as_ref().is_none_or(|failing| failing == agent);
-        drop(state);
-        let is_repeat = match &outcome {
-            // The next poll begins that rest, since it knows when it ends.
-            Outcome::Halted(Halt::Fault(Fault { cause: Cause::Day, .. })) => false,
-            Outcome::Halted(Halt::Fault(fault)) => runner.rest(queue, fault.clone()) || earlier_tries > 0,
-            // With no agent started, there is nothing to tell.
-            Outcome::Halted(Halt::Interrupted(_)) | Outcome::Halted(Halt::Lost(_)) => {
-                earlier_tries > 0 || self.was_stopped_first
-            }
-            // Only an agent's run shows that its provider works.
-            _ if !self.job.has_run_agent.get() => false,
-            _ => {
-                if is_the_failing_one {
-                    runner.end_rest(queue, Cause::Agent);
-                }
-                // An agent that was at work already, perhaps on another model, is no trial.
-                let is_trial = runner
-                    .state
-                    .borrow_mut()
-                    .of(queue)
-                    .rest_for(Cause::Price)
-                    .is_some_and(|rest| env.now() >= rest.until);
-                if is_trial {
-                    runner.end_rest(queue, Cause::Price);
-                }
-                false
-            }
-        };
-        (outcome, is_repeat)
-    }
-
-    /// Looks for a person's "stop", and renews the lease. It waits on no poll, no git and no command.
-    async fn keep(&self, is_done: &Stop) {
-        let queue = &self.job.queue;
-        let pause = queue.runner.poll.min(SignedDuration::from_secs(queue.lease_seconds.into()) / 4);
+    /// Renews the claim until `is_done`, and stops the job if a person has ended the claim. It waits on no poll, no git
+    /// and no command.
+    async fn keep_alive(&self, is_done: &CancellationToken) {
+        let job = self.job;
+        let pause = job.queue.runner.poll.min(SignedDuration::from_secs(job.queue.lease_seconds.into()) / 4);
         loop {
-            let due = pin!(self.job.bill_is_due.notified());
-            let Ok(woken) = is_done.unless_ordered(select(due, self.job.env.clock.sleep(pause))).await else { return };
-            match self.fence().await {
-                Err(error) if error.code == Code::ClaimLost => return self.job.stop.order(error.into()),
-                // After an outage, the next look tells whether the issue is still ours.
+            let is_bill_due = tokio::select! {
+                biased;
+                () = is_done.cancelled() => return,
+                () = self.bill_is_due.notified() => true,
+                () = job.env.clock.sleep(pause) => false,
+            };
+            match self.check_claim().await {
+                Err(error) if error.code == Code::ClaimLost => return job.stop.order(error.into()),
+                // After an outage, the next check shows whether the issue is still ours.
                 _ => {}
             }
-            if let (Either::Left(_), Ok(session)) = (woken, self.job.session()) {
-                // The next poll tries again.
-                let _ =
-                    session.forge().pace().briefly(pause, self.job.runner.read_day(&session, &self.job.queue)).await;
+            // Other machines may have spent as fast as this agent has.
+            if is_bill_due && let Ok(session) = job.session() {
+                let began_at = job.env.now();
+                let day = session.forge().pace().briefly(pause, read_day(session.lookup(&job.queue))).await;
+                job.report(Progress::DayRead { reading: day.unwrap_or(DayReading::Failed), began_at });
             }
         }
     }
 
-    /// Fails with `claim_lost` unless the issue is still ours, and still wanted.
-    pub async fn fence(&self) -> Result<IssueLock> {
-        let lock = IssueLock::take(&self.job.env, &self.job.issue, LOCK_PATIENCE).await?;
+    /// Checks on the forge that the issue is still ours and still wanted, and renews the claim if that is due. Gives the
+    /// issue's lock for a write that rests on this, or fails with `claim_lost`.
+    pub async fn check_claim(&self) -> Result<IssueLock> {
+        let lock = IssueLock::take(&self.job.env, &self.issue, LOCK_PATIENCE).await?;
         let mut claim = self.own_claim()?;
         self.job.env.write(|tx| holding::check_in(tx, &Caller::Runner))?;
         self.job.session()?.claims(&Caller::Runner).check_and_renew(&lock, &mut claim).await?;
         Ok(lock)
     }
 
+    /// The database's record of this claim. It fails with `claim_lost` if a command such as `release` has ended that.
     fn own_claim(&self) -> Result<Claim> {
-        match self.job.env.write(|tx| self.job.sync_backup(tx).and_then(|()| tx.held_claim(&self.job.issue)))? {
+        match self.job.env.write(|tx| self.backup.sync(tx).and_then(|()| tx.held_claim(&self.issue)))? {
             Some(claim) if claim.nonce == self.nonce && claim.is_runners() => Ok(claim),
-            _ => Err(Loss::new(&self.job.issue, "it was ended from outside the runner").error()),
+            _ => Err(Loss::new(&self.issue, "it was ended from outside the runner").error()),
         }
     }
 
-    /// One write, while the issue is ours. It is repeated through an outage.
+    /// Makes one write to the forge, if the issue is still ours. It is repeated through an outage, and a comment whose
+    /// answer was lost is not posted twice. `step` is the journal's reason for it.
     pub async fn send(&self, change: Change<'_>, step: &'static str) -> Flow<Applied> {
         let mut is_retry = false;
         let send = async || {
-            let lock = self.fence().await?;
+            let lock = self.check_claim().await?;
             let session = self.job.session()?;
-            if let (Change::Comment { on, marker, .. }, true) = (change, std::mem::replace(&mut is_retry, true)) {
-                let discussion =
-                    read_discussion(session.forge(), &self.job.queue.repo.issue(on.among_issues())).await?;
+            if std::mem::replace(&mut is_retry, true)
+                && let Change::Comment { on, marker, .. } = change
+            {
+                let discussion = read_discussion(session.forge(), &self.issue.repo.issue(on.among_issues())).await?;
                 if discussion.own_markers().next_back().is_some_and(|(_, last)| last == *marker) {
                     return Ok(Applied::Done);
                 }
             }
             session.outbox(&Caller::Runner).send(&lock, change, Why::RunnerStep(step)).await
         };
-        self.job.persist(send).await
+        self.job.with_retries(send).await
     }
 
     pub async fn comment_on(&self, pull: PullNumber, text: &Post, mark: Mark) -> Flow<()> {
-        self.send(Change::Comment { on: CommentTarget::Pull(pull), text, marker: &Marker::Pipeline(mark) }, "answer")
-            .await
-            .map(drop)
+        let comment = Change::Comment { on: CommentTarget::Pull(pull), text, marker: &Marker::Pipeline(mark) };
+        self.send(comment, "answer").await.map(drop)
     }
 }
 
-/// Gives the handoff that was made. A failed attempt becomes a `block` if it was the last.
-pub async fn leave(
+/// Takes part in the election for the issue. If we win, records the claim as the runner's and gives its nonce and backup.
+async fn bid(
+    job: &Job<'_>,
+    lock: IssueLock,
+    thread: &mut Thread,
+    attempts: u32,
+    pull: Option<PullNumber>,
+) -> Result<Option<(Nonce, ClaimBackup)>> {
+    let acquired = job.session()?.claims(&Caller::Runner).acquire(&lock, &job.queue, thread, attempts).await?;
+    let Acquired::Won { mut claim, .. } = acquired else { return Ok(None) };
+    let backup = job.env.write(|tx| {
+        holding::check_in(tx, &Caller::Runner)?;
+        tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
+        holding::bind(tx, &mut claim, &Caller::Runner)?;
+        ClaimBackup::start(tx, &claim)
+    })?;
+    Ok(Some((claim.nonce, backup)))
+}
+
+/// Reports that a claim could not be made or handed off, and gives the job's result.
+async fn fail(job: &Job<'_>, pull: Option<PullNumber>, error: Error) -> ClaimEnd {
+    job.say(&format!("failed: {}", error.message));
+    let halt = Halt::from(error);
+    // A fault rests the queue, which is reported by itself.
+    if !matches!(halt, Halt::Fault(_)) {
+        job.note_hitch(pull, Hitch::Other(&job.public(&halt.line()))).await;
+    }
+    ClaimEnd::Failed(halt)
+}
+
+/// Ends a claim in the way that `leaving` says, and gives the handoff that was made, if any. A failed attempt becomes a
+/// `block` if it was the last.
+pub async fn give_up(
     session: &ForgeSession<'_>,
     queue: &Queue,
     lock: &IssueLock,

@@ -14,7 +14,7 @@ const LOGS_READ: usize = 5;
 
 impl Claimed<'_> {
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
-        let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull) else { return Ok(Vec::new()) };
+        let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull()) else { return Ok(Vec::new()) };
         let session = self.job.session()?;
         let (forge, repo) = (session.forge(), &self.job.queue.repo);
         let head = forge.pull_status(&repo.pull(pull)).await?.head;

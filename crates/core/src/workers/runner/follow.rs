@@ -3,225 +3,209 @@
 use jiff::SignedDuration;
 use rules::change::{Applied, Refusal, Why};
 use rules::gate::{Need, Preparation, Wait};
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, PullNumber, PullStatus};
+use rules::issue_state::{IssueState, PullWait};
+use rules::lease::discussion::Thread;
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, Nonce, PullNumber, PullStatus};
 use rules::runner::Work;
 use rules::runner::follow::{Snapshot, Step, next_step};
-use rules::runner::status::Waiting;
+use rules::runner::poll_memory::{PollMemory, Waiting};
+use rules::runner::scheduler::{JobKind, Until};
 use rules::runner::stuck::Hitch;
 use rules::settings::Queue;
 
 use super::asking::ask_once;
-use super::job::{Fetched, Git};
+use super::dispatch::{OpenPull, Task};
+use super::git::{Fetched, Git};
 use super::observe::{Observed, observe};
-use super::poll::Poll;
-use super::state::{Look, OpenPull, Task, Until};
+use super::poll::{Poll, PollTools};
 use super::stuck;
 use crate::engine::merging::Merging;
 use crate::engine::{ForgeSession, IssueLock, Pick};
 use crate::error::{Code, Result, Tolerate};
 
-/// Nearly all that a person can do shows in the lists. This is for the rest, such as a check that is run again.
-const LOOK_ANYWAY: SignedDuration = SignedDuration::from_mins(10);
-/// For a forge to work out whether two commits merge.
-const LONGEST_CHECK: SignedDuration = SignedDuration::from_secs(60);
+/// How often a pull request that waits for a person is read although no list shows a change. Nearly all that a person
+/// can do shows in the lists, but a check that is run again does not.
+const REREAD_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 
-pub const LEFT_TO_ANOTHER: &str = "another runner follows it";
-
-/// What a pull request waits for.
-struct Rest {
-    reason: String,
-    needs_person: bool,
-    /// It should be over in a moment, and nothing ends it if it is not.
-    is_hitch: bool,
-    /// `None` for the next poll.
-    until: Option<Until>,
+/// What has come of following a pull request.
+enum Followed {
+    JobStarted,
+    /// It waits for something that has a time limit of its own, or for a person.
+    Waiting(Waiting),
+    /// It should be able to move in a moment, and nothing limits the wait if it never can. So such tries are counted.
+    Hitch(Waiting),
 }
 
-impl Rest {
-    fn new(reason: impl ToString, until: Option<Until>) -> Option<Self> {
-        Some(Self { reason: reason.to_string(), needs_person: false, is_hitch: false, until })
-    }
-
-    fn hitch(reason: &str, until: Option<Until>) -> Option<Self> {
-        Some(Self { reason: reason.into(), needs_person: false, is_hitch: true, until })
-    }
-}
-
-impl Poll<'_> {
-    pub async fn follow(&self, issue: &Issue, pull: &ListedPull) -> Result<Option<Waiting>> {
-        let (now, poll) = (self.env.now(), self.queue.runner.poll);
-        if !self.runner.state.borrow_mut().of(self.queue).following.takes_look(issue.number, now, poll) {
-            return Ok(Some(self.waiting(issue, Some(pull), false, LEFT_TO_ANOTHER)));
+impl Poll<'_, '_> {
+    /// Takes the pull request's next step. Gives the issue's state if it has to wait, and `None` if a job or another
+    /// call has the issue now.
+    pub async fn follow(
+        &self,
+        issue: &Issue,
+        pull: &ListedPull,
+        memory: &mut PollMemory,
+    ) -> Result<Option<IssueState>> {
+        let PollTools { scheduling, env, .. } = self.tools;
+        let queue = self.queue;
+        if !scheduling.update(|scheduler, now| scheduler.should_follow(queue, issue.number, now)) {
+            return Ok(Some(IssueState::InReview { pull: pull.number, wait: PullWait::OtherRunner }));
         }
-        let version = format!("{:?} {} {:?} {pull:?}", issue.updated_at, issue.comment_count, issue.labels);
-        if let Some(look) = self.last_look(issue.number, &version) {
-            return Ok(Some(look.waiting));
+        if let Some(last) = memory.last_wait(issue, pull, env.now())
+            && scheduling.update(|scheduler, now| scheduler.goes_on_waiting(queue, last.until, now))
+        {
+            return Ok(Some(last.state.clone()));
         }
         // A second change within the same second would not show in the lists.
-        let is_settled = issue.updated_at.max(Some(pull.updated_at)) < Some(self.session.forge().pace().now());
-        let Some(lock) = IssueLock::try_take(self.env, &self.queue.repo.issue(issue.number))? else { return Ok(None) };
-        let rest = self.take_step(lock, pull.number).await?;
-        match &rest {
-            Some(Rest { reason, is_hitch: true, .. }) => {
-                stuck::note_hitch(&self.session, self.queue, issue.number, Some(pull.number), Hitch::Other(reason))
-                    .await;
+        let may_be_cached = issue.updated_at.max(Some(pull.updated_at)) < Some(self.session.forge().pace().now());
+        let key = queue.repo.issue(issue.number);
+        let Some(lock) = IssueLock::try_take(env, &key)? else { return Ok(None) };
+        let followed = self.take_step(lock, pull.number, memory).await?;
+
+        memory.forget_wait(issue.number);
+        let waiting = match followed {
+            Followed::JobStarted => return Ok(None),
+            Followed::Hitch(waiting) => {
+                let reason = waiting.state.shown().reason.unwrap_or_default();
+                stuck::note_hitch(&self.session, queue, issue.number, Some(pull.number), Hitch::Other(&reason)).await;
+                waiting
             }
-            None | Some(Rest { until: Some(Until::AgentIsFree | Until::MergeIsFree), .. }) => {}
-            Some(_) => stuck::note_progress(self.env, &self.queue.repo.issue(issue.number))?,
-        }
-
-        let mut state = self.runner.state.borrow_mut();
-        let known = state.of(self.queue);
-        known.looks.remove(&issue.number);
-        let is_about_to_move = |rest: &Rest| !matches!(rest.until, None | Some(Until::Later(_)));
-        if rest.as_ref().is_none_or(is_about_to_move) {
-            known.following.adopt(issue.number);
-        }
-        let Some(Rest { reason, needs_person, until, .. }) = rest else { return Ok(None) };
-        let waiting = self.waiting(issue, Some(pull), needs_person, &reason);
-        match until {
-            Some(Until::Soon(time)) => known.look_again_by(time),
-            Some(Until::MergeIsFree) => known.look_again_by(known.next_merge_at.max(self.env.now() + A_MOMENT)),
-            _ => {}
-        }
-        if let Some(until) = until.filter(|_| is_settled) {
-            known.looks.insert(issue.number, Look { version, until, waiting: waiting.clone() });
-        }
-        Ok(Some(waiting))
-    }
-
-    /// If it still holds.
-    fn last_look(&self, issue: IssueNumber, version: &str) -> Option<Look> {
-        let (mut state, now) = (self.runner.state.borrow_mut(), self.env.now());
-        let look = state.of(self.queue).looks.get(&issue).filter(|look| look.version == version)?.clone();
-        let holds = match look.until {
-            Until::Soon(time) | Until::Later(time) => now < time,
-            Until::AgentIsFree => !state.may_start_agent(self.queue, now),
-            Until::MergeIsFree => !state.may_merge(self.queue, now),
+            // A wait for a free place says nothing about whether the job will get further this time.
+            Followed::Waiting(waiting @ Waiting { until: Until::AgentIsFree | Until::MergeIsFree, .. }) => waiting,
+            Followed::Waiting(waiting) => {
+                stuck::note_progress(env, &key)?;
+                waiting
+            }
         };
-        let known = state.of(self.queue);
-        match look.until {
-            Until::Soon(time) if holds => known.look_again_by(time),
-            Until::MergeIsFree if now < known.next_merge_at => known.look_again_by(known.next_merge_at),
-            _ => {}
+        scheduling.update(|scheduler, now| scheduler.pull_waits(queue, issue.number, waiting.until, now));
+        if may_be_cached {
+            memory.remember_wait(issue, pull, waiting.clone(), env.now());
         }
-        if holds { Some(look) } else { None }
+        Ok(Some(waiting.state))
     }
 
-    /// `None` if a job has the issue now.
-    async fn take_step(&self, lock: IssueLock, pull: PullNumber) -> Result<Option<Rest>> {
-        let (mut thread, mut snapshot, half_made) = match observe(&self.session, self.queue, &lock, pull).await? {
-            Observed::Skipped(skip) => return Ok(Rest::new(skip, None)),
+    /// Reads the pull request closely, asks the rules for its next step, and takes that.
+    async fn take_step(&self, lock: IssueLock, pull: PullNumber, memory: &mut PollMemory) -> Result<Followed> {
+        let (thread, mut snapshot, half_made) = match observe(&self.session, self.queue, &lock, pull).await? {
+            Observed::NotOurs(state) => return Ok(Followed::Waiting(Waiting { state, until: Until::NextPoll })),
             Observed::Free { thread, snapshot, half_made } => (thread, snapshot, half_made),
         };
-        let soon = |pause| Some(Until::Soon(self.env.now() + pause));
+        let waiting = |wait, until| Waiting { state: IssueState::InReview { pull, wait }, until };
+        let soon = |pause| Until::Soon(self.tools.env.now() + pause);
         if !snapshot.pull.is_open() {
-            return Ok(Rest::hitch("its pull request has just ended", soon(A_MOMENT)));
+            return Ok(Followed::Hitch(waiting(PullWait::JustEnded, soon(A_MOMENT))));
         }
-        self.look_for_conflict(snapshot.issue.number, &mut snapshot.head.status).await?;
+        self.ask_git_about_conflict(snapshot.issue.number, &mut snapshot.head.status, memory).await?;
         if !matches!(next_step(&snapshot, self.queue), Step::Wait(_) | Step::Soon(..)) {
             let (git, fetched) = self.fetched().await?;
             if !git.add_branch_to(&mut snapshot, fetched, self.queue).await? {
-                return Ok(Rest::hitch(Wait::Changed.reason(), soon(A_MOMENT)));
+                let changed = PullWait::Gate { wait: Wait::Changed, checks: Vec::new() };
+                return Ok(Followed::Hitch(waiting(changed, soon(A_MOMENT))));
             }
         }
-        let pull = OpenPull::of(&snapshot);
-        let issue = Some((snapshot.issue.number, snapshot.issue.title.as_str()));
-        match next_step(&snapshot, self.queue) {
-            Step::Wait(Wait::NoChecks) => {
-                Ok(Rest::new("there are no checks; with no CI, set require_ci to false", None))
-            }
-            Step::Wait(wait) => Ok(Rest::new(wait.reason(), None)),
-            Step::Soon(wait @ (Wait::JustPushed | Wait::JustReadied), pause) => {
-                Ok(Rest::new(wait.reason(), soon(pause)))
-            }
-            Step::Soon(wait, pause) => Ok(Rest::hitch(wait.reason(), soon(pause))),
-            Step::Ask(need) => self.wait_for_person(&lock, &snapshot, &need).await,
+        let step = next_step(&snapshot, self.queue);
+        let wait = PullWait::until(&step, &snapshot.head.reports);
+        Ok(match step {
+            Step::Wait(_) => Followed::Waiting(waiting(wait, Until::NextPoll)),
+            Step::Soon(Wait::JustPushed | Wait::JustReadied, pause) => Followed::Waiting(waiting(wait, soon(pause))),
+            Step::Soon(_, pause) => Followed::Hitch(waiting(wait, soon(pause))),
+            Step::Ask(need) => self.ask_person(&lock, &snapshot, need).await?,
             Step::Prepare(preparation) => {
                 match prepare(&self.session, self.queue, &lock, &snapshot, &preparation).await? {
-                    Some(need) => self.wait_for_person(&lock, &snapshot, &need).await,
-                    None => Ok(Rest::hitch(preparation.reason(), soon(A_MOMENT))),
+                    Some(need) => self.ask_person(&lock, &snapshot, need).await?,
+                    None => Followed::Hitch(waiting(wait, soon(A_MOMENT))),
                 }
-            }
-            Step::Merge(_) if !self.runner.state.borrow_mut().may_merge(self.queue, self.env.now()) => {
-                Ok(Rest::new("it waits for its turn to merge", Some(Until::MergeIsFree)))
             }
             Step::Merge(_) => {
-                self.runner.start(self.env, self.queue, issue, Task::Merge { pull });
-                Ok(None)
-            }
-            Step::Claim(work) if work.task().is_some() && !self.may_start_agent() => {
-                Ok(Rest::new("it waits for an agent", Some(Until::AgentIsFree)))
+                let task = Task::Merge { issue: thread.key, pull: OpenPull::of(&snapshot) };
+                match self.start(Some(&snapshot.issue), task) {
+                    Ok(()) => Followed::JobStarted,
+                    Err(_) => Followed::Waiting(waiting(wait, Until::MergeIsFree)),
+                }
             }
             Step::Claim(work) => {
-                let attempts = self.session.lookup(self.queue).attempts_used(&thread, half_made.as_ref()).await?;
-                if attempts >= self.queue.max_attempts && work != Work::HandIn {
-                    self.session
-                        .courier(&Caller::Runner)
-                        .pause_exhausted(&lock, self.queue, &mut thread, attempts)
-                        .await?;
-                    return Ok(Rest::new("it has no attempts left", None));
-                }
-                let pick = Box::new(Pick { lock, thread: *thread, attempts });
-                self.runner.start(self.env, self.queue, issue, Task::Claim { pick, work, pull: Some(pull) });
-                Ok(None)
+                let for_agent = waiting(wait, Until::AgentIsFree);
+                self.start_claim(lock, *thread, half_made, &snapshot, work)
+                    .await?
+                    .unwrap_or(Followed::Waiting(for_agent))
             }
+        })
+    }
+
+    /// Starts the job that claims the issue for `work`, or pauses the issue if its attempts are used up. Gives `None`
+    /// if no agent is free.
+    async fn start_claim(
+        &self,
+        lock: IssueLock,
+        mut thread: Thread,
+        half_made: Option<Nonce>,
+        snapshot: &Snapshot,
+        work: Work,
+    ) -> Result<Option<Followed>> {
+        if !self.may_start(JobKind::of(&work)) {
+            return Ok(None);
         }
+        let attempts = self.session.lookup(self.queue).attempts_used(&thread, half_made.as_ref()).await?;
+        if attempts >= self.queue.max_attempts && work != Work::HandIn {
+            self.session.courier(&Caller::Runner).pause_exhausted(&lock, self.queue, &mut thread, attempts).await?;
+            let state = IssueState::paused(None, self.queue);
+            return Ok(Some(Followed::Waiting(Waiting { state, until: Until::NextPoll })));
+        }
+        let pick = Box::new(Pick { lock, thread, attempts });
+        let task = Task::Claim { pick, work, pull: Some(OpenPull::of(snapshot)) };
+        Ok(self.start(Some(&snapshot.issue), task).ok().map(|()| Followed::JobStarted))
     }
 
-    fn may_start_agent(&self) -> bool {
-        self.runner.state.borrow_mut().may_start_agent(self.queue, self.env.now())
-    }
-
+    /// The mirror, fetched the first time that this poll asks.
     async fn fetched(&self) -> Result<&(Git<'_>, Fetched)> {
         if let Some(fetched) = self.git.get() {
             return Ok(fetched);
         }
-        let git = Git::open(self.runner, self.session.lookup(self.queue)).await?;
+        let git = Git::open(self.tools.machine.workshop, self.session.lookup(self.queue)).await?;
         let fetched = git.fetch().await?;
         Ok(self.git.get_or_init(|| (git, fetched)))
     }
 
-    /// One forge never tells a conflict from a check in progress, and the other's word can be out of date.
-    async fn look_for_conflict(&self, issue: IssueNumber, status: &mut PullStatus) -> Result<()> {
+    /// If the forge does not call the pull request mergeable, replaces its word by git's. Gitea never tells a conflict
+    /// from a check in progress, and GitHub's word can be out of date.
+    async fn ask_git_about_conflict(
+        &self,
+        issue: IssueNumber,
+        status: &mut PullStatus,
+        memory: &mut PollMemory,
+    ) -> Result<()> {
         if status.mergeable == Mergeable::Yes {
             return Ok(());
         }
         let (git, fetched) = self.fetched().await?;
-        let (head, base) = (&status.head, &fetched.base);
+        let head = &status.head;
+        let base = &fetched.base;
         let is_behind =
             fetched.refs.0.values().any(|commit| commit == head) && !git.mirror.contains(head, base).await?;
         // A forge that says that it is still checking disputes nothing.
         let may_be_dispute = status.mergeable != Mergeable::Unknown;
         let has_conflict = is_behind
             && (!git.mirror.merge(head, base).await?.conflicts.is_empty()
-                || may_be_dispute && self.has_dispute_lasted(issue, format!("{head} {base}")));
+                || may_be_dispute
+                    && memory.has_dispute_lasted(issue, [head.clone(), base.clone()], self.tools.env.now()));
         status.mergeable = if has_conflict { Mergeable::Conflicts } else { Mergeable::Unknown };
         Ok(())
     }
 
-    /// A forge can see a conflict where git sees none, as after a rename. Merging the base in settles it.
-    fn has_dispute_lasted(&self, issue: IssueNumber, commits: String) -> bool {
-        let (mut state, now) = (self.runner.state.borrow_mut(), self.env.now());
-        let (known, since) = state.of(self.queue).disputed_merges.entry(issue).or_default();
-        if *known != commits {
-            (*known, *since) = (commits, now);
-        }
-        now >= *since + LONGEST_CHECK
-    }
-
-    async fn wait_for_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<Option<Rest>> {
-        ask_once(&self.session, lock, snapshot, need).await?;
+    /// Asks a person for `need` on the issue, unless that has been done, and waits for them.
+    async fn ask_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: Need) -> Result<Followed> {
+        ask_once(&self.session, lock, snapshot, &need).await?;
         // A check is most often run again soon after it has ended.
         let age = snapshot.now.duration_since(snapshot.pull.as_issue.updated_at.unwrap_or_default());
-        let pause = if need.is_about_checks() { LOOK_ANYWAY.min(age / 10) } else { LOOK_ANYWAY };
-        let until = Some(Until::Later(self.env.now() + pause));
-        Ok(Some(Rest { reason: need.text().problem.into(), needs_person: true, is_hitch: false, until }))
+        let pause = if need.is_about_checks() { REREAD_INTERVAL.min(age / 10) } else { REREAD_INTERVAL };
+        let wait = PullWait::until(&Step::Ask(need), &snapshot.head.reports);
+        let state = IssueState::InReview { pull: snapshot.pull.number(), wait };
+        Ok(Followed::Waiting(Waiting { state, until: Until::Later(self.tools.env.now() + pause) }))
     }
 }
 
-/// Gives what a person must grant, if the forge forbids it.
+/// Makes a change that must come before the merge, such as marking a draft ready. If the forge forbids it, gives the
+/// permission that a person must grant.
 pub async fn prepare(
     session: &ForgeSession<'_>,
     queue: &Queue,

@@ -5,7 +5,8 @@ use rules::runner::branches;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::job::{Fetched, Git, Job};
+use super::git::{Fetched, Git};
+use super::job::Job;
 use super::start::Start;
 use crate::error::Result;
 use crate::workshop::{NewCommit, RefChange, Refs, Tree, Workspace};
@@ -81,8 +82,14 @@ impl UnreadNote {
 }
 
 impl Job<'_> {
-    pub async fn read_finished_work(&self, git: &Git<'_>, refs: &Refs) -> Result<Option<FinishedWork>> {
-        let Some(record) = refs.0.get(&branches::finished_work(self.issue.number)) else { return Ok(None) };
+    /// The issue's record of finished work on the forge, if it has one that can be read.
+    pub async fn read_finished_work(
+        &self,
+        git: &Git<'_>,
+        refs: &Refs,
+        issue: IssueNumber,
+    ) -> Result<Option<FinishedWork>> {
+        let Some(record) = refs.0.get(&branches::finished_work(issue)) else { return Ok(None) };
         Ok(serde_json::from_str(&git.mirror.read_commit(record).await?.message).ok())
     }
 

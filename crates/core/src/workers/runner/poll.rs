@@ -1,142 +1,156 @@
 //! One poll of one queue. Open pull requests come first, and new issues get the agents that are left.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker, PullNumber};
-use rules::pick::eligibility::{belongs_to, pick_order};
+use rules::issue_state::{IssueState, PullWait};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Login, Mark, Marker};
+use rules::pick::eligibility::{Eligibility, belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::runner::outcome::{Halt, Novelty};
+use rules::runner::poll_memory::{PollMemory, PullsByIssue};
+use rules::runner::scheduler::{Backoff, DayReading, JobKind, Obstacle, RunMode};
 use rules::runner::status::Waiting;
 use rules::runner::stuck::Hitch;
 use rules::runner::{Work, branches, wording};
 use rules::settings::Queue;
-use rules::text;
+use rules::{report, text};
+use tokio::sync::mpsc;
 
-use super::claimed::leave;
-use super::follow::LEFT_TO_ANOTHER;
-use super::job::{Fetched, Git};
-use super::state::{Kind, Task};
-use super::{Runner, stuck};
+use super::claimed::give_up;
+use super::dispatch::{NewJob, Task};
+use super::git::{Fetched, Git};
+use super::machine::Machine;
+use super::scheduling::{Scheduling, read_day};
+use super::stuck;
 use crate::engine::{ForgeSession, IssueLock, Mode, PickFor, Picker, ledger};
 use crate::env::Env;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::forge::{Patience, all_issues};
+use crate::lookup::read_discussion;
 
-/// Of the paused issues, `status` names this many.
+/// `status` names at most this many paused issues.
 const PAUSED_SHOWN: usize = 100;
-const PAUSED: &str = "paused; `hermes issues list` says why";
 
-/// At most.
-const SWEEP_EVERY: SignedDuration = SignedDuration::from_secs(60);
+/// What the supervisor lends to a poll.
+#[derive(Clone, Copy)]
+pub struct PollTools<'p, 's> {
+    pub machine: Machine<'s>,
+    pub scheduling: &'p Scheduling<'s>,
+    /// Takes the jobs that the poll starts.
+    pub starter: &'p mpsc::UnboundedSender<NewJob<'s>>,
+    pub env: &'p Env<'s>,
+    pub mode: RunMode,
+    /// The one issue to work on, if the runner was started for one.
+    pub only: Option<IssueNumber>,
+}
 
-pub struct Poll<'p> {
-    pub runner: &'p Runner<'p>,
-    pub env: &'p Env<'p>,
+/// A poll that is under way.
+pub struct Poll<'p, 's> {
+    pub tools: PollTools<'p, 's>,
     pub queue: &'p Queue,
     pub session: ForgeSession<'p>,
-    /// Fetched at most once, and only if a pull request may be about to move.
+    /// The mirror is fetched at most once, and only if a pull request may be about to move.
     pub git: OnceCell<(Git<'p>, Fetched)>,
 }
 
-impl Runner<'_> {
-    pub(super) async fn poll(&self, env: &Env<'_>, queue: &Queue) -> Result<()> {
-        self.follow_settings(queue);
-        self.state.borrow_mut().of(queue).soon = None;
-        if let Err(error) = self.workshop.check_disk()
-            && let Halt::Fault(fault) = Halt::from(error)
-        {
-            self.rest(queue, fault);
-        }
-        let poll =
-            Poll { runner: self, env, queue, session: ForgeSession::open(env, Patience::Tool)?, git: OnceCell::new() };
-        poll.start_chore();
-        env.write(ledger::tidy)?;
-        poll.session.courier(&Caller::Runner).catch_up().await?;
-        poll.release_orphaned_claims().await?;
-        // Merges cost nothing, and go on without it.
-        let day = self.read_day(&poll.session, queue).await;
-        poll.move_issues().await.and(day)
-    }
+/// The queue's open issues in pick order, and the runner's pull requests for them.
+struct Listing {
+    issues: Vec<Issue>,
+    pulls: PullsByIssue,
+    /// The issues for which an agent, on any machine, is writing a first pull request.
+    being_written: BTreeSet<IssueNumber>,
 }
 
-impl Poll<'_> {
-    /// One at a time, since queues can share a mirror and its leftovers.
-    fn start_chore(&self) {
-        let mut state = self.runner.state.borrow_mut();
-        if state.count(Kind::Chore) > 0 {
-            return;
-        }
-        let known = state.of(self.queue);
-        let task = if known.is_probe_due(self.env.now()) {
-            Task::Probe
-        } else if known.is_probed
-            && known.is_sweep_due
-            && (self.runner.options.once || self.env.now() >= known.next_sweep_at)
-        {
-            (known.is_sweep_due, known.next_sweep_at) = (false, self.env.now() + SWEEP_EVERY);
-            Task::Sweep
-        } else {
-            return;
-        };
-        drop(state);
-        self.runner.start(self.env, self.queue, None, task);
+/// Polls the queue: tidies up, takes the next step for each open pull request, and starts agents on new issues.
+pub async fn run(tools: PollTools<'_, '_>, queue: &Queue, memory: &mut PollMemory) -> Result<()> {
+    let PollTools { machine, scheduling, env, .. } = tools;
+    if let Err(Halt::Fault(fault)) = machine.workshop.check_disk().map_err(Halt::from) {
+        scheduling.update(|scheduler, now| scheduler.rest(queue, fault, now));
+    }
+    let poll = Poll { tools, queue, session: ForgeSession::open(env, Patience::Tool)?, git: OnceCell::new() };
+    poll.start_chore();
+    env.write(ledger::tidy)?;
+    poll.session.courier(&Caller::Runner).catch_up().await?;
+    poll.release_orphaned_claims().await?;
+
+    let began_at = env.now();
+    let day = read_day(poll.session.lookup(queue)).await;
+    let reading = day.clone().unwrap_or(DayReading::Failed);
+    scheduling.update(|scheduler, now| scheduler.day_read(queue, reading, began_at, now));
+    // Merges cost nothing, so they go on while the day's total cannot be read.
+    poll.move_issues(memory).await.and(day.map(drop))
+}
+
+impl Poll<'_, '_> {
+    /// Starts a job, if the scheduler allows it. The job keeps the settings that this poll has read.
+    pub fn start(&self, issue: Option<&Issue>, task: Task) -> Result<(), Obstacle> {
+        let PollTools { scheduling, starter, env, .. } = self.tools;
+        let id = scheduling.update(|scheduler, now| scheduler.start(task.kind(), self.queue, issue, now))?;
+        let env = Env { settings: env.settings.clone(), ..env.afresh() };
+        // The receiver lives for as long as polls run.
+        let _ = starter.send(NewJob { id, env, queue: self.queue.clone(), task });
+        Ok(())
     }
 
-    /// Those of a runner that was killed. The probe has saved their work by now.
+    pub fn may_start(&self, kind: JobKind) -> bool {
+        self.tools.scheduling.ask(|scheduler, now| scheduler.may_start(kind, self.queue, now).is_ok())
+    }
+
+    fn has_job(&self, issue: IssueNumber) -> bool {
+        self.tools.scheduling.ask(|scheduler, _| scheduler.is_busy_with(self.queue, issue))
+    }
+
+    /// Starts the probe or the sweep that is due. If another is under way, a later poll does.
+    fn start_chore(&self) {
+        let _ = match self.tools.scheduling.ask(|scheduler, now| scheduler.chore_due(self.queue, now)) {
+            Some(JobKind::Probe(plan)) => self.start(None, Task::Probe(plan)),
+            Some(JobKind::Sweep) => self.start(None, Task::Sweep),
+            _ => Ok(()),
+        };
+    }
+
+    /// Releases the claims of a runner that was killed, once the probe has saved their work.
     async fn release_orphaned_claims(&self) -> Result<()> {
-        if !self.runner.state.borrow_mut().of(self.queue).is_probed {
+        let PollTools { scheduling, env, .. } = self.tools;
+        if !scheduling.ask(|scheduler, _| scheduler.is_probed(self.queue)) {
             return Ok(());
         }
-        for listed in self.env.read(|tx| tx.claims())? {
-            let is_orphan = listed.is_runners() && !self.runner.state.borrow().is_busy_with(&listed.issue);
-            if is_orphan
+        for listed in env.read(|tx| tx.claims())? {
+            let is_busy = scheduling.conditions().borrow().busy_issues.contains(&listed.issue);
+            if listed.is_runners()
+                && !is_busy
                 && listed.queue == self.queue.name
-                && let Some(lock) = IssueLock::try_take(self.env, &listed.issue)?
-                && let Some(claim) = self.env.read(|tx| tx.held_claim(&listed.issue))?
+                && let Some(lock) = IssueLock::try_take(env, &listed.issue)?
+                && let Some(claim) = env.read(|tx| tx.held_claim(&listed.issue))?
             {
                 let leaving = Halt::Failed(wording::RUNNER_DIED.into()).leaving(claim.issue.number, Novelty::New);
-                if let Err(error) = leave(&self.session, self.queue, &lock, claim, leaving).await {
-                    self.env.warn(error.message);
+                if let Err(error) = give_up(&self.session, self.queue, &lock, claim, leaving).await {
+                    env.warn(error.message);
                 }
             }
         }
         Ok(())
     }
 
-    async fn move_issues(&self) -> Result<()> {
-        let (forge, queue) = (self.session.forge(), self.queue);
-        // Counted first: a job that ends while the list is read must not be missed by both.
-        let mut about_to_open = self.issues_of_jobs_on_new_issues();
-        let me = forge.me().await?;
-        let open_pulls = forge.open_pulls(&queue.repo).await?;
-        let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
-        issues.retain(|issue| {
-            let owner = belongs_to(self.session.settings, &queue.repo, issue, std::slice::from_ref(me));
-            owner.is_some_and(|owner| owner.name == queue.name)
-        });
-        issues.sort_by_cached_key(|issue| pick_order(queue, issue));
-        let pulls = self.pulls_by_issue(open_pulls, &issues).await?;
-        let open_pulls = issues.iter().filter(|issue| pulls.contains_key(&issue.number)).count();
-        // Other runners' agents count too. What a dead one has left must not keep the queue from taking it over.
-        let is_labelled =
-            |issue: &&Issue| issue.has_label(&queue.in_progress_label) && !issue.has_label(&queue.paused_label);
-        let lease = SignedDuration::from_secs(queue.lease_seconds.into());
-        let is_recent = |issue: &&Issue| issue.updated_at.is_some_and(|at| forge.pace().now() < at + lease);
-        about_to_open.extend(issues.iter().filter(is_labelled).filter(is_recent).map(|issue| issue.number));
-        about_to_open.retain(|issue| !pulls.contains_key(issue));
-        self.forget_what_has_gone(&issues, &pulls);
-
+    /// Takes the next step for each open issue. One issue's failure holds up no other.
+    async fn move_issues(&self, memory: &mut PollMemory) -> Result<()> {
+        let PollTools { machine, scheduling, env, .. } = self.tools;
+        let listing = self.list(memory).await?;
         let mut waiting = Vec::new();
         let mut failure = None;
-        for issue in issues.iter().filter(|issue| self.runner.options.only.is_none_or(|only| only == issue.number)) {
-            match self.attend_to(issue, pulls.get(&issue.number), waiting.len()).await {
-                Ok(reason) => waiting.extend(reason),
+        for issue in self.issues_to_work_on(&listing) {
+            let pull = listing.pulls.get(&issue.number);
+            match self.attend_to(issue, pull, memory).await {
+                Ok(Some(IssueState::Paused { .. })) if waiting.len() >= PAUSED_SHOWN => {}
+                Ok(state) => waiting.extend(state.map(|state| (issue, state))),
                 Err(error) => {
-                    self.cool(issue.number, &error);
-                    let pull = pulls.get(&issue.number).map(|pull| pull.number);
-                    let reason = self.runner.public(self.env, queue, &error.message);
+                    scheduling.update(|scheduler, now| {
+                        scheduler.back_off(self.queue, issue.number, Backoff::Normal, &error.message, now);
+                    });
+                    let reason = machine.public(env, self.queue, &error.message);
+                    let pull = pull.map(|pull| pull.number);
                     stuck::note_hitch(&self.session, self.queue, issue.number, pull, Hitch::Other(&reason)).await;
                     // A second failure is taken for an outage, which every further issue would have to wait out.
                     if let Some(first) = failure.replace(error) {
@@ -145,27 +159,67 @@ impl Poll<'_> {
                 }
             }
         }
-        let room = queue.runner.max_open_prs.saturating_sub(open_pulls + about_to_open.len());
-        let picked = self.start_new_issues(&pulls, &about_to_open, room).await;
-        self.note_waiting(waiting)?;
+        let picked = self.start_new_issues(&listing).await;
+        if picked.is_ok() && failure.is_none() {
+            self.add_questions(&mut waiting, memory).await;
+        }
+        self.report_waiting(&listing, &waiting, self.session.forge().me().await?)?;
         picked.and(failure.map_or(Ok(()), Err))
     }
 
-    /// A pull request is an issue's by its branch's name. Under an earlier `branch_prefix`, its text must say so too.
+    /// Reads the forge's lists, and brings the scheduler and `memory` up to date with them.
+    async fn list(&self, memory: &mut PollMemory) -> Result<Listing> {
+        let queue = self.queue;
+        let forge = self.session.forge();
+        // These are counted first, so that a job which ends while the lists are read is not missed by both.
+        let mut being_written = self.tools.scheduling.ask(|scheduler, _| scheduler.issues_being_written(queue));
+        let me = forge.me().await?;
+        let open_pulls = forge.open_pulls(&queue.repo).await?;
+        let mut issues = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
+        issues.retain(|issue| {
+            let owner = belongs_to(self.session.settings, &queue.repo, issue, std::slice::from_ref(me));
+            owner.is_some_and(|owner| owner.name == queue.name)
+        });
+        issues.sort_by_cached_key(|issue| pick_order(queue, issue));
+        let pulls = self.pulls_by_issue(open_pulls, &issues, memory).await?;
+
+        // Other runners' agents count too. What a dead one has left must not keep the queue from taking it over.
+        let is_labelled =
+            |issue: &&Issue| issue.has_label(&queue.in_progress_label) && !issue.has_label(&queue.paused_label);
+        let lease = SignedDuration::from_secs(queue.lease_seconds.into());
+        let is_recent = |issue: &&Issue| issue.updated_at.is_some_and(|at| forge.pace().now() < at + lease);
+        being_written.extend(issues.iter().filter(is_labelled).filter(is_recent).map(|issue| issue.number));
+        being_written.retain(|issue| !pulls.contains_key(issue));
+
+        let has_pull_ended = memory.keep_only(&issues, &pulls);
+        let open: BTreeSet<_> = issues.iter().map(|issue| issue.number).collect();
+        let with_pull: Vec<_> = pulls.keys().copied().filter(|issue| open.contains(issue)).collect();
+        self.tools.scheduling.update(|scheduler, now| {
+            scheduler.issues_listed(queue, &open, &with_pull, now);
+            scheduler.pulls_counted(queue, with_pull.len() + being_written.len(), now);
+            if has_pull_ended {
+                scheduler.pull_ended(queue, now);
+            }
+        });
+        Ok(Listing { issues, pulls, being_written })
+    }
+
+    /// Matches pull requests to issues by their branches' names. Under an earlier `branch_prefix`, the pull request's
+    /// marker must name the issue too.
     async fn pulls_by_issue(
         &self,
         open: Vec<ListedPull>,
         issues: &[Issue],
-    ) -> Result<BTreeMap<IssueNumber, ListedPull>> {
-        let is_open = |number: &PullNumber| open.iter().any(|pull| pull.number == *number);
-        self.runner.state.borrow_mut().of(self.queue).is_runners_pull.retain(|number, _| is_open(number));
-        let mut pulls = BTreeMap::new();
+        memory: &mut PollMemory,
+    ) -> Result<PullsByIssue> {
+        memory.is_runners_pull.retain(|number, _| open.iter().any(|pull| pull.number == *number));
+        let mut pulls = PullsByIssue::new();
         for pull in open {
             if let Some(issue) = branches::issue_of(self.queue, &pull.branch) {
                 pulls.insert(issue, pull);
             } else if let Some(issue) = branches::issue_named_by(&pull.branch)
                 && issues.iter().any(|listed| listed.number == issue)
-                && self.has_opened(&pull, issue).await?
+                && self.was_opened_by_runner(&pull, issue, memory).await?
             {
                 pulls.entry(issue).or_insert(pull);
             }
@@ -173,152 +227,158 @@ impl Poll<'_> {
         Ok(pulls)
     }
 
-    async fn has_opened(&self, pull: &ListedPull, issue: IssueNumber) -> Result<bool> {
+    async fn was_opened_by_runner(
+        &self,
+        pull: &ListedPull,
+        issue: IssueNumber,
+        memory: &mut PollMemory,
+    ) -> Result<bool> {
         let forge = self.session.forge();
         if pull.author.as_ref() != Some(forge.me().await?) {
             return Ok(false);
         }
-        if let Some(&known) = self.runner.state.borrow_mut().of(self.queue).is_runners_pull.get(&pull.number) {
+        if let Some(&known) = memory.is_runners_pull.get(&pull.number) {
             return Ok(known);
         }
         let text = forge.pull_summary(&self.queue.repo.pull(pull.number)).await?.body;
         let is_ours = Marker::of(&text) == Some(Marker::Pipeline(Mark::Opened { issue }));
-        self.runner.state.borrow_mut().of(self.queue).is_runners_pull.insert(pull.number, is_ours);
+        memory.is_runners_pull.insert(pull.number, is_ours);
         Ok(is_ours)
     }
 
-    fn issues_of_jobs_on_new_issues(&self) -> BTreeSet<IssueNumber> {
-        let state = self.runner.state.borrow();
-        let jobs = state.jobs.iter().filter(|job| job.kind == Kind::NewIssue && job.queue == self.queue.name);
-        jobs.map(|job| job.shown.issue_number).collect()
+    fn issues_to_work_on<'l>(&self, listing: &'l Listing) -> impl Iterator<Item = &'l Issue> + use<'l> {
+        let only = self.tools.only;
+        listing.issues.iter().filter(move |issue| only.is_none_or(|only| only == issue.number))
     }
 
-    fn forget_what_has_gone(&self, issues: &[Issue], pulls: &BTreeMap<IssueNumber, ListedPull>) {
-        let mut state = self.runner.state.borrow_mut();
-        let known = state.of(self.queue);
-        let now_open: Vec<_> = pulls.values().map(|pull| pull.number).collect();
-        if known.open_pulls.iter().any(|pull| !now_open.contains(pull)) {
-            // If it was merged, its branch is due to go, and others may conflict with the new base.
-            known.is_sweep_due = true;
-            known.looks.retain(|_, look| !look.waiting.needs_person);
-            known.look_again_by(self.env.now());
-        }
-        known.open_pulls = now_open;
-        known.following.begin_poll(&issues.iter().map(|issue| issue.number).collect(), pulls.keys().copied());
-        known.looks.retain(|issue, _| pulls.contains_key(issue));
-        known.disputed_merges.retain(|issue, _| pulls.contains_key(issue));
-        known.cooling.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
-    }
-
-    /// Gives what the issue waits for, unless that is simply its turn.
-    async fn attend_to(&self, issue: &Issue, pull: Option<&ListedPull>, shown: usize) -> Result<Option<Waiting>> {
-        if self.runner.state.borrow().is_busy_with(&self.queue.repo.issue(issue.number)) {
+    /// Takes the next step for the issue's pull request, if it has one. Gives the issue's state if it has to wait for
+    /// something other than its turn.
+    async fn attend_to(
+        &self,
+        issue: &Issue,
+        pull: Option<&ListedPull>,
+        memory: &mut PollMemory,
+    ) -> Result<Option<IssueState>> {
+        if self.has_job(issue.number) {
             return Ok(None);
         }
         if issue.has_label(&self.queue.paused_label) {
-            return Ok((shown < PAUSED_SHOWN).then(|| self.waiting(issue, pull, true, PAUSED)));
+            let known = memory.last_pause(issue, self.tools.env.now()).cloned();
+            return Ok(Some(known.unwrap_or_else(|| IssueState::paused(None, self.queue))));
         }
-        if let Some(reason) = self.reason_for_cooling(issue.number) {
-            return Ok(Some(self.waiting(issue, pull, false, &reason)));
+        let scheduling = self.tools.scheduling;
+        if let Some(reason) =
+            scheduling.update(|scheduler, now| scheduler.reason_to_back_off(self.queue, issue.number, now))
+        {
+            return Ok(Some(IssueState::BackingOff { pull: pull.map(|pull| pull.number), reason }));
         }
-        match pull {
-            None => Ok(None),
-            Some(pull) if pull.author.as_ref() == Some(self.session.forge().me().await?) => {
-                self.follow(issue, pull).await
-            }
-            // Anybody can open one from a branch, and that may hold unfinished work.
-            Some(_) => Ok(Some(self.waiting(issue, pull, true, "another account has opened its pull request"))),
+        let Some(pull) = pull else { return Ok(None) };
+        // Anybody can open one from a branch, and that may hold unfinished work.
+        if pull.author.as_ref() != Some(self.session.forge().me().await?) {
+            return Ok(Some(IssueState::InReview { pull: pull.number, wait: PullWait::OtherAuthor }));
         }
+        self.follow(issue, pull, memory).await
     }
 
-    fn reason_for_cooling(&self, issue: IssueNumber) -> Option<String> {
-        let mut state = self.runner.state.borrow_mut();
-        let known = state.of(self.queue);
-        let cooling = known.cooling.get(&issue).filter(|cooling| self.env.now() < cooling.until)?.clone();
-        if cooling.is_brief {
-            known.look_again_by(cooling.until);
-        }
-        Some(cooling.reason)
-    }
-
-    fn cool(&self, issue: IssueNumber, error: &Error) {
-        self.runner.state.borrow_mut().of(self.queue).cool(issue, &error.message, self.env.now());
-    }
-
-    pub fn waiting(&self, issue: &Issue, pull: Option<&ListedPull>, needs_person: bool, reason: &str) -> Waiting {
-        Waiting {
-            repo: self.queue.repo.clone(),
-            issue_number: issue.number,
-            title: text::line(&issue.title, 80),
-            pull_request: pull.map(|pull| pull.number),
-            needs_person,
-            reason: text::line(reason, 300),
-        }
-    }
-
-    fn note_waiting(&self, waiting: Vec<Waiting>) -> Result<()> {
-        let earlier = std::mem::replace(&mut self.runner.state.borrow_mut().of(self.queue).waiting, waiting.clone());
-        let waiting: Vec<_> = waiting.into_iter().filter(|waiting| waiting.reason != LEFT_TO_ANOTHER).collect();
-        // `--once` may linger for a minute, and should say what for.
-        let is_worth_saying =
-            |new: &&Waiting| new.pull_request.is_some() && (new.needs_person || self.runner.options.once);
-        for new in waiting.iter().filter(is_worth_saying).filter(|new| !earlier.contains(new)) {
-            let whom = if new.needs_person { " for a person" } else { "" };
-            self.runner.say(&format!("{}{} waits{whom}: {}", new.repo, new.issue_number, new.reason));
-        }
-        for new in waiting.iter().filter(|new| !earlier.contains(new) && new.reason != PAUSED) {
-            let what = if new.needs_person { "waits for a person" } else { "waits" };
-            self.env
-                .write(|tx| tx.note_state(&new.repo.issue(new.issue_number), &Caller::Runner, what, &new.reason))?;
-        }
-        Ok(())
-    }
-
-    /// On its way the picker also closes or pauses the issues whose pull requests have ended.
-    async fn start_new_issues(
-        &self,
-        pulls: &BTreeMap<IssueNumber, ListedPull>,
-        in_progress: &BTreeSet<IssueNumber>,
-        mut room: usize,
-    ) -> Result<()> {
-        let may_start = |room| room > 0 && self.runner.state.borrow_mut().may_start_agent(self.queue, self.env.now());
-        if !may_start(room) {
+    /// Starts an agent on each issue that is next, for as long as the scheduler allows. On its way the picker also closes
+    /// or pauses the issues whose pull requests have ended.
+    async fn start_new_issues(&self, listing: &Listing) -> Result<()> {
+        if !self.may_start(JobKind::NewIssue) {
             return Ok(());
         }
-        let mut picker = Picker::new(
-            self.session.courier(&Caller::Runner),
-            self.queue,
-            &self.queue.filter,
-            PickFor::Tick(Mode::Act),
-        )
-        .await?;
-        if let Some(only) = self.runner.options.only {
-            picker.backlog.narrow_to(only);
+        let courier = self.session.courier(&Caller::Runner);
+        let mut picker = Picker::new(courier, self.queue, &self.queue.filter, PickFor::Tick(Mode::Act)).await?;
+        let not_to_pick = self.tools.scheduling.ask(|scheduler, now| scheduler.issues_not_to_pick(self.queue, now));
+        match self.tools.only {
+            Some(only) => picker.backlog.narrow_to(only),
+            // It takes a request to see that another runner still has one of these.
+            None => listing
+                .being_written
+                .iter()
+                .filter(|issue| !not_to_pick.contains(issue))
+                .for_each(|&issue| picker.try_last(issue)),
         }
-        for number in pulls.keys().copied().chain(self.issues_not_to_pick()) {
+        for number in listing.pulls.keys().copied().chain(not_to_pick) {
             picker.backlog.leave_out(number, &Skip::Contested);
         }
-        // It takes a request to see that another runner still has one.
-        for &number in in_progress.iter().filter(|_| self.runner.options.only.is_none()) {
-            picker.try_last(number);
-        }
-        while may_start(room)
+        while self.may_start(JobKind::NewIssue)
             && let Some(pick) = picker.next().await?
         {
-            let (number, title) = (pick.thread.key.number, pick.thread.issue.title.clone());
-            let task = Task::Claim { pick: Box::new(pick), work: Work::Implement, pull: None };
-            self.runner.start(self.env, self.queue, Some((number, &title)), task);
-            room -= 1;
+            let issue = pick.thread.issue.summary.clone();
+            // If another repository's poll has just taken the last agent, the pick is simply dropped.
+            let _ = self.start(Some(&issue), Task::Claim { pick: Box::new(pick), work: Work::Implement, pull: None });
         }
         Ok(())
     }
 
-    fn issues_not_to_pick(&self) -> Vec<IssueNumber> {
-        let mut state = self.runner.state.borrow_mut();
-        let in_repo = state.jobs.iter().filter(|job| job.shown.repo == self.queue.repo);
-        let mut numbers: Vec<_> = in_repo.map(|job| job.shown.issue_number).collect();
-        let cooling = state.of(self.queue).cooling.iter().filter(|(_, cooling)| self.env.now() < cooling.until);
-        numbers.extend(cooling.map(|(number, _)| *number));
-        numbers
+    /// Reads the question of each paused issue that is new or has changed. `status` can do without, so a failure only
+    /// leaves the rest for the next poll.
+    async fn add_questions(&self, waiting: &mut [(&Issue, IssueState)], memory: &mut PollMemory) {
+        let now = self.tools.env.now();
+        for (issue, state) in waiting {
+            let is_unread = matches!(state, IssueState::Paused { .. }) && memory.last_pause(issue, now).is_none();
+            if is_unread && issue.comment_count > 0 {
+                let key = self.queue.repo.issue(issue.number);
+                let question = match read_discussion(self.session.forge(), &key).await {
+                    Ok(discussion) => report::question(&discussion.as_last_worker(), self.queue),
+                    Err(error) if error.code.is_transient() && !error.is_unreadable() => return,
+                    Err(_) => None,
+                };
+                *state = IssueState::paused(question, self.queue);
+                memory.remember_pause(issue, state.clone(), now);
+            }
+        }
     }
+
+    /// Gives the scheduler what `status` shows, and prints and records each wait that is new.
+    fn report_waiting(&self, listing: &Listing, waiting: &[(&Issue, IssueState)], me: &Login) -> Result<()> {
+        let PollTools { machine, scheduling, env, mode, .. } = self.tools;
+        let queue = self.queue;
+        let entry = |(issue, state): &(&Issue, IssueState)| {
+            let mut shown = state.shown();
+            shown.pull_request = listing.pulls.get(&issue.number).map(|pull| pull.number);
+            Waiting {
+                repo: queue.repo.clone(),
+                issue_number: issue.number,
+                title: text::line(&issue.title, 80),
+                state: shown,
+            }
+        };
+        let ready = self.count_ready(listing, me);
+        let entries = waiting.iter().map(entry).collect();
+        for new in scheduling.update(|scheduler, now| scheduler.set_waiting(queue, entries, ready, now)) {
+            let Some((_, state)) = waiting.iter().find(|(issue, _)| issue.number == new.issue_number) else { continue };
+            let Some(why) = state.explanation().filter(|_| is_worth_recording(state)) else { continue };
+            let issue = queue.repo.issue(new.issue_number);
+            let what = if new.state.needs_person { "waits for a person" } else { "waits" };
+            // `--once` may linger for a minute, and should say what for.
+            if new.state.pull_request.is_some() && (new.state.needs_person || mode == RunMode::Once) {
+                machine.say(env, &format!("{issue} {what}: {}", why.on_one_line(300)));
+            }
+            env.write(|tx| tx.note_state(&issue, &Caller::Runner, what, &why.reason))?;
+        }
+        Ok(())
+    }
+
+    /// How many issues only wait for an agent, as far as the list shows.
+    fn count_ready(&self, listing: &Listing, me: &Login) -> usize {
+        let queue = self.queue;
+        let eligibility = Eligibility { me, settings: self.session.settings, queue, filter: Some(&queue.filter) };
+        let is_taken = |issue: &Issue| {
+            listing.pulls.contains_key(&issue.number)
+                || listing.being_written.contains(&issue.number)
+                || self.has_job(issue.number)
+        };
+        self.issues_to_work_on(listing).filter(|issue| !is_taken(issue) && eligibility.screen(issue).is_none()).count()
+    }
+}
+
+/// Whether a wait belongs in this machine's journal. A pause has its own entry, and another worker's doings are in its own.
+fn is_worth_recording(state: &IssueState) -> bool {
+    !matches!(
+        state,
+        IssueState::Paused { .. }
+            | IssueState::InProgress { .. }
+            | IssueState::InReview { wait: PullWait::OtherRunner, .. }
+    )
 }

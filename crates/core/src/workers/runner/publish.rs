@@ -10,23 +10,25 @@ use rules::runner::{FixReason, UpdateReason, Work, branches, wording};
 use rules::text;
 
 use super::claimed::Claimed;
-use super::job::Flow;
 use super::note::FinishedWork;
 use super::pushing::onto_branch;
+use super::stop::Flow;
 use super::write::{End, Writing};
 use crate::error::{Error, Result};
 use crate::workshop::{Pushed, RefChange, Refs, Tree, ref_of};
 
 impl Writing<'_> {
     pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
-        let Claimed { job, pull, .. } = self.claimed;
-        let (git, start) = (self.git, &self.note.start);
+        let job = self.claimed.job;
+        let pull = self.claimed.pull();
+        let git = self.git;
+        let start = &self.note.start;
         job.enter_step("publish");
-        let fetched = job.persist(async || git.fetch().await).await?;
-        job.persist(async || self.claimed.fence().await.map(drop)).await?;
-        if let Some(pull) = *pull {
+        let fetched = job.with_retries(async || git.fetch().await).await?;
+        job.with_retries(async || self.claimed.check_claim().await.map(drop)).await?;
+        if let Some(pull) = pull {
             let status =
-                job.persist(async || job.session()?.forge().pull_status(&job.queue.repo.pull(pull)).await).await?;
+                job.with_retries(async || job.session()?.forge().pull_status(&job.queue.repo.pull(pull)).await).await?;
             if status.state != PullState::Open {
                 return Err(Halt::Interrupted(wording::PULL_CHANGED.into()));
             }
@@ -39,7 +41,8 @@ impl Writing<'_> {
 
         // Only now, since the gate takes the commit's date for the time of the push.
         let commit = self.commit(tree).await?;
-        let mut changes = onto_branch(job.issue.number, start, &fetched.refs, commit.clone(), CommitKind::Published);
+        let mut changes =
+            onto_branch(self.claimed.issue.number, start, &fetched.refs, commit.clone(), CommitKind::Published);
         let record = self.move_finished_record(&fetched.refs, &commit).await?;
         changes.extend(record.clone());
         let verified = wording::verified(&job.public(&job.queue.runner.verify_command), pass);
@@ -48,7 +51,7 @@ impl Writing<'_> {
             Pushed::Moved if git.fetch().await?.refs.branch(&start.branch) == Some(&commit) => Ok(Pushed::Done),
             pushed => Ok(pushed),
         };
-        let in_review = match (job.persist(push).await?, *pull) {
+        let in_review = match (job.with_retries(push).await?, pull) {
             (Pushed::Done, Some(pull)) => self.report_push(pull, &commit, &verified).await?,
             (Pushed::Done, None) => self.open_pull(&verified).await?,
             (Pushed::Moved, _) => return Ok(End::Outdated),
@@ -80,7 +83,8 @@ impl Writing<'_> {
 
     async fn open_pull(&self, verified: &str) -> Flow<InReview> {
         let job = self.claimed.job;
-        let (issue, bill) = (job.issue.number, job.env.read(|tx| tx.bill(&job.issue))?);
+        let issue = self.note.issue;
+        let bill = job.env.read(|tx| tx.bill(&self.claimed.issue))?;
         let summary = self.summary();
         let new = NewPull {
             branch: &self.note.start.branch,
@@ -92,7 +96,6 @@ impl Writing<'_> {
         let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {
             return Err(Error::unreadable("the forge did not show the pull request that it took").into());
         };
-        job.runner.state.borrow_mut().tally.pull_requests_opened += 1;
         Ok(in_review(pull, &summary))
     }
 
@@ -110,11 +113,11 @@ impl Writing<'_> {
     }
 
     pub async fn answer_with_no_change(&self) -> Flow<InReview> {
-        let Claimed { job, work, pull, .. } = self.claimed;
-        let Some(pull) = *pull else { unreachable!("only a fix round is answered") };
+        let Claimed { job, work, .. } = self.claimed;
+        let Some(pull) = self.claimed.pull() else { unreachable!("only a fix round is answered") };
         let no_fix_for =
             if let Work::Fix(FixReason::Checks(names)) = work { Some(digest_of_checks(names)) } else { None };
-        job.persist(async || self.drop_draft().await).await?;
+        job.with_retries(async || self.drop_draft().await).await?;
         let summary = self.summary();
         let text = wording::pushed_nothing(&summary, job.session()?.forge().scrubber())?;
         self.claimed.comment_on(pull, &text, self.end_of_round(self.note.start.parents[0].clone(), no_fix_for)).await?;

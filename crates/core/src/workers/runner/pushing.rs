@@ -5,7 +5,8 @@ use rules::runner::history::CommitKind;
 use rules::runner::reason::Reason;
 use rules::runner::{branches, wording};
 
-use super::job::{Git, Job};
+use super::git::Git;
+use super::job::Job;
 use super::start::{Rewrite, Start};
 use crate::error::{Code, Error, Result};
 use crate::workshop::{NewCommit, Pushed, RefChange, Refs, ref_of};

@@ -7,8 +7,8 @@ use rules::runner::round::verdict_in;
 use rules::runner::{AgentTask, wording};
 
 use super::claimed::Claimed;
-use super::job::Flow;
-use super::state::OpenPull;
+use super::dispatch::OpenPull;
+use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::Checkout;
 
@@ -27,7 +27,7 @@ impl Claimed<'_> {
         brief.discussion.retain(|said| !matches!(said.marker, Some(Marker::Handoff { action: Action::Review, .. })));
         let title = &self.thread.issue.title;
         let prompt =
-            Assignment { issue: &job.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
+            Assignment { issue: &self.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
 
         let checkout = Checkout { commit: sha, branch, base: &fetched.base };
         let workspace = job.stop.run(git.mirror.check_out(checkout)).await?;
@@ -35,7 +35,7 @@ impl Claimed<'_> {
             if job.set_up(&*workspace).await?.is_some() {
                 job.check_base(&git, &fetched.base).await?;
             }
-            job.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
+            self.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
         };
         let message = reviewing.await;
         workspace.remove().await?;

@@ -7,7 +7,8 @@ use rules::runner::outcome::Halt;
 use rules::runner::reason::Reason;
 use rules::runner::{Work, branches, wording};
 
-use super::job::{Fetched, Git, Job};
+use super::git::{Fetched, Git};
+use super::job::Job;
 use super::note::{Finished, FinishedWork, Note};
 use super::pushing::onto_branch;
 use super::start::Start;
@@ -53,7 +54,7 @@ impl Job<'_> {
             Ok(scan) => scan,
             // With room on the disk the cause lies in this workspace, which must not hold the queue up.
             Err(error) => {
-                self.runner.workshop.check_disk()?;
+                self.machine.workshop.check_disk()?;
                 let objections = vec![Objection::Unreadable(self.public(&error.message))];
                 return Ok(TreeScan { tree: start.tree.clone(), objections, left_out: Vec::new() });
             }
@@ -64,7 +65,7 @@ impl Job<'_> {
 
     /// An agent's build may have filled the disk, and nothing can be saved on a full one.
     pub async fn make_room(&self, workspace: &dyn Workspace) {
-        if self.runner.workshop.check_disk().is_err()
+        if self.machine.workshop.check_disk().is_err()
             && let Err(error) = workspace.delete_ignored_files().await
         {
             self.env.warn(format!("a workspace's ignored files cannot be deleted: {error}"));

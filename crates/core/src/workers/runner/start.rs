@@ -6,7 +6,9 @@ use rules::runner::history::{CommitKind, Footing, History, Stamp};
 use rules::runner::{FixReason, Work};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Fetched, Flow, Git, Job};
+use super::git::{Fetched, Git};
+use super::job::Job;
+use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::{Checkout, Merged, NewCommit, Tree};
 

@@ -1,38 +1,48 @@
 //! Keeps polls and jobs going side by side, and ends them in order: first nothing more starts, then what runs stops.
 
-use std::pin::pin;
-use std::rc::Rc;
+use std::collections::BTreeMap;
 
 use futures_util::StreamExt;
-use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use jiff::SignedDuration;
-use rules::model::{IssueNumber, Tokens};
-use rules::runner::Work;
+use rules::model::IssueNumber;
 use rules::runner::outcome::Halt;
-use rules::runner::status::{AtWork, Status, Tally};
-use rules::runner::wording;
+use rules::runner::poll_memory::PollMemory;
+use rules::runner::scheduler::{RunMode, Scheduler};
+use rules::runner::status::{Status, Tally};
 use rules::settings::Queue;
 use rules::text;
 use serde::Serialize;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
 
-use super::Runner;
-use super::job::{Job, Stop};
-use super::state::{Kind, NewJob, Running, Task};
+use super::dispatch::{self, NewJob};
+use super::machine::Machine;
+use super::poll::{self, PollTools};
+use super::scheduling::Scheduling;
+use super::stop::Stop;
 use crate::edges::LocalFuture;
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::workshop::Workshop;
 
-/// Python needs the rest of the 15 s. What is not saved by then stays on the disk, for the next runner.
+/// How long a shutdown waits for jobs. Python needs the rest of the 15 s. What is not saved by then stays on the disk,
+/// for the next runner.
 const TIME_TO_STOP: SignedDuration = SignedDuration::from_secs(13);
-/// For how long after an issue has moved it is worth waiting, and polling early, for what sorts itself out.
-const LINGERING: SignedDuration = SignedDuration::from_secs(90);
-const POLL_WITHOUT_SETTINGS: SignedDuration = SignedDuration::from_secs(5);
 /// An editor empties a file before it writes, and an empty `config.yaml` has the plugin disabled.
 const TIME_TO_SAVE_SETTINGS: SignedDuration = SignedDuration::from_secs(1);
 
-type Jobs<'r> = FuturesUnordered<LocalFuture<'r, ()>>;
+/// How a runner was asked to run.
+pub struct Options<'a> {
+    /// Gives the names of the queues to work on. It is asked before each poll, and with none the runner stops.
+    pub queues: &'a dyn Fn(&Env<'_>) -> Result<Vec<String>>,
+    pub mode: RunMode,
+    /// The one issue to work on, for `hermes issues run 12`.
+    pub only: Option<IssueNumber>,
+    pub is_quiet: bool,
+}
 
+/// What a runner has done, and how it has left things.
 #[derive(Serialize)]
 pub struct Summary {
     #[serde(flatten)]
@@ -44,165 +54,178 @@ pub struct Summary {
     pub failure: Option<Error>,
 }
 
-/// One poll of every queue.
-struct Round {
-    pause: SignedDuration,
-    failures: Vec<Error>,
+struct Supervisor<'s> {
+    env: &'s Env<'s>,
+    machine: Machine<'s>,
+    options: Options<'s>,
+    scheduling: Scheduling<'s>,
+    shutdown: CancellationToken,
+    job_ended: Notify,
 }
 
-impl Runner<'_> {
-    /// The caller holds the profile's lock for runners.
-    pub async fn run(&self) -> Result<Summary> {
-        self.workshop.clear_up().await?;
-        let mut jobs = Jobs::new();
-        let starting = async {
-            match select(pin!(self.keep_polling()), self.workshop.wait_for_signal()).await {
-                Either::Left((failure, _)) => failure,
-                Either::Right(_) => None,
-            }
-        };
-        let failure = match select(pin!(starting), pin!(self.keep_working(&mut jobs))).await {
-            Either::Left((failure, _)) | Either::Right((failure, _)) => failure,
-        };
-        self.stop_all(jobs).await;
-        self.publish_status();
-        let state = self.state.borrow();
-        Ok(Summary { tally: state.tally.clone(), status: state.status(), failure })
-    }
+/// What one poll hands back.
+struct Polled {
+    queue: Queue,
+    memory: PollMemory,
+    failure: Option<Error>,
+}
 
-    async fn stop_all(&self, jobs: Jobs<'_>) {
-        if !jobs.is_empty() {
-            self.say("Stopping, and saving the agents' work.");
-        }
-        for job in &self.state.borrow().jobs {
-            job.stop.order(Halt::Interrupted(wording::SHUT_DOWN.into()));
-        }
-        select(jobs.count(), self.env.clock.sleep(TIME_TO_STOP)).await;
-        let mut state = self.state.borrow_mut();
-        state.to_start.clear();
-        state.jobs.clear();
-    }
+type SideBySide<'f, T> = FuturesUnordered<LocalFuture<'f, T>>;
 
-    /// It never returns.
-    async fn keep_working<'r>(&'r self, jobs: &mut Jobs<'r>) -> Option<Error> {
+/// Runs until a signal comes, no queue is left, or `--once` has nothing more to do. The caller holds the profile's lock
+/// for runners.
+pub async fn run<'s>(env: &'s Env<'s>, workshop: &'s dyn Workshop, options: Options<'s>) -> Result<Summary> {
+    workshop.clear_up().await?;
+    let machine = Machine { workshop, is_quiet: options.is_quiet };
+    let scheduling = Scheduling::new(env, machine, options.mode);
+    let supervisor =
+        Supervisor { env, machine, options, scheduling, shutdown: CancellationToken::new(), job_ended: Notify::new() };
+    let (starter, new_jobs) = mpsc::unbounded_channel();
+    let mut jobs = SideBySide::new();
+    let failure = tokio::select! {
+        biased;
+        failure = supervisor.keep_polling(&starter) => failure,
+        () = workshop.wait_for_signal() => None,
+        () = supervisor.keep_working(&mut jobs, new_jobs) => None,
+    };
+    supervisor.stop_all(jobs).await;
+    let (tally, status) =
+        supervisor.scheduling.ask(|scheduler, now| (scheduler.tally().clone(), scheduler.status(now)));
+    Ok(Summary { tally, status, failure })
+}
+
+impl<'s> Supervisor<'s> {
+    /// Runs each job that a poll starts. It never returns.
+    async fn keep_working<'r>(
+        &'r self,
+        jobs: &mut SideBySide<'r, ()>,
+        mut new_jobs: mpsc::UnboundedReceiver<NewJob<'s>>,
+    ) {
         loop {
-            for new in std::mem::take(&mut self.state.borrow_mut().to_start) {
-                jobs.push(Box::pin(self.do_job(new)));
-            }
-            if jobs.is_empty() {
-                self.job_added.notified().await;
-            } else {
-                select(jobs.next(), pin!(self.job_added.notified())).await;
+            tokio::select! {
+                biased;
+                Some(new) = new_jobs.recv() => {
+                    jobs.push(Box::pin(dispatch::run(&self.scheduling, self.machine, new, Stop::on(&self.shutdown))));
+                }
+                Some(()) = jobs.next() => self.job_ended.notify_one(),
             }
         }
     }
 
-    async fn do_job(&self, new: NewJob) {
-        let NewJob { id, settings, queue, issue, task, stop } = new;
-        let job = Job::new(self, id, Env { settings, ..self.env.afresh() }, queue, issue, stop);
-        match task {
-            Task::Claim { pick, work, pull } => Box::pin(job.claim_and_work(*pick, &work, pull)).await,
-            Task::Merge { pull } => Box::pin(job.merge(&pull)).await,
-            Task::Probe => Box::pin(job.probe()).await,
-            Task::Sweep => Box::pin(job.sweep()).await,
+    /// Orders every job to stop, and gives them a few seconds to save their work.
+    async fn stop_all(&self, jobs: SideBySide<'_, ()>) {
+        if !jobs.is_empty() {
+            self.machine.say(self.env, "Stopping, and saving the agents' work.");
         }
-        self.state.borrow_mut().jobs.retain(|job| job.id != id);
-        self.publish_status();
-        self.job_ended.notify_one();
+        self.shutdown.cancel();
+        tokio::select! {
+            biased;
+            _ = jobs.count() => {}
+            () = self.env.clock.sleep(TIME_TO_STOP) => {}
+        }
+        self.scheduling.update(|scheduler, _| scheduler.abandon_jobs());
+        self.scheduling.publish_status();
     }
 
-    /// A chore has no issue. The job keeps the settings that `env` has read.
-    pub(super) fn start(&self, env: &Env<'_>, queue: &Queue, issue: Option<(IssueNumber, &str)>, task: Task) {
-        let kind = match &task {
-            Task::Claim { work: Work::Implement, .. } => Kind::NewIssue,
-            Task::Claim { work: Work::Fix(_) | Work::Update(_) | Work::Review(_), .. } => Kind::Round,
-            Task::Claim { .. } => Kind::Handoff,
-            Task::Merge { .. } => Kind::Merge,
-            Task::Probe | Task::Sweep => Kind::Chore,
+    /// Polls each queue when the scheduler says so, until the runner should stop. Gives a failure of the last polls.
+    async fn keep_polling(&self, starter: &mpsc::UnboundedSender<NewJob<'s>>) -> Option<Error> {
+        let mut polls = SideBySide::new();
+        let mut last_polls: BTreeMap<String, Polled> = BTreeMap::new();
+        let mut settings_failure = None;
+        while !self.scheduling.ask(|scheduler, _| scheduler.is_finished()) {
+            tokio::select! {
+                biased;
+                Some(polled) = polls.next() => {
+                    let Polled { queue, failure, .. } = &polled;
+                    let problem = failure.as_ref().map(problem_line);
+                    self.report(|scheduler, now| scheduler.poll_ended(queue, problem, now));
+                    last_polls.insert(queue.name.clone(), polled);
+                }
+                () = self.job_ended.notified() => {}
+                () = self.wait_until_poll_is_due() => match self.read_settings().await {
+                    Ok(Some(env)) => {
+                        settings_failure = None;
+                        if let Some(name) = self.scheduling.update(Scheduler::begin_poll) {
+                            let last_poll = last_polls.remove(&name);
+                            polls.push(Box::pin(self.poll(env, name, last_poll, starter)));
+                        }
+                    }
+                    Ok(None) => {
+                        self.machine.say(self.env, "The plugin is disabled, or no queue is left for this runner.");
+                        return None;
+                    }
+                    Err(error) => {
+                        self.report(|scheduler, now| scheduler.settings_failed(problem_line(&error), now));
+                        settings_failure = Some(error);
+                    }
+                },
+            }
+        }
+        settings_failure.or(last_polls.into_values().find_map(|polled| polled.failure))
+    }
+
+    async fn wait_until_poll_is_due(&self) {
+        match self.scheduling.ask(|scheduler, now| Some(scheduler.next_wake(now)?.duration_since(now))) {
+            Some(pause) if pause.is_positive() => self.env.clock.sleep(pause).await,
+            Some(_) => {}
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Reads the settings anew, and gives the scheduler their queues. Gives an `Env` that has those settings, or `None`
+    /// if no queue is left to work on.
+    async fn read_settings(&self) -> Result<Option<Env<'s>>> {
+        let mut env = self.env.afresh();
+        let mut names = (self.options.queues)(&env)?;
+        if names.is_empty() {
+            self.env.clock.sleep(TIME_TO_SAVE_SETTINGS).await;
+            env = self.env.afresh();
+            names = (self.options.queues)(&env)?;
+        }
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let settings = env.settings()?;
+        self.scheduling.set_queues(&names.iter().map(|name| settings.queue_of_work(name)).collect::<Vec<_>>());
+        Ok(Some(env))
+    }
+
+    /// Polls one queue. What `last_poll` has cached is used unless the queue's settings have changed since.
+    async fn poll(
+        &self,
+        env: Env<'s>,
+        name: String,
+        last_poll: Option<Polled>,
+        starter: &mpsc::UnboundedSender<NewJob<'s>>,
+    ) -> Polled {
+        let queue = env.settings().expect("they were just read").queue_of_work(&name).clone();
+        let mut memory = last_poll.filter(|last| last.queue == queue).map(|last| last.memory).unwrap_or_default();
+        let tools = PollTools {
+            machine: self.machine,
+            scheduling: &self.scheduling,
+            starter,
+            env: &env,
+            mode: self.options.mode,
+            only: self.options.only,
         };
-        let (number, title) = issue.unwrap_or((IssueNumber(0), ""));
-        let shown = AtWork {
-            repo: queue.repo.clone(),
-            issue_number: number,
-            title: text::title(title),
-            step: "starting".into(),
-            started_at: env.now(),
-            active_at: env.now(),
-            tokens: Tokens::default(),
-        };
-        let mut state = self.state.borrow_mut();
-        state.jobs_started += 1;
-        let (id, stop, issue) = (state.jobs_started, Rc::<Stop>::default(), queue.repo.issue(number));
-        state.jobs.push(Running { id, kind, queue: queue.name.clone(), stop: Rc::clone(&stop), shown });
-        state.to_start.push(NewJob { id, settings: env.settings.clone(), queue: queue.clone(), issue, task, stop });
-        self.job_added.notify_one();
+        let failure = Box::pin(poll::run(tools, &queue, &mut memory)).await.err();
+        Polled { queue, memory, failure }
     }
 
-    /// Returns when the runner should stop.
-    async fn keep_polling(&self) -> Option<Error> {
-        for turn in 0.. {
-            let (was_idle, started_before) = {
-                let state = self.state.borrow();
-                (state.jobs.is_empty(), state.jobs_started)
-            };
-            let mut round = self.poll_all(turn).await;
-            if round.is_none() {
-                self.env.clock.sleep(TIME_TO_SAVE_SETTINGS).await;
-                round = self.poll_all(turn).await;
-            }
-            let Some(Round { mut pause, failures }) = round else {
-                self.say("The plugin is disabled, or no queue is left for this runner.");
-                return None;
-            };
-            self.state.borrow_mut().poll_due_at = self.env.now() + pause;
-            self.report(&failures);
-            let soon = self.time_until_soon();
-            let has_nothing_to_do = was_idle && self.state.borrow().jobs_started == started_before;
-            if self.options.once && has_nothing_to_do && soon.is_none() {
-                return failures.into_iter().next();
-            }
-            pause = pause.min(soon.unwrap_or(pause));
-            select(self.env.clock.sleep(pause), pin!(self.job_ended.notified())).await;
+    /// Gives the scheduler the end of a poll, and prints the warnings since the last. A problem that goes on is printed once.
+    fn report(&self, change: impl FnOnce(&mut Scheduler, jiff::Timestamp)) {
+        let new_problems: Vec<_> = self.scheduling.update(|scheduler, now| {
+            let earlier = scheduler.problems();
+            change(scheduler, now);
+            scheduler.problems().into_iter().filter(|problem| !earlier.contains(problem)).collect()
+        });
+        for line in new_problems.iter().chain(&self.env.logs.take()) {
+            self.machine.say(self.env, &format!("warning: {}", text::line(line, 600)));
         }
-        None
+        self.scheduling.publish_status();
     }
+}
 
-    /// `None` if no queue is left to work on.
-    async fn poll_all(&self, turn: usize) -> Option<Round> {
-        let env = self.env.afresh();
-        let mut names = match (self.options.queues)(&env) {
-            Ok(names) if names.is_empty() => return None,
-            Ok(names) => names,
-            Err(error) => return Some(Round { pause: POLL_WITHOUT_SETTINGS, failures: vec![error] }),
-        };
-        self.state.borrow_mut().queues.retain(|name, _| names.contains(name));
-        // Each queue is first in its turn, so that none has all the agents.
-        let first = turn % names.len();
-        names.rotate_left(first);
-        let mut round = Round { pause: SignedDuration::MAX, failures: Vec::new() };
-        for name in names {
-            let queue = env.settings().ok()?.queue_of_work(&name);
-            round.pause = round.pause.min(queue.runner.poll);
-            round.failures.extend(Box::pin(self.poll(&env, queue)).await.err());
-        }
-        Some(round)
-    }
-
-    fn time_until_soon(&self) -> Option<SignedDuration> {
-        let state = self.state.borrow();
-        let soon = state.queues.values().filter_map(|queue| queue.soon).min()?;
-        let left = soon.duration_since(self.env.now()).max(SignedDuration::from_millis(200));
-        if soon <= state.progress_at + LINGERING { Some(left) } else { None }
-    }
-
-    /// A problem that goes on is said once.
-    fn report(&self, failures: &[Error]) {
-        let problems: Vec<_> = failures.iter().map(|error| Halt::from(error.clone()).line()).collect();
-        let earlier = std::mem::replace(&mut self.state.borrow_mut().problems, problems.clone());
-        let warnings = self.env.logs.take();
-        for line in problems.iter().filter(|problem| !earlier.contains(problem)).chain(&warnings) {
-            self.say(&format!("warning: {}", text::line(line, 600)));
-        }
-        self.publish_status();
-    }
+fn problem_line(error: &Error) -> String {
+    Halt::from(error.clone()).line()
 }

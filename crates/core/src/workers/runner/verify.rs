@@ -3,24 +3,36 @@
 use jiff::SignedDuration;
 use rules::model::{CommitSha, digest};
 use rules::runner::outcome::Halt;
+use rules::runner::reason::Reason;
 use rules::runner::rest::{Cause, Fault};
-use rules::runner::wording::Pass;
+use rules::runner::wording::{self, Pass};
 use rules::text::{self, code_span};
 
-use super::job::{Flow, Git, Job};
-use super::watch::Failure;
-use crate::workshop::Checkout;
+use super::git::Git;
+use super::job::Job;
+use super::process::{Process, unless_halted};
+use super::stop::Flow;
+use crate::workshop::{Checkout, ProcessEnd, Program, Workspace};
 
-/// So that the merge need not build the same files again. It is no longer, since tools and services change.
+/// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and services change.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(24);
 
+/// A `setup_command` or a `verify_command` that did not succeed.
+pub struct Failure {
+    /// What happened, such as "`make` exited with 2".
+    pub what: String,
+    pub output: String,
+}
+
+/// The result of running both commands on a commit.
 pub enum Verification {
     Passed(Pass),
     Failed(Failure),
 }
 
 impl Job<'_> {
-    /// A failure may be chance, and is run again before anybody acts on it.
+    /// Runs both commands on `commit`, unless the same files have passed lately. A failure may be chance, so it is run
+    /// again before anybody acts on it.
     pub async fn verify(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Verification> {
         let settings = &self.queue.runner;
         let tree = git.mirror.tree_of(commit).await?;
@@ -41,22 +53,47 @@ impl Job<'_> {
         Ok(Verification::Passed(pass))
     }
 
+    /// Runs both commands once, in a new workspace, and gives the first failure.
     async fn try_out(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Option<Failure>> {
         let workspace = self.stop.run(git.mirror.check_out(Checkout { commit, branch: "trial", base })).await?;
         let failure = match self.set_up(&*workspace).await {
-            Ok(None) => self.run_verify_command(&*workspace).await,
+            Ok(None) => self.run_command(&*workspace, "verify", &self.queue.runner.verify_command).await,
             other => other,
         };
         // A build that has filled the disk says nothing about the commit.
-        let disk = if matches!(failure, Ok(Some(_))) { self.runner.workshop.check_disk() } else { Ok(()) };
+        let disk = if matches!(failure, Ok(Some(_))) { self.machine.workshop.check_disk() } else { Ok(()) };
         workspace.remove().await.and(disk)?;
         failure
     }
 
-    /// After a command has failed: ends the job if the untouched base fails too.
+    /// Runs `setup_command`, and gives its failure.
+    pub async fn set_up(&self, workspace: &dyn Workspace) -> Flow<Option<Failure>> {
+        self.run_command(workspace, "setup", &self.queue.runner.setup_command).await
+    }
+
+    /// Runs a shell line, unless it is empty, and gives its failure. `step` is its name in `status`.
+    async fn run_command(&self, workspace: &dyn Workspace, step: &str, line: &str) -> Flow<Option<Failure>> {
+        if line.is_empty() {
+            return Ok(None);
+        }
+        self.enter_step(step);
+        let mut process = Process::start(self, workspace, Program::Command(line)).await?;
+        // A build may well be silent for long, and reports no tokens.
+        let watched = self.stop.run(process.watch(self.queue.gate.timeout, |_| Ok(()))).await;
+        match unless_halted(watched, process.finish().await.ending)? {
+            ProcessEnd::Failed { how, output } => {
+                Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
+            }
+            ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Machine, reason })),
+            ProcessEnd::Done(_) => Ok(None),
+        }
+    }
+
+    /// Runs both commands on the untouched base, and halts the job with a fault if they fail there. After a command has
+    /// failed on an agent's work, this shows whether the work is to blame.
     pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<()> {
         self.enter_step("trying the untouched base");
-        self.runner.workshop.check_disk()?;
+        self.machine.workshop.check_disk()?;
         match self.try_out(git, base, base).await? {
             Some(failure) => Err(Halt::Fault(failure.of_base())),
             None => Ok(()),
@@ -65,7 +102,12 @@ impl Job<'_> {
 }
 
 impl Failure {
-    /// Where it is the untouched base that has failed.
+    /// What happened, with the end of the output.
+    pub fn explained(&self) -> Reason {
+        wording::with_output(&self.what, &self.output)
+    }
+
+    /// The fault that rests the queue, if it is the untouched base that has failed.
     pub fn of_base(&self) -> Fault {
         let last_words = text::line(&text::output_end(&self.output, 190), 200);
         let because = if last_words.is_empty() { String::new() } else { format!(": {}", code_span(&last_words)) };

@@ -12,9 +12,11 @@ use rules::runner::wording::Pass;
 use rules::runner::{AgentTask, FixReason, Work, branches, wording};
 
 use super::claimed::Claimed;
-use super::job::{Fetched, Flow, Git};
+use super::git::{Fetched, Git};
 use super::note::{Finished, Note};
 use super::saving::{Extent, Withheld};
+use super::stop::Flow;
+use super::sweep;
 use super::verify::Verification;
 use crate::error::Result;
 use crate::workshop::{PutAside, Tree, Workspace};
@@ -88,7 +90,9 @@ impl Claimed<'_> {
     /// An issue that was reopened starts afresh.
     async fn fetch_without_merged_branch(&self, git: &Git<'_>) -> Result<Fetched> {
         let fetched = git.fetch().await?;
-        if self.pull.is_none() && self.job.remove_branch_if_merged(git, &fetched.refs, self.job.issue.number).await? {
+        if self.pull().is_none()
+            && sweep::remove_branch_if_merged(self.job, git, &fetched.refs, self.issue.number).await?
+        {
             return git.fetch().await;
         }
         Ok(fetched)
@@ -102,7 +106,7 @@ impl Claimed<'_> {
         let job = self.job;
         let branch = match &self.open_pull {
             Some(pull) => pull.branch.clone(),
-            None => git.branch_of(&job.queue, &fetched.refs, job.issue.number).await?,
+            None => git.branch_of(&job.queue, &fetched.refs, self.issue.number).await?,
         };
         let brief = self.brief().await?;
         let finished = self.finished_summary(git, fetched, &branch, &brief).await?;
@@ -111,7 +115,7 @@ impl Claimed<'_> {
         let draft = fetched.refs.branch(&branches::draft_of(&branch)).filter(|_| takes_draft);
         let start = job.find_start(git, fetched, &branch, draft, self.work).await?;
         // The base may have got the same change meanwhile.
-        let finished = finished.filter(|_| start.has_earlier_work() || self.pull.is_some());
+        let finished = finished.filter(|_| start.has_earlier_work() || self.pull().is_some());
         let situation = Situation {
             has_earlier_work: start.has_earlier_work(),
             is_finished: finished.is_some(),
@@ -121,9 +125,9 @@ impl Claimed<'_> {
         };
         let title = job.public(&self.thread.issue.title);
         let note = Note {
-            issue: job.issue.number,
-            title: wording::title(&title, job.issue.number, job.session()?.forge().scrubber()),
-            has_pull: self.pull.is_some(),
+            issue: self.issue.number,
+            title: wording::title(&title, self.issue.number, job.session()?.forge().scrubber()),
+            has_pull: self.pull().is_some(),
             start,
             queue: Some(job.queue.name.clone()),
             claim: Some(self.nonce.clone()),
@@ -153,7 +157,9 @@ impl Claimed<'_> {
         branch: &str,
         brief: &Brief,
     ) -> Result<Option<String>> {
-        let Some(work) = self.job.read_finished_work(git, &fetched.refs).await? else { return Ok(None) };
+        let Some(work) = self.job.read_finished_work(git, &fetched.refs, self.issue.number).await? else {
+            return Ok(None);
+        };
         let newest_saved = match (fetched.refs.branch(&branches::draft_of(branch)), fetched.refs.branch(branch)) {
             (Some(draft), _) => Some(draft.clone()),
             (None, Some(head)) => git.history(head, &fetched.base).await?.newest_of_runner,
@@ -218,12 +224,19 @@ impl Writing<'_> {
             self.prepare_workspace().await?;
         }
         loop {
-            let assignment =
-                Assignment { issue: &job.issue, title: &thread.issue.title, brief: &self.brief, work, settings };
+            let assignment = Assignment {
+                issue: &self.claimed.issue,
+                title: &thread.issue.title,
+                brief: &self.brief,
+                work,
+                settings,
+            };
             let is_first_go = self.situation.feedback.is_none() && !self.situation.is_finished;
             let task = if is_first_go && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
-            let message =
-                job.run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation)).await?;
+            let message = self
+                .claimed
+                .run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation))
+                .await?;
             if !self.messages.contains(&message) {
                 self.messages.push(message.clone());
             }
@@ -323,12 +336,12 @@ impl Writing<'_> {
         let save = async || match (&end, self.keeping) {
             (Ok(End::InReview(_)), _) | (_, Keeping::Nothing) => workspace.remove().await.map(|()| None),
             (Err(Halt::Paused(reason)), Keeping::Whole) => {
-                let folder = workspace.keep(job.issue.number).await?;
+                let folder = workspace.keep(self.claimed.issue.number).await?;
                 Ok(Some(Withheld { reason: reason.clone(), folder, extent: Extent::All }))
             }
             _ => job.save_work(self.git, workspace, &self.note).await,
         };
-        match job.persist(save).await {
+        match job.with_retries(save).await {
             Ok(None) => end,
             Ok(Some(Withheld { reason, folder, extent })) => {
                 job.say(&wording::kept(&folder));
@@ -340,7 +353,7 @@ impl Writing<'_> {
             }
             Err(failure) => {
                 let reason = format!("an agent's work is not saved yet: {}", failure.line());
-                job.runner.rest(&job.queue, Fault { cause: Cause::Machine, reason });
+                self.claimed.unsaved.set(Some(Fault { cause: Cause::Machine, reason }));
                 if let Ok(End::Outdated) = end { Err(failure) } else { end }
             }
         }

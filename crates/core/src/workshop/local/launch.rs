@@ -1,6 +1,6 @@
 //! Starts an agent or a command in a workspace. Only settings and our own paths go into its command line and variables.
 
-use rules::model::IssueKey;
+use rules::model::Subject;
 use rules::runner::AgentTask;
 use rules::runner::environment::{Variables, Viewer};
 use rules::settings::{AgentChoice, AgentKind, Runner};
@@ -21,10 +21,10 @@ pub(super) async fn start(
     token: &SecretString,
     launch: Launch<'_>,
 ) -> Result<Box<dyn RunningProcess>> {
-    let Launch { program, issue, settings, secrets, starts_transcript } = launch;
+    let Launch { program, subject, settings, secrets, starts_transcript } = launch;
     let sandbox = machine.sandbox(settings).await?;
     let mut transcript =
-        TranscriptWriter::open(transcript_in(&machine.folder, issue), starts_transcript, secrets.clone())?;
+        TranscriptWriter::open(transcript_in(&machine.folder, subject), starts_transcript, secrets.clone())?;
     let (folders, mut invocation, prompt, adapter): (_, _, _, Box<dyn Adapter>) = match program {
         Program::Command(line) => {
             transcript.add(&format!("\n--- {line}\n"));
@@ -44,7 +44,7 @@ pub(super) async fn start(
             (folders, invocation, prompt, adapter)
         }
     };
-    name_issue(&mut invocation, issue);
+    name_subject(&mut invocation, subject);
     let token = token.clone();
     let spawned = to_completion(move || sandbox.spawn(invocation, &folders, Some(&token), Streams::Piped)).await;
     // The next start then tries the mechanisms anew, since the machine may have changed.
@@ -84,7 +84,8 @@ fn variables(machine: &Machine, settings: &Runner, agent: Option<AgentKind>) -> 
     Viewer { agent, listed: &settings.agent_env }.view_of(&machine.user.variables())
 }
 
-fn name_issue(invocation: &mut Invocation, issue: &IssueKey) {
-    invocation.set("HERMES_ISSUES_REPO", issue.repo.as_str());
-    invocation.set("HERMES_ISSUES_NUMBER", issue.number.0.to_string());
+/// Sets the variables that say what a process is for. With no issue the number is empty, which `set -u` accepts.
+fn name_subject(invocation: &mut Invocation, subject: &Subject) {
+    invocation.set("HERMES_ISSUES_REPO", subject.repo().as_str());
+    invocation.set("HERMES_ISSUES_NUMBER", subject.issue().map(|issue| issue.number.0.to_string()).unwrap_or_default());
 }

@@ -62,7 +62,7 @@ impl SimulatedProcess {
     /// It edits at once, so that whatever stops it leaves work behind.
     pub fn start(machine: &Rc<Machine>, folder: &Folder, launch: &Launch<'_>) -> Self {
         let simulation = &*machine.simulation;
-        let (network, files, number) = (&simulation.network, &mut *folder.files.borrow_mut(), launch.issue.number.0);
+        let (network, files) = (&simulation.network, &mut *folder.files.borrow_mut());
         assert!(!machine.is_disk_full.get(), "something was started on a full disk");
         let mut seconds = 1 + network.below(200);
         let mut work = None;
@@ -71,12 +71,15 @@ impl SimulatedProcess {
                 let ending =
                     if passes_verify(files) { ProcessEnd::Done(String::new()) } else { failed("exited with 1") };
                 if !passes_verify(files) {
-                    simulation.finished.borrow_mut().remove(&number);
+                    if let Some(issue) = launch.subject.issue() {
+                        simulation.finished.borrow_mut().remove(&issue.number.0);
+                    }
                 }
                 files.insert(JUNK.into(), String::new());
                 (None, ending)
             }
             Program::Agent { task, prompt, .. } => {
+                let number = launch.subject.issue().expect("an agent has an issue").number.0;
                 assert!(simulation.at_work.borrow_mut().insert(number), "two agents work on #{number}");
                 assert!(!files.contains_key(JUNK), "an agent was given what a verify had left");
                 if prompt.contains("Its base has moved") {

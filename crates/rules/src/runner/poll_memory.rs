@@ -1,0 +1,132 @@
+//! What one poll of a queue leaves for the next, so that what has not changed costs no request.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::scheduler::Until;
+use crate::issue_state::{Group, IssueState};
+use crate::look::Look;
+use crate::model::{CommitSha, Issue, IssueNumber, IssueVersion, ListedPull, PullNumber};
+
+/// The longest that a forge should need to work out whether two commits merge.
+const LONGEST_MERGE_CHECK: SignedDuration = SignedDuration::from_secs(60);
+
+/// The runner's open pull requests, by their issues.
+pub type PullsByIssue = BTreeMap<IssueNumber, ListedPull>;
+
+/// The state of an issue whose pull request cannot move now, and how long that lasts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    pub state: IssueState,
+    pub until: Until,
+}
+
+/// The results of earlier polls' reads. Only the poll that is under way has it.
+#[derive(Default)]
+pub struct PollMemory {
+    open_pulls: Vec<PullNumber>,
+    /// Whether the runner has opened a pull request whose branch has another `branch_prefix`.
+    pub is_runners_pull: BTreeMap<PullNumber, bool>,
+    waits: BTreeMap<IssueNumber, Look<(IssueVersion, ListedPull), Waiting>>,
+    /// The states of paused issues, with their questions.
+    pauses: BTreeMap<IssueNumber, Look<IssueVersion, IssueState>>,
+    disputes: BTreeMap<IssueNumber, Dispute>,
+}
+
+/// A head and a base that git can merge and the forge would not.
+struct Dispute {
+    commits: [CommitSha; 2],
+    since: Timestamp,
+}
+
+impl PollMemory {
+    /// Forgets the issues and pull requests that are no longer open. Gives whether a pull request has ended.
+    pub fn keep_only(&mut self, issues: &[Issue], pulls: &PullsByIssue) -> bool {
+        let open_pulls: Vec<_> = pulls.values().map(|pull| pull.number).collect();
+        let has_one_ended = self.open_pulls.iter().any(|pull| !open_pulls.contains(pull));
+        self.open_pulls = open_pulls;
+        if has_one_ended {
+            // Those that wait for a person may conflict with the new base.
+            self.waits.retain(|_, look| look.found.state.group() != Group::NeedsPerson);
+        }
+        self.waits.retain(|issue, _| pulls.contains_key(issue));
+        self.disputes.retain(|issue, _| pulls.contains_key(issue));
+        self.pauses.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
+        has_one_ended
+    }
+
+    /// What the pull request waited for when it was last read, unless it or its issue has changed since.
+    pub fn last_wait(&self, issue: &Issue, pull: &ListedPull, now: Timestamp) -> Option<&Waiting> {
+        let look = self.waits.get(&issue.number)?;
+        look.holds(&(issue.version(), pull.clone()), now).then_some(&look.found)
+    }
+
+    pub fn remember_wait(&mut self, issue: &Issue, pull: &ListedPull, waiting: Waiting, now: Timestamp) {
+        self.waits.insert(issue.number, Look::still(waiting, (issue.version(), pull.clone()), now));
+    }
+
+    pub fn forget_wait(&mut self, issue: IssueNumber) {
+        self.waits.remove(&issue);
+    }
+
+    /// The state of a paused issue as it was last read, unless the issue has changed since.
+    pub fn last_pause(&self, issue: &Issue, now: Timestamp) -> Option<&IssueState> {
+        let look = self.pauses.get(&issue.number)?;
+        look.holds(&issue.version(), now).then_some(&look.found)
+    }
+
+    pub fn remember_pause(&mut self, issue: &Issue, state: IssueState, now: Timestamp) {
+        self.pauses.insert(issue.number, Look::still(state, issue.version(), now));
+    }
+
+    /// Notes that the forge will not merge two commits that git can, and gives whether it has kept to that for a minute.
+    /// It can see a conflict where git sees none, as after a rename, and merging the base in settles that.
+    pub fn has_dispute_lasted(&mut self, issue: IssueNumber, commits: [CommitSha; 2], now: Timestamp) -> bool {
+        let earlier = self.disputes.get(&issue).filter(|dispute| dispute.commits == commits);
+        let since = earlier.map_or(now, |dispute| dispute.since);
+        self.disputes.insert(issue, Dispute { commits, since });
+        now >= since + LONGEST_MERGE_CHECK
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::issue_state::PullWait;
+    use crate::samples::*;
+
+    fn listed(number: u32) -> ListedPull {
+        ListedPull { number: PullNumber(number), branch: String::new(), head: head(), author: None, updated_at: at(0) }
+    }
+
+    #[test]
+    fn a_wait_is_remembered_until_something_changes() {
+        let rows: [Row<(Issue, PullsByIssue), bool>; 4] = [
+            ("nothing changes", |_| {}, true),
+            ("a comment", |(issue, _)| issue.comment_count += 1, false),
+            ("a push", |(_, pulls)| pulls.values_mut().for_each(|pull| pull.head = older()), false),
+            ("another is merged", |(_, pulls)| _ = pulls.remove(&IssueNumber(2)), false),
+        ];
+        for (name, change, is_remembered) in rows {
+            let pulls = PullsByIssue::from([(IssueNumber(1), listed(9)), (IssueNumber(2), listed(10))]);
+            let mut memory = PollMemory::default();
+            memory.keep_only(&[issue()], &pulls);
+            let state = IssueState::InReview { pull: PR, wait: PullWait::Person };
+            memory.remember_wait(&issue(), &listed(9), Waiting { state, until: Until::Later(at(600)) }, at(0));
+
+            let (issue, pulls) = changed((issue(), pulls), change);
+            memory.keep_only(std::slice::from_ref(&issue), &pulls);
+            assert_eq!(memory.last_wait(&issue, &pulls[&issue.number], at(1)).is_some(), is_remembered, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_dispute_has_lasted_after_a_minute_with_the_same_commits() {
+        for (second, base, expected) in [(59, older(), false), (60, older(), true), (60, head(), false)] {
+            let mut memory = PollMemory::default();
+            memory.has_dispute_lasted(IssueNumber(1), [head(), older()], at(0));
+            assert_eq!(memory.has_dispute_lasted(IssueNumber(1), [head(), base], at(second)), expected, "{second}");
+        }
+    }
+}
