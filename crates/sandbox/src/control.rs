@@ -74,6 +74,10 @@ pub enum Order {
     Approve {
         pull: u32,
     },
+    /// A person merges it by hand.
+    Merge {
+        pull: u32,
+    },
     Faults {
         faults: Vec<Fault>,
     },
@@ -134,6 +138,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
             world.report_check(pull, 1, "ci", &name, conclusion.as_deref())
         }
         Order::Approve { pull } => world.review(pull, OWNER, true),
+        Order::Merge { pull } => world.merge(pull, OWNER),
         Order::Faults { faults } => world.faults = faults,
         Order::ScriptCopilot { issue, attempts, fixes } => world.script_copilot(issue, &attempts, &fixes),
         Order::ScriptModel { scripts } => state.model.scripts = scripts,

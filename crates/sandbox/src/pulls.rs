@@ -68,6 +68,8 @@ pub struct Pull {
     pub change_requests: Vec<ChangeRequest>,
     /// By whom, and at which commit.
     pub merged: Option<(String, String)>,
+    /// The commit that its merge has put on the base.
+    pub merge_commit: Option<String>,
     /// With git: the base's commit and the head, from which `commits` and `files` were worked out.
     #[serde(skip)]
     pub followed: Option<(String, String)>,
@@ -290,6 +292,8 @@ impl World {
             git.merge(&pull.base, &pull.head(), method, &message)?;
         }
         self.pull(pr).merged = Some((actor.into(), pull.head()));
+        let on_base = self.repo().git.as_ref().and_then(|git| git.head_of(&pull.base));
+        self.pull(pr).merge_commit = Some(on_base.unwrap_or("c".repeat(40)));
         self.event(pr, actor, "merged", json!({}));
         [pr].into_iter().chain(pull.closes).for_each(|number| self.close(number, actor));
         self.follow_git();

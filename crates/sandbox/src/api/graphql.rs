@@ -48,6 +48,14 @@ impl World {
                 let summary = pr.pull.as_ref().map(|pull| self.summary(&pr, pull));
                 json!({"repository": {"pullRequest": summary}})
             }
+            "Merged" => {
+                let pull = self.pull(number).clone();
+                json!({"repository": {"pullRequest": {
+                    "mergedAt": pull.merged.as_ref().and(self.issue(number).closed_at),
+                    "mergedBy": pull.merged.map(|(by, _)| actor(&by)),
+                    "mergeCommit": pull.merge_commit.map(|sha| json!({"oid": sha})),
+                }}})
+            }
             "Gate" => self.gate(number),
             "MarkReady" => {
                 self.pull(number).draft = false;

@@ -123,6 +123,12 @@ impl World {
                 });
             }
             ("GET", ["timeline"]) => return self.page(call, self.timeline_json(issue).into_iter(), Value::from),
+            ("GET", ["dependencies", "blocked_by"]) => {
+                let issues = &self.repos[self.current].issues;
+                let blockers: Vec<_> =
+                    issue.blocked_by.iter().map(|blocker| self.issue_json(&issues[blocker])).collect();
+                return self.page(call, blockers.into_iter(), Value::from);
+            }
             ("GET", ["assignees", login]) if self.is_assignable(number, login) => {
                 return Ok(Response::json(204, Value::Null));
             }

@@ -160,8 +160,7 @@ impl World {
             _ => (MergeMethod::Merge, "Pull Request is not mergeable"),
         };
         self.merge_by(pr, call.user, method).map_err(|Conflict| Response::error(405, refusal))?;
-        let base = self.pull(pr).base.clone();
-        let sha = self.repo().git.as_ref().and_then(|git| git.head_of(&base)).unwrap_or("c".repeat(40));
+        let sha = self.pull(pr).merge_commit.clone();
         Ok(Response::json(200, json!({"sha": sha, "merged": true, "message": "Pull Request successfully merged"})))
     }
 }
