@@ -23,6 +23,8 @@ pub mod sharing;
 pub mod status;
 pub mod stuck;
 pub mod submodules;
+#[cfg(test)]
+mod tests;
 pub mod wording;
 
 use crate::model::{CommitSha, Remark};
