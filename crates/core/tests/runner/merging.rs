@@ -174,3 +174,30 @@ fn a_reopened_issue_starts_from_the_base() {
     machine.once();
     assert_eq!(rig.files(BRANCH), ["a1"]);
 }
+
+#[test]
+fn a_long_verify_holds_up_no_merge_in_another_repository() {
+    let (rig, site) = Rig::on_github(1);
+    let other = site.world(|world| {
+        world.current = world.add_repo("acme/site");
+        world.repo().git = Some(Box::<OnDisk>::default());
+        world.open("Task", &["agent"]);
+        std::mem::take(&mut world.current)
+    });
+    let settings = json!({"require_ci": false, "queues": {"site": {"repo": "acme/site"}}});
+    let writer = rig.machine("touch a", settings.clone());
+    writer.set("review", "human");
+    writer.once();
+    rig.pass_time(61);
+
+    let machine = rig.machine("", settings);
+    let first_verify_waits = "if mkdir $S/first; then until [ -e $S/go ]; do sleep 0.05; done; fi";
+    machine.set("verify_command", first_verify_waits);
+    let merged = || site.world(|world| [0, other].map(|repo| !world.repos[repo].issues[&2].is_open()));
+    machine.while_running(|| {
+        eventually("one is merged while the other is verified", || merged().contains(&true));
+        assert!(merged().contains(&false));
+        std::fs::write(rig.file("go"), "").unwrap();
+        eventually("both are merged", || merged() == [true, true]);
+    });
+}
