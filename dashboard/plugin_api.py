@@ -33,10 +33,12 @@ def read(
     queue: str | None = None,
     issue: str | None = None,
     window: str | None = None,
+    cards: str | None = None,
     first: bool = False,
 ) -> Any:
     """A failure is an answer too: the page shows it with its fix."""
-    request = {"call": "board", "page": page, "queue": queue, "issue": issue, "window": window, "first": first}
+    address = {"queue": queue, "issue": issue, "window": window, "cards": cards}
+    request = {"call": "board", "page": page, "first": first, **address}
     try:
         return library.call(request)
     except library.Failure as failure:

@@ -142,8 +142,9 @@ def check_accounts(gitea: Gitea, repo: str, profiles: list[Hermes], reader: Herm
 
     bodies = "".join(comment["body"] for comment in listed(gitea, f"repos/{repo}/issues/comments?"))
     on_forge = sum(map(int, re.findall(r'"used":\{[^}]*"microdollars":(\d+)', bodies)))
-    in_ledgers = sum(round(ask(hermes, "usage")["total_cost"] * 1e6) for hermes in profiles)
-    assert report["total_cost"] == fleet["total_cost"] == on_forge / 1e6 == in_ledgers / 1e6, (on_forge, in_ledgers)
+    # An agent that was killed before it reported has an unknown cost, so only the known part is compared.
+    in_ledgers = sum(round(ask(hermes, "usage")["priced_cost"] * 1e6) for hermes in profiles)
+    assert report["priced_cost"] == fleet["priced_cost"] == on_forge / 1e6 == in_ledgers / 1e6, (on_forge, in_ledgers)
     print(f"The forge, the ledgers, `report` and `usage --fleet` agree on ${on_forge / 1e6:.2f}.")
 
     for number in {

@@ -170,7 +170,7 @@ mod tests {
                 asked_by: None,
                 digest: Ending::new(earlier, "Done").digest(),
                 text: None,
-                marker: Marker::Handoff { id: Nonce::new("a"), action: earlier, pr: None },
+                marker: Marker::Handoff { id: Nonce::new("a"), action: earlier, pr: None, out_of_attempts: false },
                 tried_at: None,
                 url: None,
             };

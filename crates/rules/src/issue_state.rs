@@ -106,6 +106,8 @@ pub enum Doubt {
     Failed(Code),
     /// It is labelled in progress, and the view had no requests left to read its claim.
     ClaimNotRead,
+    /// It has the labels of a Copilot queue, whose last dry run did not come across it.
+    NotListed,
 }
 
 /// The part of a list, a report or the board in which an issue is shown.
@@ -119,6 +121,28 @@ pub enum Group {
     Next,
     Skipped,
     Done,
+}
+
+/// How far a queue's open issues have come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GroupCounts {
+    pub next: usize,
+    pub working: usize,
+    pub in_review: usize,
+    /// The pull requests that wait for a person.
+    pub awaiting_person: usize,
+}
+
+impl GroupCounts {
+    pub fn add(&mut self, state: &IssueState) {
+        match state.group() {
+            Group::Next => self.next += 1,
+            Group::Working => self.working += 1,
+            Group::InReview => self.in_review += 1,
+            Group::NeedsPerson => self.awaiting_person += usize::from(state.pull().is_some()),
+            Group::Skipped | Group::Done => {}
+        }
+    }
 }
 
 /// A state as `--json` and the board give it, and as a runner stores it for `status`.
@@ -198,7 +222,7 @@ impl IssueState {
             Self::Skipped(_) | Self::LabelledByHand(_) | Self::BackingOff { pull: None, .. } => Group::Skipped,
             Self::InPipeline(pipeline) => pipeline.group(),
             Self::Merged(_) | Self::Closed => Group::Done,
-            Self::Unknown(Doubt::ClaimNotRead) => Group::Skipped,
+            Self::Unknown(Doubt::ClaimNotRead | Doubt::NotListed) => Group::Skipped,
             Self::Unknown(Doubt::Failed(code)) if code.is_transient() => Group::Skipped,
             Self::Unknown(Doubt::Unreadable | Doubt::Failed(_)) => Group::NeedsPerson,
         }
@@ -368,6 +392,7 @@ impl Doubt {
                 "unknown: a request about it failed with the error {}",
                 serde_json::json!(code)
             )),
+            Self::NotListed => Explanation::new("unknown: the board has not read it yet"),
             Self::ClaimNotRead => Explanation::new("unknown: it is labelled in progress, and its claim was not read"),
         }
     }

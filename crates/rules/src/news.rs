@@ -201,7 +201,7 @@ mod tests {
     }
 
     fn handoff(action: Action) -> Marker {
-        Marker::Handoff { id: Nonce::new("a"), action, pr: Some(PullNumber(2)) }
+        Marker::Handoff { id: Nonce::new("a"), action, pr: Some(PullNumber(2)), out_of_attempts: false }
     }
 
     #[test]

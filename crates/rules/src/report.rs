@@ -16,10 +16,6 @@ pub fn question(discussion: &Discussion, queue: &Queue) -> Option<String> {
     asks.then(|| wording::question_to_show(&comment.body, &queue.paused_label))
 }
 
-pub fn need_of_paused(question: Option<String>, queue: &Queue) -> String {
-    crate::issue_state::IssueState::paused(question, queue).shown().line()
-}
-
 /// The pull request that a worker has last named on an issue. `markers` are oldest first.
 pub fn last_pull(markers: &[Marker]) -> Option<PullNumber> {
     markers.iter().rev().find_map(|marker| match marker {

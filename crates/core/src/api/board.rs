@@ -1,6 +1,6 @@
 //! What the dashboard's tab asks for. Each value is text from the page's address.
 
-use rules::board::Window;
+use rules::board::{Window, parse_card_count};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ pub struct Request {
     queue: Option<String>,
     issue: Option<String>,
     window: Option<String>,
+    cards: Option<String>,
     /// The page has nothing to show yet.
     #[serde(default)]
     first: bool,
@@ -31,10 +32,13 @@ pub async fn run(env: &Env<'_>, request: Request) -> Value {
     let haste = if request.first { Haste::DrawAtOnce } else { Haste::RefreshIfDue };
     let (queue, issue) = (request.queue.as_deref(), request.issue.as_deref().unwrap_or_default());
     match request.page {
-        Page::Overview => match Window::parse(request.window.as_deref()) {
-            Ok(window) => outcome(board::overview(env, queue, window, haste).await),
-            Err(error) => outcome(Err::<(), _>(error)),
-        },
+        Page::Overview => {
+            let overview = async {
+                let window = Window::parse(request.window.as_deref())?;
+                board::overview(env, queue, window, parse_card_count(request.cards.as_deref())?, haste).await
+            };
+            outcome(overview.await)
+        }
         Page::Issue => outcome(board::issue(env, queue, issue, haste).await),
         Page::Transcript => outcome(board::transcript(env, queue, issue)),
     }

@@ -1,7 +1,7 @@
 //! `hermes issues report`, and the cron job that delivers it.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::Repo;
+use rules::model::{Nonce, Repo};
 use rules::runner::rest::Cause;
 use rules::settings::{Queue, WorkerKind};
 use rules::text;
@@ -16,6 +16,7 @@ use crate::views::fleet::Fleet;
 use crate::views::history::History;
 use crate::views::memory::Memory;
 use crate::views::report::{Report, Reporter};
+use crate::views::state::StateReader;
 use crate::workers::hermes::budgets::rest_for_price;
 
 const LAST_DELIVERY: &str = "last report";
@@ -33,10 +34,14 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
         report.rests.extend(rests(env, &runner, queue)?.into_iter().map(line));
     }
     for repo in repos_of(&queues) {
-        match add_repo(env, &session, &queues, repo, &mut report).await {
+        match add_repo(&session, &queues, repo, &runner.abandoned, &mut report).await {
             Ok(()) => report.repos.push(repo.clone()),
             Err(error) => report.failure = Some(error),
         }
+    }
+    for queue in &queues {
+        let counts = report.counts.get(&queue.name).copied().unwrap_or_default();
+        report.holdups.extend(runner.holdups(queue, counts));
     }
     match report.failure {
         Some(error) if report.repos.is_empty() => Err(error),
@@ -56,17 +61,17 @@ pub async fn scheduled(env: &Env<'_>) -> Result<Report> {
 }
 
 async fn add_repo(
-    env: &Env<'_>,
     session: &ForgeSession<'_>,
     queues: &[&Queue],
     repo: &Repo,
+    abandoned: &[Nonce],
     report: &mut Report,
 ) -> Result<()> {
     let history = History::read(session.forge(), repo, report.since).await?;
-    let fleet = Fleet::new(env.settings()?, &history, report.since);
+    let fleet = Fleet::new(session.settings, &history, report.since);
     let mut memory = Memory::default();
     for queue in queues.iter().filter(|queue| queue.repo == *repo) {
-        add_queue(session, queue, &fleet, &mut memory, report).await?;
+        add_queue(session, queue, &fleet, abandoned, &mut memory, report).await?;
     }
     Ok(())
 }
@@ -75,21 +80,24 @@ pub(super) async fn add_queue(
     session: &ForgeSession<'_>,
     queue: &Queue,
     fleet: &Fleet<'_>,
+    abandoned: &[Nonce],
     memory: &mut Memory,
     report: &mut Report,
 ) -> Result<()> {
-    let mut reporter = Reporter { lookup: session.lookup(queue), fleet, memory, report };
+    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, abandoned };
+    let mut reporter = Reporter { reader, fleet, memory, report };
     reporter.add_closed_issues_and_bill().await?;
     match queue.worker {
         WorkerKind::Hermes | WorkerKind::Runner => reporter.add_open_issues().await,
         WorkerKind::Copilot => {
             let overview = reporter.memory.pipeline(&queue.name, pipeline_overview(session, queue)).await?;
-            reporter.add_pipeline(overview).await
+            reporter.add_pipeline(overview);
+            Ok(())
         }
     }
 }
 
-/// The forge does not know of these. The day's budget has a line of its own.
+/// Why the queue rests on this machine, which the forge does not know. The day's budget has a line of its own.
 pub(super) fn rests(env: &Env<'_>, runner: &super::runner::RunnerStatus, queue: &Queue) -> Result<Vec<String>> {
     let mut reasons = Vec::new();
     for resting in &runner.status.rests {

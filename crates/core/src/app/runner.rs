@@ -4,11 +4,12 @@ use std::io::{Read, Seek, SeekFrom};
 
 use jiff::SignedDuration;
 use rules::access::Target;
-use rules::model::{IssueNumber, setting_path};
+use rules::issue_state::GroupCounts;
+use rules::model::{Claim, IssueNumber, Nonce, setting_path};
 use rules::pick::eligibility::Eligibility;
 use rules::runner::scheduler::RunMode;
 pub use rules::runner::status::{AtWork, Status, Waiting};
-use rules::runner::status::{CACHE_KEY, LOCK};
+use rules::runner::status::{CACHE_KEY, Holdup, LOCK};
 use rules::settings::{MissingLabel, Queue, WorkerKind};
 use rules::text::{self, Scrubber};
 use serde::Serialize;
@@ -217,23 +218,43 @@ async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) ->
     }
 }
 
+/// Whether this profile has a live runner, and what it is doing.
 #[derive(Serialize)]
 pub struct RunnerStatus {
     pub running: bool,
     pub stuck: bool,
     #[serde(flatten)]
     pub status: Status,
+    /// The claims that a runner holds, if none is running any more.
+    #[serde(skip)]
+    pub abandoned: Vec<Nonce>,
 }
 
-/// Of a runner that has stopped, what waited when it did.
+impl RunnerStatus {
+    /// Why the runner starts none of the queue's ready issues. Rests are not among the reasons.
+    pub fn holdups(&self, queue: &Queue, counts: GroupCounts) -> Vec<Holdup> {
+        if queue.worker != WorkerKind::Runner || counts.next == 0 {
+            Vec::new()
+        } else if self.running {
+            self.status.holdups.iter().filter(|holdup| holdup.queue == queue.name).cloned().collect()
+        } else {
+            Holdup::without_runner(queue, counts)
+        }
+    }
+}
+
+/// The status of this profile's runner. If that has stopped, it has what waited when it did.
 pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
     // One at a time, or two of the board's tabs would each take the other's try for a runner.
     let running = env.store.in_memory(|(): &mut ()| env.store.try_lock(LOCK).map(|lock| lock.is_none()))?;
     let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
+    let mut abandoned = Vec::new();
     if !running {
+        let claims = env.read(|tx| tx.claims())?;
+        abandoned.extend(claims.into_iter().filter(Claim::is_runners).map(|claim| claim.nonce));
         status = Status { started_at: None, poll_due_at: None, agents: Vec::new(), holdups: Vec::new(), ..status };
     }
-    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status })
+    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status, abandoned })
 }
 
 /// With `follow` it prints as the transcript grows, until it is interrupted, and gives nothing.

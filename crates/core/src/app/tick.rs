@@ -47,7 +47,7 @@ pub struct TickReport {
 
 /// One issue in a tick's report.
 #[derive(Serialize)]
-pub(super) struct Line {
+struct Line {
     pub number: IssueNumber,
     pub state: &'static str,
     pub pr: Option<PullNumber>,

@@ -1,25 +1,34 @@
 //! What `/issues` and the command line show. With no queue named, each covers all of them.
 
 use jiff::Timestamp;
-use rules::copilot::{Decision, Obstacle, State};
+use rules::copilot;
+use rules::issue_state::{Doubt, GroupCounts, IssueState};
 use rules::model::Repo;
+use rules::report::question;
+use rules::runner::scheduler::Obstacle;
+use rules::runner::status::Holdup;
 use rules::settings::{Queue, Settings, WorkerKind};
 use rules::text;
 use serde::Serialize;
 
-use super::tick::Line;
+use super::runner::{self, RunnerStatus};
 use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::forge::Patience;
+use crate::lookup::read_discussion;
 use crate::views::claims::{ClaimView, claim_views};
 use crate::views::fleet::Fleet;
 use crate::views::history::History;
 use crate::views::queue::{Entry, Overview, overview};
+use crate::views::state::StateReader;
 use crate::views::usage::{Unknowns, Usage};
 use crate::workers::copilot::Pipeline;
 
-/// A queue that cannot be read hides neither the claims nor the other queues.
+/// How many of a Copilot queue's questions to a person are read from their issues.
+const MOST_QUESTIONS_READ: usize = 200;
+
+/// The answer of `list`. A queue that cannot be read hides neither the claims nor the other queues.
 #[derive(Serialize)]
 pub struct Listing {
     pub claims: Vec<ClaimView>,
@@ -31,14 +40,20 @@ pub struct Listing {
 pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     let mut listing = Listing { claims: claimed(env, queue)?, queues: Vec::new(), failure: None };
     let settings = env.settings()?;
+    let runner = runner::status(env)?;
     let session = ForgeSession::open(env, Patience::Tool)?;
     for queue in settings.named_or_all(queue)? {
+        let reader = StateReader { lookup: session.lookup(queue), settings, abandoned: &runner.abandoned };
         let overview = match queue.worker {
-            WorkerKind::Hermes | WorkerKind::Runner => overview(session.lookup(queue), settings).await,
+            WorkerKind::Hermes | WorkerKind::Runner => overview(reader).await,
             WorkerKind::Copilot => pipeline_overview(&session, queue).await,
         };
         match overview {
-            Ok(overview) => listing.queues.push(overview),
+            Ok(overview) => {
+                // The queue shows these, with what to do.
+                listing.claims.retain(|claim| !(claim.abandoned && overview.shows_as_abandoned(claim)));
+                listing.queues.push(with_holdups(overview, queue, &runner));
+            }
             // The next queue would only wait as long again.
             Err(error) if error.code.is_transient() => return Ok(Listing { failure: Some(error), ..listing }),
             Err(error) => listing.failure = Some(error),
@@ -47,10 +62,22 @@ pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     Ok(listing)
 }
 
+/// Adds all that keeps the runner from starting the queue's ready issues, including its rests.
+fn with_holdups(overview: Overview, queue: &Queue, runner: &RunnerStatus) -> Overview {
+    let mut counts = GroupCounts::default();
+    overview.issues.iter().for_each(|entry| counts.add(&entry.state));
+    let mut holdups = runner.holdups(queue, counts);
+    for resting in runner.status.rests.iter().filter(|resting| runner.running && resting.queue == queue.name) {
+        holdups.push(Holdup::new(queue, &Obstacle::Resting(resting.rest.fault.clone())));
+    }
+    Overview { holdups, ..overview }
+}
+
 pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
     let settings = env.settings()?;
     let only = named_queue(settings, queue)?;
-    env.read(|tx| claim_views(tx, settings, only))
+    let abandoned = runner::status(env)?.abandoned;
+    env.read(|tx| claim_views(tx, settings, only, &abandoned))
 }
 
 pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
@@ -60,7 +87,7 @@ pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Re
     Ok(Usage::of(issues, Unknowns::default()))
 }
 
-/// From the forge alone. With no `since`, of all time.
+/// The whole fleet's usage, read from the forge alone. With no `since`, it is of all time.
 pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
     let settings = env.settings()?;
     let session = ForgeSession::open(env, Patience::Tool)?;
@@ -78,7 +105,7 @@ pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Ti
     Ok(Usage::of(issues, unknowns))
 }
 
-/// Each once.
+/// The repositories of those queues, each once.
 pub(super) fn repos_of<'q>(queues: &[&'q Queue]) -> Vec<&'q Repo> {
     let mut repos = Vec::new();
     for queue in queues {
@@ -93,40 +120,24 @@ fn named_queue<'a>(settings: &'a Settings, name: Option<&str>) -> Result<Option<
     if name.is_some() { Ok(Some(settings.queue(name)?)) } else { Ok(None) }
 }
 
-/// A Copilot queue's states are what a dry run finds.
+/// A Copilot queue, in the states that a dry run finds.
 pub(super) async fn pipeline_overview(session: &ForgeSession<'_>, queue: &Queue) -> Result<Overview> {
     let ticked = Pipeline::new(session, queue)?.dry_run().await?;
-    let mut issues: Vec<_> = ticked.unreadable.into_iter().map(|number| entry(Line::unreadable(number))).collect();
+    let unreadable = |number| Entry { number, title: String::new(), state: IssueState::Unknown(Doubt::Unreadable) };
+    let mut issues: Vec<_> = ticked.unreadable.into_iter().map(unreadable).collect();
+    let mut questions_left = MOST_QUESTIONS_READ;
     for handled in &ticked.issues {
-        let mut line = Line::of(handled);
-        let needs_person = match &handled.decision {
-            Ok(decision) => {
-                // It would stay queued even with room.
-                if decision.state == State::Queued && decision.obstacle.is_some() {
-                    line.state = "skipped";
-                }
-                decision.obstacle.is_some_and(|obstacle| obstacle != Obstacle::NotFree)
+        let state = match &handled.decision {
+            Ok(decision) if questions_left > 0 && decision.obstacle.is_some_and(copilot::Obstacle::needs_person) => {
+                questions_left -= 1;
+                let discussion = read_discussion(session.forge(), &queue.repo.issue(handled.number)).await;
+                // The decision's own reason will do.
+                IssueState::in_pipeline(decision, discussion.ok().and_then(|discussion| question(&discussion, queue)))
             }
-            Err(error) => !error.code.is_transient(),
+            Ok(decision) => IssueState::in_pipeline(decision, None),
+            Err(error) => IssueState::Unknown(Doubt::Failed(error.code)),
         };
-        let mut entry = Entry { title: text::title(&handled.title), needs_person, ..entry(line) };
-        if let Ok(Decision { state: State::Queued, reason, .. }) = &handled.decision {
-            entry.reason = Some(reason.clone());
-        }
-        issues.push(entry);
+        issues.push(Entry { number: handled.number, title: text::title(&handled.title), state });
     }
-    Ok(Overview { queue: queue.name.clone(), repo: queue.repo.clone(), issues })
-}
-
-fn entry(line: Line) -> Entry {
-    let pr = line.pr.map(|pr| format!(" {pr}")).unwrap_or_default();
-    let reason = format!("{}{pr}: {}", line.state.replace('_', " "), line.reason);
-    Entry {
-        number: line.number,
-        title: String::new(),
-        state: line.state,
-        reason: Some(reason),
-        needs_person: false,
-        pull_request: line.pr,
-    }
+    Ok(Overview::new(queue, issues))
 }

@@ -49,7 +49,9 @@ impl HandoffDraft<'_> {
         let asked_by = if decided_by == DecidedBy::Caller { Some(tx.session(&caller.session())?) } else { None };
         let used = claim.as_ref().map_or(0, |claim| claim.attempts);
         let last_summary;
-        let (ending, attempts) = match attempts_after_handoff(ending.action, asked_by.as_ref(), used, queue) {
+        let attempts_after = attempts_after_handoff(ending.action, asked_by.as_ref(), used, queue);
+        let out_of_attempts = matches!(attempts_after, AttemptsAfter::RanOut(_));
+        let (ending, attempts) = match attempts_after {
             AttemptsAfter::Used(attempts) => (ending, attempts),
             AttemptsAfter::RanOut(failed) => {
                 reason = format!("attempt {failed} was the last: {reason}");
@@ -76,6 +78,7 @@ impl HandoffDraft<'_> {
                 id,
                 action,
                 pr: ending.pull_request.or(claim.as_ref().and_then(|claim| claim.record.pull)),
+                out_of_attempts,
             },
             tried_at: None,
             url: None,

@@ -50,7 +50,7 @@ impl Claims<'_> {
             // Every worker makes the same id, so that copies can be told and deleted.
             let id = Nonce::new(digest(&[last.id.as_str(), action.state()]));
             let text = wording::handoff(&ending, None, self.forge.scrubber())?;
-            let marker = Marker::Handoff { id, action, pr: Some(pr) };
+            let marker = Marker::Handoff { id, action, pr: Some(pr), out_of_attempts: false };
             self.outbox.comment(lock, &text, &marker, Why::ReviewEnded).await.tolerate(&[Code::Locked])?;
         }
         self.delete_duplicates(lock, &read_discussion(self.forge, &thread.key).await?).await?;

@@ -14,8 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change};
 use rules::model::{
     BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Event, FullIssue, Issue, IssueKey, IssueNumber,
-    Label, LatelyTouched, Links, ListedPull, Login, Marked, PullKey, PullNumber, PullStatus, PullSummary, Quota,
-    Remark, Repo, Reports, Repository, WriteAccess,
+    Label, LatelyTouched, Links, ListedPull, Login, Marked, MergeRecord, PullKey, PullNumber, PullStatus, PullSummary,
+    Quota, Remark, Repo, Reports, Repository, WriteAccess,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -111,8 +111,8 @@ pub trait Issues {
 
     async fn last_body_edit(&self, issue: &IssueKey) -> Result<BodyEdit>;
 
-    /// An open blocker, on a forge whose issues do not show them.
-    async fn unlisted_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
+    /// One of the open issues that block this one. It costs a request, so see [`Issue::has_open_blocker`] first.
+    async fn open_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
 
     /// An open blocker, on a forge that will not close a blocked issue.
     async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>>;
@@ -190,6 +190,9 @@ pub trait Pulls {
     async fn pull_timeline(&self, pull: &PullKey) -> Result<Vec<Event>>;
 
     async fn pull_status(&self, pull: &PullKey) -> Result<PullStatus>;
+
+    /// Who merged the pull request, when, and as which commit, if it is merged.
+    async fn merge_record(&self, pull: &PullKey) -> Result<Option<MergeRecord>>;
 
     /// The CI of the pull request's head commit.
     async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports>;

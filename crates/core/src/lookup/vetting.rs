@@ -19,7 +19,7 @@ impl Lookup<'_> {
         }
         let key = self.key(issue.number);
         if issue.has_open_blocker.is_none()
-            && let Some(blocker) = self.forge.unlisted_blocker(&key).await?
+            && let Some(blocker) = self.forge.open_blocker(&key).await?
         {
             return Ok(Some(Skip::BlockedBy(blocker)));
         }

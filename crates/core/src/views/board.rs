@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rules::board::Window;
 use rules::board::attempts::tries;
 use rules::board::chart::{Chart, Drawn, Happening};
+use rules::issue_state::{Group, GroupCounts};
 use rules::lease::election::Lease;
 use rules::model::{Action, Issue, IssueNumber, Login, Mark, Marker, Repo, ShownBill};
 use rules::settings::{Queue, Settings, WorkerKind};
@@ -15,37 +16,48 @@ use super::fleet::Fleet;
 use super::history::History;
 use super::known::Known;
 use super::report::{DailyBudget, Item, Report};
+use super::usage::IssueUsage;
 
-/// In one column. Its count has them all.
-const MOST_CARDS: usize = 100;
-
-/// One window of one queue, or of all.
-#[derive(Clone, Serialize)]
+/// The board for one window of one queue, or of all.
+#[derive(Serialize)]
 pub struct Picture {
-    pub window: Window,
-    pub since: Timestamp,
     pub needs_you: Column,
     pub next: Column,
     pub skipped: Column,
     pub working: Column,
     pub checks: Column,
     pub done: Column,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+/// All of a picture but its cards.
+#[derive(Clone, Serialize)]
+pub struct Figures {
+    pub window: Window,
+    pub since: Timestamp,
     pub merged_count: usize,
     #[serde(flatten)]
     pub used: ShownBill,
     pub cost_per_merged_issue: Option<f64>,
-    /// Of work that no bill holds.
+    pub dearest_issue: Option<IssueUsage>,
+    /// A line for each kind of work whose cost no bill holds.
     pub unknown_costs: Vec<String>,
     pub daily_budgets: Vec<DailyBudget>,
     pub chart: Drawn,
+    /// The open issues of each queue, by the queue's name.
+    #[serde(skip)]
+    pub counts: BTreeMap<String, GroupCounts>,
 }
 
+/// Some or all of a column's cards, and how many it has in all.
 #[derive(Clone, Serialize)]
 pub struct Column {
     pub count: usize,
     pub cards: Vec<Card>,
 }
 
+/// One issue on the board.
 #[derive(Clone, Serialize)]
 pub struct Card {
     #[serde(flatten)]
@@ -59,7 +71,7 @@ pub struct Card {
     pub attempts: u32,
 }
 
-/// The report on `queues`, and what it was made from.
+/// Makes a picture of the report on `queues`, with the help of what that was made from.
 pub struct BoardBuilder<'a> {
     pub window: Window,
     pub queues: &'a [&'a Queue],
@@ -69,6 +81,7 @@ pub struct BoardBuilder<'a> {
 
 type Claims = BTreeMap<IssueNumber, Vec<Lease>>;
 
+/// Which of an issue's times its card shows.
 #[derive(Clone, Copy, PartialEq)]
 enum Time {
     Opened,
@@ -78,12 +91,12 @@ enum Time {
 }
 
 impl BoardBuilder<'_> {
-    pub fn paint(self, settings: &Settings) -> Picture {
+    pub fn build(self, settings: &Settings) -> Picture {
         let report = &self.report;
         let claims: BTreeMap<_, _> = self.repos.iter().map(|(name, known)| (name, claims_in(&known.history))).collect();
         let column = |items: Vec<&Item>, time| {
             let card = |item: &&Item| self.card(item, &claims[&item.repo.to_string()], time);
-            Column { count: items.len(), cards: items.iter().take(MOST_CARDS).map(card).collect() }
+            Column { count: items.len(), cards: items.iter().map(card).collect() }
         };
 
         let mut chart = Chart::new(self.window, report.since + self.window.length());
@@ -94,25 +107,29 @@ impl BoardBuilder<'_> {
         }
         self.add_merges(&mut chart);
 
-        let (working, checks) = report.working.iter().partition(|item| is_with_agent(item));
+        let (working, checks) = report.working.iter().partition(|item| item.state.group() == Group::Working);
         let mut done: Vec<_> = report.done.iter().collect();
         done.sort_by_key(|item| std::cmp::Reverse(self.issue(item).and_then(|issue| issue.closed_at)));
         let next = report.next.iter().chain(&report.later).collect();
         Picture {
-            window: self.window,
-            since: report.since,
             needs_you: column(report.waiting.iter().collect(), Time::LastWorkedOn),
-            next: Column { count: report.next_count, ..column(next, Time::Opened) },
-            skipped: Column { count: report.skipped_count, ..column(report.skipped.iter().collect(), Time::Opened) },
+            next: column(next, Time::Opened),
+            skipped: column(report.skipped.iter().collect(), Time::Opened),
             working: column(working, Time::Claimed),
             checks: column(checks, Time::LastWorkedOn),
             done: column(done, Time::Closed),
-            merged_count: report.merged_count,
-            used: report.used,
-            cost_per_merged_issue: report.cost_per_merged_issue,
-            unknown_costs: report.unknowns.in_words(),
-            daily_budgets: report.daily_budgets.clone(),
-            chart: chart.drawn(),
+            figures: Figures {
+                window: self.window,
+                since: report.since,
+                merged_count: report.merged_count,
+                used: report.used,
+                cost_per_merged_issue: report.cost_per_merged_issue,
+                dearest_issue: report.dearest_issue.clone(),
+                unknown_costs: report.unknowns.in_words(),
+                daily_budgets: report.daily_budgets.clone(),
+                chart: chart.drawn(),
+                counts: report.counts.clone(),
+            },
         }
     }
 
@@ -123,7 +140,8 @@ impl BoardBuilder<'_> {
 
     fn card(&self, item: &Item, claims: &Claims, time: Time) -> Card {
         let tries = tries(claims.get(&item.issue_number).map_or(&[], Vec::as_slice));
-        let (last, issue) = (tries.last(), self.issue(item));
+        let last = tries.last();
+        let issue = self.issue(item);
         let at = match (time, last) {
             (Time::Opened, _) => issue.map(|issue| issue.created_at),
             (Time::Closed, _) => issue.and_then(|issue| issue.closed_at),
@@ -139,10 +157,12 @@ impl BoardBuilder<'_> {
         Card { item: item.clone(), holder, step: None, at, attempts: last.map_or(0, |last| last.attempt) }
     }
 
+    /// Whether the issue is in one of the picture's queues.
     fn is_shown(&self, fleet: &Fleet<'_>, number: IssueNumber) -> bool {
         self.queues.iter().any(|queue| queue.repo == *fleet.repo && fleet.is_in(queue, number))
     }
 
+    /// Adds the costs and the failed attempts of all claims to the chart.
     fn add_work(&self, chart: &mut Chart, fleet: &Fleet<'_>, claims: &Claims) {
         for (&issue, leases) in claims.iter().filter(|(number, _)| self.is_shown(fleet, **number)) {
             for one in tries(leases) {
@@ -170,7 +190,7 @@ impl BoardBuilder<'_> {
     }
 
     fn add_merges(&self, chart: &mut Chart) {
-        for item in self.report.done.iter().filter(|item| item.pull_request.is_some()) {
+        for item in self.report.done.iter().filter(|item| item.state.pull().is_some()) {
             let is_copilots = |queue: &&Queue| queue.name == item.queue && queue.worker == WorkerKind::Copilot;
             let what = if self.queues.iter().any(is_copilots) { Happening::MergedUnbilled } else { Happening::Merged };
             if let Some(closed_at) = self.issue(item).and_then(|issue| issue.closed_at) {
@@ -181,6 +201,21 @@ impl BoardBuilder<'_> {
 }
 
 impl Picture {
+    /// A copy with at most `most` cards in each column.
+    pub fn first_cards(&self, most: usize) -> Self {
+        let first =
+            |column: &Column| Column { count: column.count, cards: column.cards.iter().take(most).cloned().collect() };
+        Self {
+            needs_you: first(&self.needs_you),
+            next: first(&self.next),
+            skipped: first(&self.skipped),
+            working: first(&self.working),
+            checks: first(&self.checks),
+            done: first(&self.done),
+            figures: self.figures.clone(),
+        }
+    }
+
     pub fn card_of(&self, repo: &Repo, number: IssueNumber) -> Option<&Card> {
         let columns = [&self.needs_you, &self.working, &self.checks, &self.next, &self.done, &self.skipped];
         let mut cards = columns.into_iter().flat_map(|column| &column.cards);
@@ -188,11 +223,7 @@ impl Picture {
     }
 }
 
-/// Otherwise its pull request is with the gate.
-fn is_with_agent(item: &Item) -> bool {
-    matches!(item.state, "in_progress" | "working" | "fixing")
-}
-
+/// The claims on each issue.
 fn claims_in(history: &History) -> Claims {
     let mut claims = Claims::new();
     for marked in history.marked.values() {

@@ -1,12 +1,13 @@
 //! This profile's claims, as the database has them.
 
-use rules::model::{Bill, Claim, IssueNumber, Money, Repo, SessionId, Tokens};
+use rules::model::{Bill, Claim, IssueNumber, Money, Nonce, Repo, SessionId, Tokens};
 use rules::settings::{Queue, Settings};
 use serde::Serialize;
 
 use crate::error::Result;
 use crate::store::Tx;
 
+/// One claim of this profile.
 #[derive(Debug, Serialize)]
 pub struct ClaimView {
     pub repo: Repo,
@@ -17,32 +18,39 @@ pub struct ClaimView {
     pub stage: &'static str,
     pub session: Option<SessionId>,
     pub held_seconds: i64,
-    /// By our own reckoning: the holder has been silent for the length of its lease.
+    /// Whether, by our own clock, the holder has been silent for the length of its lease.
     pub expired: bool,
+    /// The runner holds it, and is not running.
+    pub abandoned: bool,
     pub attempts: u32,
     pub tokens: Tokens,
     pub budget_used: i64,
     pub budget: Option<i64>,
     #[serde(skip)]
     pub bill: Bill,
-    /// In dollars, of which so much is used.
+    /// The issue's budget in dollars.
     pub cost_budget: Option<f64>,
     pub cost_budget_used: f64,
     pub unsent_writes: usize,
 }
 
-/// With no queue, those of all queues.
-pub fn claim_views(tx: &Tx<'_>, settings: &Settings, only: Option<&Queue>) -> Result<Vec<ClaimView>> {
+/// This profile's claims in one queue, or in all. `abandoned` are those of a runner that is not running.
+pub fn claim_views(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    only: Option<&Queue>,
+    abandoned: &[Nonce],
+) -> Result<Vec<ClaimView>> {
     let mut views = Vec::new();
     for claim in tx.claims()? {
         if only.is_none_or(|queue| queue.name == claim.queue) {
-            views.push(view_of(claim, tx, settings)?);
+            views.push(view_of(claim, tx, settings, abandoned)?);
         }
     }
     Ok(views)
 }
 
-fn view_of(claim: Claim, tx: &Tx<'_>, settings: &Settings) -> Result<ClaimView> {
+fn view_of(claim: Claim, tx: &Tx<'_>, settings: &Settings, abandoned: &[Nonce]) -> Result<ClaimView> {
     let account = tx.account(&claim.issue)?;
     let bill = tx.bill(&claim.issue)?;
     let budget = settings.queue_of_work(&claim.queue).budget;
@@ -52,6 +60,7 @@ fn view_of(claim: Claim, tx: &Tx<'_>, settings: &Settings) -> Result<ClaimView> 
         stage: claim.stage.as_str(),
         held_seconds: claim.seconds_held(tx.now),
         expired: claim.comment.is_some() && claim.expires_at < tx.now,
+        abandoned: abandoned.contains(&claim.nonce),
         attempts: claim.attempts,
         tokens: bill.tokens,
         budget_used: used.tokens,

@@ -5,19 +5,33 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use rules::day::Day;
-use rules::look::{Look, Motion};
-use rules::model::{Issue, IssueNumber, IssueVersion, PullNumber};
-use rules::report::{last_pull, question};
+use rules::issue_state::{Doubt, Group, IssueState};
+use rules::look::{Look, Motion, REFRESH_EVERY};
+use rules::model::{Issue, IssueNumber, IssueVersion, Nonce, PullNumber};
+use rules::pick::skip::Skip;
+use rules::report::last_pull;
 
 use super::closing::{Closing, read_closing};
 use super::fleet::Fleet;
 use super::queue::Overview;
-use super::standing::Standing;
+use super::state::{Reading, StateReader};
 use crate::error::Result;
 use crate::forge::all_issues;
-use crate::lookup::{Lookup, read_discussion};
+use crate::lookup::Lookup;
 
-/// What is kept for each queue has the queue's name as its key.
+/// Up to this many pull requests have their checks compared in every round. With more, each waits for longer.
+const CHECKED_EACH_ROUND: usize = 10;
+
+/// All that can change an issue's state and that costs no request to see.
+#[derive(PartialEq)]
+struct StateVersion {
+    issue: Issue,
+    /// Its pull request's entry in the list of issues.
+    pull: Option<Issue>,
+    abandoned: Vec<Nonce>,
+}
+
+/// The cached reads of one repository. What is kept for each queue has the queue's name as its key.
 #[derive(Default)]
 pub struct Memory {
     /// The start of the present round of reads. Within one, nothing is read twice.
@@ -25,10 +39,10 @@ pub struct Memory {
     /// Counts the rounds that found a change in the history.
     changes: u64,
     backlogs: HashMap<String, BTreeMap<IssueNumber, Issue>>,
-    standings: BTreeMap<IssueNumber, Look<(Issue, Option<Issue>), Standing>>,
+    states: BTreeMap<IssueNumber, Look<StateVersion, Reading>>,
+    /// When the checks behind each of those states were last compared with the forge's.
+    checks_seen_at: BTreeMap<IssueNumber, Timestamp>,
     pipelines: HashMap<String, Look<u64, Overview>>,
-    /// Of issues in a pipeline. They are forgotten whenever it is read.
-    questions: BTreeMap<IssueNumber, Option<String>>,
     days: HashMap<String, Day>,
     closings: BTreeMap<IssueNumber, Look<(IssueVersion, bool), Closing>>,
 }
@@ -39,6 +53,7 @@ impl Memory {
         self.days.clear();
     }
 
+    /// A number that grows whenever the history has changed.
     pub fn changes(&self) -> u64 {
         self.changes
     }
@@ -47,14 +62,17 @@ impl Memory {
         self.changes += 1;
     }
 
-    /// For when the history is read anew. Some changes show in no list, such as the closing of a blocker.
+    /// Forgets all about open issues, when the history is read anew. Some changes show in no list, such as the closing of a
+    /// blocker.
     pub fn forget_open_issues(&mut self, touched: &BTreeMap<IssueNumber, Issue>) {
         self.backlogs.clear();
-        self.standings.clear();
+        self.states.clear();
+        self.checks_seen_at.clear();
         self.pipelines.clear();
         self.closings.retain(|number, _| touched.contains_key(number));
     }
 
+    /// The day's total, read once in each round.
     pub async fn day(&mut self, lookup: Lookup<'_>) -> Result<Day> {
         if !self.days.contains_key(&lookup.queue.name) {
             self.days.insert(lookup.queue.name.clone(), lookup.day().await?);
@@ -62,7 +80,7 @@ impl Memory {
         Ok(self.days[&lookup.queue.name].clone())
     }
 
-    /// They may be more than the queue's. The list is read once, and the history keeps it current.
+    /// The open issues with the queue's labels, and all that were touched lately. The list is read once, and the history keeps it current.
     pub async fn open_issues(&mut self, lookup: Lookup<'_>, fleet: &Fleet<'_>) -> Result<Vec<Issue>> {
         let Lookup { forge, queue, .. } = lookup;
         if !self.backlogs.contains_key(&queue.name) {
@@ -78,34 +96,64 @@ impl Memory {
         Ok(issues.into_values().filter(|issue| issue.is_open).collect())
     }
 
+    /// An open issue as the queue's list showed it.
     pub fn listed(&self, queue: &str, number: IssueNumber) -> Option<&Issue> {
         self.backlogs.get(queue)?.get(&number)
     }
 
-    pub async fn standing(
+    /// The issue's state, read again only if it may have changed. One odd issue must not hide the others, so only an
+    /// outage is an error.
+    pub async fn state(
         &mut self,
-        lookup: Lookup<'_>,
+        reader: StateReader<'_>,
         fleet: &Fleet<'_>,
         issue: &Issue,
-        at_a_glance: Standing,
-    ) -> Result<Standing> {
-        let earlier = self.standings.get(&issue.number);
-        let version_with = |standing: &Standing| version_of(fleet, issue, standing.pull);
-        if let Some(look) = earlier
-            && look.holds(&version_with(&look.found), self.round)
-        {
-            return Ok(look.found.clone());
-        }
-        let standing = match Standing::read(lookup, fleet.settings, issue).await {
-            Ok(standing) => standing,
-            Err(error) if error.code.is_transient() && !error.is_unreadable() => return Err(error),
-            Err(_) => Standing::unreadable(lookup, at_a_glance),
+        at_a_glance: IssueState,
+    ) -> Result<IssueState> {
+        let version = |pull: Option<PullNumber>| StateVersion {
+            issue: issue.clone(),
+            pull: pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).cloned(),
+            abandoned: reader.abandoned.to_vec(),
         };
-        let look = Look::after(earlier, standing.clone(), version_with(&standing), standing.motion, self.round);
-        self.standings.insert(issue.number, look);
-        Ok(standing)
+        let holds = |look: &&Look<_, Reading>| look.holds(&version(look.found.state.pull()), self.round);
+        if let Some(known) = self.states.get(&issue.number).filter(holds).map(|look| look.found.clone())
+            && !self.have_checks_changed(reader.lookup, issue.number, &known).await
+        {
+            return Ok(known.state);
+        }
+        let (reading, motion) = match reader.read(issue).await {
+            Ok(reading) => (reading.clone(), reading.state.motion()),
+            Err(error) if error.code.is_transient() && !error.is_unreadable() => return Err(error),
+            // That a person is needed stays true without the details.
+            Err(_) if at_a_glance.group() == Group::NeedsPerson => (at_a_glance.into(), Motion::Moving),
+            Err(error) => {
+                let doubt =
+                    if Skip::for_error(&error).is_some() { Doubt::Unreadable } else { Doubt::Failed(error.code) };
+                (IssueState::Unknown(doubt).into(), Motion::Moving)
+            }
+        };
+        match reading.checks {
+            Some(_) => self.checks_seen_at.insert(issue.number, self.round),
+            None => self.checks_seen_at.remove(&issue.number),
+        };
+        let state = reading.state.clone();
+        let look = Look::after(self.states.get(&issue.number), reading, version(state.pull()), motion, self.round);
+        self.states.insert(issue.number, look);
+        Ok(state)
     }
 
+    /// Whether the checks behind a cached state are known to have changed. The forge is asked only when that is due.
+    async fn have_checks_changed(&mut self, lookup: Lookup<'_>, issue: IssueNumber, known: &Reading) -> bool {
+        let pause = REFRESH_EVERY * self.checks_seen_at.len().div_ceil(CHECKED_EACH_ROUND) as i32;
+        let (Some(checks), Some(seen_at)) = (&known.checks, self.checks_seen_at.get_mut(&issue)) else { return false };
+        if self.round < *seen_at + pause {
+            return false;
+        }
+        *seen_at = self.round;
+        checks.have_changed(lookup).await.unwrap_or(true)
+    }
+
+    /// How a closed issue came to be closed.
     pub async fn closing(&mut self, lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Result<Closing> {
         // The list of issues can show the close a moment before it shows the merge.
         let pull = fleet.markers.get(&issue.number).and_then(|markers| last_pull(markers));
@@ -120,32 +168,17 @@ impl Memory {
         Ok(closing)
     }
 
-    /// A Copilot queue is read as a whole.
+    /// The states of a Copilot queue, which `read` gives as a whole. It is awaited only if they may have changed.
     pub async fn pipeline(&mut self, queue: &str, read: impl Future<Output = Result<Overview>>) -> Result<Overview> {
         let (earlier, version) = (self.pipelines.get(queue), self.changes);
         if let Some(look) = earlier.filter(|look| look.holds(&version, self.round)) {
             return Ok(look.found.clone());
         }
         let overview = read.await?;
-        self.questions.clear();
-        let is_moving = overview.issues.iter().any(|entry| Standing::in_pipeline(entry).motion == Motion::Moving);
+        let is_moving = overview.issues.iter().any(|entry| entry.state.motion() == Motion::Moving);
         let motion = Motion::moving_if(is_moving);
         let look = Look::after(earlier, overview.clone(), version, motion, self.round);
         self.pipelines.insert(queue.to_owned(), look);
         Ok(overview)
     }
-
-    pub async fn question(&mut self, lookup: Lookup<'_>, number: IssueNumber) -> Result<Option<String>> {
-        if let Some(known) = self.questions.get(&number) {
-            return Ok(known.clone());
-        }
-        let asked = question(&read_discussion(lookup.forge, &lookup.key(number)).await?, lookup.queue);
-        self.questions.insert(number, asked.clone());
-        Ok(asked)
-    }
-}
-
-/// All that the lists show of an issue and its pull request.
-fn version_of(fleet: &Fleet<'_>, issue: &Issue, pull: Option<PullNumber>) -> (Issue, Option<Issue>) {
-    (issue.clone(), pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).cloned())
 }

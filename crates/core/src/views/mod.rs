@@ -10,5 +10,5 @@ pub mod known;
 pub mod memory;
 pub mod queue;
 pub mod report;
-mod standing;
+pub mod state;
 pub mod usage;

@@ -1,164 +1,149 @@
 //! A queue in pick order, with why each issue waits.
 
-use rules::lease::discussion::Discussion;
-use rules::model::{Action, Issue, IssueNumber, PullNumber, Repo};
-use rules::pick::eligibility::{Eligibility, pick_order};
+use rules::issue_state::{Doubt, IssueState};
+use rules::model::{Issue, IssueNumber, Repo};
+use rules::pick::eligibility::{Eligibility, pick_order, queue_whoever_has_it};
 use rules::pick::skip::Skip;
-use rules::setback::Failures;
-use rules::settings::Settings;
-use rules::{text, wording};
+use rules::runner::status::Holdup;
+use rules::setback::{Failures, Setback};
+use rules::settings::Queue;
+use rules::text;
 use serde::Serialize;
 
+use super::claims::ClaimView;
+use super::state::StateReader;
 use crate::error::Result;
 use crate::forge::all_issues;
 use crate::lookup::{Lookup, read_discussion};
 
-/// Of each kind (free, in progress, paused), only the first few are worth the requests of a closer look.
-const CLOSER_LOOKS: usize = 10;
-/// However many of those turn out not to be free.
-const MOST_CLOSER_LOOKS: usize = 50;
+/// Of the ready, the paused and the blocked issues, only this many each are worth the requests of a close read.
+const READS_OF_A_KIND: usize = 10;
+/// The limit on close reads in all, however many issues turn out not to be ready.
+const MOST_READS: usize = 50;
 
+/// One row of `list`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Entry {
     pub number: IssueNumber,
     pub title: String,
-    /// `ready`, the reason for skipping it, or its state in the Copilot pipeline.
-    pub state: &'static str,
-    pub reason: Option<String>,
-    pub needs_person: bool,
-    /// In the Copilot pipeline.
-    #[serde(skip)]
-    pub pull_request: Option<PullNumber>,
+    #[serde(flatten)]
+    pub state: IssueState,
 }
 
+/// One queue in `list`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Overview {
     pub queue: String,
     pub repo: Repo,
-    /// In pick order, without this profile's own claims.
+    /// In pick order, without those that this profile is working on.
     pub issues: Vec<Entry>,
+    pub holdups: Vec<Holdup>,
 }
 
-/// What is known of one issue.
-struct Sight {
-    skip: Option<Skip>,
-    /// For a paused issue, what its `block` handoff asked.
-    question: Option<String>,
-}
-
-/// How many issues have been shown so far, by kind, and how many were looked at closely.
+/// How many issues of each kind are listed so far, and how many were read closely.
 #[derive(Default)]
 struct Counts {
     ready: usize,
-    in_progress: usize,
     paused: usize,
-    closer_looks: usize,
+    blocked: usize,
+    reads: usize,
 }
 
-/// For a queue that Hermes works.
-pub async fn overview(lookup: Lookup<'_>, settings: &Settings) -> Result<Overview> {
+impl Overview {
+    pub fn new(queue: &Queue, issues: Vec<Entry>) -> Self {
+        Self { queue: queue.name.clone(), repo: queue.repo.clone(), issues, holdups: Vec::new() }
+    }
+
+    pub fn shows_as_abandoned(&self, claim: &ClaimView) -> bool {
+        let is_its = |entry: &&Entry| self.repo == claim.repo && entry.number == claim.issue_number;
+        self.issues.iter().find(is_its).is_some_and(|entry| entry.state == IssueState::Abandoned)
+    }
+}
+
+impl Counts {
+    fn add(&mut self, state: &IssueState) {
+        match state {
+            IssueState::Ready => self.ready += 1,
+            IssueState::Paused { .. } => self.paused += 1,
+            IssueState::Skipped(Skip::Blocked | Skip::BlockedBy(_)) => self.blocked += 1,
+            _ => {}
+        }
+    }
+
+    /// Whether to read an issue closely, given its state at a glance.
+    fn is_worth_reading(&self, at_a_glance: &IssueState) -> bool {
+        let listed_of_its_kind = match at_a_glance {
+            IssueState::Ready => self.ready,
+            IssueState::Paused { .. } => self.paused,
+            IssueState::Skipped(Skip::Blocked) => self.blocked,
+            IssueState::Unknown(Doubt::ClaimNotRead) => 0,
+            _ => return false,
+        };
+        listed_of_its_kind < READS_OF_A_KIND && self.reads < MOST_READS
+    }
+}
+
+/// Lists a queue that Hermes or the runner works on.
+pub async fn overview(reader: StateReader<'_>) -> Result<Overview> {
+    let StateReader { lookup, settings, abandoned } = reader;
     let Lookup { env, forge, queue } = lookup;
     let eligibility = Eligibility { me: forge.me().await?, settings, queue, filter: Some(&queue.filter) };
     let mut open = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
     open.sort_by_cached_key(|issue| pick_order(queue, issue));
-    let ours = env.read(|tx| tx.claims())?;
+    let mut ours = env.read(|tx| tx.claims())?;
+    ours.retain(|claim| !abandoned.contains(&claim.nonce));
     open.retain(|issue| ours.iter().all(|claim| claim.issue != lookup.key(issue.number)));
+    let is_other_queues = |issue: &Issue| {
+        queue_whoever_has_it(settings, &queue.repo, issue).is_some_and(|owner| owner.name != queue.name)
+    };
+    open.retain(|issue| !(issue.has_label(&queue.in_progress_label) && is_other_queues(issue)));
 
     let mut issues = Vec::with_capacity(open.len());
     let mut counts = Counts::default();
     let setbacks = env.read(|tx| tx.setbacks())?;
     let mut failures = Failures::default();
     for issue in &open {
-        let is_labelled = issue.has_label(&queue.in_progress_label);
-        let mut sight = Sight { skip: eligibility.screen(issue), question: None };
-        let shown_of_its_kind = match sight.skip {
-            None if is_labelled => counts.in_progress,
-            None => counts.ready,
-            Some(Skip::Paused) => counts.paused,
-            Some(_) => CLOSER_LOOKS,
-        };
-        if shown_of_its_kind < CLOSER_LOOKS && counts.closer_looks < MOST_CLOSER_LOOKS {
-            counts.closer_looks += 1;
+        let mut state = reader.at_a_glance(&eligibility, issue);
+        if counts.is_worth_reading(&state) {
+            counts.reads += 1;
             let setback = setbacks.iter().find(|(key, _)| *key == lookup.key(issue.number)).map(|(_, setback)| setback);
-            let skipped = |skip| Sight { skip: Some(skip), question: None };
-            sight = match look_closer(lookup, &eligibility, issue).await {
-                Ok(Sight { skip: None, .. }) if setback.is_some_and(|setback| setback.is_resting(env.now())) => {
-                    skipped(Skip::Failing)
-                }
-                Ok(sight) => sight,
-                Err(error) if Skip::for_error(&error).is_some() => skipped(Skip::Unreadable),
-                Err(error) => {
-                    failures.add(error, setback)?;
-                    skipped(Skip::Failing)
-                }
-            };
-        } else if sight.skip.is_none() && is_labelled {
-            sight.skip = Some(Skip::Contested);
+            state = read_closely(reader, issue, setback, &mut failures).await?;
         }
-        match sight.skip {
-            Some(Skip::Filtered | Skip::OtherQueue(_)) => continue,
-            Some(Skip::Paused) => counts.paused += 1,
-            Some(_) if is_labelled => counts.in_progress += 1,
-            Some(_) => {}
-            None => counts.ready += 1,
+        if !matches!(state, IssueState::Skipped(Skip::Filtered | Skip::OtherQueue(_))) {
+            counts.add(&state);
+            issues.push(Entry { number: issue.number, title: text::title(&issue.title), state });
         }
-        issues.push(entry(issue, sight));
     }
-    Ok(Overview { queue: queue.name.clone(), repo: queue.repo.clone(), issues })
+    Ok(Overview::new(queue, issues))
 }
 
-fn entry(issue: &Issue, sight: Sight) -> Entry {
-    let title = text::title(&issue.title);
-    let Some(skip) = sight.skip else {
-        return Entry {
-            number: issue.number,
-            title,
-            state: "ready",
-            reason: None,
-            needs_person: false,
-            pull_request: None,
-        };
-    };
-    let reason = match sight.question {
-        Some(question) => format!("{skip}: {question}"),
-        None => skip.to_string(),
-    };
-    Entry {
-        number: issue.number,
-        title,
-        state: skip.code(),
-        reason: Some(reason),
-        needs_person: skip.needs_person(),
-        pull_request: None,
-    }
-}
-
-async fn look_closer(lookup: Lookup<'_>, eligibility: &Eligibility<'_>, issue: &Issue) -> Result<Sight> {
-    let discussion = match issue.comment_count {
-        0 => Discussion::new(Vec::new(), eligibility.me.clone(), &[], lookup.forge.pace().now()),
-        _ => read_discussion(lookup.forge, &lookup.key(issue.number)).await?,
-    };
-    let skip = match eligibility.judge(issue, &discussion.leases, None) {
-        None => lookup.vet(issue, &discussion).await?,
-        skip => skip,
-    };
-    let question = match discussion.last_handoff() {
-        Some(handoff) if handoff.action == Action::Block && skip == Some(Skip::Paused) => {
-            Some(text::line(wording::question_in(&handoff.comment.body), 200))
+/// Reads an issue's state. A failure that concerns this issue alone becomes its state, and an outage fails the list.
+async fn read_closely(
+    reader: StateReader<'_>,
+    issue: &Issue,
+    setback: Option<&Setback>,
+    failures: &mut Failures,
+) -> Result<IssueState> {
+    let is_set_aside = setback.is_some_and(|setback| setback.is_resting(reader.lookup.env.now()));
+    Ok(match reader.read(issue).await.map(|reading| reading.state) {
+        Ok(IssueState::Ready) if is_set_aside => IssueState::Skipped(Skip::Failing),
+        Ok(state) => reader.with_blocker(issue, state).await,
+        Err(error) if Skip::for_error(&error).is_some() => IssueState::Unknown(Doubt::Unreadable),
+        Err(error) => {
+            failures.add(error, setback)?;
+            IssueState::Skipped(Skip::Failing)
         }
-        _ => None,
-    };
-    Ok(Sight { skip, question })
+    })
 }
 
-/// Issues labelled in progress with no lease behind the label, which no worker will ever take over.
+/// The issues labelled in progress with no lease behind the label, which no worker will ever take over.
 pub async fn leaseless(lookup: Lookup<'_>) -> Result<Vec<IssueNumber>> {
     let Lookup { env, forge, queue } = lookup;
     let label = &queue.in_progress_label;
     let labelled = all_issues(forge.open_issues(&queue.repo, std::slice::from_ref(label))).await?;
     let ours = env.read(|tx| tx.claims())?;
     let mut found = Vec::new();
-    for issue in labelled.iter().filter(|issue| issue.has_label(label)).take(MOST_CLOSER_LOOKS) {
+    for issue in labelled.iter().filter(|issue| issue.has_label(label)).take(MOST_READS) {
         let key = lookup.key(issue.number);
         let leases = read_discussion(forge, &key).await?.leases;
         if leases.holder().is_none() && !leases.is_abandoned() && ours.iter().all(|claim| claim.issue != key) {

@@ -1,120 +1,123 @@
-//! Where one open issue stands for the whole fleet, whichever account has worked on it.
+//! Reads where one open issue stands for the whole fleet, whichever account has worked on it.
 
-use rules::lease::discussion::Thread;
+use rules::gate::ci;
+use rules::issue_state::{IssueState, PullWait};
+use rules::lease::discussion::{Discussion, Thread};
 use rules::look::Motion;
-use rules::model::{Issue, PullNumber};
+use rules::model::{CheckResult, Issue, Nonce, PullNumber, PullStatus};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
-use rules::report::{need_of_paused, question};
-use rules::runner::Work;
-use rules::runner::follow::{Step, next_step};
-use rules::runner::wording::remedy;
+use rules::report::question;
+use rules::runner::follow::next_step;
 use rules::settings::{Settings, WorkerKind};
 
-use super::queue::Entry;
 use crate::error::Result;
 use crate::lookup::{Lookup, read_discussion};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Group {
-    Waiting,
-    Working,
-    Next,
-    Skipped,
+/// Reads the states of one queue's issues. The queue's workers are Hermes or the runner.
+#[derive(Clone, Copy)]
+pub struct StateReader<'a> {
+    pub lookup: Lookup<'a>,
+    pub settings: &'a Settings,
+    /// The claims of this profile's runner, if that is not running. The forge shows them as live until they run out.
+    pub abandoned: &'a [Nonce],
 }
 
+/// The result of reading an issue closely.
 #[derive(Clone)]
-pub struct Standing {
-    pub group: Group,
-    pub state: &'static str,
-    pub reason: Option<String>,
-    pub pull: Option<PullNumber>,
-    pub motion: Motion,
+pub struct Reading {
+    pub state: IssueState,
+    /// The checks that the state rests on, if nothing else would have it read again when they change.
+    pub checks: Option<SeenChecks>,
 }
 
-impl Standing {
-    /// From an issue's entry in the list alone.
-    pub fn at_a_glance(lookup: Lookup<'_>, eligibility: &Eligibility<'_>, issue: &Issue) -> Self {
-        match eligibility.screen(issue) {
-            None if issue.has_label(&lookup.queue.in_progress_label) => Self::of(lookup, Some(Skip::Contested)),
-            skip => Self::of(lookup, skip),
-        }
+/// The results of a pull request's checks at one time. Running a check again changes no list on the forge.
+#[derive(Clone)]
+pub struct SeenChecks {
+    pull: Box<PullStatus>,
+    results: Vec<CheckResult>,
+}
+
+impl From<IssueState> for Reading {
+    fn from(state: IssueState) -> Self {
+        Self { state, checks: None }
+    }
+}
+
+impl SeenChecks {
+    /// Whether the checks have other results now. On GitHub this costs no quota while they have not.
+    pub async fn have_changed(&self, lookup: Lookup<'_>) -> Result<bool> {
+        Ok(ci::results(&lookup.forge.reports(&lookup.queue.repo, &self.pull).await?) != self.results)
+    }
+}
+
+impl StateReader<'_> {
+    /// The state as far as the issue's entry in the list shows it, which costs no request.
+    pub fn at_a_glance(&self, eligibility: &Eligibility<'_>, issue: &Issue) -> IssueState {
+        let queue = self.lookup.queue;
+        let may_be_claimed = issue.has_label(&queue.in_progress_label).then_some(Skip::Contested);
+        IssueState::of(eligibility.screen(issue).or(may_be_claimed), queue)
     }
 
-    pub fn of(lookup: Lookup<'_>, skip: Option<Skip>) -> Self {
-        let Some(skip) = skip else {
-            return Self { group: Group::Next, state: "ready", reason: None, pull: None, motion: Motion::Still };
+    /// Reads the issue's comments, and whatever else its state rests on.
+    pub async fn read(&self, issue: &Issue) -> Result<Reading> {
+        let Lookup { forge, queue, .. } = self.lookup;
+        let discussion = match issue.comment_count {
+            0 => Discussion::new(Vec::new(), forge.me().await?.clone(), &[], forge.pace().now()),
+            _ => read_discussion(forge, &self.lookup.key(issue.number)).await?.as_last_worker(),
         };
-        let (group, reason, pull) = match &skip {
-            Skip::Paused => (Group::Waiting, need_of_paused(None, lookup.queue), None),
-            Skip::InReview(pull) => (Group::Waiting, format!("Review and merge {pull}."), Some(*pull)),
-            Skip::Merged(pull) => (Group::Working, skip.to_string(), Some(*pull)),
-            Skip::Held { .. } | Skip::Contested | Skip::InProgress => (Group::Working, skip.to_string(), None),
-            _ if skip.needs_person() => (Group::Waiting, format!("It is {skip}."), None),
-            _ => (Group::Skipped, skip.to_string(), None),
-        };
-        Self {
-            group,
-            state: skip.code(),
-            reason: Some(reason),
-            pull,
-            motion: Motion::moving_if(group == Group::Working),
-        }
-    }
-
-    /// For a Copilot queue, from what a dry run has found.
-    pub fn in_pipeline(entry: &Entry) -> Self {
-        let group = match entry.state {
-            _ if entry.needs_person => Group::Waiting,
-            "queued" => Group::Next,
-            "skipped" | "unknown" | "paused" | "merged" => Group::Skipped,
-            _ => Group::Working,
-        };
-        // What a person is needed for may be a check.
-        let may_await_checks = entry.state == "needs_human" && entry.pull_request.is_some();
-        let motion = Motion::moving_if(group == Group::Working || may_await_checks);
-        Self { group, state: entry.state, reason: entry.reason.clone(), pull: entry.pull_request, motion }
-    }
-
-    pub async fn read(lookup: Lookup<'_>, settings: &Settings, issue: &Issue) -> Result<Self> {
-        let (queue, key) = (lookup.queue, lookup.key(issue.number));
-        let discussion = read_discussion(lookup.forge, &key).await?.as_last_worker();
-        let eligibility = Eligibility { me: &discussion.me, settings, queue, filter: None };
-        let skip = match eligibility.judge(issue, &discussion.leases, None) {
-            None => lookup.vet(issue, &discussion).await?.or(Skip::waiting_on_others(issue)),
-            skip => skip,
-        };
-        match skip {
-            Some(Skip::Paused) => {
-                let reason = Some(need_of_paused(question(&discussion, queue), queue));
-                Ok(Self { reason, ..Self::of(lookup, skip) })
-            }
+        let is_abandoned = discussion.leases.holder().is_some_and(|lease| self.abandoned.contains(&lease.marker.nonce));
+        let state = match self.reason_to_skip(issue, &discussion).await? {
+            Some(Skip::Held { .. }) if is_abandoned => IssueState::Abandoned,
+            Some(Skip::Paused) => IssueState::paused(question(&discussion, queue), queue),
             Some(Skip::InReview(pull)) if queue.worker == WorkerKind::Runner => {
-                let thread = Thread { issue: lookup.forge.issue(&key).await?, key, discussion };
-                Ok(Self::of_step(next_step(&lookup.runners_snapshot(&thread, pull).await?, queue), pull))
+                return self.read_runners_pull(issue, discussion, pull).await;
             }
-            _ => Ok(Self::of(lookup, skip)),
+            skip => IssueState::of(skip, queue),
+        };
+        Ok(state.into())
+    }
+
+    /// Adds the blocker's number to the state of a blocked issue, where the list has only said that there is one.
+    pub async fn with_blocker(&self, issue: &Issue, state: IssueState) -> IssueState {
+        if state != IssueState::Skipped(Skip::Blocked) {
+            return state;
+        }
+        match self.lookup.forge.open_blocker(&self.lookup.key(issue.number)).await {
+            Ok(Some(blocker)) => IssueState::Skipped(Skip::BlockedBy(blocker)),
+            // The state is right without it.
+            Ok(None) | Err(_) => state,
         }
     }
 
-    fn of_step(step: Step, pull: PullNumber) -> Self {
-        let awaits_checks = matches!(&step, Step::Ask(need) if need.is_about_checks());
-        let (group, reason) = match step {
-            Step::Ask(need) => (Group::Waiting, format!("{}. {}", need.text().problem, remedy(&need))),
-            Step::Wait(wait) | Step::Soon(wait, _) => (Group::Working, wait.reason().into()),
-            Step::Prepare(preparation) => (Group::Working, preparation.reason().into()),
-            Step::Claim(Work::Pause(reason)) => (Group::Waiting, rules::runner::wording::pause(&reason).to_string()),
-            Step::Claim(_) => (Group::Working, "it waits for an agent".into()),
-            Step::Merge(_) => (Group::Working, "it waits for a runner to merge it".into()),
+    /// Why the queue's workers would not take the issue. Work that was done on it counts even outside the queue's
+    /// filters, since a claim by number can be of any issue.
+    async fn reason_to_skip(&self, issue: &Issue, discussion: &Discussion) -> Result<Option<Skip>> {
+        let Self { lookup, settings, .. } = *self;
+        let judge = |filter| {
+            Eligibility { me: &discussion.me, settings, queue: lookup.queue, filter }.judge(
+                issue,
+                &discussion.leases,
+                None,
+            )
         };
-        let motion = Motion::moving_if(group == Group::Working || awaits_checks);
-        Self { group, state: "in_review", reason: Some(format!("{pull}: {reason}")), pull: Some(pull), motion }
+        Ok(match (judge(None), judge(Some(&lookup.queue.filter))) {
+            (Some(skip), _) => Some(skip),
+            (None, outside @ Some(Skip::Filtered | Skip::OtherQueue(_))) => {
+                lookup.review_outcome(&lookup.key(issue.number), discussion).await?.or(outside)
+            }
+            (None, skip) => lookup.vet(issue, discussion).await?.or(skip),
+        })
     }
 
-    /// One odd issue must not hide the others.
-    pub fn unreadable(lookup: Lookup<'_>, at_a_glance: Self) -> Self {
-        let standing =
-            if at_a_glance.group == Group::Waiting { at_a_glance } else { Self::of(lookup, Some(Skip::Unreadable)) };
-        Self { group: Group::Waiting, motion: Motion::Moving, ..standing }
+    /// The state that the runner's next step for an open pull request implies.
+    async fn read_runners_pull(&self, issue: &Issue, discussion: Discussion, pull: PullNumber) -> Result<Reading> {
+        let key = self.lookup.key(issue.number);
+        let thread = Thread { issue: self.lookup.forge.issue(&key).await?, key, discussion };
+        let snapshot = self.lookup.runners_snapshot(&thread, pull).await?;
+        let wait = PullWait::until(&next_step(&snapshot, self.lookup.queue), &snapshot.head.reports);
+        let state = IssueState::InReview { pull, wait };
+        let checks = SeenChecks { results: ci::results(&snapshot.head.reports), pull: Box::new(snapshot.head.status) };
+        Ok(Reading { checks: (state.motion() == Motion::Still).then_some(checks), state })
     }
 }

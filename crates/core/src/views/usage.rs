@@ -66,7 +66,7 @@ impl Usage {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct IssueUsage {
     pub repo: Repo,
     pub issue_number: IssueNumber,

@@ -20,6 +20,7 @@ mod paying;
 mod publishing;
 mod release_1;
 mod rig;
+mod same_truth;
 mod secrets;
 mod sharing;
 mod stopping;

@@ -269,7 +269,12 @@ impl Machine {
         self.call(json!({"call": "board", "page": "overview"}))
     }
 
-    fn call(&self, mut request: Value) -> Value {
+    /// What the board shows of an opened issue.
+    pub fn opened(&self, issue: u32) -> Value {
+        self.call(json!({"call": "board", "page": "issue", "issue": issue.to_string()}))
+    }
+
+    pub fn call(&self, mut request: Value) -> Value {
         request["data_dir"] = json!(self.home.path());
         let process = Process { clock: self, transport: self, stores: &self.stores };
         let response = self.runtime.block_on(process.respond(request.to_string().as_bytes(), self, fastrand::u64(..)));

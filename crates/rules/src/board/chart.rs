@@ -31,6 +31,8 @@ pub struct Chart {
     window: Window,
     since: Timestamp,
     bars: Vec<Sums>,
+    /// The tokens that have no price, by model.
+    unpriced: BTreeMap<String, i64>,
 }
 
 #[derive(Clone, Default)]
@@ -50,6 +52,8 @@ pub struct Drawn {
     pub bar_seconds: i64,
     /// Dearest first.
     pub models: Vec<Series>,
+    /// The models that have no price, and so no bar.
+    pub unpriced_models: Vec<UnpricedModel>,
     pub bars: Vec<Bar>,
     pub paused: usize,
     pub failed: usize,
@@ -59,6 +63,12 @@ pub struct Drawn {
 pub struct Series {
     pub name: String,
     pub cost: f64,
+}
+
+#[derive(Clone, Serialize)]
+pub struct UnpricedModel {
+    pub name: String,
+    pub tokens: i64,
 }
 
 #[derive(Clone, Serialize)]
@@ -77,7 +87,12 @@ impl Chart {
     pub fn new(window: Window, now: Timestamp) -> Self {
         // The window begins and ends within a bar.
         let count = window.length().as_secs() / window.bar_length().as_secs() + 1;
-        Self { window, since: now - window.length(), bars: vec![Sums::default(); count as usize] }
+        Self {
+            window,
+            since: now - window.length(),
+            bars: vec![Sums::default(); count as usize],
+            unpriced: BTreeMap::new(),
+        }
     }
 
     /// `None` before the window. The forge's clock may be ahead of ours, so the last bar takes all that is later.
@@ -108,6 +123,14 @@ impl Chart {
         let mut models_left = models::split(claim.used(), &lease.marker.models);
         if let (None, Some(bar)) = (&claim.parts, self.bar_at(lease.updated_at)) {
             bar.lacks_a_bill = true;
+        }
+        let mut unpriced_left = claim.used_since(self.since).unpriced;
+        for used in &models_left {
+            let share = unpriced_left.min(used.bill.unpriced);
+            if share > 0 {
+                *self.unpriced.entry(used.model.clone()).or_default() += share;
+                unpriced_left -= share;
+            }
         }
         for part in claim.parts.iter().flatten().rev() {
             let Some(bar) = self.bar_at(part.at) else { continue };
@@ -144,6 +167,11 @@ impl Chart {
         Drawn {
             bar_seconds: length.as_secs(),
             models: names.iter().zip(totals).map(series).collect(),
+            unpriced_models: self
+                .unpriced
+                .iter()
+                .map(|(name, &tokens)| UnpricedModel { name: name.clone(), tokens })
+                .collect(),
             paused: bars.iter().map(|bar| bar.paused).sum(),
             failed: bars.iter().map(|bar| bar.failed).sum(),
             bars,

@@ -12,6 +12,17 @@ use crate::error::{Code, Error, Result};
 use crate::text;
 use crate::window::DAY;
 
+const CARDS_AT_FIRST: usize = 100;
+
+/// How many cards each column shows, from the page's address.
+pub fn parse_card_count(typed: Option<&str>) -> Result<usize> {
+    let Some(typed) = typed else { return Ok(CARDS_AT_FIRST) };
+    typed.trim().parse().ok().filter(|count| *count > 0).ok_or_else(|| {
+        Error::new(Code::InvalidArgument, format!("{} is no number of cards", text::quote(&typed.into())))
+            .hint("Give a whole number, such as 200.")
+    })
+}
+
 /// How far back the board's figures reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Window {

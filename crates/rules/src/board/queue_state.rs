@@ -1,7 +1,8 @@
-//! Whether a queue is working, idle, resting or stopped, and why.
+//! Whether a queue is working, idle, blocked, resting or stopped, and why.
 
 use serde::Serialize;
 
+use crate::issue_state::GroupCounts;
 use crate::settings::WorkerKind;
 use crate::text;
 
@@ -10,6 +11,8 @@ use crate::text;
 pub enum QueueState {
     Working,
     Idle,
+    /// Issues are ready, and something keeps them from starting.
+    Blocked,
     Resting,
     Stopped,
 }
@@ -25,15 +28,15 @@ pub enum Driver {
     Missing,
 }
 
-pub struct QueueFacts {
+pub struct QueueFacts<'a> {
     pub worker: WorkerKind,
     pub driver: Driver,
     /// Why no agent starts.
     pub rest: Option<String>,
-    /// Counts of issues, on all machines.
-    pub working: usize,
-    pub in_checks: usize,
-    pub next: usize,
+    /// The queue's open issues, on all machines.
+    pub counts: GroupCounts,
+    /// A sentence for each reason why none of its ready issues starts.
+    pub holdups: &'a [String],
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -42,7 +45,7 @@ pub struct Explained {
     pub why: String,
 }
 
-pub fn judge(facts: &QueueFacts) -> Explained {
+pub fn judge(facts: &QueueFacts<'_>) -> Explained {
     let is = |state, why: &str| Explained { state, why: why.to_owned() };
     let issues = |count: usize| text::count(count, "issue");
     if facts.driver == Driver::Stuck {
@@ -51,8 +54,8 @@ pub fn judge(facts: &QueueFacts) -> Explained {
     if let Some(rest) = &facts.rest {
         return is(QueueState::Resting, rest);
     }
-    if facts.working > 0 {
-        return is(QueueState::Working, &format!("Agents have {}.", issues(facts.working)));
+    if facts.counts.working > 0 {
+        return is(QueueState::Working, &format!("Agents have {}.", issues(facts.counts.working)));
     }
     match (facts.driver, facts.worker) {
         (Driver::Missing, WorkerKind::Runner) => {
@@ -63,10 +66,12 @@ pub fn judge(facts: &QueueFacts) -> Explained {
         }
         (Driver::Paused, _) => is(QueueState::Stopped, "Its cron job is paused."),
         (Driver::NoGateway, _) => is(QueueState::Stopped, "Hermes's gateway is not running, so its cron job is not."),
-        _ if facts.in_checks > 0 => {
-            is(QueueState::Working, &format!("It follows the checks and reviews of {}.", issues(facts.in_checks)))
-        }
-        _ if facts.next > 0 => is(QueueState::Idle, "No agent has taken the next issue yet."),
+        _ if !facts.holdups.is_empty() => is(QueueState::Blocked, &facts.holdups.join(" ")),
+        _ if facts.counts.in_review > 0 => is(
+            QueueState::Working,
+            &format!("It follows the checks and reviews of {}.", issues(facts.counts.in_review)),
+        ),
+        _ if facts.counts.next > 0 => is(QueueState::Idle, "No agent has taken the next issue yet."),
         _ => is(QueueState::Idle, "Nothing is ready to be taken."),
     }
 }
@@ -89,8 +94,17 @@ mod tests {
             (Driver::Running, Some("The disk is full."), 1, 0, Resting, "disk"),
         ] {
             let rest = rest.map(String::from);
-            let found = judge(&QueueFacts { worker: WorkerKind::Runner, driver, rest, working, in_checks, next: 0 });
+            let counts = GroupCounts { working, in_review: in_checks, ..GroupCounts::default() };
+            let found = judge(&QueueFacts { worker: WorkerKind::Runner, driver, rest, counts, holdups: &[] });
             assert!(found.state == state && found.why.contains(why), "{found:?}");
         }
+    }
+
+    #[test]
+    fn a_queue_whose_ready_issues_cannot_start_is_blocked_and_not_idle() {
+        let counts = GroupCounts { next: 3, in_review: 1, ..GroupCounts::default() };
+        let holdups = &["It is full.".to_owned()];
+        let facts = QueueFacts { worker: WorkerKind::Runner, driver: Driver::Running, rest: None, counts, holdups };
+        assert_eq!(judge(&facts), Explained { state: QueueState::Blocked, why: "It is full.".into() });
     }
 }

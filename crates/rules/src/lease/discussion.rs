@@ -50,7 +50,7 @@ impl Discussion {
 
     pub fn last_handoff(&self) -> Option<HandoffComment<'_>> {
         for (comment, marker) in self.own_markers().rev() {
-            if let Marker::Handoff { id, action, pr } = marker {
+            if let Marker::Handoff { id, action, pr, .. } = marker {
                 return Some(HandoffComment { comment, id, action, pr });
             }
         }

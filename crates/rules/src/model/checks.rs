@@ -31,7 +31,7 @@ pub enum Outcome {
     WantsAction,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CheckResult {
     pub name: String,
     pub outcome: Outcome,

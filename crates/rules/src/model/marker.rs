@@ -31,6 +31,9 @@ pub enum Marker {
         action: Action,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pr: Option<PullNumber>,
+        /// The handoff is a `block` because the last attempt has failed.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        out_of_attempts: bool,
     },
     Pipeline(Mark),
 }

@@ -45,6 +45,16 @@ pub enum Closes {
     InAnotherRepository,
 }
 
+/// The forge's record of a merge.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct MergeRecord {
+    /// The account that merged, unless it was deleted.
+    pub by: Option<Login>,
+    pub at: Timestamp,
+    /// The commit that the merge put on the base.
+    pub commit: Option<CommitSha>,
+}
+
 /// An open pull request, as a list shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ListedPull {

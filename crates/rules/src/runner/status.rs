@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::rest::Rest;
 use super::scheduler::Obstacle;
 use crate::explanation::Explanation;
-use crate::issue_state::ShownState;
+use crate::issue_state::{GroupCounts, ShownState};
 use crate::model::{IssueNumber, Repo, ShownBill, Tokens};
 use crate::settings::Queue;
 use crate::text;
@@ -54,12 +54,14 @@ impl Holdup {
         Self { queue: queue.name.clone(), why: obstacle.explanation() }
     }
 
-    /// The holdups of a queue that has no runner on this machine to ask. `open_pulls` counts its issues that are in
-    /// progress or in review, on any machine.
-    pub fn without_runner(queue: &Queue, open_pulls: usize) -> Vec<Self> {
+    /// The holdups of a queue that has no runner on this machine to ask, from what the forge shows of its issues.
+    pub fn without_runner(queue: &Queue, counts: GroupCounts) -> Vec<Self> {
         let limit = queue.runner.max_open_prs;
-        let full = (open_pulls >= limit).then_some(Obstacle::OpenPulls { limit });
-        [Obstacle::NoRunner].iter().chain(&full).map(|obstacle| Self::new(queue, obstacle)).collect()
+        let is_full = counts.working + counts.in_review + counts.awaiting_person >= limit;
+        // An agent at work shows that another machine has a runner.
+        let obstacles =
+            [(counts.working == 0).then_some(Obstacle::NoRunner), is_full.then_some(Obstacle::OpenPulls { limit })];
+        obstacles.iter().flatten().map(|obstacle| Self::new(queue, obstacle)).collect()
     }
 
     pub fn sentence(&self) -> String {

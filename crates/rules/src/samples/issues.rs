@@ -106,7 +106,7 @@ pub fn claim_comment(id: i64, by: &str, state: LeaseState) -> Comment {
 }
 
 pub fn handoff_comment(id: i64, by: &str, action: Action, pr: Option<PullNumber>) -> Comment {
-    comment(id, by, Marker::Handoff { id: Nonce::new(id.to_string()), action, pr })
+    comment(id, by, Marker::Handoff { id: Nonce::new(id.to_string()), action, pr, out_of_attempts: false })
 }
 
 /// `me` and `ann` have write access.

@@ -7,6 +7,7 @@ mod runner;
 mod table;
 mod usage;
 
+use rules::issue_state::Group;
 use rules::model::{Bill, Money};
 use rules::text::{self, duration, grouped};
 use serde::Deserialize;
@@ -63,6 +64,7 @@ pub fn claimed(claims: &[ClaimView], style: Style) -> String {
             session,
             (claim.attempts > 0).then(|| format!("attempt {}", claim.attempts + 1)),
             (claim.stage != "held").then(|| claim.stage.to_owned()),
+            claim.abandoned.then(|| "no runner is running".to_owned()),
             claim.expired.then(|| "lease expired".to_owned()),
             (claim.unsent_writes > 0).then(|| text::count(claim.unsent_writes, "unsent write")),
         ];
@@ -95,11 +97,11 @@ pub fn list(claims: &[ClaimView], queues: &[Overview], style: Style) -> String {
 }
 
 fn overview(queue: &Overview, style: Style) -> String {
-    let group_of = |entry: &Entry| match entry.state {
-        _ if entry.needs_person => "Waiting for a person",
-        "ready" | "queued" => "Next",
-        "in_progress" | "working" | "fixing" | "waiting_ci" | "needs_review" | "merging" | "merged" => "In progress",
-        _ => "Skipped",
+    let group_of = |entry: &Entry| match entry.state.group() {
+        Group::NeedsPerson => "Waiting for a person",
+        Group::Working | Group::InReview | Group::Done => "In progress",
+        Group::Next => "Next",
+        Group::Skipped => "Skipped",
     };
     let groups = [
         ("Waiting for a person", Tone::Warning),
@@ -112,7 +114,7 @@ fn overview(queue: &Overview, style: Style) -> String {
     for (name, tone) in groups {
         let entries: Vec<_> = queue.issues.iter().filter(|entry| group_of(entry) == name).collect();
         let rows = entries.iter().map(|entry| {
-            let reason = Cell::new(entry.reason.clone().unwrap_or_default(), Tone::Quiet);
+            let reason = Cell::new(entry.state.shown().line(), Tone::Quiet);
             vec![Cell::new(entry.number.to_string(), tone), Cell::title(&entry.title), reason]
         });
         if !entries.is_empty() {
@@ -121,6 +123,7 @@ fn overview(queue: &Overview, style: Style) -> String {
             parts.push("Nothing is ready to be taken.".into());
         }
     }
+    parts.extend(queue.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));
     parts.join("\n")
 }
 

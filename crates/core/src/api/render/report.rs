@@ -11,6 +11,8 @@ use crate::app::{DailyBudget, Item, Report};
 const MOST_WAITING: usize = 20;
 const MOST_ROWS: usize = 10;
 const MOST_NEXT: usize = 3;
+/// Chat apps take about 2,000 characters in a message.
+const QUESTION_LIMIT_IN_CHAT: usize = 1000;
 const TITLE_LIMIT: usize = 60;
 
 pub fn report(report: &Report, now: Timestamp, style: Style) -> String {
@@ -18,22 +20,18 @@ pub fn report(report: &Report, now: Timestamp, style: Style) -> String {
     let repos: Vec<_> = report.repos.iter().map(|repo| repo.as_str()).collect();
     let mut parts = vec![page.heading(&format!("{}, {}", repos.join(", "), period(report.since, now)))];
 
-    let waiting =
-        |item: &Item| format!("{}\n  {}\n  {}", page.name(item), item.reason.as_deref().unwrap_or_default(), item.url);
+    let waiting = |item: &Item| format!("{}\n{}\n  {}", page.name(item), page.need(item), item.url);
     let part =
         page.section("Waiting for you", report.waiting.len(), report.waiting.iter().take(MOST_WAITING).map(waiting));
     parts.push(part.unwrap_or("Nothing waits for you.".into()));
+    parts.extend(report.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));
     parts.extend(report.rests.iter().map(|rest| Tone::Warning.paint(rest, style)));
 
     let done = report.done.iter().rev().take(MOST_ROWS).rev().map(|item| page.with_facts(item, outcome(item)));
     parts.push(
         page.section("Merged or closed", report.done.len(), done).unwrap_or("Nothing was merged or closed.".into()),
     );
-    let working = report
-        .working
-        .iter()
-        .take(MOST_ROWS)
-        .map(|item| page.with_facts(item, item.reason.clone().unwrap_or_default()));
+    let working = report.working.iter().take(MOST_ROWS).map(|item| page.with_facts(item, item.state.shown().line()));
     parts.extend(page.section("In progress", report.working.len(), working));
     let next = report.next.iter().take(MOST_NEXT).map(|item| page.name(item));
     parts.push(page.section("Next", report.next_count, next).unwrap_or("Nothing is ready to be taken.".into()));
@@ -53,7 +51,7 @@ fn period(since: Timestamp, now: Timestamp) -> String {
 }
 
 fn outcome(item: &Item) -> String {
-    item.pull_request.map_or("closed".into(), |pull| format!("merged in {pull}"))
+    item.state.pull().map_or("closed".into(), |pull| format!("merged in {pull}"))
 }
 
 fn bill_lines(report: &Report) -> Vec<String> {
@@ -66,6 +64,10 @@ fn bill_lines(report: &Report) -> Vec<String> {
         format!("{}; see the setting `prices`", bill.cost_text())
     }];
     lines.extend(report.cost_per_merged_issue.map(|cost| format!("{} per merged issue", Money::from_dollars(cost))));
+    if let Some(dearest) = &report.dearest_issue {
+        let repo = if report.repos.len() > 1 { dearest.repo.as_str() } else { "" };
+        lines.push(format!("{repo}{} cost most: {}", dearest.issue_number, dearest.used.bill.cost_text()));
+    }
     lines.extend(report.unknowns.in_words());
     lines
 }
@@ -94,6 +96,23 @@ impl Page {
         format!("• {repo}{} {}", item.issue_number, text::clip(&item.title, TITLE_LIMIT))
     }
 
+    /// What a person is needed for, indented. A question keeps its lines, and the instruction follows on its own.
+    fn need(&self, item: &Item) -> String {
+        let Some(why) = item.state.shown().explanation() else { return String::new() };
+        let text = match (&why.fix, self.style) {
+            (_, Style::Chat) if why.reason.chars().count() > QUESTION_LIMIT_IN_CHAT => {
+                why.on_one_line(QUESTION_LIMIT_IN_CHAT)
+            }
+            (Some(fix), _) if why.reason.contains('\n') => format!("{}\n{fix}", why.reason),
+            _ => why.to_string(),
+        };
+        text.lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| format!("  {line}"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
     fn with_facts(&self, item: &Item, mut facts: String) -> String {
         if item.used.bill.has_any_price() {
             facts += &format!(", {}", item.used.bill.cost_text());
@@ -110,7 +129,12 @@ impl Page {
             left.push(format!("{} of {} tokens", grouped(tokens), grouped(budget)));
         }
         let repo = if self.has_several_repos { format!(" of {}", daily.repo) } else { String::new() };
-        let mut line = format!("Daily budget{repo}: {} left", left.join(" and "));
+        let shared = if daily.shared_by.len() > 1 {
+            format!(", shared by {} queues", daily.shared_by.len())
+        } else {
+            String::new()
+        };
+        let mut line = format!("Daily budget{repo}{shared}: {} left", left.join(" and "));
         if daily.cost_budget.is_some() && daily.unpriced_tokens > 0 {
             line += &format!(", less {} unpriced tokens", grouped(daily.unpriced_tokens));
         }

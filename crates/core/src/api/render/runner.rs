@@ -9,7 +9,7 @@ use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
 
 const ROWS: usize = 30;
 
-pub fn status(RunnerStatus { running, stuck, status }: &RunnerStatus, now: Timestamp, style: Style) -> String {
+pub fn status(RunnerStatus { running, stuck, status, .. }: &RunnerStatus, now: Timestamp, style: Style) -> String {
     let heading = match status.started_at {
         _ if *stuck => {
             let late = since(status.poll_due_at.unwrap_or(now), now);

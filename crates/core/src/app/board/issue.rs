@@ -8,8 +8,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use rules::access::Target;
 use rules::board::Window;
+use rules::issue_state::{Doubt, IssueState};
 use rules::look::{Look, Motion};
-use rules::model::{IssueKey, IssueRef, Repo};
+use rules::model::{IssueKey, IssueRef, Nonce, Repo};
+use rules::runner::status::Holdup;
 use rules::settings::{Queue, Settings};
 use rules::text::{self, Scrubber};
 use serde::Serialize;
@@ -24,12 +26,13 @@ use crate::forge::Patience;
 use crate::store::JournalQuery;
 use crate::views::board::Card;
 use crate::views::issue::IssueView;
+use crate::views::state::StateReader;
 use crate::workshop;
 
 const LOCK: &str = "board-issue";
 const MOST_ISSUES_KEPT: usize = 100;
 const MOST_ENTRIES: usize = 300;
-/// Of a transcript's end.
+/// How much of a transcript's end is shown.
 const MOST_BYTES: u64 = 100_000;
 
 #[derive(Serialize)]
@@ -42,9 +45,12 @@ pub struct Opened {
     pub issue_number: u32,
     #[serde(flatten)]
     pub view: IssueView,
-    /// If the board has one for it.
+    pub standing: IssueState,
+    /// If it is ready, a sentence for each reason why it does not start.
+    pub holdups: Vec<String>,
+    /// Its card, if the board has one for it.
     pub card: Option<Card>,
-    /// This profile's, oldest first.
+    /// This profile's journal entries about it, oldest first.
     pub journal: Vec<JournalEntry>,
 }
 
@@ -71,13 +77,19 @@ fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<
 
 pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste) -> Result<Opened> {
     let (queue, key) = find(env.settings()?, queue, typed)?;
-    let latest = refresh::latest(env, haste).await?;
+    let runner = runner::status(env)?;
+    let latest = refresh::latest(env, &runner.abandoned, haste).await?;
     let mut card = latest.snapshot.picture(None, Window::Month).card_of(&key.repo, key.number).cloned();
     if let Some(card) = &mut card {
-        add_step(card, &runner::status(env)?);
+        add_step(card, &runner);
     }
-    let seen = look_at(env, queue, &key, latest.snapshot.version.clone(), card.as_ref()).await?;
+    let seen = look_at(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.abandoned).await?;
     let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
+    let state = view.own_state.clone().or(card.as_ref().map(|card| card.item.state.clone()));
+    let state = state.unwrap_or(IssueState::Unknown(Doubt::NotListed));
+    let counts = latest.snapshot.picture(Some(queue), Window::Day).figures.counts.get(&queue.name).copied();
+    let holdups = runner.holdups(queue, counts.filter(|_| state == IssueState::Ready).unwrap_or_default());
+    let holdups = holdups.iter().map(Holdup::sentence).collect();
 
     let query = JournalQuery { number: Some(key.number), ..JournalQuery::default() };
     let mut journal = env.read(|tx| tx.journal(&query))?;
@@ -86,10 +98,28 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     // While the lists show no change, an earlier read is as good as theirs.
     let read_at = if seen.failure.is_some() { seen.read_at } else { seen.read_at.max(latest.snapshot.read_at) };
     let failure = seen.failure.or(latest.failure);
-    Ok(Opened { now: env.now(), read_at, failure, repo: key.repo, issue_number: key.number.0, view, card, journal })
+    Ok(Opened {
+        now: env.now(),
+        read_at,
+        failure,
+        repo: key.repo,
+        issue_number: key.number.0,
+        view,
+        standing: state,
+        holdups,
+        card,
+        journal,
+    })
 }
 
-async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: Vec<u64>, card: Option<&Card>) -> Result<Seen> {
+async fn look_at(
+    env: &Env<'_>,
+    queue: &Queue,
+    key: &IssueKey,
+    version: Vec<u64>,
+    card: Option<&Card>,
+    abandoned: &[Nonce],
+) -> Result<Seen> {
     let site = &env.settings()?.site;
     let address = site.link_to(key);
     // Tabs that open one issue at once share one read.
@@ -102,8 +132,8 @@ async fn look_at(env: &Env<'_>, queue: &Queue, key: &IssueKey, version: Vec<u64>
     }
 
     let session = ForgeSession::open(env, Patience::Tool)?;
-    let reading =
-        IssueView::read(session.lookup(queue), site, key.number, card.and_then(|card| card.item.pull_request));
+    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, abandoned };
+    let reading = IssueView::read(reader, key.number, card.map(|card| &card.item.state));
     let seen = match (session.forge().pace().briefly(LONGEST_READ, reading).await, &earlier) {
         (Ok(view), _) => Seen { view: Some(view), read_at: env.now(), failure: None },
         (Err(error), Some(earlier)) if error.code != Code::NotFound => {

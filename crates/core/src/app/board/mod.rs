@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use rules::board::Window;
 use rules::board::queue_state::{self, Driver, Explained, QueueFacts, QueueState};
 use rules::model::{Repo, ShownBill};
+use rules::runner::status::Holdup;
 use rules::settings::{Queue, WorkerKind};
 use rules::{text, window};
 use serde::Serialize;
@@ -38,11 +39,13 @@ pub struct QueueLine {
     pub repo: Repo,
     pub url: String,
     pub worker: &'static str,
-    /// What puts an issue into it.
+    /// The labels that put an issue into it.
     pub labels: Vec<String>,
     #[serde(flatten)]
     pub state: Explained,
-    /// Of the last 24 hours. `None` if the repository is refused.
+    /// A sentence for each reason why none of its ready issues starts.
+    pub holdups: Vec<String>,
+    /// The spend of the last 24 hours, unless the forge refuses to show the repository.
     pub today: Option<Today>,
 }
 
@@ -50,7 +53,7 @@ pub struct QueueLine {
 pub struct Today {
     #[serde(flatten)]
     pub used: ShownBill,
-    /// For all queues of the repository together.
+    /// The budget, which all queues of the repository share.
     pub budget: Option<super::DailyBudget>,
 }
 
@@ -61,20 +64,20 @@ pub enum Haste {
     RefreshIfDue,
 }
 
-/// With no queue named, of all.
-pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, haste: Haste) -> Result<Board> {
+/// The board of one queue, or of all, with at most `cards` in each column.
+pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, cards: usize, haste: Haste) -> Result<Board> {
     let settings = env.settings()?;
     let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
-    let latest = refresh::latest(env, haste).await?;
+    let runner = runner::status(env)?;
+    let latest = refresh::latest(env, &runner.abandoned, haste).await?;
     let snapshot = latest.snapshot;
 
-    let runner = runner::status(env)?;
     let cron = Cron::ask(env)?;
     let mut queues = Vec::new();
     for queue in &settings.queues {
         queues.push(queue_line(env, queue, &snapshot, &runner, driver_of(queue, &runner, &cron))?);
     }
-    let mut picture = snapshot.picture(only, window).clone();
+    let mut picture = snapshot.picture(only, window).first_cards(cards);
     for card in picture.working.cards.iter_mut().chain(&mut picture.checks.cards) {
         add_step(card, &runner);
     }
@@ -108,7 +111,7 @@ fn queue_line(
     runner: &RunnerStatus,
     driver: Driver,
 ) -> Result<QueueLine> {
-    let today = snapshot.picture(Some(queue), Window::Day);
+    let today = &snapshot.picture(Some(queue), Window::Day).figures;
     let budget = today.daily_budgets.first().cloned();
     let rest = match budget.as_ref().and_then(|budget| budget.resumes_at) {
         Some(time) => Some(format!("The daily budget is used up. Work resumes at {}.", window::shown(time))),
@@ -118,14 +121,9 @@ fn queue_line(
             .first()
             .map(|why| text::line(&format!("On this machine: {why}"), 600)),
     };
-    let facts = QueueFacts {
-        worker: queue.worker,
-        driver,
-        rest,
-        working: today.working.count,
-        in_checks: today.checks.count,
-        next: today.next.count,
-    };
+    let counts = today.counts.get(&queue.name).copied().unwrap_or_default();
+    let holdups: Vec<_> = runner.holdups(queue, counts).iter().map(Holdup::sentence).collect();
+    let facts = QueueFacts { worker: queue.worker, driver, rest, counts, holdups: &holdups };
     let (state, today) = match snapshot.refusals.get(queue.repo.as_str()) {
         Some(refusal) => (Explained { state: QueueState::Stopped, why: text::line(&refusal.explained(), 600) }, None),
         None => (queue_state::judge(&facts), Some(Today { used: today.used, budget })),
@@ -137,6 +135,7 @@ fn queue_line(
         worker: queue.worker.name(),
         labels: queue.filter.labels.iter().map(|label| text::line(label.as_str(), 60)).collect(),
         state,
+        holdups,
         today,
     })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use rules::board::Window;
 use rules::look::is_fresh;
-use rules::model::Repo;
+use rules::model::{Nonce, Repo};
 use rules::settings::{Queue, Settings};
 
 use super::Haste;
@@ -40,7 +40,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn picture(&self, queue: Option<&Queue>, window: Window) -> &Picture {
         let pictures = queue.and_then(|queue| self.of_each_queue.get(&queue.name)).unwrap_or(&self.of_all);
-        pictures.iter().find(|picture| picture.window == window).expect("every window is painted")
+        pictures.iter().find(|picture| picture.figures.window == window).expect("every window is painted")
     }
 }
 
@@ -59,11 +59,14 @@ struct Kept {
     snapshot: Option<Arc<Snapshot>>,
     failure: Option<Error>,
     tried_at: Option<Timestamp>,
+    /// The abandoned claims as of that try.
+    abandoned: Vec<Nonce>,
 }
 
 impl Kept {
-    fn is_due(&self, now: Timestamp) -> bool {
-        !self.tried_at.is_some_and(|at| is_fresh(at, now))
+    /// Whether to read the forge: the last try is old, or a runner has died or started since.
+    fn is_due(&self, abandoned: &[Nonce], now: Timestamp) -> bool {
+        self.abandoned != abandoned || !self.tried_at.is_some_and(|at| is_fresh(at, now))
     }
 
     /// `None` until the first try has ended.
@@ -84,10 +87,10 @@ fn with_kept<R>(env: &Env<'_>, settings: &Settings, work: impl FnOnce(&mut Kept)
     })
 }
 
-/// It fails only if there has never been a picture.
-pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
+/// The newest pictures, read again first if that is due. It fails only if there has never been one.
+pub async fn latest(env: &Env<'_>, abandoned: &[Nonce], haste: Haste) -> Result<Latest> {
     let settings = env.settings()?;
-    let (known, is_due) = with_kept(env, settings, |kept| (kept.latest(), kept.is_due(env.now())));
+    let (known, is_due) = with_kept(env, settings, |kept| (kept.latest(), kept.is_due(abandoned, env.now())));
     let _lock = match known {
         Some(Ok(latest)) if haste == Haste::DrawAtOnce => return Ok(latest),
         Some(latest) if !is_due => return latest,
@@ -99,31 +102,34 @@ pub async fn latest(env: &Env<'_>, haste: Haste) -> Result<Latest> {
     };
 
     // The call that had the lock may have done it.
-    let mut repos = match with_kept(env, settings, |kept| (kept.is_due(env.now()), kept.latest())) {
+    let mut repos = match with_kept(env, settings, |kept| (kept.is_due(abandoned, env.now()), kept.latest())) {
         (false, Some(latest)) => return latest,
         _ => with_kept(env, settings, |kept| std::mem::take(&mut kept.repos)),
     };
-    let read = Box::pin(read(env, &mut repos)).await;
+    let read = Box::pin(read(env, abandoned, &mut repos)).await;
     with_kept(env, settings, |kept| {
-        (kept.repos, kept.tried_at) = (repos, Some(env.now()));
-        match read {
-            Ok(snapshot) => (kept.snapshot, kept.failure) = (Some(Arc::new(snapshot)), None),
-            Err(error) => kept.failure = Some(error),
+        kept.repos = repos;
+        kept.tried_at = Some(env.now());
+        kept.abandoned = abandoned.to_vec();
+        kept.failure = read.as_ref().err().cloned();
+        if let Ok(snapshot) = read {
+            kept.snapshot = Some(Arc::new(snapshot));
         }
         kept.latest().expect("it has a picture or a failure")
     })
 }
 
 /// The page asks again in seconds, so nothing is retried here.
-async fn read(env: &Env<'_>, repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
+async fn read(env: &Env<'_>, abandoned: &[Nonce], repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
     let session = ForgeSession::open(env, Patience::Tool)?;
-    let mut reader = Reader { session: &session, settings: env.settings()?, repos, now: env.now() };
+    let mut reader = Reader { session: &session, settings: env.settings()?, abandoned, repos, now: env.now() };
     session.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
 }
 
 struct Reader<'a> {
     session: &'a ForgeSession<'a>,
     settings: &'a Settings,
+    abandoned: &'a [Nonce],
     repos: &'a mut BTreeMap<String, Known>,
     now: Timestamp,
 }
@@ -171,9 +177,9 @@ impl Reader<'_> {
             for queue in queues {
                 let known = self.repos.get_mut(queue.repo.as_str()).expect("it was read");
                 let fleet = Fleet::new(self.settings, &known.history, report.since);
-                add_queue(self.session, queue, &fleet, &mut known.memory, &mut report).await?;
+                add_queue(self.session, queue, &fleet, self.abandoned, &mut known.memory, &mut report).await?;
             }
-            pictures.push(BoardBuilder { window, queues, repos: self.repos, report }.paint(self.settings));
+            pictures.push(BoardBuilder { window, queues, repos: self.repos, report }.build(self.settings));
         }
         Ok(pictures)
     }

@@ -6,7 +6,7 @@ use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
 
 impl Gitea<'_> {
-    pub(super) async fn open_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
+    pub(super) async fn read_open_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
         let url = self.issue_url(issue, "/dependencies");
         // A 404 means that the repository has them switched off.
         let blockers = self.all_pages::<wire::Reference>(url.clone()).await.tolerate(&[Code::NotFound])?;

@@ -56,12 +56,12 @@ impl Issues for Gitea<'_> {
         self.read_last_edit(issue).await
     }
 
-    async fn unlisted_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
-        self.open_blocker(issue).await
+    async fn open_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
+        self.read_open_blocker(issue).await
     }
 
     async fn obstacle_to_closing(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
-        match self.open_blocker(issue).await? {
+        match self.read_open_blocker(issue).await? {
             // An issue that is closed already is not closed again.
             Some(blocker) if self.issue(issue).await?.is_open => Ok(Some(blocker)),
             _ => Ok(None),

@@ -37,6 +37,9 @@ pub struct Pull {
     state: String,
     pub draft: bool,
     pub merged: bool,
+    pub merged_at: Option<Timestamp>,
+    pub merged_by: Option<User>,
+    pub merge_commit_sha: Option<CommitSha>,
     /// False for a conflict, for a draft, and while Gitea is still checking.
     pub mergeable: bool,
     /// Not in a list.

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, ListedPull, MergeReadiness, Mergeable,
-    PullId, PullKey, PullNumber, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
+    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, ListedPull, MergeReadiness, MergeRecord,
+    Mergeable, PullId, PullKey, PullNumber, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
 };
 use url::Url;
 
@@ -136,6 +136,12 @@ impl Pulls for Gitea<'_> {
             has_more: reviews.has_more,
             commits,
         })
+    }
+
+    async fn merge_record(&self, key: &PullKey) -> Result<Option<MergeRecord>> {
+        let pull = self.pull(key).await?;
+        let by = pull.merged_by.map(|user| user.login);
+        Ok(pull.merged_at.map(|at| MergeRecord { by, at, commit: pull.merge_commit_sha }))
     }
 
     async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {

@@ -84,8 +84,10 @@ impl Issues for GitHub<'_> {
         Ok(edited.last_edited_at.map_or(BodyEdit::Never, BodyEdit::At))
     }
 
-    async fn unlisted_blocker(&self, _: &IssueKey) -> Result<Option<IssueKey>> {
-        Ok(None)
+    async fn open_blocker(&self, issue: &IssueKey) -> Result<Option<IssueKey>> {
+        let blockers =
+            self.http.all_pages::<Vec<wire::Blocker>>(self.issue_url(issue, "/dependencies/blocked_by")).await?;
+        Ok(blockers.iter().find_map(wire::Blocker::key_if_open))
     }
 
     async fn obstacle_to_closing(&self, _: &IssueKey) -> Result<Option<IssueKey>> {

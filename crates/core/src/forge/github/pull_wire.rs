@@ -142,6 +142,26 @@ pub struct Numbered {
     pub number: PullNumber,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Merged {
+    merged_at: Option<Timestamp>,
+    merged_by: Option<Author>,
+    merge_commit: Option<MergeCommit>,
+}
+
+#[derive(Deserialize)]
+struct MergeCommit {
+    oid: CommitSha,
+}
+
+impl Merged {
+    pub fn record(self) -> Option<model::MergeRecord> {
+        let by = self.merged_by.map(|author| author.login);
+        Some(model::MergeRecord { by, at: self.merged_at?, commit: self.merge_commit.map(|commit| commit.oid) })
+    }
+}
+
 /// A pull request whose merge would close an issue. It may be in another repository.
 #[derive(Deserialize)]
 pub struct Fix {

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, ListedPull, PullKey, PullNumber, PullStatus, PullSummary,
-    Remark, Repo, Reports,
+    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, ListedPull, MergeRecord, PullKey, PullNumber, PullStatus,
+    PullSummary, Remark, Repo, Reports,
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -92,6 +92,13 @@ impl Pulls for GitHub<'_> {
         let status: pull_wire::PullStatus =
             self.graphql(document, variables(&pull.among_issues()), "/repository/pullRequest").await?;
         Ok(status.into())
+    }
+
+    async fn merge_record(&self, pull: &PullKey) -> Result<Option<MergeRecord>> {
+        let document = include_str!("graphql/merged.graphql");
+        let merged: pull_wire::Merged =
+            self.graphql(document, variables(&pull.among_issues()), "/repository/pullRequest").await?;
+        Ok(merged.record())
     }
 
     async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {

@@ -11,6 +11,20 @@ const CODING_AGENT_ID: u64 = 198_982_749;
 const CODE_REVIEWER_ID: u64 = 175_728_472;
 const CODING_AGENT_APP: &str = "copilot-swe-agent";
 
+/// An issue that blocks another. It may be closed, or in another repository.
+#[derive(Serialize, Deserialize)]
+pub struct Blocker {
+    number: IssueNumber,
+    state: String,
+    repository_url: String,
+}
+
+impl Blocker {
+    pub fn key_if_open(&self) -> Option<model::IssueKey> {
+        (self.state == "open").then_some(model::Repo::at_end_of(&self.repository_url)?.issue(self.number))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct User {
     /// Empty, and so nobody's, where GitHub gives none.

@@ -52,9 +52,12 @@ impl Claimed<'_> {
             ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Agent, reason })),
             ProcessEnd::Failed { how, output } => {
                 let reason = wording::with_output(&format!("the agent {how}"), &output);
-                // A user's own command need not report its calls.
-                let is_early = !has_called_model && choice.kind != AgentKind::Command;
-                Err(if is_early { Halt::FailedEarly(reason) } else { Halt::Failed(reason) })
+                match choice.kind {
+                    _ if has_called_model => Err(Halt::Failed(reason)),
+                    // A user's own command need not report its calls.
+                    AgentKind::Command => self.note_unknown_cost().and(Err(Halt::Failed(reason))),
+                    _ => Err(Halt::FailedEarly(reason)),
+                }
             }
         }
     }
