@@ -2,7 +2,7 @@
 
 import { h, useSyncExternalStore } from "./host.js";
 
-/** @typedef {{ queue: string | null, window: string | null, issue: string | null }} Address */
+/** @typedef {{ queue: string | null, window: string | null, issue: string | null, cards: string | null }} Address */
 
 const CHANGED = "hermes-issues-address";
 
@@ -23,7 +23,7 @@ function subscribe(onChange) {
 /** @returns {Address} */
 export function useAddress() {
   const query = new URLSearchParams(useSyncExternalStore(subscribe, () => location.search));
-  return { queue: query.get("queue"), window: query.get("window"), issue: query.get("issue") };
+  return { queue: query.get("queue"), window: query.get("window"), issue: query.get("issue"), cards: query.get("cards") };
 }
 
 /** @param {Partial<Address>} change */
@@ -38,7 +38,15 @@ function addressWith(change) {
 
 /** @param {Partial<Address>} change */
 export function goTo(change) {
-  history.pushState(history.state, "", addressWith(change));
+  const opensIssue = Boolean(change.issue) && !new URLSearchParams(location.search).has("issue");
+  history.pushState({ ...history.state, opensIssue }, "", addressWith(change));
+  window.dispatchEvent(new Event(CHANGED));
+}
+
+/** Leaves the opened issue in such a way that Back does not open it again. */
+export function closeIssue() {
+  if (history.state?.opensIssue) return history.back();
+  history.replaceState(history.state, "", addressWith({ issue: null }));
   window.dispatchEvent(new Event(CHANGED));
 }
 

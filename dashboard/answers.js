@@ -9,25 +9,31 @@
  * @property {number} priced_cost
  * @property {number} unpriced_tokens
  *
+ * @typedef {object} State
+ * @property {string} state
+ * @property {string | null} reason
+ * @property {string | null} fix
+ * @property {number | null} pull_request
+ *
  * @typedef {object} CardFacts
  * @property {string} repo
  * @property {number} issue_number
  * @property {string} title
- * @property {string} state
- * @property {string | null} reason
- * @property {number | null} pull_request
  * @property {string} url
  * @property {string | null} holder
  * @property {string | null} step
  * @property {string | null} at
  * @property {number} attempts
  *
- * @typedef {CardFacts & Bill} IssueCard
+ * @typedef {CardFacts & State & Bill} IssueCard
  * @typedef {{ count: number, cards: IssueCard[] }} Column
  *
  * @typedef {object} Budget
  * @property {number | null} cost_budget
  * @property {number} cost_used
+ * @property {number | null} cost_left
+ * @property {number | null} tokens_left
+ * @property {string[]} shared_by
  * @property {number | null} token_budget
  * @property {number} tokens_used
  * @property {number} unpriced_tokens
@@ -38,8 +44,9 @@
  * @property {string} url
  * @property {string} worker
  * @property {string[]} labels
- * @property {"working" | "idle" | "resting" | "stopped"} state
+ * @property {"working" | "idle" | "blocked" | "resting" | "stopped"} state
  * @property {string} why
+ * @property {string[]} holdups
  * @property {(Bill & { budget: Budget | null }) | null} today
  *
  * @typedef {object} Bar
@@ -53,6 +60,7 @@
  * @typedef {object} Chart
  * @property {number} bar_seconds
  * @property {{ name: string, cost: number }[]} models
+ * @property {{ name: string, tokens: number }[]} unpriced_models
  * @property {Bar[]} bars
  * @property {number} paused
  * @property {number} failed
@@ -70,6 +78,7 @@
  * @property {Column} done
  * @property {number} merged_count
  * @property {number | null} cost_per_merged_issue
+ * @property {(Bill & { repo: string, issue_number: number, title: string }) | null} dearest_issue
  * @property {string[]} unknown_costs
  * @property {Chart} chart
  *
@@ -87,6 +96,8 @@
  * @property {string} url
  * @property {string} state
  * @property {{ name: string, outcome: string }[] | null} checks
+ * @property {string[]} approved_by
+ * @property {{ by: string | null, at: string, commit: string | null } | null} merge
  *
  * @typedef {object} JournalEntry
  * @property {string} at
@@ -102,6 +113,8 @@
  * @property {string} title
  * @property {string} url
  * @property {boolean} is_open
+ * @property {State} standing
+ * @property {string[]} holdups
  * @property {IssueCard | null} card
  * @property {(ClaimFacts & Bill)[]} claims
  * @property {Pull | null} pull_request

@@ -8,22 +8,25 @@ import { Columns, NeedsYou, useFocusFollowsCard } from "./columns.js";
 import { Button, Fragment, h } from "./host.js";
 import { OpenIssue } from "./issue.js";
 import { Problem, Staleness } from "./parts.js";
+import { pageScroller, useScrollPlace } from "./places.js";
 import { usePolled } from "./polling.js";
 import { Queues } from "./queues.js";
 import { WINDOWS } from "./words.js";
 
 export default function App() {
   const address = useAddress();
-  const { answer, failure } = usePolled("overview", { queue: address.queue, window: address.window }, 3);
+  const { queue, window, cards } = address;
+  const { answer, failure } = usePolled("overview", { queue, window, cards }, 3);
+  const page = useScrollPlace("page", answer !== undefined, pageScroller);
   useFocusFollowsCard();
 
   if (!answer && !failure) return h("p", { className: "hi", role: "status" }, "Reading the forge…");
-  const toStart = { queue: null, window: null, issue: null };
+  const toStart = { queue: null, window: null, issue: null, cards: null };
   const wayOut =
     failure?.code === "invalid_argument" && h(Link, { to: toStart, className: "hi-link" }, "Show the board");
   return h(
     "div",
-    { className: "hi" },
+    { className: "hi", ref: page },
     answer && h(Staleness, { reading: answer, failure }),
     answer ? h(Board, { board: answer, address }) : failure && h(Problem, { failure }, wayOut),
     answer &&

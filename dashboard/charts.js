@@ -1,7 +1,9 @@
 // Three bar charts. Each series has a pattern as well as a colour, and each chart can be read as a table.
 
 /** @import { Bar, Overview } from "./answers.js" */
+import { Link } from "./address.js";
 import { Card, h } from "./host.js";
+import { Fold } from "./places.js";
 import { clock, cost, day, dollars, grouped } from "./words.js";
 
 /**
@@ -12,6 +14,8 @@ import { clock, cost, day, dollars, grouped } from "./words.js";
  * @property {(bar: Bar) => (number | null)[]} valuesOf in the order of `series`
  * @property {(value: number) => string} format
  * @property {string} whenEmpty
+ * @property {{ name: string, total: string }[]} [undrawn] what is in the legend, and has no bar
+ * @property {React.ReactNode} [note]
  */
 
 /** @param {{ board: Overview }} props */
@@ -27,6 +31,7 @@ export function Charts({ board }) {
       valuesOf: (bar) => bar.costs,
       format: dollars,
       whenEmpty: "No priced work in this period.",
+      undrawn: chart.unpriced_models.map(({ name, tokens }) => ({ name, total: `${grouped(tokens)} unpriced tokens` })),
     },
     {
       title: `Outcomes by ${unit}`,
@@ -47,6 +52,7 @@ export function Charts({ board }) {
       valuesOf: (bar) => [bar.cost_per_merged_issue],
       format: dollars,
       whenEmpty: "No merge with a known bill in this period.",
+      note: dearest(board),
     },
   ];
   /** @param {Bar} bar */
@@ -61,6 +67,14 @@ export function Charts({ board }) {
     ),
     board.unknown_costs.map((line) => h("p", { key: line, className: "hi-quiet" }, `${line}.`)),
   );
+}
+
+/** @param {Overview} board */
+function dearest({ dearest_issue: issue, queues }) {
+  if (!issue) return null;
+  const name = `${queues.length > 1 ? issue.repo : ""}#${issue.issue_number}`;
+  const link = h(Link, { to: { issue: name.replace(/^#/, "") }, className: "hi-link" }, name);
+  return h("p", { className: "hi-quiet" }, link, ` cost most: ${cost(issue)}`);
 }
 
 /** @typedef {{ plot: Plot, bars: Bar[], nameOf: (bar: Bar) => string }} Drawing */
@@ -82,14 +96,18 @@ function BarChart(drawing) {
   const legend = plot.series.map(({ name, total, fill }) =>
     h("li", { key: name }, h("i", { className: `hi-fill-${fill}` }), name, total && h("strong", null, total)),
   );
+  const undrawn = (plot.undrawn ?? []).map(({ name, total }) =>
+    h("li", { key: `no bar: ${name}` }, name, h("strong", null, total)),
+  );
   return h(
     Card,
     { className: "hi-chart" },
     h("h3", null, plot.title),
     h("p", { className: "hi-figure" }, plot.figure),
     top > 0 ? h(Bars, { ...drawing, top }) : h("p", { className: "hi-empty" }, plot.whenEmpty),
-    top > 0 && h("ul", { className: "hi-legend" }, legend),
-    top > 0 && h("details", null, h("summary", null, "As a table"), h(Table, drawing)),
+    (top > 0 || undrawn.length > 0) && h("ul", { className: "hi-legend" }, top > 0 && legend, undrawn),
+    plot.note,
+    top > 0 && h(Fold, { name: plot.whenEmpty, summary: "As a table" }, h(Table, drawing)),
   );
 }
 

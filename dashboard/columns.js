@@ -3,8 +3,11 @@
 /** @import { Column, IssueCard, Overview, Queue } from "./answers.js" */
 import { Link } from "./address.js";
 import { Card, h, useEffect, useLayoutEffect, useRef } from "./host.js";
-import { ForgeLink, mark, prose } from "./parts.js";
-import { age, cost, grouped, sentence, WINDOWS } from "./words.js";
+import { ForgeLink, mark, prose, Why } from "./parts.js";
+import { Fold, useScrollPlace } from "./places.js";
+import { age, cost, grouped, WINDOWS } from "./words.js";
+
+const MORE_CARDS = 500;
 
 /** A card that moves to another column is a new element. If it had the focus, it gets it back. */
 export function useFocusFollowsCard() {
@@ -60,7 +63,9 @@ function Facts({ card, time }) {
 /** @param {Column} column */
 function more(column) {
   const left = column.count - column.cards.length;
-  return left > 0 && h("li", { className: "hi-more" }, `and ${grouped(left)} more`);
+  const to = { cards: String(column.cards.length + MORE_CARDS) };
+  const link = h(Link, { to, className: "hi-link" }, `and ${grouped(left)} more`);
+  return left > 0 && h("li", { className: "hi-more" }, link);
 }
 
 /** @param {{ board: Overview }} props */
@@ -71,7 +76,7 @@ export function NeedsYou({ board }) {
       "li",
       { key: idOf(card), className: "hi-card hi-need" },
       h(Title, { card, board }),
-      h("p", { className: "hi-act", dir: "auto" }, prose(sentence(card.reason ?? ""))),
+      h("div", null, h(Why, { state: card })),
       h(ForgeLink, { url: card.url }, card.pull_request ? `Open pull request #${card.pull_request}` : "Open the issue"),
       h(Facts, { card, time: `for ${age(card.at ?? board.now, board.now)}` }),
     ),
@@ -94,11 +99,11 @@ export function NeedsYou({ board }) {
 /** @type {Record<"next" | "skipped" | "working" | "checks" | "done", Kind>} */
 const KINDS = {
   next: { name: "Next", line: () => null, time: (age) => `opened ${age} ago` },
-  skipped: { name: "Skipped", line: (card) => step("quiet", card.reason), time: (age) => `opened ${age} ago` },
+  skipped: { name: "Skipped", line: (card) => step("quiet", why(card)), time: (age) => `opened ${age} ago` },
   working: { name: "Working", line: (card) => step("busy", card.step ?? workOf(card)), time: (age) => `for ${age}` },
   checks: {
     name: "Checks and review",
-    line: (card) => step("quiet", card.step ?? card.reason),
+    line: (card) => step("quiet", card.step ?? why(card)),
     time: (age) => `for ${age}`,
   },
   done: { name: "Done", line: (card) => step("good", endOf(card)), time: (age) => `${age} ago` },
@@ -110,6 +115,11 @@ const KINDS = {
  */
 function step(kind, words) {
   return h("p", { className: "hi-step" }, mark(kind), prose(words ?? ""));
+}
+
+/** @param {IssueCard} card */
+function why(card) {
+  return card.fix ? `${card.reason}. ${card.fix}` : card.reason;
 }
 
 /**
@@ -128,6 +138,7 @@ function endOf(card) {
 /** @param {{ board: Overview, part: keyof typeof KINDS, children?: React.ReactNode }} props */
 function Cards({ board, part, children }) {
   const kind = KINDS[part];
+  const ref = useScrollPlace(part, board[part].count > 0);
   const cards = board[part].cards.map((card) =>
     h(
       "li",
@@ -137,7 +148,7 @@ function Cards({ board, part, children }) {
       h(Facts, { card, time: kind.time(age(card.at ?? board.now, board.now)) }),
     ),
   );
-  return cards.length ? h("ol", null, cards, more(board[part])) : h("div", { className: "hi-empty" }, children);
+  return cards.length ? h("ol", { ref }, cards, more(board[part])) : h("div", { className: "hi-empty" }, children);
 }
 
 /** @param {Queue} queue */
@@ -162,12 +173,8 @@ export function Columns({ board, chosen }) {
       h(Cards, { board, part }, whenEmpty),
       foot,
     );
-  const skipped = h(
-    "details",
-    null,
-    h("summary", null, `${grouped(board.skipped.count)} skipped`),
-    h(Cards, { board, part: "skipped" }),
-  );
+  const summary = `${grouped(board.skipped.count)} skipped`;
+  const skipped = h(Fold, { name: "skipped fold", summary }, h(Cards, { board, part: "skipped" }));
   const shownQueues = board.queues.filter((queue) => chosen === null || queue.name === chosen);
   return h(
     "div",

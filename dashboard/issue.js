@@ -1,33 +1,34 @@
 // An issue, opened over the board, which keeps its place behind it.
 
 /** @import { Issue, JournalEntry, Pull } from "./answers.js" */
-import { goTo } from "./address.js";
-import { Button, Fragment, h, useEffect, useRef } from "./host.js";
-import { ForgeLink, mark, Problem, prose, Staleness } from "./parts.js";
+import { closeIssue } from "./address.js";
+import { Button, Fragment, h, useEffect } from "./host.js";
+import { ForgeLink, mark, Problem, prose, Staleness, Why } from "./parts.js";
+import { useScrollPlace } from "./places.js";
 import { usePolled } from "./polling.js";
 import { Transcript } from "./transcript.js";
-import { clock, cost, day, grouped, sentence } from "./words.js";
+import { clock, cost, day, grouped } from "./words.js";
 
 /** @param {{ issue: string, queue: string | null }} props */
 export function OpenIssue({ issue, queue }) {
   const { answer, failure } = usePolled("issue", { issue, queue }, 3);
-  const dialog = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  /** @type {React.RefObject<HTMLDialogElement | null>} */
+  const dialog = useScrollPlace(`issue ${issue}`, answer !== undefined);
   useEffect(() => {
     const opener = /** @type {HTMLElement} */ (document.activeElement);
     dialog.current?.showModal();
     return () => document.getElementById(opener.id)?.focus({ preventScroll: true });
-  }, []);
+  }, [dialog]);
 
-  const close = () => goTo({ issue: null });
   /** @param {React.MouseEvent} event */
-  const closeIfOutside = (event) => event.target === dialog.current && close();
+  const closeIfOutside = (event) => event.target === dialog.current && closeIssue();
   return h(
     "dialog",
-    { ref: dialog, className: "hi-issue", "aria-label": `Issue ${issue}`, onClose: close, onClick: closeIfOutside },
+    { ref: dialog, className: "hi-issue", "aria-label": `Issue ${issue}`, onClose: closeIssue, onClick: closeIfOutside },
     h(
       "div",
       null,
-      h(Button, { size: "sm", outlined: true, className: "hi-close", onClick: close }, "Back to the board"),
+      h(Button, { size: "sm", outlined: true, className: "hi-close", onClick: closeIssue }, "Back to the board"),
       answer && h(Staleness, { reading: answer, failure }),
       answer && h(Details, { issue: answer }, h(Transcript, { issue, queue })),
       !answer && (failure ? h(Problem, { failure }) : h("p", { role: "status" }, "Reading the forge…")),
@@ -45,8 +46,8 @@ function part(title, body) {
 
 /** @param {{ issue: Issue, children?: React.ReactNode }} props `children` is its transcript */
 function Details({ issue, children }) {
-  const { card } = issue;
-  const standing = card?.step ?? card?.reason ?? card?.state ?? (issue.is_open ? "open" : "closed");
+  const step = issue.card?.step;
+  const history = withMerge(issue);
   return h(
     Fragment,
     null,
@@ -55,13 +56,34 @@ function Details({ issue, children }) {
       null,
       h(ForgeLink, { url: issue.url }, `${issue.repo}#${issue.issue_number}`),
       h("h2", { dir: "auto" }, issue.title),
-      h("p", { dir: "auto" }, prose(sentence(standing))),
+      step ? h("p", null, step) : h(Why, { state: issue.standing }),
+      issue.holdups.map((holdup) => h("p", { key: holdup }, mark("warning"), prose(holdup))),
     ),
     part("Pull request", issue.pull_request ? h(PullRequest, { pull: issue.pull_request }) : quiet("It has none.")),
     part("Bill", issue.claims.length ? h(Bill, { issue }) : quiet(noClaims(issue))),
     part("Transcript", children),
-    part("History", issue.journal.length ? h(History, issue) : quiet("This machine's journal has nothing about it.")),
+    part("History", history.length ? h(History, { journal: history }) : quiet("This machine's journal has nothing about it.")),
   );
+}
+
+/**
+ * The journal, with the forge's record of the merge, which a person or another machine may have made.
+ * @param {Issue} issue
+ * @returns {JournalEntry[]}
+ */
+function withMerge({ journal, pull_request: pull }) {
+  if (!pull?.merge) return journal;
+  const { at, by, commit } = pull.merge;
+  const facts = [
+    `#${pull.number} by ${by ?? "a deleted account"}`,
+    commit && `as \`${commit.slice(0, 7)}\``,
+    pull.approved_by.length > 0 ? `approved by ${pull.approved_by.join(", ")}` : "with no person's approval",
+  ];
+  const reason = facts.filter(Boolean).join(", ");
+  // The forge gives whole seconds, so the merge goes last within its own.
+  const isLater = (/** @type {JournalEntry} */ entry) => Date.parse(entry.at) >= Date.parse(at) + 1000;
+  const merge = { at, kind: "decision", what: "merged", reason, result: null, times: 1 };
+  return [...journal.filter((entry) => !isLater(entry)), merge, ...journal.filter(isLater)];
 }
 
 /** @param {string} words */

@@ -14,6 +14,33 @@ export function prose(text) {
 }
 
 /**
+ * Text of several paragraphs, in which lines of backticks mark blocks of code.
+ * @param {string} text
+ */
+export function paragraphs(text) {
+  // Each block gives two parts: its fence, and its code.
+  const parts = text.split(/^(`{3,}).*\n([\s\S]*?)\n\1$/m);
+  return parts.map((part, place) => {
+    if (place % 3 === 2) return h("pre", { key: place, tabIndex: 0 }, part);
+    const isWords = place % 3 === 0 && part.trim() !== "";
+    return isWords && h("p", { key: place, dir: "auto" }, prose(part.trim()));
+  });
+}
+
+/**
+ * Why an issue is where it is, and what to do. The instruction is never cut.
+ * @param {{ state: import("./answers.js").State }} props
+ */
+export function Why({ state }) {
+  return h(
+    Fragment,
+    null,
+    h("div", { className: "hi-why" }, paragraphs(state.reason ?? state.state)),
+    state.fix && h("p", { className: "hi-fix" }, prose(state.fix)),
+  );
+}
+
+/**
  * Its address is made by the library from the settings, never from an issue's text.
  * @param {{ url: string, children?: React.ReactNode }} props
  */

@@ -5,10 +5,14 @@ import { usePolled } from "./polling.js";
 
 /** @param {{ issue: string, queue: string | null }} props */
 export function Transcript({ issue, queue }) {
-  const { answer } = usePolled("transcript", { issue, queue }, 1);
+  const { answer: latest } = usePolled("transcript", { issue, queue }, 1);
   const box = useRef(/** @type {HTMLPreElement | null} */ (null));
   // Who scrolls up is reading, and is left there.
   const isAtEnd = useRef(true);
+  // A long transcript loses its start as it grows, which would slide the text under a reader's eyes.
+  const shown = useRef(latest);
+  if (isAtEnd.current || !latest?.is_cut) shown.current = latest;
+  const answer = shown.current;
   useLayoutEffect(() => {
     if (box.current && isAtEnd.current) box.current.scrollTop = box.current.scrollHeight;
   });

@@ -56,10 +56,12 @@ export function clock(time) {
   return time.slice(11, 16);
 }
 
-/** @param {string} text */
+/**
+ * Adds a full stop. The first letter stays as it is, since a text can start with a name or an address.
+ * @param {string} text
+ */
 export function sentence(text) {
-  const capitalised = text.charAt(0).toUpperCase() + text.slice(1);
-  return /[.?!)]$/.test(text) ? capitalised : `${capitalised}.`;
+  return /[.?!…]$/.test(text) ? text : `${text}.`;
 }
 
 /** @type {Record<string, string>} */
