@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The tests build release 1.0 from the history.
+          fetch-depth: 0 # The tests build the last release from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -37,7 +37,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The tests build release 1.0 from the history.
+          fetch-depth: 0 # The tests build the last release from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
