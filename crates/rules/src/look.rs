@@ -1,8 +1,9 @@
-//! Cached reads of the forge, and when to read again. Everything shares one token's quota, so we ask as seldom as we can.
+//! Cached reads of the forge, and when to read again. Everything shares one token's quota, so we ask as seldom as we
+//! can.
 
 use jiff::{SignedDuration, Timestamp};
 
-/// However many of the board's tabs are open, the forge is asked for news no more often than this.
+/// The shortest time between the board's reads of the forge, however many tabs are open.
 pub const REFRESH_EVERY: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -52,12 +53,14 @@ impl<Version: PartialEq, T> Look<Version, T> {
         self.version == *version && (self.motion == Motion::Still || now < self.at + pause)
     }
 
+    /// Whether the result was read less than [`REFRESH_EVERY`] ago.
     pub fn is_fresh(&self, now: Timestamp) -> bool {
         is_fresh(self.at, now)
     }
 }
 
-/// A clock that is set back must not freeze the board.
+/// Whether `read_at` is less than [`REFRESH_EVERY`] ago. A time in the future is not fresh, so that a clock that is set
+/// back does not freeze the board.
 pub fn is_fresh(read_at: Timestamp, now: Timestamp) -> bool {
     (read_at..read_at + REFRESH_EVERY).contains(&now)
 }

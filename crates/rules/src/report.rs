@@ -25,7 +25,8 @@ pub fn last_pull(markers: &[Marker]) -> Option<PullNumber> {
     })
 }
 
-/// The whole bill is shared out, since failed attempts are part of what a merge costs. `None` where it is not known.
+/// The cost of one merge, or `None` if there are no merges or the cost is not fully known. The whole bill is divided,
+/// since failed attempts are part of what a merge costs.
 pub fn cost_per_merge(bill: Bill, merges: usize) -> Option<Money> {
     let is_known = merges > 0 && bill.unpriced == 0 && !bill.is_empty();
     is_known.then(|| Money(bill.cost.0 / merges as i64))

@@ -22,7 +22,8 @@ use crate::workers::hermes::budgets::rest_for_price;
 const LAST_DELIVERY: &str = "last report";
 const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(32 * 24);
 
-/// With no `since`, of the last 24 hours. One repository that cannot be read does not hide the others.
+/// Builds the report on one queue or all, from `since` on or for the last 24 hours. One repository that cannot be read
+/// does not hide the others.
 pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Report> {
     let queues = env.settings()?.named_or_all(queue)?;
     let session = ForgeSession::open(env, Patience::Tool)?;
@@ -49,7 +50,8 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
     }
 }
 
-/// For the cron job. One that runs less often than daily covers the time since its last report.
+/// Builds the report that the cron job delivers. It covers 24 hours, or the time since the last report if that is
+/// longer.
 pub async fn scheduled(env: &Env<'_>) -> Result<Report> {
     let began_at = env.now();
     let last: Option<Timestamp> = env.read(|tx| tx.cached(LAST_DELIVERY))?;
@@ -60,6 +62,7 @@ pub async fn scheduled(env: &Env<'_>) -> Result<Report> {
     Ok(report)
 }
 
+/// Reads the repository's history, and adds those of `queues` that belong to it to the report.
 async fn add_repo(
     session: &ForgeSession<'_>,
     queues: &[&Queue],
@@ -76,6 +79,7 @@ async fn add_repo(
     Ok(())
 }
 
+/// Adds one queue's closed issues, costs and open issues to the report.
 pub(super) async fn add_queue(
     session: &ForgeSession<'_>,
     queue: &Queue,

@@ -28,16 +28,18 @@ pub use crate::workers::runner::Summary;
 use crate::workers::runner::{self, Options};
 use crate::workshop::{self, Workshop};
 
-/// `status` holds the lock for a moment, to see whether it is free.
+/// How long to wait for the runner's lock. `status` holds it for a moment, to see whether it is free.
 const LOCK_PATIENCE: SignedDuration = SignedDuration::from_millis(300);
 const FOLLOW_EVERY: SignedDuration = SignedDuration::from_millis(300);
 const REMEMBER_TOLD: SignedDuration = SignedDuration::from_hours(7 * 24);
 
+/// The arguments of `hermes issues run`.
 pub struct RunRequest<'r> {
     pub queue: Option<&'r str>,
     pub issue: Option<Target>,
     pub once: bool,
-    /// A cron job has started it, so it works on the queues that have such a job, for as long as they have.
+    /// Whether a cron job has started the runner. It then works on the queues that have such a job, for as long as they
+    /// have.
     pub is_scheduled: bool,
     pub is_quiet: bool,
 }
@@ -105,6 +107,7 @@ async fn prepare<'p>(env: &'p Env<'_>, workshop: &dyn Workshop, request: &RunReq
     Ok(Prepared { named_queue, queues, only_issue, _lock: lock })
 }
 
+/// Announces the queues, and runs the runner until it stops.
 async fn supervise(
     env: &Env<'_>,
     workshop: &dyn Workshop,
@@ -134,6 +137,7 @@ async fn unless_signalled<T>(workshop: &dyn Workshop, work: impl Future<Output =
     }
 }
 
+/// Prints a warning for each of the queues' labels that its repository lacks.
 async fn say_missing_labels(env: &Env<'_>, queues: &[&Queue]) {
     for queue in queues {
         // An outage is the first poll's to tell.
@@ -152,7 +156,8 @@ async fn say_missing_labels_of(env: &Env<'_>, queue: &Queue) -> Result<()> {
     Ok(())
 }
 
-/// Otherwise a runner that starts would pass for stuck. A full disk must not keep it from starting.
+/// Resets the stored time of the next poll to now, so that a runner that is starting does not appear stuck. A failure
+/// is ignored, since a full disk must not keep it from starting.
 fn forget_last_runners_poll(env: &Env<'_>) {
     let _ = env.write(|tx| {
         let last: Status = tx.cached(CACHE_KEY)?.unwrap_or_default();
@@ -160,7 +165,7 @@ fn forget_last_runners_poll(env: &Env<'_>) {
     });
 }
 
-/// With no queue named, the runner's if it has just one.
+/// The queue that `target` means. If it names none, and exactly one of the runner's queues fits, it is that one.
 fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
     let settings = env.settings()?;
     let named_repo = target.issue.as_ref().and_then(|issue| issue.repo.as_ref());
@@ -172,6 +177,7 @@ fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
     }
 }
 
+/// The named queue, or all, restricted to those whose worker is the runner. It fails if that leaves none.
 pub(super) fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result<Vec<&'e Queue>> {
     let mut queues = env.settings()?.named_or_all(named)?;
     let first = &queues[0].name;
@@ -185,7 +191,8 @@ pub(super) fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result
     Ok(queues)
 }
 
-/// None once the plugin is disabled. Settings that cannot be read may be half typed, and stop no agent.
+/// The names of the queues that the runner should work on now. The list is empty once the plugin is disabled.
+/// Unreadable settings are an error instead, since they may be half typed and must stop no agent.
 fn names_to_work_on(env: &Env<'_>, named: Option<&str>, is_scheduled: bool) -> Result<Vec<String>> {
     if env.host.ask::<IgnoredAny>(&Question::Settings).is_err_and(|error| error.code == Code::InvalidSetting) {
         return Ok(Vec::new());
@@ -199,7 +206,8 @@ fn names_to_work_on(env: &Env<'_>, named: Option<&str>, is_scheduled: bool) -> R
     Ok(queues.iter().map(|queue| queue.name.clone()).collect())
 }
 
-/// Otherwise `run 12` would do nothing, and not say why.
+/// Fails with the reason if the runner would skip the issue. Without this check, `run 12` would do nothing and not say
+/// why.
 async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) -> Result<()> {
     let session = ForgeSession::open(env, Patience::Tool)?;
     let thread = read_thread(session.forge(), &queue.repo.issue(number)).await?;
@@ -257,7 +265,8 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
     Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status, abandoned })
 }
 
-/// With `follow` it prints as the transcript grows, until it is interrupted, and gives nothing.
+/// Reads the issue's transcript, with secrets removed. If `follow` is set, it instead prints the transcript as it grows
+/// until it is interrupted, and returns an empty text.
 pub async fn transcript(env: &Env<'_>, target: &Target, follow: bool) -> Result<String> {
     let Some(named) = &target.issue else { return Ok(String::new()) };
     let issue = queue_of(env, target)?.repo.issue(named.number);

@@ -37,6 +37,7 @@ pub struct Listing {
     pub failure: Option<Error>,
 }
 
+/// Lists this profile's claims, and the open issues of one queue or of all.
 pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     let mut listing = Listing { claims: claimed(env, queue)?, queues: Vec::new(), failure: None };
     let settings = env.settings()?;
@@ -73,6 +74,7 @@ fn with_holdups(overview: Overview, queue: &Queue, runner: &RunnerStatus) -> Ove
     Overview { holdups, ..overview }
 }
 
+/// Lists this profile's claims from its database, without asking the forge.
 pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
     let settings = env.settings()?;
     let only = named_queue(settings, queue)?;
@@ -80,6 +82,7 @@ pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
     env.read(|tx| claim_views(tx, settings, only, &abandoned))
 }
 
+/// Reads what each issue has cost this profile, from its database.
 pub fn usage(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>) -> Result<Usage> {
     let only = named_queue(env.settings()?, queue)?;
     let mut issues = env.read(|tx| crate::views::usage::of_profile(tx, since))?;

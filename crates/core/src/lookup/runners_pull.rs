@@ -9,6 +9,8 @@ use super::Lookup;
 use crate::error::Result;
 
 impl Lookup<'_> {
+    /// Reads the pull request, its checks and its unanswered remarks by trusted people, for the issue in `thread`. The
+    /// snapshot's `branch` is left empty, since that needs git.
     pub async fn runners_snapshot(&self, thread: &Thread, pull: PullNumber) -> Result<Snapshot> {
         let (forge, me) = (self.forge, &thread.discussion.me);
         let pull_key = self.pull_key(pull);

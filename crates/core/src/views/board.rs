@@ -71,7 +71,7 @@ pub struct Card {
     pub attempts: u32,
 }
 
-/// Makes a picture of the report on `queues`, with the help of what that was made from.
+/// Builds a [`Picture`] from the report on `queues` and the repositories' data that it was made from.
 pub struct BoardBuilder<'a> {
     pub window: Window,
     pub queues: &'a [&'a Queue],
@@ -91,6 +91,7 @@ enum Time {
 }
 
 impl BoardBuilder<'_> {
+    /// Sorts the report's issues into columns, and computes the chart.
     pub fn build(self, settings: &Settings) -> Picture {
         let report = &self.report;
         let claims: BTreeMap<_, _> = self.repos.iter().map(|(name, known)| (name, claims_in(&known.history))).collect();
@@ -174,6 +175,7 @@ impl BoardBuilder<'_> {
         }
     }
 
+    /// Counts each pause of an issue in the chart.
     fn add_pauses(&self, chart: &mut Chart, fleet: &Fleet<'_>, history: &History) {
         // A handoff can land twice.
         let mut handoffs = HashSet::new();
@@ -189,6 +191,7 @@ impl BoardBuilder<'_> {
         }
     }
 
+    /// Counts each merged issue in the chart, at the time that it was closed.
     fn add_merges(&self, chart: &mut Chart) {
         for item in self.report.done.iter().filter(|item| item.state.pull().is_some()) {
             let is_copilots = |queue: &&Queue| queue.name == item.queue && queue.worker == WorkerKind::Copilot;

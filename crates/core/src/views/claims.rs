@@ -20,7 +20,7 @@ pub struct ClaimView {
     pub held_seconds: i64,
     /// Whether, by our own clock, the holder has been silent for the length of its lease.
     pub expired: bool,
-    /// The runner holds it, and is not running.
+    /// Whether the claim is the runner's, and no runner is running.
     pub abandoned: bool,
     pub attempts: u32,
     pub tokens: Tokens,

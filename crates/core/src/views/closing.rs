@@ -7,14 +7,17 @@ use super::fleet::Fleet;
 use crate::error::{Code, Result, Tolerate};
 use crate::lookup::{Lookup, read_discussion};
 
+/// How an issue was closed, as far as the workers were involved.
 #[derive(Clone, Copy)]
 pub enum Closing {
     Merged(PullNumber),
+    /// A worker has worked on it, but named no pull request that was merged.
     ByWorker,
     /// No worker has touched it.
     ByPeople,
 }
 
+/// Works out how a closed issue was closed, from its markers and the last pull request that they name.
 pub async fn read_closing(lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Result<Closing> {
     let markers = markers_of(lookup, fleet, issue).await?;
     Ok(match last_pull(&markers) {
@@ -24,7 +27,8 @@ pub async fn read_closing(lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) 
     })
 }
 
-/// The handoff that names its pull request may be older than the window.
+/// The workers' markers on the issue. Its comments are read if those in the window name no pull request, since the
+/// handoff that does may be older.
 async fn markers_of(lookup: Lookup<'_>, fleet: &Fleet<'_>, issue: &Issue) -> Result<Vec<Marker>> {
     let in_window = fleet.markers.get(&issue.number).cloned().unwrap_or_default();
     if last_pull(&in_window).is_some() || issue.comment_count as usize <= in_window.len() {

@@ -13,6 +13,7 @@ use super::history::History;
 use super::usage::{IssueUsage, Unknowns};
 use crate::lookup::bills::bills_in;
 
+/// The markers and bills of all machines on one repository, from `since` on.
 pub struct Fleet<'a> {
     pub settings: &'a Settings,
     pub repo: &'a Repo,
@@ -20,12 +21,12 @@ pub struct Fleet<'a> {
     /// The workers' markers of the window, oldest first.
     pub markers: BTreeMap<IssueNumber, Vec<Marker>>,
     bills: BTreeMap<IssueNumber, Vec<ClaimBill>>,
-    /// As in the history, so some may be older than the window.
+    /// All of the history's issues, so some may be older than the window.
     pub issues: &'a BTreeMap<IssueNumber, Issue>,
 }
 
 impl<'a> Fleet<'a> {
-    /// `history` must reach back to `since`.
+    /// Selects the markers and bills from `since` on. `history` must reach back that far.
     pub fn new(settings: &'a Settings, history: &'a History, since: Timestamp) -> Self {
         let (repo, issues) = (&history.repo, &history.issues);
         let mut fleet = Self { settings, repo, since, markers: BTreeMap::new(), bills: BTreeMap::new(), issues };
@@ -39,7 +40,8 @@ impl<'a> Fleet<'a> {
         fleet
     }
 
-    /// An issue that a worker has worked on, and that fits no queue now, counts with the repository's last.
+    /// The queue that the issue is counted in. One that a worker has worked on, and that fits no queue now, counts in
+    /// the repository's last queue.
     pub fn queue_of(&self, number: IssueNumber) -> Option<&'a Queue> {
         let fitting = self.issues.get(&number).and_then(|issue| queue_whoever_has_it(self.settings, self.repo, issue));
         match fitting {
@@ -48,6 +50,7 @@ impl<'a> Fleet<'a> {
         }
     }
 
+    /// What the issue has cost within the window.
     pub fn bill_of(&self, number: IssueNumber) -> ShownBill {
         let bills = self.bills.get(&number).map_or(&[][..], Vec::as_slice);
         let is_copilots = self.issues.get(&number).is_some_and(Issue::is_with_copilot);
@@ -57,7 +60,7 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    /// Of the issues of one queue that were claimed within the window.
+    /// The usage of each of the queue's issues that had a claim within the window.
     pub fn usage(&self, queue: &Queue) -> Vec<IssueUsage> {
         let mut usage = Vec::new();
         for (&number, bills) in self.bills.iter().filter(|(number, _)| self.is_in(queue, **number)) {
@@ -84,6 +87,7 @@ impl<'a> Fleet<'a> {
         usage
     }
 
+    /// Counts the queue's work within the window whose cost is not known.
     pub fn unknowns(&self, queue: &Queue) -> Unknowns {
         let bills = self.bills.values().flatten().filter(|bill| self.is_in(queue, bill.issue));
         let is_copilots = |issue: &&Issue| {

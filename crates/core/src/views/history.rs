@@ -11,9 +11,11 @@ use crate::error::{Code, Result, Tolerate};
 use crate::forge::Forge;
 use crate::lookup::bills::workers_markers;
 
-/// Covers comments that show late, and edits that were made during a read.
+/// How far each read reaches back before the latest known change. It covers comments that show late, and edits that
+/// were made during a read.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 
+/// The workers' comments and the touched issues of one repository.
 pub struct History {
     pub repo: Repo,
     /// The workers' comments, with no more of their bodies than the marker.
@@ -22,11 +24,13 @@ pub struct History {
     pub issues: BTreeMap<IssueNumber, Issue>,
     /// The next read starts here. It moves only with a change, so that an idle repository is always asked the same.
     read_from: Timestamp,
-    /// The issues touched last, as the forge listed them when the latest read began. Empty if that read fell behind them.
+    /// The issues touched last, as the forge listed them when the latest read began. Empty if that read fell behind
+    /// them.
     short_list: Vec<Issue>,
 }
 
 impl History {
+    /// Reads the history from `since` on, for a single use.
     pub async fn read(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
         let mut history = Self {
             repo: repo.clone(),
@@ -41,7 +45,7 @@ impl History {
         Ok(history)
     }
 
-    /// For a reader that will catch up. It costs one request more.
+    /// Like [`Self::read`], but prepares for later calls of [`Self::catch_up`]. It costs one request more.
     pub async fn read_to_keep(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Self> {
         let short_list = forge.lately_touched(repo, forge.pace().now()).await?.issues;
         let mut history = Self::read(forge, repo, since).await?;
@@ -49,7 +53,8 @@ impl History {
         Ok(history)
     }
 
-    /// True if anything has changed. Of what was deleted, it notices only comments of the last few minutes.
+    /// Reads what has changed since the last read, and returns whether anything has. It notices a deletion only for
+    /// comments that the read overlaps, which are those of the last few minutes before the latest change.
     pub async fn catch_up(&mut self, forge: &dyn Forge) -> Result<bool> {
         let marked = workers_markers(forge, &self.repo, self.read_from).await?;
         let short_list = forge.lately_touched(&self.repo, self.read_from).await?;
@@ -63,11 +68,13 @@ impl History {
         Ok(has_changed)
     }
 
+    /// Stores the short list for the next comparison. If the history lags behind it, none is stored, so that the next
+    /// call reads again.
     fn remember(&mut self, short_list: Vec<Issue>) {
         self.short_list = if is_behind(&self.issues, &short_list, self.read_from) { Vec::new() } else { short_list };
     }
 
-    /// True if any of it is new.
+    /// Merges newly read comments and issues into the history, and returns whether any of it is new.
     async fn take_in(&mut self, forge: &dyn Forge, marked: Vec<Marked>, mut touched: Vec<Issue>) -> Result<bool> {
         let newly_marked = self.issues_with_new_markers(&marked);
         // Editing a comment need not touch its issue.
@@ -103,7 +110,8 @@ impl History {
         numbers
     }
 
-    /// A bid that has lost is deleted within seconds.
+    /// Replaces the comments that changed after `read_from` with `recent`. That drops deleted ones, such as a losing
+    /// bid, which is deleted within seconds.
     fn replace_recent_markers(&mut self, recent: Vec<Marked>) {
         let start = self.read_from;
         self.marked.retain(|_, known| known.comment.updated_at <= start);

@@ -36,7 +36,7 @@ pub struct IssueView {
     /// What it has cost in all time.
     #[serde(flatten)]
     pub used: ShownBill,
-    /// Oldest first.
+    /// Its claims, oldest first.
     pub claims: Vec<ClaimLine>,
     pub pull_request: Option<PullView>,
 }
@@ -82,6 +82,7 @@ pub struct ModelLine {
     pub used: ShownBill,
 }
 
+/// What the board shows of an issue's pull request.
 #[derive(Clone, Serialize)]
 pub struct PullView {
     pub number: PullNumber,
@@ -94,6 +95,7 @@ pub struct PullView {
     pub merge: Option<MergeRecord>,
 }
 
+/// Whether a pull request is open, merged, or closed without a merge.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PullStage {
@@ -102,6 +104,7 @@ pub enum PullStage {
     Closed,
 }
 
+/// One check of a pull request, with its result.
 #[derive(Clone, Serialize)]
 pub struct CheckLine {
     pub name: String,
@@ -190,6 +193,7 @@ fn handoff_after(lease: &Lease, discussion: &Discussion) -> Option<Marker> {
     next.filter(|marker| matches!(marker, Marker::Handoff { .. }))
 }
 
+/// Builds the row for one claim: how it ended, and what each model cost.
 fn claim_line(one: &Try<'_>, discussion: &Discussion, abandoned: &[Nonce]) -> ClaimLine {
     let marker = &one.lease.marker;
     let ending = match marker.state {

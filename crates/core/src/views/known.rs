@@ -9,11 +9,13 @@ use super::memory::Memory;
 use crate::error::Result;
 use crate::forge::Forge;
 
-/// Only a whole read notices an old comment or an issue that was deleted.
+/// How often the history is read in full, if it has changed. Only a full read notices that an old comment or an issue
+/// was deleted.
 const READ_WHOLE_EVERY: SignedDuration = SignedDuration::from_hours(1);
 
+/// The history of one repository, and the cached reads that go with it.
 pub struct Known {
-    /// Of the longest window.
+    /// The history over the board's longest window.
     pub history: History,
     pub memory: Memory,
     read_whole_at: Timestamp,
@@ -28,6 +30,7 @@ impl Known {
         Ok(Self { history, memory, read_whole_at: now, has_changed_since: false })
     }
 
+    /// Brings the history up to date, with a full read if one is due, and starts a new round of cached reads.
     pub async fn catch_up(&mut self, forge: &dyn Forge, now: Timestamp) -> Result<()> {
         if self.has_changed_since && now >= self.read_whole_at + READ_WHOLE_EVERY {
             self.history = History::read_to_keep(forge, &self.history.repo, now - Window::Month.length()).await?;

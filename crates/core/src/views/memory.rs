@@ -48,6 +48,7 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Starts a new round of reads, in which the day's totals are read again.
     pub fn begin_round(&mut self, now: Timestamp) {
         self.round = now;
         self.days.clear();
@@ -62,8 +63,8 @@ impl Memory {
         self.changes += 1;
     }
 
-    /// Forgets all about open issues, when the history is read anew. Some changes show in no list, such as the closing of a
-    /// blocker.
+    /// Drops all cached reads of open issues, and of closed ones that are not in `touched`. It is called when the
+    /// history is read anew, since some changes show in no list, such as the closing of a blocker.
     pub fn forget_open_issues(&mut self, touched: &BTreeMap<IssueNumber, Issue>) {
         self.backlogs.clear();
         self.states.clear();
@@ -80,7 +81,8 @@ impl Memory {
         Ok(self.days[&lookup.queue.name].clone())
     }
 
-    /// The open issues with the queue's labels, and all that were touched lately. The list is read once, and the history keeps it current.
+    /// The open issues with the queue's labels, and all that were touched lately. The list is read once, and the
+    /// history keeps it current.
     pub async fn open_issues(&mut self, lookup: Lookup<'_>, fleet: &Fleet<'_>) -> Result<Vec<Issue>> {
         let Lookup { forge, queue, .. } = lookup;
         if !self.backlogs.contains_key(&queue.name) {

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::forge::all_issues;
 use crate::lookup::{Lookup, read_discussion};
 
-/// Of the ready, the paused and the blocked issues, only this many each are worth the requests of a close read.
+/// How many of the ready, of the paused and of the blocked issues are read closely. More are not worth the requests.
 const READS_OF_A_KIND: usize = 10;
 /// The limit on close reads in all, however many issues turn out not to be ready.
 const MOST_READS: usize = 50;
@@ -35,7 +35,7 @@ pub struct Entry {
 pub struct Overview {
     pub queue: String,
     pub repo: Repo,
-    /// In pick order, without those that this profile is working on.
+    /// Its open issues in pick order, without those that this profile is working on.
     pub issues: Vec<Entry>,
     pub holdups: Vec<Holdup>,
 }
@@ -54,6 +54,7 @@ impl Overview {
         Self { queue: queue.name.clone(), repo: queue.repo.clone(), issues, holdups: Vec::new() }
     }
 
+    /// Whether this overview lists the claim's issue as abandoned.
     pub fn shows_as_abandoned(&self, claim: &ClaimView) -> bool {
         let is_its = |entry: &&Entry| self.repo == claim.repo && entry.number == claim.issue_number;
         self.issues.iter().find(is_its).is_some_and(|entry| entry.state == IssueState::Abandoned)

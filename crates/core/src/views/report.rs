@@ -27,7 +27,7 @@ const MOST_READS: usize = 200;
 /// How many of the next issues are read closely, and named.
 const NEXT_NAMED: usize = 10;
 
-/// The report on some queues, for the time `since` then.
+/// The report on some queues, for the period that starts at `since`.
 #[derive(Default, Serialize)]
 pub struct Report {
     pub since: Timestamp,
@@ -157,6 +157,7 @@ impl Reporter<'_> {
         Ok(())
     }
 
+    /// Adds one closed issue to `done`, and counts its merge.
     async fn add_closed(&mut self, issue: &Issue) -> Result<()> {
         let queue = self.reader.lookup.queue;
         let pull = match self.memory.closing(self.reader.lookup, self.fleet, issue).await? {
@@ -216,7 +217,8 @@ impl Reporter<'_> {
         Ok(issues)
     }
 
-    /// Whether the issue has a trace of a worker: a marker, one of our labels, or the assignee that a `review` handoff leaves.
+    /// Whether the issue has a trace of a worker: a marker, one of our labels, or the assignee that a `review` handoff
+    /// leaves.
     fn may_have_been_worked_on(&self, issue: &Issue) -> bool {
         let queue = self.reader.lookup.queue;
         let has_trace = issue.has_label(&queue.paused_label)

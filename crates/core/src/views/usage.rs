@@ -14,9 +14,10 @@ use serde_json::json;
 use crate::error::Result;
 use crate::store::{Tx, UsageRow};
 
+/// The answer of `hermes issues usage`: the cost of each issue, and the total.
 #[derive(Serialize)]
 pub struct Usage {
-    /// Dearest first.
+    /// The issues, most expensive first.
     pub issues: Vec<IssueUsage>,
     #[serde(flatten)]
     pub used: ShownBill,
@@ -27,9 +28,9 @@ pub struct Usage {
 /// Work whose cost no bill holds.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Unknowns {
-    /// Their markers are release 1.0's, or have figures that make no sense.
+    /// The number of claims whose markers are release 1.0's, or have figures that make no sense.
     pub claims_without_bill: usize,
-    /// GitHub bills for these.
+    /// The number of issues with Copilot, which GitHub bills for.
     pub copilot_issues: usize,
 }
 
@@ -38,7 +39,7 @@ impl Unknowns {
         self.claims_without_bill + self.copilot_issues > 0
     }
 
-    /// A line for each kind.
+    /// One line of text for each kind of unknown cost that occurs.
     pub fn in_words(self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.claims_without_bill > 0 {
@@ -66,13 +67,14 @@ impl Usage {
     }
 }
 
+/// The time, tokens and money that one issue has used.
 #[derive(Clone, Serialize)]
 pub struct IssueUsage {
     pub repo: Repo,
     pub issue_number: IssueNumber,
     pub title: String,
     pub queue: String,
-    /// `claimed`, or how the last claim ended.
+    /// `claimed`, or else how the last claim ended. In the fleet's usage it is the issue's state on the forge.
     pub state: String,
     pub held_seconds: i64,
     #[serde(flatten)]
@@ -81,6 +83,7 @@ pub struct IssueUsage {
     pub models: Vec<Spend>,
 }
 
+/// Serializes the usage by model as two fields: `models` with the tokens, and `cost_by_model` in dollars.
 fn models_in_dollars<S: Serializer>(models: &[Spend], to: S) -> std::result::Result<S::Ok, S::Error> {
     let mut shown = json!({"models": [], "cost_by_model": {}});
     let mut counts = Vec::new();
@@ -96,7 +99,8 @@ fn dearest_first(bill: Bill) -> impl Ord {
     Reverse((bill.cost, bill.tokens.total()))
 }
 
-/// With `since`, only the issues that have used something since then.
+/// Reads each issue's usage from this profile's database. If `since` is given, only tokens from then on count, and
+/// issues with none are left out.
 pub fn of_profile(tx: &Tx<'_>, since: Option<Timestamp>) -> Result<Vec<IssueUsage>> {
     let start = since.unwrap_or(Timestamp::UNIX_EPOCH);
     let mut spent: HashMap<String, Vec<Spend>> = HashMap::new();
@@ -145,12 +149,13 @@ fn of_dead_turns(tx: &Tx<'_>, since: Timestamp) -> Result<Vec<UsageRow>> {
     Ok(rows)
 }
 
+/// The usage of the session's current turn that is not in the ledger yet, as rows for `issue`.
 fn waiting(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<Vec<UsageRow>> {
     let Some(issue) = issue else { return Ok(Vec::new()) };
     Ok(tx.turn_usage(spender)?.into_iter().map(|spend| UsageRow { issue: issue.clone(), spend }).collect())
 }
 
-/// Dearest first.
+/// Adds up the usage of each model, most expensive first.
 pub fn summed_by_model<'a>(spends: impl IntoIterator<Item = &'a Spend>) -> Vec<Spend> {
     let mut sums: Vec<Spend> = Vec::new();
     for spend in spends {

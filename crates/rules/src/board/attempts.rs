@@ -3,18 +3,19 @@
 use crate::lease::election::Lease;
 use crate::model::LeaseState;
 
+/// One claim on an issue, with the attempt that it belongs to.
 pub struct Try<'a> {
     pub lease: &'a Lease,
-    /// From 1. A fix round or a review goes on with the attempt that opened the pull request.
+    /// The attempt's number, from 1. A fix round or a review goes on with the attempt that opened the pull request.
     pub attempt: u32,
     /// How many attempts came to nothing under this claim. One that is the last allowed counts as a pause instead.
     pub failures: u32,
 }
 
-/// Far above any `max_attempts`. A forged count must not flatten a chart.
+/// The cap on one claim's failures, far above any `max_attempts`. A forged count must not flatten a chart.
 const MOST_FAILURES: u32 = 100;
 
-/// Each claim of one issue once, oldest first.
+/// Numbers the attempts in one issue's claims. The result has each claim once, oldest first.
 pub fn tries(leases: &[Lease]) -> Vec<Try<'_>> {
     let claims = latest_comment_of_each(leases);
     let mut tries = Vec::new();
@@ -31,7 +32,7 @@ pub fn tries(leases: &[Lease]) -> Vec<Try<'_>> {
     tries
 }
 
-/// A claim that has lapsed and bid again has two comments.
+/// The latest comment of each claim, oldest claim first. A claim that has lapsed and bid again has two comments.
 fn latest_comment_of_each(leases: &[Lease]) -> Vec<&Lease> {
     let mut claims: Vec<&Lease> = Vec::new();
     for lease in leases {

@@ -13,20 +13,21 @@ use crate::lease::models;
 use crate::model::{Bill, IssueNumber, Money};
 use crate::report::cost_per_merge;
 
-/// With more, nobody could tell their patterns apart.
+/// The limit on series in the chart of costs. With more, nobody could tell their patterns apart.
 const MOST_SERIES: usize = 4;
 const OTHER_MODELS: &str = "others";
 
-/// Something that is counted.
+/// An event that the chart counts.
 #[derive(Clone, Copy)]
 pub enum Happening {
     Merged,
-    /// By Copilot, whose work is in no bill.
+    /// A merge of Copilot's work, which is in no bill.
     MergedUnbilled,
     Paused,
     Failed,
 }
 
+/// Collects costs and events into the bars of one window.
 pub struct Chart {
     window: Window,
     since: Timestamp,
@@ -35,6 +36,7 @@ pub struct Chart {
     unpriced: BTreeMap<String, i64>,
 }
 
+/// The running totals of one bar.
 #[derive(Clone, Default)]
 struct Sums {
     bill: Bill,
@@ -46,11 +48,11 @@ struct Sums {
     failed: usize,
 }
 
-/// Amounts are in dollars.
+/// A finished chart, as the page gets it. Amounts are in dollars.
 #[derive(Clone, Serialize)]
 pub struct Drawn {
     pub bar_seconds: i64,
-    /// Dearest first.
+    /// The series of costs, most expensive model first.
     pub models: Vec<Series>,
     /// The models that have no price, and so no bar.
     pub unpriced_models: Vec<UnpricedModel>,
@@ -59,6 +61,7 @@ pub struct Drawn {
     pub failed: usize,
 }
 
+/// One model, or all the others together, with its cost over the window.
 #[derive(Clone, Serialize)]
 pub struct Series {
     pub name: String,
@@ -71,10 +74,11 @@ pub struct UnpricedModel {
     pub tokens: i64,
 }
 
+/// The figures of one hour or day.
 #[derive(Clone, Serialize)]
 pub struct Bar {
     pub start: Timestamp,
-    /// In the order of `models`.
+    /// The cost of each series, in the order of [`Drawn::models`].
     pub costs: Vec<f64>,
     pub unpriced_tokens: i64,
     pub merged: usize,
@@ -95,7 +99,8 @@ impl Chart {
         }
     }
 
-    /// `None` before the window. The forge's clock may be ahead of ours, so the last bar takes all that is later.
+    /// The bar that covers `time`, or `None` before the window. The forge's clock may be ahead of ours, so the last bar
+    /// takes all that is later.
     fn bar_at(&mut self, time: Timestamp) -> Option<&mut Sums> {
         if time < self.since {
             return None;
@@ -116,8 +121,8 @@ impl Chart {
         }
     }
 
-    /// A marker says when money was spent, and on which models, but not both at once. So the models take the parts in
-    /// turn, which keeps the sum of each model and of each bar right.
+    /// Adds a claim's costs to the bars. A marker says when money was spent, and on which models, but not both at once.
+    /// So the models take the parts in turn, which keeps the sum of each model and of each bar right.
     pub fn add_claim(&mut self, issue: IssueNumber, lease: &Lease) {
         let claim = ClaimBill::of(issue, lease);
         let mut models_left = models::split(claim.used(), &lease.marker.models);
@@ -145,6 +150,7 @@ impl Chart {
         }
     }
 
+    /// Finishes the chart. If there are too many models, the cheapest are combined into one series.
     pub fn drawn(&self) -> Drawn {
         let named = self.dearest_models();
         let has_others = named.len() > MOST_SERIES;
@@ -191,7 +197,7 @@ impl Chart {
 }
 
 impl Sums {
-    /// The last name takes the models that have none.
+    /// This bar's cost for each of `names`. Models that are not among them are added to the last.
     fn costs_of(&self, names: &[&str]) -> Vec<i64> {
         let mut costs = vec![0; names.len()];
         for (model, cost) in self.by_model.iter().filter(|(_, cost)| **cost > 0) {

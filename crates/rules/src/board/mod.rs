@@ -14,7 +14,7 @@ use crate::window::DAY;
 
 const CARDS_AT_FIRST: usize = 100;
 
-/// How many cards each column shows, from the page's address.
+/// Parses how many cards each column shows, from the page's address.
 pub fn parse_card_count(typed: Option<&str>) -> Result<usize> {
     let Some(typed) = typed else { return Ok(CARDS_AT_FIRST) };
     typed.trim().parse().ok().filter(|count| *count > 0).ok_or_else(|| {
@@ -37,7 +37,7 @@ pub enum Window {
 impl Window {
     pub const ALL: [Self; 3] = [Self::Day, Self::Week, Self::Month];
 
-    /// From the page's address.
+    /// Parses the window from the page's address. The default is a day.
     pub fn parse(typed: Option<&str>) -> Result<Self> {
         match typed.map(|typed| typed.trim().to_lowercase()).as_deref() {
             None | Some("24h" | "1d") => Ok(Self::Day),

@@ -6,6 +6,7 @@ use crate::issue_state::GroupCounts;
 use crate::settings::WorkerKind;
 use crate::text;
 
+/// A queue's state, as the board shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueState {
@@ -28,10 +29,11 @@ pub enum Driver {
     Missing,
 }
 
+/// All that a queue's state is decided from.
 pub struct QueueFacts<'a> {
     pub worker: WorkerKind,
     pub driver: Driver,
-    /// Why no agent starts.
+    /// Why the queue is resting, if it is.
     pub rest: Option<String>,
     /// The queue's open issues, on all machines.
     pub counts: GroupCounts,
@@ -39,12 +41,14 @@ pub struct QueueFacts<'a> {
     pub holdups: &'a [String],
 }
 
+/// A queue's state, with a sentence that says why.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Explained {
     pub state: QueueState,
     pub why: String,
 }
 
+/// Decides the queue's state. A stuck runner comes first, then a rest, then agents at work on any machine.
 pub fn judge(facts: &QueueFacts<'_>) -> Explained {
     let is = |state, why: &str| Explained { state, why: why.to_owned() };
     let issues = |count: usize| text::count(count, "issue");

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::model::{Issue, IssueNumber, LatelyTouched};
 
+/// The list that holds all changes since the last read.
 #[derive(Debug, PartialEq)]
 pub enum NewsIn {
     Nowhere,
@@ -14,7 +15,8 @@ pub enum NewsIn {
     WholeList,
 }
 
-/// `earlier` is the short list from before the last read. Whatever is touched after that comes to the top.
+/// Decides which list to read for the changes after `since`. `earlier` is the short list from before the last read.
+/// Whatever is touched after that comes to the top.
 pub fn where_news_is(short_list: &LatelyTouched, earlier: &[Issue], since: Timestamp) -> NewsIn {
     if short_list.issues == earlier {
         NewsIn::Nowhere
@@ -25,7 +27,8 @@ pub fn where_news_is(short_list: &LatelyTouched, earlier: &[Issue], since: Times
     }
 }
 
-/// Any list can trail writes. While what was read is behind the short list, the news is not all in.
+/// Whether the short list shows a change from `since` on that `read` lacks. Any list can trail writes, so a read can
+/// miss some.
 pub fn is_behind(read: &BTreeMap<IssueNumber, Issue>, short_list: &[Issue], since: Timestamp) -> bool {
     let is_news = |listed: &Issue| match read.get(&listed.number) {
         Some(known) => known != listed && known.updated_at <= listed.updated_at,

@@ -5,15 +5,18 @@ use jiff::SignedDuration;
 use crate::model::{IssueNumber, digest};
 use crate::settings::Queue;
 
-/// A merge that got no answer may yet happen, and no other runner may verify or merge until it no longer can.
+/// The shortest lifetime of the merge lock. A merge that got no answer may yet happen, and no other runner may verify
+/// or merge until it no longer can.
 const SHORTEST_TURN: SignedDuration = SignedDuration::from_secs(75);
 const LONGEST_TURN: SignedDuration = SignedDuration::from_secs(120);
 
+/// The name of the issue's branch under the current `branch_prefix`.
 pub fn of_issue(queue: &Queue, issue: IssueNumber) -> String {
     format!("{}issue-{}", queue.runner.branch_prefix, issue.0)
 }
 
-/// Holds unfinished work that may not go to the issue's branch, since that has an open pull request.
+/// The name of the draft branch, which holds saved work that may not go to `branch`, as when that has an open pull
+/// request.
 pub fn draft_of(branch: &str) -> String {
     format!("{branch}-draft")
 }
@@ -43,27 +46,30 @@ pub fn replaced_tips(issue: IssueNumber) -> String {
     format!("{}replaced-", hidden_refs_of(issue))
 }
 
-/// Says that the issue's saved work is finished, so that it needs no agent.
+/// The name of the ref that records that the issue's saved work is finished, so that it needs no agent.
 pub fn finished_work(issue: IssueNumber) -> String {
     format!("{}finished", hidden_refs_of(issue))
 }
 
-/// Git cannot have both `agent` and `agent/issue-12`.
+/// Whether an existing `branch` keeps the runner from creating its own. Git cannot have both `agent` and
+/// `agent/issue-12`.
 pub fn is_in_the_way(queue: &Queue, branch: &str) -> bool {
     queue.runner.branch_prefix.starts_with(&format!("{branch}/"))
 }
 
-/// Pushed and deleted again, to tell a forbidden push from a refused content.
+/// The name of the branch for test pushes. It is pushed and deleted again, to distinguish a missing permission from
+/// refused content.
 pub fn for_trial(queue: &Queue) -> String {
     format!("{}push-test", queue.runner.branch_prefix)
 }
 
-/// It exists while some runner has the turn to merge into `base`. It is no branch, so it starts no CI.
+/// The name of the ref that exists while some runner holds the lock on merging into `base`. It is not a branch, so it
+/// starts no CI.
 pub fn merge_lock(base: &str) -> String {
     format!("refs/hermes-issues/merging-{}", &digest(&[base])[..8])
 }
 
-/// How long a turn lasts after its last renewal.
+/// How long the merge lock lasts after its last renewal.
 pub fn merge_lock_length(queue: &Queue) -> SignedDuration {
     SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_TURN, LONGEST_TURN)
 }

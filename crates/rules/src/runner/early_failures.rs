@@ -1,5 +1,5 @@
-//! Whose fault it is when an agent fails before any call to its model has worked. No list of a provider's messages stays
-//! whole, so the pattern decides: an account's fault hits every issue, and an issue's own fault hits that one.
+//! Whose fault it is when an agent fails before any call to its model has worked. No list of a provider's messages
+//! stays whole, so the pattern decides: an account's fault hits every issue, and an issue's own fault hits that one.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::IssueNumber;
 
+/// What has caused an early failure: the account with the model's provider, or the issue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blame {
     Account,
@@ -15,7 +16,7 @@ pub enum Blame {
     NotYetKnown,
 }
 
-/// The issues of one queue that have failed so.
+/// The issues of one queue whose agents have failed before any call to the model worked.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct EarlyFailures {
     since_any_call_worked: BTreeSet<IssueNumber>,
@@ -23,6 +24,8 @@ pub struct EarlyFailures {
 }
 
 impl EarlyFailures {
+    /// Records an early failure, and decides its cause. It is the account if two issues have failed with no working
+    /// call between them, and else the issue if it has failed this way before.
     pub fn add(&mut self, issue: IssueNumber) -> Blame {
         self.since_any_call_worked.insert(issue);
         let is_its_first = self.since_its_own_call_worked.insert(issue);
@@ -35,6 +38,7 @@ impl EarlyFailures {
         }
     }
 
+    /// Records that a call to the model has worked for `issue`, which clears both the account and that issue.
     pub fn note_working_call(&mut self, issue: IssueNumber) {
         self.since_any_call_worked.clear();
         self.since_its_own_call_worked.remove(&issue);

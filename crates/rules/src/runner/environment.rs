@@ -13,10 +13,10 @@ pub type Variables = BTreeMap<String, String>;
 // In these lists, a `*` stands for the start or the end of a name. Letter case makes no difference.
 
 const ORDINARY: [&str; 9] = ["PATH", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LANGUAGE", "TZ", "LC_*"];
-/// They are passed on with their logins, without which nothing could be reached.
+/// The proxy variables. They are passed on with their logins, without which nothing could be reached.
 pub const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
-/// They name toolchains, libraries and certificates.
+/// Variables that name toolchains, libraries and certificates.
 #[rustfmt::skip]
 const PATHS_TO_READ: [&str; 34] = [
     "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT", "RBENV_ROOT", "VOLTA_HOME", "ASDF_DIR", "ASDF_DATA_DIR",
@@ -26,13 +26,13 @@ const PATHS_TO_READ: [&str; 34] = [
     "*SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT",
     "NPM_CONFIG_CAFILE", "CARGO_HTTP_CAINFO",
 ];
-/// They name the user's own folders and files. In the sandbox, the private home takes their place.
+/// Variables that name the user's own folders and files. In the sandbox, the private home takes their place.
 #[rustfmt::skip]
 const USERS_PLACES: [&str; 10] = [
     "HOME", "TMPDIR", "CARGO_HOME", "GOPATH", "GOENV", "GRADLE_USER_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME",
     "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
 ];
-/// They configure builds, unless they match [`PLACES_OF_BUILDS`] or hold a secret.
+/// Variables that configure builds. They are passed on unless they match [`PLACES_OF_BUILDS`] or hold a secret.
 #[rustfmt::skip]
 const OF_BUILDS: [&str; 42] = [
     "PIP_*", "UV_*", "POETRY_*", "PYENV_VERSION", "PYTHONUTF8", "PYTHONDONTWRITEBYTECODE",
@@ -42,7 +42,7 @@ const OF_BUILDS: [&str; 42] = [
     "NIX_*", "PKG_CONFIG*", "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "SDKROOT", "DEVELOPER_DIR",
     "JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "GRADLE_OPTS", "RBENV_VERSION", "CONDA_CHANNEL*", "HF_ENDPOINT",
 ];
-/// With one of these, builds would share a folder with the user or with each other.
+/// Variables that would make builds share a folder with the user or with each other.
 #[rustfmt::skip]
 const PLACES_OF_BUILDS: [&str; 12] = [
     "*_DIR", "*CACHE", "*_FOLDER", "*_HOME", "*PREFIX", "PIP_TARGET", "*_ENVIRONMENT", "*_CONFIG_FILE", "*USERCONFIG",
@@ -71,7 +71,8 @@ pub fn names_proxy(name: &str) -> bool {
     is_among(name, &PROXIES) || is_among(name, &["PIP_PROXY", "*_CONFIG_PROXY", "*_HTTP_PROXY", "*_HTTPS_PROXY"])
 }
 
-/// Such a variable may name a package mirror.
+/// Whether the variable configures builds, such as by naming a package mirror, without pointing them at a shared
+/// folder.
 pub fn configures_builds(name: &str) -> bool {
     is_among(name, &OF_BUILDS) && (!is_among(name, &PLACES_OF_BUILDS) || is_among(name, &["DEVELOPER_DIR"]))
 }
@@ -79,17 +80,20 @@ pub fn configures_builds(name: &str) -> bool {
 /// Who is to see the variables.
 #[derive(Clone, Copy)]
 pub struct Viewer<'a> {
-    /// `None` for `setup_command` and `verify_command`.
+    /// The kind of agent, or `None` for `setup_command` and `verify_command`.
     pub agent: Option<AgentKind>,
     /// The setting `agent_env`.
     pub listed: &'a [String],
 }
 
 impl Viewer<'_> {
+    /// The variables out of `all` that this viewer may see.
     pub fn view_of(self, all: &Variables) -> Variables {
         all.iter().filter_map(|(name, value)| Some((name.clone(), self.value_of(name, value)?))).collect()
     }
 
+    /// The value that this viewer gets for a variable, or `None` if it is hidden. A forge's token is always hidden, and
+    /// a build setting loses any login in its URLs.
     fn value_of(self, name: &str, value: &str) -> Option<String> {
         if [ForgeKind::GitHub, ForgeKind::Gitea].iter().any(|forge| forge.token_variable() == name) {
             return None;
@@ -105,7 +109,7 @@ impl Viewer<'_> {
     }
 }
 
-/// Its providers' keys and addresses, and its own switches.
+/// Whether the variable is one of the agent's own: a key or an address of its providers, or one of its switches.
 fn belongs_to(agent: AgentKind, name: &str) -> bool {
     match agent {
         AgentKind::Hermes => is_among(name, &ANY_PROVIDERS),
@@ -143,7 +147,7 @@ pub enum Cloud {
 }
 
 impl Cloud {
-    /// `choice` has the words by which an agent chooses its provider.
+    /// The clouds that are named in `choice`, the text by which an agent chooses its provider.
     pub fn named_in(choice: &str) -> Vec<Self> {
         let choice = choice.to_lowercase();
         let clouds = [("bedrock", Self::Bedrock), ("vertex", Self::Vertex)];
@@ -167,7 +171,7 @@ impl Cloud {
         }
     }
 
-    /// Relative to the user's home.
+    /// The path of the cloud's login file or folder, relative to the user's home.
     pub fn login_files(self) -> &'static str {
         match self {
             Self::Bedrock => ".aws",
@@ -176,8 +180,8 @@ impl Cloud {
     }
 }
 
-/// Hermes puts its own Python first on its `PATH`, where a project's `python` and `pip` would find it. It goes last and
-/// not away, since Hermes would put it back in front.
+/// Returns `path` with the folder `hermes_programs` moved to the end. Hermes puts its own Python first on its `PATH`,
+/// where a project's `python` and `pip` would find it. It is not removed, since Hermes would put it back in front.
 pub fn path_with_last(path: &str, hermes_programs: &str) -> String {
     let others = path.split(':').filter(|folder| folder.trim_end_matches('/') != hermes_programs);
     others.chain([hermes_programs]).filter(|folder| !folder.is_empty()).collect::<Vec<_>>().join(":")

@@ -6,12 +6,14 @@ use crate::model::CheckFailure;
 use crate::text;
 
 const NAME_LIMIT: usize = 200;
-/// For each of the description, the summary and the text.
+/// The length limit for each of the description, the summary and the text.
 const PART_LIMIT: usize = 3_000;
 const LOG_LIMIT: usize = 8_000;
-/// A log can have many megabytes, and scrubbing is slow. This much is scrubbed, which is far more than is kept.
+/// How much of a log's end is scrubbed, which is far more than is kept. A log can have many megabytes, and scrubbing is
+/// slow.
 const LOG_SCRUBBED: usize = 8 * LOG_LIMIT;
 
+/// A failed check as it appears in an agent's prompt.
 #[derive(Serialize)]
 pub struct FailedCheck {
     name: String,
@@ -26,7 +28,8 @@ pub struct FailedCheck {
 }
 
 impl FailedCheck {
-    /// Each text is scrubbed before it is cut, since a part of a secret is not recognised.
+    /// Builds the entry from the forge's details and the check's log. Each text is scrubbed before it is cut, since a
+    /// part of a secret is not recognised.
     pub fn new(failure: &CheckFailure, log: Option<&str>, scrub: impl Fn(&str) -> String) -> Self {
         let start_of = |part: &str| text::clip(scrub(&text::clean(part)).trim(), PART_LIMIT);
         let end_of = |log| text::output_end(&scrub(&text::output_end(up_to_last_error(log), LOG_SCRUBBED)), LOG_LIMIT);
@@ -40,7 +43,8 @@ impl FailedCheck {
     }
 }
 
-/// The steps that clean up come after that.
+/// The log up to the end of its last error line, or all of it if it has none. Only the steps that clean up come after
+/// that.
 fn up_to_last_error(log: &str) -> &str {
     let last_error = log.rfind("##[error]").unwrap_or(log.len());
     let end = log[last_error..].find('\n').map_or(log.len(), |rest| last_error + rest);

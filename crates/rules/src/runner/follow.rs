@@ -11,17 +11,20 @@ use crate::gate::{
 use crate::model::{CommitSha, Event, EventKind, Issue, Login, Mark, Remark, digest, marker};
 use crate::settings::Queue;
 
-/// For what the forge sorts out by itself.
+/// How long to wait for something that the forge sorts out by itself.
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
-/// Not every forge tells a bot from a person, and one that comments on each push would keep an agent busy for ever.
+/// The limit on rounds that answer remarks. Not every forge tells a bot from a person, and one that comments on each
+/// push would keep an agent busy for ever.
 pub(super) const MOST_ANSWERS: usize = 20;
-/// Each merge can give every other pull request a conflict, which is no fault of theirs.
+/// The limit on rounds for conflicts. It is a separate one, since each merge can give every other pull request a
+/// conflict, which is no fault of theirs.
 pub(super) const MOST_CONFLICT_ROUNDS: usize = 10;
-/// Each costs a run of CI.
+/// The limit on updates to a newer base, each of which costs a run of CI.
 pub(super) const MOST_UPDATES: usize = 10;
 
+/// An issue and its open pull request at one moment: all that [`next_step`] decides on.
 pub struct Snapshot {
-    /// On the forge's clock.
+    /// The time of the read, on the forge's clock.
     pub now: Timestamp,
     pub me: Login,
     pub issue: Issue,
@@ -29,28 +32,29 @@ pub struct Snapshot {
     pub pull: Pull,
     pub head: Head,
     pub issue_lacks_approval: bool,
-    /// By trusted people, and not yet answered. Oldest first.
+    /// The remarks by trusted people that are not answered yet, oldest first.
     pub remarks: Vec<Remark>,
-    /// The issue's last claim ended in a `review` handoff of this pull request.
+    /// Whether the issue's last claim ended in a `review` handoff of this pull request.
     pub is_handed_in: bool,
-    /// `None` where git has not been asked. A view does without, but nothing is done on such a snapshot.
+    /// What git shows of the branch, or `None` if git has not been asked. A view does without, but the runner acts on
+    /// no such snapshot.
     pub branch: Option<Branch>,
 }
 
 /// What git shows of the pull request's branch.
 #[derive(Clone, Debug)]
 pub struct Branch {
-    /// The forge's own idea of the head can trail a push.
+    /// The branch's tip according to git. The forge's own idea of the head can trail a push.
     pub tip: CommitSha,
-    /// The base has commits that it lacks.
+    /// Whether the base has commits that the branch lacks.
     pub is_behind: bool,
-    /// An agent has begun a round, and its work is saved beside the branch.
+    /// Whether an agent has begun a round, and its work is saved on the draft branch.
     pub has_draft: bool,
     pub fitness: Fitness,
     pub may_be_replaced: bool,
 }
 
-/// For [`Mark::Answered`].
+/// A digest of the failed checks' names, by which [`Mark::Answered`] records that an agent found no fix for them.
 pub fn digest_of_checks(names: &[String]) -> String {
     digest(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }
@@ -59,7 +63,7 @@ pub fn digest_of_checks(names: &[String]) -> String {
 #[derive(Default)]
 pub struct Period {
     pub start: Timestamp,
-    /// On the issue.
+    /// Our marked comments on the issue in that time.
     pub acts: Vec<Act>,
 }
 
@@ -73,11 +77,12 @@ impl Period {
     }
 }
 
+/// What the runner should do next about an open pull request.
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// For CI, or for a time to pass.
+    /// Wait for CI, or for a time to pass.
     Wait(Wait),
-    /// The same, and there will be something to do after this long.
+    /// Wait, but check again after this long, when there should be something to do.
     Soon(Wait, SignedDuration),
     Ask(Need),
     Claim(Work),
@@ -85,8 +90,8 @@ pub enum Step {
     Merge(MergePermit),
 }
 
-/// `from_reviews` and the comments on the pull request's timeline, less ours and those that we have answered. Whether
-/// their authors are trusted is for the caller to ask.
+/// The remarks that still need an answer, oldest first: `from_reviews` and the comments on the pull request's timeline,
+/// without ours and those that we have answered. The caller must check whether their authors are trusted.
 pub fn unanswered(mut from_reviews: Vec<Remark>, timeline: &[Event], me: &Login) -> Vec<Remark> {
     for event in timeline {
         if let EventKind::Commented { body, .. } = &event.kind
@@ -104,6 +109,7 @@ pub fn unanswered(mut from_reviews: Vec<Remark>, timeline: &[Event], me: &Login)
     from_reviews
 }
 
+/// Decides the next step for the pull request. Unless that is a claim anyway, a missing handoff comes first.
 pub fn next_step(snapshot: &Snapshot, queue: &Queue) -> Step {
     let step = step_at(snapshot.now, snapshot, queue);
     match step {
@@ -120,6 +126,7 @@ pub fn next_step(snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 }
 
+/// The step that the gate and the runner's own rules give if the time is `now`.
 fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     let input = snapshot.input(now);
     let outcome = gate::judge(&input, &GatePolicy::of(queue));
@@ -187,6 +194,8 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 }
 
+/// The step for a branch whose history is not fit to merge: replace it, ask a person if the runner may not, or pause if
+/// the updates are used up.
 fn replace_history(branch: &Branch, input: &GateInput<'_>) -> Step {
     match (branch.may_be_replaced, has_updates_left(input)) {
         (false, _) => Step::Ask(Need::BranchHistory(input.head_sha())),
@@ -199,8 +208,9 @@ fn has_updates_left(input: &GateInput<'_>) -> bool {
     input.acts_on_pull().filter(|act| matches!(act.mark, Mark::BaseMerged { .. })).count() < MOST_UPDATES
 }
 
-/// Failed checks may be the base's fault, so a newer base is tried before an agent is paid. That is done once for each
-/// failure, or else for each newer base once an agent has found nothing to change.
+/// The step for a pull request that needs a fix. Failed checks may be the base's fault, so a newer base is tried before
+/// an agent is paid. That is done once for each failure, or else for each newer base once an agent has found nothing to
+/// change.
 fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
     let FixCause::Checks(names) = &cause else { return fix_round(cause.into(), input, queue) };
     let same_change = heads_with_same_change(input);
@@ -232,7 +242,8 @@ fn heads_with_same_change(input: &GateInput<'_>) -> Vec<CommitSha> {
     heads
 }
 
-/// Rounds that people asked for do not count, and those for conflicts count apart.
+/// A fix round for `reason`, or a pause if the rounds are used up. Rounds that people asked for do not count, and those
+/// for conflicts have their own limit.
 fn fix_round(reason: FixReason, input: &GateInput<'_>, queue: &Queue) -> Step {
     let is_conflict = reason == FixReason::Conflict;
     let is_of_its_kind =

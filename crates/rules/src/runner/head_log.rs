@@ -1,14 +1,16 @@
 //! Which commit an agent's files were made from, by the log that git keeps of its `HEAD`.
 //!
-//! `HEAD` itself does not tell. After `git commit --amend` and after `git checkout HEAD~`, it has the same published commit
-//! under it. But only the checkout has changed the files.
+//! `HEAD` itself does not tell. After `git commit --amend` and after `git checkout HEAD~`, it has the same published
+//! commit under it. But only the checkout has changed the files.
 
 use std::collections::HashMap;
 
+/// The commit that the files in a workspace are based on, and how `HEAD` got there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MadeFrom<'a> {
     Checkout(&'a str),
-    /// The log does not say whether the reset was a hard one, which changes the files.
+    /// A reset, or a move that was not logged. The log does not say whether a reset was a hard one, which changes the
+    /// files.
     Reset(&'a str),
 }
 
@@ -28,7 +30,8 @@ fn moves(log: &str) -> impl Iterator<Item = Move<'_>> {
     })
 }
 
-/// `start` is the commit that the workspace began on, and `head` the one that it is on now.
+/// Finds the commit that the workspace's files are based on, from the reflog of its `HEAD`. `start` is the commit that
+/// the workspace began on, and `head` the one that it is on now.
 pub fn made_from<'a>(log: &'a str, start: &'a str, head: &'a str) -> MadeFrom<'a> {
     let mut current = MadeFrom::Checkout(start);
     let mut by_commit = HashMap::from([(start, current)]);

@@ -14,8 +14,8 @@ const TRAILER: &str = "Hermes-Runner: ";
 /// The start of the subject of saved work.
 pub const UNFINISHED: &str = "Unfinished: ";
 
-/// The last line of a commit that the runner has made: `Hermes-Runner: BRANCH on BASE_BRANCH COMMIT [unverified]`. This is
-/// stored data. Commits of release 1 have none.
+/// The last line of a commit that the runner has made: `Hermes-Runner: BRANCH on BASE_BRANCH COMMIT [unverified]`. This
+/// is stored data. Commits of release 1 have none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stamp {
     pub branch: String,
@@ -24,6 +24,7 @@ pub struct Stamp {
     pub kind: CommitKind,
 }
 
+/// What the runner has made a commit for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommitKind {
     /// Made for a pull request.
@@ -65,7 +66,7 @@ pub struct LoggedCommit {
     pub parents: Vec<CommitSha>,
     pub message: String,
     pub address: Address,
-    /// Its author committed it, at the time of writing. After an amend or a rebase that is no longer so.
+    /// Whether its author committed it, at the time of writing. After an amend or a rebase that is no longer so.
     pub is_original: bool,
 }
 
@@ -84,12 +85,13 @@ impl LoggedCommit {
         Stamp::in_message(&self.message)
     }
 
-    /// A runner has made it, though a person may have rewritten it since.
+    /// Whether a runner made the commit, even if a person has rewritten it since.
     fn began_as_runners(&self) -> bool {
         let is_reworded = self.address == Address::Account && !self.is_original;
         self.stamp().is_some() || self.address == Address::Release1 || is_reworded
     }
 
+    /// Whether a runner made the commit, and nobody has rewritten it.
     fn is_runners(&self) -> bool {
         self.began_as_runners() && self.is_original
     }
@@ -116,7 +118,8 @@ pub struct History {
     pub footing: Footing,
     pub has_persons_commit: bool,
     pub has_saved_work: bool,
-    /// Its commits do not apply to the base one by one, or give other files than a merge does. Only git can tell.
+    /// Whether its commits fail to apply to the base one by one, or give other files than a merge does. Only git can
+    /// tell.
     pub fails_to_rebase: bool,
     /// The runner's newest commit.
     pub newest_of_runner: Option<CommitSha>,
@@ -135,8 +138,8 @@ pub enum Fitness {
 }
 
 impl History {
-    /// `commits` are those that the base lacks, parents first. `once_on_base` is the newest of them that this machine
-    /// has seen on the base.
+    /// Works out a branch's history from `commits`, which are those that the base lacks, parents first. `once_on_base`
+    /// is the newest of them that this machine has seen on the base.
     pub fn read(commits: &[LoggedCommit], once_on_base: Option<&CommitSha>) -> Self {
         let stamped_bases: Vec<_> = commits.iter().filter_map(|commit| Some(commit.stamp()?.base)).collect();
         let of_former_base = with_ancestors(commits, stamped_bases.iter().chain(once_on_base));

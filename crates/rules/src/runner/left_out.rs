@@ -7,12 +7,14 @@ const TOOLS_OUTPUT: [&str; 10] = [
     ".gradle", ".DS_Store",
 ];
 
+/// Whether a file that was left out should be reported. Caches and build output need not be.
 pub fn is_worth_naming(path: &str) -> bool {
     // Further down, `target` may be source.
     !path.starts_with("target/") && !path.ends_with(".pyc") && !path.split('/').any(|name| TOOLS_OUTPUT.contains(&name))
 }
 
-/// A tool writes such a file whole, so the setup's part of it cannot be taken out of the agent's.
+/// Whether the path is a package manager's lockfile. A tool writes such a file whole, so the setup's part of it cannot
+/// be taken out of the agent's.
 pub fn is_lockfile(path: &str) -> bool {
     let ends = [".lock", ".lockb", ".lockfile", "-lock.json", ".lock.json", "-lock.yaml", "shrinkwrap.json", "go.sum"];
     ends.iter().any(|end| path.ends_with(end))
@@ -22,10 +24,10 @@ pub fn is_lockfile(path: &str) -> bool {
 pub struct Staged {
     pub is_lockfile: bool,
     pub is_tracked: bool,
-    /// It is not as the setup left it.
+    /// Whether it has changed since the setup.
     pub is_edited: bool,
     pub sets_a_secret: bool,
-    /// The agent has changed no file but the setup's.
+    /// Whether the agent has changed no file but the setup's.
     pub is_all_there_is: bool,
 }
 

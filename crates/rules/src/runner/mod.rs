@@ -1,7 +1,8 @@
 //! The runner's decisions. `docs/runner.md` tells what they add up to.
 //!
-//! The [`scheduler`] decides what starts when. An issue with no pull request is picked like any other. [`follow`] decides the next step for one that has. While an
-//! agent has the issue, [`round`] decides what follows each of its runs, and [`outcome`] how the claim ends.
+//! The [`scheduler`] decides what starts when. An issue with no pull request is picked like any other. [`follow`]
+//! decides the next step for one that has. While an agent has the issue, [`round`] decides what follows each of its
+//! runs, and [`outcome`] how the claim ends.
 
 pub mod branches;
 pub mod early_failures;
@@ -56,14 +57,14 @@ pub enum PauseReason {
 /// Why a pull request goes back to an agent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FixReason {
-    /// The names of those that failed.
+    /// Checks have failed. It holds their names.
     Checks(Vec<String>),
     Conflict,
-    /// With our comment, which has the end of the output.
+    /// It fails `verify_command` together with its base. It holds our comment, which has the end of the output.
     FailsWithBase(String),
-    /// With our reviewer's comment.
+    /// Our reviewer asks for changes. It holds that comment.
     Findings(String),
-    /// By trusted people, oldest first.
+    /// Trusted people have made these remarks, oldest first.
     Remarks(Vec<Remark>),
 }
 
@@ -108,6 +109,7 @@ impl Work {
         }
     }
 
+    /// The remarks that this work answers. Only a fix round for remarks has any.
     pub fn remarks(&self) -> &[Remark] {
         match self {
             Self::Fix(FixReason::Remarks(remarks)) => remarks,

@@ -5,13 +5,13 @@ use std::fmt::{self, Display};
 use crate::text::code_span;
 
 pub const LARGEST_FILE: u64 = 10_000_000;
-/// All of a change is searched for keys, in memory.
+/// The size limit for a whole change, in bytes. All of it is searched for keys, in memory.
 pub const LARGEST_CHANGE: u64 = 100_000_000;
 const OBJECTIONS_SHOWN: usize = 20;
-/// They say what the token fetches, so they are protected whatever `protected_paths` says.
+/// Paths that are protected whatever `protected_paths` says, since they decide what is fetched with the token.
 const ALWAYS_PROTECTED: [&str; 2] = ["/.gitmodules", "/.lfsconfig"];
 
-/// With a path, where it is about one.
+/// A reason not to push an agent's change. One that is about a single file holds its path.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Objection {
     Protected(String),
@@ -20,7 +20,7 @@ pub enum Objection {
     NestedRepository(String),
     Key(String),
     ConflictMarkers(String),
-    /// With git's words.
+    /// Git cannot read the files. It holds git's message.
     Unreadable(String),
     /// The path has an attribute `filter` that the runner cannot run, so it would be stored wrongly.
     Filter {
@@ -109,6 +109,7 @@ impl Display for Objection {
     }
 }
 
+/// The first objections as a Markdown list, with a count of the rest.
 pub fn list(objections: &[Objection]) -> String {
     let mut lines: Vec<_> =
         objections.iter().take(OBJECTIONS_SHOWN).map(|objection| format!("- {objection}")).collect();
@@ -138,7 +139,8 @@ pub struct Added {
 }
 
 impl Added {
-    /// `patch` has no prefixes before its paths.
+    /// Splits a patch into the lines that it adds to each file. The paths in `patch` must have no `a/` and `b/`
+    /// prefixes.
     pub fn by_file(patch: &str) -> Vec<Self> {
         let mut files: Vec<Self> = Vec::new();
         let mut is_in_header = false;

@@ -35,7 +35,8 @@ pub enum Halt {
     Failed(Reason),
     /// The agent failed before any call to its model had worked. [`Self::blaming`] says whose fault that is.
     FailedEarly(Reason),
-    /// Something passing got in the way, such as an outage or a shutdown. It is neither the fault nor the machine's.
+    /// Something passing got in the way, such as an outage or a shutdown. It is neither the fault nor the
+    /// machine's.
     Interrupted(Reason),
     /// The machine or the model's provider is at fault, so the queue rests.
     Fault(Fault),
@@ -178,8 +179,8 @@ impl Halt {
         }
     }
 
-    /// As [`Self::with_some_work_kept`], where nothing could be pushed. A failed attempt then becomes a pause, since the
-    /// next would not find the work. A shutdown or an outage does not, since the agent had no chance to fix it.
+    /// As [`Self::with_some_work_kept`], where nothing could be pushed. A failed attempt then becomes a pause, since
+    /// the next would not find the work. A shutdown or an outage does not, since the agent had no chance to fix it.
     pub fn with_all_work_kept(self, why_kept: &Reason, folder: &str) -> Self {
         let halt = match self {
             Self::Failed(reason) => Self::Paused(reason),

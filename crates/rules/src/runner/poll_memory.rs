@@ -41,7 +41,7 @@ struct Dispute {
 }
 
 impl PollMemory {
-    /// Forgets the issues and pull requests that are no longer open. Gives whether a pull request has ended.
+    /// Forgets the issues and pull requests that are no longer open, and returns whether a pull request has ended.
     pub fn keep_only(&mut self, issues: &[Issue], pulls: &PullsByIssue) -> bool {
         let open_pulls: Vec<_> = pulls.values().map(|pull| pull.number).collect();
         let has_one_ended = self.open_pulls.iter().any(|pull| !open_pulls.contains(pull));
@@ -80,8 +80,8 @@ impl PollMemory {
         self.pauses.insert(issue.number, Look::still(state, issue.version(), now));
     }
 
-    /// Notes that the forge will not merge two commits that git can, and gives whether it has kept to that for a minute.
-    /// It can see a conflict where git sees none, as after a rename, and merging the base in settles that.
+    /// Records that the forge will not merge two commits that git can, and returns whether that has lasted for a
+    /// minute. A forge can see a conflict where git sees none, as after a rename, and merging the base in settles that.
     pub fn has_dispute_lasted(&mut self, issue: IssueNumber, commits: [CommitSha; 2], now: Timestamp) -> bool {
         let earlier = self.disputes.get(&issue).filter(|dispute| dispute.commits == commits);
         let since = earlier.map_or(now, |dispute| dispute.since);

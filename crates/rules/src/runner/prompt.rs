@@ -47,12 +47,13 @@ pub struct Situation {
     pub setup_failure: Option<String>,
     /// The tracked files that `setup_command` has changed.
     pub changed_by_setup: Vec<String>,
-    /// An agent has done what was asked, and only what came since is left to do.
+    /// Whether an agent has done what was asked, so that only what came since is left to do.
     pub is_finished: bool,
-    /// About the agent's last go under this claim.
+    /// What was wrong with the agent's last run under this claim.
     pub feedback: Option<Feedback>,
 }
 
+/// Why an agent's work is sent back to it.
 pub enum Feedback {
     VerifyFailed {
         output: String,
@@ -63,6 +64,7 @@ pub enum Feedback {
 }
 
 impl Assignment<'_> {
+    /// The prompt for an agent that implements the issue or does a fix round.
     pub fn for_writer(&self, situation: &Situation) -> String {
         let mut parts = vec![format!("Resolve the issue {} by editing the files in the current folder.", self.issue)];
         parts.push(WRITER_RULES.into());
@@ -108,6 +110,7 @@ impl Assignment<'_> {
         parts.join("\n\n") + "\n"
     }
 
+    /// The prompt for an agent that reviews `diff`.
     pub fn for_reviewer(&self, diff: &str) -> String {
         let mut parts =
             vec![format!("Review a change for the issue {}. The current folder has it applied.", self.issue)];
@@ -128,6 +131,7 @@ impl Assignment<'_> {
     }
 }
 
+/// The part of the prompt that says what a fix round must fix.
 fn reason_for_fix(reason: &FixReason, situation: &Situation) -> String {
     let lead = |what: &str| format!("The folder holds the work on an open pull request. {what}");
     let comment = |body: &str| text::clip(text::clean(body).trim(), 2 * OUTPUT_LIMIT);
@@ -154,6 +158,7 @@ fn paths(paths: &[String]) -> Vec<String> {
     paths.iter().take(100).map(|path| text::line(path, 300)).collect()
 }
 
+/// The sentence `lead`, followed by `value` as JSON in tags that mark it as data.
 fn data(lead: &str, value: &impl Serialize) -> String {
     // Claude Code attaches any file that its prompt names as `@path`.
     let json = serde_json::to_string_pretty(value).expect("plain data").replace('@', "\\u0040");

@@ -8,6 +8,7 @@ use crate::window::DAY;
 pub const FIRST_REST: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_REST: SignedDuration = SignedDuration::from_mins(30);
 
+/// The kind of fault that makes a queue rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -19,40 +20,44 @@ pub enum Cause {
     Machine,
     /// The agent's model has no price, and the queue has a budget in dollars.
     Price,
-    /// The day's budget is used up. Each poll looks whether it still is.
+    /// The day's budget is used up. Each poll checks whether it still is.
     Day,
 }
 
 impl Cause {
-    /// Whether one run of an agent is what finds out that the rest is over.
+    /// Whether it takes a trial run of an agent to find out that the fault is over.
     pub fn needs_trial(self) -> bool {
         matches!(self, Self::Agent | Self::Price)
     }
 
+    /// Whether a probe, which runs no agent, can find out that the fault is over.
     pub fn needs_probe(self) -> bool {
         matches!(self, Self::Base | Self::Machine)
     }
 }
 
+/// A problem that is no issue's fault, and makes the queue rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub cause: Cause,
-    /// On one line.
+    /// The explanation, on one line.
     pub reason: String,
 }
 
+/// A queue's back-off after a fault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rest {
     #[serde(flatten)]
     pub fault: Fault,
     pub since: Timestamp,
-    /// The next try.
+    /// The time of the next try.
     pub until: Timestamp,
     pub failures: u32,
 }
 
 impl Rest {
-    /// `earlier` is the queue's rest so far for the same cause.
+    /// Starts or lengthens a rest after `fault`. `earlier` is the queue's rest so far for the same cause, and stays as
+    /// it is if its time is not up.
     pub fn after(fault: Fault, earlier: Option<&Self>, now: Timestamp) -> Self {
         let pause = |failures| {
             if fault.cause == Cause::Price { pause_for_price(failures) } else { pause_after(failures, FIRST_REST) }
@@ -68,12 +73,13 @@ impl Rest {
     }
 }
 
-/// The first miss may be a look-up that failed. Each further try costs an unknown sum, so there is one a day.
+/// How long to back off when a model has no price. The first miss may be a look-up that failed. Each further try costs
+/// an unknown sum, so there is one a day.
 pub fn pause_for_price(failures: u32) -> SignedDuration {
     if failures > 1 { DAY } else { SignedDuration::from_mins(10) }
 }
 
-/// It doubles with each failure in a row.
+/// How long to back off after that many failures in a row. It starts at `first` and doubles, up to 30 minutes.
 pub fn pause_after(failures: u32, first: SignedDuration) -> SignedDuration {
     LONGEST_REST.min(first * (1 << failures.saturating_sub(1).min(10)))
 }

@@ -13,6 +13,7 @@ pub enum Changes {
     NotToBePushed(Vec<Objection>),
 }
 
+/// What the runner does after an agent's run.
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Verify,
@@ -20,14 +21,15 @@ pub enum Next {
     Answer,
     /// Pause the issue, with the agent's message as the question.
     Ask,
-    /// Its message may well read like a success.
+    /// Pause the issue, and say that the agent changed nothing. Its message may well read like a success.
     PauseUnchanged,
-    /// Tell the agent, which may mend it.
+    /// Send the objections back to the agent, which may fix them.
     Object(Vec<Objection>),
     /// Pause the issue, and keep the workspace.
     Withhold(Vec<Objection>),
 }
 
+/// Decides what follows an agent's run, from its last message and its changes. It gets one chance to fix objections.
 pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objection: bool) -> Next {
     match changes {
         _ if is_blocked(message) => Next::Ask,
@@ -42,6 +44,7 @@ pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objecti
     }
 }
 
+/// Whether a line of the agent's message starts with `BLOCKED:`, which is how it asks for a person.
 pub fn is_blocked(message: &str) -> bool {
     message.lines().any(|line| line.trim_start_matches([' ', '\t', '*', '_', '#']).starts_with("BLOCKED:"))
 }

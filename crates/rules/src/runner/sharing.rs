@@ -1,5 +1,5 @@
-//! Which runner follows an open pull request. Any may, since the forge holds all that it rests on. But if each did so at
-//! every poll, requests would grow with the square of the fleet.
+//! Which runner follows an open pull request. Any may, since the forge holds all that it rests on. But if each did so
+//! at every poll, requests would grow with the square of the fleet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::model::IssueNumber;
 
-/// Another runner's pull request gets a look after this many polls, in case that runner is gone or busy.
+/// How many polls pass between checks of another runner's pull request, in case that runner is gone or busy.
 const POLLS_BETWEEN_LOOKS: i32 = 10;
 
-/// All by issue.
+/// The issues whose pull requests this runner follows, and when it next checks each of the others.
 #[derive(Default)]
 pub struct Following {
     has_polled: bool,
@@ -19,7 +19,8 @@ pub struct Following {
 }
 
 impl Following {
-    /// What is open when a runner starts may be its own from before.
+    /// Forgets the issues that are no longer `open`. The first poll also adopts all that have a pull request, since
+    /// they may be this runner's own from before a restart.
     pub fn begin_poll(&mut self, open: &BTreeSet<IssueNumber>, with_pull: impl Iterator<Item = IssueNumber>) {
         if !std::mem::replace(&mut self.has_polled, true) {
             self.ours.extend(with_pull);
@@ -28,12 +29,14 @@ impl Following {
         self.next_looks.retain(|issue, _| open.contains(issue));
     }
 
-    /// This runner has claimed it, or has found something to do for it.
+    /// Follows the issue at every poll from now on, since this runner has claimed it or has found something to do for
+    /// it.
     pub fn adopt(&mut self, issue: IssueNumber) {
         self.ours.insert(issue);
     }
 
-    /// A yes counts as a look.
+    /// Whether to check the issue's pull request in this poll: always for our own, and now and then for another
+    /// runner's. For those, returning true also schedules the next check.
     pub fn takes_look(&mut self, issue: IssueNumber, now: Timestamp, poll: SignedDuration) -> bool {
         if self.ours.contains(&issue) {
             return true;

@@ -1,4 +1,4 @@
-//! What a runner tells `hermes issues status` about itself, through the database's cache.
+//! What a runner reports to `hermes issues status` about itself, through the database's cache.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,8 @@ pub const CACHE_KEY: &str = "runner status";
 /// The name of the lock that is held for as long as a runner lives.
 pub const LOCK: &str = "runner";
 
-/// Far more than a poll takes, even one that waits out an outage.
+/// How long a poll may be overdue before the runner counts as stuck. It is far more than a poll takes, even one that
+/// waits out an outage.
 const LONGEST_POLL: SignedDuration = SignedDuration::from_mins(15);
 
 /// What one runner is doing, and what it waits for.
@@ -35,7 +36,8 @@ pub struct Status {
 }
 
 impl Status {
-    /// Whether a restart could help. It would not against an outage, a refused token or a rest, and polls end in those.
+    /// Whether a poll is so long overdue that a restart could help. It would not against an outage, a refused token or
+    /// a rest, but polls still end in those.
     pub fn is_stuck(&self, now: Timestamp) -> bool {
         self.poll_due_at.is_some_and(|due_at| now > due_at + LONGEST_POLL)
     }
@@ -93,6 +95,7 @@ pub struct Waiting {
     pub state: ShownState,
 }
 
+/// A rest, with the name of its queue.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueRest {
     pub queue: String,

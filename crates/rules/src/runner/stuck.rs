@@ -1,5 +1,5 @@
-//! When a person is told that the runner keeps trying an issue and gets nowhere. The gate's waits end by themselves. This
-//! is for all else: a request that always fails, a forge that never catches up, a base that never stands still.
+//! When a person is told that the runner keeps trying an issue and gets nowhere. The gate's waits end by themselves.
+//! This is for all else: a request that always fails, a forge that never catches up, a base that never stands still.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ const FEWEST_TRIES: u32 = 3;
 pub enum Hitch<'a> {
     /// The base moved while its merge with the pull request was verified.
     BaseMoved,
-    /// With the reason.
+    /// Any other cause, with its explanation.
     Other(&'a str),
 }
 
@@ -28,6 +28,7 @@ pub struct Stuck {
 }
 
 impl Stuck {
+    /// Adds one try that got nowhere to the `earlier` count.
     pub fn after(earlier: Option<Self>, hitch: Hitch<'_>, now: Timestamp) -> Self {
         let Self { since, tries, verifies_wasted } =
             earlier.unwrap_or(Self { since: now, tries: 0, verifies_wasted: 0 });
@@ -38,7 +39,8 @@ impl Stuck {
         }
     }
 
-    /// `hitch` is the latest try's.
+    /// Whether to ask a person: after three verifies that a moving base has wasted, or for any other cause after three
+    /// tries and `timeout`. `hitch` is the latest try's.
     pub fn needs_person(&self, hitch: Hitch<'_>, timeout: SignedDuration, now: Timestamp) -> bool {
         match hitch {
             Hitch::BaseMoved => self.verifies_wasted >= FEWEST_TRIES,
@@ -48,7 +50,7 @@ impl Stuck {
 }
 
 impl Hitch<'_> {
-    /// The comment, and the mark by which it is posted only once.
+    /// The comment that asks a person for help, and the mark by which it is posted only once.
     pub fn question(self, pull: Option<PullNumber>) -> (Post, Mark) {
         let (text, details) = match self {
             Self::BaseMoved => {

@@ -2,8 +2,9 @@
 
 use url::Url;
 
-/// `typed` is the address in `.gitmodules`, and `parent` that of the repository which has the file. `None` for one that
-/// is not reached over HTTP, such as a folder, or another host's SSH.
+/// The HTTP URL to fetch a submodule from. `typed` is the address in `.gitmodules`, and `parent` that of the repository
+/// which has the file. Returns `None` for one that cannot be reached over HTTP, such as a folder, or another host's
+/// SSH.
 pub fn address(typed: &str, parent: &Url) -> Option<Url> {
     if typed.starts_with("./") || typed.starts_with("../") {
         return Url::parse(&format!("{parent}/")).ok()?.join(typed).ok().map(without_login);

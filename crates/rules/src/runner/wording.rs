@@ -11,7 +11,8 @@ use crate::gate::{Need, hold};
 use crate::model::{Bill, CommitSha, IssueNumber, PullNumber, Verdict};
 use crate::text::{self, Post, Scrubber, code_block, code_span};
 
-/// Escaping can make a text four times as long, and it must still fit into a comment.
+/// The length limit for an agent's message. Escaping can make a text four times as long, and it must still fit into a
+/// comment.
 const MESSAGE_LIMIT: usize = 14_000;
 const OUTPUT_LIMIT: usize = 3_000;
 const PATHS_SHOWN: usize = 10;
@@ -37,12 +38,13 @@ pub fn message(message: &str) -> String {
     if text::is_blank(&message) { "The agent left no message.".into() } else { message }
 }
 
-/// `left_out` is what it or the setup has made all the same.
+/// The reason for a pause when the agent has changed no file. `left_out` are the files that it or the setup has made
+/// all the same.
 pub fn changed_nothing(last_message: &str, left_out: &[String]) -> String {
     format!("the agent changed no file. It said:\n\n{}{}", message(last_message), left_out_line(left_out))
 }
 
-/// A paragraph to add to a text, or nothing.
+/// A paragraph that names the files left out of the commit, or an empty text if there are none.
 pub fn left_out_line(paths: &[String]) -> String {
     if paths.is_empty() {
         return String::new();
@@ -71,7 +73,7 @@ pub fn verified(command: &str, pass: Pass) -> String {
     }
 }
 
-/// For the pull request and its commits, which become the base's history.
+/// The issue's title, made safe for the pull request and its commits, which become the base's history.
 pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
     let mut title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");
     // `[skip ci]` and its like would keep CI from running.
@@ -82,6 +84,7 @@ pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> S
     if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
 
+/// The description of a new pull request: the summary, the line that closes the issue, what was verified, and the cost.
 pub fn pull_body(
     summary: &str,
     issue: IssueNumber,
@@ -100,11 +103,13 @@ pub fn pull_body(
     Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{verified} Cost: {cost}."), scrubber)
 }
 
+/// The comment that reports a push to an open pull request.
 pub fn pushed(summary: &str, sha: &CommitSha, verified: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = format!("Hermes: pushed {} — ", code_span(sha.short()));
     Post::around(&lead, &message(summary), &format!("\n\n{verified}"), scrubber)
 }
 
+/// The comment that ends a fix round with no change.
 pub fn pushed_nothing(summary: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     Post::around("Hermes: changed nothing — ", &message(summary), "", scrubber)
 }
@@ -123,12 +128,13 @@ pub fn update(work: &Work) -> &'static str {
     }
 }
 
+/// The comment that `verify_command` failed once and then passed before a merge.
 pub fn flaky(sha: &CommitSha) -> Post {
     let sha = code_span(sha.short());
     Post::fixed(format!("Hermes: `verify_command` is flaky. On {sha} with the base, it failed once, and then passed."))
 }
 
-/// For a merge whose result is not what was verified, and fails.
+/// The comment for a merge whose result is not what was verified, and fails.
 pub fn base_fails(pull: PullNumber, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = format!(
         "Hermes: needs a human — the base fails since {pull} was merged, as something else was pushed to it at that \
@@ -157,6 +163,7 @@ pub fn no_verdict(sha: &CommitSha) -> Post {
     Post::fixed(format!("Hermes: the review of {} ended with no verdict.", code_span(sha.short())))
 }
 
+/// The comment that a pull request is not merged, since it fails together with the base.
 pub fn fails_with_base(sha: &CommitSha, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = format!("Hermes: {} is not merged. Together with the base, ", code_span(sha.short()));
     Post::around(&lead, failure, "", scrubber)
@@ -171,10 +178,12 @@ pub fn with_output(what: &str, output: &str) -> Reason {
     Reason::quoting(format!("{what}:\n\n{output}"), what)
 }
 
+/// The handoff's summary for a failed attempt: the reason, and where to find the transcript.
 pub fn failed(reason: &str, issue: IssueNumber) -> String {
     format!("{reason}\n\n`hermes issues logs {}` shows the transcript, on the machine that ran it.", issue.0)
 }
 
+/// The handoff's summary for a release that does not count as an attempt.
 pub fn no_attempt(reason: &str) -> String {
     let (first, rest) = reason.split_at(reason.find("\n\n").unwrap_or(reason.len()));
     format!("{}. That counts as no attempt.{rest}", first.trim_end_matches('.'))
@@ -188,11 +197,12 @@ pub fn saved_without(objections: &[Objection]) -> Reason {
     format!("the work is saved without these:\n\n{}", objection::list(objections)).into()
 }
 
-/// `folder` is its name among the kept workspaces.
+/// The sentence that says where a workspace is kept. `folder` is its name among the kept workspaces.
 pub fn kept(folder: &str) -> String {
     format!("The workspace is kept as {} in the plugin's data folder.", code_span(&format!("runner/kept/{folder}")))
 }
 
+/// The comment that work from an old workspace could not all be saved, and where it is kept.
 pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = "Hermes: a runner has found work on this issue in an old workspace, and ";
     Post::around(lead, reason, &format!("\n\n{}", kept(folder)), scrubber)
@@ -242,12 +252,14 @@ pub fn check_names(names: &[String]) -> String {
     if shown.is_empty() { String::new() } else { format!(" ({})", shown.join(", ")) }
 }
 
+/// The comment that asks a person for what the pull request needs.
 pub fn question(need: &Need, pull: PullNumber) -> Post {
     let mut text = need.text();
     text.remedy = remedy(need);
     text.comment_of("The runner", Some(pull))
 }
 
+/// What a person should do about `need`: the gate's advice, unless the runner has its own.
 pub fn remedy(need: &Need) -> &'static str {
     match need {
         Need::Approval(_) => "Merge it by hand, or approve this commit as someone other than its author.",

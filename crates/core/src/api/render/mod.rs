@@ -21,26 +21,30 @@ use self::table::{Cell, table};
 pub use self::usage::{usage, usage_as_csv};
 use crate::app::{ClaimView, Entry, Overview};
 
+/// The width of the user's terminal, and whether to use colour.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Terminal {
     pub columns: usize,
     pub color: bool,
 }
 
+/// Where the text is shown, which decides its layout.
 #[derive(Clone, Copy)]
 pub enum Style {
     Terminal(Terminal),
     Piped,
-    /// Fonts are proportional there, so nothing is aligned.
+    /// A chat app. Fonts are proportional there, so nothing is aligned.
     Chat,
 }
 
 impl Style {
+    /// How many rows a section shows.
     fn rows(self) -> usize {
         if matches!(self, Self::Chat) { 5 } else { 10 }
     }
 }
 
+/// Renders this profile's claims as a table.
 pub fn claimed(claims: &[ClaimView], style: Style) -> String {
     if claims.is_empty() {
         return "This profile holds no issue.".into();
@@ -83,6 +87,7 @@ pub fn claimed(claims: &[ClaimView], style: Style) -> String {
     section(&heading, rows, claims.len(), 2 * style.rows(), style)
 }
 
+/// The claim's cost, against its budget if it has one. Returns `None` if none of its tokens has a price.
 fn cost_of(claim: &ClaimView) -> Option<String> {
     match claim.cost_budget.map(Money::from_dollars) {
         _ if !claim.bill.has_any_price() => None,
@@ -91,11 +96,13 @@ fn cost_of(claim: &ClaimView) -> Option<String> {
     }
 }
 
+/// Renders `hermes issues list`: this profile's claims, and then each queue.
 pub fn list(claims: &[ClaimView], queues: &[Overview], style: Style) -> String {
     let held = (!claims.is_empty()).then(|| claimed(claims, style));
     held.into_iter().chain(queues.iter().map(|queue| overview(queue, style))).collect::<Vec<_>>().join("\n\n")
 }
 
+/// Renders one queue's issues, grouped by state, and what holds the queue up.
 fn overview(queue: &Overview, style: Style) -> String {
     let group_of = |entry: &Entry| match entry.state.group() {
         Group::NeedsPerson => "Waiting for a person",
@@ -127,12 +134,13 @@ fn overview(queue: &Overview, style: Style) -> String {
     parts.join("\n")
 }
 
-/// The dollars are left out where no token has a price.
+/// The bill as its token count and its cost. The cost is left out if no token has a price.
 fn tokens_and_cost(bill: Bill) -> String {
     let tokens = format!("{} tokens", grouped(bill.tokens.total()));
     if bill.has_any_price() { format!("{tokens}, {}", bill.cost_text()) } else { tokens }
 }
 
+/// A heading with `count`, a table of at most `limit` rows, and a line that says how many more there are.
 fn section(name: &str, rows: impl Iterator<Item = Vec<Cell>>, count: usize, limit: usize, style: Style) -> String {
     let mut lines =
         vec![Tone::Heading.paint(&format!("{name} ({count})"), style), table(rows.take(limit).collect(), style)];

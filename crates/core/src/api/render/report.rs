@@ -11,7 +11,7 @@ use crate::app::{DailyBudget, Item, Report};
 const MOST_WAITING: usize = 20;
 const MOST_ROWS: usize = 10;
 const MOST_NEXT: usize = 3;
-/// Chat apps take about 2,000 characters in a message.
+/// How many characters of a question are shown in a chat app, where a message takes about 2,000.
 const QUESTION_LIMIT_IN_CHAT: usize = 1000;
 const TITLE_LIMIT: usize = 60;
 
@@ -43,6 +43,7 @@ pub fn report(report: &Report, now: Timestamp, style: Style) -> String {
     parts.join("\n\n")
 }
 
+/// The report's period in words, such as "the last 24 hours".
 fn period(since: Timestamp, now: Timestamp) -> String {
     match (now.duration_since(since).as_secs() + 1800) / 3600 {
         hours @ 2..=48 => format!("the last {hours} hours"),
@@ -50,6 +51,7 @@ fn period(since: Timestamp, now: Timestamp) -> String {
     }
 }
 
+/// How a closed issue ended: "closed", or the pull request that it was merged in.
 fn outcome(item: &Item) -> String {
     item.state.pull().map_or("closed".into(), |pull| format!("merged in {pull}"))
 }
@@ -72,6 +74,7 @@ fn bill_lines(report: &Report) -> Vec<String> {
     lines
 }
 
+/// Formats the parts of one report.
 struct Page {
     has_several_repos: bool,
     style: Style,
@@ -82,7 +85,8 @@ impl Page {
         Tone::Heading.paint(text, self.style)
     }
 
-    /// `None` if it would be empty.
+    /// A heading with `count`, the rows, and a line that says how many more there are. Returns `None` if `count` is
+    /// zero.
     fn section(&self, name: &str, count: usize, rows: impl Iterator<Item = String>) -> Option<String> {
         let mut lines: Vec<_> = rows.collect();
         if count > lines.len() {
@@ -91,6 +95,7 @@ impl Page {
         (count > 0).then(|| format!("{}\n{}", self.heading(&format!("{name} ({count})")), lines.join("\n")))
     }
 
+    /// A bullet with the issue's number and title.
     fn name(&self, item: &Item) -> String {
         let repo = if self.has_several_repos { item.repo.as_str() } else { "" };
         format!("• {repo}{} {}", item.issue_number, text::clip(&item.title, TITLE_LIMIT))
@@ -113,6 +118,7 @@ impl Page {
             .join("\n")
     }
 
+    /// The issue's bullet, followed by `facts` and its cost.
     fn with_facts(&self, item: &Item, mut facts: String) -> String {
         if item.used.bill.has_any_price() {
             facts += &format!(", {}", item.used.bill.cost_text());
@@ -120,6 +126,7 @@ impl Page {
         format!("{} {}", self.name(item), Tone::Quiet.paint(&format!("· {facts}"), self.style))
     }
 
+    /// The line that says how much of a daily budget is left.
     fn daily(&self, daily: &DailyBudget) -> String {
         let mut left = Vec::new();
         if let (Some(cost), Some(budget)) = (daily.cost_left, daily.cost_budget) {

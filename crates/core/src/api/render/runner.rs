@@ -9,6 +9,7 @@ use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
 
 const ROWS: usize = 30;
 
+/// Renders `hermes issues status`.
 pub fn status(RunnerStatus { running, stuck, status, .. }: &RunnerStatus, now: Timestamp, style: Style) -> String {
     let heading = match status.started_at {
         _ if *stuck => {
@@ -28,6 +29,7 @@ pub fn status(RunnerStatus { running, stuck, status, .. }: &RunnerStatus, now: T
     parts.join("\n")
 }
 
+/// Renders what a runner prints when it stops: its totals, and what still waits.
 pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: Style) -> String {
     let mut parts = vec![format!(
         "{} opened, {} merged, {} paused, {}. {}.",
@@ -41,6 +43,7 @@ pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: S
     parts.join("\n")
 }
 
+/// The parts that status and summary share: rests, holdups, issues at work, and issues that wait.
 fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
     let mut parts = Vec::new();
     for resting in &status.rests {

@@ -35,11 +35,12 @@ const MOST_ENTRIES: usize = 300;
 /// How much of a transcript's end is shown.
 const MOST_BYTES: u64 = 100_000;
 
+/// The answer for an issue that is opened on the board.
 #[derive(Serialize)]
 pub struct Opened {
     pub now: Timestamp,
     pub read_at: Timestamp,
-    /// Why the forge's part is old.
+    /// Why the latest read of the forge failed, if the data is from an earlier one.
     pub failure: Option<Error>,
     pub repo: Repo,
     pub issue_number: u32,
@@ -54,17 +55,19 @@ pub struct Opened {
     pub journal: Vec<JournalEntry>,
 }
 
+/// The result of the latest try at reading an issue.
 #[derive(Clone)]
 struct Seen {
-    /// From the last read that worked.
+    /// The view from the last read that worked.
     view: Option<IssueView>,
     read_at: Timestamp,
     failure: Option<Error>,
 }
 
-/// By the issue's address on the forge.
+/// The cached reads of opened issues, by each issue's URL.
 type Looks = HashMap<String, Look<Vec<u64>, Seen>>;
 
+/// Resolves an issue reference from the page's address to its queue and its key.
 fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<(&'s Queue, IssueKey)> {
     let Some(issue) = IssueRef::parse(typed) else {
         let problem = format!("{} is no issue's number", text::quote(&typed.into()));
@@ -75,6 +78,7 @@ fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<
     Ok((queue, queue.repo.issue(number)))
 }
 
+/// Gathers all that the board shows of one issue: the forge's data, its card, and this profile's journal.
 pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste) -> Result<Opened> {
     let (queue, key) = find(env.settings()?, queue, typed)?;
     let runner = runner::status(env)?;
@@ -112,6 +116,8 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     })
 }
 
+/// Reads the issue from the forge, unless the cached read is still valid. After a failure the earlier view is kept,
+/// unless the issue is gone.
 async fn look_at(
     env: &Env<'_>,
     queue: &Queue,
@@ -152,14 +158,16 @@ async fn look_at(
     Ok(seen)
 }
 
+/// The end of an issue's transcript, as the board shows it.
 #[derive(Serialize)]
 pub struct Transcript {
-    /// `None` if this machine has none.
+    /// The text, or `None` if this machine has no transcript of the issue.
     pub text: Option<String>,
-    /// Its start is left out.
+    /// Whether its start is left out.
     pub is_cut: bool,
 }
 
+/// Reads the end of the issue's transcript on this machine, with secrets removed.
 pub fn transcript(env: &Env<'_>, queue: Option<&str>, typed: &str) -> Result<Transcript> {
     let (_, key) = find(env.settings()?, queue, typed)?;
     let Ok(end) = end_of(&workshop::transcript_file(env, &key)) else {
@@ -176,6 +184,7 @@ pub fn transcript(env: &Env<'_>, queue: Option<&str>, typed: &str) -> Result<Tra
     Ok(Transcript { text: Some(text), is_cut })
 }
 
+/// Reads the last [`MOST_BYTES`] of a regular file.
 fn end_of(path: &Path) -> std::io::Result<Vec<u8>> {
     // An agent runs as the user, and could leave a link to any file in the transcript's place.
     if !fs::symlink_metadata(path)?.is_file() {

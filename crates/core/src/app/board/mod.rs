@@ -21,18 +21,20 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::views::board::{Card, Picture};
 
+/// The answer that the board's page draws.
 #[derive(Serialize)]
 pub struct Board {
     pub now: Timestamp,
     /// When the forge last answered.
     pub read_at: Timestamp,
-    /// Why the picture is old.
+    /// Why the latest read of the forge failed, if the picture is from an earlier one.
     pub failure: Option<Error>,
     pub queues: Vec<QueueLine>,
     #[serde(flatten)]
     pub picture: Picture,
 }
 
+/// One queue's row on the board.
 #[derive(Serialize)]
 pub struct QueueLine {
     pub name: String,
@@ -49,6 +51,7 @@ pub struct QueueLine {
     pub today: Option<Today>,
 }
 
+/// What a queue has spent in the last 24 hours, and its daily budget.
 #[derive(Serialize)]
 pub struct Today {
     #[serde(flatten)]
@@ -57,9 +60,10 @@ pub struct Today {
     pub budget: Option<super::DailyBudget>,
 }
 
+/// Whether a request may wait for the forge to be read again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Haste {
-    /// For a page's first answer: any picture will do.
+    /// Answer with any cached picture, however old, as for a page's first request.
     DrawAtOnce,
     RefreshIfDue,
 }
@@ -84,6 +88,7 @@ pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, cards:
     Ok(Board { now: env.now(), read_at: snapshot.read_at, failure: latest.failure, queues, picture })
 }
 
+/// Sets the card's step, if this machine's runner is working on its issue.
 fn add_step(card: &mut Card, runner: &RunnerStatus) {
     for agent in &runner.status.agents {
         if agent.repo == card.item.repo && agent.issue_number == card.item.issue_number {
@@ -92,6 +97,7 @@ fn add_step(card: &mut Card, runner: &RunnerStatus) {
     }
 }
 
+/// The state of the runner or the cron job that drives the queue on this machine.
 fn driver_of(queue: &Queue, runner: &RunnerStatus, cron: &Cron) -> Driver {
     match cron.job_of(queue) {
         _ if queue.worker == WorkerKind::Runner && runner.stuck => Driver::Stuck,

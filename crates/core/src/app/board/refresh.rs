@@ -1,4 +1,4 @@
-//! One call at a time reads the forge, and paints every picture that a tab could ask for.
+//! Refreshes the board's data. One call at a time reads the forge, and builds every picture that a tab could ask for.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,18 +22,18 @@ use crate::views::known::Known;
 use crate::views::report::Report;
 
 const LOCK: &str = "board";
-/// The first read of a large repository is the longest.
+/// The time limit for a read of the forge, and for waiting on one. The first read of a large repository is the longest.
 pub(super) const LONGEST_READ: SignedDuration = SignedDuration::from_mins(10);
 
 /// The pictures of one moment.
 pub struct Snapshot {
     pub read_at: Timestamp,
-    /// Changes whenever the forge's lists have.
+    /// A counter for each repository, which changes whenever the forge's lists have.
     pub version: Vec<u64>,
-    /// By repository, for those that the pictures lack.
+    /// The error for each repository that could not be read, and that the pictures therefore lack.
     pub refusals: BTreeMap<String, Error>,
     of_all: Vec<Picture>,
-    /// By name. It is empty if there is just one.
+    /// The pictures of each queue, by its name. It is empty if there is just one queue.
     of_each_queue: BTreeMap<String, Vec<Picture>>,
 }
 
@@ -44,6 +44,7 @@ impl Snapshot {
     }
 }
 
+/// The newest snapshot, and the error if a later refresh has failed.
 pub struct Latest {
     pub snapshot: Arc<Snapshot>,
     pub failure: Option<Error>,
@@ -54,7 +55,7 @@ pub struct Latest {
 struct Kept {
     /// The settings that the rest was found under.
     settings: Option<Settings>,
-    /// By repository. The call that has the lock takes it out.
+    /// What is known of each repository, by its name. The call that has the lock takes it out while it reads.
     repos: BTreeMap<String, Known>,
     snapshot: Option<Arc<Snapshot>>,
     failure: Option<Error>,
@@ -69,7 +70,7 @@ impl Kept {
         self.abandoned != abandoned || !self.tried_at.is_some_and(|at| is_fresh(at, now))
     }
 
-    /// `None` until the first try has ended.
+    /// The newest snapshot, or the error if no read has ever worked. Returns `None` until the first try has ended.
     fn latest(&self) -> Option<Result<Latest>> {
         match (&self.snapshot, &self.failure) {
             (Some(snapshot), failure) => Some(Ok(Latest { snapshot: Arc::clone(snapshot), failure: failure.clone() })),
@@ -78,6 +79,7 @@ impl Kept {
     }
 }
 
+/// Runs `work` on the process's cache, which is emptied first if the settings have changed.
 fn with_kept<R>(env: &Env<'_>, settings: &Settings, work: impl FnOnce(&mut Kept) -> R) -> R {
     env.store.in_memory(|kept: &mut Kept| {
         if kept.settings.as_ref() != Some(settings) {
@@ -119,13 +121,14 @@ pub async fn latest(env: &Env<'_>, abandoned: &[Nonce], haste: Haste) -> Result<
     })
 }
 
-/// The page asks again in seconds, so nothing is retried here.
+/// Reads the forge and builds a new snapshot. The page asks again in seconds, so nothing is retried here.
 async fn read(env: &Env<'_>, abandoned: &[Nonce], repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
     let session = ForgeSession::open(env, Patience::Tool)?;
     let mut reader = Reader { session: &session, settings: env.settings()?, abandoned, repos, now: env.now() };
     session.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
 }
 
+/// The context of one refresh.
 struct Reader<'a> {
     session: &'a ForgeSession<'a>,
     settings: &'a Settings,
@@ -135,7 +138,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// A repository that is refused hides no other.
+    /// Brings every repository up to date, and builds all pictures. A repository that is refused hides no other, but an
+    /// outage fails the whole read.
     async fn read_all(&mut self) -> Result<Snapshot> {
         let all: Vec<_> = self.settings.queues.iter().collect();
         let mut readable = all.clone();
@@ -168,7 +172,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Each window is the very report that `hermes issues report --since` gives.
+    /// Builds a picture of `queues` for each window, from the same report that `hermes issues report --since` gives.
     async fn paint(&mut self, queues: &[&Queue]) -> Result<Vec<Picture>> {
         let mut pictures = Vec::new();
         for window in Window::ALL {

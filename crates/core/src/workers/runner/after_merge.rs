@@ -1,5 +1,5 @@
-//! Checks that a merge has given the base the files that were verified. A forge merges into whatever the base has become,
-//! and a person can push in the moment before.
+//! Checks that a merge has given the base the files that were verified. A forge merges into whatever the base has
+//! become, and a person can push in the moment before.
 
 use jiff::SignedDuration;
 use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, PullNumber, digest};
@@ -17,8 +17,8 @@ use crate::workshop::Tree;
 
 const REMEMBER: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// What a merge should come to. It is stored from before the merge until it has been checked, so that a lost answer or a
-/// crash skips no check.
+/// The expected result of a merge. It is stored from before the merge until it has been checked, so that a lost answer
+/// or a crash skips no check.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Expected {
     pub issue: IssueNumber,
@@ -41,7 +41,7 @@ impl<'c> MergeChecker<'c> {
         Self { job, git, broken_base: None }
     }
 
-    /// Stores what a merge that is about to be sent should come to.
+    /// Stores the expected result of a merge that is about to be sent.
     pub fn expect(&self, expected: &Expected) -> Result<()> {
         self.replace(expected.pull, Some(expected))
     }
@@ -68,7 +68,7 @@ impl<'c> MergeChecker<'c> {
         Ok(())
     }
 
-    /// Compares the base with what the merge should have come to, and verifies it if it differs. A base that fails, or was
+    /// Compares the base with the merge's expected result, and verifies it if it differs. A base that fails, or was
     /// force-pushed, is reported on the issue. `fetched` is from after the merge.
     pub async fn check(&mut self, fetched: &Fetched, expected: &Expected) -> Flow<()> {
         let Self { job, git, .. } = *self;
@@ -96,6 +96,7 @@ impl<'c> MergeChecker<'c> {
         Ok(self.forget(pull)?)
     }
 
+    /// Sets or removes the pull request's entry in the stored list of unchecked merges.
     fn replace(&self, pull: PullNumber, expected: Option<&Expected>) -> Result<()> {
         self.job.env.write(|tx| {
             let mut unchecked: Vec<Expected> = tx.cached(&self.cache_key())?.unwrap_or_default();

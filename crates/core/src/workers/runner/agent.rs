@@ -25,8 +25,8 @@ const TIME_TO_FINISH: SignedDuration = SignedDuration::from_secs(2);
 const REMEMBER_FAILURES: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Claimed<'_> {
-    /// Runs an agent in `workspace` to its end, and gives its last message. The job is halted if the agent fails, or if a
-    /// budget is used up.
+    /// Runs an agent in `workspace` to its end, and gives its last message. The job is halted if the agent fails, or if
+    /// a budget is used up.
     pub async fn run_agent(
         &self,
         workspace: &dyn Workspace,
@@ -112,8 +112,8 @@ impl Claimed<'_> {
         Err(out_of_budget)
     }
 
-    /// Adds usage to the issue's bill. It halts the job if the issue's budget is used up, or cannot be enforced for want of
-    /// a price.
+    /// Adds usage to the issue's bill. It halts the job if the issue's budget is used up, or cannot be enforced for
+    /// want of a price.
     fn charge(&self, agent: AgentKind, spent: Vec<Spend>) -> Flow<()> {
         let Self { job, issue, .. } = self;
         let spent: Vec<_> = spent.iter().map(|spend| self.priced(agent, spend)).collect();

@@ -1,4 +1,4 @@
-//! What git shows of an issue's branch: whose commits it holds, and what its change comes to on a base.
+//! What git shows of an issue's branch: whose commits it holds, and the result of applying its change to a base.
 
 use rules::model::{CommitSha, IssueNumber, Mark, Opinion};
 use rules::runner::branches;
@@ -13,11 +13,12 @@ use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::{Merged, Refs, Tree};
 
-/// Of the commits that reviews are about, the newest this many are compared with the head.
+/// How many of the newest approved commits are compared with the head.
 const REVIEWS_FOLLOWED: usize = 5;
 
 impl Git<'_> {
-    /// The issue's branch. That is the one which the runner has made for it, even under an earlier `branch_prefix`.
+    /// The name of the issue's branch. If the runner made one under an earlier `branch_prefix`, and there is none under
+    /// the current prefix, it is that one.
     pub async fn branch_of(&self, queue: &Queue, refs: &Refs, issue: IssueNumber) -> Result<String> {
         let usual = branches::of_issue(queue, issue);
         if refs.branch(&usual).is_none() {
@@ -31,6 +32,7 @@ impl Git<'_> {
         Ok(usual)
     }
 
+    /// Works out whose commits lie between `base` and `tip`, and what they are built on.
     pub async fn history(&self, tip: &CommitSha, base: &CommitSha) -> Result<History> {
         let commits = self.mirror.commits_beyond(base, tip).await?;
         let needs_no_memory = commits.iter().all(|commit| commit.is_original && commit.stamp().is_some());
@@ -39,14 +41,15 @@ impl Git<'_> {
         Ok(History::read(&commits, once_on_base.as_ref()))
     }
 
-    /// [`Self::history`], with a rebase tried out if that is how it will be merged.
+    /// Like [`Self::history`], but also simulates the rebase if that is how the branch will be merged.
     pub async fn history_to_merge(&self, tip: &CommitSha, base: &CommitSha, method: MergeMethod) -> Result<History> {
         let history = self.history(tip, base).await?;
         let is_worth_trying = method == MergeMethod::Rebase && history.footing == Footing::Base;
         Ok(History { fails_to_rebase: is_worth_trying && !self.rebases_as_it_merges(tip, base).await?, ..history })
     }
 
-    /// What is verified is the merge. A rebase drops merge commits, and applies the others one by one.
+    /// Whether rebasing `tip` onto `base` works and gives the same files as merging it. Only the merge is verified,
+    /// while a rebase drops merge commits and applies the others one by one.
     async fn rebases_as_it_merges(&self, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
         let commits = self.mirror.commits_beyond(base, tip).await?;
         if matches!(&commits[..], [only] if only.parents.len() == 1) {
@@ -65,8 +68,8 @@ impl Git<'_> {
         Ok(self.mirror.merge(tip, base).await?.tree == rebased)
     }
 
-    /// The files of `base` with the branch's own change, and nothing else of its history. It ends the job with a pause
-    /// if only a person can tell what that is.
+    /// Applies the branch's own change to the files of `base`, without anything else from its history. Pauses the job
+    /// if only a person can tell what that change is.
     pub async fn change_on(&self, base: &CommitSha, tip: &CommitSha, history: &History) -> Flow<Merged> {
         match &history.footing {
             Footing::Base => Ok(self.mirror.merge(tip, base).await?),
@@ -80,8 +83,8 @@ impl Git<'_> {
         }
     }
 
-    /// For work that has moved from a former base. A conflict's markers, or a copy of a file, would bring back what a
-    /// person may have purged.
+    /// Pauses the job if work that was `moved` from the `former` base to `base` conflicts, or has content that only the
+    /// former base had. Conflict markers, or a copy of a file, would bring back what a person may have purged.
     pub async fn check_leaves_behind(&self, former: &CommitSha, base: &CommitSha, moved: &Merged) -> Flow<()> {
         let [former, base] = self.trees_of([former, base]).await?;
         let only_in_former = self.mirror.new_contents(&base, &former).await?;
@@ -101,7 +104,8 @@ impl Git<'_> {
         Ok(trees.try_into().expect("there is one for each"))
     }
 
-    /// Adds to `snapshot` what only git knows. False if `fetched` has no such branch.
+    /// Adds to `snapshot` what only git knows: the state of the branch, and which reviewed commits the head is a clean
+    /// update of. Returns false if `fetched` lacks the pull request's branch.
     pub async fn add_branch_to(&self, snapshot: &mut Snapshot, fetched: &Fetched, queue: &Queue) -> Result<bool> {
         let name = &snapshot.pull.summary.branch;
         let Some(tip) = fetched.refs.branch(name) else { return Ok(false) };
@@ -123,7 +127,8 @@ impl Git<'_> {
         Ok(true)
     }
 
-    /// Whether `tip` has just the files that git itself makes of `earlier` and the base that `tip` is built on.
+    /// Whether `tip` is only `earlier` brought up to date: its files are exactly what git produces, with no conflict,
+    /// from `earlier` and the base that `tip` is built on.
     async fn is_clean_update(&self, earlier: &CommitSha, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
         let (true, Some(its_base)) = (self.mirror.has(earlier).await?, self.mirror.merge_base(tip, base).await?) else {
             return Ok(false);
@@ -135,6 +140,7 @@ impl Git<'_> {
     }
 }
 
+/// The commits of the newest approvals, and the commit of our own reviewer's last verdict.
 fn reviewed_commits(snapshot: &Snapshot) -> Vec<CommitSha> {
     let approvals = snapshot.head.status.reviews.iter().rev().filter(|review| review.opinion == Opinion::Approved);
     let verdicts = snapshot.pull.history.acts.iter().rev().filter_map(|act| match &act.mark {

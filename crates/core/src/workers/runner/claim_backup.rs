@@ -11,7 +11,7 @@ use crate::env::Env;
 use crate::error::Result;
 use crate::store::Tx;
 
-/// Far longer than any claim is worked on.
+/// How long the backup's cache entry lasts, which is far longer than any claim is worked on.
 const REMEMBER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// The latest copy of one claim's rows.
@@ -42,7 +42,8 @@ impl ClaimBackup {
         Ok(())
     }
 
-    /// Removes the backup's entry from the database, once the claim has ended. If that fails, the entry expires by itself.
+    /// Removes the backup's entry from the database, once the claim has ended. If that fails, the entry expires by
+    /// itself.
     pub fn discard(&self, env: &Env<'_>) {
         let _ = env.write(|tx| tx.forget(&proof_key(&self.0.borrow().claim)));
     }
@@ -65,8 +66,8 @@ impl Rows {
     }
 }
 
-/// The key of a cache entry that shows a database to be the one that the claim was won with. If the claim is missing from
-/// that database, it has been ended on purpose.
+/// The key of a cache entry that shows a database to be the one that the claim was won with. If the claim is missing
+/// from that database, it has been ended on purpose.
 fn proof_key(claim: &Claim) -> String {
     format!("the runner has won {}", claim.nonce)
 }

@@ -187,8 +187,8 @@ impl<'c> Claimed<'c> {
         }
     }
 
-    /// Checks on the forge that the issue is still ours and still wanted, and renews the claim if that is due. Gives the
-    /// issue's lock for a write that rests on this, or fails with `claim_lost`.
+    /// Checks on the forge that the issue is still ours and still wanted, and renews the claim if that is due. Gives
+    /// the issue's lock for a write that rests on this, or fails with `claim_lost`.
     pub async fn check_claim(&self) -> Result<IssueLock> {
         let lock = IssueLock::take(&self.job.env, &self.issue, LOCK_PATIENCE).await?;
         let mut claim = self.own_claim()?;
@@ -231,7 +231,8 @@ impl<'c> Claimed<'c> {
     }
 }
 
-/// Takes part in the election for the issue. If we win, records the claim as the runner's and gives its nonce and backup.
+/// Takes part in the election for the issue. If we win, records the claim as the runner's and gives its nonce and
+/// backup.
 async fn bid(
     job: &Job<'_>,
     lock: IssueLock,

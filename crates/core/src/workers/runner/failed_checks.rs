@@ -7,12 +7,14 @@ use rules::runner::{FixReason, Work};
 use super::claimed::Claimed;
 use crate::error::Result;
 
-/// Further checks are only named.
+/// How many failed checks come with their details. Further ones are only named.
 const CHECKS_EXPLAINED: usize = 10;
 const CHECKS_NAMED: usize = 100;
 const LOGS_READ: usize = 5;
 
 impl Claimed<'_> {
+    /// Reads the details and logs of the checks that this fix round is for, with secrets removed. The list is empty for
+    /// any other kind of work.
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull()) else { return Ok(Vec::new()) };
         let session = self.job.session()?;

@@ -20,7 +20,8 @@ use crate::env::Env;
 use crate::error::Result;
 use crate::forge::Patience;
 
-/// In seconds. An agent's work has been paid for, so an outage of a few minutes is waited out.
+/// The pauses between retries, in seconds. An agent's work has been paid for, so an outage of a few minutes is waited
+/// out.
 const PAUSES_BETWEEN_TRIES: [i64; 6] = [2, 5, 15, 30, 60, 120];
 
 /// The tools of one running job. It shares nothing that it could change with other jobs.

@@ -181,7 +181,8 @@ impl Merge<'_> {
         Ok(Trial::Passed(Expected { issue: self.issue.number, pull: self.pull.number, head, base, tree: merged.tree }))
     }
 
-    /// Says on the pull request that its head `sha` fails together with the base. That comment's marker starts a fix round.
+    /// Says on the pull request that its head `sha` fails together with the base. That comment's marker starts a fix
+    /// round.
     async fn report_failure(&self, sha: CommitSha, failure: &str) -> Result<()> {
         let job = self.job;
         job.say("fails together with the base");
@@ -248,8 +249,8 @@ impl Merge<'_> {
         Ok(end.into())
     }
 
-    /// Does what the gate says after the forge has refused the merge: waits, prepares, asks a person, or hands `pick` on
-    /// for a claim.
+    /// Does what the gate says after the forge has refused the merge: waits, prepares, asks a person, or hands `pick`
+    /// on for a claim.
     async fn after_refusal(
         &self,
         session: &ForgeSession<'_>,

@@ -14,7 +14,7 @@ use super::job::Job;
 use crate::error::{Code, Error, Result};
 use crate::workshop::{NewCommit, Pushed, RefChange, Refs};
 
-/// The forge's clock is read to the second, and some time ago.
+/// The time taken off the end of the lock, since the forge's clock was read to the second, and some time ago.
 const MARGIN: SignedDuration = SignedDuration::from_secs(5);
 
 /// The merge lock, while this runner has it. It runs out unless it is renewed.
@@ -53,7 +53,8 @@ impl<'t> MergeLock<'t> {
         (self.latest.borrow().at + self.length / 3).duration_since(self.job.forge_now())
     }
 
-    /// Moves the ref on once a third of the lock's time has passed. If another runner has taken the lock, [`Self::time_left`] says so.
+    /// Moves the ref on once a third of the lock's time has passed. If another runner has taken the lock,
+    /// [`Self::time_left`] says so.
     pub async fn renew_if_due(&self) -> Result<()> {
         let earlier = self.latest.borrow().commit.clone();
         if !self.time_until_renewal().is_positive()

@@ -1,4 +1,5 @@
-//! What is written down about work in progress, so that another runner can carry on: beside a workspace, and on the forge.
+//! What is written down about work in progress, so that another runner can carry on: beside a workspace, and on the
+//! forge.
 
 use rules::model::{CommitSha, IssueNumber, Nonce};
 use rules::runner::branches;
@@ -11,8 +12,8 @@ use super::start::Start;
 use crate::error::Result;
 use crate::workshop::{NewCommit, RefChange, Refs, Tree, Workspace};
 
-/// All that another runner needs in order to save a workspace. It is written once the setup is over, so a workspace
-/// without one holds no work. It is stored as JSON, under these field names.
+/// The record beside a workspace, with all that another runner needs in order to save its work. It is written once the
+/// setup is over, so a workspace without one holds no work. It is stored as JSON, under these field names.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Note {
     pub issue: IssueNumber,
@@ -27,7 +28,7 @@ pub struct Note {
     pub frozen: Option<Tree>,
 }
 
-/// An agent has said that it is done, and nothing has shown otherwise.
+/// The record that an agent has declared its work done. It is kept until something shows otherwise.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finished {
     /// A digest of what it was asked. If more has been asked since, the work is not finished.
@@ -35,7 +36,8 @@ pub struct Finished {
     pub summary: String,
 }
 
-/// The message of the commit at [`branches::finished_work`], as JSON.
+/// The forge's record of finished work. It is stored as JSON, in the message of the commit at
+/// [`branches::finished_work`].
 #[derive(Serialize, Deserialize)]
 pub struct FinishedWork {
     /// The saved commit that holds the work.
@@ -49,7 +51,8 @@ impl Note {
         workspace.write_note(&serde_json::to_string(self).expect("plain data"))
     }
 
-    /// `None` for a workspace that holds no work.
+    /// Loads the workspace's note, without parsing all of it. Returns `None` if there is none that names an issue,
+    /// which means that the workspace holds no work.
     pub fn of(workspace: &dyn Workspace) -> Option<UnreadNote> {
         let json: Value = serde_json::from_str(&workspace.note()?).ok()?;
         let issue = IssueNumber::deserialize(&json["issue"]).ok()?;
@@ -57,7 +60,7 @@ impl Note {
     }
 }
 
-/// A stored note, of which only as much is read as tells whose it is.
+/// A stored note of which only the issue and the queue have been parsed.
 pub struct UnreadNote {
     pub issue: IssueNumber,
     pub queue: Option<String>,
@@ -65,7 +68,7 @@ pub struct UnreadNote {
 }
 
 impl UnreadNote {
-    /// `fetched` is of the note's own queue. `None` if the note makes no sense.
+    /// Parses the whole note, and returns `None` if it is malformed. `fetched` must come from the note's own queue.
     pub async fn read(mut self, git: &Git<'_>, fetched: &Fetched) -> Result<Option<Note>> {
         let start = &mut self.json["start"];
         // Release 1 did not write the base. It is the last parent, or lies under that if that is the branch's head.
@@ -93,7 +96,8 @@ impl Job<'_> {
         Ok(serde_json::from_str(&git.mirror.read_commit(record).await?.message).ok())
     }
 
-    /// The change that makes the forge say `work` of the issue, or nothing any more.
+    /// Prepares the ref change that records `work` as the issue's finished work, or deletes the record if `work` is
+    /// `None`. The caller pushes it. Returns `None` if there is no record to delete.
     pub async fn record_finished_work(
         &self,
         git: &Git<'_>,

@@ -280,8 +280,8 @@ impl Poll<'_, '_> {
         self.follow(issue, pull, memory).await
     }
 
-    /// Starts an agent on each issue that is next, for as long as the scheduler allows. On its way the picker also closes
-    /// or pauses the issues whose pull requests have ended.
+    /// Starts an agent on each issue that is next, for as long as the scheduler allows. On its way the picker also
+    /// closes or pauses the issues whose pull requests have ended.
     async fn start_new_issues(&self, listing: &Listing) -> Result<()> {
         if !self.may_start(JobKind::NewIssue) {
             return Ok(());
@@ -373,7 +373,8 @@ impl Poll<'_, '_> {
     }
 }
 
-/// Whether a wait belongs in this machine's journal. A pause has its own entry, and another worker's doings are in its own.
+/// Whether a wait belongs in this machine's journal. A pause has its own entry, and another worker's doings are in its
+/// own.
 fn is_worth_recording(state: &IssueState) -> bool {
     !matches!(
         state,

@@ -64,8 +64,8 @@ async fn try_machine(job: &Job<'_>, plan: ProbePlan) -> Flow<()> {
     Ok(())
 }
 
-/// Saves the work in each workspace that nobody is using. Queues can share a mirror, and each saves its own issues', under
-/// its own settings.
+/// Saves the work in each workspace that nobody is using. Queues can share a mirror, and each saves its own issues',
+/// under its own settings.
 async fn save_leftovers(job: &Job<'_>, git: &Git<'_>, fetched: &Fetched) -> Result<()> {
     for workspace in git.mirror.leftovers() {
         let Some(note) = Note::of(&*workspace) else {
@@ -94,8 +94,8 @@ async fn save_leftovers(job: &Job<'_>, git: &Git<'_>, fetched: &Fetched) -> Resu
     Ok(())
 }
 
-/// Saves one workspace's work to the forge. If not all of it can be saved, the workspace is kept, a comment on the issue
-/// says so, and its name among the kept ones is returned.
+/// Saves one workspace's work to the forge. If not all of it can be saved, the workspace is kept, a comment on the
+/// issue says so, and its name among the kept ones is returned.
 async fn save_leftover(
     job: &Job<'_>,
     git: &Git<'_>,

@@ -18,6 +18,8 @@ use crate::error::{Error, Result};
 use crate::workshop::{Pushed, RefChange, Refs, Tree, ref_of};
 
 impl Writing<'_> {
+    /// Commits the verified `tree`, pushes it to the issue's branch, and opens a pull request or comments on the open
+    /// one. Returns [`End::Outdated`] if a push by somebody else means that the work needs a new start.
     pub async fn publish(&self, tree: &Tree, pass: Pass) -> Flow<End> {
         let job = self.claimed.job;
         let pull = self.claimed.pull();
@@ -66,8 +68,10 @@ impl Writing<'_> {
         Ok(End::InReview(in_review))
     }
 
-    /// Finished work that was taken from the forge has no workspace to say so. Its record must hold until the pull request
-    /// tells of the push, or a crash in between would cost an agent's run.
+    /// Prepares the ref change that points the record of finished work at `commit`, if this claim found the work
+    /// finished on the forge. Otherwise the change deletes any old record. Such work has no workspace to say that it is
+    /// finished, so its record must last until the pull request reports the push, or a crash in between would cost an
+    /// agent's run.
     async fn move_finished_record(&self, refs: &Refs, commit: &CommitSha) -> Result<Option<RefChange>> {
         let work = self
             .was_finished_before()
@@ -75,12 +79,14 @@ impl Writing<'_> {
         self.claimed.job.record_finished_work(self.git, refs, self.note.issue, work).await
     }
 
-    /// A new one also where an earlier attempt had done it all: its commit is marked as unverified.
+    /// Makes the commit that publishes `tree`, without pushing it. A new one is needed even if an earlier attempt saved
+    /// the same files, since that commit is marked as unverified.
     pub async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
         let (note, at) = (&self.note, self.claimed.job.forge_now());
         note.start.commit_for_branch(self.git, tree, &note.title, CommitKind::Published, at).await
     }
 
+    /// Opens the pull request, with the agent's summary, the `verified` sentence and the cost so far.
     async fn open_pull(&self, verified: &str) -> Flow<InReview> {
         let job = self.claimed.job;
         let issue = self.note.issue;
@@ -99,6 +105,8 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
+    /// Comments on the pull request that `commit` was pushed. The marker says whether it ends a fix round or is an
+    /// update that needed no agent.
     async fn report_push(&self, pull: PullNumber, commit: &CommitSha, verified: &str) -> Flow<InReview> {
         let Claimed { job, work, .. } = self.claimed;
         let from = self.note.start.parents[0].clone();
@@ -112,6 +120,8 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
+    /// Ends a fix round in which the agent changed nothing: deletes any draft, and posts the agent's message on the
+    /// pull request.
     pub async fn answer_with_no_change(&self) -> Flow<InReview> {
         let Claimed { job, work, .. } = self.claimed;
         let Some(pull) = self.claimed.pull() else { unreachable!("only a fix round is answered") };
@@ -124,7 +134,8 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
-    /// The agent has undone it, and a later round must not bring it back.
+    /// Deletes the draft branch that this work started from, if any. The agent has undone its changes, and a later
+    /// round must not bring them back.
     async fn drop_draft(&self) -> Result<()> {
         let start = &self.note.start;
         let Some(at) = start.draft.clone() else { return Ok(()) };
@@ -135,6 +146,8 @@ impl Writing<'_> {
             .map(drop)
     }
 
+    /// The mark that records a finished fix round, with `sha` as the head. `no_fix_for` is the digest of the failed
+    /// checks for which the agent found nothing to change.
     fn end_of_round(&self, sha: CommitSha, no_fix_for: Option<String>) -> Mark {
         let work = self.claimed.work;
         let conflict = match work {
@@ -146,7 +159,7 @@ impl Writing<'_> {
     }
 }
 
-/// The whole summary is on the pull request.
+/// The result for the handoff, with only the first paragraph of `summary`. The whole summary is on the pull request.
 fn in_review(pull: PullNumber, summary: &str) -> InReview {
     InReview { pull, summary: text::clip(summary.split("\n\n").next().unwrap_or_default(), 500) }
 }

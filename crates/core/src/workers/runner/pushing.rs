@@ -1,4 +1,4 @@
-//! Pushes an issue's work, and tells a push that fails for that work from a forge that takes none.
+//! Pushes an issue's work, and distinguishes a failure that is specific to that work from a forge that accepts no push.
 
 use rules::model::{CommitSha, IssueNumber};
 use rules::runner::history::CommitKind;
@@ -11,11 +11,13 @@ use super::start::{Rewrite, Start};
 use crate::error::{Code, Error, Result};
 use crate::workshop::{NewCommit, Pushed, RefChange, Refs, ref_of};
 
-/// A push that fails this often while others work is taken for refused.
+/// How often a push may fail, while test pushes work, before it counts as refused.
 const TRIES: u32 = 4;
 
 impl Job<'_> {
-    /// A proxy's limit on size looks like an outage, and no wait would end it. So this fails only if any push does.
+    /// Pushes `changes`, and retries if the forge is unavailable or forbids it. A push that keeps failing while a test
+    /// push works is returned as refused, and not as an error: a proxy's limit on size looks like an outage, but no
+    /// wait would end it.
     pub async fn push_work(&self, git: &Git<'_>, changes: &[RefChange]) -> Result<Pushed> {
         let mut failures = 0;
         loop {
@@ -33,13 +35,15 @@ impl Job<'_> {
         }
     }
 
-    /// Gives the reason for a pause if the forge refuses this one push. It fails if the forge refuses any.
+    /// Turns the forge's message about a refused push into the reason for a pause. It first makes a test push, and
+    /// fails if the forge refuses that too, since the issue is then not the cause.
     pub async fn explain_refusal(&self, git: &Git<'_>, said: &str) -> Result<Reason> {
         self.try_a_push(git).await?;
         Ok(wording::with_output("the forge refuses the push", &self.public(said)))
     }
 
-    /// Pushes a commit that changes nothing of today's base, and deletes it again.
+    /// Checks that the forge accepts pushes at all: pushes an empty commit on the current base to a test branch, and
+    /// deletes that branch again.
     async fn try_a_push(&self, git: &Git<'_>) -> Result<()> {
         let branch = branches::for_trial(&self.queue);
         let fetched = git.fetch().await?;
@@ -57,7 +61,9 @@ impl Job<'_> {
     }
 }
 
-/// Puts `commit` on the issue's branch. The draft goes in the same push, or a later round would merge it in again.
+/// The ref changes that put `commit` on the issue's branch. A tip that is replaced is kept under a hidden ref, except
+/// after a purge, which deletes all such refs. The draft is deleted in the same push, or a later round would merge it
+/// in again.
 pub fn onto_branch(
     issue: IssueNumber,
     start: &Start,

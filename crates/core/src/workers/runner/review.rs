@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::workshop::Checkout;
 
 impl Claimed<'_> {
+    /// Has the reviewer agent review the head `sha`, and posts its verdict, or the lack of one, on the pull request.
+    /// The job is interrupted if the head has moved before the review starts.
     pub async fn review(&self, open_pull: &OpenPull, sha: &CommitSha) -> Flow<InReview> {
         let (job, pull, branch) = (self.job, open_pull.number, &open_pull.branch);
         let settings = &job.queue.runner;
@@ -52,7 +54,8 @@ impl Claimed<'_> {
         Ok(InReview { pull, summary: summary.into() })
     }
 
-    /// `None` if the head has moved on. The forge's list of files names no commit, so the head is read after it.
+    /// Reads the pull request's diff, or returns `None` if `sha` is no longer its head or no diff is available. The
+    /// forge's list of files names no commit, so the head is read again after it.
     async fn diff_of(&self, pull: PullNumber, sha: &CommitSha) -> Result<Option<String>> {
         let session = self.job.session()?;
         let key = self.job.queue.repo.pull(pull);

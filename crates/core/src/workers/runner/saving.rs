@@ -16,7 +16,7 @@ use crate::error::{Code, Error, Result};
 use crate::lookup::read_discussion;
 use crate::workshop::{Inspection, NewCommit, Pushed, PutAside, RefChange, Tree, TreeScan, Workspace, ref_of};
 
-/// Work that stays on this machine, for a person.
+/// Work that could not be pushed, and is kept on this machine for a person.
 pub struct Withheld {
     pub reason: Reason,
     /// The name of its workspace among the kept ones.
@@ -24,14 +24,15 @@ pub struct Withheld {
     pub extent: Extent,
 }
 
+/// How much of the work in a workspace was not pushed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     All,
-    /// The rest is saved.
+    /// Only some files were left out, and the rest is saved.
     Some,
 }
 
-/// Work on its way to the forge.
+/// One attempt to push unpublished work to the forge.
 struct Saving<'s> {
     job: &'s Job<'s>,
     git: &'s Git<'s>,
@@ -41,7 +42,7 @@ struct Saving<'s> {
 }
 
 impl Job<'_> {
-    /// The agent's change, with every objection to pushing it.
+    /// Scans the workspace for the agent's change, and collects every objection to pushing it.
     pub async fn inspect(
         &self,
         git: &Git<'_>,
@@ -63,7 +64,8 @@ impl Job<'_> {
         Ok(scan)
     }
 
-    /// An agent's build may have filled the disk, and nothing can be saved on a full one.
+    /// Deletes the files that git ignores in the workspace, if the disk is nearly full. An agent's build may have
+    /// filled it, and nothing can be saved on a full disk.
     pub async fn make_room(&self, workspace: &dyn Workspace) {
         if self.machine.workshop.check_disk().is_err()
             && let Err(error) = workspace.delete_ignored_files().await
@@ -84,7 +86,9 @@ impl Job<'_> {
         git.mirror.objections(inspection).await
     }
 
-    /// Afterwards the workspace is gone. After an error it is still there, and the next probe tries again.
+    /// Pushes the workspace's work for a later attempt, and removes the workspace. If some of it cannot be pushed, the
+    /// workspace is moved to the kept ones instead, and the result says why. After an error the workspace is still in
+    /// place, and the next probe tries again.
     pub async fn save_work(&self, git: &Git<'_>, workspace: &dyn Workspace, note: &Note) -> Result<Option<Withheld>> {
         match self.push_what_may_be(git, workspace, note).await? {
             Some((extent, reason)) => Ok(Some(Withheld { reason, extent, folder: workspace.keep(note.issue).await? })),
@@ -92,7 +96,8 @@ impl Job<'_> {
         }
     }
 
-    /// Gives how much is not pushed, and why.
+    /// Pushes the work without the files that have objections. Returns how much was not pushed and why, or `None` if
+    /// nothing was left out.
     async fn push_what_may_be(
         &self,
         git: &Git<'_>,
@@ -145,7 +150,8 @@ impl Job<'_> {
 }
 
 impl Saving<'_> {
-    /// Gives the reason if it cannot be pushed.
+    /// Saves `tree` on the forge, and moves it onto the current branch and base if its own start can no longer be used.
+    /// Returns `None` once it is saved, or else the reason why it cannot be.
     async fn push(&self, tree: &Tree) -> Result<Option<Reason>> {
         let Self { job, git, note, fetched, .. } = self;
         let start = &note.start;
@@ -195,7 +201,9 @@ impl Saving<'_> {
         Ok(rival.is_some_and(|lease| Some(&lease.marker.nonce) != ours))
     }
 
-    /// For work that is on the forge already. Without the record it only costs an agent's run, so a refusal is no fault.
+    /// Pushes only the record that `commit`, which is on the forge already, is finished work. It does nothing if the
+    /// work is unfinished or another claim holds the issue. A missing record only costs an agent's run, so a refusal is
+    /// ignored.
     async fn record_only(&self, commit: &CommitSha) -> Result<()> {
         if self.finished.is_some() && !self.is_overtaken(false).await? {
             self.git.mirror.push(self.record(commit).await?.as_slice()).await?;
@@ -203,12 +211,14 @@ impl Saving<'_> {
         Ok(())
     }
 
+    /// Prepares the ref change that records `commit` as finished work, or deletes the record if the work is unfinished.
     async fn record(&self, commit: &CommitSha) -> Result<Option<RefChange>> {
         let work = self.finished.map(|finished| FinishedWork { commit: commit.clone(), finished: finished.clone() });
         self.job.record_finished_work(self.git, &self.fetched.refs, self.note.issue, work).await
     }
 
-    /// A branch with a pull request gets verified commits only, so there the work goes to its draft.
+    /// Commits `tree` on top of `start`, and pushes it. It goes to the draft branch if the issue's branch has moved, or
+    /// has a pull request, which gets verified commits only.
     async fn push_from(&self, start: &Start, tree: &Tree) -> Result<Pushed> {
         let Self { job, git, note, fetched, .. } = self;
         let head = fetched.refs.branch(&start.branch);

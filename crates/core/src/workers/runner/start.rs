@@ -1,4 +1,5 @@
-//! Where an agent's work starts: today's base, with the change that the branch holds, and any saved work on top.
+//! Where an agent's work starts: the current base, with the change that the branch holds, and any saved work on
+//! top.
 
 use jiff::Timestamp;
 use rules::model::CommitSha;
@@ -12,24 +13,26 @@ use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::{Checkout, Merged, NewCommit, Tree};
 
-/// It is stored in the workspace's note, under these field names.
+/// The commits and files that an agent's work starts from. It is stored in the workspace's note, under these field
+/// names.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Start {
     pub branch: String,
-    /// `None` if the origin has no such branch.
+    /// The tip of the branch, or `None` if the origin has no such branch.
     pub branch_head: Option<CommitSha>,
     pub base: CommitSha,
-    /// Of a commit that follows the branch's own: its head or the base, and the base if the branch lacks that.
+    /// The parents for the branch's next commit: its head, and also the base if the branch is behind. A new branch has
+    /// only the base.
     pub parents: Vec<CommitSha>,
     #[serde(default)]
     pub rewrite: Rewrite,
-    /// The saved work that is part of it.
+    /// The commit of saved work that is included in this start.
     pub draft: Option<CommitSha>,
-    /// What is checked out. A merge that was made for this is never pushed.
+    /// The commit that is checked out. A merge that was made for this is never pushed.
     pub commit: CommitSha,
     pub tree: Tree,
     pub conflicts: Vec<String>,
-    /// With this tree, the agent has nothing to show.
+    /// The tree that counts as no work: an agent that ends with these files has changed nothing.
     pub idle_tree: Tree,
 }
 
@@ -48,6 +51,7 @@ pub enum Rewrite {
 }
 
 impl Start {
+    /// Whether the starting files already hold work on this task.
     pub fn has_earlier_work(&self) -> bool {
         self.tree != self.idle_tree
     }
@@ -56,7 +60,7 @@ impl Start {
         Checkout { commit: &self.commit, branch: &self.branch, base: &self.base }
     }
 
-    /// Whether a commit of that kind takes the place of the branch's.
+    /// Whether a new commit of that kind replaces the branch's history, instead of being added to it.
     pub fn is_replaced_by(&self, kind: CommitKind) -> bool {
         match self.rewrite {
             Rewrite::None => false,
@@ -65,7 +69,7 @@ impl Start {
         }
     }
 
-    /// For a commit that goes to the branch.
+    /// The parents for a commit of that kind on the branch.
     fn parents_of(&self, kind: CommitKind) -> Vec<CommitSha> {
         if self.is_replaced_by(kind) { vec![self.base.clone()] } else { self.parents.clone() }
     }
@@ -98,13 +102,15 @@ impl Start {
             .await
     }
 
+    /// A commit message: `subject`, followed by the runner's [`Stamp`].
     pub fn message(&self, subject: &str, git: &Git<'_>, kind: CommitKind) -> String {
         let stamp =
             Stamp { branch: self.branch.clone(), base_branch: git.base_branch.clone(), base: self.base.clone(), kind };
         format!("{subject}\n\n{stamp}")
     }
 
-    /// Whether a person has force-pushed away something that it is built on. A push of it would bring that back.
+    /// Whether a commit that this start is built on has been removed, by a force-push or by deleting the branch.
+    /// Pushing the work would bring that commit back.
     pub async fn is_undermined(&self, git: &Git<'_>, fetched: &Fetched) -> Result<bool> {
         let has_its_head = match (&self.branch_head, fetched.refs.branch(&self.branch)) {
             (Some(earlier), Some(head)) => git.mirror.contains(head, earlier).await?,
@@ -116,7 +122,8 @@ impl Start {
 }
 
 impl Job<'_> {
-    /// `draft` is a commit of saved work that is not on the branch.
+    /// Works out where `work` starts: the branch's change applied to the current base, with `draft` on top. `draft` is
+    /// a commit of saved work that is not on the branch.
     pub async fn find_start(
         &self,
         git: &Git<'_>,
@@ -176,6 +183,7 @@ impl Job<'_> {
     }
 }
 
+/// Decides which kind of rewrite it is, for a branch whose history must be replaced.
 async fn reason_to_rewrite(git: &Git<'_>, fetched: &Fetched, history: &History) -> Result<Rewrite> {
     let Footing::FormerBase(former) = &history.footing else { return Ok(Rewrite::ForMerge) };
     match history.base_branch.as_ref().and_then(|name| fetched.refs.branch(name)) {
@@ -184,8 +192,8 @@ async fn reason_to_rewrite(git: &Git<'_>, fetched: &Fetched, history: &History) 
     }
 }
 
-/// Makes the change that `saved` holds on `today`, which is `head` on `base`. That change is all that it has beyond its
-/// own start, so whatever people have pushed or taken away since then stays so.
+/// Applies the work in the commit `saved` to `today`, which is the branch's `head` on the current `base`. Only the
+/// difference from that work's own start is applied, so whatever people have pushed or removed since then is respected.
 async fn with_saved_work(
     git: &Git<'_>,
     saved: &CommitSha,
@@ -215,7 +223,8 @@ async fn with_saved_work(
     if !mirror.contains(base, &its_base).await? {
         git.check_leaves_behind(&its_base, base, &merged).await?;
     }
-    // The saved work has resolved its own start's conflicts. If one has changed since, it conflicts with that resolution.
+    // The saved work has resolved its own start's conflicts. If one has changed since, it conflicts with that
+    // resolution.
     let is_new = |path: &String| !its_start.conflicts.contains(path) && !merged.conflicts.contains(path);
     let new_conflicts: Vec<_> = today.conflicts.into_iter().filter(is_new).collect();
     merged.conflicts.extend(new_conflicts);

@@ -1,5 +1,5 @@
-//! Counts the tries at an issue that get nowhere, and asks a person when `rules::runner::stuck` says so. The count is in
-//! the database, so that it also grows over runs with `--once`.
+//! Counts the tries at an issue that get nowhere, and asks a person when `rules::runner::stuck` says so. The count is
+//! in the database, so that it also grows over runs with `--once`.
 
 use jiff::SignedDuration;
 use rules::model::{IssueKey, IssueNumber, Marker, PullNumber};

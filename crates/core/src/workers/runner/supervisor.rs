@@ -29,7 +29,8 @@ use crate::workshop::Workshop;
 /// How long a shutdown waits for jobs. Python needs the rest of the 15 s. What is not saved by then stays on the disk,
 /// for the next runner.
 const TIME_TO_STOP: SignedDuration = SignedDuration::from_secs(13);
-/// An editor empties a file before it writes, and an empty `config.yaml` has the plugin disabled.
+/// How long to wait before reading settings that seem to leave no queue again. An editor empties a file before it
+/// writes, and an empty `config.yaml` has the plugin disabled.
 const TIME_TO_SAVE_SETTINGS: SignedDuration = SignedDuration::from_secs(1);
 
 /// How a runner was asked to run.
@@ -212,7 +213,8 @@ impl<'s> Supervisor<'s> {
         Polled { queue, memory, failure }
     }
 
-    /// Gives the scheduler the end of a poll, and prints the warnings since the last. A problem that goes on is printed once.
+    /// Gives the scheduler the end of a poll, and prints the warnings since the last. A problem that goes on is printed
+    /// once.
     fn report(&self, change: impl FnOnce(&mut Scheduler, jiff::Timestamp)) {
         let new_problems: Vec<_> = self.scheduling.update(|scheduler, now| {
             let earlier = scheduler.problems();

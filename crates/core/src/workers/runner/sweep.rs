@@ -14,7 +14,8 @@ use crate::error::{Code, Result, Tolerate};
 use crate::lookup::read_discussion;
 use crate::workshop::{Pushed, RefChange, Refs, ref_of};
 
-/// How many workspaces of closed issues are kept. An open issue's workspace always stays, since its comments point there.
+/// How many workspaces of closed issues are kept. An open issue's workspace always stays, since its comments point
+/// there.
 const WORKSPACES_KEPT: usize = 10;
 
 /// Sweeps the queue's repository. What stays for now does no harm, and the next sweep tries again.

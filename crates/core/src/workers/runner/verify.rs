@@ -14,7 +14,8 @@ use super::process::{Process, unless_halted};
 use super::stop::Flow;
 use crate::workshop::{Checkout, ProcessEnd, Program, Workspace};
 
-/// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and services change.
+/// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and
+/// services change.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(24);
 
 /// A `setup_command` or a `verify_command` that did not succeed.

@@ -1,5 +1,5 @@
-//! An agent writes: for a new issue, or in a fix round. The runner inspects and verifies its work, and `publish.rs` takes
-//! it to the forge. Work that is finished already, and an update that git can make alone, need no agent.
+//! An agent writes: for a new issue, or in a fix round. The runner inspects and verifies its work, and `publish.rs`
+//! takes it to the forge. Work that is finished already, and an update that git can make alone, need no agent.
 
 use rules::model::digest;
 use rules::pick::brief::Brief;
@@ -21,19 +21,19 @@ use super::verify::Verification;
 use crate::error::Result;
 use crate::workshop::{PutAside, Tree, Workspace};
 
-/// Under one claim. Each further one follows a push by somebody else.
+/// How often the work may be started under one claim. Each restart follows a push by somebody else.
 const MOST_STARTS: usize = 5;
 
-/// The work from one start.
+/// The state of the work from one [`Note::start`], until it is published or saved.
 pub struct Writing<'w> {
     pub claimed: &'w Claimed<'w>,
     pub git: &'w Git<'w>,
     pub note: Note,
-    /// What agents have said of this work, oldest first. It is empty if none has had a hand in it.
+    /// The agents' last messages about this work, oldest first. It is empty if no agent was involved.
     pub messages: Vec<String>,
     brief: Brief,
     situation: Situation,
-    /// It is made when an agent needs it.
+    /// The agent's workspace, which is only made once an agent is needed.
     workspace: Option<Box<dyn Workspace>>,
     keeping: Keeping,
     left_out: Vec<String>,
@@ -44,14 +44,15 @@ pub struct Writing<'w> {
 /// What becomes of the workspace, unless its work is published.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Keeping {
-    /// No agent has been in it.
+    /// It is removed, since no agent has been in it.
     Nothing,
+    /// Its work is pushed for a later attempt.
     SaveWork,
-    /// The agent has twice left what may not be pushed.
+    /// It is kept whole for a person, since the agent has twice left changes that may not be pushed.
     Whole,
 }
 
-/// What an agent has to show.
+/// The result of an agent's work.
 enum AgentResult {
     Change(Tree),
     /// In a fix round, it has found nothing to change.
@@ -66,6 +67,8 @@ pub enum End {
 }
 
 impl Claimed<'_> {
+    /// Implements the issue, or does a fix round or an update, until the pull request is up to date. If somebody pushes
+    /// meanwhile, it starts again on top of that, up to [`MOST_STARTS`] times in all.
     pub async fn write(&self) -> Flow<InReview> {
         let job = self.job;
         let git = job.stop.run(job.git()).await?;
@@ -87,7 +90,8 @@ impl Claimed<'_> {
         Err(Halt::Interrupted(wording::BRANCH_MOVED.into()))
     }
 
-    /// An issue that was reopened starts afresh.
+    /// Fetches the repository. If the issue has no open pull request, a branch left by its merged one is deleted first,
+    /// so that a reopened issue starts afresh.
     async fn fetch_without_merged_branch(&self, git: &Git<'_>) -> Result<Fetched> {
         let fetched = git.fetch().await?;
         if self.pull().is_none()
@@ -98,10 +102,12 @@ impl Claimed<'_> {
         Ok(fetched)
     }
 
+    /// Reads what an agent is told about the issue and its discussion.
     pub async fn brief(&self) -> Result<Brief> {
         self.job.session()?.lookup(&self.job.queue).brief(&self.thread.issue, &self.thread.discussion.comments).await
     }
 
+    /// Finds the start, any finished work and the failed checks, and sets up a [`Writing`] that has no workspace yet.
     async fn begin<'w>(&'w self, git: &'w Git<'w>, fetched: &Fetched) -> Flow<Writing<'w>> {
         let job = self.job;
         let branch = match &self.open_pull {
@@ -149,7 +155,7 @@ impl Claimed<'_> {
         })
     }
 
-    /// What an agent has said, if the issue's saved work is its finished answer to this very task.
+    /// The agent's summary, if the issue's saved work is a finished answer to the current task.
     async fn finished_summary(
         &self,
         git: &Git<'_>,
@@ -188,6 +194,8 @@ impl Claimed<'_> {
 }
 
 impl Writing<'_> {
+    /// Gets a change, from an agent if one is needed, verifies it and publishes it. A failed verify goes back to the
+    /// agent, up to `max_fix_rounds` times.
     async fn work(&mut self) -> Flow<End> {
         let Claimed { job, work, .. } = self.claimed;
         let start = &self.note.start;
@@ -271,6 +279,8 @@ impl Writing<'_> {
         }
     }
 
+    /// Checks out the start, runs `setup_command`, and writes the note. If the setup fails here but the base passes,
+    /// the agent is asked to fix it.
     async fn prepare_workspace(&mut self) -> Flow<()> {
         let job = self.claimed.job;
         self.workspace = Some(job.stop.run(self.git.mirror.check_out(self.note.start.checkout())).await?);
@@ -292,12 +302,14 @@ impl Writing<'_> {
         self.workspace.as_deref().expect("it is made before an agent runs")
     }
 
-    /// With a summary, the work needs no agent again if the runner is stopped.
+    /// Records in the note that the work is finished, with that summary, or that it is not. Finished work needs no
+    /// agent again if the runner is stopped.
     fn set_finished(&mut self, summary: Option<String>) -> Result<()> {
         self.note.finished = summary.map(|summary| self.finished(summary));
         self.workspace.as_deref().map_or(Ok(()), |workspace| self.note.write_to(workspace))
     }
 
+    /// The record that the current task is finished, with that summary.
     pub fn finished(&self, summary: String) -> Finished {
         Finished { task: self.claimed.task(&self.brief), summary }
     }
@@ -307,12 +319,13 @@ impl Writing<'_> {
         self.situation.is_finished
     }
 
-    /// For the pull request.
+    /// The text for the pull request: the agents' messages, and the files that were left out.
     pub fn summary(&self) -> String {
         let said: Vec<_> = self.messages.iter().map(|message| message.trim()).collect();
         wording::message(&said.join("\n\n")) + &self.claimed.job.public(&wording::left_out_line(&self.left_out))
     }
 
+    /// Halts the job with a fault if the untouched base fails its commands. It checks at most once for each start.
     async fn check_base(&mut self) -> Flow<()> {
         if !std::mem::replace(&mut self.is_base_known_good, true) {
             self.claimed.job.check_base(self.git, &self.note.start.base).await?;
@@ -320,6 +333,8 @@ impl Writing<'_> {
         Ok(())
     }
 
+    /// Verifies `tree` in a clean checkout. It passes at once if there is no `verify_command` and the setup has not
+    /// failed.
     async fn verify(&self, tree: &Tree) -> Flow<Verification> {
         let job = self.claimed.job;
         if job.queue.runner.verify_command.is_empty() && self.situation.setup_failure.is_none() {
