@@ -96,7 +96,8 @@ pub async fn usage_of_fleet(env: &Env<'_>, queue: Option<&str>, since: Option<Ti
     let session = ForgeSession::open(env, Patience::Tool)?;
     let queues = settings.named_or_all(queue)?;
     let since = since.unwrap_or(Timestamp::UNIX_EPOCH);
-    let (mut issues, mut unknowns) = (Vec::new(), Unknowns::default());
+    let mut issues = Vec::new();
+    let mut unknowns = Unknowns::default();
     for repo in repos_of(&queues) {
         let history = History::read(session.forge(), repo, since).await?;
         let fleet = Fleet::new(settings, &history, since);

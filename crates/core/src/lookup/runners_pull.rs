@@ -12,7 +12,8 @@ impl Lookup<'_> {
     /// Reads the pull request, its checks and its unanswered remarks by trusted people, for the issue in `thread`. The
     /// snapshot's `branch` is left empty, since that needs git.
     pub async fn runners_snapshot(&self, thread: &Thread, pull: PullNumber) -> Result<Snapshot> {
-        let (forge, me) = (self.forge, &thread.discussion.me);
+        let forge = self.forge;
+        let me = &thread.discussion.me;
         let pull_key = self.pull_key(pull);
         let timeline = forge.pull_timeline(&pull_key).await?;
         let mut remarks = Vec::new();

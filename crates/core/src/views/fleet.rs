@@ -28,7 +28,8 @@ pub struct Fleet<'a> {
 impl<'a> Fleet<'a> {
     /// Selects the markers and bills from `since` on. `history` must reach back that far.
     pub fn new(settings: &'a Settings, history: &'a History, since: Timestamp) -> Self {
-        let (repo, issues) = (&history.repo, &history.issues);
+        let repo = &history.repo;
+        let issues = &history.issues;
         let mut fleet = Self { settings, repo, since, markers: BTreeMap::new(), bills: BTreeMap::new(), issues };
         let in_window = history.marked.values().filter(|marked| marked.comment.updated_at >= since);
         for bill in bills_in(in_window.clone()) {

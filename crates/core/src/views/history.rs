@@ -41,7 +41,7 @@ impl History {
         };
         let marked = workers_markers(forge, repo, since).await?;
         let touched = forge.touched_since(repo, since).await?;
-        history.take_in(forge, marked, touched).await?;
+        history.merge_in(forge, marked, touched).await?;
         Ok(history)
     }
 
@@ -63,7 +63,7 @@ impl History {
             NewsIn::ShortList => short_list.issues.clone(),
             NewsIn::WholeList => forge.touched_since(&self.repo, self.read_from).await?,
         };
-        let has_changed = self.take_in(forge, marked, touched).await?;
+        let has_changed = self.merge_in(forge, marked, touched).await?;
         self.remember(short_list.issues);
         Ok(has_changed)
     }
@@ -75,7 +75,7 @@ impl History {
     }
 
     /// Merges newly read comments and issues into the history, and returns whether any of it is new.
-    async fn take_in(&mut self, forge: &dyn Forge, marked: Vec<Marked>, mut touched: Vec<Issue>) -> Result<bool> {
+    async fn merge_in(&mut self, forge: &dyn Forge, marked: Vec<Marked>, mut touched: Vec<Issue>) -> Result<bool> {
         let newly_marked = self.issues_with_new_markers(&marked);
         // Editing a comment need not touch its issue.
         for &number in &newly_marked {

@@ -36,7 +36,8 @@ impl Known {
             self.history = History::read_to_keep(forge, &self.history.repo, now - Window::Month.length()).await?;
             self.memory.forget_open_issues(&self.history.issues);
             self.memory.note_change();
-            (self.read_whole_at, self.has_changed_since) = (now, false);
+            self.read_whole_at = now;
+            self.has_changed_since = false;
         } else if self.history.catch_up(forge).await? {
             self.memory.note_change();
             self.has_changed_since = true;

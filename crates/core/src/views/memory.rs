@@ -172,7 +172,8 @@ impl Memory {
 
     /// The states of a Copilot queue, which `read` gives as a whole. It is awaited only if they may have changed.
     pub async fn pipeline(&mut self, queue: &str, read: impl Future<Output = Result<Overview>>) -> Result<Overview> {
-        let (earlier, version) = (self.pipelines.get(queue), self.changes);
+        let earlier = self.pipelines.get(queue);
+        let version = self.changes;
         if let Some(look) = earlier.filter(|look| look.holds(&version, self.round)) {
             return Ok(look.found.clone());
         }

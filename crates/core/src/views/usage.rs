@@ -142,15 +142,15 @@ fn of_dead_turns(tx: &Tx<'_>, since: Timestamp) -> Result<Vec<UsageRow>> {
         let tops_issue = top.issue_left_this_turn();
         let held = tx.claims_held_by(&top.id)?;
         for subagent in tx.subagents_with_turn_usage(&top.id)? {
-            rows.extend(waiting(tx, &subagent, subagents_issue(&tx.session(&subagent)?, tops_issue, &held))?);
+            rows.extend(uncharged_rows(tx, &subagent, subagents_issue(&tx.session(&subagent)?, tops_issue, &held))?);
         }
-        rows.extend(waiting(tx, &top.id, tops_issue)?);
+        rows.extend(uncharged_rows(tx, &top.id, tops_issue)?);
     }
     Ok(rows)
 }
 
 /// The usage of the session's current turn that is not in the ledger yet, as rows for `issue`.
-fn waiting(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<Vec<UsageRow>> {
+fn uncharged_rows(tx: &Tx<'_>, spender: &SessionId, issue: Option<&IssueKey>) -> Result<Vec<UsageRow>> {
     let Some(issue) = issue else { return Ok(Vec::new()) };
     Ok(tx.turn_usage(spender)?.into_iter().map(|spend| UsageRow { issue: issue.clone(), spend }).collect())
 }

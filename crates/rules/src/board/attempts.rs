@@ -19,7 +19,8 @@ const MOST_FAILURES: u32 = 100;
 pub fn tries(leases: &[Lease]) -> Vec<Try<'_>> {
     let claims = latest_comment_of_each(leases);
     let mut tries = Vec::new();
-    let (mut attempt, mut counted_before) = (1, 0);
+    let mut attempt = 1;
+    let mut counted_before = 0;
     for (place, &lease) in claims.iter().enumerate() {
         let was_taken_over = claims[place..].iter().any(|later| later.marker.generation > lease.marker.generation);
         let was_abandoned = lease.marker.state == LeaseState::Held && was_taken_over;
@@ -66,7 +67,8 @@ mod tests {
             let mut leases = Vec::new();
             for (generation, &(state, attempts, ..)) in (1..).zip(story) {
                 let mut claim = lease(&generation.to_string(), state);
-                (claim.marker.generation, claim.marker.attempts) = (generation, attempts);
+                claim.marker.generation = generation;
+                claim.marker.attempts = attempts;
                 leases.extend([claim.clone(), claim]);
             }
             let found: Vec<_> = tries(&leases).iter().map(|one| (one.attempt, one.failures)).collect();

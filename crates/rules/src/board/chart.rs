@@ -114,7 +114,10 @@ impl Chart {
     pub fn count(&mut self, what: Happening, at: Timestamp) {
         let Some(bar) = self.bar_at(at) else { return };
         match what {
-            Happening::Merged => (bar.merged, bar.billed_merges) = (bar.merged + 1, bar.billed_merges + 1),
+            Happening::Merged => {
+                bar.merged += 1;
+                bar.billed_merges += 1;
+            }
             Happening::MergedUnbilled => bar.merged += 1,
             Happening::Paused => bar.paused += 1,
             Happening::Failed => bar.failed += 1,

@@ -7,8 +7,8 @@ use crate::settings::Queue;
 
 /// The shortest lifetime of the merge lock. A merge that got no answer may yet happen, and no other runner may verify
 /// or merge until it no longer can.
-const SHORTEST_TURN: SignedDuration = SignedDuration::from_secs(75);
-const LONGEST_TURN: SignedDuration = SignedDuration::from_secs(120);
+const SHORTEST_MERGE_LOCK: SignedDuration = SignedDuration::from_secs(75);
+const LONGEST_MERGE_LOCK: SignedDuration = SignedDuration::from_secs(120);
 
 /// The name of the issue's branch under the current `branch_prefix`.
 pub fn of_issue(queue: &Queue, issue: IssueNumber) -> String {
@@ -71,7 +71,7 @@ pub fn merge_lock(base: &str) -> String {
 
 /// How long the merge lock lasts after its last renewal.
 pub fn merge_lock_length(queue: &Queue) -> SignedDuration {
-    SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_TURN, LONGEST_TURN)
+    SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_MERGE_LOCK, LONGEST_MERGE_LOCK)
 }
 
 #[cfg(test)]

@@ -75,7 +75,9 @@ mod tests {
 
     #[test]
     fn only_a_checkout_or_a_reset_changes_what_the_files_were_made_from() {
-        let (amend, checkout, reset) = ("commit (amend): x", "checkout: moving from a to b", "reset: moving to x");
+        let amend = "commit (amend): x";
+        let checkout = "checkout: moving from a to b";
+        let reset = "reset: moving to x";
         for (name, steps, expected) in [
             ("amended", vec![("a", amend)], Checkout("5")),
             ("an old commit", vec![("3", checkout), ("a", "commit: x")], Checkout("3")),

@@ -8,14 +8,14 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::IssueNumber;
 
 /// How many polls pass between checks of another runner's pull request, in case that runner is gone or busy.
-const POLLS_BETWEEN_LOOKS: i32 = 10;
+const POLLS_BETWEEN_CHECKS: i32 = 10;
 
 /// The issues whose pull requests this runner follows, and when it next checks each of the others.
 #[derive(Default)]
 pub struct Following {
     has_polled: bool,
     ours: BTreeSet<IssueNumber>,
-    next_looks: BTreeMap<IssueNumber, Timestamp>,
+    next_checks: BTreeMap<IssueNumber, Timestamp>,
 }
 
 impl Following {
@@ -26,7 +26,7 @@ impl Following {
             self.ours.extend(with_pull);
         }
         self.ours.retain(|issue| open.contains(issue));
-        self.next_looks.retain(|issue, _| open.contains(issue));
+        self.next_checks.retain(|issue, _| open.contains(issue));
     }
 
     /// Follows the issue at every poll from now on, since this runner has claimed it or has found something to do for
@@ -41,11 +41,11 @@ impl Following {
         if self.ours.contains(&issue) {
             return true;
         }
-        let later = now + poll * POLLS_BETWEEN_LOOKS;
-        let next_look = self.next_looks.entry(issue).or_insert(later);
-        let is_due = now >= *next_look;
+        let later = now + poll * POLLS_BETWEEN_CHECKS;
+        let next_check = self.next_checks.entry(issue).or_insert(later);
+        let is_due = now >= *next_check;
         if is_due {
-            *next_look = later;
+            *next_check = later;
         }
         is_due
     }
@@ -59,7 +59,8 @@ mod tests {
     #[test]
     fn a_runner_follows_its_own_at_every_poll_and_the_others_at_every_tenth() {
         let [from_before, own, others] = [1, 2, 3].map(IssueNumber);
-        let (mut following, open) = (Following::default(), BTreeSet::from([from_before, own, others]));
+        let mut following = Following::default();
+        let open = BTreeSet::from([from_before, own, others]);
         following.begin_poll(&open, [from_before].into_iter());
         following.adopt(own);
         following.begin_poll(&open, open.iter().copied());

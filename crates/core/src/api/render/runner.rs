@@ -47,7 +47,8 @@ pub fn summary(Summary { tally, status, .. }: &Summary, now: Timestamp, style: S
 fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
     let mut parts = Vec::new();
     for resting in &status.rests {
-        let (queue, reason) = (text::line(&resting.queue, 60), text::line(&resting.rest.fault.reason, 600));
+        let queue = text::line(&resting.queue, 60);
+        let reason = text::line(&resting.rest.fault.reason, 600);
         parts.push(format!("The queue {queue} has been resting for {}: {reason}", since(resting.rest.since, now)));
     }
     parts.extend(status.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));
@@ -57,8 +58,9 @@ fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
         |repo: &rules::model::Repo, number| format!("{}{number}", if has_several_repos { repo.as_str() } else { "" });
 
     let at_work = |agent: &AtWork| {
-        let (time, tokens, quiet) =
-            (since(agent.started_at, now), grouped(agent.tokens.total()), since(agent.active_at, now));
+        let time = since(agent.started_at, now);
+        let tokens = grouped(agent.tokens.total());
+        let quiet = since(agent.active_at, now);
         let facts = format!("{}, {time}, {tokens} tokens, last active {quiet} ago", agent.step);
         vec![
             Cell::new(name(&agent.repo, agent.issue_number), Tone::Good),

@@ -87,7 +87,7 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     if let Some(card) = &mut card {
         add_step(card, &runner);
     }
-    let seen = look_at(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.abandoned).await?;
+    let seen = read_cached(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.abandoned).await?;
     let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
     let state = view.own_state.clone().or(card.as_ref().map(|card| card.item.state.clone()));
     let state = state.unwrap_or(IssueState::Unknown(Doubt::NotListed));
@@ -118,7 +118,7 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
 
 /// Reads the issue from the forge, unless the cached read is still valid. After a failure the earlier view is kept,
 /// unless the issue is gone.
-async fn look_at(
+async fn read_cached(
     env: &Env<'_>,
     queue: &Queue,
     key: &IssueKey,
@@ -190,7 +190,8 @@ fn end_of(path: &Path) -> std::io::Result<Vec<u8>> {
     if !fs::symlink_metadata(path)?.is_file() {
         return Err(std::io::ErrorKind::NotFound.into());
     }
-    let (mut file, mut end) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut end = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_BYTES)))?;
     file.take(MOST_BYTES).read_to_end(&mut end)?;
     Ok(end)

@@ -156,9 +156,9 @@ impl Reader<'_> {
         let mut of_each_queue = BTreeMap::new();
         for queue in all.iter().filter(|_| all.len() > 1) {
             let only: Vec<_> = readable.iter().copied().filter(|other| other.name == queue.name).collect();
-            of_each_queue.insert(queue.name.clone(), self.paint(&only).await?);
+            of_each_queue.insert(queue.name.clone(), self.build_pictures(&only).await?);
         }
-        let of_all = self.paint(&readable).await?;
+        let of_all = self.build_pictures(&readable).await?;
         let version = self.repos.values().map(|known| known.memory.changes()).collect();
         Ok(Snapshot { read_at: self.now, version, refusals, of_all, of_each_queue })
     }
@@ -173,7 +173,7 @@ impl Reader<'_> {
     }
 
     /// Builds a picture of `queues` for each window, from the same report that `hermes issues report --since` gives.
-    async fn paint(&mut self, queues: &[&Queue]) -> Result<Vec<Picture>> {
+    async fn build_pictures(&mut self, queues: &[&Queue]) -> Result<Vec<Picture>> {
         let mut pictures = Vec::new();
         for window in Window::ALL {
             let mut report = Report::default();

@@ -30,7 +30,8 @@ pub async fn ask_once(session: &ForgeSession<'_>, lock: &IssueLock, snapshot: &S
     if snapshot.period.acts.iter().any(|act| act.mark == mark) {
         return Ok(());
     }
-    let (marker, why) = (Marker::Pipeline(mark), Why::RunnerStep("ask"));
+    let marker = Marker::Pipeline(mark);
+    let why = Why::RunnerStep("ask");
     let posted = session.outbox(&Caller::Runner).comment(lock, &wording::question(need, pull), &marker, why).await;
     let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
     let discussion = read_discussion(session.forge(), lock.issue()).await?;

@@ -45,12 +45,12 @@ impl Git<'_> {
     pub async fn history_to_merge(&self, tip: &CommitSha, base: &CommitSha, method: MergeMethod) -> Result<History> {
         let history = self.history(tip, base).await?;
         let is_worth_trying = method == MergeMethod::Rebase && history.footing == Footing::Base;
-        Ok(History { fails_to_rebase: is_worth_trying && !self.rebases_as_it_merges(tip, base).await?, ..history })
+        Ok(History { fails_to_rebase: is_worth_trying && !self.rebase_matches_merge(tip, base).await?, ..history })
     }
 
     /// Whether rebasing `tip` onto `base` works and gives the same files as merging it. Only the merge is verified,
     /// while a rebase drops merge commits and applies the others one by one.
-    async fn rebases_as_it_merges(&self, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
+    async fn rebase_matches_merge(&self, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
         let commits = self.mirror.commits_beyond(base, tip).await?;
         if matches!(&commits[..], [only] if only.parents.len() == 1) {
             return Ok(true);
@@ -58,7 +58,8 @@ impl Git<'_> {
         let mut rebased = self.mirror.tree_of(base).await?;
         for commit in &commits {
             let [parent] = &commit.parents[..] else { continue };
-            let (before, after) = (self.mirror.tree_of(parent).await?, self.mirror.tree_of(&commit.sha).await?);
+            let before = self.mirror.tree_of(parent).await?;
+            let after = self.mirror.tree_of(&commit.sha).await?;
             let applied = self.mirror.apply_change(&before, &after, &rebased).await?;
             if !applied.conflicts.is_empty() {
                 return Ok(false);

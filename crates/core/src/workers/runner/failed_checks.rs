@@ -18,7 +18,8 @@ impl Claimed<'_> {
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull()) else { return Ok(Vec::new()) };
         let session = self.job.session()?;
-        let (forge, repo) = (session.forge(), &self.job.queue.repo);
+        let forge = session.forge();
+        let repo = &self.job.queue.repo;
         let head = forge.pull_status(&repo.pull(pull)).await?.head;
         let mut failures = forge.failures(repo, &head).await?;
         let secrets = self.job.secrets();

@@ -82,7 +82,8 @@ impl Writing<'_> {
     /// Makes the commit that publishes `tree`, without pushing it. A new one is needed even if an earlier attempt saved
     /// the same files, since that commit is marked as unverified.
     pub async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
-        let (note, at) = (&self.note, self.claimed.job.forge_now());
+        let note = &self.note;
+        let at = self.claimed.job.forge_now();
         note.start.commit_for_branch(self.git, tree, &note.title, CommitKind::Published, at).await
     }
 

@@ -30,7 +30,7 @@ impl Job<'_> {
                 return Ok(Pushed::Refused(error.message));
             }
             if failures > 1 {
-                self.try_a_push(git).await?;
+                self.check_push_works(git).await?;
             }
         }
     }
@@ -38,20 +38,21 @@ impl Job<'_> {
     /// Turns the forge's message about a refused push into the reason for a pause. It first makes a test push, and
     /// fails if the forge refuses that too, since the issue is then not the cause.
     pub async fn explain_refusal(&self, git: &Git<'_>, said: &str) -> Result<Reason> {
-        self.try_a_push(git).await?;
+        self.check_push_works(git).await?;
         Ok(wording::with_output("the forge refuses the push", &self.public(said)))
     }
 
     /// Checks that the forge accepts pushes at all: pushes an empty commit on the current base to a test branch, and
     /// deletes that branch again.
-    async fn try_a_push(&self, git: &Git<'_>) -> Result<()> {
+    async fn check_push_works(&self, git: &Git<'_>) -> Result<()> {
         let branch = branches::for_trial(&self.queue);
         let fetched = git.fetch().await?;
         let tree = git.mirror.tree_of(&fetched.base).await?;
         // A rule may have kept the last trial's branch, and a push of what is there already asks no rule.
         let parents: Vec<_> = [&fetched.base].into_iter().chain(fetched.refs.branch(&branch)).cloned().collect();
         let empty = NewCommit { tree: Some(&tree), parents: &parents, message: "Try a push", at: self.forge_now() };
-        let (name, trial) = (ref_of(&branch), git.mirror.commit(empty).await?);
+        let name = ref_of(&branch);
+        let trial = git.mirror.commit(empty).await?;
         let push = RefChange::Advance { name: name.clone(), to: trial.clone() };
         if let Pushed::Refused(said) = git.mirror.push(&[push]).await? {
             let hint = "Let the token's user push to branches that start with the setting branch_prefix.";

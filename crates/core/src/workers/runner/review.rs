@@ -16,7 +16,9 @@ impl Claimed<'_> {
     /// Has the reviewer agent review the head `sha`, and posts its verdict, or the lack of one, on the pull request.
     /// The job is interrupted if the head has moved before the review starts.
     pub async fn review(&self, open_pull: &OpenPull, sha: &CommitSha) -> Flow<InReview> {
-        let (job, pull, branch) = (self.job, open_pull.number, &open_pull.branch);
+        let job = self.job;
+        let pull = open_pull.number;
+        let branch = &open_pull.branch;
         let settings = &job.queue.runner;
         let git = job.stop.run(job.git()).await?;
         let fetched = job.stop.run(git.fetch()).await?;

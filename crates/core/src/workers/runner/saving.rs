@@ -90,7 +90,7 @@ impl Job<'_> {
     /// workspace is moved to the kept ones instead, and the result says why. After an error the workspace is still in
     /// place, and the next probe tries again.
     pub async fn save_work(&self, git: &Git<'_>, workspace: &dyn Workspace, note: &Note) -> Result<Option<Withheld>> {
-        match self.push_what_may_be(git, workspace, note).await? {
+        match self.push_allowed_files(git, workspace, note).await? {
             Some((extent, reason)) => Ok(Some(Withheld { reason, extent, folder: workspace.keep(note.issue).await? })),
             None => workspace.remove().await.map(|()| None),
         }
@@ -98,7 +98,7 @@ impl Job<'_> {
 
     /// Pushes the work without the files that have objections. Returns how much was not pushed and why, or `None` if
     /// nothing was left out.
-    async fn push_what_may_be(
+    async fn push_allowed_files(
         &self,
         git: &Git<'_>,
         workspace: &dyn Workspace,
@@ -132,7 +132,8 @@ impl Job<'_> {
                 return Ok(Some((Extent::All, wording::objections(&objections))));
             }
             objections.extend(still_there.iter().filter(|new| !latest.contains(new)).cloned());
-            (tree, latest) = (rest, still_there);
+            tree = rest;
+            latest = still_there;
         }
 
         let is_whole = objections.is_empty() && tree != start.idle_tree;

@@ -132,7 +132,8 @@ impl Job<'_> {
         draft: Option<&CommitSha>,
         work: &Work,
     ) -> Flow<Start> {
-        let (mirror, base) = (&*git.mirror, &fetched.base);
+        let mirror = &*git.mirror;
+        let base = &fetched.base;
         let base_tree = mirror.tree_of(base).await?;
         let branch_head = fetched.refs.branch(branch);
         let mut parents = vec![branch_head.unwrap_or(base).clone()];

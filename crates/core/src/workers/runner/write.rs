@@ -82,7 +82,7 @@ impl Claimed<'_> {
             }
             let mut writing = job.stop.run(Box::pin(self.begin(&git, &fetched))).await?;
             let end = Box::pin(writing.work()).await;
-            if let End::InReview(in_review) = Box::pin(writing.put_away(end)).await? {
+            if let End::InReview(in_review) = Box::pin(writing.save_and_remove_workspace(end)).await? {
                 return Ok(in_review);
             }
             job.say("somebody has pushed meanwhile, so the work is put on top of that");
@@ -239,8 +239,8 @@ impl Writing<'_> {
                 work,
                 settings,
             };
-            let is_first_go = self.situation.feedback.is_none() && !self.situation.is_finished;
-            let task = if is_first_go && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
+            let is_first_run = self.situation.feedback.is_none() && !self.situation.is_finished;
+            let task = if is_first_run && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
             let message = self
                 .claimed
                 .run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation))
@@ -345,7 +345,7 @@ impl Writing<'_> {
 
     /// Removes the workspace, after saving whatever was not published. If some of that must stay on this machine, the
     /// reason for the halt then says so.
-    async fn put_away(&self, end: Flow<End>) -> Flow<End> {
+    async fn save_and_remove_workspace(&self, end: Flow<End>) -> Flow<End> {
         let job = self.claimed.job;
         let Some(workspace) = self.workspace.as_deref() else { return end };
         let save = async || match (&end, self.keeping) {
