@@ -116,8 +116,10 @@ async fn answer_git(
     let Some(user) = sign_in.as_ref().and_then(|pair| owner_of(pair.split_once(':')?.1)) else {
         return refusal(401);
     };
-    let folder = {
+    let (repo, folder) = {
         let world = &mut lock(state).world;
+        let is_asked_for = |repo: &crate::world::Repo| head.uri.path().starts_with(&format!("/{}.git/", repo.name));
+        world.current = world.repos.iter().position(is_asked_for).unwrap_or(world.current);
         let is_denied = user == BOT && world.denied.iter().any(|denied| denied == "contents");
         if is_push && (is_denied || !world.repo().writers.iter().any(|writer| writer == user)) {
             return refusal(403);
@@ -126,7 +128,8 @@ async fn answer_git(
             return refusal(413);
         }
         let Some(folder) = world.repo().git.as_ref().and_then(|git| git.folder()) else { return refusal(404) };
-        folder.to_owned()
+        let folder = folder.to_owned();
+        (world.current, folder)
     };
     let user = user.to_owned();
     let output =
@@ -135,6 +138,7 @@ async fn answer_git(
     if is_push {
         let world = &mut lock(state).world;
         world.catch_up();
+        world.current = repo;
         world.follow_git();
     }
     let Some(gap) = output.windows(4).position(|bytes| bytes == b"\r\n\r\n") else { return refusal(500) };
