@@ -97,7 +97,7 @@ impl QueueState {
             health: Health::new(settings, saved_rests, now),
             backoffs: Backoffs::default(),
             following: Following::default(),
-            polls: PollTimer::default(),
+            polls: PollTimer::new(now),
             problem: None,
             waiting: Vec::new(),
             ready: 0,
@@ -526,6 +526,8 @@ impl Scheduler {
             }
             _ => {}
         }
+        // The settings are read again, so that `--once` does not stop for a failure that has passed.
+        self.settings_failure = None;
         self.queues.values_mut().for_each(|state| state.polls.job_ended());
     }
 
@@ -610,7 +612,7 @@ impl Scheduler {
 
     /// What `hermes issues status` shows.
     pub fn status(&self, now: Timestamp) -> Status {
-        let earliest_poll = self.queues.values().map(|state| state.polls.regular_at().max(self.started_at)).min();
+        let earliest_poll = self.queues.values().map(|state| state.polls.regular_at()).min();
         let mut status = Status {
             started_at: Some(self.started_at),
             poll_due_at: if self.settings_failure.is_some() {

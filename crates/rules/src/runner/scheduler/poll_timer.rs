@@ -19,6 +19,10 @@ pub struct PollTimer {
 }
 
 impl PollTimer {
+    pub fn new(now: Timestamp) -> Self {
+        Self { regular_at: now, ..Self::default() }
+    }
+
     pub fn running_since(&self) -> Option<Timestamp> {
         self.running_since
     }

@@ -227,6 +227,26 @@ fn a_full_queue_still_fixes_its_pull_requests_and_says_why_nothing_new_starts() 
 }
 
 #[test]
+fn a_queue_that_is_added_later_does_not_make_the_runner_look_stuck() {
+    let mut runner = ready();
+    runner.after(3600);
+    runner.scheduler.set_queues(&[], |_| Vec::new(), runner.now);
+    runner.load_settings();
+    assert!(!runner.scheduler.status(runner.now).is_stuck(runner.now));
+}
+
+#[test]
+fn a_single_run_reads_broken_settings_again_after_its_last_job() {
+    let mut runner = Runner::ready(RunMode::Once);
+    let job = runner.start_chore(DEFAULT);
+    runner.scheduler.settings_failed("they are half written".into(), runner.now);
+    runner.end(job, JobEnd::Sweep { end: SweepEnd::Done, broken_base: None });
+    assert!(!runner.scheduler.is_finished());
+    runner.scheduler.settings_failed("they still are".into(), runner.now);
+    assert!(runner.scheduler.is_finished());
+}
+
+#[test]
 fn who_may_merge() {
     let rows: &[Row<Runner, Result<(), Obstacle>>] = &[
         ("ready", |_| {}, Ok(())),
