@@ -336,6 +336,8 @@ impl Poll<'_, '_> {
         let queue = self.queue;
         let entry = |(issue, state): &(&Issue, IssueState)| {
             let mut shown = state.shown();
+            // The status is stored as one value of limited size, and a question can be long.
+            shown.reason = shown.reason.map(|reason| text::summary_line(&reason, 300));
             shown.pull_request = listing.pulls.get(&issue.number).map(|pull| pull.number);
             Waiting {
                 repo: queue.repo.clone(),
