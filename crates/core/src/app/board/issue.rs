@@ -87,6 +87,9 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     if let Some(card) = &mut card {
         add_step(card, &runner);
     }
+    // Queues can share a repository, and the card knows which one has the issue.
+    let settings = env.settings()?;
+    let queue = card.as_ref().map_or(queue, |card| settings.queue_of_work(&card.item.queue));
     let seen = read_cached(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.abandoned).await?;
     let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
     let state = view.own_state.clone().or(card.as_ref().map(|card| card.item.state.clone()));
