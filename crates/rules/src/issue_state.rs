@@ -375,8 +375,7 @@ impl PipelineState {
             State::Paused => Group::Skipped,
             State::NeedsHuman => Group::NeedsPerson,
             State::Working | State::Fixing => Group::Working,
-            State::WaitingCi | State::NeedsReview | State::Merging => Group::InReview,
-            State::Merged => Group::Done,
+            State::WaitingCi | State::NeedsReview | State::Merging | State::Merged => Group::InReview,
         }
     }
 }
