@@ -72,8 +72,10 @@ impl Counts {
     }
 
     /// Whether to read an issue closely, given its state at a glance.
-    fn is_worth_reading(&self, at_a_glance: &IssueState) -> bool {
+    fn is_worth_reading(&self, issue: &Issue, at_a_glance: &IssueState) -> bool {
+        let may_be_in_review = issue.comment_count > 0 && !issue.assignees.is_empty();
         let listed_of_its_kind = match at_a_glance {
+            IssueState::Ready | IssueState::Skipped(Skip::Filtered | Skip::Assigned(_)) if may_be_in_review => 0,
             IssueState::Ready => self.ready,
             IssueState::Paused { .. } => self.paused,
             IssueState::Skipped(Skip::Blocked) => self.blocked,
@@ -105,7 +107,7 @@ pub async fn overview(reader: StateReader<'_>) -> Result<Overview> {
     let mut failures = Failures::default();
     for issue in &open {
         let mut state = reader.at_a_glance(&eligibility, issue);
-        if counts.is_worth_reading(&state) {
+        if counts.is_worth_reading(issue, &state) {
             counts.reads += 1;
             let setback = setbacks.iter().find(|(key, _)| *key == lookup.key(issue.number)).map(|(_, setback)| setback);
             state = read_closely(reader, issue, setback, &mut failures).await?;

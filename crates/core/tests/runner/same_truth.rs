@@ -36,10 +36,20 @@ fn a_full_queue_says_why_nothing_starts() {
     }
     machine.while_running(|| {
         eventually("status names the limit", || machine.run(&["status"]).1.contains(why[0]));
-        eventually("the board does", || machine.board()["queues"][0]["why"].to_string().contains(why[0]));
-        assert_eq!(machine.board()["queues"][0]["state"], "blocked");
+        eventually("the board does", || {
+            let queue = &machine.board()["queues"][0];
+            queue["state"] == "blocked" && queue["why"].to_string().contains(why[0])
+        });
         assert_has(machine.opened(2)["holdups"].to_string(), &why);
     });
+}
+
+#[test]
+fn list_shows_an_issue_in_review_in_a_queue_of_unassigned_issues() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"queue_assignee": "none"}));
+    machine.once();
+    assert_has(machine.run(&["list"]).1, &["#1", "pull request #2"]);
 }
 
 #[test]
