@@ -22,7 +22,19 @@ fn news_heard(rig: &Rig) -> Vec<Value> {
 #[test]
 fn it_shows_the_same_claims_bills_journal_status_and_rests() {
     let (rig, machine) = left_by_the_release();
-    assert_compatible(&old_views(), &under_way::views(&rig, &machine), &["since", "held_seconds"]);
+    let mut old = old_views();
+    let mut new = under_way::views(&rig, &machine);
+    // The release showed its dead runner's claim as work in progress. It now waits for a person, at the top.
+    for (was_in, is_in) in [("/list/claims", "/list/queues/0/issues"), ("/report/working", "/report/waiting")] {
+        assert_eq!(take_first(&mut old, was_in)["title"], "Task 1");
+        let moved = take_first(&mut new, is_in);
+        assert_eq!([&moved["title"], &moved["state"]], ["Task 1", "abandoned"]);
+    }
+    assert_compatible(&old, &new, &["since", "held_seconds"]);
+}
+
+fn take_first(views: &mut Value, list: &str) -> Value {
+    views.pointer_mut(list).unwrap().as_array_mut().unwrap().remove(0)
 }
 
 fn journal_of_the_queue(rig: &Rig, machine: &Machine) -> Vec<Value> {

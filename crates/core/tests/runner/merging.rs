@@ -46,7 +46,7 @@ fn a_runner_waits_for_anothers_turn_to_merge_until_that_runs_out(site: Arc<dyn S
         "push -q origin $(GIT_COMMITTER_DATE='{date} +0000' git commit-tree -m Mine $(git mktree </dev/null)):{turn}"
     ));
     machine.while_running(|| {
-        eventually("it waits", || machine.status()["waiting"][0]["reason"] == "it waits for its turn to merge");
+        eventually("it waits", || machine.status()["waiting"][0]["reason"] == "it waits for a runner to merge it");
         assert!(!rig.is_merged(2));
         rig.pass_time(121);
         eventually("it merges", || machine.times_said("merged #2") == 1);

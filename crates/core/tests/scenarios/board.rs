@@ -112,6 +112,7 @@ fn through_an_outage_it_keeps_its_last_picture_and_does_not_wait() {
 #[test]
 fn an_issue_that_cannot_be_read_is_asked_for_ever_less_often() {
     let github = Scenario::with_issues(1);
+    github.world(|world| _ = world.comment(1, OWNER, "Hello."));
     github.always("GET /issues/1/comments", Effect::status(404, "Not Found"));
     let profile = github.profile();
     overview(&profile).ok();

@@ -34,7 +34,7 @@ fn a_block_says_how_to_resume_and_the_list_shows_only_its_question() {
     profile.agent().hand_off("block", "Tabs or spaces?").ok();
     let comment = "Hermes: needs a human — Tabs or spaces?\n\nTo resume, answer here and remove the label `waiting`.";
     github.expect(1, &[CLAIMED, comment]);
-    assert_eq!(profile.run_json(&["list"])["queues"][0]["issues"][0]["reason"], "paused: Tabs or spaces?");
+    assert_eq!(profile.run_json(&["list"])["queues"][0]["issues"][0]["reason"], "Tabs or spaces?");
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn in_review() -> (Scenario, Profile) {
 fn the_merge_ends_the_work_until_a_person_reopens_the_issue() {
     let (github, profile) = in_review();
     github.world(|world| world.merge(2, OWNER));
-    assert!(github.traffic(|| assert_has(profile.slash(""), &["#2 is merged"])).writes.is_empty());
+    assert!(github.traffic(|| assert_has(profile.slash(""), &["pull request #2: it is merged"])).writes.is_empty());
     assert_eq!(profile.run_json(&["tick"])["wakeAgent"], false);
     assert!(!github.issue(1).is_open());
     github.pass(60);

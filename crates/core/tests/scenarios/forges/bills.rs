@@ -151,6 +151,6 @@ fn the_report_tells_of_other_machines_work(site: Arc<dyn Site>) {
     assert_eq!((&report["total_cost"], &report["cost_per_merged_issue"]), (&json!(1.0), &json!(1.0)));
     assert_has(
         reader.slash("report"),
-        &["Tabs or spaces?", "/issues/1\n", "Review and merge #9.", "held by hermes-two"],
+        &["Tabs or spaces?", "/issues/1\n", "#9: in review. Review and merge it.", "held by hermes-two"],
     );
 }

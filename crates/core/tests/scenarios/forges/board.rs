@@ -56,7 +56,8 @@ fn the_board_agrees_with_the_report_as_other_machines_work(site: Arc<dyn Site>) 
     let board = agreed_board(&team, &reader);
     assert_eq!(board["chart"]["models"], json!([{"name": "m", "cost": 0.75}]));
     assert_eq!([&board["chart"]["paused"], &board["next"]["count"]], [1, 0]);
-    assert_has(board["needs_you"]["cards"][0]["reason"].as_str().unwrap(), &["Which one?", "remove the label"]);
+    assert_eq!(board["needs_you"]["cards"][0]["reason"], "Which one?");
+    assert_has(board["needs_you"]["cards"][0]["fix"].as_str().unwrap(), &["remove the label"]);
     assert_eq!(board["skipped"]["cards"][0]["reason"], "assigned to ann");
     assert_eq!([&board["working"]["cards"][0]["holder"], &board["queues"][0]["state"]], ["hermes-two", "working"]);
 

@@ -145,7 +145,7 @@ fn what_others_have_or_what_waits_for_others_is_skipped(site: Arc<dyn Site>) {
     let fixed = team.open("Has a fix", &[]);
     let pr = team.propose("fix", &format!("Fixes #{fixed}"));
     let profile = team.profile();
-    assert_eq!(states(&profile), ["1 assigned", "2 in_progress", "3 paused", "4 blocked", "5 open_pull_request"]);
+    assert_eq!(states(&profile), ["1 assigned", "2 labelled_by_hand", "3 paused", "4 blocked", "5 open_pull_request"]);
     assert_nothing_to_claim(&profile, "1 blocked");
     assert_has(profile.agent().claim(pr).fails("not_claimable"), &["a pull request"]);
     profile.agent().claim(99).fails("not_found");

@@ -55,7 +55,7 @@ fn issues_start_in_order_spaced_out_and_only_while_there_is_room() {
     assert_eq!(started(), [7, 1, 8]);
     assert_has(
         line.profile().slash(""),
-        &["Waiting for a person (2)", "Skipped (3)", "#1 · Task · working: Copilot is at work, attempt 1 of 3"],
+        &["Waiting for a person (2)", "Skipped (3)", "#1 · Task · Copilot is at work, attempt 1 of 3"],
     );
 }
 

@@ -6,9 +6,13 @@ use rusqlite::Connection;
 
 use crate::harness::*;
 
-/// The step, and the place in its answer: a longer prompt, the version, and the quota that is left.
-const CHANGED_SINCE: [(&str, &str); 3] =
-    [("schedule", "/prompt"), ("doctor", "/checks/0/detail"), ("doctor", "/checks/6/detail")];
+/// The step, and the place in its answer: a reworded reason, a longer prompt, the version, and the quota that is left.
+const CHANGED_SINCE: [(&str, &str); 4] = [
+    ("list copilot", "/queues/0/issues/0/reason"),
+    ("schedule", "/prompt"),
+    ("doctor", "/checks/0/detail"),
+    ("doctor", "/checks/6/detail"),
+];
 
 /// The places in `old` whose values `new` lacks. It may have more keys.
 fn differences(old: &Value, new: &Value, place: &str) -> Vec<String> {

@@ -70,10 +70,10 @@ impl SimulatedProcess {
             Program::Command(_) => {
                 let ending =
                     if passes_verify(files) { ProcessEnd::Done(String::new()) } else { failed("exited with 1") };
-                if !passes_verify(files) {
-                    if let Some(issue) = launch.subject.issue() {
-                        simulation.finished.borrow_mut().remove(&issue.number.0);
-                    }
+                if !passes_verify(files)
+                    && let Some(issue) = launch.subject.issue()
+                {
+                    simulation.finished.borrow_mut().remove(&issue.number.0);
                 }
                 files.insert(JUNK.into(), String::new());
                 (None, ending)
