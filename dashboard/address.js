@@ -23,7 +23,12 @@ function subscribe(onChange) {
 /** @returns {Address} */
 export function useAddress() {
   const query = new URLSearchParams(useSyncExternalStore(subscribe, () => location.search));
-  return { queue: query.get("queue"), window: query.get("window"), issue: query.get("issue"), cards: query.get("cards") };
+  return {
+    queue: query.get("queue"),
+    window: query.get("window"),
+    issue: query.get("issue"),
+    cards: query.get("cards"),
+  };
 }
 
 /** @param {Partial<Address>} change */

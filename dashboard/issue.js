@@ -24,7 +24,13 @@ export function OpenIssue({ issue, queue }) {
   const closeIfOutside = (event) => event.target === dialog.current && closeIssue();
   return h(
     "dialog",
-    { ref: dialog, className: "hi-issue", "aria-label": `Issue ${issue}`, onClose: closeIssue, onClick: closeIfOutside },
+    {
+      ref: dialog,
+      className: "hi-issue",
+      "aria-label": `Issue ${issue}`,
+      onClose: closeIssue,
+      onClick: closeIfOutside,
+    },
     h(
       "div",
       null,
@@ -62,7 +68,10 @@ function Details({ issue, children }) {
     part("Pull request", issue.pull_request ? h(PullRequest, { pull: issue.pull_request }) : quiet("It has none.")),
     part("Bill", issue.claims.length ? h(Bill, { issue }) : quiet(noClaims(issue))),
     part("Transcript", children),
-    part("History", history.length ? h(History, { journal: history }) : quiet("This machine's journal has nothing about it.")),
+    part(
+      "History",
+      history.length ? h(History, { journal: history }) : quiet("This machine's journal has nothing about it."),
+    ),
   );
 }
 

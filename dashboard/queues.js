@@ -6,7 +6,13 @@ import { Badge, Card, h } from "./host.js";
 import { ForgeLink, mark, prose } from "./parts.js";
 import { cost, dollars, grouped } from "./words.js";
 
-const MARKS = /** @type {const} */ ({ working: "busy", idle: "quiet", blocked: "warning", resting: "warning", stopped: "bad" });
+const MARKS = /** @type {const} */ ({
+  working: "busy",
+  idle: "quiet",
+  blocked: "warning",
+  resting: "warning",
+  stopped: "bad",
+});
 
 /** @param {{ queues: Queue[], chosen: string | null }} props */
 export function Queues({ queues, chosen }) {

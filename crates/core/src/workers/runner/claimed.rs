@@ -290,7 +290,7 @@ pub async fn give_up(
     };
     let draft = HandoffDraft {
         issue: lock.issue(),
-        queue: queue,
+        queue,
         caller: &Caller::Runner,
         decided_by: if is_attempt || action != Action::Release { DecidedBy::Caller } else { DecidedBy::Others },
         ending: Ending {
