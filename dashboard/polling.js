@@ -8,7 +8,7 @@ const ROUTES = "/api/plugins/hermes-issue-orchestrator";
 /** @type {Failure} */
 const NO_ANSWER = {
   code: "no_dashboard",
-  error: "the dashboard does not answer",
+  error: "The dashboard does not answer",
   hint: "Start `hermes dashboard` again. It also needs a restart after the plugin was installed.",
 };
 
