@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use rules::model::IssueKind;
 use rules::news::{self, Destination, Event, News, Proof, TIME_TO_SHOW};
 use rules::pick::eligibility::queue_whoever_has_it;
-use rules::runner::rest::{FIRST_REST, pause_after};
+use rules::runner::rest::{FIRST_REST, backoff_after};
 use rules::settings::{Queue, Settings, WorkerKind};
 
 use super::cron::Cron;
@@ -49,7 +49,7 @@ pub async fn deliver(env: &Env<'_>) -> bool {
 pub async fn keep_delivering(env: &Env<'_>) {
     let mut failures = 0;
     loop {
-        let pause = if failures > 0 { pause_after(failures, FIRST_REST) } else { LOOK_EVERY };
+        let pause = if failures > 0 { backoff_after(failures, FIRST_REST) } else { LOOK_EVERY };
         let known = waiting(env).last().map(|stored| stored.id);
         let end_of_pause = env.now() + pause;
         // One destination's failure must not hold up new news for another.

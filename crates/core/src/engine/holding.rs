@@ -31,7 +31,7 @@ pub fn is_free_for(tx: &Tx<'_>, claim: &Claim, session: &SessionId) -> Result<bo
 }
 
 /// Notes that the caller's session is at work.
-pub fn check_in(tx: &Tx<'_>, caller: &Caller) -> Result<()> {
+pub fn mark_session_active(tx: &Tx<'_>, caller: &Caller) -> Result<()> {
     tx.update_session(&caller.session(), |session| {
         session.active_at = tx.now;
         session.ended = false;

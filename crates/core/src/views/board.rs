@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use rules::board::Window;
-use rules::board::attempts::tries;
+use rules::board::attempts::numbered_claims;
 use rules::board::chart::{Chart, Drawn, Happening};
 use rules::issue_state::{Group, GroupCounts};
 use rules::lease::election::Lease;
@@ -140,8 +140,8 @@ impl BoardBuilder<'_> {
     }
 
     fn card(&self, item: &Item, claims: &Claims, time: Time) -> Card {
-        let tries = tries(claims.get(&item.issue_number).map_or(&[], Vec::as_slice));
-        let last = tries.last();
+        let numbered_claims = numbered_claims(claims.get(&item.issue_number).map_or(&[], Vec::as_slice));
+        let last = numbered_claims.last();
         let issue = self.issue(item);
         let at = match (time, last) {
             (Time::Opened, _) => issue.map(|issue| issue.created_at),
@@ -166,7 +166,7 @@ impl BoardBuilder<'_> {
     /// Adds the costs and the failed attempts of all claims to the chart.
     fn add_work(&self, chart: &mut Chart, fleet: &Fleet<'_>, claims: &Claims) {
         for (&issue, leases) in claims.iter().filter(|(number, _)| self.is_shown(fleet, **number)) {
-            for one in tries(leases) {
+            for one in numbered_claims(leases) {
                 chart.add_claim(issue, one.lease);
                 for _ in 0..one.failures {
                     chart.count(Happening::Failed, one.lease.updated_at);

@@ -1,7 +1,7 @@
 //! One issue as the forge has it: its bill by attempt and model, and its pull request with its checks.
 
 use jiff::Timestamp;
-use rules::board::attempts::{Try, tries};
+use rules::board::attempts::{NumberedClaim, numbered_claims};
 use rules::gate::ci;
 use rules::issue_state::{Doubt, IssueState};
 use rules::lease::discussion::Discussion;
@@ -124,8 +124,10 @@ impl IssueView {
             Some(issue) => issue,
         };
         let discussion = read_discussion(lookup.forge, &key).await?.as_last_worker();
-        let claims: Vec<_> =
-            tries(&discussion.leases.all).iter().map(|one| claim_line(one, &discussion, reader.abandoned)).collect();
+        let claims: Vec<_> = numbered_claims(&discussion.leases.all)
+            .iter()
+            .map(|one| claim_line(one, &discussion, reader.abandoned))
+            .collect();
         let markers: Vec<_> = discussion.own_markers().map(|(_, marker)| marker).collect();
         // No marker names the pull request on which Copilot is working.
         let pull_request = match on_card.and_then(IssueState::pull).or(last_pull(&markers)) {
@@ -194,7 +196,7 @@ fn handoff_after(lease: &Lease, discussion: &Discussion) -> Option<Marker> {
 }
 
 /// Builds the row for one claim: how it ended, and what each model cost.
-fn claim_line(one: &Try<'_>, discussion: &Discussion, abandoned: &[Nonce]) -> ClaimLine {
+fn claim_line(one: &NumberedClaim<'_>, discussion: &Discussion, abandoned: &[Nonce]) -> ClaimLine {
     let marker = &one.lease.marker;
     let ending = match marker.state {
         _ if one.failures > 0 => ClaimEnding::Failed,

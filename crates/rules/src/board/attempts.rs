@@ -4,7 +4,7 @@ use crate::lease::election::Lease;
 use crate::model::LeaseState;
 
 /// One claim on an issue, with the attempt that it belongs to.
-pub struct Try<'a> {
+pub struct NumberedClaim<'a> {
     pub lease: &'a Lease,
     /// The attempt's number, from 1. A fix round or a review goes on with the attempt that opened the pull request.
     pub attempt: u32,
@@ -16,9 +16,9 @@ pub struct Try<'a> {
 const MOST_FAILURES: u32 = 100;
 
 /// Numbers the attempts in one issue's claims. The result has each claim once, oldest first.
-pub fn tries(leases: &[Lease]) -> Vec<Try<'_>> {
+pub fn numbered_claims(leases: &[Lease]) -> Vec<NumberedClaim<'_>> {
     let claims = latest_comment_of_each(leases);
-    let mut tries = Vec::new();
+    let mut numbered_claims = Vec::new();
     let mut attempt = 1;
     let mut counted_before = 0;
     for (place, &lease) in claims.iter().enumerate() {
@@ -26,11 +26,11 @@ pub fn tries(leases: &[Lease]) -> Vec<Try<'_>> {
         let was_abandoned = lease.marker.state == LeaseState::Held && was_taken_over;
         let counted = lease.marker.attempts.saturating_add(was_abandoned.into());
         let failures = counted.saturating_sub(counted_before).min(MOST_FAILURES);
-        tries.push(Try { lease, attempt, failures });
+        numbered_claims.push(NumberedClaim { lease, attempt, failures });
         attempt += failures;
         counted_before = counted;
     }
-    tries
+    numbered_claims
 }
 
 /// The latest comment of each claim, oldest claim first. A claim that has lapsed and bid again has two comments.
@@ -71,7 +71,7 @@ mod tests {
                 claim.marker.attempts = attempts;
                 leases.extend([claim.clone(), claim]);
             }
-            let found: Vec<_> = tries(&leases).iter().map(|one| (one.attempt, one.failures)).collect();
+            let found: Vec<_> = numbered_claims(&leases).iter().map(|one| (one.attempt, one.failures)).collect();
             let expected: Vec<_> = story.iter().map(|&(.., attempt, failures)| (attempt, failures)).collect();
             assert_eq!(found, expected, "{story:?}");
         }

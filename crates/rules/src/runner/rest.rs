@@ -59,28 +59,28 @@ impl Rest {
     /// Starts or lengthens a rest after `fault`. `earlier` is the queue's rest so far for the same cause, and stays as
     /// it is if its time is not up.
     pub fn after(fault: Fault, earlier: Option<&Self>, now: Timestamp) -> Self {
-        let pause = |failures| {
-            if fault.cause == Cause::Price { pause_for_price(failures) } else { pause_after(failures, FIRST_REST) }
+        let backoff = |failures| {
+            if fault.cause == Cause::Price { backoff_for_price(failures) } else { backoff_after(failures, FIRST_REST) }
         };
         match earlier {
             // Agents that ran side by side have met the same fault.
             Some(earlier) if now < earlier.until => earlier.clone(),
             Some(&Self { since, failures, .. }) => {
-                Self { until: now + pause(failures + 1), fault, since, failures: failures + 1 }
+                Self { until: now + backoff(failures + 1), fault, since, failures: failures + 1 }
             }
-            None => Self { until: now + pause(1), fault, since: now, failures: 1 },
+            None => Self { until: now + backoff(1), fault, since: now, failures: 1 },
         }
     }
 }
 
 /// How long to back off when a model has no price. The first miss may be a look-up that failed. Each further try costs
 /// an unknown sum, so there is one a day.
-pub fn pause_for_price(failures: u32) -> SignedDuration {
+pub fn backoff_for_price(failures: u32) -> SignedDuration {
     if failures > 1 { DAY } else { SignedDuration::from_mins(10) }
 }
 
 /// How long to back off after that many failures in a row. It starts at `first` and doubles, up to 30 minutes.
-pub fn pause_after(failures: u32, first: SignedDuration) -> SignedDuration {
+pub fn backoff_after(failures: u32, first: SignedDuration) -> SignedDuration {
     LONGEST_REST.min(first * (1 << failures.saturating_sub(1).min(10)))
 }
 

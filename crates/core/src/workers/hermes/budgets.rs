@@ -5,7 +5,7 @@ use rules::budget::{lacks_price, needs_price, no_price};
 use rules::day::{DayStop, used_up};
 use rules::model::{Caller, IssueKey, Nonce};
 use rules::news::{Event, News};
-use rules::runner::rest::pause_for_price;
+use rules::runner::rest::backoff_for_price;
 use rules::settings::{Queue, Settings};
 use rules::window::DAY;
 
@@ -43,7 +43,7 @@ pub(super) fn start_rest_for_price(
 ) -> Result<()> {
     let told = unpriced_key("told", queue);
     let is_known = tx.cached::<String>(&told)?.as_deref() == Some(model);
-    tx.cache(&unpriced_key("model", queue), &model, tx.now + pause_for_price(1 + u32::from(is_known)))?;
+    tx.cache(&unpriced_key("model", queue), &model, tx.now + backoff_for_price(1 + u32::from(is_known)))?;
     // The run has a reason for claiming nothing.
     if let Some(job) = caller.cron_job() {
         wakes::reset(tx, job)?;

@@ -58,7 +58,7 @@ impl HermesWorker<'_> {
     async fn find_and_claim(&self, request: &ClaimRequest) -> Result<Claimed> {
         self.env.write(|tx| {
             ledger::tidy(tx)?;
-            holding::check_in(tx, self.caller)
+            holding::mark_session_active(tx, self.caller)
         })?;
         let Some(named) = &request.target.issue else { return self.claim_any(request).await };
         let lock = self.lock(&request.target.queue(self.settings)?.repo.issue(named.number)).await?;

@@ -76,7 +76,7 @@ impl HermesWorker<'_> {
         // A summary that is too long is refused before anything else happens.
         wording::handoff(&request.ending(), None, self.forge.scrubber())?;
         let issue = self.env.write(|tx| {
-            holding::check_in(tx, self.caller)?;
+            holding::mark_session_active(tx, self.caller)?;
             self.issue_to_hand_off(tx, request)
         })?;
         let lock = self.lock(&issue).await?;

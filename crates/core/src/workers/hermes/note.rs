@@ -24,7 +24,7 @@ impl HermesWorker<'_> {
     pub async fn note(&self, target: &Target, note: &str) -> Result<Noted> {
         let text = wording::note(note, self.forge.scrubber())?;
         let issue = self.env.write(|tx| {
-            holding::check_in(tx, self.caller)?;
+            holding::mark_session_active(tx, self.caller)?;
             holding::issue_meant(tx, self.settings, self.caller, target)
         })?;
         let lock = self.lock(&issue).await?;

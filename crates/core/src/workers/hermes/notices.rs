@@ -16,7 +16,7 @@ pub fn before_turn(env: &Env<'_>, id: &SessionId, turn: Option<&str>) -> Result<
         if caller == Caller::Unnamed || claims.is_empty() {
             return Ok(None);
         }
-        holding::check_in(tx, &caller)?;
+        holding::mark_session_active(tx, &caller)?;
         let issues: Vec<_> = claims.iter().map(|claim| claim.issue.to_string()).collect();
         Ok(Some(format!(
             "You hold {}. Report with issue_comment_progress; finish with issue_handoff. issue_claim shows the brief.",

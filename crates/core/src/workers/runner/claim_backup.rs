@@ -56,7 +56,7 @@ impl Rows {
 
     fn restore(&self, tx: &Tx<'_>) -> Result<()> {
         let issue = &self.claim.issue;
-        holding::check_in(tx, &Caller::Runner)?;
+        holding::mark_session_active(tx, &Caller::Runner)?;
         tx.save_claim(&self.claim)?;
         tx.update_account(issue, |stored| stored.clone_from(&self.account))?;
         for (model, &bill) in &self.bills {

@@ -192,7 +192,7 @@ impl<'c> Claimed<'c> {
     pub async fn check_claim(&self) -> Result<IssueLock> {
         let lock = IssueLock::take(&self.job.env, &self.issue, LOCK_PATIENCE).await?;
         let mut claim = self.own_claim()?;
-        self.job.env.write(|tx| holding::check_in(tx, &Caller::Runner))?;
+        self.job.env.write(|tx| holding::mark_session_active(tx, &Caller::Runner))?;
         self.job.session()?.claims(&Caller::Runner).check_and_renew(&lock, &mut claim).await?;
         Ok(lock)
     }
@@ -243,7 +243,7 @@ async fn bid(
     let acquired = job.session()?.claims(&Caller::Runner).acquire(&lock, &job.queue, thread, attempts).await?;
     let Acquired::Won { mut claim, .. } = acquired else { return Ok(None) };
     let backup = job.env.write(|tx| {
-        holding::check_in(tx, &Caller::Runner)?;
+        holding::mark_session_active(tx, &Caller::Runner)?;
         tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
         holding::bind(tx, &mut claim, &Caller::Runner)?;
         ClaimBackup::start(tx, &claim)

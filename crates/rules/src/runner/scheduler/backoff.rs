@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::IssueNumber;
-use crate::runner::rest::{FIRST_REST, pause_after};
+use crate::runner::rest::{FIRST_REST, backoff_after};
 
 /// How long an issue is left alone. Each kind doubles with every further try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +36,9 @@ impl Backoffs {
     pub fn add(&mut self, issue: IssueNumber, kind: Backoff, reason: &str, now: Timestamp) {
         let tries = self.0.get(&issue).map_or(0, |earlier| earlier.tries) + 1;
         let pause = match kind {
-            Backoff::Brief => pause_after(tries, SignedDuration::from_secs(1)),
-            Backoff::Normal => pause_after(tries, FIRST_REST),
-            Backoff::OutlastQueueRest => pause_after(tries, FIRST_REST) * 4,
+            Backoff::Brief => backoff_after(tries, SignedDuration::from_secs(1)),
+            Backoff::Normal => backoff_after(tries, FIRST_REST),
+            Backoff::OutlastQueueRest => backoff_after(tries, FIRST_REST) * 4,
         };
         self.0.insert(issue, BackingOff { kind, until: now + pause, reason: reason.to_owned(), tries });
     }
