@@ -13,7 +13,7 @@ use crate::forge::{Forge, Patience};
 use crate::lookup::read_discussion;
 use crate::store::Tx;
 
-/// A copy that the look-up missed has shown by then.
+/// How long after resending a comment to look for a duplicate. By then the forge lists the first copy, if it landed.
 const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(90);
 /// How long a call spends on writes that other calls have left.
 const CATCH_UP_LIMIT: SignedDuration = SignedDuration::from_secs(8);
@@ -242,7 +242,7 @@ impl<'a> Courier<'a> {
         posted.map(drop)
     }
 
-    /// The second look at a comment that was sent more than once. Its failure holds up no other write.
+    /// Deletes the duplicates that resending a comment may have left. If that fails, other writes still go on.
     async fn recheck(&self, lock: &IssueLock, write: &mut Write) -> Result<()> {
         write.recheck_at = None;
         let tidied = match read_discussion(self.forge, &write.issue).await {

@@ -62,12 +62,13 @@ pub struct Column {
 pub struct Card {
     #[serde(flatten)]
     pub item: Item,
-    /// The account that holds it, or held it last.
+    /// The account that claimed it last, or else its first assignee. A card that is next or skipped has none.
     pub holder: Option<Login>,
     /// What this machine's runner is doing with it.
     pub step: Option<String>,
     /// When it was opened, claimed, last worked on or closed, whichever its column is about.
     pub at: Option<Timestamp>,
+    /// The number of the last claim's attempt, from 1, or 0 if it was never claimed.
     pub attempts: u32,
 }
 

@@ -7,7 +7,7 @@ use crate::model::{CommitSha, ThreadId};
 
 #[derive(Debug, PartialEq)]
 pub enum GateOutcome {
-    /// It may pass by itself.
+    /// Not yet. What holds the pull request up may end without anybody's help.
     Wait(Wait),
     /// Only a person can clear the way.
     Ask(Need),
@@ -32,6 +32,7 @@ pub enum Preparation {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
+    /// The pull request changed while it was being read, is no longer open, or changes no file.
     Changed,
     BranchUpdate,
     JustPushed,
@@ -74,6 +75,7 @@ impl Wait {
         }
     }
 
+    /// Why the pull request waits, as a clause for the user.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Changed => "its pull request changed while it was being read",

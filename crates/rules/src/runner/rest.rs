@@ -52,6 +52,7 @@ pub struct Rest {
     pub since: Timestamp,
     /// The time of the next try.
     pub until: Timestamp,
+    /// The failed tries in a row. Faults before the next try is due are not counted.
     pub failures: u32,
 }
 

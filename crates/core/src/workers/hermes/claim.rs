@@ -55,6 +55,7 @@ impl HermesWorker<'_> {
         Ok(claimed)
     }
 
+    /// Claims the named issue, or any if none is named.
     async fn find_and_claim(&self, request: &ClaimRequest) -> Result<Claimed> {
         self.env.write(|tx| {
             ledger::tidy(tx)?;

@@ -70,7 +70,8 @@ impl<'a> HermesWorker<'a> {
         IssueLock::take(self.env, issue, LOCK_PATIENCE).await
     }
 
-    /// After a tool's own work has gone well, so that other issues cannot hold that up.
+    /// Unlocks the issue, then sends the writes that earlier calls have left. It comes after a tool's own work, so that
+    /// other issues cannot delay that.
     async fn unlock_and_catch_up(&self, lock: IssueLock) {
         drop(lock);
         if let Err(error) = self.courier.catch_up().await {
