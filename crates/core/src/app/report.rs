@@ -1,7 +1,8 @@
 //! `hermes issues report`, and the cron job that delivers it.
 
 use jiff::{SignedDuration, Timestamp};
-use rules::model::{Nonce, Repo};
+use rules::model::Repo;
+use rules::runner::local::LocalFacts;
 use rules::runner::rest::Cause;
 use rules::settings::{Queue, WorkerKind};
 use rules::text;
@@ -35,7 +36,7 @@ pub async fn report(env: &Env<'_>, queue: Option<&str>, since: Option<Timestamp>
         report.rests.extend(rests(env, &runner, queue)?.into_iter().map(line));
     }
     for repo in repos_of(&queues) {
-        match add_repo(&session, &queues, repo, &runner.abandoned, &mut report).await {
+        match add_repo(&session, &queues, repo, &runner.local, &mut report).await {
             Ok(()) => report.repos.push(repo.clone()),
             Err(error) => report.failure = Some(error),
         }
@@ -67,14 +68,14 @@ async fn add_repo(
     session: &ForgeSession<'_>,
     queues: &[&Queue],
     repo: &Repo,
-    abandoned: &[Nonce],
+    local: &LocalFacts,
     report: &mut Report,
 ) -> Result<()> {
     let history = History::read(session.forge(), repo, report.since).await?;
     let fleet = Fleet::new(session.settings, &history, report.since);
     let mut memory = Memory::default();
     for queue in queues.iter().filter(|queue| queue.repo == *repo) {
-        add_queue(session, queue, &fleet, abandoned, &mut memory, report).await?;
+        add_queue(session, queue, &fleet, local, &mut memory, report).await?;
     }
     Ok(())
 }
@@ -84,11 +85,11 @@ pub(super) async fn add_queue(
     session: &ForgeSession<'_>,
     queue: &Queue,
     fleet: &Fleet<'_>,
-    abandoned: &[Nonce],
+    local: &LocalFacts,
     memory: &mut Memory,
     report: &mut Report,
 ) -> Result<()> {
-    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, abandoned };
+    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, local };
     let mut reporter = Reporter { reader, fleet, memory, report };
     reporter.add_closed_issues_and_bill().await?;
     match queue.worker {

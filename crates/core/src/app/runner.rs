@@ -5,8 +5,9 @@ use std::io::{Read, Seek, SeekFrom};
 use jiff::SignedDuration;
 use rules::access::Target;
 use rules::issue_state::GroupCounts;
-use rules::model::{Claim, IssueNumber, Nonce, setting_path};
+use rules::model::{Claim, IssueNumber, setting_path};
 use rules::pick::eligibility::Eligibility;
+use rules::runner::local::LocalFacts;
 use rules::runner::scheduler::RunMode;
 pub use rules::runner::status::{AtWork, Status, Waiting};
 use rules::runner::status::{CACHE_KEY, Holdup, LOCK};
@@ -233,17 +234,21 @@ pub struct RunnerStatus {
     pub stuck: bool,
     #[serde(flatten)]
     pub status: Status,
-    /// The claims that a runner holds, if none is running any more.
     #[serde(skip)]
-    pub abandoned: Vec<Nonce>,
+    pub local: LocalFacts,
 }
 
 impl RunnerStatus {
+    /// Whether a runner is running, and works on this queue.
+    pub fn serves(&self, queue: &Queue) -> bool {
+        self.running && self.status.has_queue(&queue.name)
+    }
+
     /// Why the runner starts none of the queue's ready issues. Rests are not among the reasons.
     pub fn holdups(&self, queue: &Queue, counts: GroupCounts) -> Vec<Holdup> {
         if queue.worker != WorkerKind::Runner || counts.next == 0 {
             Vec::new()
-        } else if self.running {
+        } else if self.serves(queue) {
             self.status.holdups.iter().filter(|holdup| holdup.queue == queue.name).cloned().collect()
         } else {
             Holdup::without_runner(queue, counts)
@@ -256,13 +261,32 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
     // One at a time, or two of the board's tabs would each take the other's try for a runner.
     let running = env.store.in_memory(|(): &mut ()| env.store.try_lock(LOCK).map(|lock| lock.is_none()))?;
     let mut status: Status = env.read(|tx| tx.cached(CACHE_KEY))?.unwrap_or_default();
-    let mut abandoned = Vec::new();
     if !running {
-        let claims = env.read(|tx| tx.claims())?;
-        abandoned.extend(claims.into_iter().filter(Claim::is_runners).map(|claim| claim.nonce));
-        status = Status { started_at: None, poll_due_at: None, agents: Vec::new(), holdups: Vec::new(), ..status };
+        status = Status {
+            started_at: None,
+            poll_due_at: None,
+            queues: Vec::new(),
+            agents: Vec::new(),
+            holdups: Vec::new(),
+            ..status
+        };
     }
-    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status, abandoned })
+    let mut local = LocalFacts::default();
+    for claim in env.read(|tx| tx.claims())?.into_iter().filter(Claim::is_runners) {
+        // A job can outlive its queue's place in the settings.
+        let has_job = status.agents.iter().any(|agent| agent.repo.issue(agent.issue_number) == claim.issue);
+        let is_attended = running && (has_job || status.has_queue(&claim.queue));
+        if !is_attended {
+            local.abandoned.push(claim.nonce);
+        }
+    }
+    for waiting in &mut status.waiting {
+        // It is taken out, since `status` says the same in words.
+        if let Some(wait) = waiting.local.take().filter(|_| running) {
+            local.waits.push((waiting.repo.issue(waiting.issue_number), wait));
+        }
+    }
+    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status, local })
 }
 
 /// Reads the issue's transcript, with secrets removed. If `follow` is set, it instead prints the transcript as it grows

@@ -44,7 +44,7 @@ pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
     let runner = runner::status(env)?;
     let session = ForgeSession::open(env, Patience::Tool)?;
     for queue in settings.named_or_all(queue)? {
-        let reader = StateReader { lookup: session.lookup(queue), settings, abandoned: &runner.abandoned };
+        let reader = StateReader { lookup: session.lookup(queue), settings, local: &runner.local };
         let overview = match queue.worker {
             WorkerKind::Hermes | WorkerKind::Runner => overview(reader).await,
             WorkerKind::Copilot => pipeline_overview(&session, queue).await,
@@ -78,7 +78,7 @@ fn with_holdups(overview: Overview, queue: &Queue, runner: &RunnerStatus) -> Ove
 pub fn claimed(env: &Env<'_>, queue: Option<&str>) -> Result<Vec<ClaimView>> {
     let settings = env.settings()?;
     let only = named_queue(settings, queue)?;
-    let abandoned = runner::status(env)?.abandoned;
+    let abandoned = runner::status(env)?.local.abandoned;
     env.read(|tx| claim_views(tx, settings, only, &abandoned))
 }
 

@@ -126,7 +126,7 @@ impl IssueView {
         let discussion = read_discussion(lookup.forge, &key).await?.as_last_worker();
         let claims: Vec<_> = numbered_claims(&discussion.leases.all)
             .iter()
-            .map(|one| claim_line(one, &discussion, reader.abandoned))
+            .map(|one| claim_line(one, &discussion, &reader.local.abandoned))
             .collect();
         let markers: Vec<_> = discussion.own_markers().map(|(_, marker)| marker).collect();
         // No marker names the pull request on which Copilot is working.

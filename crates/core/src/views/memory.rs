@@ -10,6 +10,7 @@ use rules::look::{Look, Motion, REFRESH_EVERY};
 use rules::model::{Issue, IssueNumber, IssueVersion, Nonce, PullNumber};
 use rules::pick::skip::Skip;
 use rules::report::last_pull;
+use rules::runner::local::LocalWait;
 
 use super::closing::{Closing, read_closing};
 use super::fleet::Fleet;
@@ -29,6 +30,7 @@ struct StateVersion {
     /// Its pull request's entry in the list of issues.
     pull: Option<Issue>,
     abandoned: Vec<Nonce>,
+    local_wait: Option<LocalWait>,
 }
 
 /// The cached reads of one repository. What is kept for each queue has the queue's name as its key.
@@ -115,7 +117,8 @@ impl Memory {
         let version = |pull: Option<PullNumber>| StateVersion {
             issue: issue.clone(),
             pull: pull.and_then(|pull| fleet.issues.get(&pull.among_issues())).cloned(),
-            abandoned: reader.abandoned.to_vec(),
+            abandoned: reader.local.abandoned.clone(),
+            local_wait: reader.local.wait_of(&reader.lookup.key(issue.number)).cloned(),
         };
         let holds = |look: &&Look<_, Reading>| look.holds(&version(look.found.state.pull()), self.round);
         if let Some(known) = self.states.get(&issue.number).filter(holds).map(|look| look.found.clone())

@@ -88,13 +88,13 @@ impl Counts {
 
 /// Lists a queue that Hermes or the runner works on.
 pub async fn overview(reader: StateReader<'_>) -> Result<Overview> {
-    let StateReader { lookup, settings, abandoned } = reader;
+    let StateReader { lookup, settings, local } = reader;
     let Lookup { env, forge, queue } = lookup;
     let eligibility = Eligibility { me: forge.me().await?, settings, queue, filter: Some(&queue.filter) };
     let mut open = all_issues(forge.open_issues(&queue.repo, &queue.filter.labels)).await?;
     open.sort_by_cached_key(|issue| pick_order(queue, issue));
     let mut ours = env.read(|tx| tx.claims())?;
-    ours.retain(|claim| !abandoned.contains(&claim.nonce));
+    ours.retain(|claim| !local.abandoned.contains(&claim.nonce));
     open.retain(|issue| ours.iter().all(|claim| claim.issue != lookup.key(issue.number)));
     let is_other_queues = |issue: &Issue| {
         queue_whoever_has_it(settings, &queue.repo, issue).is_some_and(|owner| owner.name != queue.name)

@@ -4,11 +4,12 @@ use rules::gate::ci;
 use rules::issue_state::{IssueState, PullWait};
 use rules::lease::discussion::{Discussion, Thread};
 use rules::look::Motion;
-use rules::model::{CheckResult, Issue, Nonce, PullNumber, PullStatus};
+use rules::model::{CheckResult, Issue, PullNumber, PullStatus};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
 use rules::report::question;
 use rules::runner::follow::next_step;
+use rules::runner::local::LocalFacts;
 use rules::settings::{Settings, WorkerKind};
 
 use crate::error::Result;
@@ -19,8 +20,7 @@ use crate::lookup::{Lookup, read_discussion};
 pub struct StateReader<'a> {
     pub lookup: Lookup<'a>,
     pub settings: &'a Settings,
-    /// The claims of this profile's runner, if that is not running. The forge shows them as live until they run out.
-    pub abandoned: &'a [Nonce],
+    pub local: &'a LocalFacts,
 }
 
 /// The result of reading an issue closely.
@@ -59,14 +59,24 @@ impl StateReader<'_> {
         IssueState::of(eligibility.screen(issue).or(may_be_claimed), queue)
     }
 
-    /// Reads the issue's comments, and whatever else its state rests on.
+    /// Reads the issue's state from the forge, and adds what only this machine's runner knows.
     pub async fn read(&self, issue: &Issue) -> Result<Reading> {
+        let mut reading = self.read_from_forge(issue).await?;
+        if let Some(wait) = self.local.wait_of(&self.lookup.key(issue.number)) {
+            reading.state = wait.applied_to(reading.state);
+        }
+        Ok(reading)
+    }
+
+    /// Reads the issue's comments, and whatever else its state rests on.
+    async fn read_from_forge(&self, issue: &Issue) -> Result<Reading> {
         let Lookup { forge, queue, .. } = self.lookup;
         let discussion = match issue.comment_count {
             0 => Discussion::new(Vec::new(), forge.me().await?.clone(), &[], forge.pace().now()),
             _ => read_discussion(forge, &self.lookup.key(issue.number)).await?.as_last_worker(),
         };
-        let is_abandoned = discussion.leases.holder().is_some_and(|lease| self.abandoned.contains(&lease.marker.nonce));
+        let is_abandoned =
+            discussion.leases.holder().is_some_and(|lease| self.local.abandoned.contains(&lease.marker.nonce));
         let state = match self.reason_to_skip(issue, &discussion).await? {
             Some(Skip::Held { .. }) if is_abandoned => IssueState::Abandoned,
             Some(Skip::Paused) => IssueState::paused(question(&discussion, queue), queue),

@@ -293,6 +293,10 @@ impl Machine {
 
     /// Runs the runner for as long as `act` takes, and then signals it.
     pub fn while_running(&self, act: impl FnOnce()) {
+        self.while_running_as(&["run"], act);
+    }
+
+    pub fn while_running_as(&self, argv: &[&str], act: impl FnOnce()) {
         struct SignalAtEnd<'m>(&'m AtomicBool);
         impl Drop for SignalAtEnd<'_> {
             fn drop(&mut self) {
@@ -300,7 +304,7 @@ impl Machine {
             }
         }
         std::thread::scope(|scope| {
-            scope.spawn(|| assert_eq!(self.run(&["run"]).0, 0));
+            scope.spawn(|| assert_eq!(self.run(argv).0, 0));
             let _signal = SignalAtEnd(&self.is_signalled);
             act();
         });

@@ -34,13 +34,14 @@ fn a_full_queue_says_why_nothing_starts() {
     for view in ["list", "report"] {
         assert_has(machine.run(&[view]).1, &why);
     }
+    // While a new runner probes the machine, it gives that as the reason.
     machine.while_running(|| {
         eventually("status names the limit", || machine.run(&["status"]).1.contains(why[0]));
         eventually("the board does", || {
             let queue = &machine.board()["queues"][0];
             queue["state"] == "blocked" && queue["why"].to_string().contains(why[0])
         });
-        assert_has(machine.opened(2)["holdups"].to_string(), &why);
+        eventually("the opened issue does", || machine.opened(2)["holdups"].to_string().contains(why[1]));
     });
 }
 
@@ -50,6 +51,35 @@ fn list_shows_an_issue_in_review_in_a_queue_of_unassigned_issues() {
     let machine = rig.machine("touch a", json!({"queue_assignee": "none"}));
     machine.once();
     assert_has(machine.run(&["list"]).1, &["#1", "pull request #2"]);
+}
+
+#[test]
+fn what_only_the_runner_knows_is_in_every_view() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch half; exit 1", json!({"max_attempts": 1}));
+    machine.once();
+    rig.propose(BRANCH, "This names no issue.");
+    rig.unlabel(1, PAUSED);
+    let why = "another account has opened";
+    machine.while_running(|| {
+        eventually("the runner has found it", || machine.run(&["status"]).1.contains(why));
+        assert_all_views_have(&machine, &[why]);
+        assert_has(machine.board()["needs_you"].to_string(), &[why]);
+    });
+}
+
+#[test]
+fn a_runner_of_one_queue_is_no_runner_of_another() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"queues": {"docs": {"queue_label": "docs"}}}));
+    machine.while_running_as(&["run", "--queue", "docs"], || {
+        eventually("it has read its settings", || machine.status()["queues"] == json!(["docs"]));
+        for view in ["list", "report"] {
+            assert_has(machine.run(&[view]).1, &["The queue default starts no new issue: no runner"]);
+        }
+        let board = machine.board();
+        assert_eq!([&board["queues"][0]["state"], &board["queues"][1]["state"]], ["idle", "stopped"]);
+    });
 }
 
 #[test]

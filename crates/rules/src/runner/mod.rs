@@ -12,6 +12,7 @@ pub mod follow;
 pub mod head_log;
 pub mod history;
 pub mod left_out;
+pub mod local;
 pub mod objection;
 pub mod outcome;
 pub mod poll_memory;

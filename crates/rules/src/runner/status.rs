@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::local::LocalWait;
 use super::rest::Rest;
 use super::scheduler::Obstacle;
 use crate::explanation::Explanation;
@@ -26,6 +27,9 @@ pub struct Status {
     #[serde(default)]
     pub poll_due_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
+    /// The names of the queues that it works on. There are none until it has read its settings.
+    #[serde(default)]
+    pub queues: Vec<String>,
     pub agents: Vec<AtWork>,
     pub waiting: Vec<Waiting>,
     pub rests: Vec<QueueRest>,
@@ -36,6 +40,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether the runner works on that queue, or may once it has read its settings.
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.is_empty() || self.queues.iter().any(|own| own == name)
+    }
+
     /// Whether a poll is so long overdue that a restart could help. It would not against an outage, a refused token or
     /// a rest, but polls still end in those.
     pub fn is_stuck(&self, now: Timestamp) -> bool {
@@ -93,6 +102,8 @@ pub struct Waiting {
     pub title: String,
     #[serde(flatten)]
     pub state: ShownState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<LocalWait>,
 }
 
 /// A rest, with the name of its queue.

@@ -10,7 +10,8 @@ use rules::access::Target;
 use rules::board::Window;
 use rules::issue_state::{Doubt, IssueState};
 use rules::look::{Look, Motion};
-use rules::model::{IssueKey, IssueRef, Nonce, Repo};
+use rules::model::{IssueKey, IssueRef, Repo};
+use rules::runner::local::LocalFacts;
 use rules::runner::status::Holdup;
 use rules::settings::{Queue, Settings};
 use rules::text::{self, Scrubber};
@@ -82,7 +83,7 @@ fn find<'s>(settings: &'s Settings, queue: Option<&str>, typed: &str) -> Result<
 pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste) -> Result<Opened> {
     let (queue, key) = find(env.settings()?, queue, typed)?;
     let runner = runner::status(env)?;
-    let latest = refresh::latest(env, &runner.abandoned, haste).await?;
+    let latest = refresh::latest(env, &runner.local, haste).await?;
     let mut card = latest.snapshot.picture(None, Window::Month).card_of(&key.repo, key.number).cloned();
     if let Some(card) = &mut card {
         add_step(card, &runner);
@@ -90,7 +91,7 @@ pub async fn issue(env: &Env<'_>, queue: Option<&str>, typed: &str, haste: Haste
     // Queues can share a repository, and the card knows which one has the issue.
     let settings = env.settings()?;
     let queue = card.as_ref().map_or(queue, |card| settings.queue_of_work(&card.item.queue));
-    let seen = read_cached(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.abandoned).await?;
+    let seen = read_cached(env, queue, &key, latest.snapshot.version.clone(), card.as_ref(), &runner.local).await?;
     let Some(view) = seen.view else { return Err(seen.failure.expect("a read gives a view or a failure")) };
     let state = view.own_state.clone().or(card.as_ref().map(|card| card.item.state.clone()));
     let state = state.unwrap_or(IssueState::Unknown(Doubt::NotListed));
@@ -127,7 +128,7 @@ async fn read_cached(
     key: &IssueKey,
     version: Vec<u64>,
     card: Option<&Card>,
-    abandoned: &[Nonce],
+    local: &LocalFacts,
 ) -> Result<Seen> {
     let site = &env.settings()?.site;
     let address = site.link_to(key);
@@ -141,7 +142,7 @@ async fn read_cached(
     }
 
     let session = ForgeSession::open(env, Patience::Tool)?;
-    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, abandoned };
+    let reader = StateReader { lookup: session.lookup(queue), settings: session.settings, local };
     let reading = IssueView::read(reader, key.number, card.map(|card| &card.item.state));
     let seen = match (session.forge().pace().briefly(LONGEST_READ, reading).await, &earlier) {
         (Ok(view), _) => Seen { view: Some(view), read_at: env.now(), failure: None },

@@ -73,7 +73,7 @@ pub async fn overview(env: &Env<'_>, queue: Option<&str>, window: Window, cards:
     let settings = env.settings()?;
     let only = queue.map(|name| settings.queue(Some(name))).transpose()?;
     let runner = runner::status(env)?;
-    let latest = refresh::latest(env, &runner.abandoned, haste).await?;
+    let latest = refresh::latest(env, &runner.local, haste).await?;
     let snapshot = latest.snapshot;
 
     let cron = Cron::ask(env)?;
@@ -101,7 +101,7 @@ fn add_step(card: &mut Card, runner: &RunnerStatus) {
 fn driver_of(queue: &Queue, runner: &RunnerStatus, cron: &Cron) -> Driver {
     match cron.job_of(queue) {
         _ if queue.worker == WorkerKind::Runner && runner.stuck => Driver::Stuck,
-        _ if queue.worker == WorkerKind::Runner && runner.running => Driver::Running,
+        _ if queue.worker == WorkerKind::Runner && runner.serves(queue) => Driver::Running,
         None => Driver::Missing,
         Some(job) if !job.enabled => Driver::Paused,
         Some(_) if !cron.has_gateway() => Driver::NoGateway,

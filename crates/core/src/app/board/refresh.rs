@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::board::Window;
 use rules::look::is_fresh;
 use rules::model::{Nonce, Repo};
+use rules::runner::local::LocalFacts;
 use rules::settings::{Queue, Settings};
 
 use super::Haste;
@@ -90,9 +91,9 @@ fn with_kept<R>(env: &Env<'_>, settings: &Settings, work: impl FnOnce(&mut Kept)
 }
 
 /// The newest pictures, read again first if that is due. It fails only if there has never been one.
-pub async fn latest(env: &Env<'_>, abandoned: &[Nonce], haste: Haste) -> Result<Latest> {
+pub async fn latest(env: &Env<'_>, local: &LocalFacts, haste: Haste) -> Result<Latest> {
     let settings = env.settings()?;
-    let (known, is_due) = with_kept(env, settings, |kept| (kept.latest(), kept.is_due(abandoned, env.now())));
+    let (known, is_due) = with_kept(env, settings, |kept| (kept.latest(), kept.is_due(&local.abandoned, env.now())));
     let _lock = match known {
         Some(Ok(latest)) if haste == Haste::DrawAtOnce => return Ok(latest),
         Some(latest) if !is_due => return latest,
@@ -104,15 +105,15 @@ pub async fn latest(env: &Env<'_>, abandoned: &[Nonce], haste: Haste) -> Result<
     };
 
     // The call that had the lock may have done it.
-    let mut repos = match with_kept(env, settings, |kept| (kept.is_due(abandoned, env.now()), kept.latest())) {
+    let mut repos = match with_kept(env, settings, |kept| (kept.is_due(&local.abandoned, env.now()), kept.latest())) {
         (false, Some(latest)) => return latest,
         _ => with_kept(env, settings, |kept| std::mem::take(&mut kept.repos)),
     };
-    let read = Box::pin(read(env, abandoned, &mut repos)).await;
+    let read = Box::pin(read(env, local, &mut repos)).await;
     with_kept(env, settings, |kept| {
         kept.repos = repos;
         kept.tried_at = Some(env.now());
-        kept.abandoned = abandoned.to_vec();
+        kept.abandoned = local.abandoned.clone();
         kept.failure = read.as_ref().err().cloned();
         if let Ok(snapshot) = read {
             kept.snapshot = Some(Arc::new(snapshot));
@@ -122,9 +123,9 @@ pub async fn latest(env: &Env<'_>, abandoned: &[Nonce], haste: Haste) -> Result<
 }
 
 /// Reads the forge and builds a new snapshot. The page asks again in seconds, so nothing is retried here.
-async fn read(env: &Env<'_>, abandoned: &[Nonce], repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
+async fn read(env: &Env<'_>, local: &LocalFacts, repos: &mut BTreeMap<String, Known>) -> Result<Snapshot> {
     let session = ForgeSession::open(env, Patience::Tool)?;
-    let mut reader = Reader { session: &session, settings: env.settings()?, abandoned, repos, now: env.now() };
+    let mut reader = Reader { session: &session, settings: env.settings()?, local, repos, now: env.now() };
     session.forge().pace().briefly(LONGEST_READ, reader.read_all()).await
 }
 
@@ -132,7 +133,7 @@ async fn read(env: &Env<'_>, abandoned: &[Nonce], repos: &mut BTreeMap<String, K
 struct Reader<'a> {
     session: &'a ForgeSession<'a>,
     settings: &'a Settings,
-    abandoned: &'a [Nonce],
+    local: &'a LocalFacts,
     repos: &'a mut BTreeMap<String, Known>,
     now: Timestamp,
 }
@@ -181,7 +182,7 @@ impl Reader<'_> {
             for queue in queues {
                 let known = self.repos.get_mut(queue.repo.as_str()).expect("it was read");
                 let fleet = Fleet::new(self.settings, &known.history, report.since);
-                add_queue(self.session, queue, &fleet, self.abandoned, &mut known.memory, &mut report).await?;
+                add_queue(self.session, queue, &fleet, self.local, &mut known.memory, &mut report).await?;
             }
             pictures.push(BoardBuilder { window, queues, repos: self.repos, report }.build(self.settings));
         }

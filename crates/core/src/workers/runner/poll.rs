@@ -8,6 +8,7 @@ use rules::issue_state::{IssueState, PullWait};
 use rules::model::{Caller, Issue, IssueNumber, ListedPull, Login, Mark, Marker};
 use rules::pick::eligibility::{Eligibility, belongs_to, pick_order};
 use rules::pick::skip::Skip;
+use rules::runner::local::LocalWait;
 use rules::runner::outcome::{Halt, Novelty};
 use rules::runner::poll_memory::{PollMemory, PullsByIssue};
 use rules::runner::scheduler::{Backoff, DayReading, JobKind, Obstacle, RunMode};
@@ -344,6 +345,7 @@ impl Poll<'_, '_> {
                 issue_number: issue.number,
                 title: text::line(&issue.title, 80),
                 state: shown,
+                local: LocalWait::of(state),
             }
         };
         let ready = self.count_ready(listing, me);

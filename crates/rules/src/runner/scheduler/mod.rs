@@ -620,6 +620,7 @@ impl Scheduler {
             } else {
                 earliest_poll.or(Some(now))
             },
+            queues: self.queues.keys().cloned().collect(),
             agents: self.jobs.values().filter_map(|job| job.at_work.clone()).collect(),
             problems: self.problems(),
             ..Status::default()
