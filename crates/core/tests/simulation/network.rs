@@ -317,7 +317,7 @@ impl Host for Running<'_> {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
         let value = match question {
             br#"{"ask":"settings"}"# => self.node.settings.clone(),
-            br#"{"ask":"cron_jobs"}"# => json!({"jobs": []}),
+            _ if question.starts_with(br#"{"ask":"cron_jobs""#) => json!({"jobs": []}),
             _ if question.starts_with(br#"{"ask":"say""#) => {
                 self.node.network.trace(|| format!("p{} {}", self.node.profile, String::from_utf8_lossy(question)));
                 Value::Null
