@@ -65,7 +65,7 @@ def test_setup_doctor_a_claim_a_note_and_each_handoff(hermes, gitea, repo, githu
         ("open", [PAUSED], []),
         ("open", [], []),
     ]
-    assert f"in review in #{pull}" in hermes.issues("list").stdout
+    assert f"pull request #{pull}: in review" in hermes.issues("list").stdout
     assert github.do("take_traffic")["requests"] == []
 
 

@@ -48,7 +48,8 @@ def test_a_mixed_backlog(hermes, github, tmp_path):
     assert worked_on(hand_off("block", "Tabs or spaces?")) == unclear
     assert run() == []
     morning = hermes.issues("list").stdout
-    assert all(words in morning for words in ("Waiting for a person (5)", "Tabs or spaces?", f"in review in #{pr}"))
+    for words in ("Waiting for a person (5)", "Tabs or spaces?", f"pull request #{pr}: in review"):
+        assert words in morning
 
     github.do("comment", issue=unclear, body="Tabs.")
     github.do("unlabel", issue=unclear, label=PAUSED)

@@ -58,7 +58,9 @@ def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, githu
     assert shown.index("#2 agent: implement") < shown.index("#1 verify"), "two agents at once"
     assert "#2 agent: fix" in shown
     assert "2 pull requests opened, 2 merged, 1 paused, 0 failed attempts. 880 tokens, $0.016." in shown
-    assert shown.rstrip().endswith("$0.008 per merged issue\n  Daily budget: $4.98 of $5.00 left")
+    assert shown.rstrip().endswith(
+        "$0.008 per merged issue\n  #2 cost most: $0.01\n  Daily budget: $4.98 of $5.00 left"
+    )
     assert git(repository, "ls-tree", "-r", "--name-only", "main").split() == ["greet.py", "sums.py"]
     assert github.issue(3)["labels"] == ["agent", PAUSED]
 
