@@ -39,9 +39,11 @@ pub struct Listing {
 
 /// Lists this profile's claims, and the open issues of one queue or of all.
 pub async fn list(env: &Env<'_>, queue: Option<&str>) -> Result<Listing> {
-    let mut listing = Listing { claims: claimed(env, queue)?, queues: Vec::new(), failure: None };
     let settings = env.settings()?;
+    let only = named_queue(settings, queue)?;
     let runner = runner::status(env)?;
+    let claims = env.read(|tx| claim_views(tx, settings, only, &runner.local.abandoned))?;
+    let mut listing = Listing { claims, queues: Vec::new(), failure: None };
     let session = ForgeSession::open(env, Patience::Tool)?;
     for queue in settings.named_or_all(queue)? {
         let reader = StateReader { lookup: session.lookup(queue), settings, local: &runner.local };
