@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 from pathlib import Path
 from typing import Any, Self
@@ -52,6 +53,8 @@ SQLITE_TIMEOUT = 20000
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
+[attachment]
+ALLOWED_TYPES = */*
 [cron.update_checker]
 ENABLED = false
 [indexer]
@@ -192,6 +195,19 @@ class Gitea:
         """Without their markers."""
         comments = self.ask("GET", f"repos/{repo}/issues/{number}/comments")
         return [comment["body"].split("\n\n<!-- hermes-issue-orchestrator:")[0] for comment in comments]
+
+    def upload(self, repo: str, number: int, name: str, contents_in_base64: str) -> str:
+        """Attaches a file to an issue, and gives its address."""
+        boundary = os.urandom(16).hex()
+        head = f'--{boundary}\r\nContent-Disposition: form-data; name="attachment"; filename="file"\r\n\r\n'
+        body = head.encode() + base64.b64decode(contents_in_base64) + f"\r\n--{boundary}--\r\n".encode()
+        headers = {
+            "Authorization": f"token {self.tokens[OWNER]}",
+            "Content-Type": f"multipart/form-data; boundary={boundary}",
+        }
+        url = f"{self.url}/api/v1/repos/{repo}/issues/{number}/assets?name={urllib.parse.quote(name)}"
+        with _direct.open(urllib.request.Request(url, body, headers)) as answer:
+            return json.load(answer)["browser_download_url"]
 
     def is_behind(self, pull_id: int) -> bool:
         """Whether Gitea has seen a push to the pull request's base. Its API shows that only for a moment."""

@@ -24,4 +24,6 @@ pub use git::{Conflict, Git, GitCommit, MergeMethod, OnDisk};
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
 pub use site::{BranchRule, GiteaSite, SandboxSite, Seen, Site};
-pub use world::{BOT, COPILOT, Comment, Issue, OWNER, REPO, REVIEWER, Repo, World, fine_grained_token_of, token_of};
+pub use world::{
+    BOT, COPILOT, Comment, Event, Issue, OWNER, REPO, REVIEWER, Repo, World, fine_grained_token_of, token_of,
+};

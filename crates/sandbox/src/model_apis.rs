@@ -68,7 +68,11 @@ fn chat_message(item: &Value) -> Value {
         (Some("function_call"), _) => json!({"role": "assistant", "content": ""}),
         (Some("function_call_output"), _) => json!({"role": "tool", "content": text_of(&item["output"])}),
         (_, Some(result)) => json!({"role": "tool", "content": text_of(&result["content"])}),
-        _ => json!({"role": item["role"], "content": text_of(&item["content"])}),
+        _ => {
+            let is_image = |block: &&Value| block["type"] == "image" || block["type"] == "input_image";
+            let images: Vec<_> = blocks.iter().filter(is_image).collect();
+            json!({"role": item["role"], "content": text_of(&item["content"]), "images": images})
+        }
     }
 }
 

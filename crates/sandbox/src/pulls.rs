@@ -34,16 +34,18 @@ pub struct Review {
     pub author: String,
     pub approves: bool,
     pub sha: String,
+    pub at: Timestamp,
 }
 
-/// A review's words, with those on a line of the file `a`.
+/// A review's words, with any on a line of the file `a`.
 #[derive(Clone, Debug, Serialize)]
-pub struct ChangeRequest {
+pub struct WrittenReview {
     pub id: u64,
     pub author: String,
     pub at: Timestamp,
     pub body: String,
-    pub on_line: String,
+    pub on_line: Option<String>,
+    pub approves: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,7 +67,9 @@ pub struct Pull {
     pub mergeability_unknown: bool,
     pub threads: Vec<Thread>,
     pub reviews: Vec<Review>,
-    pub change_requests: Vec<ChangeRequest>,
+    pub written_reviews: Vec<WrittenReview>,
+    /// With git: when its head was last pushed, if that was after its opening.
+    pub pushed_at: Option<Timestamp>,
     /// By whom, and at which commit.
     pub merged: Option<(String, String)>,
     /// The commit that its merge has put on the base.
@@ -125,6 +129,12 @@ pub struct Ci {
     pub outputs: BTreeMap<String, [String; 3]>,
 }
 
+/// The numbers that follow `words` in a text.
+pub(crate) fn issues_named(text: &str, words: &str) -> Vec<u32> {
+    let number_at = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    text.split(words).skip(1).filter_map(number_at).collect()
+}
+
 impl World {
     pub fn pull(&mut self, number: u32) -> &mut Pull {
         self.issue(number).pull.as_mut().unwrap_or_else(|| panic!("#{number} is no pull request"))
@@ -172,15 +182,14 @@ impl World {
     }
 
     pub(crate) fn propose_into(&mut self, base: &str, author: &str, branch: &str, title: &str, body: &str) -> u32 {
-        let number_at = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok();
-        let closes: Vec<_> = body.split("Fixes #").skip(1).filter_map(number_at).collect();
+        let closes = issues_named(body, "Fixes #");
         let pr = self.open_by(author, title, &[]);
         for &issue in &closes {
             self.event(issue, author, "cross-referenced", json!({}));
         }
         self.issue(pr).body = body.into();
         self.issue(pr).pull = Some(Pull {
-            written_for: closes.first().copied().unwrap_or(0),
+            written_for: closes.first().or(issues_named(body, "Part of #").first()).copied().unwrap_or(0),
             branch: branch.into(),
             base: base.into(),
             mentions: closes.clone(),
@@ -262,32 +271,48 @@ impl World {
     }
 
     pub fn review(&mut self, pr: u32, author: &str, approves: bool) {
+        let at = self.stamp();
         let pull = self.pull(pr);
         pull.reviews.retain(|earlier| earlier.author != author);
-        pull.reviews.push(Review { author: author.into(), approves, sha: pull.head() });
+        pull.reviews.push(Review { author: author.into(), approves, sha: pull.head(), at });
         self.issue(pr).updated_at = self.stamp();
     }
 
-    pub fn request_changes(&mut self, pr: u32, author: &str, body: &str, on_line: &str) {
-        self.review(pr, author, false);
+    pub fn write_review(&mut self, pr: u32, author: &str, approves: bool, body: &str, on_line: Option<&str>) {
+        self.review(pr, author, approves);
         let (id, at) = (self.next_id(), self.stamp());
-        let request = ChangeRequest { id, author: author.into(), at, body: body.into(), on_line: on_line.into() };
-        self.pull(pr).change_requests.push(request);
+        let on_line = on_line.map(Into::into);
+        self.pull(pr).written_reviews.push(WrittenReview {
+            id,
+            author: author.into(),
+            at,
+            body: body.into(),
+            on_line,
+            approves,
+        });
     }
 
     pub fn start_thread(&mut self, pr: u32, authors: &[&str]) {
         self.pull(pr)
             .threads
             .push(Thread { authors: authors.iter().map(ToString::to_string).collect(), resolved: false });
+        self.issue(pr).updated_at = self.stamp();
     }
 
     pub fn merge(&mut self, pr: u32, actor: &str) {
-        self.merge_by(pr, actor, MergeMethod::Squash).expect("it has no conflict");
+        self.merge_by(pr, actor, MergeMethod::Squash, None).expect("it has no conflict");
     }
 
-    pub fn merge_by(&mut self, pr: u32, actor: &str, method: MergeMethod) -> Result<(), Conflict> {
+    /// With no `message`, the commit has the pull request's title alone.
+    pub fn merge_by(
+        &mut self,
+        pr: u32,
+        actor: &str,
+        method: MergeMethod,
+        message: Option<String>,
+    ) -> Result<(), Conflict> {
         let pull = self.pull(pr).clone();
-        let message = format!("{} (#{pr})", self.issue(pr).title);
+        let message = message.unwrap_or_else(|| format!("{} (#{pr})", self.issue(pr).title));
         if let Some(git) = &self.repo().git {
             git.merge(&pull.base, &pull.head(), method, &message)?;
         }

@@ -83,6 +83,14 @@ async fn answer(
     if let Some((_, path)) = head.uri.path().split_once(".git/") {
         return answer_git(&state, format!("/{path}"), head, body.into()).await;
     }
+    if let Some(name) = head.uri.path().strip_prefix("/_images/1-") {
+        // This is another host on GitHub, which must not get the token.
+        let is_allowed = head.uri.query().is_some_and(|query| query.ends_with("&jwt=signed"))
+            && !head.headers.contains_key("authorization");
+        let file = lock(&state).world.uploads.get(name.trim_end_matches(".png")).filter(|_| is_allowed).cloned();
+        let answer = http::Response::builder().status(if file.is_some() { 200 } else { 404 });
+        return answer.body(file.unwrap_or_default().into()).expect("it is valid");
+    }
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let request =
         Request { method: head.method.to_string(), target: head.uri.to_string(), headers: head.headers, body };

@@ -1,6 +1,6 @@
 //! What GitHub stores about issues, and what people do to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::api::{Logged, Response};
 use crate::copilot::Copilot;
 use crate::faults::Fault;
-use crate::pulls::{Ci, Pull};
+use crate::pulls::{Ci, Pull, issues_named};
 
 pub const REPO: &str = "acme/widgets";
 /// The user whose token the plugin has, unless a test gives it another.
@@ -163,6 +163,10 @@ pub struct World {
     pub copilot: Copilot,
     /// Of every workflow's job.
     pub job_log: String,
+    /// The comments that have a reaction, and whose it is.
+    pub reactions: BTreeSet<(u64, String)>,
+    /// Uploaded images, by UUID.
+    pub uploads: HashMap<String, Vec<u8>>,
     /// A push of more bytes gets 413, as from a proxy.
     pub push_limit: Option<usize>,
     pub(crate) pulls_trail: bool,
@@ -186,6 +190,8 @@ impl Default for World {
             lean: false,
             copilot: Copilot::default(),
             job_log: String::new(),
+            reactions: BTreeSet::new(),
+            uploads: HashMap::new(),
             push_limit: None,
             pulls_trail: false,
             origin: "http://127.0.0.1:1".into(),
@@ -376,6 +382,16 @@ impl World {
         let now = self.stamp();
         let issue = self.issue(number);
         (issue.body, issue.edited_at, issue.updated_at) = (body.into(), Some(now), now);
+        if let Some(pull) = &mut issue.pull {
+            pull.closes = issues_named(body, "Fixes #");
+        }
+    }
+
+    /// Gives the address that GitHub puts into the text. As in a private repository, only a signed one gives the file.
+    pub fn upload(&mut self, contents: &[u8]) -> String {
+        let uuid = format!("00000000-0000-4000-8000-{:012}", self.next_id());
+        self.uploads.insert(uuid.clone(), contents.into());
+        format!("{}/user-attachments/assets/{uuid}", self.origin)
     }
 
     pub fn retitle(&mut self, number: u32, actor: &str, title: &str) {

@@ -135,7 +135,7 @@ impl World {
             json!({
                 "state": if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" },
                 "author": actor(&review.author), "authorCanPushToRepository": self.can_write(&review.author),
-                "commit": {"oid": review.sha},
+                "commit": {"oid": review.sha}, "submittedAt": review.at,
             })
         });
         let commits = pull.commits.iter().skip(pull.commits.len().saturating_sub(10)).map(|commit| {

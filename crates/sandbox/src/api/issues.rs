@@ -34,6 +34,14 @@ impl World {
             }
             ("GET", ["issues"]) => self.list_issues(call),
             ("GET", ["issues", "comments"]) => self.list_comments(call),
+            ("POST", ["issues", "comments", id, "reactions"]) => {
+                let id = id.parse().map_err(|_| Response::not_found())?;
+                let is_new = self.reactions.insert((id, call.user.into()));
+                let reaction = json!({
+                    "id": id, "node_id": "R", "user": null, "content": call.request.body["content"], "created_at": self.stamp(),
+                });
+                Ok(Response::json(if is_new { 201 } else { 200 }, reaction))
+            }
             (_, ["issues", "comments", id]) => {
                 self.change_comment(call, id.parse().map_err(|_| Response::not_found())?)
             }
@@ -214,6 +222,11 @@ impl World {
             "PATCH" => {
                 let number = self.edit_comment(id, call.request.body["body"].as_str().unwrap_or_default());
                 self.comment_answer(200, number.ok_or_else(Response::not_found)?, id)
+            }
+            "GET" => {
+                let mut issues = self.repos[self.current].issues.values();
+                let issue = issues.find(|issue| issue.comments.iter().any(|comment| comment.id == id));
+                self.comment_answer(200, issue.ok_or_else(Response::not_found)?.number, id)
             }
             "DELETE" if self.delete_comment(id) => Ok(Response::json(204, Value::Null)),
             _ => Err(Response::not_found()),

@@ -188,7 +188,12 @@ impl World {
 
     fn serve(&mut self, request: &Request, user: &str) -> Response {
         let current = self.current;
-        let response = self.route(request, user).unwrap_or_else(|early| early);
+        let mut response = self.route(request, user).unwrap_or_else(|early| early);
+        if request.header("accept") == Some("application/vnd.github.full+json") && response.status == 200 {
+            let mut answer: Value = serde_json::from_str(&response.body).expect("the answer is JSON");
+            answer["body_html"] = self.html_of(answer["body"].as_str().unwrap_or_default()).into();
+            response = Response::json(200, answer);
+        }
         self.current = current;
         if !self.lean {
             record(request, &response);

@@ -65,6 +65,11 @@ impl World {
                     (!required.is_empty()).then(|| json!({"type": "required_status_checks", "parameters": parameters}));
                 self.page(call, rule.into_iter(), Value::from)
             }
+            ("GET", ["activity"]) => {
+                let name = call.request.parameter("ref").unwrap_or_default();
+                let pr = self.open_pull_from(name.trim_start_matches("refs/heads/"));
+                Ok(Response::json(200, pr.map(|pr| self.last_push_json(pr)).into_iter().collect()))
+            }
             ("GET", ["copilot", "cloud-agent", "configuration"]) => {
                 Ok(Response::json(200, self.copilot_settings_json()))
             }
@@ -111,12 +116,23 @@ impl World {
     fn pull_api(&mut self, call: &Call<'_>, pr: u32, rest: &[&str]) -> Answer {
         let (pull, body) = (self.pull(pr).clone(), &call.request.body);
         match (call.request.method.as_str(), rest) {
+            ("PATCH", []) => {
+                if let Some(title) = body["title"].as_str() {
+                    self.retitle(pr, call.user, title);
+                }
+                if let Some(text) = body["body"].as_str() {
+                    self.edit_body(pr, text);
+                }
+                Ok(Response::json(200, self.pull_json(pr)))
+            }
             ("GET", ["reviews"]) => {
-                self.page(call, pull.change_requests.iter().map(|it| self.review_json(it)), Value::from)
+                self.page(call, pull.written_reviews.iter().map(|it| self.review_json(it)), Value::from)
             }
-            ("GET", ["comments"]) => {
-                self.page(call, pull.change_requests.iter().map(|it| self.line_comment_json(it)), Value::from)
-            }
+            ("GET", ["comments"]) => self.page(
+                call,
+                pull.written_reviews.iter().filter(|it| it.on_line.is_some()).map(|it| self.line_comment_json(it)),
+                Value::from,
+            ),
             ("GET", ["files"]) => self.page(
                 call,
                 pull.files.iter().map(|(name, patch)| self.file_json(name, patch.as_deref())),
@@ -159,7 +175,10 @@ impl World {
             Some("rebase") => (MergeMethod::Rebase, "This branch can't be rebased"),
             _ => (MergeMethod::Merge, "Pull Request is not mergeable"),
         };
-        self.merge_by(pr, call.user, method).map_err(|Conflict| Response::error(405, refusal))?;
+        let text = |field| call.request.body.get(field).and_then(Value::as_str);
+        let message =
+            text("commit_title").map(|title| format!("{title}\n\n{}", text("commit_message").unwrap_or_default()));
+        self.merge_by(pr, call.user, method, message).map_err(|Conflict| Response::error(405, refusal))?;
         let sha = self.pull(pr).merge_commit.clone();
         Ok(Response::json(200, json!({"sha": sha, "merged": true, "message": "Pull Request successfully merged"})))
     }

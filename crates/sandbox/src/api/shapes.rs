@@ -375,16 +375,17 @@ impl World {
         self.padded(known, &[("url commit_url", &url), ("repository", &|| self.repository_json())])
     }
 
-    pub(super) fn review_json(&self, review: &crate::pulls::ChangeRequest) -> Value {
+    pub(super) fn review_json(&self, review: &crate::pulls::WrittenReview) -> Value {
         let known = json!({
-            "id": review.id, "user": self.user_json(&review.author), "body": review.body, "state": "CHANGES_REQUESTED",
+            "id": review.id, "user": self.user_json(&review.author), "body": review.body,
+            "state": if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" },
             "submitted_at": review.at, "author_association": "CONTRIBUTOR",
             "_links": {"html": {"href": WEB}, "pull_request": {"href": WEB}},
         });
         self.padded(known, &[("node_id commit_id", &text), ("html_url pull_request_url", &url)])
     }
 
-    pub(super) fn line_comment_json(&self, review: &crate::pulls::ChangeRequest) -> Value {
+    pub(super) fn line_comment_json(&self, review: &crate::pulls::WrittenReview) -> Value {
         let known = json!({
             "id": review.id, "pull_request_review_id": review.id, "user": self.user_json(&review.author),
             "body": review.on_line, "path": "a", "line": 1, "created_at": review.at, "updated_at": review.at,
@@ -393,6 +394,21 @@ impl World {
         });
         let texts = "node_id commit_id original_commit_id diff_hunk";
         self.padded(known, &[(texts, &text), ("url html_url pull_request_url", &url)])
+    }
+
+    pub(super) fn last_push_json(&self, number: u32) -> Value {
+        let pr = &self.repos[self.current].issues[&number];
+        let pull = pr.pull.as_ref().expect("asked of a pull request");
+        json!({
+            "id": 1, "node_id": "A", "before": "0".repeat(40), "after": pull.head(), "activity_type": "push",
+            "ref": format!("refs/heads/{}", pull.branch), "timestamp": pull.pushed_at.unwrap_or(pr.created_at), "actor": null,
+        })
+    }
+
+    /// The HTML of a text, as far as it shows uploaded images.
+    pub(super) fn html_of(&self, body: &str) -> String {
+        let shown = self.uploads.keys().filter(|uuid| body.contains(*uuid));
+        shown.map(|uuid| format!(r#"<img src="{}/_images/1-{uuid}.png?a=b&amp;jwt=signed">"#, self.origin)).collect()
     }
 
     pub(super) fn file_json(&self, name: &str, patch: Option<&str>) -> Value {

@@ -82,6 +82,9 @@ impl World {
         if pull.followed == tips {
             return;
         }
+        if pull.followed.as_ref().is_some_and(|(_, earlier)| *earlier != head) {
+            self.pull(pr).pushed_at = Some(self.stamp());
+        }
         self.pull(pr).followed = tips;
         self.pull(pr).conflicts = git.conflicts(&pull.base, &head);
         self.pull(pr).files = git.files(&pull.base, &head);

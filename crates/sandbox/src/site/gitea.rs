@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -193,6 +194,29 @@ impl Site for GiteaSite {
         comment["id"].as_u64().expect("an id")
     }
 
+    fn edit_comment(&self, id: u64, author: &str, body: &str) {
+        self.ask(author, &format!("PATCH ~/issues/comments/{id}"), json!({"body": body}));
+    }
+
+    fn count_reactions(&self, comment: u64) -> usize {
+        self.get(&format!("~/issues/comments/{comment}/reactions")).as_array().map_or(0, Vec::len)
+    }
+
+    fn upload(&self, number: u32, name: &str, contents: &[u8]) -> String {
+        let order = json!(["upload", self.repo, number, name, BASE64_STANDARD.encode(contents)]);
+        SERVER.order(order).expect("Gitea takes it").as_str().expect("its address").into()
+    }
+
+    fn approve_with(&self, pr: u32, author: &str, body: &str) {
+        let review = json!({"event": "APPROVED", "body": body, "commit_id": self.head_of(pr)});
+        self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
+    }
+
+    fn start_thread(&self, pr: u32, author: &str) {
+        let comments = json!([{"path": "a", "new_position": 1, "body": "Is this right?"}]);
+        self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), json!({"event": "COMMENT", "comments": comments}));
+    }
+
     fn delete_comments(&self, number: u32) {
         for comment in self.get(&format!("~/issues/{number}/comments")).as_array().expect("a list") {
             self.ask(OWNER, &format!("DELETE ~/issues/comments/{}", comment["id"]), Value::Null);
@@ -234,7 +258,7 @@ impl Site for GiteaSite {
 
     fn review(&self, pr: u32, author: &str, approves: bool) {
         let event = if approves { "APPROVED" } else { "REQUEST_CHANGES" };
-        let review = json!({"event": event, "body": "Read it.", "commit_id": self.head_of(pr)});
+        let review = json!({"event": event, "body": "Thanks.", "commit_id": self.head_of(pr)});
         self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
     }
 

@@ -57,6 +57,10 @@ pub trait Site: Send + Sync {
     fn unlabel(&self, number: u32, name: &str);
     fn assign(&self, number: u32, login: &str);
     fn comment(&self, number: u32, author: &str, body: &str) -> u64;
+    fn edit_comment(&self, id: u64, author: &str, body: &str);
+    fn count_reactions(&self, comment: u64) -> usize;
+    /// Uploads an image for the issue, and gives the address by which a text shows it.
+    fn upload(&self, number: u32, name: &str, contents: &[u8]) -> String;
     fn delete_comments(&self, number: u32);
     fn edit_body(&self, number: u32, author: &str, body: &str);
     fn retitle(&self, number: u32, author: &str, title: &str);
@@ -70,6 +74,9 @@ pub trait Site: Send + Sync {
     /// On the head commit.
     fn report_with(&self, pr: u32, check: &str, state: &str, description: &str);
     fn review(&self, pr: u32, author: &str, approves: bool);
+    fn approve_with(&self, pr: u32, author: &str, body: &str);
+    /// Asks "Is this right?" about a line, with no verdict.
+    fn start_thread(&self, pr: u32, author: &str);
     /// With a comment on the first line of the file `a`.
     fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str);
 

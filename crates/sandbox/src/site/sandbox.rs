@@ -116,6 +116,26 @@ impl Site for SandboxSite {
         self.0.world(|world| world.comment(number, author, body))
     }
 
+    fn edit_comment(&self, id: u64, _: &str, body: &str) {
+        self.0.world(|world| world.edit_comment(id, body));
+    }
+
+    fn count_reactions(&self, comment: u64) -> usize {
+        self.0.world(|world| world.reactions.iter().filter(|(id, _)| *id == comment).count())
+    }
+
+    fn upload(&self, _: u32, _: &str, contents: &[u8]) -> String {
+        self.0.world(|world| world.upload(contents))
+    }
+
+    fn approve_with(&self, pr: u32, author: &str, body: &str) {
+        self.0.world(|world| world.write_review(pr, author, true, body, None));
+    }
+
+    fn start_thread(&self, pr: u32, author: &str) {
+        self.0.world(|world| world.start_thread(pr, &[author]));
+    }
+
     fn delete_comments(&self, number: u32) {
         self.0.world(|world| world.issue(number).comments.clear());
     }
@@ -159,7 +179,7 @@ impl Site for SandboxSite {
     }
 
     fn request_changes(&self, pr: u32, author: &str, body: &str, on_line: &str) {
-        self.0.world(|world| world.request_changes(pr, author, body, on_line));
+        self.0.world(|world| world.write_review(pr, author, false, body, Some(on_line)));
     }
 
     fn resolve_threads(&self, pr: u32) {

@@ -57,7 +57,7 @@ fn only_a_rebase_drops_what_a_merge_commit_changed() {
     ] {
         let clone = Clone::with_pull();
         clone.run("git merge -q --no-commit main; save c 1; git push -q origin work");
-        clone.site.world(|world| world.merge_by(1, OWNER, method)).unwrap();
+        clone.site.world(|world| world.merge_by(1, OWNER, method, None)).unwrap();
         assert_eq!(clone.run("git fetch -q; git ls-tree --name-only origin/main"), files, "{method:?}");
         assert_eq!(clone.run("git rev-list --count origin/main"), commits, "{method:?}");
     }
@@ -67,7 +67,7 @@ fn only_a_rebase_drops_what_a_merge_commit_changed() {
 fn a_rebase_meets_the_conflict_that_a_merge_commit_resolved() {
     let clone = Clone::with_pull();
     clone.run("save b 2; git merge -q -X ours main; git push -q origin work");
-    assert!(clone.site.world(|world| world.merge_by(1, OWNER, MergeMethod::Rebase)).is_err());
+    assert!(clone.site.world(|world| world.merge_by(1, OWNER, MergeMethod::Rebase, None)).is_err());
     assert!(!clone.site.is_merged(1));
 }
 
