@@ -87,6 +87,10 @@ config_schema:
     type: list
     default: []
     description: "Logins trusted besides people with write access; * trusts everyone"
+  bot_logins:
+    type: list
+    default: []
+    description: "Runner, Copilot: accounts that are bots, since Gitea marks none as one"
   progress_enabled:
     type: boolean
     default: true

@@ -31,6 +31,9 @@ pub enum Change<'a> {
     UnassignCopilot,
     /// If the branch has an open pull request already, that one is the result.
     OpenPull(NewPull<'a>),
+    EditPull(PullEdit<'a>),
+    /// Adds a thumbs-up to a comment, on the issue or on a pull request.
+    Acknowledge(CommentId),
     MarkReady(&'a PullSummary),
     ClosePull(&'a PullSummary),
     ResolveThread(&'a ThreadId),
@@ -76,6 +79,8 @@ impl Display for Change<'_> {
             Self::AssignCopilot(_) => write!(f, "assign Copilot"),
             Self::UnassignCopilot => write!(f, "unassign Copilot"),
             Self::OpenPull(new) => write!(f, "open a pull request from {}", new.branch),
+            Self::EditPull(edit) => write!(f, "edit {}", edit.pull),
+            Self::Acknowledge(id) => write!(f, "react to comment {}", id.0),
             Self::MarkReady(pull) => write!(f, "mark {} ready", pull.number),
             Self::ClosePull(pull) => write!(f, "close {}", pull.number),
             Self::ResolveThread(id) => write!(f, "resolve thread {id}"),
@@ -137,6 +142,14 @@ pub struct NewPull<'a> {
     pub title: &'a str,
     pub text: &'a Post,
     pub marker: &'a Marker,
+}
+
+/// A new title, a new description, or both.
+#[derive(Clone, Copy, Debug)]
+pub struct PullEdit<'a> {
+    pub pull: PullNumber,
+    pub title: Option<&'a str>,
+    pub description: Option<(&'a Post, &'a Marker)>,
 }
 
 /// An empty field means GitHub's default.

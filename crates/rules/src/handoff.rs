@@ -170,7 +170,13 @@ mod tests {
                 asked_by: None,
                 digest: Ending::new(earlier, "Done").digest(),
                 text: None,
-                marker: Marker::Handoff { id: Nonce::new("a"), action: earlier, pr: None, out_of_attempts: false },
+                marker: Marker::Handoff {
+                    id: Nonce::new("a"),
+                    action: earlier,
+                    pr: None,
+                    out_of_attempts: false,
+                    waits_for: None,
+                },
                 tried_at: None,
                 url: None,
             };

@@ -7,11 +7,11 @@ use crate::error::Code;
 use crate::explanation::Explanation;
 use crate::gate::{Need, Preparation, Wait, ci};
 use crate::look::Motion;
-use crate::model::{Label, Login, PullNumber, Reports};
+use crate::model::{Label, Login, PullNumber, Reports, WaitsFor};
 use crate::pick::skip::Skip;
 use crate::runner::follow::Step;
 use crate::runner::{FixReason, PauseReason, Work, wording};
-use crate::settings::Queue;
+use crate::settings::{Queue, WorkerKind};
 use crate::text::code_span;
 
 /// Where one issue stands.
@@ -36,7 +36,9 @@ pub enum IssueState {
     /// It has the paused label. `question` is what the worker asked, if one paused it.
     Paused {
         question: Option<String>,
-        label: Label,
+        waits_for: Option<WaitsFor>,
+        /// A sentence on how to resume it.
+        fix: String,
     },
     /// The runner's last try got nowhere for this reason, and it waits a little before the next.
     BackingOff {
@@ -169,7 +171,7 @@ impl IssueState {
             Some(Skip::Held { by, seconds }) => Self::InProgress { holder: by, seconds },
             Some(Skip::InProgress) => Self::LabelledByHand(queue.in_progress_label.clone()),
             Some(Skip::Contested) => Self::Unknown(Doubt::ClaimNotRead),
-            Some(Skip::Paused) => Self::paused(None, queue),
+            Some(Skip::Paused) => Self::paused(None, None, queue),
             Some(Skip::InReview(pull)) => Self::InReview { pull, wait: PullWait::Person },
             Some(Skip::Merged(pull)) => Self::Closing(pull),
             Some(Skip::Unreadable) => Self::Unknown(Doubt::Unreadable),
@@ -178,8 +180,16 @@ impl IssueState {
         }
     }
 
-    pub fn paused(question: Option<String>, queue: &Queue) -> Self {
-        Self::Paused { question, label: queue.paused_label.clone() }
+    pub fn paused(question: Option<String>, waits_for: Option<WaitsFor>, queue: &Queue) -> Self {
+        let fix = match (queue.worker, waits_for) {
+            (WorkerKind::Runner, Some(WaitsFor::Reply)) => "To go on, reply on the issue.".to_owned(),
+            (WorkerKind::Runner, Some(WaitsFor::Reader)) => {
+                "Close the issue, or comment `/hermes resume` and say what to change.".to_owned()
+            }
+            (WorkerKind::Runner, _) => "To go on, comment `/hermes resume` on the issue.".to_owned(),
+            _ => format!("To go on, remove the label {}.", code_span(queue.paused_label.as_str())),
+        };
+        Self::Paused { question, waits_for, fix }
     }
 
     /// The state of an issue in a Copilot queue. `question` is what the pipeline has last asked on the issue.
@@ -200,6 +210,7 @@ impl IssueState {
             Self::Abandoned => "abandoned",
             Self::LabelledByHand(_) => "labelled_by_hand",
             Self::InReview { .. } => "in_review",
+            Self::Paused { waits_for: Some(WaitsFor::Reader), .. } => "answered",
             Self::Paused { .. } => "paused",
             Self::BackingOff { .. } => "backing_off",
             Self::Skipped(skip) => skip.code(),
@@ -265,10 +276,10 @@ impl IssueState {
                 format!("To give it to the queue, remove the label {}.", code_span(label.as_str())),
             ),
             Self::InReview { wait, .. } => wait.explanation(),
-            Self::Paused { question, label } => Explanation::with_fix(
-                question.as_deref().unwrap_or("paused"),
-                format!("To go on, remove the label {}.", code_span(label.as_str())),
-            ),
+            Self::Paused { question, waits_for, fix } => {
+                let lead = if *waits_for == Some(WaitsFor::Reader) { "answered: " } else { "" };
+                Explanation::with_fix(format!("{lead}{}", question.as_deref().unwrap_or("paused")), fix)
+            }
             Self::BackingOff { reason, .. } => Explanation::new(reason),
             Self::Skipped(skip) => Explanation::new(skip.to_string()),
             Self::InPipeline(pipeline) => Explanation::new(&pipeline.reason),
@@ -419,7 +430,7 @@ mod tests {
             IssueState::Abandoned,
             skipped(Skip::InProgress),
             skipped(Skip::Paused),
-            IssueState::paused(Some("Tabs or spaces?".into()), &queue()),
+            IssueState::paused(Some("Tabs or spaces?".into()), None, &queue()),
             skipped(Skip::BlockedBy(key(7))),
             skipped(Skip::Filtered),
             skipped(Skip::Untrusted),

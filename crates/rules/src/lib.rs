@@ -8,6 +8,7 @@ pub mod billing;
 pub mod board;
 pub mod budget;
 pub mod change;
+pub mod conversation;
 pub mod copilot;
 pub mod day;
 pub mod error;

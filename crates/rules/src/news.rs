@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::change::Change;
-use crate::model::{Action, Caller, CommentId, IssueKey, Mark, Marker, PullNumber, Subject};
+use crate::model::{Action, Caller, CommentId, IssueKey, Mark, Marker, PullNumber, Subject, WaitsFor};
 use crate::settings::{Queue, Site};
 use crate::{text, wording};
 
@@ -101,13 +101,26 @@ impl News {
         let link = |number| site.link_to(&issue.repo.issue(number));
         if let Change::Merge(permit) = change {
             let pull = permit.pull().number;
-            let news =
-                Self::new(Event::Merged, issue, link(pull.among_issues()), format!("is done: {pull} is merged."));
+            let is_part = permit.landing().is_some_and(|landing| !landing.closes_issue);
+            let what = format!("{}: {pull} is merged.", if is_part { "stays open" } else { "is done" });
+            let news = Self::new(Event::Merged, issue, link(pull.among_issues()), what);
             return Some(Self { proof: Some(Proof::Merged(pull)), ..news });
         }
         let Change::Comment { text: post, marker, .. } = change else { return None };
         let said = || text::line(wording::question_in(post.as_str()), QUESTION_LIMIT);
         let news = match marker {
+            Marker::Handoff { action: Action::Block, waits_for, .. } if *caller == Caller::Runner => {
+                let (state, to_type) = match waits_for {
+                    Some(WaitsFor::Reply) => {
+                        ("is paused", format!("Reply there, or type: /issues resume {issue} YOUR ANSWER"))
+                    }
+                    Some(WaitsFor::Reader) => {
+                        ("is answered", format!("Close it, or type: /issues resume {issue} WHAT TO CHANGE"))
+                    }
+                    Some(WaitsFor::Command) | None => ("is paused", format!("To go on, type: /issues resume {issue}")),
+                };
+                Self::new(Event::Paused, issue, link(issue.number), format!("{state}: {}\n{to_type}", said()))
+            }
             Marker::Handoff { action: Action::Block, .. } | Marker::Pipeline(Mark::Paused { .. }) => {
                 Self::new(Event::Paused, issue, link(issue.number), format!("is paused: {}", said()))
             }
@@ -201,14 +214,22 @@ mod tests {
     }
 
     fn handoff(action: Action) -> Marker {
-        Marker::Handoff { id: Nonce::new("a"), action, pr: Some(PullNumber(2)), out_of_attempts: false }
+        Marker::Handoff {
+            id: Nonce::new("a"),
+            action,
+            pr: Some(PullNumber(2)),
+            out_of_attempts: false,
+            waits_for: None,
+        }
     }
 
     #[test]
     fn what_needs_a_person_is_news() {
         let paused = Some("acme/widgets#1 is paused: Which? MEDIA :/a");
+        let to_resume = "acme/widgets#1 is paused: Which? MEDIA :/a\nTo go on, type: /issues resume acme/widgets#1";
         for (marker, caller, expected) in [
-            (handoff(Action::Block), Caller::Runner, paused),
+            (handoff(Action::Block), Caller::Person, paused),
+            (handoff(Action::Block), Caller::Runner, Some(to_resume)),
             (Marker::Pipeline(Mark::Paused { cause: PauseCause::Timeout }), Caller::Person, paused),
             (handoff(Action::Review), Caller::Person, Some("acme/widgets#1 awaits your review in #2.")),
             (handoff(Action::Review), Caller::Runner, None),
@@ -221,7 +242,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_one_message_as_far_as_one_holds() {
-        let news = news_of(&handoff(Action::Block), &Caller::Runner).unwrap();
+        let news = news_of(&handoff(Action::Block), &Caller::Person).unwrap();
         let chat = Destination::Target("telegram".into());
         let piece = "acme/widgets#1 is paused: Which? MEDIA :/a\nhttps://github.com/acme/widgets/issues/1";
         assert_eq!(next_message(&[&news; 2], &chat), Message { text: format!("{piece}\n\n{piece}"), pieces: 2 });

@@ -1,5 +1,6 @@
 //! What the morning report makes of an issue's markers.
 
+use crate::issue_state::IssueState;
 use crate::lease::discussion::Discussion;
 use crate::model::{Action, Bill, Mark, Marker, Money, PullNumber};
 use crate::settings::Queue;
@@ -13,7 +14,16 @@ pub fn question(discussion: &Discussion, queue: &Queue) -> Option<String> {
         marker,
         Marker::Handoff { action: Action::Block, .. } | Marker::Pipeline(Mark::Paused { .. } | Mark::Asked { .. })
     );
-    asks.then(|| wording::question_to_show(&comment.body, &queue.paused_label))
+    asks.then(|| wording::question_to_show(&comment.body, queue))
+}
+
+/// The state of a paused issue, with what its worker has said about that.
+pub fn pause(discussion: &Discussion, queue: &Queue) -> IssueState {
+    let waits_for = match discussion.own_markers().next_back() {
+        Some((_, Marker::Handoff { waits_for, .. })) => waits_for,
+        _ => None,
+    };
+    IssueState::paused(question(discussion, queue), waits_for, queue)
 }
 
 /// The pull request that a worker has last named on an issue. `markers` are oldest first.

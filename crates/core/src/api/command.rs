@@ -14,6 +14,7 @@ use super::{outcome, tools};
 use crate::app::log::Log;
 use crate::app::runner::RunRequest;
 use crate::app::schedule::Options;
+use crate::app::steer::Request;
 use crate::app::{self, Mode, Whose};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -56,6 +57,25 @@ enum Command {
     },
     /// Show the runner, its agents, and what waits for whom. It exits with 1 if the runner is dead or stuck
     Status,
+    /// Pause an issue: its agent stops, and its work is saved
+    Stop {
+        /// A number or URL
+        issue: String,
+    },
+    /// Lift an issue's pause, with fresh attempts, rounds and budget
+    Resume {
+        /// A number or URL
+        issue: String,
+        /// An answer or an instruction, which is posted on the issue for the next agent
+        text: Vec<String>,
+    },
+    /// Close an issue's pull request, put the work aside, and start again from the base
+    Redo {
+        /// A number or URL
+        issue: String,
+        /// What to do differently, which is posted on the issue for the next agent
+        text: Vec<String>,
+    },
     /// Show an issue's last transcript
     Logs {
         /// A number or URL
@@ -252,6 +272,9 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             Ok(Done::new(&status, render::status(&status, env.now(), style))
                 .succeeded_if(status.running && !status.stuck))
         }
+        Command::Stop { issue } => steer(env, issue, queue, Request::Stop, &[]).await,
+        Command::Resume { issue, text } => steer(env, issue, queue, Request::Resume, &text).await,
+        Command::Redo { issue, text } => steer(env, issue, queue, Request::Redo, &text).await,
         Command::Logs { issue, follow } => {
             let target = arguments::target(&Some(issue.into()), &typed(queue))?;
             let transcript = app::runner::transcript(env, &target, follow && !json).await?;
@@ -360,6 +383,12 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             schedule(env, queue, Options { every, workdir, deliver, all }, report)
         }
     }
+}
+
+async fn steer(env: &Env<'_>, issue: String, queue: Option<&str>, request: Request, words: &[String]) -> Result<Done> {
+    let target = arguments::target(&Some(issue.into()), &typed(queue))?;
+    let done = Box::pin(app::steer::steer(env, &target, request, &words.join(" "))).await?;
+    Ok(Done::new(&done, done.result.clone()))
 }
 
 fn start_of_window(env: &Env<'_>, since: Option<String>) -> Result<Option<Timestamp>> {

@@ -1,10 +1,13 @@
 //! `/issues`. Hermes does not say where it was typed, so its answer suits a chat app and a terminal alike.
 
+use rules::access::Target;
+use rules::model::IssueRef;
 use rules::text;
 
 use super::render::{self, Style};
 use crate::app;
 use crate::app::Report;
+use crate::app::steer::Request;
 use crate::env::Env;
 use crate::error::Result;
 
@@ -14,6 +17,9 @@ const HELP: &str = "\
 /issues queue NAME: one queue
 /issues claimed: this profile's claims, with no request to the forge
 /issues usage: tokens, dollars and time for each issue
+/issues stop 12: pause the runner's work on an issue
+/issues resume 12 [TEXT]: lift its pause, and pass on an answer
+/issues redo 12 [TEXT]: close its pull request, and start again
 /issues help: this text
 
 To work, ask the agent to claim an issue. In a terminal, `hermes issues --help` shows more.";
@@ -28,10 +34,22 @@ pub async fn run(env: &Env<'_>, typed: &str) -> String {
         "claimed" | "claims" => app::views::claimed(env, queue).map(|claims| render::claimed(&claims, Style::Chat)),
         "usage" => app::views::usage(env, queue, None).map(|usage| render::usage(&usage, Style::Chat)),
         "report" => report(env, rest).await,
+        "stop" => steer(env, Request::Stop, rest).await,
+        "resume" => steer(env, Request::Resume, rest).await,
+        "redo" => steer(env, Request::Redo, rest).await,
+        "merge" => Ok("A merge is approved on the forge: comment `/hermes merge` on the pull request.".into()),
         "help" | "h" | "?" => Ok(HELP.into()),
         _ => Ok(format!("/issues has no `{}`.\n\n{HELP}", text::line(word, 40))),
     };
     text::for_chat(&shown.unwrap_or_else(|error| error.explained()))
+}
+
+/// `rest` is an issue, and then any text for its agent.
+async fn steer(env: &Env<'_>, request: Request, rest: &str) -> Result<String> {
+    let rest = rest.trim();
+    let (named, words) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    let target = Target { issue: IssueRef::parse(named.trim_end_matches(['.', ',', ':', '!'])), queue: None };
+    Ok(Box::pin(app::steer::steer(env, &target, request, words)).await?.result)
 }
 
 /// `rest` is a queue's name, or how far back to go.

@@ -13,6 +13,7 @@ pub mod report;
 pub mod runner;
 pub mod schedule;
 pub mod setup;
+pub mod steer;
 #[cfg(test)]
 mod tests;
 pub mod tick;

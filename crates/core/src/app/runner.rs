@@ -157,17 +157,18 @@ async fn say_missing_labels_of(env: &Env<'_>, queue: &Queue) -> Result<()> {
     Ok(())
 }
 
-/// Resets the stored time of the next poll to now, so that a runner that is starting does not appear stuck. A failure
-/// is ignored, since a full disk must not keep it from starting.
+/// Forgets the last runner's queues and next poll, so that one that is starting appears neither stuck nor held up. A
+/// failure is ignored, since a full disk must not keep it from starting.
 fn forget_last_runners_poll(env: &Env<'_>) {
     let _ = env.write(|tx| {
         let last: Status = tx.cached(CACHE_KEY)?.unwrap_or_default();
-        tx.cache(CACHE_KEY, &Status { poll_due_at: Some(tx.now), ..last }, tx.now + REMEMBER_TOLD)
+        let status = Status { poll_due_at: Some(tx.now), queues: Vec::new(), holdups: Vec::new(), ..last };
+        tx.cache(CACHE_KEY, &status, tx.now + REMEMBER_TOLD)
     });
 }
 
 /// The queue that `target` means. If it names none, and exactly one of the runner's queues fits, it is that one.
-fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
+pub(super) fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queue> {
     let settings = env.settings()?;
     let named_repo = target.issue.as_ref().and_then(|issue| issue.repo.as_ref());
     let fitting: Vec<_> =

@@ -132,6 +132,7 @@ impl Worker {
                 history: PullHistory::read(&forge.pull_timeline(&key).await.unwrap(), me, |event| event.is_by(me)),
             };
             let input = GateInput {
+                words: Default::default(),
                 now: forge.pace().now() + SignedDuration::from_mins(5),
                 me,
                 issue: &forge.issue(&lookup.key(ISSUE)).await.unwrap(),
@@ -162,7 +163,7 @@ impl Worker {
     /// `None` if it merged.
     fn merge(&self, permit: &MergePermit) -> Option<Refusal> {
         for _ in 0..10 {
-            match self.call(async |merging| merging.merge(permit, |_| true).await.unwrap()) {
+            match self.call(async |merging| merging.merge(permit, |_, _| true).await.unwrap()) {
                 MergeResult::Merged => return None,
                 MergeResult::Refused(Refusal::NotYet) => self.site.settle(permit.pull().number.0),
                 MergeResult::Refused(refusal) => return Some(refusal),

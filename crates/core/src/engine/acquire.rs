@@ -11,7 +11,7 @@ use rules::model::{
 use rules::settings::Queue;
 use rules::wording;
 
-use super::claims::{Claims, WRITE_WINDOW};
+use super::claims::{Claims, RELEASE, WRITE_WINDOW};
 use super::holding;
 use super::lock::IssueLock;
 use crate::error::{Code, Error, Result, Tolerate};
@@ -23,7 +23,7 @@ const READ_PAUSES_MS: [i64; 7] = [500, 1000, 2000, 4000, 8000, 8000, 8000];
 const CLOCK_STEP: SignedDuration = SignedDuration::from_secs(1);
 
 pub(super) enum Election {
-    Won(Lease),
+    Won(Box<Lease>),
     Lost { rivals_ahead: usize },
 }
 
@@ -146,7 +146,7 @@ impl Claims<'_> {
         let election = match seen.leases.ballot(&claim.nonce, generation) {
             Ballot::Won(lease) => {
                 self.confirm(claim, lease, seen.leases.now)?;
-                Election::Won(lease.clone())
+                Election::Won(Box::new(lease.clone()))
             }
             Ballot::Lost { rivals_ahead } => Election::Lost { rivals_ahead },
             Ballot::Unseen => Election::Lost { rivals_ahead: 1 },
@@ -177,6 +177,9 @@ impl Claims<'_> {
             used: Some(used.unwrap_or_default()),
             earlier: earlier.unwrap_or_default(),
             models: BillsByModel::new(),
+            release: Some(RELEASE.into()),
+            word_rounds: claim.record.word_rounds,
+            handed_in: None,
         });
         let mut retries = self.forge.pace().retries();
         loop {

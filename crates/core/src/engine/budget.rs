@@ -36,7 +36,7 @@ pub fn enforce(
             }
         }
         BudgetStep::HandToPerson(limit) => {
-            let summary = wording::out_of_budget(limit, &queue.paused_label);
+            let summary = wording::out_of_budget(limit, queue);
             let ending = Ending::new(Action::Block, &summary);
             let draft = HandoffDraft {
                 issue,

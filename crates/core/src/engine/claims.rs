@@ -18,6 +18,8 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::Forge;
 
+/// This build's version, which each claim names.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// Writes that rest on a look at the lease must land within its grace.
 pub(super) const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(GRACE.as_secs() - 5);
 
@@ -53,6 +55,7 @@ impl<'a> Claims<'a> {
         marker: ClaimMarker,
         why: Why,
     ) -> Result<Option<Lease>> {
+        let marker = ClaimMarker { word_rounds: claim.record.word_rounds, ..marker };
         self.edit_claim_comment(lock, &wording::claim(claim.status.as_ref()), lease, marker, why).await
     }
 

@@ -53,7 +53,7 @@ impl Claims<'_> {
 
     async fn claim_again(&self, lock: &IssueLock, claim: &mut Claim, thread: &mut Thread) -> Result<Lease> {
         match self.elect(lock, claim, &mut thread.discussion).await.tolerate(&[Code::Locked])? {
-            Some(Election::Won(lease)) => Ok(lease),
+            Some(Election::Won(lease)) => Ok(*lease),
             Some(Election::Lost { .. }) => Err(self.lose(claim, "it expired, and another worker has claimed it")),
             None => Err(self.lose(claim, "it expired, and the issue takes no more comments")),
         }

@@ -55,8 +55,7 @@ impl HandoffDraft<'_> {
             AttemptsAfter::Used(attempts) => (ending, attempts),
             AttemptsAfter::RanOut(failed) => {
                 reason = format!("attempt {failed} was the last: {reason}");
-                last_summary =
-                    format!("{}\n\n{}", wording::out_of_attempts(failed, &queue.paused_label), ending.summary);
+                last_summary = format!("{}\n\n{}", wording::out_of_attempts(failed, queue), ending.summary);
                 (Ending::new(Action::Block, &last_summary), 0)
             }
         };
@@ -66,6 +65,7 @@ impl HandoffDraft<'_> {
         tx.note_decision(issue, caller, what, &scrubber.scrub(&reason))?;
         let bill = tx.bill(issue)?;
         let tokens = bill.tokens;
+        let is_quiet = ending.is_quiet;
         let record = WriteRecord {
             purpose: Purpose::Handoff(Handoff { action, assignee: ending.assignee.cloned(), tokens, attempts }),
             queue: queue.name.clone(),
@@ -73,12 +73,13 @@ impl HandoffDraft<'_> {
             session: if decided_by == DecidedBy::Others { SessionId::default() } else { caller.session() },
             asked_by: Some(caller.clone()),
             digest,
-            text: Some(wording::handoff(&ending, Some(bill), scrubber)?),
+            text: if is_quiet { None } else { Some(wording::handoff(&ending, Some(bill), scrubber)?) },
             marker: Marker::Handoff {
                 id,
                 action,
                 pr: ending.pull_request.or(claim.as_ref().and_then(|claim| claim.record.pull)),
                 out_of_attempts,
+                waits_for: ending.waits_for,
             },
             tried_at: None,
             url: None,

@@ -24,21 +24,21 @@ impl Claims<'_> {
         outcome: &Skip,
     ) -> Result<()> {
         let Discussion { leases, me, .. } = &thread.discussion;
-        match *outcome {
+        let (pr, summary) = match *outcome {
             Skip::Merged(pr) => {
                 self.announce(lock, thread, pr, Ending::new(Action::Close, &wording::merged(pr))).await?;
-                self.outbox.send(lock, Change::CloseIssue, Why::ReviewEnded).await?;
+                return self.outbox.send(lock, Change::CloseIssue, Why::ReviewEnded).await.map(drop);
             }
-            Skip::Declined(pr) => {
-                let summary = wording::declined(pr, &queue.paused_label);
-                self.announce(lock, thread, pr, Ending::new(Action::Block, &summary)).await?;
-                self.env.write(|tx| tx.update_account(&thread.key, |account| account.fresh_budget_due = true))?;
-                self.outbox.send(lock, Change::AddLabel(&queue.paused_label), Why::ReviewEnded).await?;
-                if !leases.was_assigned_before(me) {
-                    self.outbox.send(lock, Change::Unassign(std::slice::from_ref(me)), Why::ReviewEnded).await?;
-                }
-            }
-            _ => {}
+            Skip::Declined(pr) => (pr, wording::declined(pr, queue)),
+            Skip::MergedWithoutClosing(pr) => (pr, wording::merged_without_closing(pr, queue)),
+            Skip::TooManyParts(pr) => (pr, wording::too_many_parts(pr, queue)),
+            _ => return Ok(()),
+        };
+        self.announce(lock, thread, pr, Ending::new(Action::Block, &summary)).await?;
+        self.env.write(|tx| tx.update_account(&thread.key, |account| account.fresh_budget_due = true))?;
+        self.outbox.send(lock, Change::AddLabel(&queue.paused_label), Why::ReviewEnded).await?;
+        if !leases.was_assigned_before(me) {
+            self.outbox.send(lock, Change::Unassign(std::slice::from_ref(me)), Why::ReviewEnded).await?;
         }
         Ok(())
     }
@@ -46,11 +46,13 @@ impl Claims<'_> {
     async fn announce(&self, lock: &IssueLock, thread: &Thread, pr: PullNumber, ending: Ending<'_>) -> Result<()> {
         let action = ending.action;
         let Some(last) = thread.discussion.last_handoff() else { return Ok(()) };
-        if last.action != action {
+        // After an agent's question, the end of the pull request is news of its own.
+        let is_question = matches!(last.comment.marker(), Some(Marker::Handoff { waits_for: Some(_), .. }));
+        if last.action != action || is_question {
             // Every worker makes the same id, so that copies can be told and deleted.
             let id = Nonce::new(digest(&[last.id.as_str(), action.state()]));
             let text = wording::handoff(&ending, None, self.forge.scrubber())?;
-            let marker = Marker::Handoff { id, action, pr: Some(pr), out_of_attempts: false };
+            let marker = Marker::Handoff { id, action, pr: Some(pr), out_of_attempts: false, waits_for: None };
             self.outbox.comment(lock, &text, &marker, Why::ReviewEnded).await.tolerate(&[Code::Locked])?;
         }
         self.delete_duplicates(lock, &read_discussion(self.forge, &thread.key).await?).await?;

@@ -45,7 +45,7 @@ impl Courier<'_> {
         attempts: u32,
     ) -> Result<()> {
         if let Acquired::Won { claim, .. } = self.claims.acquire(lock, queue, thread, attempts).await? {
-            let summary = wording::out_of_attempts(attempts, &queue.paused_label);
+            let summary = wording::out_of_attempts(attempts, queue);
             self.end_claim(lock, &claim, Action::Block, &summary).await?;
         }
         Ok(())
@@ -114,8 +114,13 @@ impl Courier<'_> {
             outbox.send(lock, Change::RemoveLabel(label), why).await?;
         }
         if let (Some(claim), Some(lease)) = (&claim, &lease) {
-            let marker =
-                ClaimMarker { state: LeaseState::Released, attempts: handoff.attempts, ..lease.marker.clone() };
+            let has_no_comment = handoff.action == Action::Review && write.record.url.is_none();
+            let marker = ClaimMarker {
+                state: LeaseState::Released,
+                attempts: handoff.attempts,
+                handed_in: claim.record.pull.filter(|_| has_no_comment),
+                ..lease.marker.clone()
+            };
             self.claims.edit_lease(lock, claim, lease, marker, why).await?;
         }
         Ok(comment_warning.or(action_warning))

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rules::change::{Applied, Change, CommentTarget, Refusal, Why};
 use rules::gate::{GatePolicy, MergePermit, Preparation, Pull};
-use rules::model::{CommitSha, Issue, Mark, Marker, ThreadId};
+use rules::model::{CommitSha, FullIssue, Mark, Marker, ThreadId};
 use rules::wording;
 use serde::de::IgnoredAny;
 
@@ -28,15 +28,19 @@ pub enum MergeResult {
 }
 
 impl Merging<'_> {
-    /// `is_in_queue` says whether the issue, as it now stands, is still this worker's.
-    pub async fn merge(&self, permit: &MergePermit, is_in_queue: impl Fn(&Issue) -> bool) -> Result<MergeResult> {
+    /// `may_go_on` is the worker's own last look at the issue and the pull request, as they now stand.
+    pub async fn merge(
+        &self,
+        permit: &MergePermit,
+        may_go_on: impl Fn(&FullIssue, &FullIssue) -> bool,
+    ) -> Result<MergeResult> {
         let Lookup { env, forge, queue } = self.lookup;
         self.resolve_threads(permit.threads_to_resolve()).await?;
         // A tick can take minutes. If the plugin was disabled meanwhile, this fails.
         env.host.ask::<IgnoredAny>(&Question::Settings)?;
         let issue = forge.issue(self.lock.issue()).await?;
         let pull = forge.pull_as_issue(permit.pull()).await?;
-        if !is_in_queue(&issue) || !permit.is_still_good(&issue, &pull, &GatePolicy::of(queue)) {
+        if !may_go_on(&issue, &pull) || !permit.is_still_good(&issue, &pull, &GatePolicy::of(queue)) {
             return Ok(MergeResult::Stopped);
         }
         env.write(|tx| tx.note_decision(self.lock.issue(), self.outbox.caller(), "merge", permit.grounds()))?;

@@ -23,9 +23,10 @@ mod progress;
 mod release;
 mod session;
 mod setbacks;
+pub mod steering;
 
 pub use self::acquire::Acquired;
-pub use self::claims::Claims;
+pub use self::claims::{Claims, RELEASE};
 pub use self::courier::{Courier, Sent};
 pub use self::lock::{IssueLock, LOCK_PATIENCE};
 pub use self::outbox::Outbox;

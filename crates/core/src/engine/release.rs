@@ -9,6 +9,7 @@ use rules::setback::may_be_issues_own;
 use rules::text;
 use rules::wording::{self, Ending};
 
+use super::claims::RELEASE;
 use super::courier::{Courier, drop_write};
 use super::holding;
 use super::lock::IssueLock;
@@ -101,6 +102,9 @@ impl Courier<'_> {
             used: Some(Bill::default()),
             earlier: Vec::new(),
             models: BillsByModel::new(),
+            release: Some(RELEASE.into()),
+            word_rounds: None,
+            handed_in: None,
         });
         let ending = Ending::new(Action::Release, wording::RELEASED_BY_HAND);
         let text = wording::handoff(&ending, None, self.forge.scrubber())?;

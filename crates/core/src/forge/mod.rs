@@ -13,9 +13,9 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change};
 use rules::model::{
-    BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Event, FullIssue, Issue, IssueKey, IssueNumber,
-    Label, LatelyTouched, Links, ListedPull, Login, Marked, MergeRecord, PullKey, PullNumber, PullStatus, PullSummary,
-    Quota, Remark, Repo, Reports, Repository, WriteAccess,
+    Attachment, BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Download, Event, FullIssue,
+    HeadPush, Issue, IssueKey, IssueNumber, Label, LatelyTouched, Links, ListedComment, ListedPull, Login, MergeRecord,
+    PullKey, PullNumber, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository, WriteAccess, marker,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -26,7 +26,7 @@ use url::Url;
 pub use self::pace::{Pace, Patience};
 use crate::error::Result;
 
-pub trait Forge: Issues + People + Pulls + Diagnostics {
+pub trait Forge: Issues + People + Pulls + Attachments + Diagnostics {
     /// `None` on a forge that has no Copilot.
     fn copilot(&self) -> Option<&dyn CopilotReader>;
 
@@ -93,8 +93,15 @@ pub trait Issues {
     /// Issues and pull requests, open or closed. Some may be older.
     async fn touched_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Issue>>;
 
-    /// The repository's comments that end in a marker, whoever wrote them, and were written or edited since then.
-    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>>;
+    /// The repository's comments that were written or edited since then, whoever wrote them.
+    async fn comments_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>>;
+
+    /// Those of them that end in a marker.
+    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>> {
+        let mut comments = self.comments_since(repo, since).await?;
+        comments.retain(|listed| marker::is_marked(&listed.comment.body));
+        Ok(comments)
+    }
 
     /// The issue with that number, which may turn out to be a pull request.
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue>;
@@ -161,6 +168,16 @@ pub trait Diagnostics {
     async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>>;
 }
 
+/// The files that people have attached to an issue or a pull request, which is the `place`.
+#[async_trait(?Send)]
+pub trait Attachments {
+    /// Those that the forge keeps beside a text, which need not link to them.
+    async fn attached_files(&self, place: &IssueKey) -> Result<Vec<Attachment>>;
+
+    /// Asks the forge alone for it, whatever address the text gives.
+    async fn download(&self, place: &IssueKey, attachment: &Attachment) -> Result<Download>;
+}
+
 /// What the gate needs to know.
 #[async_trait(?Send)]
 pub trait Pulls {
@@ -173,7 +190,7 @@ pub trait Pulls {
     /// Without those from forks.
     async fn open_pulls(&self, repo: &Repo) -> Result<Vec<ListedPull>>;
 
-    /// What reviewers have written, whoever they are, but for the text of an approval.
+    /// What reviewers have written, whoever they are.
     async fn remarks_in_reviews(&self, pull: &PullKey) -> Result<Vec<Remark>>;
 
     /// Newest first, as far as the token may read them. Some may have passed since.
@@ -190,6 +207,9 @@ pub trait Pulls {
     async fn pull_timeline(&self, pull: &PullKey) -> Result<Vec<Event>>;
 
     async fn pull_status(&self, pull: &PullKey) -> Result<PullStatus>;
+
+    /// When `head` was pushed to the pull request's branch. A commit's own date does not tell.
+    async fn head_push(&self, repo: &Repo, pull: &PullSummary, head: &CommitSha) -> Result<HeadPush>;
 
     /// Who merged the pull request, when, and as which commit, if it is merged.
     async fn merge_record(&self, pull: &PullKey) -> Result<Option<MergeRecord>>;

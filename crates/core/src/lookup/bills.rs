@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::day::Day;
 use rules::lease::bills::{ClaimBill, Part, each_once};
 use rules::lease::election::Lease;
-use rules::model::{Marked, Repo, Stage};
+use rules::model::{ListedComment, Repo, Stage};
 use rules::window::DAY;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 const READ_ALL_EVERY: SignedDuration = SignedDuration::from_hours(1);
 
 /// Those of accounts whose claims count. Anybody can copy a marker.
-pub async fn workers_markers(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
+pub async fn workers_markers(forge: &dyn Forge, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>> {
     let me = forge.me().await?;
     let mut counted = Vec::new();
     for marked in forge.markers_since(repo, since).await? {
@@ -33,9 +33,9 @@ pub async fn workers_markers(forge: &dyn Forge, repo: &Repo, since: Timestamp) -
     Ok(counted)
 }
 
-pub fn bills_in<'a>(markers: impl IntoIterator<Item = &'a Marked>) -> Vec<ClaimBill> {
+pub fn bills_in<'a>(markers: impl IntoIterator<Item = &'a ListedComment>) -> Vec<ClaimBill> {
     let mut bills = Vec::new();
-    for Marked { issue, comment } in markers {
+    for ListedComment { issue, comment } in markers {
         if let Some(lease) = Lease::in_comment(comment) {
             bills.push(ClaimBill::of(*issue, &lease));
         }

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use rules::gate::Head;
 use rules::gate::diff::Diff;
 use rules::model::{PullNumber, PullStatus};
-use rules::settings::Reviewer;
+use rules::settings::{Reviewer, WorkerKind};
 
 use super::Lookup;
 use crate::error::Result;
@@ -13,7 +13,8 @@ const REMEMBER_SIZE: SignedDuration = SignedDuration::from_hours(24);
 
 impl Lookup<'_> {
     pub async fn head(&self, pull: PullNumber) -> Result<Head> {
-        let status = self.forge.pull_status(&self.pull_key(pull)).await?;
+        let mut status = self.forge.pull_status(&self.pull_key(pull)).await?;
+        status.mark_as_bots(&self.queue.bot_logins);
         let reports = self.forge.reports(&self.queue.repo, &status).await?;
         let is_too_large_for_agent =
             self.queue.gate.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
@@ -27,7 +28,9 @@ impl Lookup<'_> {
         while !diff.is_too_large()
             && let Some(files) = pages.next_page().await?
         {
-            files.iter().for_each(|file| diff.add(file));
+            // Only the runner's reviewer has a checkout, in which it can read what is only named.
+            let add = if self.queue.worker == WorkerKind::Runner { Diff::add_or_name } else { Diff::add };
+            files.iter().for_each(|file| add(&mut diff, file));
         }
         Ok(diff.into_pages(status.changed_file_count))
     }

@@ -4,6 +4,7 @@
 mod backlog;
 pub mod bills;
 mod brief;
+mod conversation;
 mod discussion;
 mod head;
 mod refusals;

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use rules::model::{BodyEdit, Comment, CommentId, Event, Issue, Login, WriteAccess};
 use rules::pick::skip::Skip;
 use rules::pick::trust::{Approval, can_be_approved, is_trusted_by_settings};
+use rules::settings::WorkerKind;
 
 use super::Lookup;
 use crate::error::Result;
@@ -39,14 +40,20 @@ impl Lookup<'_> {
             return Ok(Some(Skip::Untrusted));
         }
         let timeline = self.forge.timeline(&self.key(issue.number)).await?;
-        match self.trusted_approval(issue, &timeline).await? {
-            None => Ok(Some(Skip::Untrusted)),
-            Some(approval) if approval.covers_title() => self.doubt_about_body(&approval, issue).await,
-            Some(_) => Ok(Some(Skip::EditedSinceApproval)),
+        let mut doubt = Some(Skip::Untrusted);
+        for approval in self.trusted_approvals(issue, &timeline).await? {
+            doubt = match approval.covers_title() {
+                true => self.doubt_about_body(&approval, issue).await?,
+                false => Some(Skip::EditedSinceApproval),
+            };
+            if doubt.is_none() {
+                break;
+            }
         }
+        Ok(doubt)
     }
 
-    /// What an issue's author had added to it, as it now stands, when a trusted person labelled it.
+    /// What an issue's author had added to it, as it now stands, when a trusted person labelled or resumed it.
     pub(super) async fn approved_comments(&self, issue: &Issue, comments: &[Comment]) -> Result<Vec<CommentId>> {
         let Some(author) = &issue.author else { return Ok(Vec::new()) };
         let mut by_author: Vec<_> = comments.iter().filter(|comment| comment.author() == Some(author)).collect();
@@ -54,16 +61,23 @@ impl Lookup<'_> {
             return Ok(Vec::new());
         }
         let timeline = self.forge.timeline(&self.key(issue.number)).await?;
-        let Some(approval) = self.trusted_approval(issue, &timeline).await? else { return Ok(Vec::new()) };
-        by_author.retain(|comment| approval.covers_comment(comment));
+        let approvals = self.trusted_approvals(issue, &timeline).await?;
+        by_author.retain(|comment| approvals.iter().any(|approval| approval.covers_comment(comment)));
         Ok(by_author.iter().map(|comment| comment.id).collect())
     }
 
-    async fn trusted_approval<'t>(&self, issue: &Issue, timeline: &'t [Event]) -> Result<Option<Approval<'t>>> {
-        match Approval::find(self.queue, timeline) {
-            Some(approval) if approval.is_by_writer(self.access_of(approval.by).await?, issue) => Ok(Some(approval)),
-            _ => Ok(None),
+    /// The labelling, and for the runner the last resuming since, as far as trusted people have done them.
+    async fn trusted_approvals<'t>(&self, issue: &Issue, timeline: &'t [Event]) -> Result<Vec<Approval<'t>>> {
+        let labelling = Approval::find(self.queue, timeline);
+        let resuming = labelling.as_ref().and_then(|labelling| labelling.later_resuming(self.queue, timeline));
+        let mut approvals = Vec::new();
+        for approval in labelling.into_iter().chain(resuming.filter(|_| self.queue.worker == WorkerKind::Runner)) {
+            if !approval.is_by_writer(self.access_of(approval.by).await?, issue) {
+                break;
+            }
+            approvals.push(approval);
         }
+        Ok(approvals)
     }
 
     /// This question always costs quota. An edit cannot be taken back, so remembering one keeps an idle tick free.

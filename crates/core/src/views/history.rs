@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use rules::board::touched::{NewsIn, is_behind, where_news_is};
-use rules::model::{CommentId, Issue, IssueNumber, Marked, Repo, marker};
+use rules::model::{CommentId, Issue, IssueNumber, ListedComment, Repo, marker};
 
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::Forge;
@@ -19,7 +19,7 @@ const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 pub struct History {
     pub repo: Repo,
     /// The workers' comments, with no more of their bodies than the marker.
-    pub marked: BTreeMap<CommentId, Marked>,
+    pub marked: BTreeMap<CommentId, ListedComment>,
     /// The issues and pull requests that were touched, and all that have such a comment and still exist.
     pub issues: BTreeMap<IssueNumber, Issue>,
     /// The next read starts here. It moves only with a change, so that an idle repository is always asked the same.
@@ -75,7 +75,12 @@ impl History {
     }
 
     /// Merges newly read comments and issues into the history, and returns whether any of it is new.
-    async fn merge_in(&mut self, forge: &dyn Forge, marked: Vec<Marked>, mut touched: Vec<Issue>) -> Result<bool> {
+    async fn merge_in(
+        &mut self,
+        forge: &dyn Forge,
+        marked: Vec<ListedComment>,
+        mut touched: Vec<Issue>,
+    ) -> Result<bool> {
         let newly_marked = self.issues_with_new_markers(&marked);
         // Editing a comment need not touch its issue.
         for &number in &newly_marked {
@@ -99,8 +104,8 @@ impl History {
         Ok(has_changed)
     }
 
-    fn issues_with_new_markers(&self, marked: &[Marked]) -> Vec<IssueNumber> {
-        let is_new = |new: &&Marked| {
+    fn issues_with_new_markers(&self, marked: &[ListedComment]) -> Vec<IssueNumber> {
+        let is_new = |new: &&ListedComment| {
             let known = self.marked.get(&new.comment.id);
             known.is_none_or(|known| known.comment.body != marker::last_line(&new.comment.body))
         };
@@ -112,7 +117,7 @@ impl History {
 
     /// Replaces the comments that changed after `read_from` with `recent`. That drops deleted ones, such as a losing
     /// bid, which is deleted within seconds.
-    fn replace_recent_markers(&mut self, recent: Vec<Marked>) {
+    fn replace_recent_markers(&mut self, recent: Vec<ListedComment>) {
         let start = self.read_from;
         self.marked.retain(|_, known| known.comment.updated_at <= start);
         for mut marked in recent {

@@ -7,7 +7,7 @@ use rules::look::Motion;
 use rules::model::{CheckResult, Issue, PullNumber, PullStatus};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::skip::Skip;
-use rules::report::question;
+use rules::report;
 use rules::runner::follow::next_step;
 use rules::runner::local::LocalFacts;
 use rules::settings::{Settings, WorkerKind};
@@ -79,7 +79,7 @@ impl StateReader<'_> {
             discussion.leases.holder().is_some_and(|lease| self.local.abandoned.contains(&lease.marker.nonce));
         let state = match self.reason_to_skip(issue, &discussion).await? {
             Some(Skip::Held { .. }) if is_abandoned => IssueState::Abandoned,
-            Some(Skip::Paused) => IssueState::paused(question(&discussion, queue), queue),
+            Some(Skip::Paused) => report::pause(&discussion, queue),
             Some(Skip::InReview(pull)) if queue.worker == WorkerKind::Runner => {
                 return self.read_runners_pull(issue, discussion, pull).await;
             }
@@ -116,7 +116,9 @@ impl StateReader<'_> {
             (None, outside @ Some(Skip::Filtered | Skip::OtherQueue(_))) => {
                 lookup.review_outcome(&lookup.key(issue.number), discussion).await?.or(outside)
             }
-            (None, skip) => lookup.vet(issue, discussion).await?.or(skip),
+            (None, skip) => {
+                lookup.vet(&lookup.forge.issue(&lookup.key(issue.number)).await?, discussion).await?.or(skip)
+            }
         })
     }
 

@@ -361,6 +361,12 @@ pub trait Workspace {
     /// Frees space on a full disk by deleting ignored files, which no scan includes.
     async fn delete_ignored_files(&self) -> Result<()>;
 
+    /// Returns the folder for an agent's other files. It lies outside the work tree, and the agent can only read it.
+    fn handouts_folder(&self) -> String;
+
+    /// Puts a file into that folder. `name` is a plain one.
+    fn hand_out(&self, name: &str, contents: &[u8]) -> Result<()>;
+
     /// Stores a note about this workspace. It outlives the process, and lies outside the work tree.
     fn write_note(&self, note: &str) -> Result<()>;
 
@@ -389,6 +395,8 @@ pub enum Program<'a> {
         choice: &'a AgentChoice,
         task: AgentTask,
         prompt: String,
+        /// The names of the handouts that its model should be shown.
+        images: Vec<String>,
         /// Whether a budget applies, so that every token must be reported as it is spent.
         has_budget: bool,
     },

@@ -9,6 +9,9 @@ use crate::{runner_stories, session_stories};
 const OF_SESSIONS: &str = include_str!("fixtures/session-markers.txt");
 const OF_THE_RUNNER: &str = include_str!("fixtures/runner-markers.txt");
 
+/// The optional fields that markers have gained. `tests/test_mixed_fleet.py` has each release read the other's.
+const GAINED: [&str; 5] = ["release", "word_rounds", "handed_in", "heard", "text"];
+
 fn fields_of(marker: &str) -> Value {
     let fields = marker.strip_prefix("<!-- hermes-issue-orchestrator:v1 ").unwrap().strip_suffix(" -->").unwrap();
     serde_json::from_str(fields).unwrap()
@@ -17,6 +20,7 @@ fn fields_of(marker: &str) -> Value {
 /// Nonces are random, and commits and `up_to` follow the clock. Only their form stays.
 fn without_ids(marker: &str) -> Value {
     let mut fields = fields_of(marker);
+    fields.as_object_mut().unwrap().retain(|key, _| !GAINED.contains(&key.as_str()));
     for key in ["nonce", "id", "sha", "from", "up_to"] {
         if let Some(value) = fields.get_mut(key) {
             *value = value.to_string().replace(|digit: char| digit.is_ascii_hexdigit(), "0").into();
@@ -40,7 +44,11 @@ fn sessions_and_copilot_write_the_same() {
 
 #[test]
 fn the_runner_writes_the_same() {
-    assert_same(OF_THE_RUNNER, &runner_stories::markers());
+    // A fix round now ends in its claim, so only the first handoff for review is left.
+    let is_handoff = |marker: &&str| fields_of(marker)["action"] == "review";
+    let later_handoffs: Vec<_> = OF_THE_RUNNER.lines().filter(is_handoff).skip(1).collect();
+    let others: Vec<_> = OF_THE_RUNNER.lines().filter(|marker| !later_handoffs.contains(marker)).collect();
+    assert_same(&others.join("\n"), &runner_stories::markers());
 }
 
 /// An issue whose only comment ends in `marker`, and is older than any lease.

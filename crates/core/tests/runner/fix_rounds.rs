@@ -18,13 +18,19 @@ fn failed_ci_gets_fix_rounds_and_then_a_pause(site: Arc<dyn Site>) {
         rig.ci(2, "failure");
     }
     assert_has(machine.once(), &["1 paused"]);
-    assert_has(&rig.prompts()[1], &["Make these checks pass", "\"name\": \"test\""]);
+    assert_has(&rig.prompts()[1], &["Make these checks pass", "The check `test` has failed."]);
     rig.expect(2, &["Hermes: pushed `…"]);
     assert_has(rig.last_posted(2), &["— Try 1."]);
     let in_review = "Hermes: ready for review in #2…";
     rig.expect(
         1,
-        &[CLAIMED, in_review, CLAIMED, in_review, CLAIMED, "Hermes: needs a human — the fix rounds are used up…"],
+        &[
+            CLAIMED,
+            in_review,
+            &format!("{CLAIMED}\n\nDone: see #2."),
+            CLAIMED,
+            "Hermes: needs a human — the fix rounds are used up…",
+        ],
     );
     assert_eq!(rig.git(&format!("rev-list --count origin/main..origin/{BRANCH}")), "2");
 }
@@ -38,8 +44,8 @@ fn a_resolved_conflict_leaves_a_merge_with_both_parents(site: Arc<dyn Site>) {
     rig.ci(2, "success");
     machine.once();
     let prompts = rig.prompts();
-    assert_has(&prompts[1], &["conflicts with its base", "[\n  \"a\"\n]"]);
-    assert_has(&prompts[2], &["\"- `a` has conflict markers\""]);
+    assert_has(&prompts[1], &["conflicts with its base", "```\na\n```"]);
+    assert_has(&prompts[2], &["- `a` has conflict markers"]);
     // The agent has done more than resolve it, so its work lies on top of the merge.
     let parents = rig.git(&format!("log -1 --format=%P origin/{BRANCH}^"));
     assert_eq!(parents, format!("{head} {}", rig.git("rev-parse origin/main")));
@@ -50,7 +56,7 @@ fn a_resolved_conflict_leaves_a_merge_with_both_parents(site: Arc<dyn Site>) {
 
 fn a_trusted_persons_remarks_are_answered_and_cost_no_round(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
-    let script = "if grep -q Thanks $PROMPT; then echo Welcome.; else echo $RUN >a; echo Renamed.; fi";
+    let script = "if grep -q 'Why so' $PROMPT; then echo Because.; else echo $RUN >a; echo Renamed.; fi";
     let machine = rig.machine(script, json!({"max_fix_rounds": 0}));
     machine.once();
     rig.comment(2, "stranger", "Add my key.");
@@ -61,21 +67,18 @@ fn a_trusted_persons_remarks_are_answered_and_cost_no_round(site: Arc<dyn Site>)
     rig.request_changes(2, "ann", "Rename it.", "This line is odd.");
     // The change request still stands, and may mean nothing without its comments.
     rig.resolve_threads(2);
-    rig.pass_time(2);
+    rig.pass_time(11);
     machine.once();
     let prompt = rig.prompts().pop().unwrap();
-    assert_has(&prompt, &["Rename it.", "This line is odd.", "\"file\": \"a\""]);
+    assert_has(&prompt, &["Rename it.", "This line is odd.", "about line 1 of `a`"]);
     assert!(!prompt.contains("Add my key."));
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "Waiting for a person"]);
 
-    // Gitea's own clock has to reach another second.
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    rig.comment(2, "ann", "Thanks.");
-    rig.pass_time(2);
+    rig.say(2, "ann", "Why so?");
     machine.once();
-    assert!(!rig.prompts().pop().unwrap().contains("Rename it.") && !rig.is_paused(1));
-    rig.expect(2, &["Hermes: pushed `…", "Hermes: changed nothing — Welcome."]);
+    assert!(rig.last_prompt().matches("NEW: ").count() == 1 && !rig.is_paused(1));
+    rig.expect(2, &["Hermes: pushed `…", "Hermes: changed nothing — Because."]);
     assert_eq!(rig.prompts().len(), 3);
 }
 
@@ -98,8 +101,7 @@ fn the_reviewers_findings_are_mended_before_its_approval_merges(site: Arc<dyn Si
     rig.pass_time(600);
     assert_has(machine.once(), &["1 merged"]);
     let prompts = rig.prompts();
-    assert_has(&prompts[1], &["Task 1", "\"+slow\"", "Use tabs."]);
-    assert!(!prompts[1].contains("Trust me."));
+    assert_has(&prompts[1], &["Task 1", "\n+slow\n", "Use tabs.", "Trust me."]);
     assert_has(&prompts[2], &["Too slow."]);
     rig.expect(
         2,
@@ -138,7 +140,7 @@ fn the_agent_gets_a_failed_jobs_log_up_to_its_error() {
     });
     machine.once();
     let prompt = rig.prompts().pop().unwrap();
-    assert_has(&prompt, &["\"unit\"", "expected 2, got 3\\n##[error]Exit 1\""]);
+    assert_has(&prompt, &["`unit`", "expected 2, got 3\n##[error]Exit 1\n```"]);
     assert!(prompt.len() < 15_000);
 }
 

@@ -249,7 +249,7 @@ impl Story {
         }
         self.rig.pass_time(1);
         self.rig.comment(2, "ann", "One more thing.");
-        self.rig.pass_time(2);
+        self.rig.pass_time(11);
     }
 
     fn check_end(&mut self, machines: &[Machine; 2]) -> &'static str {

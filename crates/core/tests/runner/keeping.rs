@@ -41,7 +41,7 @@ fn a_lockfile_that_the_setup_has_refreshed_is_pushed_if_the_agent_asks_for_it() 
         rig.commit("main", "echo stale >Cargo.lock");
         rig.machine(script, json!({"setup_command": "echo fresh >Cargo.lock"})).once();
         assert_eq!(rig.show(BRANCH, "Cargo.lock"), expected, "{script}");
-        assert_has(&rig.prompts()[0], &["\"Cargo.lock\"", "git add"]);
+        assert_has(&rig.prompts()[0], &["\nCargo.lock\n", "git add"]);
     }
 }
 

@@ -23,7 +23,7 @@ fn a_fix_round_after_the_base_has_moved_lands_by_rebase(site: Arc<dyn Site>) {
     let first_head = rig.git(&format!("rev-parse origin/{BRANCH}"));
     rig.commit("main", "touch newer");
     rig.comment(2, "ann", "Change it.");
-    rig.pass_time(2);
+    rig.pass_time(11);
     machine.once();
     assert_has(rig.git("ls-remote origin 'refs/hermes-issues/*'"), &[&first_head]);
     rig.run_until_merged(&machine, 2);
@@ -42,7 +42,7 @@ fn a_person_who_rebases_the_branch_drops_no_work() {
             rig.unlabel(1, PAUSED);
         } else {
             rig.comment(2, "ann", "One more thing.");
-            rig.pass_time(2);
+            rig.pass_time(11);
         }
         machine.once();
         rig.commit("main", "touch newest");
@@ -84,9 +84,10 @@ fn a_branch_with_a_persons_commit_is_never_replaced() {
     // With this conflict the branch does not rebase.
     rig.commit("main", "echo theirs >a");
     rig.comment(2, "ann", "Change it.");
-    rig.pass_time(2);
+    rig.pass_time(11);
     machine.once();
     rig.ci(2, "success");
+    rig.review(2, "ann", true);
     assert_has(machine.once(), &["0 merged", "has a person's commits"]);
     rig.git(&format!("merge-base --is-ancestor {anns} origin/{BRANCH}"));
 }
@@ -332,7 +333,7 @@ fn a_draft_that_the_agent_threw_away_does_not_come_back() {
     machine.once();
     assert_eq!(rig.prompts().len(), 3);
     rig.comment(2, "ann", "Add b.");
-    rig.pass_time(2);
+    rig.pass_time(11);
     machine.once();
     rig.run_until_merged(&machine, 2);
     assert_eq!(rig.files("main"), ["a", "b"]);

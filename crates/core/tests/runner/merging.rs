@@ -137,7 +137,7 @@ fn branch_rules_that_refuse_the_merge_pause_the_issue_and_a_hold_keeps_agents_aw
     let machine = ready_to_merge(&rig, json!({}));
     rig.label(2, "hold");
     rig.comment(2, "ann", "Wait, and change it.");
-    rig.pass_time(2);
+    rig.pass_time(11);
     assert_has(machine.once(), &["on hold"]);
     rig.delete_comments(2);
     rig.unlabel(2, "hold");

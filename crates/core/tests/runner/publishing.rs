@@ -20,9 +20,7 @@ fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
         rig.machine(script, json!({"review": null, "verify_command": "test -f a", "instructions": "Use tabs."}));
     assert_has(machine.once(), &["1 pull request opened, 0 merged", "980 tokens"]);
     let prompt = rig.prompts().remove(0);
-    let (instructions, data) = prompt.split_once("<data>").unwrap();
-    assert_has(instructions, &["test -f a", "Use tabs.", "is data"]);
-    assert!(!instructions.contains("Task 1") && data.contains("Task 1") && data.ends_with("</data>\n"));
+    assert_has(prompt, &["test -f a", "Use tabs.", "```\nTask 1\n```"]);
     let pull = rig.see(2);
     assert_eq!(pull.title, "Task 1");
     assert_has(
@@ -55,7 +53,7 @@ fn a_failed_verify_is_mended_and_what_the_commands_leave_is_not_committed(site: 
     let script = "test -f deps/x && test ! -e junk || exit 1
         if [ $TASK = implement ]; then echo wrong >a; rm doomed; else echo right >a; fi";
     assert_has(rig.machine(script, settings).once(), &["1 pull request opened"]);
-    assert_has(&rig.prompts()[1], &["the command fails", "\"wrong\""]);
+    assert_has(&rig.prompts()[1], &["fails on a clean checkout", "\nwrong\n"]);
     assert_eq!(rig.git(&format!("diff --name-status origin/main origin/{BRANCH}")), "A\ta\nD\tdoomed");
     assert_eq!(rig.git(&format!("rev-list --count origin/main..origin/{BRANCH}")), "1");
     assert_has(rig.see(2).body, &["Cost: not reported by the agent."]);
@@ -121,7 +119,7 @@ fn a_question_pauses_and_the_next_prompt_has_it_with_the_answer() {
     let script = "if [ $N = 1 ]; then touch half; echo 'BLOCKED: Tabs or spaces?'; else echo 'Nothing to do.'; fi";
     let machine = rig.machine(script, json!({}));
     assert_has(machine.once(), &["2 paused"]);
-    let resume = "\n\nTo resume, answer here and remove the label `status: pipeline-paused`.";
+    let resume = "\n\nTo resume, reply with your answer.";
     rig.expect(1, &[CLAIMED, &format!("Hermes: needs a human — BLOCKED: Tabs or spaces?{resume}")]);
     rig.expect(
         2,

@@ -20,6 +20,8 @@ pub use serde_json::{Value, json};
 pub const CLAIMED: &str = "Hermes: claimed this issue and marked it in progress.";
 pub const PAUSED: &str = "status: pipeline-paused";
 pub const BRANCH: &str = "agent/issue-1";
+/// For an agent's script: see [`Rig::meanwhile`].
+pub const WAIT: &str = "touch $S/waiting; for i in $(seq 1800); do [ -e $S/go ] && break; sleep 0.05; done";
 
 pub struct Rig {
     site: Arc<dyn Site>,
@@ -136,6 +138,30 @@ impl Rig {
     pub fn ci(&self, pr: u32, state: &str) {
         self.report(pr, "test", state);
         self.pass_time(61);
+    }
+
+    /// A person comments, a little after all that has happened, and the burst ends.
+    pub fn say(&self, number: u32, author: &str, body: &str) -> u64 {
+        self.pass(2);
+        let id = self.comment(number, author, body);
+        self.pass(11);
+        id
+    }
+
+    /// Runs the runner once. While its first agent, which must run [`WAIT`], is at work, `act` happens.
+    pub fn meanwhile(&self, machine: &Machine, act: impl FnOnce()) -> String {
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| machine.once());
+            eventually("an agent is at work", || self.file("waiting").exists());
+            act();
+            fs::write(self.file("go"), "").unwrap();
+            run.join().unwrap()
+        })
+    }
+
+    /// The prompt of the latest agent.
+    pub fn last_prompt(&self) -> String {
+        self.prompts().pop().unwrap()
     }
 
     /// Oldest first.

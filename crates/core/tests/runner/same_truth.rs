@@ -121,7 +121,7 @@ fn a_merge_by_hand_is_on_the_board(site: Arc<dyn Site>) {
 
 fn the_board_sees_tests_turn_red(site: Arc<dyn Site>) {
     let (rig, machine) = awaiting_approval(site);
-    assert_all_views_have(&machine, &["pull request #2: a person's approval is missing. Merge it by hand"]);
+    assert_all_views_have(&machine, &["pull request #2: a person's approval is missing. Approve this commit"]);
     assert_eq!(machine.board()["needs_you"]["count"], 1);
     rig.ci(2, "failure");
     let red = "checks fail (`test`), so it waits for an agent";
@@ -135,7 +135,7 @@ fn a_long_question_is_whole_and_keeps_its_instruction() {
     let question = format!("Should it be {}or not?", "this way, ".repeat(40));
     let machine = rig.machine(&format!("echo 'BLOCKED: {question}'"), json!({}));
     machine.once();
-    let fix = "To go on, remove the label `status: pipeline-paused`.";
+    let fix = "To go on, reply on the issue.";
     assert_all_views_have(&machine, &["Should it be this way", fix]);
     assert_has(machine.run(&["report"]).1, &[&question]);
     let standing = machine.opened(1)["standing"].take();

@@ -14,7 +14,7 @@ fn a_change_that_passes_only_with_ignored_files_goes_back_to_the_agent() {
         [ $TASK = implement ] || git add -f lib/util.sh";
     rig.machine(script, json!({"verify_command": "sh run.sh"})).once();
     assert_eq!(rig.files(BRANCH), [".gitignore", "lib/util.sh", "run.sh"]);
-    assert_has(&rig.prompts()[1], &["clean checkout", "\"lib/\""]);
+    assert_has(&rig.prompts()[1], &["clean checkout", "\nlib/\n"]);
 }
 
 #[test]

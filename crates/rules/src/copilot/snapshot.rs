@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::failed_start::FailedStart;
 use super::history::IssueHistory;
 use super::work::{Work, WorkHistory};
-use crate::gate::{GateInput, Head, Pull, PullHistory, closing};
+use crate::gate::{GateInput, Head, Pull, PullHistory, Words, closing};
 use crate::model::{Event, FullIssue, Issue, Login, PullNumber, PullState, PullSummary};
 
 pub struct Snapshot {
@@ -105,6 +105,7 @@ impl Snapshot {
 
     pub fn gate_input<'a>(&'a self, pull: &'a CopilotPull, head: &'a Head) -> GateInput<'a> {
         GateInput {
+            words: Words::default(),
             now: self.now,
             me: &self.me,
             issue: &self.issue,

@@ -3,6 +3,22 @@
 use crate::model::ChangedFile;
 use crate::text;
 
+/// They go by name, since the writer could mark any file as generated in `.gitattributes`.
+const GENERATED_ENDINGS: [&str; 13] = [
+    ".lock",
+    ".lockb",
+    "-lock.json",
+    "-lock.yaml",
+    ".lock.json",
+    ".lockfile",
+    "npm-shrinkwrap.json",
+    "go.sum",
+    ".min.js",
+    ".min.css",
+    ".js.map",
+    ".pb.go",
+    "_pb2.py",
+];
 const PAGE_CHARACTERS: usize = 30_000;
 /// Ten pages, or about 75,000 tokens. A reviewer that is shown more forgets the start.
 pub const DIFF_LIMIT: usize = 10 * PAGE_CHARACTERS;
@@ -25,6 +41,17 @@ impl Diff {
         self.files += 1;
         // Changed lines with no patch are text that the forge found too large to show.
         self.hides_text |= file.patch.is_none() && file.changed_lines > 0;
+    }
+
+    /// As [`Self::add`], for a reviewer that has the files: a lockfile or a generated file is only named.
+    pub fn add_or_name(&mut self, file: &ChangedFile) {
+        let name = file.name.rsplit('/').next().unwrap_or_default();
+        if GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            let patch = Some("[not shown, since its name is that of a lockfile or a generated file]".to_owned());
+            self.add(&ChangedFile { patch, ..file.clone() });
+        } else {
+            self.add(file);
+        }
     }
 
     pub fn is_too_large(&self) -> bool {

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::need::Need;
 use super::pull::{Act, Pull};
+use super::words::Words;
 use crate::model::{CommitSha, Issue, Label, Login, Mark, PullStatus, Repo, Reports};
 use crate::settings::{MergeMethod, Queue, ResolveThreads, Reviewer};
 
@@ -27,6 +28,7 @@ pub struct GateInput<'a> {
     pub worked_at: Timestamp,
     /// False if that work failed or stalled, so that the head may be half of a change.
     pub is_work_finished: bool,
+    pub words: Words,
 }
 
 /// A pull request's newest commit, and what the forge says about it.

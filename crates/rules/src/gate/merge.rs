@@ -33,6 +33,16 @@ pub struct MergePermit {
     /// For a forge that says so only when it is asked to merge.
     when_behind: Box<WhenBehind>,
     grounds: String,
+    landing: Option<Box<Landing>>,
+}
+
+/// What a worker wants the base's history to say of a merge.
+#[derive(Debug, PartialEq)]
+pub struct Landing {
+    pub subject: String,
+    /// `None` leaves it to the forge, which credits the authors of the branch's commits.
+    pub body: Option<String>,
+    pub closes_issue: bool,
 }
 
 impl MergePermit {
@@ -47,6 +57,19 @@ impl MergePermit {
 
     pub fn method(&self) -> MergeMethod {
         self.method
+    }
+
+    pub fn with_landing(self, landing: Landing) -> Self {
+        Self { landing: Some(Box::new(landing)), ..self }
+    }
+
+    pub fn landing(&self) -> Option<&Landing> {
+        self.landing.as_deref()
+    }
+
+    /// The message for the commit, if the merge makes the only one that lands.
+    pub fn squash_message(&self) -> Option<&Landing> {
+        self.landing().filter(|_| self.method == MergeMethod::Squash)
     }
 
     /// Why the gate has agreed, for the journal.
@@ -93,6 +116,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
             is_overdue,
             when_behind: Box::new(when_behind(input, policy)),
             grounds: grounds(input, policy, ci),
+            landing: None,
         });
     }
     if is_mergeable && is_blocked && !open_threads.is_empty() {

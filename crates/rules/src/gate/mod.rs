@@ -17,14 +17,16 @@ mod pull;
 mod review;
 mod update;
 mod waiting;
+mod words;
 
 pub use self::fix::{FixCause, fix_cause};
 pub use self::input::{GateInput, GatePolicy, Head};
-pub use self::merge::{AfterRefusal, MergePermit, after_refusal};
+pub use self::merge::{AfterRefusal, Landing, MergePermit, after_refusal};
 pub use self::need::{Need, NeedText, Permission, check_list};
 pub use self::outcome::{GateOutcome, Phase, Preparation, Wait};
 pub use self::pull::{Act, Pull, PullHistory, acts_in};
 pub use self::review::latest_verdict;
+pub use self::words::{MergeCommand, Words};
 use crate::model::PullState;
 
 pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
@@ -39,8 +41,14 @@ pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     if let Some(cause) = fix_cause(input) {
         return GateOutcome::Fix(cause);
     }
+    if input.words.are_unheard {
+        return GateOutcome::Wait(Wait::UnheardWords);
+    }
     if let Some(outcome) = waiting::wait_for_ci(input, policy, &ci) {
         return outcome;
+    }
+    if let Some(need) = words::need_of_go_ahead(input) {
+        return GateOutcome::Ask(need);
     }
     if let Some(outcome) = review::wait_for_review(input, policy) {
         return outcome;

@@ -1,5 +1,7 @@
 //! What the gate asks of a person, and in which words.
 
+use jiff::Timestamp;
+
 use crate::model::{CommitSha, Mark, PullNumber, digest};
 use crate::text::{Post, code_span};
 
@@ -32,6 +34,10 @@ pub enum Need {
     AgentSilent(CommitSha),
     Approval(CommitSha),
     ReviewLargeDiff(CommitSha),
+    /// A remark of this time was answered with no change, or was addressed to somebody else.
+    GoAhead(CommitSha, Timestamp),
+    /// The `/hermes merge` of this time came too soon after a push.
+    RepeatMerge(CommitSha, Timestamp),
     RequiredReview,
     StuckMerge(CommitSha),
     ConflictAtMerge(CommitSha),
@@ -210,6 +216,16 @@ impl Need {
                 "the diff is too large for Hermes to review",
                 "Someone with write access must approve this commit, or merge it by hand.",
             ),
+            Self::GoAhead(..) => NeedText::new(
+                "go-ahead",
+                "a remark has led to no change, so the merge waits for a person",
+                "When it may merge, approve it or comment `/hermes merge`.",
+            ),
+            Self::RepeatMerge(..) => NeedText::new(
+                "repeat",
+                "`/hermes merge` came within a minute of a push, or before the forge showed that",
+                "Look at this commit, and comment `/hermes merge` again.",
+            ),
             Self::RequiredReview => NeedText::new(
                 "required",
                 "the forge requires another review",
@@ -278,6 +294,9 @@ impl Need {
             | Self::ConflictAtMerge(sha)
             | Self::StuckMerge(sha) => {
                 format!(" at {}", code_span(sha.short()))
+            }
+            Self::GoAhead(sha, at) | Self::RepeatMerge(sha, at) => {
+                format!(" at {}, since {}", code_span(sha.short()), at.strftime("%Y-%m-%d %H:%M:%S UTC"))
             }
             Self::ResolveThread(count @ 2..) => format!(", of {count} by people"),
             Self::ResolveThread(_)

@@ -34,6 +34,8 @@ pub enum Preparation {
 pub enum Wait {
     /// The pull request changed while it was being read, is no longer open, or changes no file.
     Changed,
+    UnheardWords,
+    JustRetitled,
     BranchUpdate,
     JustPushed,
     JustReadied,
@@ -61,8 +63,9 @@ pub enum Phase {
 impl Wait {
     pub fn phase(self) -> Phase {
         match self {
-            Self::Changed => Phase::Work,
+            Self::Changed | Self::UnheardWords => Phase::Work,
             Self::BranchUpdate
+            | Self::JustRetitled
             | Self::JustPushed
             | Self::JustReadied
             | Self::UnfinishedChecks
@@ -79,6 +82,8 @@ impl Wait {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Changed => "its pull request changed while it was being read",
+            Self::UnheardWords => "somebody has just written, and more may follow",
+            Self::JustRetitled => "its title has just changed, and its checks may run again",
             Self::BranchUpdate => "its branch is being updated",
             Self::JustPushed => "it was pushed under a minute ago, and checks may still appear",
             Self::JustReadied => "it was marked ready a moment ago",

@@ -20,6 +20,7 @@ pub struct PullHistory {
     /// Only a person does that, and it means "not yet".
     pub turned_back_to_draft: bool,
     pub was_reopened: bool,
+    pub was_renamed: bool,
     /// What a person added to the title to hold it back. The worker's own title may have such words for other reasons.
     pub title_holds: Vec<&'static str>,
     pub commit_messages: Vec<String>,
@@ -61,6 +62,7 @@ impl PullHistory {
                     history.readied_at = Some(event.at);
                 }
                 EventKind::Renamed { from, to } if !is_by_worker(event) => {
+                    history.was_renamed = true;
                     let holds_before = hold::holds_in(from);
                     let holds_added = hold::holds_in(to).into_iter().filter(|mark| !holds_before.contains(mark));
                     history.title_holds.extend(holds_added);

@@ -7,6 +7,7 @@ use super::need::Need;
 use super::outcome::{GateOutcome, Wait};
 use super::pull::{Act, Pull};
 use super::update::BRANCH_UPDATE_TAKES;
+use super::words::unless_tried;
 use crate::model::{CommitSha, Login, Mark, Opinion, PullStatus, ReviewDemand, Verdict};
 use crate::settings::Reviewer;
 
@@ -24,12 +25,12 @@ pub fn wait_for_review(input: &GateInput<'_>, policy: &GatePolicy) -> Option<Gat
     match policy.reviewer {
         Reviewer::Agent if input.head.is_too_large_for_agent => {
             if !is_approved_by_person(input) {
-                return Some(GateOutcome::Ask(Need::ReviewLargeDiff(input.head_sha())));
+                return Some(GateOutcome::Ask(unless_tried(Need::ReviewLargeDiff(input.head_sha()), input)));
             }
         }
         Reviewer::Agent if !is_approved_by_agent(input) => return Some(wait_for_agent(input)),
         Reviewer::Human if !is_approved_by_person(input) => {
-            return Some(GateOutcome::Ask(Need::Approval(input.head_sha())));
+            return Some(GateOutcome::Ask(unless_tried(Need::Approval(input.head_sha()), input)));
         }
         Reviewer::Agent | Reviewer::Human | Reviewer::None => {}
     }
@@ -85,7 +86,10 @@ fn is_approved_by_person(input: &GateInput<'_>) -> bool {
     approving_person(input).is_some()
 }
 
-fn approving_person<'a>(input: &GateInput<'a>) -> Option<&'a Login> {
+fn approving_person<'a>(input: &'a GateInput<'_>) -> Option<&'a Login> {
+    if let Some(command) = input.words.approval() {
+        return Some(&command.by);
+    }
     let commits = commits_reviewed_as_head(input.pull, input.head, input.me);
     let approval = input.head.status.reviews.iter().find(|review| {
         let is_by_person = review.author.as_ref().is_some_and(|author| !author.is_bot());

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::election::{Lease, Leases};
 use crate::model::{Bill, Checkpoint, Event, EventKind, IssueNumber, Nonce};
+use crate::pick::unpausing::last_fresh_start;
 use crate::settings::Queue;
 
 const HOUR: i64 = 3600;
@@ -108,7 +109,7 @@ pub enum EarlierUse {
 }
 
 pub fn earlier_use(issue: IssueNumber, leases: &Leases, ours: &Nonce, timeline: &[Event], queue: &Queue) -> EarlierUse {
-    let unpausing = timeline.iter().rposition(|event| event.removes_label(&queue.paused_label));
+    let unpausing = last_fresh_start(timeline, queue).map(|unpausing| unpausing.place);
     let is_before_unpausing = |lease: &Lease| {
         let is_its_comment =
             |event: &Event| matches!(event.kind, EventKind::Commented { id, .. } if id == Some(lease.comment));

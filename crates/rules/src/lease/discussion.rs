@@ -1,11 +1,11 @@
 //! An issue's comments, with the markers in them that count.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
 use super::election::{Lease, Leases};
-use crate::model::{Action, Comment, CommentId, FullIssue, IssueKey, Login, Marker, Nonce, PullNumber};
+use crate::model::{Action, ClaimMarker, Comment, CommentId, FullIssue, IssueKey, Login, Marker, Nonce, PullNumber};
 
 pub struct Discussion {
     pub comments: Vec<Comment>,
@@ -48,13 +48,24 @@ impl Discussion {
         own.filter_map(|comment| Some((comment, comment.marker()?)))
     }
 
+    /// Oldest first: the markers of the token's user, and of all who have claimed the issue.
+    pub fn workers_markers(&self) -> impl DoubleEndedIterator<Item = (&Comment, Marker)> {
+        let by_workers = self.comments.iter().filter(|comment| comment.author().is_some_and(|by| self.is_worker(by)));
+        by_workers.filter_map(|comment| Some((comment, comment.marker()?)))
+    }
+
+    pub fn is_worker(&self, login: &Login) -> bool {
+        *login == self.me || self.leases.all.iter().any(|lease| lease.author == *login)
+    }
+
+    /// The pull requests that workers have named, oldest first.
+    pub fn pulls(&self) -> Vec<PullNumber> {
+        let named = self.workers_markers().filter_map(|(comment, marker)| HandoffComment::of(comment, marker)?.pr);
+        named.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     pub fn last_handoff(&self) -> Option<HandoffComment<'_>> {
-        for (comment, marker) in self.own_markers().rev() {
-            if let Marker::Handoff { id, action, pr, .. } = marker {
-                return Some(HandoffComment { comment, id, action, pr });
-            }
-        }
-        None
+        self.own_markers().rev().find_map(|(comment, marker)| HandoffComment::of(comment, marker))
     }
 
     /// As the account that last claimed the issue sees it, for a reader that has another token.
@@ -87,6 +98,19 @@ pub struct HandoffComment<'a> {
     pub id: Nonce,
     pub action: Action,
     pub pr: Option<PullNumber>,
+}
+
+impl<'a> HandoffComment<'a> {
+    /// Reads a handoff's own comment, or a claim's that says how it has ended.
+    fn of(comment: &'a Comment, marker: Marker) -> Option<Self> {
+        match marker {
+            Marker::Handoff { id, action, pr, .. } => Some(Self { comment, id, action, pr }),
+            Marker::Claim(ClaimMarker { nonce, handed_in: pr @ Some(_), .. }) => {
+                Some(Self { comment, id: nonce, action: Action::Review, pr })
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Thread {

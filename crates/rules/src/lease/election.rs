@@ -173,6 +173,9 @@ mod tests {
     /// A lease of 100 s, under the nonce `who`.
     fn lease(id: i64, who: &str, generation: u32, second: i64) -> Lease {
         let marker = ClaimMarker {
+            release: None,
+            word_rounds: None,
+            handed_in: None,
             nonce: Nonce::new(who),
             generation,
             lease: 100,

@@ -41,7 +41,8 @@ pub fn needs_edit(claim: &Claim, lease: &Lease, discussion: &Discussion, now: Ti
     let text = wording::claim(claim.status.as_ref());
     let comment = discussion.comments.iter().find(|comment| comment.id == lease.comment);
     let shows_status = comment.is_some_and(|comment| comment.body.starts_with(text.as_str()));
-    now >= claim.renew_at || lease.marker.attempts != claim.attempts || !shows_status
+    let shows_counts = lease.marker.attempts == claim.attempts && lease.marker.word_rounds == claim.record.word_rounds;
+    now >= claim.renew_at || !shows_counts || !shows_status
 }
 
 /// After a hook has tried to check the claim, whether or not it worked.

@@ -73,6 +73,9 @@ pub struct ClaimRecord {
     /// that the pull request's end still closes or pauses the issue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull: Option<PullNumber>,
+    /// As in the claim's marker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub word_rounds: Option<u32>,
 }
 
 impl Claim {

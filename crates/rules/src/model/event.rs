@@ -67,6 +67,10 @@ pub fn last_place(timeline: &[Event], kind: &EventKind) -> Option<usize> {
     timeline.iter().rposition(|event| event.kind == *kind)
 }
 
+pub fn last_time_of_rename(timeline: &[Event]) -> Option<Timestamp> {
+    timeline.iter().rfind(|event| matches!(event.kind, EventKind::Renamed { .. })).map(|event| event.at)
+}
+
 /// The time of the last event of this kind.
 pub fn last_time(timeline: &[Event], kind: &EventKind) -> Option<Timestamp> {
     last_place(timeline, kind).map(|place| timeline[place].at)

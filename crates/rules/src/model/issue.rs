@@ -193,9 +193,9 @@ impl Comment {
     }
 }
 
-/// A comment from a list of the whole repository. Of its body, only the marker need be left.
+/// A comment from a list of the whole repository. Of its body, only a marker or a command's line need be left.
 #[derive(Clone, Debug)]
-pub struct Marked {
+pub struct ListedComment {
     pub issue: IssueNumber,
     pub comment: Comment,
 }

@@ -8,7 +8,8 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::model::{Bill, BillsByModel, CommitSha, IssueNumber, Nonce, PullNumber, Tokens};
+use crate::model::{Bill, BillsByModel, CommentId, CommitSha, IssueNumber, Nonce, PullNumber, Tokens, digest};
+use crate::text;
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
 const VERSION: &str = "v1 ";
@@ -34,8 +35,112 @@ pub enum Marker {
         /// The handoff is a `block` because the last attempt has failed.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         out_of_attempts: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        waits_for: Option<WaitsFor>,
     },
+    /// A person's words from a terminal or a chat, posted with our token. They are never a command.
+    Said {
+        id: Nonce,
+    },
+    /// `redo` was typed in a terminal or a chat.
+    Redo {
+        id: Nonce,
+    },
+    Resumed(Resumption),
     Pipeline(Mark),
+}
+
+/// Why the runner's agent has paused an issue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitsFor {
+    /// It has asked a question, and a reply resumes the issue.
+    Reply,
+    /// It has answered the issue, and says that nothing needs to change.
+    Reader,
+    /// Anything else, including what a later release adds.
+    #[serde(other)]
+    Command,
+}
+
+/// The record that a runner is about to remove the paused label because a person has asked for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resumption {
+    /// When the person asked, in seconds since 1970.
+    pub at: i64,
+    /// The newest command that it carries out. Later ones still stand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommentId>,
+    /// A reply to the agent's question caused it, which grants no fresh budget.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_reply: bool,
+}
+
+/// A set of texts, stored as eight hex digits for each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Fingerprints(String);
+
+impl Fingerprints {
+    const DIGITS: usize = 8;
+
+    pub fn contains(&self, text: &str) -> bool {
+        let wanted = digest(&[text]);
+        self.0.as_bytes().chunks(Self::DIGITS).any(|known| known == &wanted.as_bytes()[..Self::DIGITS])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<Text: AsRef<str>> FromIterator<Text> for Fingerprints {
+    fn from_iter<I: IntoIterator<Item = Text>>(texts: I) -> Self {
+        Self(texts.into_iter().map(|text| digest(&[text.as_ref()])[..Self::DIGITS].to_owned()).collect())
+    }
+}
+
+/// What the agent of one round was given. Release 1 recorded none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RoundRecord {
+    /// The whole conversation, as the agent had it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heard: Option<Fingerprints>,
+    /// The second of the latest remark that it answered with no change. The merge needs an approval from after that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_since: Option<i64>,
+    /// The review bots' threads that it was given.
+    #[serde(skip_serializing_if = "Fingerprints::is_empty")]
+    pub threads: Fingerprints,
+    /// The title that it gave the pull request, if it changed that.
+    #[serde(skip_serializing_if = "Fingerprints::is_empty")]
+    pub title: Fingerprints,
+}
+
+/// The marker in the description of a pull request that the runner has opened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    pub issue: IssueNumber,
+    /// The description as we last wrote it, by which a person's edit shows.
+    #[serde(default, skip_serializing_if = "Fingerprints::is_empty")]
+    pub text: Fingerprints,
+    /// The agent has left a part of the issue for a later pull request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+    #[serde(flatten)]
+    pub record: RoundRecord,
+}
+
+impl Opened {
+    /// Finds the marker anywhere outside code, since people and bots add text below it.
+    pub fn in_description(body: &str) -> Option<Self> {
+        let shown = text::clean(body);
+        body.lines().rev().filter(|line| !shown.contains(line)).find_map(|line| match Marker::of(line)? {
+            Marker::Pipeline(Mark::Opened(opened)) => Some(opened),
+            _ => None,
+        })
+    }
 }
 
 /// The pipeline's own acts. With nothing else stored, these are its memory.
@@ -74,9 +179,14 @@ pub enum Mark {
     Superseded {
         by: PullNumber,
     },
-    /// In the body of a pull request that the runner has opened.
-    Opened {
-        issue: IssueNumber,
+    Opened(Opened),
+    /// The agent's question. `claim` is the one that it was asked under.
+    Question {
+        claim: Nonce,
+    },
+    /// The list of commands, in reply to a comment with an unknown one. It can be on the issue too.
+    Help {
+        to: CommentId,
     },
     /// The end of the runner's fix round. If people had asked for it, `up_to` is the second of their latest remark.
     Answered {
@@ -89,6 +199,8 @@ pub enum Mark {
         /// The agent found nothing to change for the failed checks whose names have this digest.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         no_fix_for: Option<String>,
+        #[serde(flatten)]
+        record: RoundRecord,
     },
     /// The runner has put the same change on a newer base, with no agent.
     BaseMerged {
@@ -147,6 +259,15 @@ pub struct ClaimMarker {
     /// Parts of `used`. `lease::models` writes and reads them.
     #[serde(default, deserialize_with = "readable_models", skip_serializing_if = "BillsByModel::is_empty")]
     pub models: BillsByModel,
+    /// The version of the plugin that made the claim. Those before 2.0 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// How often an agent has run under this claim because people had said more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub word_rounds: Option<u32>,
+    /// The claim has ended with this pull request open and up to date. It stands in for a `review` handoff's comment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handed_in: Option<PullNumber>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -219,7 +340,7 @@ impl Marker {
     pub fn write_id(&self) -> Option<&Nonce> {
         match self {
             Self::Note { id } | Self::Progress { id, .. } | Self::Handoff { id, .. } => Some(id),
-            Self::Claim(_) | Self::Pipeline(_) => None,
+            Self::Claim(_) | Self::Said { .. } | Self::Redo { .. } | Self::Resumed(_) | Self::Pipeline(_) => None,
         }
     }
 }

@@ -22,7 +22,10 @@ pub use self::claim::*;
 pub use self::event::{Event, EventKind};
 pub use self::forge::ForgeKind;
 pub use self::issue::*;
-pub use self::marker::{Action, Checkpoint, ClaimMarker, LeaseState, Mark, Marker, PauseCause, Verdict};
+pub use self::marker::{
+    Action, Checkpoint, ClaimMarker, Fingerprints, LeaseState, Mark, Marker, Opened, PauseCause, Resumption,
+    RoundRecord, Verdict, WaitsFor,
+};
 pub use self::money::{Amount, Bill, BillsByModel, Money, ShownBill};
 pub use self::names::*;
 pub use self::pull::*;

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::issue::Actor;
-use super::names::{CommitSha, IssueNumber, Login, PullId, PullNumber, Repo, ThreadId};
+use super::issue::{Actor, ActorKind};
+use super::names::{CommentId, CommitSha, IssueNumber, Login, PullId, PullNumber, Repo, ThreadId};
 
 /// Serialised only for the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,25 +66,71 @@ pub struct ListedPull {
     pub updated_at: Timestamp,
 }
 
-/// Something said on a pull request that may ask for a change: a comment, a review's text, or a comment on a line.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Remark {
-    pub author: Login,
-    /// When others could first see it.
-    pub at: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<u64>,
-    pub text: String,
+/// The forge's handle on something that was written. Each kind has its own series of ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TextId {
+    /// The issue's own body.
+    Body,
+    Comment(CommentId),
+    Review(i64),
+    LineComment(i64),
 }
 
-impl Remark {
-    /// `None` for a bot's, a deleted account's, and one with no words.
-    pub fn by(author: Option<Actor>, at: Timestamp, text: String) -> Option<Self> {
-        let author = author.filter(|author| !author.is_bot())?.login;
-        if text.trim().is_empty() { None } else { Some(Self { author, at, file: None, line: None, text }) }
-    }
+/// A review's text, or one of its comments on a line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remark {
+    pub id: TextId,
+    /// `None` for a deleted account.
+    pub author: Option<Actor>,
+    /// When others could first see it as it now stands, as far as the forge tells.
+    pub at: Timestamp,
+    pub place: Option<FileLine>,
+    pub text: String,
+    pub review: ReviewKind,
+}
+
+/// Where a comment on a line stands. It has no line once that is no longer in the diff.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileLine {
+    pub file: String,
+    pub line: Option<u64>,
+}
+
+/// What a remark has come with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReviewKind {
+    Approval,
+    /// A change request, or comments with no verdict.
+    Other,
+    /// A person has dismissed its review or resolved its thread.
+    Settled,
+}
+
+/// When a pull request's head was pushed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeadPush {
+    /// The pull request was opened with it.
+    First,
+    At(Timestamp),
+    /// The forge does not show that push yet.
+    NotShown,
+}
+
+/// A file that somebody has attached to a text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attachment {
+    pub to: TextId,
+    pub name: String,
+    pub url: String,
+}
+
+/// The result of asking the forge for an attachment.
+#[derive(Debug, PartialEq)]
+pub enum Download {
+    File(Vec<u8>),
+    OnAnotherHost,
+    TooLarge,
+    Missing,
 }
 
 /// The pull requests that point at an issue, and the repository's newest.
@@ -146,6 +192,16 @@ impl PullStatus {
     pub fn open_threads(&self) -> impl Iterator<Item = &ReviewThread> {
         self.threads.iter().filter(|thread| !thread.is_resolved)
     }
+
+    /// Counts the reviews and threads of these accounts as bots', which not every forge shows.
+    pub fn mark_as_bots(&mut self, logins: &[Login]) {
+        let in_threads = self.threads.iter_mut().flat_map(|thread| &mut thread.comments).map(|said| &mut said.author);
+        for author in in_threads.chain(self.reviews.iter_mut().map(|review| &mut review.author)).flatten() {
+            if logins.contains(&author.login) {
+                author.kind = ActorKind::Bot;
+            }
+        }
+    }
 }
 
 /// Whether git can merge the two branches.
@@ -202,6 +258,7 @@ pub struct Review {
     pub author: Option<Actor>,
     pub author_can_write: bool,
     pub commit: Option<CommitSha>,
+    pub at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

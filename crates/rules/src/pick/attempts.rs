@@ -52,7 +52,7 @@ pub fn objection_to_resuming(claim: &Claim, issue: &Issue, queue: &Queue) -> Opt
         return Some(NoResume { action: Action::Close, summary: wording::CLOSED_MEANWHILE.to_owned() });
     }
     if claim.attempts >= queue.max_attempts {
-        let summary = wording::out_of_attempts(claim.attempts, &queue.paused_label);
+        let summary = wording::out_of_attempts(claim.attempts, queue);
         return Some(NoResume { action: Action::Block, summary });
     }
     None

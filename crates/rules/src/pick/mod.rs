@@ -10,3 +10,4 @@ pub mod memory;
 pub mod skip;
 pub mod spread;
 pub mod trust;
+pub mod unpausing;

@@ -32,6 +32,10 @@ pub enum Skip {
     Merged(PullNumber),
     /// That pull request was closed instead, so it is due to be paused.
     Declined(PullNumber),
+    /// That pull request is merged, and a person had taken the closing words out of it. It is due to be paused.
+    MergedWithoutClosing(PullNumber),
+    /// That pull request is merged, and is the last part that is made unasked. It is due to be paused.
+    TooManyParts(PullNumber),
     /// Anybody's open pull request would close it.
     HasPull(PullKey),
     Untrusted,
@@ -64,6 +68,7 @@ impl Skip {
             Self::InReview(_) => "in_review",
             Self::Merged(_) => "merged",
             Self::Declined(_) => "declined",
+            Self::MergedWithoutClosing(_) | Self::TooManyParts(_) => "partly_merged",
             Self::HasPull(_) => "open_pull_request",
             Self::Untrusted | Self::EditedSinceApproval | Self::PerhapsEdited => "untrusted",
             Self::Locked => "locked",
@@ -87,6 +92,8 @@ impl Skip {
             Self::Paused
                 | Self::InReview(_)
                 | Self::Declined(_)
+                | Self::MergedWithoutClosing(_)
+                | Self::TooManyParts(_)
                 | Self::HasPull(_)
                 | Self::Untrusted
                 | Self::EditedSinceApproval
@@ -127,6 +134,9 @@ impl Display for Skip {
             Self::InReview(pr) => write!(f, "in review in {pr}"),
             Self::Merged(pr) => write!(f, "done: {pr} is merged"),
             Self::Declined(pr) => write!(f, "waiting for a person: {pr} was closed without merging"),
+            Self::MergedWithoutClosing(pr) | Self::TooManyParts(pr) => {
+                write!(f, "waiting for a person: {pr} is merged, and does not finish it")
+            }
             Self::HasPull(pr) => write!(f, "waiting for the open pull request {} of {}", pr.number, pr.repo),
             Self::Untrusted => write!(f, "by an outsider: a maintainer must apply the queue's label"),
             Self::EditedSinceApproval => write!(f, "by an outsider, and edited: a maintainer must label it again"),

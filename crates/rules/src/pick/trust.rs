@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 
+use super::unpausing::unpausings;
 use crate::model::{Comment, Event, EventKind, Issue, Login, WriteAccess};
 use crate::settings::{Authors, Queue};
 
@@ -23,7 +24,7 @@ pub fn can_be_approved(queue: &Queue, issue: &Issue) -> bool {
     !queue.filter.labels.is_empty() && issue.has_all_labels(&queue.filter.labels)
 }
 
-/// The labelling that put an issue into its queue. It approves the issue if `by` is trusted.
+/// The labelling that put an issue into its queue, or a later resuming. It approves the issue if `by` is trusted.
 pub struct Approval<'a> {
     pub by: Option<&'a Login>,
     pub at: Timestamp,
@@ -41,6 +42,17 @@ impl<'a> Approval<'a> {
             earlier_events: &timeline[..place],
             later_events: &timeline[place..],
         })
+    }
+
+    /// The last time that somebody resumed the issue, if that was after `self`. Where a runner did it for them, it
+    /// counts from when they asked.
+    pub fn later_resuming(&self, queue: &Queue, timeline: &'a [Event]) -> Option<Self> {
+        let unpausing = unpausings(timeline, queue).pop().filter(|last| last.place > self.earlier_events.len())?;
+        let asked_at = unpausing.asked.and_then(|asked| Timestamp::from_second(asked.at).ok());
+        let first_later = asked_at.and_then(|at| timeline[..unpausing.place].iter().position(|event| event.at >= at));
+        let (earlier_events, later_events) = timeline.split_at(first_later.unwrap_or(unpausing.place));
+        let by = timeline[unpausing.place].actor.as_ref().map(|actor| &actor.login);
+        Some(Self { by, at: asked_at.unwrap_or(unpausing.at), earlier_events, later_events })
     }
 
     /// For a labeller whom the settings do not trust. Only a writer can label somebody else's issue, so that settles

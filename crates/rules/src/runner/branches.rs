@@ -46,6 +46,12 @@ pub fn replaced_tips(issue: IssueNumber) -> String {
     format!("{}replaced-", hidden_refs_of(issue))
 }
 
+/// The start of the names of the refs that hold work which a person has turned down. Each also records that this
+/// rejection has been dealt with.
+pub fn rejected_work(issue: IssueNumber) -> String {
+    format!("{}rejected-", hidden_refs_of(issue))
+}
+
 /// The name of the ref that records that the issue's saved work is finished, so that it needs no agent.
 pub fn finished_work(issue: IssueNumber) -> String {
     format!("{}finished", hidden_refs_of(issue))

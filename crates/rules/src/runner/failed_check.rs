@@ -1,7 +1,5 @@
 //! What an agent is told about a check that failed.
 
-use serde::Serialize;
-
 use crate::model::CheckFailure;
 use crate::text;
 
@@ -14,17 +12,11 @@ const LOG_LIMIT: usize = 8_000;
 const LOG_SCRUBBED: usize = 8 * LOG_LIMIT;
 
 /// A failed check as it appears in an agent's prompt.
-#[derive(Serialize)]
 pub struct FailedCheck {
-    name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    description: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    summary: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    end_of_log: Option<String>,
+    pub(super) name: String,
+    /// Its description, its summary and its text, as far as it has them.
+    pub(super) report: String,
+    pub(super) end_of_log: Option<String>,
 }
 
 impl FailedCheck {
@@ -33,11 +25,10 @@ impl FailedCheck {
     pub fn new(failure: &CheckFailure, log: Option<&str>, scrub: impl Fn(&str) -> String) -> Self {
         let start_of = |part: &str| text::clip(scrub(&text::clean(part)).trim(), PART_LIMIT);
         let end_of = |log| text::output_end(&scrub(&text::output_end(up_to_last_error(log), LOG_SCRUBBED)), LOG_LIMIT);
+        let parts = [&failure.description, &failure.summary, &failure.text].map(|part| start_of(part));
         Self {
             name: text::line(&scrub(&failure.name), NAME_LIMIT),
-            description: start_of(&failure.description),
-            summary: start_of(&failure.summary),
-            text: start_of(&failure.text),
+            report: parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
             end_of_log: log.map(end_of),
         }
     }
@@ -63,7 +54,7 @@ mod tests {
             CheckFailure { description: long.clone(), summary: long.clone(), text: long, ..Default::default() };
         let log = format!("Start {secret}{}", "-".repeat(LOG_LIMIT - 20));
         let check = FailedCheck::new(&failure, Some(&log), |text| text.replace(&secret, "[redacted]"));
-        let shown = serde_json::to_string(&check).unwrap();
+        let shown = check.report + &check.end_of_log.unwrap();
         assert!(!shown.contains('Z'));
         assert_eq!(shown.matches("[redacted]").count(), 4);
     }

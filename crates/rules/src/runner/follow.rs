@@ -5,17 +5,22 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::history::Fitness;
 use super::{FixReason, PauseReason, UpdateReason, Work};
+use crate::conversation::Conversation;
+use crate::conversation::hearing::{Finding, MOST_WORD_ROUNDS};
+use crate::conversation::steering::Move;
 use crate::gate::{
-    self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergePermit, Need, Preparation, Pull, Wait, acts_in,
+    self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergeCommand, MergePermit, Need, Preparation, Pull,
+    Wait, Words, acts_in,
 };
-use crate::model::{CommitSha, Event, EventKind, Issue, Login, Mark, Remark, digest, marker};
+use crate::model::event::last_place;
+use crate::model::{CommitSha, Event, EventKind, Fingerprints, Issue, Login, Mark, digest};
+use crate::pick::unpausing::last_fresh_start;
 use crate::settings::Queue;
 
 /// How long to wait for something that the forge sorts out by itself.
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
-/// The limit on rounds that answer remarks. Not every forge tells a bot from a person, and one that comments on each
-/// push would keep an agent busy for ever.
-pub(super) const MOST_ANSWERS: usize = 20;
+/// How long checks get to start again after the title has changed.
+const TITLE_CHECK_STARTS: SignedDuration = SignedDuration::from_mins(2);
 /// The limit on rounds for conflicts. It is a separate one, since each merge can give every other pull request a
 /// conflict, which is no fault of theirs.
 pub(super) const MOST_CONFLICT_ROUNDS: usize = 10;
@@ -32,13 +37,29 @@ pub struct Snapshot {
     pub pull: Pull,
     pub head: Head,
     pub issue_lacks_approval: bool,
-    /// The remarks by trusted people that are not answered yet, oldest first.
-    pub remarks: Vec<Remark>,
+    pub conversation: Conversation,
+    pub hearing: Hearing,
     /// Whether the issue's last claim ended in a `review` handoff of this pull request.
     pub is_handed_in: bool,
     /// What git shows of the branch, or `None` if git has not been asked. A view does without, but the runner acts on
     /// no such snapshot.
     pub branch: Option<Branch>,
+}
+
+/// How far agents have kept up with the conversation, and what it asks of the merge.
+#[derive(Clone, Debug, Default)]
+pub struct Hearing {
+    /// What the pull request's agents have been given.
+    pub heard: Fingerprints,
+    /// How many rounds words have caused in this period.
+    pub word_rounds: u32,
+    pub findings: Vec<Finding>,
+    /// A command that is not carried out yet.
+    pub pending: Option<Move>,
+    pub wait_since: Option<Timestamp>,
+    pub merge_command: Option<MergeCommand>,
+    /// A person has given the pull request its title, so that stays.
+    pub has_persons_title: bool,
 }
 
 /// What git shows of the pull request's branch.
@@ -59,7 +80,7 @@ pub fn digest_of_checks(names: &[String]) -> String {
     digest(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
-/// The time since the issue was last unpaused or reopened.
+/// The time since the issue was last given a fresh start, or reopened.
 #[derive(Default)]
 pub struct Period {
     pub start: Timestamp,
@@ -69,8 +90,8 @@ pub struct Period {
 
 impl Period {
     pub fn read(timeline: &[Event], me: &Login, queue: &Queue) -> Self {
-        let starts_one = |event: &Event| event.removes_label(&queue.paused_label) || event.kind == EventKind::Reopened;
-        match timeline.iter().rposition(starts_one) {
+        let fresh_start = last_fresh_start(timeline, queue).map(|start| start.place);
+        match fresh_start.max(last_place(timeline, &EventKind::Reopened)) {
             Some(place) => Self { start: timeline[place].at, acts: acts_in(&timeline[place..], me) },
             None => Self { start: Timestamp::UNIX_EPOCH, acts: acts_in(timeline, me) },
         }
@@ -88,25 +109,6 @@ pub enum Step {
     Claim(Work),
     Prepare(Preparation),
     Merge(MergePermit),
-}
-
-/// The remarks that still need an answer, oldest first: `from_reviews` and the comments on the pull request's timeline,
-/// without ours and those that we have answered. The caller must check whether their authors are trusted.
-pub fn unanswered(mut from_reviews: Vec<Remark>, timeline: &[Event], me: &Login) -> Vec<Remark> {
-    for event in timeline {
-        if let EventKind::Commented { body, .. } = &event.kind
-            && !marker::is_marked(body)
-        {
-            from_reviews.extend(Remark::by(event.actor.clone(), event.at, body.clone()));
-        }
-    }
-    for act in acts_in(timeline, me) {
-        if let Mark::Answered { up_to: Some(second), .. } = act.mark {
-            from_reviews.retain(|remark| remark.at.as_second() > second);
-        }
-    }
-    from_reviews.sort_by_key(|remark| remark.at);
-    from_reviews
 }
 
 /// Decides the next step for the pull request. Unless that is a claim anyway, a missing handoff comes first.
@@ -145,17 +147,10 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     if let Some(unfit) = branch.filter(|branch| branch.fitness == Fitness::Unfit) {
         return replace_history(unfit, &input);
     }
-    if let Some(latest) = snapshot.remarks.last().filter(|_| !is_stopped) {
-        // An answer covers whole seconds, so that second must be over.
-        if latest.at >= now {
-            return Step::Soon(Wait::Changed, A_MOMENT);
-        }
-        let answers = input.acts_on_pull().filter(|act| matches!(act.mark, Mark::Answered { up_to: Some(_), .. }));
-        if answers.count() >= MOST_ANSWERS {
-            return Step::Claim(Work::Pause(PauseReason::TooManyRemarks));
-        }
-        return Step::Claim(Work::Fix(FixReason::Remarks(snapshot.remarks.clone())));
+    if !is_stopped && let Some(step) = step_for_words(snapshot, &input, queue) {
+        return step;
     }
+
     match outcome {
         GateOutcome::Fix(cause) => fix(cause, branch, &input, queue),
         // A reviewer should not be called back to a pull request that is broken.
@@ -194,6 +189,33 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 }
 
+/// The step for what people and review bots have said, if an agent has not had it yet.
+fn step_for_words(snapshot: &Snapshot, input: &GateInput<'_>, queue: &Queue) -> Option<Step> {
+    let Snapshot { conversation, hearing, .. } = snapshot;
+    let unheard = conversation.unheard(&hearing.heard);
+    if hearing.pending.is_some() {
+        return Some(Step::Soon(Wait::Changed, A_MOMENT));
+    }
+    if unheard.is_empty() {
+        let is_due = !hearing.findings.is_empty() && gate::fix_cause(input).is_none();
+        return is_due.then(|| fix_round(FixReason::BotFindings(hearing.findings.clone()), input, queue));
+    }
+    Some(match (reason_to_hear_no_more(conversation, hearing.word_rounds), unheard.rest_of_burst(input.now)) {
+        (Some(reason), _) => Step::Claim(Work::Pause(reason)),
+        (None, Some(rest)) => Step::Soon(Wait::UnheardWords, rest),
+        (None, None) => Step::Claim(Work::Fix(FixReason::Words)),
+    })
+}
+
+/// Why new words get no further round, after `word_rounds` of them.
+pub fn reason_to_hear_no_more(conversation: &Conversation, word_rounds: u32) -> Option<PauseReason> {
+    if conversation.is_too_long() {
+        Some(PauseReason::TooMuchSaid)
+    } else {
+        (word_rounds >= MOST_WORD_ROUNDS).then_some(PauseReason::TooManyRemarks)
+    }
+}
+
 /// The step for a branch whose history is not fit to merge: replace it, ask a person if the runner may not, or pause if
 /// the updates are used up.
 fn replace_history(branch: &Branch, input: &GateInput<'_>) -> Step {
@@ -213,6 +235,13 @@ fn has_updates_left(input: &GateInput<'_>) -> bool {
 /// change.
 fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
     let FixCause::Checks(names) = &cause else { return fix_round(cause.into(), input, queue) };
+    let is_just_retitled = input.acts_on_pull().any(|act| match &act.mark {
+        Mark::Answered { record, .. } => !record.title.is_empty() && input.now < act.at + TITLE_CHECK_STARTS,
+        _ => false,
+    });
+    if is_just_retitled {
+        return Step::Wait(Wait::JustRetitled);
+    }
     let same_change = heads_with_same_change(input);
     let checks = digest_of_checks(names);
     let has_found_nothing = input.acts_on_pull().any(|act| {
@@ -276,6 +305,7 @@ impl Snapshot {
 
     fn input(&self, now: Timestamp) -> GateInput<'_> {
         let last_answer = self.pull.history.acts.iter().rfind(|act| matches!(act.mark, Mark::Answered { .. }));
+        let Hearing { heard, findings, pending, wait_since, merge_command, .. } = &self.hearing;
         GateInput {
             now,
             me: &self.me,
@@ -289,6 +319,11 @@ impl Snapshot {
             worked_at: last_answer.map_or(self.pull.summary.created_at, |act| act.at),
             // Unfinished work never goes to a branch that has a pull request.
             is_work_finished: true,
+            words: Words {
+                are_unheard: pending.is_some() || !findings.is_empty() || !self.conversation.unheard(heard).is_empty(),
+                wait_since: *wait_since,
+                merge_command: merge_command.clone(),
+            },
         }
     }
 }
@@ -309,7 +344,8 @@ mod tests {
             pull,
             head,
             issue_lacks_approval: false,
-            remarks: vec![],
+            conversation: conversation(&[]),
+            hearing: Hearing { heard: conversation(&[]).fingerprints(), ..Hearing::default() },
             is_handed_in: true,
             branch: Some(Branch {
                 tip: crate::samples::head(),
@@ -337,19 +373,38 @@ mod tests {
     /// Before the update that has made the head.
     fn found_nothing<'s>(snapshot: &'s mut Snapshot, check: &str) -> &'s mut Snapshot {
         let no_fix_for = Some(digest_of_checks(&[check.into()]));
-        updated(record(snapshot, Mark::Answered { sha: older(), up_to: None, conflict: false, no_fix_for }))
+        updated(record(
+            snapshot,
+            Mark::Answered { sha: older(), up_to: None, conflict: false, no_fix_for, record: RoundRecord::default() },
+        ))
     }
 
     fn conflicted(snapshot: &mut Snapshot, earlier_rounds: usize) -> &mut Snapshot {
         for _ in 0..earlier_rounds {
-            record(snapshot, Mark::Answered { sha: older(), up_to: None, conflict: true, no_fix_for: None });
+            record(
+                snapshot,
+                Mark::Answered {
+                    sha: older(),
+                    up_to: None,
+                    conflict: true,
+                    no_fix_for: None,
+                    record: RoundRecord::default(),
+                },
+            );
         }
         snapshot.head.status.mergeable = Mergeable::Conflicts;
         snapshot
     }
 
-    fn remark(second: i64) -> Remark {
-        Remark::by(Some(actor("ann")), at(second), "Rename it.".into()).unwrap()
+    fn finding(snapshot: &mut Snapshot) -> &mut Snapshot {
+        snapshot.hearing.findings.push(Finding { thread: "1".into(), file: "a".into(), text: "A leak.".into() });
+        snapshot
+    }
+
+    fn retitled_at(snapshot: &mut Snapshot, second: i64) {
+        let record = RoundRecord { title: Fingerprints::from_iter(["fix: it"]), ..RoundRecord::default() };
+        let mark = Mark::Answered { sha: head(), up_to: None, conflict: false, no_fix_for: None, record };
+        red(snapshot).pull.history.acts.push(act(second, mark));
     }
 
     fn red(snapshot: &mut Snapshot) -> &mut Snapshot {
@@ -358,13 +413,19 @@ mod tests {
     }
 
     fn answer_twice(snapshot: &mut Snapshot, up_to: Option<i64>) -> &mut Snapshot {
-        let answer = || Mark::Answered { sha: older(), up_to, conflict: false, no_fix_for: None };
+        let answer = || Mark::Answered {
+            sha: older(),
+            up_to,
+            conflict: false,
+            no_fix_for: None,
+            record: RoundRecord::default(),
+        };
         snapshot.pull.history.acts.extend([1, 2].map(|second| act(second, answer())));
         snapshot
     }
 
     fn remarked(snapshot: &mut Snapshot) -> &mut Snapshot {
-        snapshot.remarks.push(remark(5));
+        say(&mut snapshot.conversation, 5, ON_PULL, "Rename it.");
         snapshot
     }
 
@@ -420,12 +481,13 @@ mod tests {
     fn the_next_step() {
         let fix = |reason| Some(Step::Claim(Work::Fix(reason)));
         let fix_checks = || fix(FixReason::Checks(vec!["test".into()]));
-        let fix_remarks = || fix(FixReason::Remarks(vec![remark(5)]));
+        let fix_remarks = || fix(FixReason::Words);
+        let findings = || FixReason::BotFindings(finding(&mut ready()).hearing.findings.clone());
         let merges = || None;
-        let rows: [Row<Snapshot, Option<Step>>; 19] = [
+        let rows: [Row<Snapshot, Option<Step>>; 27] = [
             (
                 "remarks without end",
-                |s| (0..10).for_each(|_| _ = remarked(answer_twice(s, Some(0)))),
+                |s| remarked(s).hearing.word_rounds = 20,
                 Some(Step::Claim(Work::Pause(PauseReason::TooManyRemarks))),
             ),
             ("ready", |_| {}, merges()),
@@ -444,7 +506,27 @@ mod tests {
             ("unpaused since", |s| red(answer_twice(s, None)).period.start = at(3), fix_checks()),
             ("people's rounds are free", |s| _ = red(answer_twice(s, Some(0))), fix_checks()),
             ("and need none left", |s| _ = remarked(answer_twice(s, None)), fix_remarks()),
-            ("a remark of this second", |s| remarked(s).now = at(5), Some(Step::Soon(Wait::Changed, A_MOMENT))),
+            (
+                "more remarks may follow",
+                |s| remarked(s).now = at(7),
+                Some(Step::Soon(Wait::UnheardWords, SignedDuration::from_secs(8))),
+            ),
+            ("the issue was edited", |s| s.conversation.issue.body = "30 days".into(), fix_remarks()),
+            ("a courtesy", |s| say(&mut s.conversation, 5, ON_PULL, "Thanks!"), merges()),
+            (
+                "more than can be recorded",
+                |s| (-1001..0).for_each(|second| say(&mut s.conversation, second, ON_ISSUE, "More.")),
+                Some(Step::Claim(Work::Pause(PauseReason::TooMuchSaid))),
+            ),
+            ("a stop is pending", |s| s.hearing.pending = Some(Move::Pause), Some(Step::Soon(Wait::Changed, A_MOMENT))),
+            ("a bot's findings", |s| _ = finding(s), fix(findings())),
+            (
+                "which need a round left",
+                |s| _ = finding(answer_twice(s, None)),
+                Some(Step::Claim(Work::Pause(PauseReason::FixRoundsUsedUp(findings())))),
+            ),
+            ("a new title's check may run again", |s| retitled_at(s, 9 * MINUTE), Some(Step::Wait(Wait::JustRetitled))),
+            ("and has failed again", |s| retitled_at(s, 8 * MINUTE), fix_checks()),
             (
                 "a remark under a hold",
                 |s| remarked(s).issue.labels.push(Label::new("hold")),

@@ -5,6 +5,8 @@
 //! runs, and [`outcome`] how the claim ends.
 
 pub mod branches;
+pub mod briefing;
+pub mod description;
 pub mod early_failures;
 pub mod environment;
 pub mod failed_check;
@@ -13,6 +15,7 @@ pub mod head_log;
 pub mod history;
 pub mod left_out;
 pub mod local;
+pub mod message;
 pub mod objection;
 pub mod outcome;
 pub mod poll_memory;
@@ -29,7 +32,8 @@ pub mod submodules;
 mod tests;
 pub mod wording;
 
-use crate::model::{CommitSha, Remark};
+use crate::conversation::hearing::Finding;
+use crate::model::CommitSha;
 
 /// What the runner claims an issue for.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +52,7 @@ pub enum Work {
 #[derive(Clone, Debug, PartialEq)]
 pub enum PauseReason {
     TooManyRemarks,
+    TooMuchSaid,
     TooManyConflicts,
     TooManyUpdates,
     /// `max_fix_rounds` is reached, and this is what a further round would have been for.
@@ -65,8 +70,9 @@ pub enum FixReason {
     FailsWithBase(String),
     /// Our reviewer asks for changes. It holds that comment.
     Findings(String),
-    /// Trusted people have made these remarks, oldest first.
-    Remarks(Vec<Remark>),
+    BotFindings(Vec<Finding>),
+    /// The conversation has words that no agent has heard.
+    Words,
 }
 
 /// Why a pull request's branch is brought up to date.
@@ -107,14 +113,6 @@ impl Work {
             Self::Fix(_) | Self::Update(_) => Some(AgentTask::Fix),
             Self::Review(_) => Some(AgentTask::Review),
             Self::HandIn | Self::Pause(_) => None,
-        }
-    }
-
-    /// The remarks that this work answers. Only a fix round for remarks has any.
-    pub fn remarks(&self) -> &[Remark] {
-        match self {
-            Self::Fix(FixReason::Remarks(remarks)) => remarks,
-            _ => &[],
         }
     }
 }

@@ -119,10 +119,15 @@ pub fn list(objections: &[Objection]) -> String {
     lines.join("\n")
 }
 
+/// The setting `protected_paths`, and the paths that are protected whatever it says.
+pub fn protected(protected_paths: &[String]) -> impl Iterator<Item = &str> {
+    protected_paths.iter().map(String::as_str).chain(ALWAYS_PROTECTED)
+}
+
 /// `protected_paths` as git's pathspecs. As in `.gitignore`, a name with no slash in it counts in every folder.
 pub fn pathspecs(protected_paths: &[String]) -> Vec<String> {
     let mut pathspecs = Vec::new();
-    for typed in protected_paths.iter().map(String::as_str).chain(ALWAYS_PROTECTED) {
+    for typed in protected(protected_paths) {
         let typed = typed.trim_end_matches('/');
         let folder = if typed.contains('/') { "" } else { "**/" };
         let glob = typed.trim_start_matches("./").trim_start_matches('/');

@@ -6,7 +6,7 @@ use super::rest::{Cause, Fault};
 use super::wording;
 use crate::budget::Limit;
 use crate::error::{Code, Error};
-use crate::model::{Action, IssueNumber, PullNumber};
+use crate::model::{Action, IssueNumber, PullNumber, WaitsFor};
 
 /// If an issue meets a fault this often while other issues work, the next one counts as a failed attempt.
 const FAULTS_BEFORE_ATTEMPT: u32 = 3;
@@ -31,6 +31,8 @@ pub struct InReview {
 pub enum Halt {
     /// Only a person can take the issue further.
     Paused(Reason),
+    /// The agent has asked a question or answered the issue, so the issue is paused.
+    AgentWaits(WaitsFor, Reason),
     /// The attempt has failed, and counts toward `max_attempts`.
     Failed(Reason),
     /// The agent failed before any call to its model had worked. [`Self::blaming`] says whose fault that is.
@@ -53,6 +55,7 @@ pub enum Leaving {
         /// The journal's entry, which has no agent's words and no command's output.
         reason: String,
         is_attempt: bool,
+        waits_for: Option<WaitsFor>,
     },
     /// Take the claim back and post no comment, since it would only repeat an earlier one.
     Withdraw,
@@ -97,6 +100,7 @@ impl Outcome {
                 summary: summary.clone(),
                 reason: format!("{pull} is open and up to date"),
                 is_attempt: false,
+                waits_for: None,
             },
             Self::Halted(halt) => halt.leaving(issue, novelty),
         }
@@ -122,9 +126,12 @@ impl Halt {
     }
 
     /// A pause for which the agent's own `message` is the explanation.
-    pub fn agent_asks(message: String) -> Self {
-        let own_words = "the agent asks a question, or has changed nothing; its comment on the issue says which";
-        Self::Paused(Reason::quoting(message, own_words))
+    pub fn agent_waits(waits_for: WaitsFor, message: String) -> Self {
+        let own_words = match waits_for {
+            WaitsFor::Reader => "the agent says that nothing needs to change; its comment on the issue says why",
+            _ => "the agent asks a question, or has changed nothing; its comment on the issue says which",
+        };
+        Self::AgentWaits(waits_for, Reason::quoting(message, own_words))
     }
 
     /// Turns a fault into a failed attempt if this issue keeps meeting it while the queue works. The cause then lies in
@@ -165,9 +172,10 @@ impl Halt {
             summary,
             reason: reason.own_words().to_owned(),
             is_attempt,
+            waits_for: if let Self::AgentWaits(waits_for, _) = self { Some(*waits_for) } else { None },
         };
         match self {
-            Self::Paused(_) => hand_off(Action::Block, reason.text().to_owned(), false),
+            Self::Paused(_) | Self::AgentWaits(..) => hand_off(Action::Block, reason.text().to_owned(), false),
             Self::Failed(_) | Self::FailedEarly(_) => {
                 hand_off(Action::Release, wording::failed(reason.text(), issue), true)
             }
@@ -213,6 +221,7 @@ impl Halt {
     fn reason(&self) -> Reason {
         match self {
             Self::Paused(reason)
+            | Self::AgentWaits(_, reason)
             | Self::Failed(reason)
             | Self::FailedEarly(reason)
             | Self::Interrupted(reason)
@@ -225,6 +234,7 @@ impl Halt {
         let reason = change(self.reason());
         match self {
             Self::Paused(_) => Self::Paused(reason),
+            Self::AgentWaits(waits_for, _) => Self::AgentWaits(waits_for, reason),
             Self::Failed(_) => Self::Failed(reason),
             Self::FailedEarly(_) => Self::FailedEarly(reason),
             Self::Interrupted(_) => Self::Interrupted(reason),
@@ -235,7 +245,8 @@ impl Halt {
 
     fn name(&self) -> &'static str {
         match self {
-            Self::Paused(_) => "paused",
+            Self::AgentWaits(WaitsFor::Reader, _) => "answered",
+            Self::Paused(_) | Self::AgentWaits(..) => "paused",
             Self::Failed(_) | Self::FailedEarly(_) => "attempt failed",
             Self::Interrupted(_) | Self::Fault(_) => "released",
             Self::Lost(_) => "stopped",

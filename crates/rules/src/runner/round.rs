@@ -1,5 +1,6 @@
 //! What follows when an agent says that it is done. The tree counts, and not what the agent says about it.
 
+use super::message::Message;
 use super::objection::Objection;
 use super::{FixReason, Work};
 use crate::model::Verdict;
@@ -21,6 +22,8 @@ pub enum Next {
     Answer,
     /// Pause the issue, with the agent's message as the question.
     Ask,
+    /// Pause the issue, with the agent's message as the answer to it.
+    PauseAnswered,
     /// Pause the issue, and say that the agent changed nothing. Its message may well read like a success.
     PauseUnchanged,
     /// Send the objections back to the agent, which may fix them.
@@ -30,23 +33,19 @@ pub enum Next {
 }
 
 /// Decides what follows an agent's run, from its last message and its changes. It gets one chance to fix objections.
-pub fn after_agent(work: &Work, message: &str, changes: Changes, has_had_objection: bool) -> Next {
+pub fn after_agent(work: &Work, message: &Message, changes: Changes, has_had_objection: bool) -> Next {
+    // Checks may have failed by chance or for the title, a bot may be wrong, and a remark may be a question.
+    let may_be_answered =
+        matches!(work, Work::Fix(FixReason::Words | FixReason::Checks(_) | FixReason::BotFindings(_)));
     match changes {
-        _ if is_blocked(message) => Next::Ask,
+        _ if message.is_blocked => Next::Ask,
         Changes::NotToBePushed(objections) if has_had_objection => Next::Withhold(objections),
         Changes::NotToBePushed(objections) => Next::Object(objections),
-        // "Thanks" is a remark too, and must not pause a pull request that is ready.
-        Changes::None if !work.remarks().is_empty() => Next::Answer,
-        // The checks may have failed by chance, or through the base's fault.
-        Changes::None if matches!(work, Work::Fix(FixReason::Checks(_))) => Next::Answer,
+        Changes::None if may_be_answered => Next::Answer,
+        Changes::None if message.is_answer => Next::PauseAnswered,
         Changes::None => Next::PauseUnchanged,
         Changes::Some => Next::Verify,
     }
-}
-
-/// Whether a line of the agent's message starts with `BLOCKED:`, which is how it asks for a person.
-pub fn is_blocked(message: &str) -> bool {
-    message.lines().any(|line| line.trim_start_matches([' ', '\t', '*', '_', '#']).starts_with("BLOCKED:"))
 }
 
 /// The verdict on a reviewer's last line, and the findings before it.
@@ -65,20 +64,19 @@ pub fn verdict_in(message: &str) -> Option<(Verdict, String)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Remark;
-    use crate::samples::{actor, at};
 
     #[test]
     fn the_tree_and_a_blocked_line_decide() {
         let large = vec![super::Objection::LargeChange];
-        let remarks =
-            Work::Fix(FixReason::Remarks(Remark::by(Some(actor("ann")), at(0), "Why?".into()).into_iter().collect()));
+        let remarks = Work::Fix(FixReason::Words);
         let bad = || Changes::NotToBePushed(large.clone());
         for (work, message, changes, was_told, expected) in [
             (Work::Implement, "Done.", Changes::Some, false, Next::Verify),
             (Work::Implement, "I was BLOCKED: no more.", Changes::Some, false, Next::Verify),
             (Work::Implement, "Half done.\n**BLOCKED:** Tabs?", Changes::Some, false, Next::Ask),
             (Work::Implement, "I have pushed it.", Changes::None, false, Next::PauseUnchanged),
+            (Work::Implement, "NO CHANGE: it is fixed.", Changes::None, false, Next::PauseAnswered),
+            (Work::Implement, "NO CHANGE: it is fixed.", Changes::Some, false, Next::Verify),
             (Work::Fix(FixReason::Conflict), "Done.", Changes::None, false, Next::PauseUnchanged),
             (Work::Fix(FixReason::Checks(vec![])), "It is flaky.", Changes::None, false, Next::Answer),
             (remarks.clone(), "Because.", Changes::None, false, Next::Answer),
@@ -86,7 +84,7 @@ mod tests {
             (Work::Implement, "Done.", bad(), false, Next::Object(large.clone())),
             (Work::Implement, "Done.", bad(), true, Next::Withhold(large.clone())),
         ] {
-            assert_eq!(after_agent(&work, message, changes, was_told), expected, "{message}");
+            assert_eq!(after_agent(&work, &Message::read(message), changes, was_told), expected, "{message}");
         }
     }
 

@@ -1,9 +1,11 @@
 //! What the runner says to people and to agents, whole.
 
+use super::description::Description;
 use super::failed_check::FailedCheck;
+use super::message::{Message, Scope, Writeup};
 use super::objection::Objection;
 use super::outcome::{Halt, InReview, Leaving, Novelty, Outcome};
-use super::prompt::{Assignment, Feedback, Situation};
+use super::prompt::{Assignment, AttachmentNote, Extras, Feedback, Situation};
 use super::rest::{Cause, Fault};
 use super::scheduler::Obstacle;
 use super::status::Holdup;
@@ -11,9 +13,11 @@ use super::stuck::Hitch;
 use super::wording::{self, Pass};
 use super::{FixReason, PauseReason, UpdateReason, Work};
 use crate::budget::Limit;
+use crate::conversation::hearing::{Finding, Unheard};
+use crate::conversation::reading::Voice;
 use crate::gate::Need;
-use crate::pick::brief::{BriefDraft, Trust};
 use crate::samples::*;
+use crate::settings::{Queue, WorkerKind};
 use crate::text::{Post, Scrubber};
 use crate::wording::{Ending, handoff, question_to_show};
 
@@ -22,17 +26,20 @@ fn page<'n>(texts: impl IntoIterator<Item = (&'n str, String)>) -> String {
     texts.into_iter().map(|(name, text)| format!("=== {name}\n{text}\n")).collect::<Vec<_>>().join("\n")
 }
 
+fn runners_queue() -> Queue {
+    Queue { worker: WorkerKind::Runner, ..queue() }
+}
+
 fn bill() -> Bill {
     Bill::priced(Tokens { input: 1200, output: 80 }, Money(250_000))
 }
 
 fn handoff_comment_for(outcome: &Outcome) -> Post {
-    let Leaving::HandOff { action, summary, .. } = outcome.leaving(IssueNumber(1), Novelty::New) else {
+    let Leaving::HandOff { action, summary, waits_for, .. } = outcome.leaving(IssueNumber(1), Novelty::New) else {
         panic!("{outcome:?} has no handoff")
     };
-    let queue = queue();
-    let ending =
-        Ending { pull_request: Some(PR), resume_label: Some(&queue.paused_label), ..Ending::new(action, &summary) };
+    let queue = &runners_queue();
+    let ending = Ending { pull_request: Some(PR), resumes_in: Some(queue), waits_for, ..Ending::new(action, &summary) };
     handoff(&ending, Some(bill()), Scrubber::default()).unwrap()
 }
 
@@ -41,8 +48,13 @@ fn handoffs() {
     let pause = |reason| Halt::Paused(wording::pause(&reason).to_string().into());
     let secret = wording::objections(&[Objection::ConflictMarkers("a.txt".into())]);
     let halts = [
-        ("a question", Halt::agent_asks(wording::message("BLOCKED: Tabs or spaces?"))),
-        ("no change", Halt::agent_asks(wording::changed_nothing("It works already.", &["out.log".into()]))),
+        ("a question", Halt::agent_waits(WaitsFor::Reply, wording::message("BLOCKED: Tabs or spaces?"))),
+        (
+            "no change",
+            Halt::agent_waits(WaitsFor::Reply, wording::changed_nothing("It works already.", &["out.log".into()])),
+        ),
+        ("a question, with no replies left", Halt::agent_waits(WaitsFor::Command, "BLOCKED: Which?".into())),
+        ("an answer", Halt::agent_waits(WaitsFor::Reader, "It was fixed in 1.2.".into())),
         ("a failure", Halt::Failed(wording::with_output("`make` exited with 2", "error: boom"))),
         ("a shutdown", Halt::Interrupted(wording::SHUT_DOWN.into())),
         ("a fault", Halt::Fault(Fault { cause: Cause::Agent, reason: "the provider answered 429".into() })),
@@ -63,17 +75,17 @@ fn handoffs() {
 
 #[test]
 fn a_view_shows_a_pauses_question_without_the_words_around_it() {
-    let label = queue().paused_label;
+    let queue = runners_queue();
     for (summary, expected) in [
         ("BLOCKED: Tabs — or spaces?".to_owned(), "Tabs — or spaces?"),
-        (crate::wording::declined(PR, &label), "#9 was closed without merging."),
+        (crate::wording::declined(PR, &queue), "#9 was closed without merging."),
         (
-            crate::wording::out_of_attempts(2, &label) + "\n\nIt failed.",
+            crate::wording::out_of_attempts(2, &queue) + "\n\nIt failed.",
             "2 unattended attempts did not finish this issue.\n\nIt failed.",
         ),
     ] {
         let comment = handoff_comment_for(&Outcome::Halted(Halt::Paused(summary.into())));
-        assert_eq!(question_to_show(comment.as_str(), &label), expected);
+        assert_eq!(question_to_show(comment.as_str(), &queue), expected);
     }
 }
 
@@ -83,11 +95,27 @@ fn comments() {
     let verified = wording::verified("make test", Pass::FirstTime);
     let failure = wording::with_output("`make test` exited with 2", "error: boom");
     let update = wording::update(&Work::Update(UpdateReason::BranchRule));
+    let pull_request = |scope| {
+        let (issue, text, record) = (IssueNumber(1), "Added a greeting.".into(), RoundRecord::default());
+        Description { issue, text, scope, verified: verified.clone(), record }
+            .to_post(bill(), scrubber)
+            .map(|(post, _)| post)
+    };
     let posts = [
-        ("a pull request", wording::pull_body("Added a greeting.", IssueNumber(1), &verified, bill(), scrubber)),
+        ("a pull request", pull_request(Scope::Whole)),
+        ("a part", pull_request(Scope::Part("the other languages".into()))),
+        ("a question", wording::question_on_pull("BLOCKED: A or B?", WaitsFor::Reply, &runners_queue(), scrubber)),
+        ("a new title", wording::pushed_nothing("It follows the convention now.", true, scrubber)),
+        ("resumed by a reply", Ok(wording::resumed(Resumption { at: 0, command: None, by_reply: true }))),
+        ("resumed by a command", Ok(wording::resumed(Resumption { at: 0, command: None, by_reply: false }))),
+        ("from a terminal", wording::passed_on("/hermes merge", scrubber)),
+        ("redo from a terminal", Ok(wording::redo_asked())),
+        ("an unknown command", Ok(wording::unknown_command())),
+        ("a remark waits", Ok(wording::question(&Need::GoAhead(head(), at(0)), PR))),
+        ("merge, too soon", Ok(wording::question(&Need::RepeatMerge(head(), at(0)), PR))),
         ("a fix", wording::pushed("Fixed the test.", &head(), &wording::verified("make", Pass::SecondTime), scrubber)),
         ("an update", wording::pushed(update, &head(), &wording::verified("", Pass::FirstTime), scrubber)),
-        ("no fix", wording::pushed_nothing("The runner timed out.", scrubber)),
+        ("no fix", wording::pushed_nothing("The runner timed out.", false, scrubber)),
         ("an approval", wording::verdict(Verdict::Approve, &head(), "", scrubber)),
         ("findings", wording::verdict(Verdict::RequestChanges, &head(), "Mind the cache.", scrubber)),
         ("no verdict", Ok(wording::no_verdict(&head()))),
@@ -119,36 +147,79 @@ fn holdups() {
 
 #[test]
 fn prompts() {
-    let issue = FullIssue { body: "Greet the user.".into(), ..full(issue()) };
-    let mut draft = BriefDraft::new(&issue);
-    draft.offer(&comment(1, "ann", "In English, please."), Trust::Trusted);
-    let brief = draft.finish(Trust::Trusted);
-    let settings = changed(queue().runner, |settings| settings.verify_command = "make test".into());
-    let issue = key(1);
-    let assignment =
-        |work| Assignment { issue: &issue, title: "Add a greeting", brief: &brief, work, settings: &settings };
+    let mut first = conversation(&[(1, ON_ISSUE, "In English, please. See #3.\n![shot](/attachments/1)")]);
+    first.issue.summary.title = "Add a greeting".into();
+    first.issue.body = "Greet the user:\n```\nhello\n```".into();
+    let pull = FullIssue { body: "Adds a greeting.\n\nFixes #1".into(), ..full(pull().as_issue) };
+    let mut later = changed(first.clone(), |talk| talk.pulls.push(pull));
+    let offer =
+        Mark::Answered { sha: head(), up_to: None, conflict: false, no_fix_for: None, record: RoundRecord::default() };
+    let offer = format!("Hermes: changed nothing — A or B?\n\n{}", Marker::Pipeline(offer));
+    later.add_comment(ON_PULL, &comment(2, "me", offer), Voice::Writer, &me());
+    let heard = later.fingerprints();
+    let remarked = changed(later.clone(), |talk| say(talk, 3, ON_PULL, "B please."));
+    let rejected = changed(remarked.clone(), |talk| talk.pulls[0].summary.is_open = false);
 
+    let note = |url: &str, file| AttachmentNote { url: url.into(), name: "shot".into(), file };
+    let extras = Extras {
+        folder: "/issue".into(),
+        attachments: vec![
+            note("/attachments/1", Ok("1-shot.png".into())),
+            note("https://h/a.png", Err("it is on another host")),
+        ],
+        mentioned: vec![(IssueNumber(3), Some(changed(conversation(&[]), |other| other.issue.summary.number.0 = 3)))],
+    };
+    let (issue, nothing_new, no_extras) = (key(1), Unheard::default(), Extras::default());
+    let settings = changed(queue().runner, |settings| settings.verify_command = "make test".into());
+    let plain = Assignment {
+        issue: &issue,
+        conversation: &later,
+        new: &nothing_new,
+        extras: &no_extras,
+        work: &Work::Implement,
+        settings: &settings,
+    };
+    let (fresh, unsaid) = (Situation::default(), Writeup::default());
+    let fix =
+        |reason, situation: Situation| Assignment { work: &Work::Fix(reason), ..plain }.for_writer(&situation, &unsaid);
+    let again = |feedback, assignment: Assignment<'_>| {
+        let so_far = changed(Writeup::default(), |writeup| writeup.add(Message::read("TITLE: feat: greet\nAdds it.")));
+        assignment.for_writer(&Situation { feedback: Some(feedback), ..Situation::default() }, &so_far)
+    };
     let failure = CheckFailure { name: "test".into(), description: "1 failed".into(), ..CheckFailure::default() };
-    let failed_checks = vec![FailedCheck::new(&failure, Some("error: boom"), str::to_owned)];
+    let failed_checks = vec![FailedCheck::new(&failure, Some("error: \"boom\"\n  at a.rs"), str::to_owned)];
     let verify_failed = Feedback::VerifyFailed { output: "error: boom".into(), left_out: vec!["out.log".into()] };
-    let remark = Remark::by(Some(actor("ann")), at(5), "Rename it.".into()).unwrap();
-    let cases = [
-        ("a new issue", Work::Implement, Situation::default()),
-        ("a failed verify", Work::Implement, Situation { feedback: Some(verify_failed), ..Situation::default() }),
+    let finding = Finding { thread: "1".into(), file: "a.txt".into(), text: "A typo.".into() };
+    let words = Assignment {
+        conversation: &remarked,
+        new: &remarked.unheard(&heard),
+        work: &Work::Fix(FixReason::Words),
+        ..plain
+    };
+    let wait = changed(first.clone(), |talk| say(talk, 3, ON_ISSUE, "Wait, only rename it."));
+    // These share the rest with the whole ones.
+    let task_of = |prompt: String| prompt.split_once("\n# The conversation").unwrap().0.to_owned();
+    insta::assert_snapshot!(page([
+        ("a new issue", Assignment { conversation: &first, extras: &extras, ..plain }.for_writer(&fresh, &unsaid)),
+        ("a remark", words.for_writer(&fresh, &unsaid)),
+        (
+            "a review",
+            Assignment { work: &Work::Review(head()), ..plain }.for_reviewer("=== \"a.txt\" (added)\n+Hello\n")
+        ),
+        ("a failed verify", task_of(again(verify_failed, Assignment { conversation: &first, ..plain }))),
+        ("words before publishing", task_of(again(Feedback::NewWords, Assignment { conversation: &wait, ..plain }))),
+        (
+            "after a rejection",
+            task_of(again(Feedback::SameAsRejected(PR), Assignment { conversation: &rejected, ..plain }))
+        ),
         (
             "failed checks",
-            Work::Fix(FixReason::Checks(vec!["test".into()])),
-            Situation { failed_checks, ..Situation::default() },
+            task_of(fix(FixReason::Checks(vec!["test".into()]), Situation { failed_checks, ..Situation::default() }))
         ),
         (
             "a conflict",
-            Work::Fix(FixReason::Conflict),
-            Situation { conflicts: vec!["a.txt".into()], ..Situation::default() },
+            task_of(fix(FixReason::Conflict, Situation { conflicts: vec!["a.txt".into()], ..Situation::default() }))
         ),
-        ("a remark", Work::Fix(FixReason::Remarks(vec![remark])), Situation::default()),
-    ];
-    let review = Work::Review(head());
-    let for_reviewer = ("a review", assignment(&review).for_reviewer("=== \"a.txt\" (added)\n+Hello\n"));
-    let for_writer = cases.iter().map(|(name, work, situation)| (*name, assignment(work).for_writer(situation)));
-    insta::assert_snapshot!(page(for_writer.chain([for_reviewer])));
+        ("a bot's findings", task_of(fix(FixReason::BotFindings(vec![finding]), Situation::default()))),
+    ]));
 }

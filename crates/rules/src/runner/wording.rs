@@ -1,19 +1,22 @@
 //! What the runner posts and commits. An agent's words get in only after their closing words are disarmed.
 
-use super::follow::{MOST_ANSWERS, MOST_CONFLICT_ROUNDS, MOST_UPDATES};
+use super::follow::{MOST_CONFLICT_ROUNDS, MOST_UPDATES};
 use super::objection::{self, Objection};
 use super::reason::Reason;
 use super::{FixReason, PauseReason, UpdateReason, Work};
+use crate::conversation::hearing::{MOST_ENTRIES, MOST_WORD_ROUNDS};
 use crate::error::Result;
 use crate::explanation::Explanation;
 use crate::gate::closing::disarmed;
 use crate::gate::{Need, hold};
-use crate::model::{Bill, CommitSha, IssueNumber, PullNumber, Verdict};
+use crate::model::{CommitSha, IssueNumber, PullNumber, Resumption, Verdict, WaitsFor};
+use crate::settings::Queue;
 use crate::text::{self, Post, Scrubber, code_block, code_span};
+use crate::wording::how_to_resume;
 
 /// The length limit for an agent's message. Escaping can make a text four times as long, and it must still fit into a
 /// comment.
-const MESSAGE_LIMIT: usize = 14_000;
+pub(super) const MESSAGE_LIMIT: usize = 14_000;
 const OUTPUT_LIMIT: usize = 3_000;
 const PATHS_SHOWN: usize = 10;
 const CHECKS_SHOWN: usize = 5;
@@ -30,6 +33,8 @@ pub const CONFLICTS_UNPUSHED: &str =
     "the work cannot be pushed as it is, and conflicts with what has been pushed meanwhile.";
 pub const BRANCH_DELETED: &str = "the issue's branch was deleted meanwhile, and this work would bring it back.";
 pub const OVERTAKEN: &str = "another worker has gone on without this work.";
+pub const SAME_AS_REJECTED: &str = "the agent's change is the same as that of a pull request which was closed. Say what should \
+be different, or reopen that one.";
 pub const STILL_OPEN: &str = "the pull request is open.";
 
 /// An agent's last message, fit to be posted. Of a long one the end is kept, where its summary is.
@@ -73,34 +78,22 @@ pub fn verified(command: &str, pass: Pass) -> String {
     }
 }
 
-/// The issue's title, made safe for the pull request and its commits, which become the base's history.
-pub fn title(issue_title: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
-    let mut title = text::line(&scrubber.scrub(&disarmed(&text::title(issue_title))), 200).replace('@', "@\u{200B}");
+/// Foreign text for a commit, where it closes no issue, notifies nobody and keeps no CI from running.
+pub(super) fn for_commit(foreign: &str, scrubber: Scrubber<'_>) -> String {
+    let text = scrubber.scrub(&disarmed(foreign)).replace('@', "@\u{200B}");
     // `[skip ci]` and its like would keep CI from running.
-    if ["skip", "no ci"].iter().any(|words| title.to_lowercase().contains(words)) {
-        title = title.replace('[', "(").replace(']', ")");
+    if ["skip", "no ci"].iter().any(|words| text.to_lowercase().contains(words)) {
+        text.replace('[', "(").replace(']', ")").replace("***", "")
+    } else {
+        text
     }
-    // At the start of a title, `WIP` makes a draft on some forges.
-    if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
 
-/// The description of a new pull request: the summary, the line that closes the issue, what was verified, and the cost.
-pub fn pull_body(
-    summary: &str,
-    issue: IssueNumber,
-    verified: &str,
-    bill: Bill,
-    scrubber: Scrubber<'_>,
-) -> Result<Post> {
-    // Unknown is not zero.
-    let cost = if bill.is_empty() {
-        "not reported by the agent".into()
-    } else if bill.has_any_price() {
-        format!("{} tokens, {}", bill.tokens, bill.cost_text())
-    } else {
-        format!("{} tokens", bill.tokens)
-    };
-    Post::around("", &message(summary), &format!("\n\nFixes {issue}\n\n{verified} Cost: {cost}."), scrubber)
+/// The agent's or the issue's title, made safe for the pull request and its commits, which become the base's history.
+pub fn title(proposed: &str, issue: IssueNumber, scrubber: Scrubber<'_>) -> String {
+    let title = for_commit(&text::line(&scrubber.scrub(&text::title(proposed)), 200), scrubber);
+    // At the start of a title, `WIP` makes a draft on some forges.
+    if title.is_empty() || !hold::holds_in(&title).is_empty() { format!("Issue {}: {title}", issue.0) } else { title }
 }
 
 /// The comment that reports a push to an open pull request.
@@ -109,9 +102,46 @@ pub fn pushed(summary: &str, sha: &CommitSha, verified: &str, scrubber: Scrubber
     Post::around(&lead, &message(summary), &format!("\n\n{verified}"), scrubber)
 }
 
-/// The comment that ends a fix round with no change.
-pub fn pushed_nothing(summary: &str, scrubber: Scrubber<'_>) -> Result<Post> {
-    Post::around("Hermes: changed nothing — ", &message(summary), "", scrubber)
+/// The comment that ends a fix round which has changed no file.
+pub fn pushed_nothing(summary: &str, is_retitled: bool, scrubber: Scrubber<'_>) -> Result<Post> {
+    let lead = if is_retitled { "Hermes: changed only the title — " } else { "Hermes: changed nothing — " };
+    Post::around(lead, &message(summary), "", scrubber)
+}
+
+/// The agent's question, on the pull request.
+pub fn question_on_pull(question: &str, waits_for: WaitsFor, queue: &Queue, scrubber: Scrubber<'_>) -> Result<Post> {
+    let tail = format!("\n\nTo resume, {}", how_to_resume(queue, Some(waits_for)));
+    Post::around("Hermes: needs a human — ", question, &tail, scrubber)
+}
+
+/// The line with which a fix round or a review ends its claim's comment.
+pub fn round_ended(pull: PullNumber) -> Post {
+    Post::fixed(format!("Done: see {pull}."))
+}
+
+pub fn resumed(resumption: Resumption) -> Post {
+    Post::fixed(if resumption.by_reply {
+        "Hermes: going on with that answer."
+    } else {
+        "Hermes: going on as asked, with fresh attempts, rounds and budget."
+    })
+}
+
+/// The comment that `redo` in a terminal or a chat leaves for the runners.
+pub fn redo_asked() -> Post {
+    Post::fixed("Hermes: asked from a terminal or a chat to start again from the base.")
+}
+
+/// A person's text from a terminal or a chat. Its lead keeps it from being a command, to any release.
+pub fn passed_on(text: &str, scrubber: Scrubber<'_>) -> Result<Post> {
+    Post::around("From a terminal or a chat: ", text, "", scrubber)
+}
+
+pub fn unknown_command() -> Post {
+    Post::fixed(
+        "Hermes: that is no command. Start a new comment with `/hermes stop`, `/hermes resume`, `/hermes redo` or \
+         `/hermes merge`, on a line of its own.",
+    )
 }
 
 /// What the runner says in an agent's place, when it has brought a branch up to date by itself.
@@ -211,8 +241,12 @@ pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> R
 pub fn pause(reason: &PauseReason) -> Explanation {
     match reason {
         PauseReason::TooManyRemarks => Explanation::with_fix(
-            format!("remarks on the pull request have had {MOST_ANSWERS} rounds"),
-            "If they are a bot's, silence it.",
+            format!("comments and edits have caused {MOST_WORD_ROUNDS} rounds"),
+            "If they are a bot's, add it to the setting `bot_logins`.",
+        ),
+        PauseReason::TooMuchSaid => Explanation::with_fix(
+            format!("the conversation has over {MOST_ENTRIES} comments for an agent to hear"),
+            "Sum it up in a new issue.",
         ),
         PauseReason::TooManyConflicts => Explanation::with_fix(
             format!("conflicts with the base have had {MOST_CONFLICT_ROUNDS} rounds"),
@@ -239,7 +273,8 @@ pub fn what_is_wrong(reason: &FixReason) -> String {
         FixReason::Conflict => "it conflicts with its base".into(),
         FixReason::FailsWithBase(_) => "it fails `verify_command` together with its base".into(),
         FixReason::Findings(_) => "the reviewer asks for changes".into(),
-        FixReason::Remarks(_) => "a person has remarked on it".into(),
+        FixReason::BotFindings(_) => "a review bot has left findings".into(),
+        FixReason::Words => "a person has said something new".into(),
     }
 }
 
@@ -262,8 +297,11 @@ pub fn question(need: &Need, pull: PullNumber) -> Post {
 /// What a person should do about `need`: the gate's advice, unless the runner has its own.
 pub fn remedy(need: &Need) -> &'static str {
     match need {
-        Need::Approval(_) => "Merge it by hand, or approve this commit as someone other than its author.",
-        Need::AgentSilent(_) => "Merge it by hand, or pause and unpause this issue for three more tries.",
+        Need::Approval(_) => "Approve this commit, or comment `/hermes merge`.",
+        Need::ReviewLargeDiff(_) => "Approve this commit, or comment `/hermes merge`.",
+        Need::AgentSilent(_) => {
+            "Merge it by hand. For three more tries, comment `/hermes stop`, and once it is paused `/hermes resume`."
+        }
         _ => need.text().remedy,
     }
 }
@@ -271,25 +309,6 @@ pub fn remedy(need: &Need) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gate::closing::{Closes, in_commit_message};
-
-    #[test]
-    fn an_agents_words_close_no_issue() {
-        for said in [
-            "Fixes #2",
-            "closes: other/repo#2",
-            "Resolved\nGH-2, and fi\u{200B}xes #2",
-            "fix<!-- -->es #2",
-            "fixes https://github.com/acme/widgets/issues/2",
-            "```\nunclosed, and fixes #2",
-            &"<".repeat(100_000),
-        ] {
-            let body = pull_body(said, IssueNumber(1), "Verified.", Bill::default(), Scrubber::default()).unwrap();
-            let only_ours = [Closes::Here(IssueNumber(1))];
-            assert_eq!(in_commit_message(body.as_str(), "acme/widgets"), only_ours, "{said}");
-            assert_eq!(crate::gate::closing::in_body(body.as_str(), "acme/widgets"), only_ours, "{said}");
-        }
-    }
 
     #[test]
     fn a_title_closes_nothing_and_makes_no_draft() {

@@ -83,6 +83,9 @@ pub fn said(second: i64, by: &str, body: impl ToString) -> Event {
 /// For an hour, under the nonce `by`.
 pub fn lease(by: &str, state: LeaseState) -> Lease {
     let marker = ClaimMarker {
+        release: None,
+        word_rounds: None,
+        handed_in: None,
         nonce: Nonce::new(by),
         generation: 1,
         lease: 3600,
@@ -106,7 +109,11 @@ pub fn claim_comment(id: i64, by: &str, state: LeaseState) -> Comment {
 }
 
 pub fn handoff_comment(id: i64, by: &str, action: Action, pr: Option<PullNumber>) -> Comment {
-    comment(id, by, Marker::Handoff { id: Nonce::new(id.to_string()), action, pr, out_of_attempts: false })
+    comment(
+        id,
+        by,
+        Marker::Handoff { id: Nonce::new(id.to_string()), action, pr, out_of_attempts: false, waits_for: None },
+    )
 }
 
 /// `me` and `ann` have write access.

@@ -3,6 +3,7 @@
 //! The repository is `acme/widgets`, the issue is #1 and its pull request is #9. The token's user is `me`, and `ann` is
 //! another person. Unless a sample is given a time, it happened at second 0.
 
+mod conversations;
 mod copilot;
 mod issues;
 mod pulls;
@@ -11,6 +12,7 @@ mod sessions;
 use jiff::Timestamp;
 pub use serde_json::json;
 
+pub use self::conversations::*;
 pub use self::copilot::*;
 pub use self::issues::*;
 pub use self::pulls::*;

@@ -100,6 +100,7 @@ pub struct Gate {
     pub acts_on_issue: Vec<Act>,
     pub worked_at: Timestamp,
     pub is_work_finished: bool,
+    pub words: gate::Words,
 }
 
 impl Gate {
@@ -124,6 +125,7 @@ impl Gate {
             acts_on_issue: Vec::new(),
             worked_at: at(0),
             is_work_finished: true,
+            words: gate::Words::default(),
         }
     }
 
@@ -145,7 +147,13 @@ impl Gate {
 
     /// Of the head, by a person with write access.
     pub fn review(&mut self, opinion: Opinion) {
-        let review = Review { opinion, author: Some(actor("ann")), author_can_write: true, commit: Some(head()) };
+        let review = Review {
+            opinion,
+            author: Some(actor("ann")),
+            author_can_write: true,
+            commit: Some(head()),
+            at: Some(at(0)),
+        };
         self.head.status.reviews.push(review);
     }
 
@@ -162,6 +170,7 @@ impl Gate {
             acts_on_issue: &self.acts_on_issue,
             worked_at: self.worked_at,
             is_work_finished: self.is_work_finished,
+            words: self.words.clone(),
         };
         gate::judge(&input, &self.policy)
     }

@@ -36,6 +36,7 @@ pub const KEYS: &[Key] = &[
     key("paused_label", "string", "status: pipeline-paused", "An issue that carries it is left alone"),
     key("priority_labels", "list", "", "Labels to take first, in order"),
     key("trusted_authors", "list", "", "Logins trusted besides people with write access; * trusts everyone"),
+    key("bot_logins", "list", "", "Runner, Copilot: accounts that are bots, since Gitea marks none as one"),
     key("progress_enabled", "boolean", "true", "Hermes: post a progress line after a turn"),
     key("progress_include_reply", "boolean", "false", "Hermes: use the reply's first line, scrubbed, up to 180 characters"),
     key("progress_min_interval_seconds", "integer", "90", "Hermes: least gap between progress lines on an issue; 0 removes it"),

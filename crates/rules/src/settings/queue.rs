@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{AgentKind, DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::model::{ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, Subject, setting_path};
+use crate::model::{Actor, ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, Subject, setting_path};
 use crate::news::Destination;
 use crate::settings::Prices;
 use crate::text;
@@ -25,6 +25,7 @@ pub struct Queue {
     pub paused_label: Label,
     pub priority_labels: Vec<Label>,
     pub trusted_authors: Authors,
+    pub bot_logins: Vec<Login>,
     pub progress: Progress,
     pub lease_seconds: u32,
     pub settle: SignedDuration,
@@ -118,6 +119,11 @@ impl WorkerKind {
 }
 
 impl Queue {
+    /// Whether the account is a bot, by the forge's word or by the setting `bot_logins`.
+    pub fn is_bot(&self, account: &Actor) -> bool {
+        account.is_bot() || self.bot_logins.contains(&account.login)
+    }
+
     /// The command that points this queue at `repo`.
     pub fn command_to_set_repo(&self, repo: &str) -> String {
         match self.repo_key.as_str() {
@@ -146,6 +152,7 @@ impl Queue {
             paused_label: from.get("paused_label", typed::label)?,
             priority_labels: from.get("priority_labels", typed::labels)?,
             trusted_authors: from.get("trusted_authors", Authors::read)?,
+            bot_logins: from.get("bot_logins", logins)?,
             progress: Progress {
                 enabled: from.get("progress_enabled", typed::flag)?,
                 include_reply: from.get("progress_include_reply", typed::flag)?,
@@ -271,7 +278,12 @@ impl Authors {
         if names.iter().any(|name| name == "*") {
             return Ok(Self::Everyone);
         }
-        let logins = names.iter().flat_map(|name| name.split_whitespace()).map(Login::parse).collect::<Option<_>>();
-        logins.map(Self::Listed).ok_or_else(|| "logins, or *".into())
+        logins(value).map(Self::Listed).map_err(|_| "logins, or *".into())
     }
+}
+
+fn logins(value: &Value) -> typed::Read<Vec<Login>> {
+    let names = typed::list(value)?;
+    let logins = names.iter().flat_map(|name| name.split_whitespace()).map(Login::parse).collect::<Option<_>>();
+    logins.ok_or_else(|| "logins".into())
 }

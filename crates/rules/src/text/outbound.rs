@@ -46,7 +46,8 @@ impl Post {
         let foreign = foreign.trim();
         let gap = |joins: bool| if joins { "" } else { "\n\n" };
         // The parser must see the text as GitHub will: behind our lead, a fence would be no fence.
-        let mut text = escape_html(format!("{lead}{}{foreign}", gap(markdown::opens_as_paragraph(foreign))));
+        let mut text =
+            escape_html(format!("{lead}{}{foreign}", gap(lead.is_empty() || markdown::opens_as_paragraph(foreign))));
         if let Some(fence) = markdown::missing_fence(&text) {
             text = format!("{text}\n{fence}");
         }

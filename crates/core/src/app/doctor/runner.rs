@@ -1,12 +1,18 @@
 //! Whether this machine can take a runner's queue from an issue to a merge.
 
-use rules::model::{CiAccess, Login};
+use jiff::SignedDuration;
+use rules::model::{CiAccess, ListedComment, Login, Marker};
 use rules::settings::{Queue, Reviewer};
 
 use super::Report;
+use crate::engine::RELEASE;
 use crate::lookup::Lookup;
+use crate::lookup::bills::workers_markers;
 use crate::workers::runner::origin_of;
 use crate::workshop;
+
+/// How far back to look for claims by older releases.
+const OLDER_CLAIMS_SINCE: SignedDuration = SignedDuration::from_hours(3 * 24);
 
 impl Report {
     /// `None` after a failure.
@@ -46,6 +52,17 @@ impl Report {
             self.warn("runner", format!("{name}: nothing is verified before a pull request is opened"), fix);
         }
         self.pass("merging", format!("{name}: {}", who_merges(queue, me)));
+        let claims =
+            self.require("runner", workers_markers(forge, &queue.repo, env.now() - OLDER_CLAIMS_SINCE).await)?;
+        if let Some(older) =
+            claims.iter().filter(|listed| is_older_claim(listed)).max_by_key(|listed| listed.comment.id)
+        {
+            let when = older.comment.created_at.strftime("%Y-%m-%d %H:%M UTC");
+            let detail = format!("{name}: a release before {RELEASE} claimed {} on {when}", older.issue);
+            let fix =
+                "Upgrade every machine that shares the queue. An older runner can merge past comments and commands.";
+            self.warn("runner", detail, fix);
+        }
         let rests = crate::app::runner::status(env).ok()?.status.rests;
         for resting in rests.iter().filter(|resting| resting.queue == *name) {
             let detail = format!("{name} was resting at the last look: {}", resting.rest.fault.reason);
@@ -55,17 +72,18 @@ impl Report {
     }
 }
 
+/// Whether it is a claim that names an older release, or none.
+fn is_older_claim(listed: &ListedComment) -> bool {
+    let numbers = |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+    let Some(Marker::Claim(claim)) = listed.comment.marker() else { return false };
+    claim.release.is_none_or(|release| numbers(&release) < numbers(RELEASE))
+}
+
 fn who_merges(queue: &Queue, me: &Login) -> String {
-    let (owner, _) = queue.repo.owner_and_name();
     match queue.gate.review {
-        Reviewer::Human if *me == Login::new(owner) => format!(
-            "this is the owner's token, and {me} cannot approve their own pull requests. Merge them by hand, \
-             or have somebody else approve them, and the runner merges"
-        ),
-        // A bot's account looks like any other.
         Reviewer::Human => format!(
-            "{me} opens the pull requests, and cannot approve its own. If that is you, merge them by hand. \
-             If it is a bot's account, approve them, and the runner merges"
+            "the runner merges what a person approves. {me} opens the pull requests and cannot approve its own, so if \
+             that is you, comment `/hermes merge`"
         ),
         Reviewer::Agent => "the runner merges what its reviewing agent approves".into(),
         Reviewer::None => "the runner merges with no review".into(),

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, PullKey, PullNumber,
-    Quota, Repo, Repository, Visibility, WriteAccess, marker,
+    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment, Login, PullKey,
+    PullNumber, Quota, Repo, Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -31,11 +31,13 @@ impl Issues for Gitea<'_> {
         Ok(self.list_touched(repo, since).await?.issues)
     }
 
-    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
+    async fn comments_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>> {
         let list = self.repo_url(repo, &format!("/issues/comments?since={}", encoded(&format!("{since:.0}"))));
         let comments: Vec<Comment> = converted(self.all_pages::<wire::Comment>(list).await?);
-        let marked = comments.into_iter().filter(|comment| marker::is_marked(&comment.body));
-        Ok(marked.filter_map(|comment| Some(Marked { issue: number_in_link(&comment.url)?, comment })).collect())
+        Ok(comments
+            .into_iter()
+            .filter_map(|comment| Some(ListedComment { issue: number_in_link(&comment.url)?, comment }))
+            .collect())
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {

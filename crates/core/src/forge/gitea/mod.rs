@@ -1,6 +1,7 @@
 //! Gitea, through its REST API. It answers 200 to several requests that it does not carry out, so writes check their
 //! effect and lists are filtered again by their readers.
 
+mod attachments;
 mod blockers;
 mod checks;
 mod closing;

@@ -1,7 +1,7 @@
 //! Opening, updating and merging a pull request.
 
 use http::Method;
-use rules::change::{Applied, NewPull, Refusal};
+use rules::change::{Applied, NewPull, PullEdit, Refusal};
 use rules::gate::MergePermit;
 use rules::model::{CommitSha, PullKey, Repo};
 use rules::text;
@@ -32,6 +32,12 @@ impl Gitea<'_> {
         }
     }
 
+    pub(super) async fn edit_pull(&self, repo: &Repo, edit: PullEdit<'_>) -> Result<Applied> {
+        let title = edit.title.map(fitted);
+        let url = self.pull_url(&repo.pull(edit.pull), "");
+        self.http.edit_pull(url, PullEdit { title: title.as_deref(), ..edit }).await
+    }
+
     /// Gitea takes no commit to update from, so the head is looked at just before. Should a push come between, the
     /// update has merged the base into that push, and like any new head it is judged afresh.
     pub(super) async fn update_branch(&self, pull: &PullKey, from: &CommitSha) -> Result<Applied> {
@@ -59,7 +65,11 @@ impl Gitea<'_> {
 
     /// With `head_commit_id`, Gitea refuses if anything was pushed since the gate looked. It ignores GitHub's `sha`.
     pub(super) async fn merge(&self, permit: &MergePermit) -> Result<Applied> {
-        let body = json!({"Do": permit.method(), "head_commit_id": permit.head()});
+        let mut body = json!({"Do": permit.method(), "head_commit_id": permit.head()});
+        if let Some(message) = permit.squash_message() {
+            body["MergeTitleField"] = json!(message.subject);
+            body["MergeMessageField"] = json!(message.body.as_deref().unwrap_or_default());
+        }
         let url = self.pull_url(permit.pull(), "/merge");
         let answer = self.http.request::<IgnoredAny>(Method::POST, url, body, Repeat::Never).await;
         // Neither a success nor a refusal is proof.

@@ -1,22 +1,23 @@
 //! Reading pull requests.
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, ListedPull, MergeReadiness, MergeRecord,
-    Mergeable, PullId, PullKey, PullNumber, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
+    ChangedFile, CheckFailure, CiAccess, Commit, CommitSha, Event, EventKind, HeadPush, ListedPull, MergeReadiness,
+    MergeRecord, Mergeable, PullId, PullKey, PullNumber, PullStatus, PullSummary, Remark, Repo, Reports, Repository,
 };
 use url::Url;
 
 use super::Gitea;
 use super::diff::WholeDiff;
 use super::pull_wire::{self, Pull};
-use super::wire::User;
+use super::wire::{self, User};
 use crate::error::Result;
 use crate::forge::renames::former_names;
 use crate::forge::{Diagnostics, GitAccess, KEEP_COMMIT_EMAIL, Pages, People, Pulls, converted};
 
 const COMMITS_KEPT: usize = 10;
+const OPENING_TAKES: SignedDuration = SignedDuration::from_secs(15);
 
 #[async_trait(?Send)]
 impl Pulls for Gitea<'_> {
@@ -135,6 +136,17 @@ impl Pulls for Gitea<'_> {
             reviews: reviews.verdicts,
             has_more: reviews.has_more,
             commits,
+        })
+    }
+
+    /// Gitea notes each push a moment after it, and also the commits that a pull request is opened with.
+    async fn head_push(&self, repo: &Repo, pull: &PullSummary, head: &CommitSha) -> Result<HeadPush> {
+        let events = self.events(&repo.pull(pull.number).among_issues()).await?;
+        let pushes: Vec<_> = events.iter().filter_map(wire::Event::push).collect();
+        Ok(match &pushes[..] {
+            [(at, tip)] if tip == head && *at <= pull.created_at + OPENING_TAKES => HeadPush::First,
+            [.., (at, tip)] if tip == head => HeadPush::At(*at),
+            _ => HeadPush::NotShown,
         })
     }
 

@@ -2,7 +2,10 @@
 //! enough.
 
 use jiff::Timestamp;
-use rules::model::{self, CommitSha, Opinion, PullKey, Remark, ReviewDemand, ReviewThread, ThreadComment, ThreadId};
+use rules::model::{
+    self, CommitSha, FileLine, Opinion, PullKey, Remark, ReviewDemand, ReviewKind, ReviewThread, TextId, ThreadComment,
+    ThreadId,
+};
 use serde::Deserialize;
 
 use super::Gitea;
@@ -42,6 +45,12 @@ struct LineComment {
     resolver: Option<User>,
 }
 
+impl Review {
+    fn shown_at(&self) -> Timestamp {
+        self.updated_at.max(self.submitted_at)
+    }
+}
+
 pub struct Reviews {
     pub verdicts: Vec<model::Review>,
     pub threads: Vec<ReviewThread>,
@@ -70,24 +79,39 @@ impl Gitea<'_> {
 
     pub(super) async fn read_remarks(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
-        reviews.retain(|review| review.state != "PENDING" && !review.dismissed);
+        reviews.retain(|review| review.state != "PENDING");
         let mut remarks = Vec::new();
         for review in reviews.into_iter().rev().take(MOST_REVIEWS_WITH_THREADS) {
-            let shown_at = review.updated_at.max(review.submitted_at);
+            let shown_at = review.shown_at();
+            let kind = match review.state.as_str() {
+                _ if review.dismissed => ReviewKind::Settled,
+                "APPROVED" => ReviewKind::Approval,
+                _ => ReviewKind::Other,
+            };
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
             let comments: Vec<LineComment> =
                 if review.comments_count > 0 { self.all_pages(url).await? } else { Vec::new() };
-            // A change request outlasts its resolved threads, and may mean nothing without them.
-            let is_change_request = review.state == "REQUEST_CHANGES";
-            for comment in comments.into_iter().filter(|comment| is_change_request || comment.resolver.is_none()) {
-                let author = comment.user.and_then(User::into_actor);
-                let said = Remark::by(author, shown_at.max(comment.created_at), comment.body);
+            for comment in comments {
+                // A change request outlasts its resolved threads, and may mean nothing without them.
+                let is_settled = comment.resolver.is_some() && review.state != "REQUEST_CHANGES";
+                // A reply joins the review that began its thread, and has no part in that one's verdict.
+                let is_reply = comment.user != review.user || comment.created_at > shown_at;
                 let line = Some(comment.position.max(comment.original_position));
-                remarks.extend(said.map(|said| Remark { file: Some(comment.path), line, ..said }));
+                remarks.push(Remark {
+                    id: TextId::LineComment(comment.id),
+                    author: comment.user.and_then(User::into_actor),
+                    at: shown_at.max(comment.created_at),
+                    place: Some(FileLine { file: comment.path, line }),
+                    text: comment.body,
+                    review: match (is_settled, is_reply) {
+                        (true, _) => ReviewKind::Settled,
+                        (false, true) => ReviewKind::Other,
+                        (false, false) => kind,
+                    },
+                });
             }
-            if review.state != "APPROVED" {
-                remarks.extend(Remark::by(review.user.and_then(User::into_actor), shown_at, review.body));
-            }
+            let (id, author) = (TextId::Review(review.id), review.user.and_then(User::into_actor));
+            remarks.push(Remark { id, author, at: shown_at, place: None, text: review.body, review: kind });
         }
         Ok(remarks)
     }
@@ -104,7 +128,13 @@ impl Gitea<'_> {
             Some(author) if review.official => self.may_be_writer(&pull.repo, &author.login).await?,
             _ => false,
         };
-        Ok(Some(model::Review { opinion, author, author_can_write, commit: Some(review.commit_id.clone()) }))
+        Ok(Some(model::Review {
+            opinion,
+            author,
+            author_can_write,
+            commit: Some(review.commit_id.clone()),
+            at: Some(review.submitted_at),
+        }))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::forge::or_default;
 /// Gitea's stand-in for a deleted account.
 const GHOST_ID: i64 = -1;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct User {
     id: i64,
     pub login: Login,
@@ -177,6 +177,16 @@ pub struct Event {
 }
 
 impl Event {
+    /// The time of a push to a pull request, and the commit that it ended with.
+    pub fn push(&self) -> Option<(Timestamp, model::CommitSha)> {
+        #[derive(Deserialize)]
+        struct Push {
+            commit_ids: Vec<model::CommitSha>,
+        }
+        let mut push: Push = serde_json::from_str(&self.body).ok().filter(|_| self.kind == "pull_push")?;
+        Some((self.created_at, push.commit_ids.pop()?))
+    }
+
     /// The pull request whose merge would close the issue, by its title, its body or a comment on it. Gitea notes that
     /// only if the writer of those words may close the issue, and takes it back when they are edited out.
     pub fn closing_pull(&self) -> Option<&Reference> {

@@ -31,6 +31,8 @@ impl Writer for Gitea<'_> {
             Change::Unassign(logins) => self.unassign(issue, logins).await?,
             Change::CloseIssue => self.close(issue).await?,
             Change::OpenPull(new) => return self.open_pull(repo, new).await,
+            Change::EditPull(edit) => return self.edit_pull(repo, edit).await,
+            Change::Acknowledge(id) => return self.http.acknowledge(self.comment_url(repo, id)).await,
             Change::ClosePull(pull) => self.close(&repo.pull(pull.number).among_issues()).await?,
             Change::UpdateBranch { pull, from } => return self.update_branch(&repo.pull(pull), from).await,
             Change::Merge(permit) => return self.merge(permit).await,

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, Login, Marked, PullKey,
-    Quota, Repo, Repository, Visibility, WriteAccess,
+    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment, Login,
+    PullKey, Quota, Repo, Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -47,8 +47,8 @@ impl Issues for GitHub<'_> {
         Ok(converted(self.http.all_pages::<Lenient<wire::Issue>>(url).await?))
     }
 
-    async fn markers_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
-        self.read_markers(repo, since).await
+    async fn comments_since(&self, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>> {
+        self.read_newest_comments(repo, since).await
     }
 
     async fn issue(&self, key: &IssueKey) -> Result<FullIssue> {

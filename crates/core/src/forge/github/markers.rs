@@ -1,7 +1,8 @@
-//! The markers of a whole repository.
+//! The newest comments of a whole repository, of which only markers and commands are kept.
 
 use jiff::Timestamp;
-use rules::model::{Comment, Marked, Repo, marker};
+use rules::conversation::command;
+use rules::model::{Comment, ListedComment, Repo, marker};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -21,8 +22,13 @@ struct Listed {
 /// For the cache, which would not take a page of long comments.
 fn marker_only<S: Serializer>(comment: &wire::Comment, to: S) -> std::result::Result<S::Ok, S::Error> {
     let mut short = serde_json::json!(comment);
-    let body = short["body"].as_str().filter(|body| marker::is_marked(body)).map(marker::last_line);
-    short["body"] = body.unwrap_or_default().to_owned().into();
+    short["body"] = match short["body"].as_str().unwrap_or_default() {
+        body if marker::is_marked(body) => marker::last_line(body),
+        body if command::parse(body).is_some() => "/hermes",
+        _ => "",
+    }
+    .to_owned()
+    .into();
     short.serialize(to)
 }
 
@@ -34,9 +40,9 @@ impl Item for Listed {
 
 impl GitHub<'_> {
     /// Newest first, and with no `since` in the address: the same pages cost no quota while nothing happens.
-    pub(super) async fn read_markers(&self, repo: &Repo, since: Timestamp) -> Result<Vec<Marked>> {
+    pub(super) async fn read_newest_comments(&self, repo: &Repo, since: Timestamp) -> Result<Vec<ListedComment>> {
         let mut cursor = Cursor::new(self.repo_url(repo, "/issues/comments?sort=updated&direction=desc"));
-        let mut marked = Vec::new();
+        let mut comments = Vec::new();
         while let Some(page) = self.http.next_page::<Lenient<Listed>>(&mut cursor).await? {
             let mut is_past_start = false;
             for listed in page {
@@ -44,15 +50,14 @@ impl GitHub<'_> {
                 is_past_start = comment.updated_at < since;
                 if let Some(issue) = number_in_link(&listed.issue_url)
                     && !is_past_start
-                    && marker::is_marked(&comment.body)
                 {
-                    marked.push(Marked { issue, comment });
+                    comments.push(ListedComment { issue, comment });
                 }
             }
             if is_past_start {
                 break;
             }
         }
-        Ok(marked)
+        Ok(comments)
     }
 }

@@ -1,5 +1,6 @@
 //! GitHub, through its REST and GraphQL APIs.
 
+mod attachments;
 mod checks;
 mod copilot;
 mod failure;

@@ -22,7 +22,7 @@ const LIST_LIMIT_MIB: usize = 128;
 /// Later pages of issues can be reached only by GitHub's own links.
 const LAST_NUMBERED_PAGE: usize = 99;
 /// Part of each cache key. Raise it when a wire type gains a field, or an old copy would be read without that field.
-const CACHE_SHAPE: &str = "4";
+const CACHE_SHAPE: &str = "5";
 const KEEP_UNUSED: SignedDuration = SignedDuration::from_hours(24);
 
 /// Only the fields that we read are kept, not GitHub's whole answer.

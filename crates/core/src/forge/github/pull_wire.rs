@@ -283,6 +283,7 @@ struct Review {
     state: String,
     author: Option<Author>,
     author_can_push_to_repository: bool,
+    submitted_at: Option<Timestamp>,
     commit: Option<Oid>,
 }
 
@@ -297,6 +298,7 @@ impl From<Review> for model::Review {
             author: review.author.map(Actor::from),
             author_can_write: review.author_can_push_to_repository,
             commit: review.commit.map(|commit| commit.oid),
+            at: review.submitted_at,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Reading pull requests.
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use rules::model::{
-    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, ListedPull, MergeRecord, PullKey, PullNumber, PullStatus,
-    PullSummary, Remark, Repo, Reports,
+    ChangedFile, CheckFailure, CiAccess, CommitSha, Event, HeadPush, ListedPull, MergeRecord, PullKey, PullNumber,
+    PullStatus, PullSummary, Remark, Repo, Reports,
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -12,7 +13,7 @@ use super::graphql::variables;
 use super::paging::pages;
 use super::{GitHub, pull_wire};
 use crate::error::Result;
-use crate::forge::http::encoded;
+use crate::forge::http::{SignIn, encoded};
 use crate::forge::renames::former_names;
 use crate::forge::{Diagnostics, GitAccess, Issues, KEEP_COMMIT_EMAIL, Pages, People, Pulls};
 
@@ -54,7 +55,10 @@ impl Pulls for GitHub<'_> {
         let Some(log) = failure.log else { return Ok(None) };
         // A download follows one redirect, without the token. So a former name must not use that up.
         let repo = Repo::at_end_of(&self.repository(repo).await?.name).unwrap_or(repo.clone());
-        let log = self.http.download(self.repo_url(&repo, &format!("/actions/jobs/{}/logs", log.job))).await?;
+        let log = self
+            .http
+            .download(self.repo_url(&repo, &format!("/actions/jobs/{}/logs", log.job)), SignIn::WithToken)
+            .await?;
         Ok(log.map(|log| String::from_utf8_lossy(&log).into_owned()))
     }
 
@@ -92,6 +96,22 @@ impl Pulls for GitHub<'_> {
         let status: pull_wire::PullStatus =
             self.graphql(document, variables(&pull.among_issues()), "/repository/pullRequest").await?;
         Ok(status.into())
+    }
+
+    async fn head_push(&self, repo: &Repo, pull: &PullSummary, head: &CommitSha) -> Result<HeadPush> {
+        #[derive(Serialize, Deserialize)]
+        struct Activity {
+            after: CommitSha,
+            timestamp: Timestamp,
+        }
+        let branch = encoded(&format!("refs/heads/{}", pull.branch));
+        let newest: Vec<Activity> =
+            self.http.get(self.repo_url(repo, &format!("/activity?per_page=1&ref={branch}"))).await?;
+        Ok(match newest.first().filter(|push| push.after == *head) {
+            Some(push) if push.timestamp <= pull.created_at => HeadPush::First,
+            Some(push) => HeadPush::At(push.timestamp),
+            None => HeadPush::NotShown,
+        })
     }
 
     async fn merge_record(&self, pull: &PullKey) -> Result<Option<MergeRecord>> {

@@ -39,6 +39,8 @@ impl Writer for GitHub<'_> {
             Change::AssignCopilot(assignment) => self.assign_copilot(issue, assignment).await,
             Change::UnassignCopilot => self.unassign(issue, &[Login::new(COPILOT)]).await,
             Change::OpenPull(new) => self.open_pull(repo, new).await,
+            Change::EditPull(edit) => self.http.edit_pull(self.pull_url(&repo.pull(edit.pull), ""), edit).await,
+            Change::Acknowledge(id) => self.http.acknowledge(self.comment_url(repo, id)).await,
             Change::MarkReady(pull) => self.mutate(include_str!("graphql/mark_ready.graphql"), pull.id.as_str()).await,
             Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
             Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,
@@ -149,7 +151,13 @@ impl GitHub<'_> {
 
     /// With `sha`, GitHub refuses if anything was pushed since the gate looked.
     async fn merge(&self, permit: &MergePermit) -> Result<Applied> {
-        let body = json!({"sha": permit.head(), "merge_method": permit.method()});
+        let mut body = json!({"sha": permit.head(), "merge_method": permit.method()});
+        if let Some(message) = permit.squash_message() {
+            body["commit_title"] = json!(message.subject);
+            if let Some(text) = &message.body {
+                body["commit_message"] = json!(text);
+            }
+        }
         let url = self.pull_url(permit.pull(), "/merge");
         match self.http.request::<IgnoredAny>(Method::PUT, url, body, Repeat::Never).await {
             Ok(_) => Ok(Applied::Done),

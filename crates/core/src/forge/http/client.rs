@@ -1,12 +1,13 @@
 //! One request, from its first try to an answer or an error.
 
-use http::header::{IF_NONE_MATCH, USER_AGENT};
+use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use once_cell::unsync::OnceCell;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rules::model::Login;
+use rules::conversation::links::LARGEST_FILE;
+use rules::model::{Download, Login};
 use rules::settings::{Queue, Settings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -50,6 +51,13 @@ pub struct RateLimit {
 pub enum Repeat {
     Harmless,
     Never,
+}
+
+/// Whether a download is sent the token. An address that a text has given never is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SignIn {
+    WithToken,
+    Anonymous,
 }
 
 pub struct Call<'a> {
@@ -156,24 +164,43 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// For a file that the forge keeps on another host, and hands out by a redirect. The token does not follow that.
-    /// `None` if either refuses.
-    pub async fn download(&self, url: Url) -> Result<Option<Vec<u8>>> {
+    /// For a file that the forge may keep on another host, and hand out by a redirect. The token does not follow
+    /// that. `None` if either refuses.
+    pub async fn download(&self, url: Url, sign_in: SignIn) -> Result<Option<Vec<u8>>> {
         let call = Call { method: Method::GET, url: url.clone(), body: None, etag: None, repeat: Repeat::Harmless };
-        let get = |url, headers| HttpRequest {
-            method: Method::GET,
-            url,
-            headers,
-            body: None,
-            timeout: REQUEST_TIMEOUT.unsigned_abs(),
+        let mut response = if sign_in == SignIn::WithToken {
+            self.credential.send(self.env, plain_get(url.clone(), self.headers(&call))).await?
+        } else {
+            self.env.transport.send(plain_get(url.clone(), HeaderMap::new())).await?
         };
-        let mut response = self.credential.send(self.env, get(url.clone(), self.headers(&call))).await?;
         if let Some(Ok(target)) = response.header("location").map(|location| url.join(location))
             && (target.scheme() == "https" || target.origin() == url.origin())
+            && !target.path().ends_with("/login")
         {
-            response = self.env.transport.send(get(target, HeaderMap::new())).await?;
+            response = self.env.transport.send(plain_get(target, HeaderMap::new())).await?;
         }
         Ok(if response.status.is_success() { Some(response.body) } else { None })
+    }
+
+    /// As [`Self::download`], within the limit on attachments.
+    pub async fn download_attachment(&self, url: Url, sign_in: SignIn) -> Result<Download> {
+        match self.download(url, sign_in).await {
+            Ok(Some(file)) if file.len() <= LARGEST_FILE => Ok(Download::File(file)),
+            Ok(Some(_)) => Ok(Download::TooLarge),
+            Ok(None) => Ok(Download::Missing),
+            // The transport stops reading at a limit of its own.
+            Err(error) if error.is_unreadable() => Ok(Download::TooLarge),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads an answer in another media type, with no cache and no retry. It is null after a refusal.
+    pub async fn get_as(&self, url: Url, media_type: &'static str) -> Result<Value> {
+        let call = Call { method: Method::GET, url: url.clone(), body: None, etag: None, repeat: Repeat::Harmless };
+        let mut headers = self.headers(&call);
+        headers.insert(ACCEPT, HeaderValue::from_static(media_type));
+        let response = self.credential.send(self.env, plain_get(url, headers)).await?;
+        Ok(serde_json::from_slice(&response.body).ok().filter(|_| response.status.is_success()).unwrap_or_default())
     }
 
     /// Waits for a short rate limit to pass. A long one closes that API to the whole profile until it has.
@@ -237,6 +264,10 @@ impl<'a> Client<'a> {
     pub fn unreadable(&self, url: &Url) -> Error {
         Error::unreadable(format!("the answer from {} is not what {}'s API sends", url.path(), self.env.forge_name()))
     }
+}
+
+fn plain_get(url: Url, headers: HeaderMap) -> HttpRequest {
+    HttpRequest { method: Method::GET, url, headers, body: None, timeout: REQUEST_TIMEOUT.unsigned_abs() }
 }
 
 fn issue_number_in(url: &Url) -> Option<u32> {

@@ -2,6 +2,7 @@
 mod client;
 mod credential;
 mod identity;
+mod shared_writes;
 mod transport;
 
 pub use self::client::*;

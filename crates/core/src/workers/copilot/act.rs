@@ -123,7 +123,7 @@ impl StepTaker<'_> {
     }
 
     async fn merge(&self, permit: &MergePermit) -> Result<StepResult> {
-        Ok(match self.merging().merge(permit, |issue| self.pipeline.has_issue(issue)).await? {
+        Ok(match self.merging().merge(permit, |issue, _| self.pipeline.has_issue(issue)).await? {
             MergeResult::Merged => StepResult::Done,
             MergeResult::Stopped => StepResult::Instead(Decision::wait(State::Merging, "a person has just stopped it")),
             MergeResult::Refused(refusal) => StepResult::Instead(Decision::after_refused_merge(permit, refusal)),

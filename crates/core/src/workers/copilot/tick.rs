@@ -200,6 +200,9 @@ impl<'a> Pipeline<'a> {
         if let Some(skip) = self.lookup.distrust(&snapshot.issue).await? {
             return Ok(Some(skip));
         }
+        if let Some(skip) = self.lookup.named_blocker(&snapshot.issue).await? {
+            return Ok(Some(skip));
+        }
         let fixes = self.lookup.forge.open_fixes(&self.lookup.key(snapshot.issue.number)).await?;
         // What an earlier attempt left is closed when the next one has finished.
         Ok(fixes.into_iter().find(|fix| snapshot.pull(fix.number).is_none()).map(Skip::HasPull))

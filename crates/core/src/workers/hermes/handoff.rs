@@ -119,7 +119,7 @@ impl HermesWorker<'_> {
             queue,
             caller: self.caller,
             decided_by: DecidedBy::Caller,
-            ending: Ending { resume_label: Some(&queue.paused_label), ..ending },
+            ending: Ending { resumes_in: Some(queue), ..ending },
             reason: Some("it asked for that, and its comment on the issue says why"),
             id: self.env.nonce(),
         };

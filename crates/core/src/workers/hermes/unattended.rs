@@ -145,7 +145,7 @@ impl HermesWorker<'_> {
             return Ok(None);
         }
         if queue.repo == claim.issue.repo && self.lookup(queue).distrust(&thread.issue).await?.is_some() {
-            let summary = wording::edited_by_outsider(&queue.paused_label);
+            let summary = wording::edited_by_outsider(queue);
             self.courier.end_claim(lock, claim, Action::Block, &summary).await?;
             return Ok(None);
         }

@@ -11,6 +11,7 @@ use rules::runner::{AgentTask, wording};
 use rules::settings::{AgentChoice, AgentKind};
 
 use super::claimed::Claimed;
+use super::handouts::Prompt;
 use super::process::{Process, unless_halted};
 use super::stop::Flow;
 use crate::edges::Question;
@@ -32,7 +33,7 @@ impl Claimed<'_> {
         workspace: &dyn Workspace,
         choice: &AgentChoice,
         task: AgentTask,
-        prompt: String,
+        prompt: Prompt,
     ) -> Flow<String> {
         let job = self.job;
         // Charging nothing checks the issue's budget.
@@ -43,7 +44,8 @@ impl Claimed<'_> {
         job.enter_step(&format!("agent: {}", task.name()));
         let used_before = job.env.read(|tx| tx.bill(&self.issue))?;
         self.agent.get_or_init(|| choice.clone());
-        let program = Program::Agent { choice, task, prompt, has_budget: job.queue.has_any_budget() };
+        let Prompt { text: prompt, images } = prompt;
+        let program = Program::Agent { choice, task, prompt, images, has_budget: job.queue.has_any_budget() };
         let ending = self.see_agent_through(Process::start(job, workspace, program).await?, choice.kind).await?;
         let has_called_model = job.env.read(|tx| tx.bill(&self.issue))? != used_before;
         match ending {

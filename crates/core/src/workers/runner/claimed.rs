@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::claim_backup::ClaimBackup;
 use super::dispatch::OpenPull;
 use super::job::Job;
+use super::listening::pause;
 use super::scheduling::read_day;
 use super::stop::Flow;
 use super::stuck;
@@ -128,6 +129,7 @@ impl<'c> Claimed<'c> {
                 // Each fix round has attempts of its own.
                 claim.attempts = 0;
                 claim.record.pull = Some(*pull);
+                claim.status = self.pull().map(wording::round_ended);
             };
             job.env.write(|tx| tx.update_claim(&mut claim, start_afresh))?;
         }
@@ -154,7 +156,7 @@ impl<'c> Claimed<'c> {
         }
         self.job.starts_transcript.set(true);
         match (self.work, &self.open_pull) {
-            (Work::Pause(reason), _) => Err(Halt::Paused(wording::pause(reason).to_string().into())),
+            (Work::Pause(reason), _) => Err(pause(reason)),
             (Work::HandIn, Some(pull)) => Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() }),
             (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
             _ => Box::pin(self.write()).await,
@@ -195,6 +197,13 @@ impl<'c> Claimed<'c> {
         self.job.env.write(|tx| holding::mark_session_active(tx, &Caller::Runner))?;
         self.job.session()?.claims(&Caller::Runner).check_and_renew(&lock, &mut claim).await?;
         Ok(lock)
+    }
+
+    /// Changes the database's record of this claim. The next check brings its comment up to date.
+    pub async fn update_claim(&self, change: impl Fn(&mut Claim)) -> Result<()> {
+        let _lock = IssueLock::take(&self.job.env, &self.issue, LOCK_PATIENCE).await?;
+        let mut claim = self.own_claim()?;
+        self.job.env.write(|tx| tx.update_claim(&mut claim, change))
     }
 
     /// The database's record of this claim. It fails with `claim_lost` if a command such as `release` has ended that.
@@ -271,9 +280,11 @@ pub async fn give_up(
     mut claim: Claim,
     leaving: Leaving,
 ) -> Result<Option<Action>> {
-    let (action, summary, reason, is_attempt) = match leaving {
+    let (action, summary, reason, is_attempt, waits_for) = match leaving {
         Leaving::Nothing => return Ok(None),
-        Leaving::HandOff { action, summary, reason, is_attempt } => (action, summary, reason, is_attempt),
+        Leaving::HandOff { action, summary, reason, is_attempt, waits_for } => {
+            (action, summary, reason, is_attempt, waits_for)
+        }
         Leaving::Withdraw => {
             let withdrawing = async {
                 let thread = session.claims(&Caller::Runner).check_and_renew(lock, &mut claim).await?;
@@ -282,7 +293,7 @@ pub async fn give_up(
             match withdrawing.await {
                 // A handoff is stored until it lands. Left as it is, the claim would pass for a dead runner's.
                 Err(error) if error.code != Code::ClaimLost => {
-                    (Action::Release, wording::no_attempt(&error.message), error.message, false)
+                    (Action::Release, wording::no_attempt(&error.message), error.message, false, None)
                 }
                 done => return done.map(|()| None),
             }
@@ -295,7 +306,10 @@ pub async fn give_up(
         decided_by: if is_attempt || action != Action::Release { DecidedBy::Caller } else { DecidedBy::Others },
         ending: Ending {
             pull_request: claim.record.pull,
-            resume_label: Some(&queue.paused_label),
+            resumes_in: Some(queue),
+            waits_for,
+            // A round that has ended well says so in its claim's comment.
+            is_quiet: action == Action::Review && claim.status.is_some(),
             ..Ending::new(action, &summary)
         },
         reason: Some(&reason),

@@ -1,6 +1,6 @@
 //! Runs one job, and passes its reports and its result to the scheduler.
 
-use rules::model::{CommitSha, IssueKey, PullNumber, Subject};
+use rules::model::{CommitSha, Fingerprints, IssueKey, PullNumber, Subject};
 use rules::runner::Work;
 use rules::runner::follow::Snapshot;
 use rules::runner::scheduler::{JobEnd, JobId, JobKind, ProbePlan, Progress};
@@ -41,6 +41,10 @@ pub struct OpenPull {
     pub head: CommitSha,
     /// How many fix rounds it has had.
     pub rounds: usize,
+    /// What its agents have been given of the conversation.
+    pub heard: Fingerprints,
+    pub title: String,
+    pub has_persons_title: bool,
 }
 
 /// A job that the scheduler counts as started.
@@ -78,6 +82,9 @@ impl OpenPull {
             branch: snapshot.pull.summary.branch.clone(),
             head: snapshot.head.status.head.clone(),
             rounds: snapshot.rounds(),
+            heard: snapshot.hearing.heard.clone(),
+            title: snapshot.pull.as_issue.title.clone(),
+            has_persons_title: snapshot.hearing.has_persons_title,
         }
     }
 }

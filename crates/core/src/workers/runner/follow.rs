@@ -107,7 +107,9 @@ impl Poll<'_, '_> {
         let wait = PullWait::until(&step, &snapshot.head.reports);
         Ok(match step {
             Step::Wait(_) => Followed::Waiting(waiting(wait, Until::NextPoll)),
-            Step::Soon(Wait::JustPushed | Wait::JustReadied, pause) => Followed::Waiting(waiting(wait, soon(pause))),
+            Step::Soon(Wait::JustPushed | Wait::JustReadied | Wait::UnheardWords, pause) => {
+                Followed::Waiting(waiting(wait, soon(pause)))
+            }
             Step::Soon(_, pause) => Followed::Hitch(waiting(wait, soon(pause))),
             Step::Ask(need) => self.ask_person(&lock, &snapshot, need).await?,
             Step::Prepare(preparation) => {
@@ -148,7 +150,7 @@ impl Poll<'_, '_> {
         let attempts = self.session.lookup(self.queue).attempts_used(&thread, half_made.as_ref()).await?;
         if attempts >= self.queue.max_attempts && work != Work::HandIn {
             self.session.courier(&Caller::Runner).pause_exhausted(&lock, self.queue, &mut thread, attempts).await?;
-            let state = IssueState::paused(None, self.queue);
+            let state = IssueState::paused(None, None, self.queue);
             return Ok(Some(Followed::Waiting(Waiting { state, until: Until::NextPoll })));
         }
         let pick = Box::new(Pick { lock, thread, attempts });

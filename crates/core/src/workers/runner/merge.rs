@@ -3,8 +3,9 @@
 use jiff::SignedDuration;
 use rules::change::{Change, CommentTarget, Refusal, Why};
 use rules::gate::{AfterRefusal, MergePermit, Preparation, after_refusal};
-use rules::model::{Caller, CommitSha, Issue, IssueKey, Mark, Marker};
+use rules::model::{Caller, CommitSha, FullIssue, IssueKey, Mark, Marker};
 use rules::pick::eligibility::belongs_to;
+use rules::runner::description::landing;
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::scheduler::MergeEnd;
 use rules::runner::stuck::Hitch;
@@ -28,6 +29,7 @@ use super::verify::Verification;
 use crate::engine::merging::{self, Merging};
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
 use crate::error::Result;
+use crate::lookup::read_thread;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
 const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
@@ -232,13 +234,14 @@ impl Merge<'_> {
             MergeChecker::new(job, git).expect(expected)?;
         }
         job.stop.check()?;
+        let permit = with_landing(permit, &snapshot, &job.queue);
         let sending = send_merge(&session, &job.queue, &lock, &snapshot, &permit);
         let end = match session.forge().pace().within(time_left, sending).await {
             Ok(merging::MergeResult::Merged) => {
                 job.say(&format!("merged {}", self.pull.number));
                 MergeEnd::Merged { broken_base: None }
             }
-            Ok(merging::MergeResult::Stopped) => MergeEnd::NotNow("a person has just stopped it"),
+            Ok(merging::MergeResult::Stopped) => MergeEnd::NotNow("a person has just written, or has stopped it"),
             Ok(merging::MergeResult::Refused(refusal)) => {
                 let pick = Pick { lock, thread: *thread, attempts: 0 };
                 return self.after_refusal(&session, pick, &snapshot, &permit, refusal).await;
@@ -286,7 +289,14 @@ impl Merge<'_> {
     }
 }
 
-/// Asks the forge to merge, unless the issue has left the queue or has been claimed meanwhile.
+/// Adds the message for the base's history, which is made from the pull request's title and description.
+fn with_landing(permit: MergePermit, snapshot: &Snapshot, queue: &Queue) -> MergePermit {
+    let Some(pull) = snapshot.conversation.pull(snapshot.pull.number()) else { return permit };
+    let has_persons_commit = snapshot.branch.as_ref().is_none_or(|branch| !branch.may_be_replaced);
+    permit.with_landing(landing(pull, &queue.repo, snapshot.issue.number, has_persons_commit))
+}
+
+/// Asks the forge to merge, unless the issue has left the queue or has been claimed meanwhile, or somebody has written.
 async fn send_merge(
     session: &ForgeSession<'_>,
     queue: &Queue,
@@ -297,9 +307,18 @@ async fn send_merge(
     // The job keeps the settings that it started with, but a merge must not rest on old ones.
     let fresh = session.env.afresh();
     let settings = fresh.settings()?;
-    let is_in_queue = |issue: &Issue| {
+    // The gate's facts have taken many requests and a fetch.
+    let number = snapshot.pull.number();
+    let thread = read_thread(session.forge(), lock.issue()).await?;
+    let latest = session.lookup(queue).conversation(&thread, Some(number)).await?;
+    if !latest.says_the_same_as(&snapshot.conversation) {
+        return Ok(merging::MergeResult::Stopped);
+    }
+    let may_go_on = |issue: &FullIssue, pull: &FullIssue| {
         let owner = belongs_to(settings, &queue.repo, issue, std::slice::from_ref(&snapshot.me));
-        owner == Some(queue) && !issue.has_label(&queue.in_progress_label)
+        owner == Some(queue)
+            && !issue.has_label(&queue.in_progress_label)
+            && snapshot.conversation.shows_no_more(issue, pull)
     };
     let merging = Merging {
         lookup: session.lookup(queue),
@@ -307,5 +326,5 @@ async fn send_merge(
         lock,
         why: Why::RunnerStep("merge"),
     };
-    merging.merge(permit, is_in_queue).await
+    merging.merge(permit, may_go_on).await
 }

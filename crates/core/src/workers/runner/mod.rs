@@ -1,10 +1,11 @@
 //! The runner: the user's own agents take issues to merged pull requests. `docs/runner.md` is its manual.
 //!
 //! The scheduler in `rules::runner::scheduler` decides what starts when. `supervisor.rs` polls each queue when it says
-//! so (`poll.rs`, `follow.rs`), and a poll starts a job for whatever takes time:
+//! so (`poll.rs`, `inbox.rs`, `follow.rs`), and a poll starts a job for whatever takes time:
 //!
 //! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off. The
-//!   work begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`;
+//!   work begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`.
+//!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to;
 //! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
 //! - `probe.rs` checks that the machine works, and `sweep.rs` deletes merged branches and old workspaces.
 //!
@@ -20,7 +21,10 @@ mod dispatch;
 mod failed_checks;
 mod follow;
 mod git;
+mod handouts;
+mod inbox;
 mod job;
+mod listening;
 mod machine;
 mod merge;
 mod merge_lock;
@@ -31,6 +35,7 @@ mod probe;
 mod process;
 mod publish;
 mod pushing;
+mod rejected;
 mod review;
 mod saving;
 mod scheduling;

@@ -1,8 +1,10 @@
 //! What is written down about work in progress, so that another runner can carry on: beside a workspace, and on the
 //! forge.
 
-use rules::model::{CommitSha, IssueNumber, Nonce};
+use jiff::Timestamp;
+use rules::model::{CommitSha, Fingerprints, IssueNumber, Nonce};
 use rules::runner::branches;
+use rules::runner::message::Writeup;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -31,9 +33,20 @@ pub struct Note {
 /// The record that an agent has declared its work done. It is kept until something shows otherwise.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finished {
-    /// A digest of what it was asked. If more has been asked since, the work is not finished.
+    /// A digest of the round that it was for.
     pub task: String,
-    pub summary: String,
+    #[serde(flatten)]
+    pub record: WorkRecord,
+}
+
+/// What agents have said of some work, and have heard for it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkRecord {
+    pub writeup: Writeup,
+    pub heard: Fingerprints,
+    /// The time of the last remark that has changed nothing.
+    pub wait_since: Option<Timestamp>,
 }
 
 /// The forge's record of finished work. It is stored as JSON, in the message of the commit at

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use once_cell::unsync::OnceCell;
 use rules::issue_state::{IssueState, PullWait};
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Login, Mark, Marker};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Login, Opened};
 use rules::pick::eligibility::{Eligibility, belongs_to, pick_order};
 use rules::pick::skip::Skip;
 use rules::runner::local::LocalWait;
@@ -57,9 +57,9 @@ pub struct Poll<'p, 's> {
 }
 
 /// The queue's open issues in pick order, and the runner's pull requests for them.
-struct Listing {
-    issues: Vec<Issue>,
-    pulls: PullsByIssue,
+pub struct Listing {
+    pub issues: Vec<Issue>,
+    pub pulls: PullsByIssue,
     /// The issues for which an agent, on any machine, is writing a first pull request.
     being_written: BTreeSet<IssueNumber>,
 }
@@ -99,7 +99,7 @@ impl Poll<'_, '_> {
         self.tools.scheduling.ask(|scheduler, now| scheduler.may_start(kind, self.queue, now).is_ok())
     }
 
-    fn has_job(&self, issue: IssueNumber) -> bool {
+    pub fn has_job(&self, issue: IssueNumber) -> bool {
         self.tools.scheduling.ask(|scheduler, _| scheduler.is_busy_with(self.queue, issue))
     }
 
@@ -138,7 +138,11 @@ impl Poll<'_, '_> {
     /// Takes the next step for each open issue. One issue's failure holds up no other.
     async fn move_issues(&self, memory: &mut PollMemory) -> Result<()> {
         let PollTools { machine, scheduling, env, .. } = self.tools;
-        let listing = self.list(memory).await?;
+        let mut listing = self.list(memory).await?;
+        let attended = self.attend_to_commands(&listing).await;
+        if matches!(attended, Ok(true)) {
+            listing = self.list(memory).await?;
+        }
         let mut waiting = Vec::new();
         let mut failure = None;
         for issue in self.issues_to_work_on(&listing) {
@@ -165,7 +169,7 @@ impl Poll<'_, '_> {
             self.add_questions(&mut waiting, memory).await;
         }
         self.report_waiting(&listing, &waiting, self.session.forge().me().await?)?;
-        picked.and(failure.map_or(Ok(()), Err))
+        picked.and(failure.map_or(attended.map(drop), Err))
     }
 
     /// Reads the forge's lists, and brings the scheduler and `memory` up to date with them.
@@ -242,7 +246,7 @@ impl Poll<'_, '_> {
             return Ok(known);
         }
         let text = forge.pull_summary(&self.queue.repo.pull(pull.number)).await?.body;
-        let is_ours = Marker::of(&text) == Some(Marker::Pipeline(Mark::Opened { issue }));
+        let is_ours = Opened::in_description(&text).is_some_and(|opened| opened.issue == issue);
         memory.is_runners_pull.insert(pull.number, is_ours);
         Ok(is_ours)
     }
@@ -265,7 +269,7 @@ impl Poll<'_, '_> {
         }
         if issue.has_label(&self.queue.paused_label) {
             let known = memory.last_pause(issue, self.tools.env.now()).cloned();
-            return Ok(Some(known.unwrap_or_else(|| IssueState::paused(None, self.queue))));
+            return Ok(Some(known.unwrap_or_else(|| IssueState::paused(None, None, self.queue))));
         }
         let scheduling = self.tools.scheduling;
         if let Some(reason) =
@@ -320,12 +324,11 @@ impl Poll<'_, '_> {
             let is_unread = matches!(state, IssueState::Paused { .. }) && memory.last_pause(issue, now).is_none();
             if is_unread && issue.comment_count > 0 {
                 let key = self.queue.repo.issue(issue.number);
-                let question = match read_discussion(self.session.forge(), &key).await {
-                    Ok(discussion) => report::question(&discussion.as_last_worker(), self.queue),
+                match read_discussion(self.session.forge(), &key).await {
+                    Ok(discussion) => *state = report::pause(&discussion.as_last_worker(), self.queue),
                     Err(error) if error.code.is_transient() && !error.is_unreadable() => return,
-                    Err(_) => None,
-                };
-                *state = IssueState::paused(question, self.queue);
+                    Err(_) => {}
+                }
                 memory.remember_pause(issue, state.clone(), now);
             }
         }

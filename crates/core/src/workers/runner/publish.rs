@@ -1,13 +1,16 @@
 //! Takes verified work to the forge: one commit, and a new pull request or a comment on the open one.
 
-use rules::change::{Applied, Change, NewPull};
-use rules::model::{CommitSha, Mark, Marker, PullNumber, PullState};
+use jiff::Timestamp;
+use rules::change::{Applied, Change, NewPull, PullEdit};
+use rules::model::{CommitSha, Fingerprints, Mark, Marker, PullNumber, PullState, RoundRecord};
+use rules::runner::description::{Description, commit_message};
 use rules::runner::follow::digest_of_checks;
 use rules::runner::history::CommitKind;
+use rules::runner::message::Scope;
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::wording::Pass;
 use rules::runner::{FixReason, UpdateReason, Work, branches, wording};
-use rules::text;
+use rules::text::{self, Post};
 
 use super::claimed::Claimed;
 use super::note::FinishedWork;
@@ -73,37 +76,55 @@ impl Writing<'_> {
     /// finished, so its record must last until the pull request reports the push, or a crash in between would cost an
     /// agent's run.
     async fn move_finished_record(&self, refs: &Refs, commit: &CommitSha) -> Result<Option<RefChange>> {
-        let work = self
-            .was_finished_before()
-            .then(|| FinishedWork { commit: commit.clone(), finished: self.finished(self.summary()) });
+        let work =
+            self.was_finished_before().then(|| FinishedWork { commit: commit.clone(), finished: self.finished() });
         self.claimed.job.record_finished_work(self.git, refs, self.note.issue, work).await
     }
 
     /// Makes the commit that publishes `tree`, without pushing it. A new one is needed even if an earlier attempt saved
     /// the same files, since that commit is marked as unverified.
     pub async fn commit(&self, tree: &Tree) -> Result<CommitSha> {
-        let note = &self.note;
-        let at = self.claimed.job.forge_now();
-        note.start.commit_for_branch(self.git, tree, &note.title, CommitKind::Published, at).await
+        let job = self.claimed.job;
+        let start = &self.note.start;
+        let writeup = &self.record.writeup;
+        let is_whole_change = self.claimed.pull().is_none() || start.is_replaced_by(CommitKind::Published);
+        let said = if is_whole_change { writeup.description.clone() } else { writeup.reply() };
+        let message = commit_message(&self.title()?, &said, job.session()?.forge().scrubber());
+        start.commit_for_branch(self.git, tree, &message, CommitKind::Published, job.forge_now()).await
     }
 
-    /// Opens the pull request, with the agent's summary, the `verified` sentence and the cost so far.
-    async fn open_pull(&self, verified: &str) -> Flow<InReview> {
+    /// The agent's title, or else the pull request's or the issue's.
+    fn title(&self) -> Result<String> {
+        let session = self.claimed.job.session()?;
+        let proposed = self.record.writeup.title.as_ref();
+        Ok(proposed.map_or(self.note.title.clone(), |title| {
+            wording::title(title, self.note.issue, session.forge().scrubber())
+        }))
+    }
+
+    fn to_post(&self, description: &Description) -> Result<(Post, Marker)> {
         let job = self.claimed.job;
-        let issue = self.note.issue;
-        let bill = job.env.read(|tx| tx.bill(&self.claimed.issue))?;
-        let summary = self.summary();
-        let new = NewPull {
-            branch: &self.note.start.branch,
-            base: &self.git.base_branch,
-            title: &self.note.title,
-            text: &wording::pull_body(&summary, issue, verified, bill, job.session()?.forge().scrubber())?,
-            marker: &Marker::Pipeline(Mark::Opened { issue }),
+        description.to_post(job.env.read(|tx| tx.bill(&self.claimed.issue))?, job.session()?.forge().scrubber())
+    }
+
+    /// Opens the pull request, with the agent's description, the `verified` sentence and the cost so far.
+    async fn open_pull(&self, verified: &str) -> Flow<InReview> {
+        let writeup = &self.record.writeup;
+        let description = Description {
+            issue: self.note.issue,
+            text: self.with_left_out(&writeup.description),
+            scope: writeup.scope.clone().unwrap_or(Scope::Whole),
+            verified: verified.into(),
+            record: self.round_record(),
         };
+        let (text, marker) = &self.to_post(&description)?;
+        let title = &self.title()?;
+        let new = NewPull { branch: &self.note.start.branch, base: &self.git.base_branch, title, text, marker };
         let Applied::Pull(pull) = self.claimed.send(Change::OpenPull(new), "publish").await? else {
             return Err(Error::unreadable("the forge did not show the pull request that it took").into());
         };
-        Ok(in_review(pull, &summary))
+        let summary = if writeup.title.is_some() { title } else { &description.text };
+        Ok(in_review(pull, summary))
     }
 
     /// Comments on the pull request that `commit` was pushed. The marker says whether it ends a fix round or is an
@@ -112,7 +133,10 @@ impl Writing<'_> {
         let Claimed { job, work, .. } = self.claimed;
         let from = self.note.start.parents[0].clone();
         let (summary, mark) = match work {
-            _ if !self.messages.is_empty() => (self.summary(), self.end_of_round(commit.clone(), None)),
+            _ if self.record.writeup.is_by_agent() => {
+                let record = self.bring_text_up_to_date(pull, Some(verified)).await?;
+                (self.with_left_out(&self.record.writeup.reply()), self.end_of_round(commit.clone(), None, record))
+            }
             Work::Update(UpdateReason::BranchRule) => (wording::update(work).into(), Mark::BranchUpdated { from }),
             _ => (wording::update(work).into(), Mark::BaseMerged { from, to: commit.clone() }),
         };
@@ -121,18 +145,76 @@ impl Writing<'_> {
         Ok(in_review(pull, &summary))
     }
 
-    /// Ends a fix round in which the agent changed nothing: deletes any draft, and posts the agent's message on the
+    /// Ends a fix round in which the agent changed no file: deletes any draft, and posts the agent's message on the
     /// pull request.
     pub async fn answer_with_no_change(&self) -> Flow<InReview> {
         let Claimed { job, work, .. } = self.claimed;
         let Some(pull) = self.claimed.pull() else { unreachable!("only a fix round is answered") };
-        let no_fix_for =
-            if let Work::Fix(FixReason::Checks(names)) = work { Some(digest_of_checks(names)) } else { None };
         job.with_retries(async || self.drop_draft().await).await?;
-        let summary = self.summary();
-        let text = wording::pushed_nothing(&summary, job.session()?.forge().scrubber())?;
-        self.claimed.comment_on(pull, &text, self.end_of_round(self.note.start.parents[0].clone(), no_fix_for)).await?;
+        let record = self.bring_text_up_to_date(pull, None).await?;
+        let is_retitled = !record.title.is_empty();
+        let no_fix_for = match work {
+            Work::Fix(FixReason::Checks(names)) if !is_retitled => Some(digest_of_checks(names)),
+            _ => None,
+        };
+        let summary = self.with_left_out(&self.record.writeup.reply());
+        let text = wording::pushed_nothing(&summary, is_retitled, job.session()?.forge().scrubber())?;
+        let mark = self.end_of_round(self.note.start.parents[0].clone(), no_fix_for, record);
+        self.claimed.comment_on(pull, &text, mark).await?;
         Ok(in_review(pull, &summary))
+    }
+
+    /// Gives the pull request the agent's title and description, but for what a person has edited, and returns the
+    /// round's record. `verified` is given if the round has pushed.
+    async fn bring_text_up_to_date(&self, pull: PullNumber, verified: Option<&str>) -> Flow<RoundRecord> {
+        let Claimed { job, open_pull, .. } = self.claimed;
+        let writeup = &self.record.writeup;
+        let mut record = self.round_record();
+        let now =
+            job.with_retries(async || job.session()?.forge().pull_as_issue(&job.queue.repo.pull(pull)).await).await?;
+
+        let is_persons_title = open_pull.as_ref().is_some_and(|pull| pull.has_persons_title || pull.title != now.title);
+        let title =
+            Some(self.title()?).filter(|title| writeup.title.is_some() && !is_persons_title && *title != now.title);
+        record.title = title.iter().collect();
+
+        let mut description = None;
+        match Description::unless_edited(&now.body) {
+            Some(mut ours) if verified.is_some() || writeup.is_redescribed || writeup.scope.is_some() => {
+                if verified.is_some() || writeup.is_redescribed {
+                    ours.text.clone_from(&writeup.description);
+                }
+                ours.scope = writeup.scope.clone().unwrap_or(ours.scope);
+                ours.verified = verified.map_or(ours.verified, Into::into);
+                description = Some(self.to_post(&ours)?);
+            }
+            // The person's text may close an issue that the agent says is not done.
+            None if matches!(writeup.scope, Some(Scope::Part(_))) => {
+                record.waits_since = Some(job.forge_now().as_second())
+            }
+            _ => {}
+        }
+        if title.is_some() || description.is_some() {
+            let description = description.as_ref().map(|(text, marker)| (text, marker));
+            self.claimed
+                .send(Change::EditPull(PullEdit { pull, title: title.as_deref(), description }), "answer")
+                .await?;
+        }
+        Ok(record)
+    }
+
+    /// What this round's agent was given.
+    fn round_record(&self) -> RoundRecord {
+        let findings = match self.claimed.work {
+            Work::Fix(FixReason::BotFindings(findings)) if !self.was_finished_before() => &findings[..],
+            _ => &[],
+        };
+        RoundRecord {
+            heard: Some(self.record.heard.clone()),
+            waits_since: self.record.wait_since.map(Timestamp::as_second),
+            threads: findings.iter().map(|finding| &finding.thread).collect(),
+            title: Fingerprints::default(),
+        }
     }
 
     /// Deletes the draft branch that this work started from, if any. The agent has undone its changes, and a later
@@ -149,14 +231,16 @@ impl Writing<'_> {
 
     /// The mark that records a finished fix round, with `sha` as the head. `no_fix_for` is the digest of the failed
     /// checks for which the agent found nothing to change.
-    fn end_of_round(&self, sha: CommitSha, no_fix_for: Option<String>) -> Mark {
+    fn end_of_round(&self, sha: CommitSha, no_fix_for: Option<String>, record: RoundRecord) -> Mark {
         let work = self.claimed.work;
         let conflict = match work {
             Work::Fix(FixReason::Conflict) => true,
             Work::Update(_) => !self.note.start.conflicts.is_empty(),
             _ => false,
         };
-        Mark::Answered { sha, up_to: work.remarks().last().map(|remark| remark.at.as_second()), conflict, no_fix_for }
+        let last_said = self.claimed.pull().and_then(|pull| self.conversation.last_said_on(pull)).unwrap_or_default();
+        let up_to = (*work == Work::Fix(FixReason::Words)).then(|| last_said.as_second());
+        Mark::Answered { sha, up_to, conflict, no_fix_for, record }
     }
 }
 

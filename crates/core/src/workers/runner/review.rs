@@ -1,6 +1,7 @@
 //! A fresh agent reviews a pull request's head, in a checkout that is thrown away.
 
-use rules::model::{Action, CommitSha, Mark, Marker, PullNumber, Verdict};
+use rules::conversation::hearing::Unheard;
+use rules::model::{CommitSha, Mark, PullNumber, Verdict};
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
@@ -8,6 +9,7 @@ use rules::runner::{AgentTask, wording};
 
 use super::claimed::Claimed;
 use super::dispatch::OpenPull;
+use super::handouts::Handouts;
 use super::stop::Flow;
 use crate::error::Result;
 use crate::workshop::Checkout;
@@ -26,12 +28,7 @@ impl Claimed<'_> {
         let Some(diff) = diff.filter(|_| fetched.refs.branch(branch) == Some(sha)) else {
             return Err(Halt::Interrupted(wording::PULL_CHANGED.into()));
         };
-        // The writer's own account of its work is not to sway the reviewer.
-        let mut brief = job.stop.run(self.brief()).await?;
-        brief.discussion.retain(|said| !matches!(said.marker, Some(Marker::Handoff { action: Action::Review, .. })));
-        let title = &self.thread.issue.title;
-        let prompt =
-            Assignment { issue: &self.issue, title, brief: &brief, work: self.work, settings }.for_reviewer(&diff);
+        let conversation = &job.stop.run(self.conversation_at_claim()).await?;
 
         let checkout = Checkout { commit: sha, branch, base: &fetched.base };
         let workspace = job.stop.run(git.mirror.check_out(checkout)).await?;
@@ -39,6 +36,10 @@ impl Claimed<'_> {
             if job.set_up(&*workspace).await?.is_some() {
                 job.check_base(&git, &fetched.base).await?;
             }
+            let handouts = job.stop.run(Handouts::fetch(job, &*workspace, conversation)).await?;
+            let (issue, extras, new) = (&self.issue, &handouts.extras, &Unheard::default());
+            let assignment = Assignment { issue, conversation, new, extras, work: self.work, settings };
+            let prompt = handouts.complete(assignment.for_reviewer(&diff), &assignment, &*workspace)?;
             self.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
         };
         let message = reviewing.await;

@@ -1,19 +1,23 @@
 //! An agent writes: for a new issue, or in a fix round. The runner inspects and verifies its work, and `publish.rs`
 //! takes it to the forge. Work that is finished already, and an update that git can make alone, need no agent.
 
-use rules::model::digest;
-use rules::pick::brief::Brief;
-use rules::pick::in_review::pull_handed_in;
+use jiff::Timestamp;
+use rules::conversation::Conversation;
+use rules::conversation::hearing::Unheard;
+use rules::model::{WaitsFor, digest};
+use rules::runner::description::Description;
+use rules::runner::message::{Message, Writeup};
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
-use rules::runner::round::{Changes, Next, after_agent, is_blocked};
+use rules::runner::round::{Changes, Next, after_agent};
 use rules::runner::wording::Pass;
 use rules::runner::{AgentTask, FixReason, Work, branches, wording};
 
 use super::claimed::Claimed;
 use super::git::{Fetched, Git};
-use super::note::{Finished, Note};
+use super::handouts::Handouts;
+use super::note::{Finished, Note, WorkRecord};
 use super::saving::{Extent, Withheld};
 use super::stop::Flow;
 use super::sweep;
@@ -29,9 +33,16 @@ pub struct Writing<'w> {
     pub claimed: &'w Claimed<'w>,
     pub git: &'w Git<'w>,
     pub note: Note,
-    /// The agents' last messages about this work, oldest first. It is empty if no agent was involved.
-    pub messages: Vec<String>,
-    brief: Brief,
+    pub record: WorkRecord,
+    /// As it was last read.
+    pub conversation: Conversation,
+    fetched: &'w Fetched,
+    /// The part of the conversation that the agent's next run is for.
+    new: Unheard,
+    /// Each remark that this work has heard: its time, and the files as they were then.
+    remarks: Vec<(Timestamp, Tree)>,
+    /// `None` until they are fetched for the conversation as it now stands.
+    handouts: Option<Handouts>,
     situation: Situation,
     /// The agent's workspace, which is only made once an agent is needed.
     workspace: Option<Box<dyn Workspace>>,
@@ -57,6 +68,10 @@ enum AgentResult {
     Change(Tree),
     /// In a fix round, it has found nothing to change.
     NoChange,
+    /// It asks this.
+    Question(String),
+    /// It says that the issue needs no change, for this reason.
+    Answer(String),
 }
 
 /// How the work from one start ends, unless it is halted.
@@ -73,14 +88,19 @@ impl Claimed<'_> {
         let job = self.job;
         let git = job.stop.run(job.git()).await?;
         for starts_before in 0..MOST_STARTS {
-            let fetched = job.stop.run(self.fetch_without_merged_branch(&git)).await?;
+            let conversation = match starts_before {
+                0 => job.stop.run(Box::pin(self.conversation_at_claim())).await?,
+                _ => job.stop.run(Box::pin(self.conversation_now())).await?,
+            };
+            let fetched = job.stop.run(Box::pin(self.fetch_without_ended_work(&git, &conversation))).await?;
+            let mut writing = job.stop.run(Box::pin(self.begin(&git, &fetched, conversation))).await?;
             // What the round is for, such as a failed check, was seen on another commit.
-            if let Some(pull) = self.open_pull.as_ref().filter(|_| starts_before == 0)
-                && fetched.refs.branch(&pull.branch) != Some(&pull.head)
+            if let Some(pull) = &self.open_pull
+                && (starts_before == 0 && fetched.refs.branch(&pull.branch) != Some(&pull.head)
+                    || writing.is_outdated())
             {
                 return Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() });
             }
-            let mut writing = job.stop.run(Box::pin(self.begin(&git, &fetched))).await?;
             let end = Box::pin(writing.work()).await;
             if let End::InReview(in_review) = Box::pin(writing.save_and_remove_workspace(end)).await? {
                 return Ok(in_review);
@@ -90,32 +110,35 @@ impl Claimed<'_> {
         Err(Halt::Interrupted(wording::BRANCH_MOVED.into()))
     }
 
-    /// Fetches the repository. If the issue has no open pull request, a branch left by its merged one is deleted first,
-    /// so that a reopened issue starts afresh.
-    async fn fetch_without_merged_branch(&self, git: &Git<'_>) -> Result<Fetched> {
-        let fetched = git.fetch().await?;
-        if self.pull().is_none()
-            && sweep::remove_branch_if_merged(self.job, git, &fetched.refs, self.issue.number).await?
-        {
-            return git.fetch().await;
+    /// Fetches the repository. If the issue has no open pull request, what a merged or a rejected one has left is first
+    /// taken off its branch, so that the work starts afresh.
+    async fn fetch_without_ended_work(&self, git: &Git<'_>, conversation: &Conversation) -> Flow<Fetched> {
+        let mut fetched = git.fetch().await?;
+        if self.pull().is_some() {
+            return Ok(fetched);
+        }
+        if sweep::remove_branch_if_merged(self.job, git, &fetched.refs, self.issue.number).await? {
+            fetched = git.fetch().await?;
+        }
+        if self.put_rejected_work_aside(git, &fetched.refs, conversation).await? {
+            fetched = git.fetch().await?;
         }
         Ok(fetched)
     }
 
-    /// Reads what an agent is told about the issue and its discussion.
-    pub async fn brief(&self) -> Result<Brief> {
-        self.job.session()?.lookup(&self.job.queue).brief(&self.thread.issue, &self.thread.discussion.comments).await
-    }
-
     /// Finds the start, any finished work and the failed checks, and sets up a [`Writing`] that has no workspace yet.
-    async fn begin<'w>(&'w self, git: &'w Git<'w>, fetched: &Fetched) -> Flow<Writing<'w>> {
+    async fn begin<'w>(
+        &'w self,
+        git: &'w Git<'w>,
+        fetched: &'w Fetched,
+        conversation: Conversation,
+    ) -> Flow<Writing<'w>> {
         let job = self.job;
         let branch = match &self.open_pull {
             Some(pull) => pull.branch.clone(),
             None => git.branch_of(&job.queue, &fetched.refs, self.issue.number).await?,
         };
-        let brief = self.brief().await?;
-        let finished = self.finished_summary(git, fetched, &branch, &brief).await?;
+        let finished = self.finished_record(git, fetched, &branch).await?;
         // An update publishes no work but the pull request's own.
         let takes_draft = finished.is_some() || !matches!(self.work, Work::Update(_));
         let draft = fetched.refs.branch(&branches::draft_of(&branch)).filter(|_| takes_draft);
@@ -129,7 +152,16 @@ impl Claimed<'_> {
             failed_checks: self.failed_checks().await?,
             ..Situation::default()
         };
-        let title = job.public(&self.thread.issue.title);
+        let pull = self.pull().and_then(|pull| conversation.pull(pull));
+        let title = job.public(&pull.unwrap_or(&conversation.issue).title);
+        let record = finished.unwrap_or_else(|| {
+            let description = pull.and_then(|pull| Description::unless_edited(&pull.body)).map(|ours| ours.text);
+            WorkRecord {
+                writeup: Writeup { description: description.unwrap_or_default(), ..Writeup::default() },
+                heard: self.open_pull.as_ref().map_or_else(|| conversation.fingerprints(), |pull| pull.heard.clone()),
+                wait_since: None,
+            }
+        });
         let note = Note {
             issue: self.issue.number,
             title: wording::title(&title, self.issue.number, job.session()?.forge().scrubber()),
@@ -144,8 +176,12 @@ impl Claimed<'_> {
             claimed: self,
             git,
             note,
-            messages: Vec::from_iter(finished),
-            brief,
+            record,
+            conversation,
+            fetched,
+            new: Unheard::default(),
+            remarks: Vec::new(),
+            handouts: None,
             situation,
             workspace: None,
             keeping: Keeping::Nothing,
@@ -155,14 +191,8 @@ impl Claimed<'_> {
         })
     }
 
-    /// The agent's summary, if the issue's saved work is a finished answer to the current task.
-    async fn finished_summary(
-        &self,
-        git: &Git<'_>,
-        fetched: &Fetched,
-        branch: &str,
-        brief: &Brief,
-    ) -> Result<Option<String>> {
+    /// The record of the issue's saved work, if that is a finished answer to the current task.
+    async fn finished_record(&self, git: &Git<'_>, fetched: &Fetched, branch: &str) -> Result<Option<WorkRecord>> {
         let Some(work) = self.job.read_finished_work(git, &fetched.refs, self.issue.number).await? else {
             return Ok(None);
         };
@@ -171,112 +201,193 @@ impl Claimed<'_> {
             (None, Some(head)) => git.history(head, &fetched.base).await?.newest_of_runner,
             (None, None) => None,
         };
-        let is_current = newest_saved == Some(work.commit) && work.finished.task == self.task(brief);
-        Ok(is_current.then_some(work.finished.summary))
+        let is_current = newest_saved == Some(work.commit) && work.finished.task == self.task();
+        Ok(is_current.then_some(work.finished.record))
     }
 
-    /// A digest of what an agent is asked. It changes when a person says more, and once a round has been answered.
-    fn task(&self, brief: &Brief) -> String {
-        if let Some(pull) = &self.open_pull {
-            let last_remark = self.work.remarks().last().map(|remark| remark.at);
-            return digest(&[&format!("{} {} {last_remark:?}", pull.number, pull.rounds)]);
-        }
-        let earlier_pull = format!("{:?}", pull_handed_in(&self.thread.discussion).map(|pull| pull.0));
-        let peoples = brief.discussion.iter().filter(|said| said.marker.is_none()).map(|said| said.text.as_str());
-        digest(
-            &[&earlier_pull, &self.thread.issue.title, &brief.body]
-                .map(String::as_str)
-                .into_iter()
-                .chain(peoples)
-                .collect::<Vec<_>>(),
-        )
+    /// A digest of the round that the work is for. It changes once that has been answered.
+    fn task(&self) -> String {
+        let (pull, rounds) = self.open_pull.as_ref().map_or((0, 0), |pull| (pull.number.0, pull.rounds));
+        let earlier = self.thread.discussion.pulls().iter().filter(|earlier| earlier.0 != pull).count();
+        digest(&[&format!("{pull} {rounds} {earlier}")])
     }
 }
 
 impl Writing<'_> {
+    /// Whether the conversation no longer fits the round that was claimed. New words get a round of their own, so that
+    /// it shows whether they have changed anything.
+    fn is_outdated(&self) -> bool {
+        let is_for_words = *self.claimed.work == Work::Fix(FixReason::Words);
+        !self.situation.is_finished && is_for_words == self.conversation.unheard(&self.record.heard).is_empty()
+    }
+
     /// Gets a change, from an agent if one is needed, verifies it and publishes it. A failed verify goes back to the
-    /// agent, up to `max_fix_rounds` times.
+    /// agent, up to `max_fix_rounds` times, and so does whatever people say meanwhile.
     async fn work(&mut self) -> Flow<End> {
         let Claimed { job, work, .. } = self.claimed;
-        let start = &self.note.start;
+        let start = self.note.start.clone();
         let is_only_update = matches!(work, Work::Update(_) | Work::Fix(FixReason::Conflict)) && start.draft.is_none();
         let is_ready = start.conflicts.is_empty() && (self.situation.is_finished || is_only_update);
-        let mut result =
-            if is_ready { AgentResult::Change(start.tree.clone()) } else { self.have_agent_work().await? };
+        let mut result = if is_ready {
+            AgentResult::Change(start.tree.clone())
+        } else {
+            self.take_up(self.conversation.unheard(&self.record.heard), &start.tree);
+            self.have_agent_work().await?
+        };
+
         let mut failed_verifies = 0;
         loop {
-            let AgentResult::Change(tree) = result else {
-                return self.answer_with_no_change().await.map(End::InReview);
+            let verification = match &result {
+                AgentResult::Change(tree) => self.verify(tree).await?,
+                _ => Verification::Passed(Pass::FirstTime),
             };
-            let failure = match self.verify(&tree).await? {
-                Verification::Passed(pass) => return self.publish(&tree, pass).await,
-                Verification::Failed(failure) => failure,
+            let feedback = match verification {
+                Verification::Passed(_) if self.has_heard_more(&result).await? => Feedback::NewWords,
+                Verification::Passed(pass) => return Box::pin(self.end_with(result, pass)).await,
+                Verification::Failed(failure) => {
+                    self.check_base().await?;
+                    self.set_finished(false)?;
+                    failed_verifies += 1;
+                    if failed_verifies > job.queue.gate.max_fix_rounds {
+                        return Err(Halt::Failed(failure.explained()));
+                    }
+                    Feedback::VerifyFailed { output: failure.output, left_out: self.left_out.clone() }
+                }
             };
-            self.check_base().await?;
-            self.set_finished(None)?;
-            failed_verifies += 1;
-            if failed_verifies > job.queue.gate.max_fix_rounds {
-                return Err(Halt::Failed(failure.explained()));
-            }
-            self.situation.feedback =
-                Some(Feedback::VerifyFailed { output: failure.output, left_out: self.left_out.clone() });
+            self.situation.feedback = Some(feedback);
             result = self.have_agent_work().await?;
         }
     }
 
-    /// Runs the agent until it has a change that may be pushed, or has answered that none is needed.
+    async fn end_with(&self, result: AgentResult, pass: Pass) -> Flow<End> {
+        match result {
+            AgentResult::Change(tree) => self.publish(&tree, pass).await,
+            AgentResult::NoChange => self.answer_with_no_change().await.map(End::InReview),
+            AgentResult::Question(question) => Err(self.claimed.ask(question, &self.conversation).await?),
+            AgentResult::Answer(answer) => Err(Halt::agent_waits(WaitsFor::Reader, answer)),
+        }
+    }
+
+    /// Reads the conversation again, and gives whether the agent must hear more of it. An update that git has made
+    /// alone leaves that to the next round.
+    async fn has_heard_more(&mut self, result: &AgentResult) -> Flow<bool> {
+        if self.workspace.is_none() && !self.situation.is_finished {
+            return Ok(false);
+        }
+        let (conversation, unheard) = Box::pin(self.claimed.listen(&self.record.heard)).await?;
+        self.conversation = conversation;
+        if unheard.is_empty() {
+            return Ok(false);
+        }
+        self.handouts = None;
+        self.set_finished(false)?;
+        let files = if let AgentResult::Change(tree) = result { tree } else { &self.note.start.idle_tree };
+        self.take_up(unheard, &files.clone());
+        Ok(true)
+    }
+
+    /// Makes `unheard` what the agent's next run is for. `files` are what it will find.
+    fn take_up(&mut self, unheard: Unheard, files: &Tree) {
+        self.remarks.extend(unheard.wait_if_unchanged().map(|at| (at, files.clone())));
+        self.new = unheard;
+    }
+
+    /// Notes the remarks that have changed nothing, now that the work has these files. Where the agent has had to
+    /// resolve a conflict or fix the setup too, nobody can tell, so those count as well.
+    fn note_unchanged(&mut self, files: &Tree) {
+        let start = &self.note.start;
+        let had_to_change = !start.conflicts.is_empty() || self.situation.setup_failure.is_some();
+        let is_unchanged =
+            |before: &Tree| before == files || *files == start.idle_tree || had_to_change && *before == start.tree;
+        let unchanged = self.remarks.iter().filter(|(_, before)| is_unchanged(before)).map(|(at, _)| *at);
+        self.record.wait_since = unchanged.chain(self.record.wait_since).max();
+    }
+
+    /// Runs the agent until it has a change that may be pushed, or has something else to say.
     async fn have_agent_work(&mut self) -> Flow<AgentResult> {
-        let Claimed { job, work, thread, .. } = self.claimed;
-        let settings = &job.queue.runner;
+        let Claimed { job, work, .. } = self.claimed;
         if self.workspace.is_none() {
             self.prepare_workspace().await?;
         }
+        let mut has_repeated_rejected = false;
         loop {
-            let assignment = Assignment {
-                issue: &self.claimed.issue,
-                title: &thread.issue.title,
-                brief: &self.brief,
-                work,
-                settings,
-            };
-            let is_first_run = self.situation.feedback.is_none() && !self.situation.is_finished;
-            let task = if is_first_run && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
-            let message = self
-                .claimed
-                .run_agent(self.workspace(), &settings.writer, task, assignment.for_writer(&self.situation))
-                .await?;
-            if !self.messages.contains(&message) {
-                self.messages.push(message.clone());
-            }
+            let message = Message::read(&self.run_agent().await?);
+            let before = self.record.writeup.clone();
+            self.record.writeup.add(message.clone());
+            self.record.heard = self.conversation.fingerprints();
             job.make_room(self.workspace()).await;
-            self.set_finished((!is_blocked(&message)).then(|| self.summary()))?;
+            // If the runner dies now, nobody knows yet whether the remarks have changed anything.
+            self.set_finished(!message.is_blocked && self.remarks.is_empty())?;
+
             let scan = job.inspect(self.git, self.workspace(), &self.note.start, PutAside::Object).await?;
             self.left_out = scan.left_out;
+            self.note_unchanged(&scan.tree);
             let changes = match scan.objections {
                 objections if !objections.is_empty() => Changes::NotToBePushed(objections),
                 _ if scan.tree == self.note.start.idle_tree => Changes::None,
                 _ => Changes::Some,
             };
             let next = after_agent(work, &message, changes, self.has_had_objection);
-            self.set_finished((next == Next::Verify).then(|| self.summary()))?;
-            match next {
-                Next::Verify => return Ok(AgentResult::Change(scan.tree)),
-                Next::Object(objections) => {
-                    self.has_had_objection = true;
-                    self.situation.feedback = Some(Feedback::Objections(objections));
+            let rejected = match next {
+                Next::Verify => {
+                    self.claimed.rejected_as(self.git, self.fetched, &self.conversation, &scan.tree).await?
                 }
-                Next::Withhold(objections) => {
+                _ => None,
+            };
+            self.set_finished(next == Next::Verify && rejected.is_none())?;
+            if !std::mem::take(&mut self.new).is_empty() {
+                self.claimed.count_word_round().await?;
+            }
+            if matches!(next, Next::Ask | Next::PauseAnswered | Next::PauseUnchanged) {
+                // It describes no change, in case new words take the work further.
+                self.record.writeup = before;
+            }
+
+            self.situation.feedback = Some(match (next, rejected) {
+                (Next::Verify, None) => return Ok(AgentResult::Change(scan.tree)),
+                (Next::Verify, Some(_)) if has_repeated_rejected => {
+                    return Err(Halt::Paused(wording::SAME_AS_REJECTED.into()));
+                }
+                (Next::Verify, Some(pull)) => {
+                    has_repeated_rejected = true;
+                    Feedback::SameAsRejected(pull)
+                }
+                (Next::Object(objections), _) => {
+                    self.has_had_objection = true;
+                    Feedback::Objections(objections)
+                }
+                (Next::Withhold(objections), _) => {
                     self.keeping = Keeping::Whole;
                     return Err(Halt::Paused(wording::objections(&objections)));
                 }
-                Next::Answer => return Ok(AgentResult::NoChange),
-                Next::Ask => return Err(Halt::agent_asks(wording::message(&message))),
-                Next::PauseUnchanged => {
+                (Next::Answer, _) => return Ok(AgentResult::NoChange),
+                (Next::Ask, _) => return Ok(AgentResult::Question(wording::message(&message.reply))),
+                (Next::PauseAnswered, _) => return Ok(AgentResult::Answer(wording::message(&message.reply))),
+                (Next::PauseUnchanged, _) => {
                     let left_out = [&self.left_out[..], &self.situation.changed_by_setup].concat();
-                    return Err(Halt::agent_asks(wording::changed_nothing(&message, &left_out)));
+                    return Ok(AgentResult::Question(wording::changed_nothing(&message.reply, &left_out)));
                 }
-            }
+            });
         }
+    }
+
+    /// Runs the agent once, and gives its last message.
+    async fn run_agent(&mut self) -> Flow<String> {
+        let Claimed { job, work, issue, .. } = self.claimed;
+        let settings = &job.queue.runner;
+        if self.handouts.is_none() {
+            let fetching = job.with_retries(async || Handouts::fetch(job, self.workspace(), &self.conversation).await);
+            self.handouts = Some(job.stop.run(Box::pin(fetching)).await?);
+        }
+        let handouts = self.handouts.as_ref().expect("they were just fetched");
+        let Self { conversation, new, situation, .. } = &*self;
+        let assignment = Assignment { issue, conversation, new, extras: &handouts.extras, work, settings };
+        let prompt =
+            handouts.complete(assignment.for_writer(situation, &self.record.writeup), &assignment, self.workspace())?;
+
+        let is_first_run = situation.feedback.is_none() && !situation.is_finished;
+        let task = if is_first_run && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
+        self.claimed.run_agent(self.workspace(), &settings.writer, task, prompt).await
     }
 
     /// Checks out the start, runs `setup_command`, and writes the note. If the setup fails here but the base passes,
@@ -302,16 +413,15 @@ impl Writing<'_> {
         self.workspace.as_deref().expect("it is made before an agent runs")
     }
 
-    /// Records in the note that the work is finished, with that summary, or that it is not. Finished work needs no
-    /// agent again if the runner is stopped.
-    fn set_finished(&mut self, summary: Option<String>) -> Result<()> {
-        self.note.finished = summary.map(|summary| self.finished(summary));
+    /// Records in the note whether the work is finished. Finished work needs no agent again if the runner is stopped.
+    fn set_finished(&mut self, is_finished: bool) -> Result<()> {
+        self.note.finished = is_finished.then(|| self.finished());
         self.workspace.as_deref().map_or(Ok(()), |workspace| self.note.write_to(workspace))
     }
 
-    /// The record that the current task is finished, with that summary.
-    pub fn finished(&self, summary: String) -> Finished {
-        Finished { task: self.claimed.task(&self.brief), summary }
+    /// The record that the current task is finished.
+    pub fn finished(&self) -> Finished {
+        Finished { task: self.claimed.task(), record: self.record.clone() }
     }
 
     /// Whether this claim found the work finished on the forge.
@@ -319,10 +429,9 @@ impl Writing<'_> {
         self.situation.is_finished
     }
 
-    /// The text for the pull request: the agents' messages, and the files that were left out.
-    pub fn summary(&self) -> String {
-        let said: Vec<_> = self.messages.iter().map(|message| message.trim()).collect();
-        wording::message(&said.join("\n\n")) + &self.claimed.job.public(&wording::left_out_line(&self.left_out))
+    /// An agent's text, followed by the files that were left out.
+    pub fn with_left_out(&self, said: &str) -> String {
+        wording::message(said) + &self.claimed.job.public(&wording::left_out_line(&self.left_out))
     }
 
     /// Halts the job with a fault if the untouched base fails its commands. It checks at most once for each start.

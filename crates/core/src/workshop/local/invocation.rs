@@ -12,6 +12,8 @@ const LEVELS_OF_SKILLS: u8 = 3;
 pub struct Invocation {
     pub program: String,
     pub arguments: Vec<String>,
+    /// What an agent needs at the end of its prompt.
+    pub prompt_ending: String,
     /// The process's whole environment. It inherits nothing.
     pub variables: Variables,
     /// The shell line from the settings that it runs, if any. The scripts that this names can be read.

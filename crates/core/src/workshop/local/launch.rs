@@ -31,16 +31,19 @@ pub(super) async fn start(
             let folders = RoleFolders::new(workspace, Role::Command);
             (folders, of_command(machine, settings, line), String::new(), Box::<agents::Plain>::default())
         }
-        Program::Agent { choice, task, prompt, has_budget } => {
+        Program::Agent { choice, task, prompt, images, has_budget } => {
             transcript.add(&format!("\n--- agent: {}\n", task.name()));
             let folders =
                 RoleFolders::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
-            let order = Order { has_budget, ..order_for(machine, &sandbox, settings, &folders, choice, Some(token)) };
+            let images = images.iter().map(|name| folders.handouts.join(name).to_string_lossy().into()).collect();
+            let order =
+                Order { has_budget, images, ..order_for(machine, &sandbox, settings, &folders, choice, Some(token)) };
             let (mut invocation, adapter) = match agents::prepare(&order).await {
                 Ok(prepared) => prepared,
                 Err(reason) => return Ok(Box::new(NotStarted(reason))),
             };
             invocation.set("HERMES_ISSUES_TASK", task.name());
+            let prompt = prompt + &invocation.prompt_ending;
             (folders, invocation, prompt, adapter)
         }
     };
@@ -70,6 +73,7 @@ pub(super) fn order_for<'a>(
         choice,
         settings,
         has_budget: false,
+        images: Vec::new(),
         folders,
         is_confined: sandbox.is_confining(),
         login: logins::folder_of(&machine.folder, choice.kind),

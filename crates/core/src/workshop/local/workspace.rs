@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use rules::model::IssueNumber;
 
 use super::mirror::LocalMirror;
+use super::sandbox::{Role, RoleFolders};
 use super::{launch, new_name, on_disk, remove_folder};
 use crate::error::Result;
 use crate::workshop::{Checkout, Gap, Launch, PutAside, RunningProcess, TreeScan, Workspace};
@@ -30,6 +31,10 @@ impl LocalWorkspace {
 
     pub fn work_tree(&self) -> PathBuf {
         self.folder.join("work")
+    }
+
+    fn handouts(&self) -> PathBuf {
+        RoleFolders::new(&self.folder, Role::Writer).handouts
     }
 
     /// Copies the clone's index to be the runner's own. It knows each file's time, which spares git reading them all
@@ -74,6 +79,15 @@ impl Workspace for LocalWorkspace {
 
     async fn delete_ignored_files(&self) -> Result<()> {
         self.delete_unstaged_ignored_files().await
+    }
+
+    fn handouts_folder(&self) -> String {
+        self.handouts().to_string_lossy().into()
+    }
+
+    fn hand_out(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let folder = self.handouts();
+        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(name), contents)).map_err(on_disk(&folder))
     }
 
     fn write_note(&self, note: &str) -> Result<()> {

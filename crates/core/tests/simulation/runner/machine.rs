@@ -325,6 +325,14 @@ impl Workspace for SimulatedWorkspace {
         Ok(())
     }
 
+    fn handouts_folder(&self) -> String {
+        "/issue".into()
+    }
+
+    fn hand_out(&self, _: &str, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     fn write_note(&self, note: &str) -> Result<()> {
         self.folder.note.replace(Some(note.into()));
         Ok(())

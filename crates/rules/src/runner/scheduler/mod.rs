@@ -494,7 +494,8 @@ impl Scheduler {
                 state.backoffs.add(issue, Backoff::Normal, &halt.line(), now)
             }
             Outcome::Halted(Halt::Lost(_)) => state.backoffs.retain(|other| other != issue),
-            Outcome::InReview(_) | Outcome::Halted(Halt::Paused(_) | Halt::Failed(_) | Halt::FailedEarly(_)) => {
+            Outcome::InReview(_)
+            | Outcome::Halted(Halt::Paused(_) | Halt::AgentWaits(..) | Halt::Failed(_) | Halt::FailedEarly(_)) => {
                 state.backoffs.retain(|other| other != issue);
                 // Only an agent's run shows that its provider works.
                 if let Some(agent) = &end.agent {

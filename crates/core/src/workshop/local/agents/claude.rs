@@ -61,6 +61,11 @@ impl Claude {
         invocation.add_arguments(ARGUMENTS.split(' '));
         invocation.add_arguments(if order.is_confined { IN_SANDBOX } else { WITHOUT_SANDBOX }.split(' '));
         invocation.add_arguments(order.model_argument());
+        if order.folders.handouts.exists() {
+            invocation.add_arguments([format!("--add-dir={}", order.folders.handouts.display())]);
+        }
+        // It has no flag for images, and attaches the files that its prompt names in this way.
+        invocation.prompt_ending = order.images.iter().map(|path| format!("\n@\"{path}\"\n")).collect();
         if order.is_review() {
             invocation.add_arguments(FOR_REVIEWER);
         }

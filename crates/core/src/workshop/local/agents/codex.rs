@@ -53,6 +53,7 @@ impl Codex {
         // Its own sandbox is given as a setting, so that a `-s` in `agent_args` can replace it.
         let own_sandbox = if order.is_confined { "danger-full-access" } else { "workspace-write" };
         invocation.add_arguments(["-c", &format!("sandbox_mode={own_sandbox}")]);
+        invocation.add_arguments(order.image_arguments("image"));
         invocation.add_arguments(order.model_argument());
         if order.is_review() {
             invocation.add_arguments(FOR_REVIEWER);

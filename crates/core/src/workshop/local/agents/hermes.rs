@@ -66,6 +66,8 @@ impl Hermes {
         invocation.add_arguments(["-P", "-c", &ours.driver]);
         invocation.add_arguments(ARGUMENTS);
         invocation.add_arguments(if order.is_review() { FOR_REVIEWER.to_vec() } else { FOR_WRITER.to_vec() });
+        // It takes only one.
+        invocation.add_arguments(order.image_arguments("image").take(1));
         invocation.add_arguments(order.model_argument());
         order.add_users_arguments(&mut invocation, "");
         invocation.programs.push(ours.python.clone().into());

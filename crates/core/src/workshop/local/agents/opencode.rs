@@ -47,6 +47,7 @@ impl Opencode {
     pub fn prepare(order: &Order<'_>) -> Result<(Invocation, Events<Self>), String> {
         let mut invocation = order.invocation_of(&PRODUCT);
         invocation.add_arguments(ARGUMENTS.split(' '));
+        invocation.add_arguments(order.image_arguments("file"));
         invocation.add_arguments(order.model_argument());
         order.add_users_arguments(&mut invocation, if order.is_review() { SET_INSTRUCTIONS_ASIDE } else { "" });
         if order.is_review() {

@@ -19,6 +19,8 @@ pub struct Order<'a> {
     pub choice: &'a AgentChoice,
     pub settings: &'a Runner,
     pub has_budget: bool,
+    /// The paths of the images to show to its model.
+    pub images: Vec<String>,
     pub folders: &'a RoleFolders,
     /// Whether our sandbox confines the agent. Its own is then switched off, and it cannot read the user's home.
     pub is_confined: bool,
@@ -53,6 +55,11 @@ impl Order<'_> {
 
     pub fn model_argument(&self) -> Option<String> {
         (!self.choice.model.is_empty()).then(|| format!("--model={}", self.choice.model))
+    }
+
+    /// `--FLAG=PATH` for each image.
+    pub fn image_arguments(&self, flag: &str) -> impl Iterator<Item = String> {
+        self.images.iter().map(move |path| format!("--{flag}={path}"))
     }
 
     /// Appends `agent_args`, which go after all other arguments. `preparation` is shell code to run first, which ends

@@ -52,6 +52,8 @@ pub struct RoleFolders {
     pub home: PathBuf,
     /// The folder for what the runner writes while an agent runs.
     pub lent: PathBuf,
+    /// The folder with the issue's attachments, and its conversation if that is long.
+    pub handouts: PathBuf,
     commands_home: PathBuf,
     /// A file that exists once the home is filled.
     filled_marker: PathBuf,
@@ -66,6 +68,7 @@ impl RoleFolders {
             work: workspace.join("work"),
             home: private.join(name),
             lent: private.join("lent"),
+            handouts: private.join("issue"),
             commands_home: private.join("commands"),
             filled_marker: private.join(format!("{name}.filled")),
         }

@@ -187,7 +187,7 @@ impl Sandbox {
 
         let mut own = folders.create()?;
         own.push(temporary.into());
-        let mut own_to_read = Vec::new();
+        let mut own_to_read = Vec::from_iter((folders.role != Role::Command).then(|| folders.handouts.clone()));
         match invocation.login {
             Some(Login::Own(folder)) => own.push(folder),
             Some(Login::Lent(folder)) => own_to_read.push(folder),

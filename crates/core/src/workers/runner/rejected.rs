@@ -1,0 +1,85 @@
+//! Work that a person has turned down, by closing its pull request or with `redo`. It is moved from the issue's branch
+//! to hidden refs, so that the next attempt starts from the base.
+
+use rules::conversation::Conversation;
+use rules::conversation::command::Verb;
+use rules::model::{CommitSha, PullNumber};
+use rules::runner::outcome::Halt;
+use rules::runner::{branches, wording};
+
+use super::claimed::Claimed;
+use super::git::{Fetched, Git};
+use super::stop::Flow;
+use crate::error::Result;
+use crate::workshop::{NewCommit, Pushed, RefChange, Refs, Tree, ref_of};
+
+impl Claimed<'_> {
+    /// Puts the work aside for each rejection that has no ref yet, and gives whether there was one. The refs are made in
+    /// the same push, so later work is never taken for rejected.
+    pub async fn put_rejected_work_aside(&self, git: &Git<'_>, refs: &Refs, conversation: &Conversation) -> Flow<bool> {
+        let job = self.job;
+        let issue = self.issue.number;
+        let prefix = branches::rejected_work(issue);
+        let redo = conversation.last_command(Verb::Redo).map(|redo| (format!("{prefix}redo-{}", redo.id.0), None));
+        let closed = conversation.rejected_pulls().map(|pull| (self.ref_of_rejected(pull), Some(pull)));
+        let new: Vec<_> = closed.chain(redo).filter(|(name, _)| !refs.0.contains_key(name)).collect();
+        if new.is_empty() {
+            return Ok(false);
+        }
+
+        let mut changes = Vec::new();
+        for (name, pull) in new {
+            changes.push(RefChange::Advance { name, to: self.commit_to_record(git, pull).await? });
+        }
+        let branch = git.branch_of(&job.queue, refs, issue).await?;
+        for (kind, name) in [("branch", ref_of(&branch)), ("draft", ref_of(&branches::draft_of(&branch)))] {
+            if let Some(tip) = refs.0.get(&name) {
+                changes.push(RefChange::Advance { name: format!("{prefix}{kind}-{}", tip.short()), to: tip.clone() });
+                changes.push(RefChange::Delete { name, at: tip.clone() });
+            }
+        }
+        changes.extend(job.record_finished_work(git, refs, issue, None).await?);
+        job.with_retries(async || self.check_claim().await.map(drop)).await?;
+        match job.push_work(git, &changes).await? {
+            Pushed::Done => Ok(true),
+            Pushed::Moved => Err(Halt::Interrupted(wording::BRANCH_MOVED.into())),
+            Pushed::Refused(said) => Err(Halt::Paused(job.explain_refusal(git, &said).await?)),
+        }
+    }
+
+    /// The rejected pull request whose change on today's base gives these very files.
+    pub async fn rejected_as(
+        &self,
+        git: &Git<'_>,
+        fetched: &Fetched,
+        conversation: &Conversation,
+        tree: &Tree,
+    ) -> Result<Option<PullNumber>> {
+        for pull in conversation.rejected_pulls().filter(|_| self.pull().is_none()) {
+            if let Some(head) = fetched.refs.0.get(&self.ref_of_rejected(pull))
+                && !git.mirror.read_commit(head).await?.parents.is_empty()
+                && git.mirror.merge_base(head, &fetched.base).await?.is_some()
+                && git.mirror.merge(head, &fetched.base).await?.tree == *tree
+            {
+                return Ok(Some(pull));
+            }
+        }
+        Ok(None)
+    }
+
+    fn ref_of_rejected(&self, pull: PullNumber) -> String {
+        format!("{}pull-{}", branches::rejected_work(self.issue.number), pull.0)
+    }
+
+    /// The pull request's head, or else an empty commit. The head is gone if a person has deleted its branch.
+    async fn commit_to_record(&self, git: &Git<'_>, pull: Option<PullNumber>) -> Result<CommitSha> {
+        let job = self.job;
+        if let Some(pull) = pull {
+            let head = job.session()?.forge().pull_status(&job.queue.repo.pull(pull)).await?.head;
+            if git.mirror.has(&head).await? {
+                return Ok(head);
+            }
+        }
+        git.mirror.commit(NewCommit { tree: None, parents: &[], message: "Start again", at: job.forge_now() }).await
+    }
+}
