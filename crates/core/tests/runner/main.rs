@@ -8,8 +8,11 @@ mod clones;
 mod commands;
 #[cfg(target_os = "linux")]
 mod confinement;
+mod describing;
 mod faults;
 mod fix_rounds;
+mod handouts;
+mod hearing;
 mod histories;
 mod keeping;
 mod landing;
@@ -23,5 +26,6 @@ mod rig;
 mod same_truth;
 mod secrets;
 mod sharing;
+mod steering;
 mod stopping;
 mod verifying;

@@ -1,0 +1,271 @@
+//! Replies and commands, on the forge and from a terminal or a chat.
+
+use crate::rig::*;
+
+on_each_forge!(
+    a_reply_resumes_a_question_three_times,
+    with_a_pull_request_open_the_question_is_asked_and_answered_there,
+    stop_saves_the_work_and_resume_carries_on,
+    a_command_that_does_not_count_does_nothing,
+    a_closed_pull_request_is_rejected_work,
+    redo_closes_the_pull_request_and_starts_from_the_base,
+    the_owner_steers_and_merges_with_the_runner_on_their_own_token,
+);
+
+const ASKS: &str = "echo '- **Blocked:** Tabs or spaces?'";
+
+fn a_reply_resumes_a_question_three_times(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine(ASKS, json!({}));
+    machine.once();
+    assert_has(rig.last_posted(1), &["BLOCKED: Tabs or spaces?\n\nTo resume, reply with your answer."]);
+    assert_has(machine.run(&["list"]).1, &["To go on, reply on the issue."]);
+    for (author, words) in [("stranger", "Tabs."), ("ann", "Thanks!"), ("ann", "@bob which?")] {
+        rig.comment(1, author, words);
+    }
+    machine.once();
+    assert_eq!(rig.prompts().len(), 1);
+
+    for _ in 0..4 {
+        rig.comment(1, "ann", "Spaces.");
+        machine.once();
+    }
+    assert_eq!(rig.prompts().len(), 4);
+    assert_has(&rig.prompts()[1], &["Tabs or spaces?", "Spaces."]);
+    assert_has(rig.last_posted(1), &["To resume, comment `/hermes resume`"]);
+}
+
+fn with_a_pull_request_open_the_question_is_asked_and_answered_there(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine(&format!("if [ $RUN = 1 ]; then {ASKS}; else echo $RUN >a; fi"), json!({}));
+    machine.once();
+    rig.say(2, "ann", "Indent it.");
+    assert_has(machine.once(), &["1 paused"]);
+    rig.expect(2, &["Hermes: needs a human — BLOCKED: Tabs or spaces?\n\nTo resume, reply with your answer."]);
+    rig.say(2, "ann", "Spaces.");
+    machine.once();
+    assert_has(rig.last_prompt(), &["Indent it.", "Tabs or spaces?", "Spaces."]);
+    assert_eq!(rig.show(BRANCH, "a"), "2");
+}
+
+fn stop_saves_the_work_and_resume_carries_on(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("touch part$RUN; [ $RUN = 1 ] || sleep 600", json!({"poll_seconds": 1}));
+    let mut stop = 0;
+    machine.while_running(|| {
+        eventually("the agent is at work", || machine.times_said("agent: implement") == 1 && rig.prompts().len() == 1);
+        stop = rig.comment(1, "ann", "  /Hermes STOP. ");
+        eventually("it has stopped", || machine.times_said("stopped: ") == 1);
+    });
+    assert!(rig.is_paused(1));
+    assert_eq!(rig.files(BRANCH), ["part0"]);
+
+    let resume = rig.comment(1, "ann", "/hermes resume\nMind the cache.");
+    // A second machine has no memory of the stop.
+    rig.machine("touch part$RUN", json!({})).once();
+    machine.once();
+    assert!(!rig.is_paused(1));
+    assert_eq!(rig.files(BRANCH), ["part0", "part1"]);
+    assert_has(rig.last_prompt(), &["Mind the cache."]);
+    assert!(!rig.last_prompt().contains("/hermes"));
+    assert_eq!([stop, resume].map(|id| rig.count_reactions(id)), [1, 1]);
+}
+
+fn a_command_that_does_not_count_does_nothing(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let settings = json!({"review": "human", "bot_logins": ["hermes-two"], "trusted_authors": "reader"});
+    let machine = rig.machine("touch a; echo /hermes merge", settings);
+    machine.once();
+    let edited = rig.say(2, "ann", "Thanks");
+    let mut comments = vec![edited];
+    rig.edit_comment(edited, "ann", "/hermes merge");
+    for verb in ["stop", "redo", "merge"] {
+        for (author, before) in [("stranger", ""), ("reader", ""), ("hermes-two", ""), ("ann", "> "), ("ann", "```\n")]
+        {
+            comments.push(rig.comment(2, author, &format!("{before}/hermes {verb}")));
+        }
+    }
+    rig.comment(2, "stranger", "/hermes mrege");
+    rig.comment(2, "ann", "/hermes mrege");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "0 paused", "a person's approval is missing"]);
+    rig.machine("false", json!({"review": "human", "bot_logins": "hermes-two"})).once();
+
+    rig.expect(2, &["Hermes: that is no command…"]);
+    assert!(rig.see(2).is_open);
+    assert_eq!(rig.prompts().len(), 1);
+    assert_eq!(comments.iter().map(|&id| rig.count_reactions(id)).sum::<usize>(), 0);
+}
+
+fn a_closed_pull_request_is_rejected_work(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let script = "ls >$S/found$RUN; if [ $RUN -lt 3 ]; then echo error >a; else echo warning >b; fi; echo It raises.";
+    let machine = rig.machine(script, json!({}));
+    machine.once();
+    let rejected = rig.git(&format!("rev-parse origin/{BRANCH}"));
+    rig.comment(2, "ann", "Use a warning instead.");
+    rig.close(2);
+    rig.commit("main", "touch other");
+    machine.once();
+    assert_has(rig.last_posted(1), &["#2 was closed without merging", "`/hermes resume`"]);
+
+    rig.say(2, "ann", "/hermes resume");
+    assert_has(machine.once(), &["1 paused"]);
+    let prompts = rig.prompts();
+    assert_has(&prompts[1], &["closed pull request #2 without merging", "It raises.", "Use a warning instead."]);
+    assert!(!std::fs::read_to_string(rig.file("found1")).unwrap().lines().any(|name| name == "a"));
+    assert_has(&prompts[2], &["exactly those of #2"]);
+    assert_has(rig.last_posted(1), &["the same as that of a pull request which was closed"]);
+    assert_has(rig.git("ls-remote origin 'refs/hermes-issues/*'"), &[&rejected]);
+
+    rig.say(1, "ann", "/hermes redo");
+    machine.once();
+    assert_eq!(rig.files(BRANCH), ["b", "other"]);
+    assert!(rig.see(3).is_open);
+}
+
+fn redo_closes_the_pull_request_and_starts_from_the_base(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("touch part$RUN; [ $RUN != 1 ]", json!({}));
+    machine.once();
+    let redo = rig.say(2, "ann", "/hermes redo\nUse a warning instead.");
+    machine.once();
+    rig.pass(100);
+    machine.once();
+    rig.machine("false", json!({})).once();
+
+    assert!(!rig.see(2).is_open && rig.see(3).is_open && !rig.is_paused(1));
+    // The failed attempt after it is carried on, and not put aside again.
+    assert_eq!(rig.files(BRANCH), ["part1", "part2"]);
+    assert_has(&rig.prompts()[1], &["Use a warning instead."]);
+    assert_eq!(rig.count_reactions(redo), 1);
+}
+
+fn the_owner_steers_and_merges_with_the_runner_on_their_own_token(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let mut machine =
+        rig.machine(&format!("if [ $RUN = 0 ]; then {ASKS}; else echo $RUN >a; fi"), json!({"review": "human"}));
+    machine.token = rig.token_of(OWNER);
+    machine.once();
+    rig.say(1, OWNER, "Spaces.");
+    machine.once();
+    rig.say(2, OWNER, "Rename it.");
+    machine.once();
+    assert_eq!(rig.show(BRANCH, "a"), "2");
+
+    rig.settle(2);
+    rig.say(2, OWNER, "/hermes merge");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "came within a minute of a push"]);
+    rig.pass(60);
+    rig.say(2, OWNER, "/hermes merge");
+    // Its date is long ago, and only its push is late.
+    rig.sh(&format!("export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; {}", push_to(BRANCH, "touch b")));
+    rig.settle(2);
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged"]);
+
+    rig.pass(60);
+    rig.say(2, OWNER, "/hermes merge");
+    rig.ci(2, "pending");
+    assert_has(machine.once(), &["0 merged"]);
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["1 merged"]);
+    assert_eq!(rig.prompts().len(), 3);
+}
+
+#[test]
+fn a_reply_grants_no_fresh_budget_and_the_command_does() {
+    let (rig, _) = Rig::on_github(1);
+    let spends = r#"echo '{"usage": {"in": 600, "out": 0}}'"#;
+    let machine = rig.machine(&format!("{spends}; {ASKS}"), json!({"token_budget": 1000}));
+    machine.once();
+    for _ in 0..2 {
+        rig.say(1, "ann", "Spaces.");
+        machine.once();
+    }
+    assert_has(rig.last_posted(1), &["the budget of 1000 tokens is used up"]);
+    let runs = rig.prompts().len();
+    rig.say(1, "ann", "/hermes resume");
+    machine.once();
+    assert_eq!(rig.prompts().len(), runs + 1);
+}
+
+#[test]
+fn a_stop_before_the_issues_turn_starts_no_agent() {
+    let (rig, _) = Rig::on_github(1);
+    rig.say(1, "ann", "/hermes stop");
+    // It is too old for the list of new comments, so only the job sees it.
+    rig.pass(8 * 24 * 3600);
+    rig.machine("touch a", json!({})).once();
+    assert!(rig.is_paused(1));
+    assert_eq!(rig.prompts().len(), 0);
+}
+
+#[test]
+fn a_terminal_and_a_chat_steer_a_running_runner_and_their_text_is_no_command() {
+    let (rig, _) = Rig::on_github(1);
+    let machine =
+        rig.machine("touch part$RUN; [ $RUN -gt 1 ] || sleep 600", json!({"poll_seconds": 1, "review": "human"}));
+    let chat = |text: &str| machine.call(json!({"call": "slash", "text": text})).as_str().unwrap().to_owned();
+    machine.while_running(|| {
+        eventually("the agent is at work", || rig.prompts().len() == 1);
+        assert_has(machine.run(&["stop", "#1"]).1, &["#1 is paused."]);
+        eventually("it has stopped", || machine.times_said("stopped: ") == 1);
+        assert_has(chat("Resume #1, take B @ann"), &["is resumed", "Your text is posted"]);
+        eventually("the next agent is at work", || rig.prompts().get(1).is_some_and(|it| it.contains("take B")));
+        assert_has(machine.run(&["redo", "1", "Start", "smaller."]).1, &["as soon as a runner has stopped"]);
+        eventually("it is in review", || machine.times_said("in review") == 1);
+    });
+    assert_eq!(rig.files(BRANCH), ["part2"]);
+    assert_has(rig.last_prompt(), &["Start smaller."]);
+
+    assert_has(chat("resume 1 /hermes merge"), &["is not paused"]);
+    machine.set_agent("true");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    assert_has(chat("merge 1"), &["on the forge"]);
+    assert_has(chat("stop"), &["no issue is named"]);
+    assert_has(machine.run(&["redo", "2"]).1, &["is a pull request"]);
+}
+
+#[test]
+fn an_idle_poll_costs_no_quota_and_no_request_for_a_paused_issue() {
+    let requests_with = |paused: u32| {
+        let (rig, github) = Rig::on_github(paused);
+        for issue in 1..=paused {
+            rig.comment(issue, "ann", "/hermes stop");
+        }
+        let machine = rig.machine("false", json!({"poll_seconds": 1000}));
+        let polls =
+            || github.world(|world| world.log.iter().filter(|it| it.path.ends_with("/issues/comments")).count());
+        let mut cost = (0, 0);
+        machine.while_running(|| {
+            eventually("all are paused", || {
+                machine.status()["waiting"].as_array().is_some_and(|it| it.len() == paused as usize)
+            });
+            for is_measured in [false, false, true] {
+                eventually("it is idle", || {
+                    machine.status()["poll_due_at"]
+                        .as_str()
+                        .is_some_and(|at| at.parse::<jiff::Timestamp>().unwrap() > rig.now())
+                });
+                github.world(|world| world.log.clear());
+                rig.pass(1000);
+                eventually("it has polled", || polls() > 0);
+                if is_measured {
+                    eventually("the poll is over", || {
+                        machine.status()["poll_due_at"]
+                            .as_str()
+                            .is_some_and(|at| at.parse::<jiff::Timestamp>().unwrap() > rig.now())
+                    });
+                    cost = github.world(|world| {
+                        (world.log.iter().filter(|it| it.path.contains("/issues/1")).count(), world.quota_used())
+                    });
+                }
+            }
+        });
+        cost
+    };
+    assert_eq!(requests_with(5), (0, 0));
+}
