@@ -134,6 +134,13 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
         "branches replaced",
         "told of no progress",
         "reviews",
+        "bodies edited",
+        "strangers' commands",
+        "words heard before a merge",
+        "words answered with no change",
+        "merges after a redo",
+        "resumings",
+        "rounds of words used up",
     ];
     run_seeds(40, runner::simulate, &must_happen);
 }

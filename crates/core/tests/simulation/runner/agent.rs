@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use hermes_issues_core::workshop::{Launch, ProcessEnd, ProcessEvent, ProcessResult, Program, RunningProcess};
+use rules::conversation::command::Verb;
 use rules::model::Spend;
 use rules::runner::AgentTask;
 use tokio::time::{Instant, sleep_until};
 
-use super::Simulation;
 use super::machine::{Folder, Machine};
 use super::repository::{BROKEN, Files, MARKERS, passes_verify};
+use super::{Simulation, people};
 
 pub const JUNK: &str = "left by verify";
 
@@ -22,6 +23,8 @@ pub struct SimulatedProcess {
     issue: Option<u32>,
     /// Of an agent that writes: what it leaves, if it gets to its end.
     work: RefCell<Option<FinishedWork>>,
+    /// Of an agent that writes.
+    prompt: String,
     ends_at: Instant,
     /// Of an agent that calls a model.
     next_call_at: Cell<Option<Instant>>,
@@ -37,18 +40,23 @@ pub struct FinishedWork {
     is_put_away: Rc<Cell<bool>>,
 }
 
-/// The pull request, and each answer on it.
+/// The pull requests, and each answer on them.
 fn times_published(simulation: &Simulation, issue: u32) -> usize {
     simulation.network.world(|world| {
-        let Some(&pull) = world.pulls_for(issue).first() else { return 0 };
-        1 + world.issue(pull).comments.iter().filter(|comment| comment.marker()["act"] == "answered").count()
+        let pulls = world.pulls_for(issue);
+        let answers =
+            |pull| world.issue(pull).comments.iter().filter(|comment| comment.marker()["act"] == "answered").count();
+        pulls.len() + pulls.into_iter().map(answers).sum::<usize>()
     })
 }
 
 fn check_is_not_finished_already(simulation: &Simulation, issue: u32, prompt: &str) {
     let Some(work) = simulation.finished.borrow_mut().remove(&issue) else { return };
     let is_told_so = prompt.contains("The work on the issue is finished") || prompt.contains("Your changes so far");
-    if work.times_published == times_published(simulation, issue) && !is_told_so {
+    if work.times_published == times_published(simulation, issue)
+        && !is_told_so
+        && simulation.talk.count(issue, Verb::Redo) == 0
+    {
         assert!(!work.is_put_away.get(), "an agent runs again for the finished work on #{issue}");
         simulation.network.count("finished work out of reach");
     }
@@ -66,6 +74,7 @@ impl SimulatedProcess {
         assert!(!machine.is_disk_full.get(), "something was started on a full disk");
         let mut seconds = 1 + network.below(200);
         let mut work = None;
+        let mut writers_prompt = String::new();
         let (issue, ending) = match &launch.program {
             Program::Command(_) => {
                 let ending =
@@ -85,11 +94,16 @@ impl SimulatedProcess {
                 if prompt.contains("Its base has moved") {
                     network.count("fails with the base");
                 }
+                people::check_prompt(prompt);
                 if *task != AgentTask::Review {
+                    writers_prompt = prompt.to_string();
                     check_is_not_finished_already(simulation, number, prompt);
                 }
                 let message = if *task == AgentTask::Review {
                     review(simulation, files)
+                } else if prompt.contains("marked NEW") && network.chance(0.2) {
+                    network.count("words answered with no change");
+                    "Done."
                 } else {
                     edit(simulation, files, number)
                 };
@@ -120,6 +134,7 @@ impl SimulatedProcess {
             machine: Rc::clone(machine),
             issue,
             work: work.into(),
+            prompt: writers_prompt,
             ends_at,
             next_call_at,
             ending: Some(ending).into(),
@@ -185,6 +200,9 @@ impl RunningProcess for SimulatedProcess {
             self.machine.simulation.finished.borrow_mut().insert(issue, work);
         }
         let ending = self.ending.take().filter(|_| self.is_over.get()).unwrap_or(failed("was stopped"));
+        if let (Some(issue), ProcessEnd::Done(_)) = (self.issue, &ending) {
+            self.machine.simulation.talk.hear(issue, &self.prompt);
+        }
         ProcessResult { ending, spent: Vec::new() }
     }
 }

@@ -1,11 +1,12 @@
 //! Several runners drain a queue while they and their agents are killed, disks are wiped, and requests fail.
 //!
 //! It holds that each issue is merged once or a person is told why not, that the base never breaks, and that no agent runs
-//! twice for finished work.
+//! twice for finished work. People write meanwhile, and `people.rs` has the promises to them.
 
 mod agent;
 pub mod day;
 mod machine;
+mod people;
 mod repository;
 
 use std::cell::{Cell, RefCell};
@@ -16,18 +17,22 @@ use std::time::Duration;
 use hermes_issues_core::api::Stores;
 use hermes_issues_sandbox::{BOT, Effect, OWNER, REPO, World};
 use jiff::{SignedDuration, Timestamp};
+use rules::conversation::command::Verb;
 use serde_json::{Value, json};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 use self::agent::FinishedWork;
 use self::machine::{Handle, Machine};
+use self::people::Talk;
 use self::repository::{Files, Repository};
 use crate::Tally;
 use crate::network::{Network, Node, data_folder};
 
 const PAUSED: &str = "status: pipeline-paused";
 const TROUBLED_MINUTES: u32 = 40;
+/// Every runner has polled within this time, even one that was dead.
+const TIME_TO_OBEY: SignedDuration = SignedDuration::from_mins(30);
 const MOST_MINUTES: u32 = 24 * 60;
 
 /// What stands in the first issue's way for good.
@@ -53,6 +58,9 @@ pub struct Simulation {
     /// By issue: its last agent's, unless that has failed to verify.
     finished: RefCell<BTreeMap<u32, FinishedWork>>,
     obstacle: Option<Obstacle>,
+    talk: Talk,
+    /// Whether requests fail or are slow, at first.
+    has_trouble: bool,
     is_over: Cell<bool>,
     /// When the agents have called their model. With `None` they make no calls.
     calls: Option<RefCell<Vec<Timestamp>>>,
@@ -86,6 +94,8 @@ impl Simulation {
             approved,
             finished,
             obstacle,
+            talk: Talk::default(),
+            has_trouble: network.trouble.get() > 0.0,
             is_over,
             calls,
         }
@@ -108,6 +118,11 @@ pub async fn simulate(seed: u64) -> Tally {
     });
     let simulation = Rc::new(Simulation { obstacle, ..Simulation::new(&network, issues, settings) });
     spawn_local(keep_base_busy(Rc::clone(&simulation)));
+    let times_to_talk = network.one_of(&[0, 0, 3, 8]);
+    spawn_local(people::talk_at_random(Rc::clone(&simulation), issues, times_to_talk));
+    if network.chance(0.05) {
+        spawn_local(people::answer_every_comment(Rc::clone(&simulation)));
+    }
     let machines: Vec<_> = (0..2 + network.below(2)).map(|_| Machine::new(&simulation)).collect();
     machines.iter().for_each(|machine| machine.is_disk_full.set(network.chance(0.1)));
     let runners: Vec<_> =
@@ -125,7 +140,11 @@ pub async fn simulate(seed: u64) -> Tally {
             network.count("signals");
             network.one_of(&machines).signal.notify_waiters();
         }
-        let is_drained = network.world(|world| (1..=issues).all(|number| has_ended(world, number)));
+        let is_quiet =
+            simulation.talk.ended_at.get().is_some_and(|at| times_to_talk == 0 || at + TIME_TO_OBEY < network.now());
+        let is_drained = network
+            .world(|world| (1..=issues).filter(|&number| has_ended(world, number, is_quiet)).count())
+            == issues as usize;
         if minute == TROUBLED_MINUTES || is_drained {
             network.trouble.set(0.0);
         }
@@ -174,7 +193,7 @@ async fn keep_base_busy(simulation: Rc<Simulation>) {
 }
 
 fn put_up_obstacle(obstacle: Option<Obstacle>, world: &mut World) {
-    let Some(&pr) = world.pulls_for(1).first() else { return };
+    let Some(&pr) = world.pulls_for(1).last() else { return };
     match obstacle {
         _ if !world.issue(pr).is_open() => {}
         Some(Obstacle::SilentCi) => world.ci(pr).statuses.clear(),
@@ -200,18 +219,21 @@ fn report_ci(network: &Network, world: &mut World) {
     }
 }
 
-/// A person who is asked for anything pauses the issue instead. So an issue that never ends has waited with nobody told.
-fn has_ended(world: &mut World, number: u32) -> bool {
-    if world.issue(number).comments.iter().any(|comment| comment.marker()["act"] == "asked") {
+/// A person who is asked for anything pauses the issue instead, once all have had their say. So an issue that never ends
+/// has waited with nobody told.
+fn has_ended(world: &mut World, number: u32, is_quiet: bool) -> bool {
+    if is_quiet && world.issue(number).comments.iter().any(|comment| comment.marker()["act"] == "asked") {
         world.label(number, OWNER, PAUSED);
     }
     let issue = world.issue(number);
-    !issue.is_open() || issue.has_label(PAUSED)
+    !issue.is_open() || is_quiet && issue.has_label(PAUSED)
 }
 
 fn check_end(simulation: &Simulation, world: &mut World, number: u32) {
     let pulls = world.pulls_for(number);
-    assert!(pulls.len() <= 1, "#{number} got {} pull requests", pulls.len());
+    let redos = simulation.talk.count(number, Verb::Redo);
+    assert!(pulls.len() <= 1 + redos, "#{number} got {} pull requests", pulls.len());
+    people::check(simulation, world, number);
     if world.issue(number).is_open() {
         simulation.network.count("ends paused");
         let issue = world.issue(number);
@@ -220,15 +242,17 @@ fn check_end(simulation: &Simulation, world: &mut World, number: u32) {
                 simulation.network.count(what);
             }
         }
+        let was_stopped = simulation.talk.count(number, Verb::Stop) > 0;
         assert!(
-            issue.texts().iter().any(|text| text.contains("needs a human — ")),
+            was_stopped || issue.texts().iter().any(|text| text.contains("needs a human — ")),
             "#{number} is paused with no reason"
         );
         return;
     }
     simulation.network.count("merges");
-    let (_, head) = world.pull(pulls[0]).merged.clone().expect("only a merge closes an issue");
-    assert_eq!(world.ci(pulls[0]).statuses, [("test".into(), "success".into())], "#{number} was merged without CI");
+    let last = pulls[pulls.len() - 1];
+    let (_, head) = world.pull(last).merged.clone().expect("only a merge closes an issue");
+    assert_eq!(world.ci(last).statuses, [("test".into(), "success".into())], "#{number} was merged without CI");
     let files = simulation.repository.objects().get(&head).files.clone();
     assert!(!files.contains_key(agent::JUNK), "what a verify had left was merged");
     // A review outlives a clean update, which changes only the files of others.
