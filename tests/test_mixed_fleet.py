@@ -128,6 +128,32 @@ def test_runners_of_both_releases_work_on_each_issue_once_and_merge_it_once(old_
 
 
 @needs_runner
+@pytest.mark.parametrize("opener", ["old", "new"])
+def test_neither_release_pays_an_agent_for_what_the_other_has_done(opener, old_hermes, new_hermes, github, tmp_path):
+    github.open("Task", labels=["agent"])
+    github.add_git()
+    (runs := tmp_path / "runs").mkdir()
+    settings = RUNNER | {"agent_command": f"mktemp -p {runs} >>a", "review": "human"}
+    old, new = old_hermes("old", **settings), new_hermes("new", **settings, sandbox_write=str(runs))
+
+    def count_runs_after(*profiles):
+        for hermes in profiles:
+            github.do("advance", seconds=61)
+            once(hermes)
+        return len(list(runs.iterdir()))
+
+    assert count_runs_after(*([old, new] if opener == "old" else [new, old])) == 1
+    github.do("comment", issue=2, body="One more line, please.")
+    assert count_runs_after(new, old, new) == 2
+    github.do("comment", issue=2, body="And another.")
+    assert count_runs_after(old, new) == 3
+    github.do("report_check", pull=2, name="test", conclusion="success")
+    github.do("approve", pull=2)
+    assert count_runs_after(new) == 3
+    assert github.issue(1)["closed_at"]
+
+
+@needs_runner
 def test_this_version_takes_over_the_data_folder_of_a_killed_runner_of_the_release(old_hermes, built, github):
     github.open("Task", labels=["agent"])
     repository = github.add_git()

@@ -1,5 +1,6 @@
 """The runner as a real process, with a real Hermes as its agent."""
 
+import base64
 import json
 import os
 import re
@@ -10,11 +11,13 @@ import time
 import psutil
 import pytest
 from devtools import demo
-from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, git
-from devtools.sandbox import BOT, CLAIMED, PAUSED, call, say, token_of
+from devtools.hermes import INSTALLS_OFFLINE, PLUGIN, ROOT, git, tool_results
+from devtools.sandbox import BOT, CLAIMED, call, say, token_of
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the runner needs Linux or macOS")
 BRANCH = "agent/issue-1"
+# How every PNG starts, in Base64. Some agents encode an image again.
+PNG_SIGNATURE = "iVBORw0KGgo"
 
 
 @pytest.fixture
@@ -51,6 +54,15 @@ def is_gone(process):
         return True
 
 
+def issue_with_image(gitea, name):
+    """Gives a private repository, whose first issue has an attachment that its text does not name."""
+    repo = gitea.users_repository(name)
+    gitea.ask("PATCH", f"repos/{repo}", {"private": True})
+    gitea.open_for_runner(repo, "Task")
+    gitea.upload(repo, 1, "the board.png", base64.b64encode((ROOT / "docs/board.png").read_bytes()).decode())
+    return repo
+
+
 def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, github, capsys):
     repository = demo.runner(hermes, github)
     shown = capsys.readouterr().out
@@ -58,11 +70,11 @@ def test_the_demo_mends_a_failed_verify_asks_a_question_and_merges(hermes, githu
     assert shown.index("#2 agent: implement") < shown.index("#1 verify"), "two agents at once"
     assert "#2 agent: fix" in shown
     assert "2 pull requests opened, 2 merged, 1 paused, 0 failed attempts. 880 tokens, $0.016." in shown
-    assert shown.rstrip().endswith(
-        "$0.008 per merged issue\n  #2 cost most: $0.01\n  Daily budget: $4.98 of $5.00 left"
-    )
-    assert git(repository, "ls-tree", "-r", "--name-only", "main").split() == ["greet.py", "sums.py"]
-    assert github.issue(3)["labels"] == ["agent", PAUSED]
+    assert "$0.008 per merged issue\n  #2 cost most: $0.01\n  Daily budget: $4.98 of $5.00 left" in shown
+    assert "Tabs or spaces? To go on, reply on the issue." in shown
+    assert "#3 goes on, since its question has a reply" in shown
+    assert git(repository, "ls-tree", "-r", "--name-only", "main").split() == [".editorconfig", "greet.py", "sums.py"]
+    assert git(repository, "log", "-1", "--format=%s", "main") == "Indent with spaces (#6)"
 
 
 def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(hermes, github, repository, tmp_path):
@@ -100,6 +112,19 @@ def test_a_hermes_agent_works_in_its_workspace_without_the_token_and_is_billed(h
     assert token_of(BOT) not in git(repository, "show", f"{BRANCH}:seen")
     assert sleeper(seconds) == []
     assert '> write_file {"path":"a"' in hermes.issues("logs", "1").stdout
+
+
+@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+def test_a_hermes_agent_sees_an_attached_image_and_cannot_change_it(mechanism, hermes, github, gitea):
+    repo = issue_with_image(gitea, f"image-for-hermes-{mechanism}")
+    hermes.set_up_for_gitea(gitea, repo, worker="runner", queue_label="agent", sandbox=mechanism)
+    hermes.change_config(model={"supports_vision": True})
+    tamper = "touch a; cd ../private/issue && touch b; echo x | tee *.png >/dev/null; ls; head -c4 *.png | tail -c3"
+    github.script({"": [call("terminal", {"command": f"({tamper}) 2>/dev/null"}), say("Done.")]})
+    assert once(hermes)["pull_requests_opened"] == 1
+    messages = github.last_model_messages()
+    assert PNG_SIGNATURE in json.dumps(messages)
+    assert tool_results(messages)[0]["output"].split() == ["1-the-board.png", "PNG"]
 
 
 def test_the_writer_has_the_users_memory_and_skills_and_cannot_instruct_its_reviewer(hermes, github, repository):

@@ -1,12 +1,14 @@
 """What else runs in a Hermes beside a chat: shells, webhooks, reviews of memory, compression and the gateway."""
 
 import json
+import os
 import subprocess
 
 import pytest
 from devtools.hermes import PLUGIN, SCRIPTS, TOKEN_VARIABLE, tool_results
 from devtools.sandbox import BOT, CLAIMED, call, say, token_of
 from devtools.servers import Irc, SocksToSandbox
+from test_runner import once
 
 
 def run_agent(hermes, prompt, **options):
@@ -83,9 +85,10 @@ def test_after_compression_the_run_keeps_its_claim_and_is_told_how_to_get_the_br
     assert ("in_place" in hermes.issues("doctor", check=False).stdout) != in_place
 
 
-def test_other_chats_go_on_while_slash_issues_waits_for_github(hermes, github):
+@pytest.fixture
+def irc(hermes):
+    """A chat with the real gateway."""
     irc = Irc()
-    github.do("faults", faults=[{"on": "*", "times": 100, "effect": "hang"}])
     chat = {"SERVER": "127.0.0.1", "PORT": irc.port, "CHANNEL": "#ops", "USE_TLS": "false", "ALLOW_ALL_USERS": "true"}
     with (hermes.home / ".env").open("a") as variables:
         variables.writelines(f"IRC_{name}='{value}'\n" for name, value in chat.items())
@@ -93,19 +96,38 @@ def test_other_chats_go_on_while_slash_issues_waits_for_github(hermes, github):
     gateway = subprocess.Popen([SCRIPTS / "hermes", "gateway", "run"], env=hermes.environment(), **quiet)
     try:
         irc.welcome()
-        irc.say("ann", "/issues help")
-        while "hermes issues --help" not in irc.next_reply()[1]:
-            pass
-        irc.say("bob", "/issues")
-        while not github.do("take_traffic")["connections"]:
-            pass
-        irc.say("cyd", "/issues help")
-        assert irc.next_reply()[0] == "cyd"
-        # Bob's request has not been given up and sent again.
-        assert github.do("take_traffic")["requests"] == []
+        yield irc
     finally:
         gateway.kill()
         gateway.wait()
+
+
+def test_other_chats_go_on_while_slash_issues_waits_for_github(github, irc):
+    github.do("faults", faults=[{"on": "*", "times": 100, "effect": "hang"}])
+    irc.say("ann", "/issues help")
+    while "hermes issues --help" not in irc.next_reply()[1]:
+        pass
+    irc.say("bob", "/issues")
+    while not github.do("take_traffic")["connections"]:
+        pass
+    irc.say("cyd", "/issues help")
+    assert irc.next_reply()[0] == "cyd"
+    # Bob's request has not been given up and sent again.
+    assert github.do("take_traffic")["requests"] == []
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the runner needs Linux or macOS")
+def test_the_runners_question_is_answered_in_a_chat(hermes, github, irc):
+    github.open("Task", labels=["agent"])
+    github.add_git()
+    agent = "if grep -q 'Use spaces'; then touch a; else echo 'BLOCKED: Tabs or spaces?'; fi"
+    hermes.set_up(worker="runner", queue_label="agent", agent="command", agent_command=agent)
+    assert once(hermes)["paused"] == 1
+    irc.say("ann", "/issues Resume acme/widgets#1  Use spaces, it's  the style.")
+    while "acme/widgets#1 is resumed" not in irc.next_reply()[1]:
+        pass
+    assert github.comments(1)[-1] == "From a terminal or a chat: Use spaces, it's  the style."
+    assert once(hermes)["pull_requests_opened"] == 1
 
 
 def test_github_is_reached_through_a_socks_proxy(hermes, github, tmp_path):

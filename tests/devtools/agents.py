@@ -71,7 +71,7 @@ def environment(home: Path, model_url: str) -> dict[str, str]:
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{model_url}/v1", "apiKey": "none"},
-        "models": {"scripted": {"cost": cost}},
+        "models": {"scripted": {"cost": cost, "modalities": {"input": ["text", "image"], "output": ["text"]}}},
     }
     variables["OPENCODE_CONFIG_CONTENT"] = json.dumps({"enabled_providers": ["mock"], "provider": {"mock": provider}})
     for switch in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE"):

@@ -62,15 +62,34 @@ def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
         return [call("write_file", {"path": path, "content": f"{code}\n"}), say(summary)]
 
     mends = writes("sums.py", "def add(a, b):\n    return a + b", "`add()` gives the sum of two numbers.")
+    spaces = "TITLE: Indent with spaces\n\n`.editorconfig` has editors indent with spaces."
     sandbox.script(
         {
             # Hermes 0.22 lets no agent overwrite a file that it has not read.
             "SyntaxError": [call("read_file", {"path": "sums.py"}), *mends],
-            '"Add a greeting"': writes("greet.py", 'print("Hello")', "`greet.py` says hello."),
-            '"Add a sum"': writes("sums.py", "def add(a, b)\n    return a + b", "Added `add()`."),
-            '"Reformat the code"': [say("BLOCKED: Tabs or spaces?")],
+            "Add a greeting": writes("greet.py", 'print("Hello")', "`greet.py` says hello."),
+            "Add a sum": writes("sums.py", "def add(a, b)\n    return a + b", "Added `add()`."),
+            "Spaces, please.": writes(".editorconfig", "[*]\nindent_style = space", spaces),
+            "Reformat the code": [say("BLOCKED: Tabs or spaces?")],
         }
     )
+    run_once(hermes, sandbox)
+    show_command(hermes, "logs", str(first + 1))
+    show_thread(sandbox, first + 1)
+    heading("$ git log --stat main")
+    show(git(repository, "log", "--stat", "--format=%h %s", "main"))
+    show_command(hermes, "log", str(first + 1))
+    show_command(hermes, "report")
+
+    heading(f"The maintainer replies on #{first + 2}, and touches no label.")
+    sandbox.do("comment", issue=first + 2, body="Spaces, please.")
+    sandbox.do("advance", seconds=60)
+    run_once(hermes, sandbox)
+    show_thread(sandbox, first + 2)
+    return repository
+
+
+def run_once(hermes: Hermes, sandbox: Sandbox) -> None:
     heading("$ hermes issues run --once")
     with hermes.start("issues", "run", "--once", stdout=subprocess.PIPE) as run:
         for line in run.stdout:
@@ -80,14 +99,6 @@ def runner(hermes: Hermes, sandbox: Sandbox) -> Path:
                 sandbox.do("advance", seconds=60)
     if run.returncode:
         sys.exit("The runner failed.")
-    show_command(hermes, "logs", str(first + 1))
-    for number in (first + 1, first + 2):
-        show_thread(sandbox, number)
-    heading("$ git log --stat main")
-    show(git(repository, "log", "--stat", "--format=%h %s", "main"))
-    show_command(hermes, "log", str(first + 1))
-    show_command(hermes, "report")
-    return repository
 
 
 def queue(hermes: Hermes, sandbox: Sandbox) -> None:

@@ -13,7 +13,7 @@ step "Reading issue $n."
 charge small-model $((3 + n * 5 % 9))
 step '> search_files {"path": "src"}'
 case $prompt in
-  *'"Drop the old export format"'*)
+  *'Drop the old export format'*)
     echo 'BLOCKED: The mobile app still reads the v1 format. Should I keep it for one more release, or break it now?'
     exit ;;
 esac

@@ -88,7 +88,7 @@ enum Task {
 enum Demo {
     /// `runner`, and then `both`
     All,
-    /// Two agents take three issues to merges and a question
+    /// Two agents take three issues to merges, one of them through a question and its reply
     Runner,
     /// One issue from claim to close, and one from Copilot to its merge
     Both,
