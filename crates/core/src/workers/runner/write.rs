@@ -316,11 +316,14 @@ impl Writing<'_> {
             self.record.writeup.add(message.clone());
             self.record.heard = self.conversation.fingerprints();
             job.make_room(self.workspace()).await;
-            // If the runner dies now, nobody knows yet whether the remarks have changed anything.
-            self.set_finished(!message.is_blocked && self.remarks.is_empty())?;
+            // In case the runner dies before it knows what has changed, every remark counts as unchanged until then.
+            let wait_since = self.record.wait_since;
+            self.record.wait_since = self.remarks.iter().map(|(at, _)| *at).chain(wait_since).max();
+            self.set_finished(!message.is_blocked)?;
 
             let scan = job.inspect(self.git, self.workspace(), &self.note.start, PutAside::Object).await?;
             self.left_out = scan.left_out;
+            self.record.wait_since = wait_since;
             self.note_unchanged(&scan.tree);
             let changes = match scan.objections {
                 objections if !objections.is_empty() => Changes::NotToBePushed(objections),
