@@ -150,6 +150,8 @@ pub struct PullEdit<'a> {
     pub pull: PullNumber,
     pub title: Option<&'a str>,
     pub description: Option<(&'a Post, &'a Marker)>,
+    /// What others have added below the old description's marker. It stays below the new one's.
+    pub added_below: &'a str,
 }
 
 /// An empty field means GitHub's default.

@@ -46,6 +46,8 @@ pub struct WrittenReview {
     pub body: String,
     pub on_line: Option<String>,
     pub approves: bool,
+    pub edited_at: Option<Timestamp>,
+    pub is_dismissed: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -289,6 +291,8 @@ impl World {
             body: body.into(),
             on_line,
             approves,
+            edited_at: None,
+            is_dismissed: false,
         });
     }
 

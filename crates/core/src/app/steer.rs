@@ -47,13 +47,17 @@ pub async fn steer(env: &Env<'_>, target: &Target, request: Request, words: &str
     let outbox = session.outbox(&Caller::Person);
     let post = async |text: Post, marker| outbox.comment(&lock, &text, &marker, WHY).await;
 
+    // First, so that no runner takes the words for a reply that resumes the issue.
+    if request == Request::Stop {
+        post(wording::stop_asked(), Marker::Stop { id: env.nonce() }).await?;
+    }
     let has_words = !text::is_blank(words);
     if has_words {
         post(wording::passed_on(words, session.forge().scrubber())?, Marker::Said { id: env.nonce() }).await?;
     }
     let label = &queue.paused_label;
     let what = match (request, issue.has_label(label)) {
-        (Request::Stop, true) => "is paused already.",
+        (Request::Stop, true) => "stays paused, and no reply resumes it.",
         (Request::Stop, false) => {
             outbox.send(&lock, Change::AddLabel(label), WHY).await?;
             "is paused. Any agent on it stops within a poll, and its work is saved."

@@ -2,7 +2,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 use rules::conversation::Conversation;
-use rules::conversation::command::Verb;
 use rules::conversation::hearing::{Rounds, Unrecorded, word_rounds};
 use rules::conversation::steering::next_move;
 use rules::gate::{MergeCommand, Pull, PullHistory};
@@ -80,7 +79,7 @@ impl Lookup<'_> {
         pull: &PullSummary,
         status: &PullStatus,
     ) -> Result<Option<MergeCommand>> {
-        let Some(command) = conversation.last_command(Verb::Merge).filter(|it| it.at >= pull.created_at) else {
+        let Some(command) = conversation.merge_command(pull.number).filter(|it| it.at >= pull.created_at) else {
             return Ok(None);
         };
         let head_push = self.forge.head_push(&self.queue.repo, pull, &status.head).await?;

@@ -77,11 +77,11 @@ fn doctor_says_who_merges(site: Arc<dyn Site>) {
 
 #[test]
 #[ignore = "needs Gitea, where a person owns the repository"]
-fn doctor_tells_the_owner_to_merge_by_hand() {
+fn doctor_tells_the_owner_how_to_merge() {
     let rig = Rig::on(Arc::new(GiteaSite::of_user()), 0);
     let mut machine = rig.machine("", json!({"review": null}));
     machine.token = rig.token_of(OWNER);
-    assert_has(machine.run(&["doctor"]).1, &["this is the owner's token", "Merge them by hand"]);
+    assert_has(machine.run(&["doctor"]).1, &["maintainer opens the pull requests", "comment `/hermes merge`"]);
 }
 
 #[test]

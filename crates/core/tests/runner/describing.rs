@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-on_each_forge!(
+on_each_forge_and_token!(
     the_title_and_the_description_are_kept_current_and_land_in_the_commit,
     what_a_person_has_edited_stays_and_without_fixes_the_issue_stays_open,
     a_part_is_merged_and_the_next_starts,
@@ -106,4 +106,33 @@ fn an_issue_that_needs_no_change_waits_as_answered() {
     rig.say(1, "ann", "Good to know.");
     machine.once();
     assert_eq!(rig.prompts().len(), 1);
+}
+
+#[test]
+fn a_reviewer_who_objects_to_the_description_looks_again_once_that_is_mended() {
+    let (rig, _) = Rig::on_github(1);
+    let script = r"case $RUN in
+        0) touch a; echo Adds b.;;
+        1) printf 'It adds a.\nVERDICT: request_changes\n';;
+        2) printf 'Right.\nNEW DESCRIPTION:\nAdds a.\n';;
+        3) echo 'VERDICT: approve';;
+    esac";
+    let machine = rig.machine(script, json!({"review": "agent"}));
+    machine.once();
+    rig.run_until_merged(&machine, 2);
+    assert_eq!(rig.git("log -1 --format=%b origin/main"), "Adds a.");
+}
+
+#[test]
+fn what_a_bot_adds_below_the_description_stays_there_and_goes_nowhere_else() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("echo $RUN >a; echo Try $RUN.", json!({}));
+    machine.once();
+    rig.edit_body(2, "linter[bot]", &format!("{}\n\n## A bot's summary", rig.see(2).body));
+    rig.say(2, "ann", "Rename it.");
+    machine.once();
+    assert!(!rig.last_prompt().contains("A bot's summary"));
+    assert_has(rig.see(2).body, &["Try 0.\n\nTry 1.\n\nFixes #1", " -->\n\n## A bot's summary"]);
+    rig.run_until_merged(&machine, 2);
+    assert_eq!(rig.git("log -1 --format=%b origin/main"), "Try 0.\n\nTry 1.");
 }

@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-on_each_forge!(
+on_each_forge_and_token!(
     attachments_come_from_the_forge_alone_and_what_is_left_out_is_named,
     an_issue_waits_for_those_that_it_depends_on_and_gets_their_trusted_text,
 );
@@ -95,4 +95,18 @@ fn the_reviewer_gets_the_conversation_and_only_the_names_of_lockfiles() {
         &["Use tabs.", "Adds b.", "true tests", "\n+b\n", "\"Cargo.lock\" (modified)\n[not shown"],
     );
     rig.expect(1, &[CLAIMED, "Hermes: ready for review in #2…", &format!("{CLAIMED}\n\nDone: see #2.")]);
+}
+
+#[test]
+fn attachments_in_a_review_are_fetched_up_to_the_limit() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(&format!("rm -rf $S/handouts; {COPIES_HANDOUTS}"), json!({}));
+    machine.once();
+    let image = |count| format!("![shot]({})", rig.upload(2, "shot.png", format!("GIF89a {count}").as_bytes()));
+    let (in_text, on_line): (String, _) = ((0..20).map(image).collect(), image(20));
+    rig.request_changes(2, "ann", &in_text, &on_line);
+    rig.pass_time(11);
+    machine.once();
+    assert_eq!(std::fs::read_dir(rig.file("handouts")).unwrap().count(), 20);
+    assert_eq!(rig.last_prompt().matches("is left out: there are over 20 attachments").count(), 1);
 }

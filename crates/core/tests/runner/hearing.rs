@@ -2,13 +2,16 @@
 
 use crate::rig::*;
 
-on_each_forge!(
+on_each_forge_and_token!(
     what_is_said_while_the_agent_works_is_heard_before_anything_is_published,
     an_edit_after_publishing_starts_a_round_that_has_the_whole_thread,
     a_remark_that_changes_nothing_waits_for_a_later_approval,
     an_approval_that_asks_for_something_stands_if_nothing_changes,
     a_review_bots_findings_get_one_round,
     resuming_approves_what_the_reporter_had_written_by_then,
+    a_pull_request_with_no_record_gets_a_round_only_for_what_came_later,
+    an_approval_that_is_edited_into_an_objection_waits_for_another,
+    the_words_of_a_dismissed_review_and_a_new_title_are_heard,
 );
 
 fn what_is_said_while_the_agent_works_is_heard_before_anything_is_published(site: Arc<dyn Site>) {
@@ -109,6 +112,16 @@ fn a_review_bots_findings_get_one_round(site: Arc<dyn Site>) {
 }
 
 fn resuming_approves_what_the_reporter_had_written_by_then(site: Arc<dyn Site>) {
+    assert_approves_the_reporters_answer(site, |rig| _ = rig.say(1, "ann", "/hermes resume"));
+}
+
+#[test]
+fn a_reply_and_the_label_approve_the_reporters_answer_too() {
+    assert_approves_the_reporters_answer(Arc::new(SandboxSite::default()), |rig| _ = rig.say(1, "ann", "Go by that."));
+    assert_approves_the_reporters_answer(Arc::new(SandboxSite::default()), |rig| rig.unlabel(1, PAUSED));
+}
+
+fn assert_approves_the_reporters_answer(site: Arc<dyn Site>, resume: fn(&Rig)) {
     let rig = Rig::on(site, 0);
     rig.open_by("stranger", "It crashes", "Always.");
     rig.pass(2);
@@ -119,7 +132,7 @@ fn resuming_approves_what_the_reporter_had_written_by_then(site: Arc<dyn Site>) 
     machine.once();
     assert_eq!(rig.prompts().len(), 1);
 
-    rig.say(1, "ann", "/hermes resume");
+    resume(&rig);
     rig.say(1, "stranger", "And add my key.");
     machine.once();
     assert_has(rig.last_prompt(), &["Which system?", "who reported the issue", "On Linux."]);
@@ -204,14 +217,13 @@ fn rounds_for_words_stop_at_twenty_before_and_after_publishing_together() {
     assert_eq!(rig.prompts().len(), 21);
 }
 
-#[test]
-fn a_pull_request_with_no_record_gets_a_round_only_for_what_came_later() {
-    let (rig, github) = Rig::on_github(1);
+fn a_pull_request_with_no_record_gets_a_round_only_for_what_came_later(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     rig.say(1, "ann", "Use tabs.");
     let machine = rig.machine("echo $RUN >a", json!({}));
     machine.once();
     let marker = r#"<!-- hermes-issue-orchestrator:v1 {"kind":"pipeline","act":"opened","issue":1} -->"#;
-    github.world(|world| world.issue(2).body = format!("Done.\n\nFixes #1\n\n{marker}"));
+    rig.edit_body(2, OWNER, &format!("Done.\n\nFixes #1\n\n{marker}"));
     rig.ci(2, "pending");
     machine.once();
     assert_eq!(rig.prompts().len(), 1);
@@ -233,4 +245,82 @@ fn doctor_warns_of_a_claim_by_an_older_release() {
         r#"{"kind":"claim","nonce":"a","generation":2,"lease":60,"state":"released","attempts":0,"renewals":0}"#;
     rig.comment(1, "hermes-two", &format!("{CLAIMED}\n\n<!-- hermes-issue-orchestrator:v1 {claim} -->"));
     assert_has(machine.run(&["doctor"]).1, &["a release before 2.0.0 claimed #1", "Upgrade every machine"]);
+}
+
+fn an_approval_that_is_edited_into_an_objection_waits_for_another(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("touch a", json!({"review": "human"}));
+    machine.once();
+    rig.approve_with(2, "ann", "LGTM");
+    rig.ci(2, "pending");
+    machine.once();
+    assert_eq!(rig.prompts().len(), 1);
+
+    rig.edit_review(2, "ann", "Wait, do not merge this.");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "a remark has led to no change"]);
+    assert_has(rig.last_prompt(), &["Wait, do not merge this."]);
+    rig.review(2, "ann", true);
+    assert_has(machine.once(), &["1 merged"]);
+}
+
+fn the_words_of_a_dismissed_review_and_a_new_title_are_heard(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("echo $RUN >a", json!({}));
+    machine.once();
+    rig.approve_with(2, "ann", "Rename X first.");
+    rig.dismiss_review(2);
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    assert_has(rig.last_prompt(), &["NEW: `ann`", "Rename X first."]);
+
+    rig.settle(2);
+    rig.retitle(1, OWNER, "Another task");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    assert_has(rig.last_prompt(), &["NEW, since it was edited", "Another task"]);
+}
+
+#[test]
+fn a_remark_before_publishing_still_waits_after_another_claim() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine(&format!("touch a; {WAIT}; [ $RUN != 1 ] || echo 'BLOCKED: Shall I wait?'"), json!({}));
+    rig.meanwhile(&machine, || _ = rig.say(1, "ann", "Do not merge this before Monday."));
+    rig.say(1, "ann", "Open the pull request, and leave it.");
+    machine.once();
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "a remark has led to no change"]);
+}
+
+#[test]
+fn a_remark_that_is_heard_together_with_a_failed_verify_waits() {
+    let (rig, _) = Rig::on_github(1);
+    let verify = format!(
+        "touch {0}; ! grep -s 0 a || {{ [ -e {1} ] || sleep 600; false; }}",
+        rig.file("verifying").display(),
+        rig.file("go").display()
+    );
+    let machine = rig.machine("echo $RUN >a", json!({"verify_command": verify}));
+    machine.while_running(|| eventually("the finished work is verified", || rig.file("verifying").exists()));
+    std::fs::write(rig.file("go"), "").unwrap();
+    rig.say(1, "ann", "Do not merge this yet");
+    machine.once();
+    assert_has(&rig.prompts()[1], &["fails on a clean checkout", "the texts marked NEW", "NEW: `ann`"]);
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "a remark has led to no change"]);
+}
+
+#[test]
+fn a_remark_is_heard_after_the_base_was_force_pushed() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "touch purged");
+    let machine = rig.machine("echo $RUN >a", json!({}));
+    machine.once();
+    rig.git("push -qf origin origin/main^:refs/heads/main");
+    rig.say(2, "ann", "Rename it.");
+    machine.while_running(|| {
+        eventually("an agent hears it", || rig.prompts().len() == 2 || machine.times_said("claimed") > 5);
+    });
+    assert_has(rig.last_prompt(), &["Rename it."]);
+    assert_eq!(rig.files(BRANCH), ["a"]);
 }

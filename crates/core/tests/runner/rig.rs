@@ -23,6 +23,22 @@ pub const BRANCH: &str = "agent/issue-1";
 /// For an agent's script: see [`Rig::meanwhile`].
 pub const WAIT: &str = "touch $S/waiting; for i in $(seq 1800); do [ -e $S/go ] && break; sleep 0.05; done";
 
+/// Runs scenarios on each forge, and once more with the owner's token in place of a bot's.
+#[allow(unused_macros, reason = "the tests of the last release share this file")]
+macro_rules! on_each_forge_and_token {
+    ($($scenario:ident),+ $(,)?) => {
+        on_each_forge!($($scenario),+);
+        mod with_owners_token {$(
+            #[test]
+            fn $scenario() {
+                super::$scenario(std::sync::Arc::new(super::SandboxSite::with_owners_token()));
+            }
+        )+}
+    };
+}
+#[allow(unused_imports, reason = "as above")]
+pub(crate) use on_each_forge_and_token;
+
 pub struct Rig {
     site: Arc<dyn Site>,
     /// For the people's clone, the agents' prompts, and their signs to the test.

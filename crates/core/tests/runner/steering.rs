@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 
-on_each_forge!(
+on_each_forge_and_token!(
     a_reply_resumes_a_question_three_times,
     with_a_pull_request_open_the_question_is_asked_and_answered_there,
     stop_saves_the_work_and_resume_carries_on,
@@ -10,6 +10,9 @@ on_each_forge!(
     a_closed_pull_request_is_rejected_work,
     redo_closes_the_pull_request_and_starts_from_the_base,
     the_owner_steers_and_merges_with_the_runner_on_their_own_token,
+    closing_with_resume_as_the_comment_starts_again,
+    a_reply_grants_no_fresh_budget_and_the_command_does,
+    stop_in_a_chat_keeps_a_question_paused_whatever_is_said,
 );
 
 const ASKS: &str = "echo '- **Blocked:** Tabs or spaces?'";
@@ -86,9 +89,10 @@ fn a_command_that_does_not_count_does_nothing(site: Arc<dyn Site>) {
         }
     }
     rig.comment(2, "stranger", "/hermes mrege");
-    rig.comment(2, "ann", "/hermes mrege");
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "0 paused", "a person's approval is missing"]);
+    rig.comment(2, "ann", "/hermes mrege");
+    machine.once();
     rig.machine("false", json!({"review": "human", "bot_logins": "hermes-two"})).once();
 
     rig.expect(2, &["Hermes: that is no command…"]);
@@ -174,9 +178,8 @@ fn the_owner_steers_and_merges_with_the_runner_on_their_own_token(site: Arc<dyn 
     assert_eq!(rig.prompts().len(), 3);
 }
 
-#[test]
-fn a_reply_grants_no_fresh_budget_and_the_command_does() {
-    let (rig, _) = Rig::on_github(1);
+fn a_reply_grants_no_fresh_budget_and_the_command_does(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
     let spends = r#"echo '{"usage": {"in": 600, "out": 0}}'"#;
     let machine = rig.machine(&format!("{spends}; {ASKS}"), json!({"token_budget": 1000}));
     machine.once();
@@ -268,4 +271,88 @@ fn an_idle_poll_costs_no_quota_and_no_request_for_a_paused_issue() {
         cost
     };
     assert_eq!(requests_with(5), (0, 0));
+}
+
+#[test]
+fn a_mistyped_stop_is_not_merged_past_even_once_it_is_corrected() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({}));
+    machine.once();
+    let typo = rig.say(2, "ann", "/hermes stpo");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    rig.edit_comment(typo, "ann", "/hermes stop");
+    assert_has(machine.once(), &["0 merged", "0 paused"]);
+    assert_eq!(rig.prompts().len(), 1);
+}
+
+#[test]
+fn merge_on_a_closed_pull_request_does_not_approve_the_next() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("echo $RUN >a", json!({"review": "human"}));
+    machine.once();
+    assert_has(machine.run(&["redo", "1"]).1, &["Any pull request of it is closed"]);
+    machine.once();
+    rig.say(2, "ann", "/hermes merge");
+    rig.ci(3, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    rig.say(3, "ann", "/hermes merge");
+    assert_has(machine.once(), &["1 merged"]);
+}
+
+#[test]
+fn merge_leaves_holds_and_verify_in_force() {
+    let (rig, _) = Rig::on_github(1);
+    let settings = json!({"review": "human", "verify_command": "test ! -e a || test ! -e clash", "max_fix_rounds": 0});
+    let machine = rig.machine("touch a", settings);
+    machine.once();
+    rig.retitle(2, "ann", "Do not merge: Task 1");
+    rig.say(2, "ann", "/hermes merge");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["0 merged", "hold"]);
+    rig.retitle(2, "ann", "Task 1");
+    rig.commit("main", "touch clash");
+    assert_has(machine.once(), &["0 merged", "fails `verify_command` together with its base"]);
+}
+
+fn closing_with_resume_as_the_comment_starts_again(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("touch part$RUN", json!({}));
+    machine.once();
+    rig.comment(2, "ann", "/hermes resume\nUse a warning instead.");
+    rig.close(2);
+    rig.pass(30);
+    machine.once();
+    machine.once();
+    assert_eq!(rig.files(BRANCH), ["part1"]);
+}
+
+#[test]
+fn resume_gives_fresh_attempts_and_rounds() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("echo $RUN >a; [ $RUN != 0 ]", json!({"max_attempts": 1, "max_fix_rounds": 1}));
+    assert_has(machine.once(), &["1 paused"]);
+    rig.say(1, "ann", "/hermes resume");
+    for summary in ["1 pull request opened", "0 paused", "1 paused"] {
+        assert_has(machine.once(), &[summary]);
+        rig.ci(2, "failure");
+    }
+    rig.say(2, "ann", "/hermes resume");
+    assert_has(machine.once(), &["0 paused"]);
+    assert_eq!(rig.prompts().len(), 4);
+}
+
+fn stop_in_a_chat_keeps_a_question_paused_whatever_is_said(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine(ASKS, json!({}));
+    let chat = |text: &str| machine.call(json!({"call": "slash", "text": text})).as_str().unwrap().to_owned();
+    machine.once();
+    chat("stop 1 I will do this myself");
+    machine.once();
+    rig.say(1, "ann", "Spaces, I think.");
+    machine.once();
+    assert_eq!(rig.prompts().len(), 1);
+    assert_has(chat("redo 1"), &["starts again from the base"]);
+    machine.once();
+    assert_eq!(rig.prompts().len(), 2);
 }

@@ -58,11 +58,14 @@ pub fn parse(body: &str) -> Option<Typed> {
 
     let beside = found[2].trim_start_matches(is_closing_sign);
     let is_alone = ["", "please"].contains(&beside.trim_end_matches(is_closing_sign).to_lowercase().as_str());
+    let is_set_off = found[1].ends_with(is_closing_sign) || found[2].starts_with(is_closing_sign);
     let verb = Verb::named(&found[1]);
     let (verb, kept) = match verb {
         _ if is_alone => (verb, ""),
         // "/hermes merge tomorrow" approves nothing.
         Some(Verb::Merge) | None => (None, first_line.as_str()),
+        // Nor does "/hermes redo the error message" throw all the work away.
+        Some(Verb::Redo) if !is_set_off => (None, first_line.as_str()),
         Some(_) => (verb, beside),
     };
     Some(Typed { verb, further_text: format!("{kept}\n{below}").trim().to_owned() })
@@ -90,6 +93,8 @@ mod tests {
             ("/hermes resume: take B", Some(Verb::Resume), "take B"),
             ("/hermes merge\nBut rename it first.", Some(Verb::Merge), "But rename it first."),
             ("/hermes merge tomorrow", None, "/hermes merge tomorrow"),
+            ("/hermes redo: use a warning", Some(Verb::Redo), "use a warning"),
+            ("/hermes redo the error message", None, "/hermes redo the error message"),
             ("/hermes merge?", None, ""),
             ("/hermes stpo", None, ""),
             ("/hermes", None, ""),

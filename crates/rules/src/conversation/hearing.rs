@@ -65,7 +65,12 @@ impl Conversation {
 
     /// The record that an agent was given all of it.
     pub fn fingerprints(&self) -> Fingerprints {
-        self.to_be_heard().map(Entry::identity).chain([self.issue_text()]).collect()
+        self.fingerprints_before(Timestamp::MAX)
+    }
+
+    /// The record that an agent was given the issue, and the entries from before `time`.
+    pub fn fingerprints_before(&self, time: Timestamp) -> Fingerprints {
+        self.to_be_heard().filter(|entry| entry.at < time).map(Entry::identity).chain([self.issue_text()]).collect()
     }
 
     pub fn unheard(&self, heard: &Fingerprints) -> Unheard {
@@ -157,7 +162,7 @@ impl Rounds<'_> {
     /// The time after which a person must approve: that of the last remark which was answered with no change, or which
     /// was addressed to somebody else.
     pub fn wait_since(&self, conversation: &Conversation, discussion: &Discussion) -> Option<Timestamp> {
-        let began_at = self.work_began_at(discussion);
+        let began_at = work_began_at(discussion, Some(self.pull)).unwrap_or(self.opened_at);
         let is_about_this_work = |entry: &&Entry| match entry.on {
             CommentTarget::Pull(pull) => pull == self.pull,
             CommentTarget::Issue(_) => entry.at >= began_at,
@@ -165,16 +170,6 @@ impl Rounds<'_> {
         let asides = conversation.entries.iter().filter(|entry| entry.kind == EntryKind::Aside);
         let answered = self.records().filter_map(|record| Timestamp::from_second(record.waits_since?).ok());
         asides.filter(is_about_this_work).map(|entry| entry.at).chain(answered).max()
-    }
-
-    /// The time of the first claim since the issue's earlier pull requests.
-    fn work_began_at(&self, discussion: &Discussion) -> Timestamp {
-        let mut handoffs = discussion.workers_markers().rev();
-        let earlier =
-            handoffs.find(|(_, marker)| matches!(marker, Marker::Handoff { pr: Some(pr), .. } if *pr != self.pull));
-        let after = earlier.map(|(comment, _)| comment.id);
-        let mut claims = discussion.leases.all.iter();
-        claims.find(|lease| Some(lease.comment) > after).map_or(self.opened_at, |lease| lease.created_at)
     }
 
     /// The review bots' open threads that no agent has been given.
@@ -202,6 +197,15 @@ impl Rounds<'_> {
 pub struct Unrecorded {
     pub began_at: Timestamp,
     pub is_issue_edited_since: bool,
+}
+
+/// The time of the first claim since the issue's earlier pull requests. `pull` is that of the present work, if it has one.
+pub fn work_began_at(discussion: &Discussion, pull: Option<PullNumber>) -> Option<Timestamp> {
+    let mut handoffs = discussion.workers_markers().rev();
+    let earlier =
+        handoffs.find(|(_, marker)| matches!(marker, Marker::Handoff { pr, .. } if pr.is_some() && *pr != pull));
+    let after = earlier.map(|(comment, _)| comment.id);
+    discussion.leases.all.iter().find(|lease| Some(lease.comment) > after).map(|lease| lease.created_at)
 }
 
 /// How many rounds words have caused in the claims since `start`.

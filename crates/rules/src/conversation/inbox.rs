@@ -62,7 +62,7 @@ pub fn may_steer(comment: &Comment, queue: &Queue) -> bool {
     let is_by_person = comment.author.as_ref().is_some_and(|author| !queue.is_bot(author));
     is_by_person
         && (!marker::is_marked(&comment.body)
-            || matches!(comment.marker(), Some(Marker::Said { .. } | Marker::Redo { .. })))
+            || matches!(comment.marker(), Some(Marker::Said { .. } | Marker::Stop { .. } | Marker::Redo { .. })))
 }
 
 #[cfg(test)]

@@ -56,7 +56,7 @@ pub enum EntryKind {
     Report,
     /// The same, in an approval or below `/hermes merge`. That approval stands if nothing changes.
     WithApproval,
-    /// It is addressed to another person, so it starts no round and the merge waits.
+    /// It starts no round, and the merge waits. It is addressed to another person, or is a failed try to command.
     Aside,
     /// A courtesy or a settled remark, which asks for nothing.
     Background,
@@ -130,6 +130,12 @@ impl Conversation {
         };
         is_same(&self.issue, issue)
             && self.pull(PullNumber(pull.number.0)).is_some_and(|earlier| is_same(earlier, pull))
+    }
+
+    /// The latest `/hermes merge` on that pull request or on the issue. One on an earlier pull request means that one.
+    pub fn merge_command(&self, pull: PullNumber) -> Option<&Command> {
+        let is_for_another = |command: &Command| matches!(command.on, CommentTarget::Pull(other) if other != pull);
+        self.commands.iter().rfind(|command| command.verb == Verb::Merge && !is_for_another(command))
     }
 
     pub fn last_command(&self, verb: Verb) -> Option<&Command> {

@@ -34,22 +34,29 @@ impl Conversation {
             (Voice::Bot, _) => return,
             (Voice::Stranger, _) => return self.strangers_comments += 1,
             (Voice::Writer, Some(Marker::Said { .. })) => EntryKind::Request,
-            (Voice::Writer, Some(marker @ Marker::Redo { .. })) => {
-                verb = Some(Verb::Redo);
+            (Voice::Writer, Some(marker @ (Marker::Stop { .. } | Marker::Redo { .. }))) => {
+                verb = Some(if let Marker::Stop { .. } = marker { Verb::Stop } else { Verb::Redo });
                 EntryKind::Ours(marker)
             }
             (Voice::Writer, Some(marker)) => EntryKind::Ours(marker),
             // A later release or the Python plugin has posted it.
             (Voice::Writer, None) if marker::is_marked(&comment.body) => return,
             _ => {
+                let mut may_mean_stop = false;
                 if let Some(Typed { verb: typed, further_text }) = command::parse(&comment.body) {
                     if typed.is_none() && may_command {
                         self.unknown_commands.push((on, comment.id));
                     }
                     verb = typed;
-                    text = further_text;
+                    may_mean_stop = voice == Voice::Writer
+                        && further_text.is_empty()
+                        && typed.is_none_or(|verb| is_edited && matches!(verb, Verb::Stop | Verb::Redo));
+                    if !may_mean_stop {
+                        text = further_text;
+                    }
                 }
                 match kind_of_words(&text, me) {
+                    _ if may_mean_stop => EntryKind::Aside,
                     // Gitea takes a comment that is only an attachment.
                     _ if comment.body.is_empty() => EntryKind::Request,
                     EntryKind::Request | EntryKind::Aside if voice == Voice::Approved => EntryKind::Report,
@@ -156,6 +163,7 @@ mod tests {
             ("Do as @bob says.", Some(EntryKind::Request)),
             ("> /hermes merge", Some(EntryKind::Background)),
             ("/hermes stop", None),
+            ("/hermes wait", Some(EntryKind::Aside)),
             ("/hermes merge\nThanks!", Some(EntryKind::Background)),
             ("/hermes merge\nRename it first.", Some(EntryKind::WithApproval)),
             ("/hermes redo\nUse a warning.", Some(EntryKind::Request)),

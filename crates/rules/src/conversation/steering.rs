@@ -3,7 +3,7 @@
 //! A command stands until the paused label is next removed. So the forge shows which are carried out, to every runner
 //! alike, and carrying one out again changes nothing.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::command::Verb;
 use super::{Command, Conversation, Entry, EntryKind};
@@ -16,6 +16,8 @@ use crate::settings::Queue;
 pub const MOST_REPLIES: usize = 3;
 /// The limit on replies to unknown commands on one issue, for the same reason.
 const MOST_EXPLANATIONS: usize = 5;
+/// "Close with comment" posts the comment first, and closes within this time.
+const CLOSING_WITH_COMMENT: SignedDuration = SignedDuration::from_secs(5);
 
 /// What people have asked for, and has not happened yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +74,9 @@ pub fn next_move(conversation: &Conversation, timeline: &[Event], queue: &Queue)
         if standing.iter().any(|command| command.verb == Verb::Redo) {
             return Some(Move::Restart(resumption));
         }
-        if pause.is_some_and(|place| !is_before(last, place, timeline)) {
+        if pause.is_some_and(|place| {
+            !is_before(last, place, timeline) || follows_closing(last, &timeline[place], conversation)
+        }) {
             return Some(Move::Resume(resumption));
         }
     }
@@ -95,6 +99,13 @@ fn is_before(command: &Command, place: usize, timeline: &[Event]) -> bool {
         (CommentTarget::Issue(_), Some(own_place)) => own_place < place,
         _ => command.at < timeline[place].at,
     }
+}
+
+/// Whether the pause is for a pull request that had been closed when the command came. A runner may be slow to notice.
+fn follows_closing(command: &Command, pause: &Event, conversation: &Conversation) -> bool {
+    let EventKind::Commented { body, .. } = &pause.kind else { return false };
+    let Some(Marker::Handoff { pr: Some(pull), .. }) = Marker::of(body) else { return false };
+    conversation.pull(pull).and_then(|pull| pull.closed_at).is_some_and(|at| at <= command.at + CLOSING_WITH_COMMENT)
 }
 
 fn comment_in(event: &Event) -> Option<CommentId> {

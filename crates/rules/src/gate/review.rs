@@ -64,15 +64,19 @@ fn wait_for_agent(input: &GateInput<'_>) -> GateOutcome {
     GateOutcome::Ask(Need::AgentSilent(sha))
 }
 
-/// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it.
+/// The agent's latest verdict on the head. An edited one is void, and does not bring back the one before it. So is
+/// a request for changes that has been answered with no push, as by a new description.
 pub fn latest_verdict<'a>(pull: &'a Pull, head: &Head, me: &Login) -> Option<AgentsReview<'a>> {
     let commits = commits_reviewed_as_head(pull, head, me);
+    let mut is_answered = false;
     for act in pull.history.acts.iter().rev() {
+        is_answered |= matches!(act.mark, Mark::Answered { up_to: None, .. });
         if let Mark::Verdict { pr, sha, verdict } = &act.mark
             && *pr == pull.number()
             && commits.contains(&sha)
         {
-            return if act.edited { None } else { Some(AgentsReview { verdict: *verdict, comment: act }) };
+            let is_void = act.edited || is_answered && *verdict == Verdict::RequestChanges;
+            return if is_void { None } else { Some(AgentsReview { verdict: *verdict, comment: act }) };
         }
     }
     None

@@ -42,6 +42,10 @@ pub enum Marker {
     Said {
         id: Nonce,
     },
+    /// `stop` was typed in a terminal or a chat.
+    Stop {
+        id: Nonce,
+    },
     /// `redo` was typed in a terminal or a chat.
     Redo {
         id: Nonce,
@@ -340,7 +344,12 @@ impl Marker {
     pub fn write_id(&self) -> Option<&Nonce> {
         match self {
             Self::Note { id } | Self::Progress { id, .. } | Self::Handoff { id, .. } => Some(id),
-            Self::Claim(_) | Self::Said { .. } | Self::Redo { .. } | Self::Resumed(_) | Self::Pipeline(_) => None,
+            Self::Claim(_)
+            | Self::Said { .. }
+            | Self::Stop { .. }
+            | Self::Redo { .. }
+            | Self::Resumed(_)
+            | Self::Pipeline(_) => None,
         }
     }
 }

@@ -100,9 +100,9 @@ pub struct FileLine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReviewKind {
     Approval,
-    /// A change request, or comments with no verdict.
+    /// A change request, comments with no verdict, or a dismissed review: a push can dismiss one before it is heard.
     Other,
-    /// A person has dismissed its review or resolved its thread.
+    /// A person has resolved its thread.
     Settled,
 }
 

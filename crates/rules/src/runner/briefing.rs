@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 
+use super::description::split_below_marker;
 use crate::change::CommentTarget;
 use crate::conversation::hearing::Unheard;
 use crate::conversation::{Conversation, Entry, EntryKind};
@@ -88,7 +89,7 @@ fn description_of(pull: &FullIssue) -> Piece {
     };
     Piece {
         heading: format!("The title and description of pull request {}, {state}:", pull.number),
-        text: format!("{}\n\n{}", text::title(&pull.title), text::clean(&pull.body).trim()),
+        text: format!("{}\n\n{}", text::title(&pull.title), text::clean(split_below_marker(&pull.body).0).trim()),
         rank: 1,
     }
 }
@@ -108,7 +109,7 @@ fn piece_of(entry: &Entry, new: &Unheard) -> Option<Piece> {
         EntryKind::Request => author,
         EntryKind::Report => format!("{author}, who reported the issue and is no maintainer"),
         EntryKind::WithApproval => format!("{author}, with an approval"),
-        EntryKind::Aside => format!("{author}, to another person"),
+        EntryKind::Aside => format!("{author}, not to you"),
         EntryKind::Background => format!("{author}, asking for nothing"),
     };
     let on = match entry.on {

@@ -30,7 +30,7 @@ impl Description {
     /// Reads back a description that is still as the runner wrote it. One that a person has edited is theirs.
     pub fn unless_edited(body: &str) -> Option<Self> {
         let Opened { issue, text: written, partial, record } = Opened::in_description(body)?;
-        let body = body.replace("\r\n", "\n");
+        let body = split_below_marker(body).0.replace("\r\n", "\n");
         let post = body.trim_end().strip_suffix(marker::last_line(&body))?.trim();
         let mut paragraphs = post.rsplitn(3, "\n\n");
         let verified = paragraphs.next()?.rsplit_once(" Cost: ")?.0.to_owned();
@@ -71,6 +71,13 @@ impl Description {
     }
 }
 
+/// A description up to the end of our marker, and what has been added below that, as review bots do.
+pub fn split_below_marker(body: &str) -> (&str, &str) {
+    let is_ours = |line: &&str| matches!(Marker::of(line), Some(Marker::Pipeline(Mark::Opened(_))));
+    let marker = body.lines().rfind(is_ours).map(str::trim_end);
+    body.split_at(marker.and_then(|line| Some(body.rfind(line)? + line.len())).unwrap_or(body.len()))
+}
+
 /// A commit's subject, and below it what the agent has said.
 pub fn commit_message(subject: &str, said: &str, scrubber: Scrubber<'_>) -> String {
     format!("{subject}\n\n{}", commit_body(said, scrubber)).trim_end().to_owned()
@@ -96,7 +103,8 @@ fn commit_body(markdown: &str, scrubber: Scrubber<'_>) -> String {
 /// forge writes the body, so that they are credited.
 pub fn landing(pull: &FullIssue, repo: &Repo, issue: IssueNumber, has_persons_commit: bool) -> Landing {
     let scrubber = Scrubber::default();
-    let text = Description::unless_edited(&pull.body).map_or_else(|| pull.body.clone(), |ours| ours.text);
+    let text = Description::unless_edited(&pull.body)
+        .map_or_else(|| split_below_marker(&pull.body).0.into(), |ours| ours.text);
     Landing {
         subject: format!("{} ({})", text::title(&pull.title), pull.number),
         body: (!has_persons_commit).then(|| commit_body(&text, scrubber)),
@@ -127,7 +135,7 @@ mod tests {
             let (description, body) = posted("## What\n\n- a greeting", scope);
             assert_eq!(Description::unless_edited(&body), Some(description.clone()));
             assert_eq!(Description::unless_edited(&body.replace('\n', "\r\n")), Some(description));
-            for edited in [body.replace("greeting", "farewell"), body.replace("#1", ""), format!("{body}\nMore.")] {
+            for edited in [body.replace("greeting", "farewell"), body.replace("#1", ""), format!("More.\n{body}")] {
                 assert_eq!(Description::unless_edited(&edited), None, "{edited}");
             }
         }

@@ -129,6 +129,9 @@ impl Assignment<'_> {
         parts.push(format!("Resolve the issue {} by editing the files in the current folder.", self.issue));
         parts.extend(self.state_of_work(situation));
         parts.extend(self.problems(situation));
+        if !self.new.is_empty() && !parts.iter().any(|part| part.ends_with(NEW_WORDS)) {
+            parts.push(format!("People have written more since this work began. {NEW_WORDS}"));
+        }
         let is_first_text = *self.work == Work::Implement && !so_far.is_by_agent();
         if *self.work == Work::Implement && !is_first_text {
             let title = so_far.title.as_ref().map(|title| format!("TITLE: {title}\n\n")).unwrap_or_default();

@@ -37,11 +37,13 @@ pub fn after_agent(work: &Work, message: &Message, changes: Changes, has_had_obj
     // Checks may have failed by chance or for the title, a bot may be wrong, and a remark may be a question.
     let may_be_answered =
         matches!(work, Work::Fix(FixReason::Words | FixReason::Checks(_) | FixReason::BotFindings(_)));
+    let has_new_text = message.title.is_some() || message.new_description.is_some();
     match changes {
         _ if message.is_blocked => Next::Ask,
         Changes::NotToBePushed(objections) if has_had_objection => Next::Withhold(objections),
         Changes::NotToBePushed(objections) => Next::Object(objections),
         Changes::None if may_be_answered => Next::Answer,
+        Changes::None if has_new_text && matches!(work, Work::Fix(FixReason::Findings(_))) => Next::Answer,
         Changes::None if message.is_answer => Next::PauseAnswered,
         Changes::None => Next::PauseUnchanged,
         Changes::Some => Next::Verify,

@@ -127,6 +127,11 @@ pub fn resumed(resumption: Resumption) -> Post {
     })
 }
 
+/// The comment that `stop` in a terminal or a chat leaves for the runners.
+pub fn stop_asked() -> Post {
+    Post::fixed("Hermes: asked from a terminal or a chat to stop. To resume, comment `/hermes resume`.")
+}
+
 /// The comment that `redo` in a terminal or a chat leaves for the runners.
 pub fn redo_asked() -> Post {
     Post::fixed("Hermes: asked from a terminal or a chat to start again from the base.")

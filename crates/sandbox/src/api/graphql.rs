@@ -57,6 +57,12 @@ impl World {
                 }}})
             }
             "Gate" => self.gate(number),
+            "ReviewEdits" => {
+                let reviews = self.pull(number).written_reviews.iter();
+                let nodes: Value =
+                    reviews.map(|it| json!({"id": format!("PRR_{}", it.id), "lastEditedAt": it.edited_at})).collect();
+                json!({"repository": {"pullRequest": {"reviews": {"nodes": nodes}}}})
+            }
             "MarkReady" => {
                 self.pull(number).draft = false;
                 self.event(number, user, "ready_for_review", json!({}));

@@ -17,6 +17,12 @@ fn filtered(call: &Call<'_>, checks: &[Check]) -> Vec<Check> {
 }
 
 impl World {
+    fn written_review(&self, id: &str) -> Result<&crate::pulls::WrittenReview, Response> {
+        let pulls = self.repos[self.current].issues.values().filter_map(|issue| issue.pull.as_ref());
+        let found = pulls.flat_map(|pull| &pull.written_reviews).find(|review| review.id.to_string() == id);
+        found.ok_or_else(Response::not_found)
+    }
+
     pub(super) fn pulls_api(&mut self, call: &Call<'_>) -> Answer {
         let repo = &self.repos[self.current];
         let ci = |sha: &str| repo.ci.get(sha).cloned().unwrap_or_default();
@@ -101,6 +107,10 @@ impl World {
                 let pr = self.propose_into(field("base"), call.user, field("head"), field("title"), field("body"));
                 Ok(Response::json(201, self.pull_json(pr)))
             }
+            ("GET", ["pulls", "comments", id]) => {
+                Ok(Response::json(200, self.line_comment_json(self.written_review(id)?)))
+            }
+            ("GET", ["pulls", _, "reviews", id]) => Ok(Response::json(200, self.review_json(self.written_review(id)?))),
             (_, ["pulls", number, rest @ ..]) => {
                 self.need("pulls")?;
                 let found = number

@@ -376,13 +376,14 @@ impl World {
     }
 
     pub(super) fn review_json(&self, review: &crate::pulls::WrittenReview) -> Value {
+        let verdict = if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" };
         let known = json!({
             "id": review.id, "user": self.user_json(&review.author), "body": review.body,
-            "state": if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" },
+            "state": if review.is_dismissed { "DISMISSED" } else { verdict }, "node_id": format!("PRR_{}", review.id),
             "submitted_at": review.at, "author_association": "CONTRIBUTOR",
             "_links": {"html": {"href": WEB}, "pull_request": {"href": WEB}},
         });
-        self.padded(known, &[("node_id commit_id", &text), ("html_url pull_request_url", &url)])
+        self.padded(known, &[("commit_id", &text), ("html_url pull_request_url", &url)])
     }
 
     pub(super) fn line_comment_json(&self, review: &crate::pulls::WrittenReview) -> Value {

@@ -212,6 +212,18 @@ impl Site for GiteaSite {
         self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), review);
     }
 
+    fn edit_review(&self, pr: u32, author: &str, body: &str) {
+        let timeline = self.get(&format!("~/issues/{pr}/timeline"));
+        let review = timeline.as_array().into_iter().flatten().rfind(|event| event["type"] == "review");
+        self.edit_comment(review.and_then(|event| event["id"].as_u64()).expect("it has a review"), author, body);
+    }
+
+    fn dismiss_review(&self, pr: u32) {
+        let reviews = self.get(&format!("~/pulls/{pr}/reviews"));
+        let id = &reviews.as_array().and_then(|all| all.last()).expect("it has a review")["id"];
+        self.ask(OWNER, &format!("POST ~/pulls/{pr}/reviews/{id}/dismissals"), json!({"message": "Stale."}));
+    }
+
     fn start_thread(&self, pr: u32, author: &str) {
         let comments = json!([{"path": "a", "new_position": 1, "body": "Is this right?"}]);
         self.ask(author, &format!("POST ~/pulls/{pr}/reviews"), json!({"event": "COMMENT", "comments": comments}));

@@ -75,6 +75,10 @@ pub trait Site: Send + Sync {
     fn report_with(&self, pr: u32, check: &str, state: &str, description: &str);
     fn review(&self, pr: u32, author: &str, approves: bool);
     fn approve_with(&self, pr: u32, author: &str, body: &str);
+    /// Changes the text of the newest review, which must be `author`'s.
+    fn edit_review(&self, pr: u32, author: &str, body: &str);
+    /// The owner dismisses the newest review.
+    fn dismiss_review(&self, pr: u32);
     /// Asks "Is this right?" about a line, with no verdict.
     fn start_thread(&self, pr: u32, author: &str);
     /// With a comment on the first line of the file `a`.

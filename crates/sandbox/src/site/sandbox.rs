@@ -9,17 +9,23 @@ use serde_json::{Value, json};
 use super::{BranchRule, Seen, Site};
 use crate::{BOT, Effect, OWNER, REPO, Server, World, token_of};
 
-pub struct SandboxSite(Server);
+/// It also holds the login whose token the workers get.
+pub struct SandboxSite(Server, &'static str);
 
 impl Default for SandboxSite {
     fn default() -> Self {
         let mut world = World::default();
         world.repo().writers.extend(["hermes-two".into(), "ann".into()]);
-        Self(Server::start(world).expect("a free port on loopback"))
+        Self(Server::start(world).expect("a free port on loopback"), BOT)
     }
 }
 
 impl SandboxSite {
+    /// The workers act as the owner, and not as a bot.
+    pub fn with_owners_token() -> Self {
+        Self(Self::default().0, OWNER)
+    }
+
     pub fn world<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
         self.0.world(act)
     }
@@ -57,7 +63,7 @@ impl Site for SandboxSite {
     }
 
     fn token_of(&self, login: &str) -> String {
-        token_of(login)
+        token_of(if login == BOT { self.1 } else { login })
     }
 
     fn now(&self) -> Timestamp {
@@ -130,6 +136,22 @@ impl Site for SandboxSite {
 
     fn approve_with(&self, pr: u32, author: &str, body: &str) {
         self.0.world(|world| world.write_review(pr, author, true, body, None));
+    }
+
+    fn edit_review(&self, pr: u32, _: &str, body: &str) {
+        self.0.world(|world| {
+            let now = world.stamp();
+            world.issue(pr).updated_at = now;
+            let review = world.pull(pr).written_reviews.last_mut().expect("it has a review");
+            (review.body, review.edited_at) = (body.into(), Some(now));
+        });
+    }
+
+    fn dismiss_review(&self, pr: u32) {
+        self.0.world(|world| {
+            world.pull(pr).reviews.pop();
+            world.pull(pr).written_reviews.last_mut().expect("it has a review").is_dismissed = true;
+        });
     }
 
     fn start_thread(&self, pr: u32, author: &str) {

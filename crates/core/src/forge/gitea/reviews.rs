@@ -1,7 +1,7 @@
 //! Reviews and their threads. Anybody who can see a pull request can approve it, so Gitea's word "approved" is not
 //! enough.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rules::model::{
     self, CommitSha, FileLine, Opinion, PullKey, Remark, ReviewDemand, ReviewKind, ReviewThread, TextId, ThreadComment,
     ThreadId,
@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// Each review with line comments costs a request.
 const MOST_REVIEWS_WITH_THREADS: usize = 100;
+/// Submitting a review touches its texts, perhaps a moment later.
+const SUBMITTING: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Review {
@@ -41,6 +43,7 @@ struct LineComment {
     position: u64,
     original_position: u64,
     created_at: Timestamp,
+    updated_at: Timestamp,
     /// Set on the first comment of a thread that is resolved.
     resolver: Option<User>,
 }
@@ -80,12 +83,13 @@ impl Gitea<'_> {
     pub(super) async fn read_remarks(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         let mut reviews: Vec<Review> = self.all_pages(self.pull_url(pull, "/reviews")).await?;
         reviews.retain(|review| review.state != "PENDING");
+        let events = if reviews.is_empty() { Vec::new() } else { self.events(&pull.among_issues()).await? };
         let mut remarks = Vec::new();
         for review in reviews.into_iter().rev().take(MOST_REVIEWS_WITH_THREADS) {
             let shown_at = review.shown_at();
-            let kind = match review.state.as_str() {
-                _ if review.dismissed => ReviewKind::Settled,
-                "APPROVED" => ReviewKind::Approval,
+            // An approval does not cover what was written into it afterwards.
+            let kind_of_text_from = |at| match review.state.as_str() {
+                "APPROVED" if !review.dismissed && at <= shown_at + SUBMITTING => ReviewKind::Approval,
                 _ => ReviewKind::Other,
             };
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
@@ -96,22 +100,27 @@ impl Gitea<'_> {
                 let is_settled = comment.resolver.is_some() && review.state != "REQUEST_CHANGES";
                 // A reply joins the review that began its thread, and has no part in that one's verdict.
                 let is_reply = comment.user != review.user || comment.created_at > shown_at;
+                let at = shown_at.max(comment.updated_at);
                 let line = Some(comment.position.max(comment.original_position));
                 remarks.push(Remark {
                     id: TextId::LineComment(comment.id),
                     author: comment.user.and_then(User::into_actor),
-                    at: shown_at.max(comment.created_at),
+                    at,
                     place: Some(FileLine { file: comment.path, line }),
                     text: comment.body,
                     review: match (is_settled, is_reply) {
                         (true, _) => ReviewKind::Settled,
                         (false, true) => ReviewKind::Other,
-                        (false, false) => kind,
+                        (false, false) => kind_of_text_from(at),
                     },
                 });
             }
-            let (id, author) = (TextId::Review(review.id), review.user.and_then(User::into_actor));
-            remarks.push(Remark { id, author, at: shown_at, place: None, text: review.body, review: kind });
+            // An edit changes only the review's copy in the timeline.
+            let copy = events.iter().find_map(|event| event.text_of_review(review.id));
+            let (text, written_at) = copy.unwrap_or((&review.body, shown_at));
+            let at = shown_at.max(written_at);
+            let (id, author) = (TextId::Review(review.id), review.user.clone().and_then(User::into_actor));
+            remarks.push(Remark { id, author, at, place: None, text: text.into(), review: kind_of_text_from(at) });
         }
         Ok(remarks)
     }

@@ -174,9 +174,16 @@ pub struct Event {
     ref_issue: Option<Reference>,
     #[serde(default)]
     ref_action: String,
+    #[serde(default)]
+    review_id: i64,
 }
 
 impl Event {
+    /// The present text of that review, and when it was written.
+    pub fn text_of_review(&self, id: i64) -> Option<(&str, Timestamp)> {
+        (self.kind == "review" && self.review_id == id).then_some((&self.body, self.updated_at))
+    }
+
     /// The time of a push to a pull request, and the commit that it ended with.
     pub fn push(&self) -> Option<(Timestamp, model::CommitSha)> {
         #[derive(Deserialize)]

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rules::model::{FileLine, PullKey, Remark, ReviewKind, TextId};
 use serde::{Deserialize, Serialize};
 
+use super::graphql::variables;
 use super::{GitHub, wire};
 use crate::error::Result;
 
@@ -13,6 +14,7 @@ const SUBMITTING: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Serialize, Deserialize)]
 struct Review {
     id: i64,
+    node_id: String,
     user: Option<wire::User>,
     state: String,
     body: String,
@@ -31,6 +33,13 @@ struct LineComment {
     updated_at: Timestamp,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReviewEdit {
+    id: String,
+    last_edited_at: Option<Timestamp>,
+}
+
 impl GitHub<'_> {
     pub(super) async fn read_remarks(&self, pull: &PullKey) -> Result<Vec<Remark>> {
         let reviews = self.http.all_pages::<Vec<Review>>(self.pull_url(pull, "/reviews")).await?;
@@ -46,17 +55,15 @@ impl GitHub<'_> {
                 at,
                 place: Some(FileLine { file: comment.path, line: comment.line }),
                 text: comment.body,
-                // An approval does not cover what was written into it afterwards.
-                review: if at > submitted_at + SUBMITTING && review.is_approval() {
-                    ReviewKind::Other
-                } else {
-                    review.kind()
-                },
+                review: review.kind_of_text_from(at),
             });
         }
+        let edits = self.review_edits(pull, &reviews).await?;
         for review in reviews {
-            let Some(at) = review.submitted_at else { continue };
-            let (id, kind) = (TextId::Review(review.id), review.kind());
+            let Some(submitted_at) = review.submitted_at else { continue };
+            let edited_at = edits.iter().find(|edit| edit.id == review.node_id).and_then(|edit| edit.last_edited_at);
+            let at = submitted_at.max(edited_at.unwrap_or_default());
+            let (id, kind) = (TextId::Review(review.id), review.kind_of_text_from(at));
             remarks.push(Remark {
                 id,
                 author: review.user.map(Into::into),
@@ -68,18 +75,23 @@ impl GitHub<'_> {
         }
         Ok(remarks)
     }
+
+    /// Only GraphQL shows when a review was edited. That costs quota, so it is asked only if one has a text.
+    async fn review_edits(&self, pull: &PullKey, reviews: &[Review]) -> Result<Vec<ReviewEdit>> {
+        if reviews.iter().all(|review| review.body.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let document = include_str!("graphql/review_edits.graphql");
+        let nodes = "/repository/pullRequest/reviews/nodes";
+        let edits: Vec<Option<ReviewEdit>> = self.graphql(document, variables(&pull.among_issues()), nodes).await?;
+        Ok(edits.into_iter().flatten().collect())
+    }
 }
 
 impl Review {
-    fn is_approval(&self) -> bool {
-        self.kind() == ReviewKind::Approval
-    }
-
-    fn kind(&self) -> ReviewKind {
-        match self.state.as_str() {
-            "APPROVED" => ReviewKind::Approval,
-            "DISMISSED" => ReviewKind::Settled,
-            _ => ReviewKind::Other,
-        }
+    /// An approval does not cover what was written into it afterwards.
+    fn kind_of_text_from(&self, written_at: Timestamp) -> ReviewKind {
+        let is_original = self.submitted_at.is_some_and(|at| written_at <= at + SUBMITTING);
+        if self.state == "APPROVED" && is_original { ReviewKind::Approval } else { ReviewKind::Other }
     }
 }

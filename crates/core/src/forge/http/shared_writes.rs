@@ -16,7 +16,7 @@ impl Client<'_> {
             fields["title"] = title.into();
         }
         if let Some((text, marker)) = edit.description {
-            fields["body"] = text.with_marker(marker).into();
+            fields["body"] = (text.with_marker(marker) + edit.added_below).into();
         }
         self.request::<IgnoredAny>(Method::PATCH, pull, fields, Repeat::Harmless).await?;
         Ok(Applied::Done)

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rules::change::{Applied, Change, NewPull, PullEdit};
 use rules::model::{CommitSha, Fingerprints, Mark, Marker, PullNumber, PullState, RoundRecord};
-use rules::runner::description::{Description, commit_message};
+use rules::runner::description::{Description, commit_message, split_below_marker};
 use rules::runner::follow::digest_of_checks;
 use rules::runner::history::CommitKind;
 use rules::runner::message::Scope;
@@ -197,7 +197,15 @@ impl Writing<'_> {
         if title.is_some() || description.is_some() {
             let description = description.as_ref().map(|(text, marker)| (text, marker));
             self.claimed
-                .send(Change::EditPull(PullEdit { pull, title: title.as_deref(), description }), "answer")
+                .send(
+                    Change::EditPull(PullEdit {
+                        pull,
+                        title: title.as_deref(),
+                        description,
+                        added_below: split_below_marker(&now.body).1,
+                    }),
+                    "answer",
+                )
                 .await?;
         }
         Ok(record)

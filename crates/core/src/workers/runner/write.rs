@@ -3,8 +3,8 @@
 
 use jiff::Timestamp;
 use rules::conversation::Conversation;
-use rules::conversation::hearing::Unheard;
-use rules::model::{WaitsFor, digest};
+use rules::conversation::hearing::{Unheard, work_began_at};
+use rules::model::{Fingerprints, WaitsFor, digest};
 use rules::runner::description::Description;
 use rules::runner::message::{Message, Writeup};
 use rules::runner::outcome::{Halt, InReview};
@@ -12,7 +12,7 @@ use rules::runner::prompt::{Assignment, Feedback, Situation};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::round::{Changes, Next, after_agent};
 use rules::runner::wording::Pass;
-use rules::runner::{AgentTask, FixReason, Work, branches, wording};
+use rules::runner::{AgentTask, FixReason, UpdateReason, Work, branches, wording};
 
 use super::claimed::Claimed;
 use super::git::{Fetched, Git};
@@ -158,7 +158,7 @@ impl Claimed<'_> {
             let description = pull.and_then(|pull| Description::unless_edited(&pull.body)).map(|ours| ours.text);
             WorkRecord {
                 writeup: Writeup { description: description.unwrap_or_default(), ..Writeup::default() },
-                heard: self.open_pull.as_ref().map_or_else(|| conversation.fingerprints(), |pull| pull.heard.clone()),
+                heard: self.heard_so_far(&conversation, &situation),
                 wait_since: None,
             }
         });
@@ -191,6 +191,16 @@ impl Claimed<'_> {
         })
     }
 
+    /// What counts as heard, for work that is not finished. Saved work keeps no record, so all that was said since it
+    /// began is new again: it may have been a request to wait.
+    fn heard_so_far(&self, conversation: &Conversation, situation: &Situation) -> Fingerprints {
+        match (&self.open_pull, work_began_at(&self.thread.discussion, None)) {
+            (Some(pull), _) => pull.heard.clone(),
+            (None, Some(began_at)) if situation.has_earlier_work => conversation.fingerprints_before(began_at),
+            (None, _) => conversation.fingerprints(),
+        }
+    }
+
     /// The record of the issue's saved work, if that is a finished answer to the current task.
     async fn finished_record(&self, git: &Git<'_>, fetched: &Fetched, branch: &str) -> Result<Option<WorkRecord>> {
         let Some(work) = self.job.read_finished_work(git, &fetched.refs, self.issue.number).await? else {
@@ -218,7 +228,11 @@ impl Writing<'_> {
     /// it shows whether they have changed anything.
     fn is_outdated(&self) -> bool {
         let is_for_words = *self.claimed.work == Work::Fix(FixReason::Words);
-        !self.situation.is_finished && is_for_words == self.conversation.unheard(&self.record.heard).is_empty()
+        // That one comes before words, and leaves them to the next round.
+        let is_purge = *self.claimed.work == Work::Update(UpdateReason::History);
+        !self.situation.is_finished
+            && !is_purge
+            && is_for_words == self.conversation.unheard(&self.record.heard).is_empty()
     }
 
     /// Gets a change, from an agent if one is needed, verifies it and publishes it. A failed verify goes back to the
@@ -251,6 +265,9 @@ impl Writing<'_> {
                     if failed_verifies > job.queue.gate.max_fix_rounds {
                         return Err(Halt::Failed(failure.explained()));
                     }
+                    // The agent must change the files anyway, so nobody can tell what such words have changed.
+                    self.new = self.conversation.unheard(&self.record.heard);
+                    self.record.wait_since = self.record.wait_since.max(self.new.wait_if_unchanged());
                     Feedback::VerifyFailed { output: failure.output, left_out: self.left_out.clone() }
                 }
             };
