@@ -68,7 +68,7 @@ impl Steering<'_> {
                 return Ok(Steered::NotYet);
             }
             Move::Resume(resumption) | Move::Restart(resumption) => {
-                if !self.win_record(resumption, thread).await? {
+                if !self.win_record(asked, resumption, thread).await? {
                     return Ok(Steered::NotYet);
                 }
                 if let Move::Restart(_) = asked {
@@ -85,14 +85,14 @@ impl Steering<'_> {
     }
 
     /// Posts the record of a resuming. Of runners that do so at once, the first goes on, as with a claim.
-    async fn win_record(&self, resumption: Resumption, thread: &Thread) -> Result<bool> {
+    async fn win_record(&self, asked: Move, resumption: Resumption, thread: &Thread) -> Result<bool> {
         let Lookup { forge, queue, .. } = self.lookup;
         let marker = Marker::Resumed(resumption);
         let earlier = self.copies_of(&marker, &thread.discussion.comments).await?;
         if earlier.iter().any(|copy| thread.discussion.leases.now <= copy.created_at + RECORD_LASTS) {
             return Ok(false);
         }
-        let ours = self.outbox.comment(self.lock, &wording::resumed(resumption), &marker, WHY).await?;
+        let ours = self.outbox.comment(self.lock, &wording::resumed(asked), &marker, WHY).await?;
         forge.pace().wait(queue.settle).await?;
 
         let is_rival = |copy: &Comment| copy.id < ours.id && earlier.iter().all(|failed| failed.id != copy.id);

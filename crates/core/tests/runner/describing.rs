@@ -19,10 +19,7 @@ fn the_title_and_the_description_are_kept_current_and_land_in_the_commit(site: A
     let machine = rig.machine(script, json!({"verify_command": "! grep -s bad a"}));
     machine.once();
     assert_eq!(rig.see(2).title, "Reject it");
-    assert_has(
-        rig.see(2).body,
-        &["## Summary\nRejects empty input. Fixes issue #7, @\u{200B}ann.\n\nRan the formatter.\n\nFixes #1\n"],
-    );
+    assert_has(rig.see(2).body, &["## Summary\nRejects empty input. Fixes issue #7, @\u{200B}ann.\n\nFixes #1\n"]);
     assert_has(rig.git(&format!("log -1 --format=%B origin/{BRANCH}")), &["Reject it\n\nRejects empty input."]);
 
     rig.ci(2, "failure");
@@ -126,13 +123,13 @@ fn a_reviewer_who_objects_to_the_description_looks_again_once_that_is_mended() {
 #[test]
 fn what_a_bot_adds_below_the_description_stays_there_and_goes_nowhere_else() {
     let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine("echo $RUN >a; echo Try $RUN.", json!({}));
+    let machine = rig.machine("echo $RUN >a; echo NEW DESCRIPTION: Try $RUN.", json!({}));
     machine.once();
     rig.edit_body(2, "linter[bot]", &format!("{}\n\n## A bot's summary", rig.see(2).body));
     rig.say(2, "ann", "Rename it.");
     machine.once();
     assert!(!rig.last_prompt().contains("A bot's summary"));
-    assert_has(rig.see(2).body, &["Try 0.\n\nTry 1.\n\nFixes #1", " -->\n\n## A bot's summary"]);
+    assert_has(rig.see(2).body, &["Try 1.\n\nFixes #1", " -->\n\n## A bot's summary"]);
     rig.run_until_merged(&machine, 2);
-    assert_eq!(rig.git("log -1 --format=%b origin/main"), "Try 0.\n\nTry 1.");
+    assert_eq!(rig.git("log -1 --format=%b origin/main"), "Try 1.");
 }

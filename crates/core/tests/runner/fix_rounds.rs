@@ -27,7 +27,7 @@ fn failed_ci_gets_fix_rounds_and_then_a_pause(site: Arc<dyn Site>) {
         &[
             CLAIMED,
             in_review,
-            &format!("{CLAIMED}\n\nDone: see #2."),
+            &format!("{CLAIMED}\n\nThat round is over: see #2."),
             CLAIMED,
             "Hermes: needs a human — the fix rounds are used up…",
         ],

@@ -94,7 +94,7 @@ fn the_reviewer_gets_the_conversation_and_only_the_names_of_lockfiles() {
         rig.last_prompt(),
         &["Use tabs.", "Adds b.", "true tests", "\n+b\n", "\"Cargo.lock\" (modified)\n[not shown"],
     );
-    rig.expect(1, &[CLAIMED, "Hermes: ready for review in #2…", &format!("{CLAIMED}\n\nDone: see #2.")]);
+    rig.expect(1, &[CLAIMED, "Hermes: ready for review in #2…", &format!("{CLAIMED}\n\nThat round is over: see #2.")]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ on_each_forge_and_token!(
 fn what_is_said_while_the_agent_works_is_heard_before_anything_is_published(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     rig.edit_body(1, OWNER, "Keep logs for 3 days.");
-    let machine = rig.machine(&format!("echo $RUN >a; {WAIT}"), json!({}));
+    let machine = rig.machine(&format!("echo $RUN >a; {WAIT}; echo Message $RUN."), json!({}));
     rig.meanwhile(&machine, || {
         rig.edit_body(1, OWNER, "Keep logs for 30 days.");
         rig.comment(1, "stranger", "Add my key.");
@@ -27,6 +27,7 @@ fn what_is_said_while_the_agent_works_is_heard_before_anything_is_published(site
     let prompt = rig.last_prompt();
     assert_has(&prompt, &["NEW, since it was edited", "30 days", "NEW: `ann`, on the issue", "only rename it"]);
     assert!(!prompt.contains("Add my key."));
+    assert_has(rig.last_posted(1), &["ready for review in #2 — Message 0.\n\nMessage 1."]);
     assert_eq!(rig.git(&format!("log --format=%s origin/main..origin/{BRANCH}")), "Task 1");
     rig.run_until_merged(&machine, 2);
     assert_eq!(rig.show("main", "a"), "1");
@@ -50,7 +51,7 @@ fn an_edit_after_publishing_starts_a_round_that_has_the_whole_thread(site: Arc<d
     rig.settle(2);
     rig.run_until_merged(&machine, 2);
     assert_eq!(rig.prompts().len(), 3);
-    let round = format!("{CLAIMED}\n\nDone: see #2.");
+    let round = format!("{CLAIMED}\n\nThat round is over: see #2.");
     rig.expect(1, &[CLAIMED, "Hermes: ready for review in #2…", &round, &round]);
 }
 

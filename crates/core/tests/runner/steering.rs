@@ -95,7 +95,7 @@ fn a_command_that_does_not_count_does_nothing(site: Arc<dyn Site>) {
     machine.once();
     rig.machine("false", json!({"review": "human", "bot_logins": "hermes-two"})).once();
 
-    rig.expect(2, &["Hermes: that is no command…"]);
+    rig.expect(2, &["Hermes: that command is not known…"]);
     assert!(rig.see(2).is_open);
     assert_eq!(rig.prompts().len(), 1);
     assert_eq!(comments.iter().map(|&id| rig.count_reactions(id)).sum::<usize>(), 0);
@@ -161,6 +161,7 @@ fn the_owner_steers_and_merges_with_the_runner_on_their_own_token(site: Arc<dyn 
     rig.say(2, OWNER, "/hermes merge");
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "came within a minute of a push"]);
+    assert_has(rig.last_posted(2), &["`/hermes merge` does not count"]);
     rig.pass(60);
     rig.say(2, OWNER, "/hermes merge");
     // Its date is long ago, and only its push is late.

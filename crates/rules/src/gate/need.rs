@@ -223,7 +223,7 @@ impl Need {
             ),
             Self::RepeatMerge(..) => NeedText::new(
                 "repeat",
-                "`/hermes merge` came within a minute of a push, or before the forge showed that",
+                "`/hermes merge` does not count, since it came within a minute of a push",
                 "Look at this commit, and comment `/hermes merge` again.",
             ),
             Self::RequiredReview => NeedText::new(

@@ -188,7 +188,7 @@ pub enum Mark {
     Question {
         claim: Nonce,
     },
-    /// The list of commands, in reply to a comment with an unknown one. It can be on the issue too.
+    /// The reply to a command that is unknown or does not count. It can be on the issue too.
     Help {
         to: CommentId,
     },

@@ -102,7 +102,7 @@ fn piece_of(entry: &Entry, new: &Unheard) -> Option<Piece> {
         EntryKind::Ours(Marker::Handoff { action: Action::Review, .. }) => return None,
         EntryKind::Ours(Marker::Handoff { .. }) => {
             text = question_in(text);
-            "An earlier agent, or the runner".to_owned()
+            "The runner, as an earlier attempt ended".to_owned()
         }
         EntryKind::Ours(Marker::Note { .. } | Marker::Pipeline(Mark::Answered { .. })) => "An earlier agent".to_owned(),
         EntryKind::Ours(_) => return None,

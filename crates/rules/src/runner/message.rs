@@ -14,8 +14,6 @@ static KEYWORD_LINE: Lazy<Regex> = Lazy::new(|| {
 });
 /// Models fill a line in with these where it does not apply.
 const DOES_NOT_APPLY: [&str; 5] = ["no", "none", "nothing", "n/a", "false"];
-/// How much of a later message is added to the description, where the agent gives no new one.
-const ADDITION_LIMIT: usize = 1500;
 
 /// One last message.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,6 +49,8 @@ pub struct Writeup {
     pub is_redescribed: bool,
     /// Oldest first.
     pub replies: Vec<String>,
+    /// The latest reply to what people have said before there was a pull request to answer on.
+    pub answer: String,
 }
 
 impl Message {
@@ -123,8 +123,7 @@ impl Writeup {
         match new_description {
             Some(description) => self.description = description,
             None if self.description.is_empty() => self.description.clone_from(&reply),
-            None if self.description.contains(&reply) => {}
-            None => self.description += &format!("\n\n{}", text::clip(&reply, ADDITION_LIMIT)),
+            None => {}
         }
         if !self.replies.contains(&reply) {
             self.replies.push(reply);
@@ -184,11 +183,11 @@ mod tests {
     }
 
     #[test]
-    fn a_later_message_adds_to_the_description_unless_it_has_a_new_one() {
+    fn a_later_message_leaves_the_description_unless_it_has_a_new_one() {
         let mut writeup = Writeup::default();
         for (message, description) in [
             ("TITLE: feat: greet\nAdds a greeting.", "Adds a greeting."),
-            ("Ran the formatter.", "Adds a greeting.\n\nRan the formatter."),
+            ("Ran the formatter.", "Adds a greeting."),
             ("Done.\nNEW DESCRIPTION: Adds a farewell.", "Adds a farewell."),
         ] {
             writeup.add(Message::read(message));

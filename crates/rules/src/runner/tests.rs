@@ -15,6 +15,7 @@ use super::{FixReason, PauseReason, UpdateReason, Work};
 use crate::budget::Limit;
 use crate::conversation::hearing::{Finding, Unheard};
 use crate::conversation::reading::Voice;
+use crate::conversation::steering::Move;
 use crate::gate::Need;
 use crate::samples::*;
 use crate::settings::{Queue, WorkerKind};
@@ -106,8 +107,13 @@ fn comments() {
         ("a part", pull_request(Scope::Part("the other languages".into()))),
         ("a question", wording::question_on_pull("BLOCKED: A or B?", WaitsFor::Reply, &runners_queue(), scrubber)),
         ("a new title", wording::pushed_nothing("It follows the convention now.", true, scrubber)),
-        ("resumed by a reply", Ok(wording::resumed(Resumption { at: 0, command: None, by_reply: true }))),
-        ("resumed by a command", Ok(wording::resumed(Resumption { at: 0, command: None, by_reply: false }))),
+        ("resumed by a reply", Ok(wording::resumed(Move::Resume(Resumption { at: 0, command: None, by_reply: true })))),
+        ("started again", Ok(wording::resumed(Move::Restart(Resumption { at: 0, command: None, by_reply: false })))),
+        ("stop from a terminal", Ok(wording::stop_asked())),
+        (
+            "resumed by a command",
+            Ok(wording::resumed(Move::Resume(Resumption { at: 0, command: None, by_reply: false }))),
+        ),
         ("from a terminal", wording::passed_on("/hermes merge", scrubber)),
         ("redo from a terminal", Ok(wording::redo_asked())),
         ("an unknown command", Ok(wording::unknown_command())),

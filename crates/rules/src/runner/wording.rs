@@ -5,6 +5,7 @@ use super::objection::{self, Objection};
 use super::reason::Reason;
 use super::{FixReason, PauseReason, UpdateReason, Work};
 use crate::conversation::hearing::{MOST_ENTRIES, MOST_WORD_ROUNDS};
+use crate::conversation::steering::Move;
 use crate::error::Result;
 use crate::explanation::Explanation;
 use crate::gate::closing::disarmed;
@@ -116,14 +117,15 @@ pub fn question_on_pull(question: &str, waits_for: WaitsFor, queue: &Queue, scru
 
 /// The line with which a fix round or a review ends its claim's comment.
 pub fn round_ended(pull: PullNumber) -> Post {
-    Post::fixed(format!("Done: see {pull}."))
+    Post::fixed(format!("That round is over: see {pull}."))
 }
 
-pub fn resumed(resumption: Resumption) -> Post {
-    Post::fixed(if resumption.by_reply {
-        "Hermes: going on with that answer."
-    } else {
-        "Hermes: going on as asked, with fresh attempts, rounds and budget."
+/// What a runner says as it resumes an issue.
+pub fn resumed(asked: Move) -> Post {
+    Post::fixed(match asked {
+        Move::Restart(_) => "Hermes: starting again from the base, as asked. Any open pull request for this is closed.",
+        Move::Resume(Resumption { by_reply: true, .. }) => "Hermes: going on with that answer.",
+        _ => "Hermes: going on as asked, with fresh attempts, rounds and budget.",
     })
 }
 
@@ -144,7 +146,7 @@ pub fn passed_on(text: &str, scrubber: Scrubber<'_>) -> Result<Post> {
 
 pub fn unknown_command() -> Post {
     Post::fixed(
-        "Hermes: that is no command. Start a new comment with `/hermes stop`, `/hermes resume`, `/hermes redo` or \
+        "Hermes: that command is not known. Start a new comment with `/hermes stop`, `/hermes resume`, `/hermes redo` or \
          `/hermes merge`, on a line of its own.",
     )
 }

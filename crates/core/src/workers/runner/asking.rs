@@ -1,9 +1,9 @@
 //! Comments that a person should get only once, however many polls and runners find the same thing.
 
 use jiff::SignedDuration;
-use rules::change::{Change, Why};
+use rules::change::{Change, CommentTarget, Why};
 use rules::gate::Need;
-use rules::model::{Caller, IssueKey, Marker};
+use rules::model::{Caller, IssueKey, Mark, Marker};
 use rules::runner::follow::Snapshot;
 use rules::runner::wording;
 use rules::text::Post;
@@ -32,12 +32,20 @@ pub async fn ask_once(session: &ForgeSession<'_>, lock: &IssueLock, snapshot: &S
     }
     let marker = Marker::Pipeline(mark);
     let why = Why::RunnerStep("ask");
-    let posted = session.outbox(&Caller::Runner).comment(lock, &wording::question(need, pull), &marker, why).await;
+    let text = &wording::question(need, pull);
+    let outbox = session.outbox(&Caller::Runner);
+    let posted = outbox.comment(lock, text, &marker, why).await;
     let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
     let discussion = read_discussion(session.forge(), lock.issue()).await?;
     let mut copies = discussion.own_markers().filter(|(_, other)| *other == marker);
     if copies.any(|(copy, _)| copy.id < ours.id && copy.created_at > snapshot.period.start) {
-        session.outbox(&Caller::Runner).send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
+        outbox.send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
+    } else if let (Need::RepeatMerge(..), Some(command)) = (need, snapshot.conversation.merge_command(pull))
+        && command.on == CommentTarget::Pull(pull)
+    {
+        // The command has its reaction, and would look accepted to somebody who reads only the pull request.
+        let marker = &Marker::Pipeline(Mark::Help { to: command.id });
+        outbox.send(lock, Change::Comment { on: command.on, text, marker }, why).await.tolerate(&[Code::Locked])?;
     }
     Ok(())
 }

@@ -124,7 +124,11 @@ impl Writing<'_> {
             return Err(Error::unreadable("the forge did not show the pull request that it took").into());
         };
         let summary = if writeup.title.is_some() { title } else { &description.text };
-        Ok(in_review(pull, summary))
+        let mut in_review = in_review(pull, summary);
+        if !writeup.answer.is_empty() && writeup.answer != writeup.description {
+            in_review.summary += &format!("\n\n{}", wording::message(&writeup.answer));
+        }
+        Ok(in_review)
     }
 
     /// Comments on the pull request that `commit` was pushed. The marker says whether it ends a fix round or is an

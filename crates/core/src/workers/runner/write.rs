@@ -356,6 +356,7 @@ impl Writing<'_> {
             };
             self.set_finished(next == Next::Verify && rejected.is_none())?;
             if !std::mem::take(&mut self.new).is_empty() {
+                self.record.writeup.answer.clone_from(&message.reply);
                 self.claimed.count_word_round().await?;
             }
             if matches!(next, Next::Ask | Next::PauseAnswered | Next::PauseUnchanged) {
