@@ -4,8 +4,6 @@ use once_cell::sync::Lazy;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::text;
-
 /// A line that starts with a keyword, as models write it: in a list, as a heading, in bold, in any case.
 static KEYWORD_LINE: Lazy<Regex> = Lazy::new(|| {
     let before = r"^\s*(?:(?:[-+•]|\d+[.)])\s+)?[\s*_#`]*";
