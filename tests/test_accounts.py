@@ -97,7 +97,7 @@ def test_news_arrives_once_through_a_failure_and_a_kill_and_the_report_follows(h
         assert runner.wait(120) == -signal.SIGKILL
     hermes.issues("run", "--once")
     (burst,) = ntfy.messages
-    assert burst.count("(Send MEDIA :/") == burst.count("is paused: Which?\nhttp://127.0.0.1") == 2
+    assert burst.count("(Send MEDIA :/") == burst.count("is paused: Which?\nReply there, or type: /issues resume") == 2
 
     assert "a test was sent to ntfy" in hermes.issues("doctor", "--notify").stdout
     assert "delivers to: ntfy" in hermes.issues("schedule", "--report", "0 8 * * *").stdout

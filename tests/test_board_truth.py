@@ -18,7 +18,7 @@ pytestmark = test_board.pytestmark
 page = test_board.page
 
 QUESTION = f"Should the greeting be {'formal, or friendly, ' * 15}or something else entirely?"
-TO_GO_ON = "To go on, remove the label status: pipeline-paused."
+TO_GO_ON = "To go on, reply on the issue."
 
 
 def picture(page, name):
@@ -54,7 +54,8 @@ def test_a_full_queue_with_questions_a_failure_and_a_merge_by_hand(hermes, githu
             expect(queues).to_contain_text("This budget is shared with docs.")
             expect(needs.get_by_role("listitem")).to_have_count(5)
             assert needs.get_by_role("list").evaluate("list => list.scrollHeight <= list.clientHeight")
-            expect(needs.get_by_text(TO_GO_ON)).to_have_count(2)
+            expect(needs.get_by_text(TO_GO_ON)).to_have_count(1)
+            expect(needs.get_by_text("To go on, comment /hermes resume on the issue.")).to_have_count(1)
             expect(needs.locator("pre")).to_have_text("error: no such file")
             expect(needs).not_to_contain_text("`")
             expect(region(page, "Charts")).to_contain_text(re.compile(r"local\s*980 unpriced tokens"))
