@@ -17,11 +17,11 @@ fn fields_of(marker: &str) -> Value {
     serde_json::from_str(fields).unwrap()
 }
 
-/// Nonces are random, and commits and `up_to` follow the clock. Only their form stays.
+/// Nonces are random, commits and `up_to` follow the clock, and any edit of a claim is a renewal. Only their form stays.
 fn without_ids(marker: &str) -> Value {
     let mut fields = fields_of(marker);
     fields.as_object_mut().unwrap().retain(|key, _| !GAINED.contains(&key.as_str()));
-    for key in ["nonce", "id", "sha", "from", "up_to"] {
+    for key in ["nonce", "id", "sha", "from", "up_to", "renewals"] {
         if let Some(value) = fields.get_mut(key) {
             *value = value.to_string().replace(|digit: char| digit.is_ascii_hexdigit(), "0").into();
         }

@@ -103,7 +103,8 @@ impl SimulatedProcess {
                     review(simulation, files)
                 } else if prompt.contains("marked NEW") && network.chance(0.2) {
                     network.count("words answered with no change");
-                    "Done."
+                    // An answer alone is no work that could be saved, so a crash costs another.
+                    "No change is needed."
                 } else {
                     edit(simulation, files, number)
                 };
