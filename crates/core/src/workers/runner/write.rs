@@ -297,7 +297,6 @@ impl Writing<'_> {
             return Ok(false);
         }
         self.handouts = None;
-        self.set_finished(false)?;
         let files = if let AgentResult::Change(tree) = result { tree } else { &self.note.start.idle_tree };
         self.take_up(unheard, &files.clone());
         Ok(true)
@@ -400,6 +399,8 @@ impl Writing<'_> {
             let fetching = job.with_retries(async || Handouts::fetch(job, self.workspace(), &self.conversation).await);
             self.handouts = Some(job.stop.run(Box::pin(fetching)).await?);
         }
+        // No sooner, so that a crash until now keeps the record of what was heard.
+        self.set_finished(false)?;
         let handouts = self.handouts.as_ref().expect("they were just fetched");
         let Self { conversation, new, situation, .. } = &*self;
         let assignment = Assignment { issue, conversation, new, extras: &handouts.extras, work, settings };

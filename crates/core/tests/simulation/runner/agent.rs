@@ -53,10 +53,8 @@ fn times_published(simulation: &Simulation, issue: u32) -> usize {
 fn check_is_not_finished_already(simulation: &Simulation, issue: u32, prompt: &str) {
     let Some(work) = simulation.finished.borrow_mut().remove(&issue) else { return };
     let is_told_so = prompt.contains("The work on the issue is finished") || prompt.contains("Your changes so far");
-    if work.times_published == times_published(simulation, issue)
-        && !is_told_so
-        && simulation.talk.count(issue, Verb::Redo) == 0
-    {
+    let is_asked_for = simulation.talk.has_news(issue) || simulation.talk.count(issue, Verb::Redo) > 0;
+    if work.times_published == times_published(simulation, issue) && !is_told_so && !is_asked_for {
         assert!(!work.is_put_away.get(), "an agent runs again for the finished work on #{issue}");
         simulation.network.count("finished work out of reach");
     }

@@ -61,6 +61,11 @@ impl Talk {
         }
     }
 
+    /// Whether the issue has words that no agent has heard yet.
+    pub fn has_news(&self, issue: u32) -> bool {
+        self.words.borrow().iter().any(|words| words.issue == issue && !words.is_heard)
+    }
+
     pub fn count(&self, issue: u32, verb: Verb) -> usize {
         self.commands.borrow().iter().filter(|command| command.issue == issue && command.verb == verb).count()
     }
