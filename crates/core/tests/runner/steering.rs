@@ -235,43 +235,23 @@ fn a_terminal_and_a_chat_steer_a_running_runner_and_their_text_is_no_command() {
 
 #[test]
 fn an_idle_poll_costs_no_quota_and_no_request_for_a_paused_issue() {
-    let requests_with = |paused: u32| {
-        let (rig, github) = Rig::on_github(paused);
-        for issue in 1..=paused {
-            rig.comment(issue, "ann", "/hermes stop");
+    let (rig, github) = Rig::on_github(5);
+    for issue in 1..=5 {
+        rig.comment(issue, "ann", "/hermes stop");
+    }
+    let machine = rig.machine("false", json!({"poll_seconds": 1}));
+    let requests_for =
+        |path: &str| github.world(|world| world.log.iter().filter(|request| request.path.contains(path)).count());
+    machine.while_running(|| {
+        eventually("all are paused", || (1..=5).all(|issue| rig.is_paused(issue)));
+        // The first polls after that still read what the pauses have changed.
+        for polls in [4, 3] {
+            github.world(|world| world.log.clear());
+            eventually("it has polled", || requests_for("/pulls") >= polls);
         }
-        let machine = rig.machine("false", json!({"poll_seconds": 1000}));
-        let polls =
-            || github.world(|world| world.log.iter().filter(|it| it.path.ends_with("/issues/comments")).count());
-        let mut cost = (0, 0);
-        machine.while_running(|| {
-            eventually("all are paused", || {
-                machine.status()["waiting"].as_array().is_some_and(|it| it.len() == paused as usize)
-            });
-            for is_measured in [false, false, true] {
-                eventually("it is idle", || {
-                    machine.status()["poll_due_at"]
-                        .as_str()
-                        .is_some_and(|at| at.parse::<jiff::Timestamp>().unwrap() > rig.now())
-                });
-                github.world(|world| world.log.clear());
-                rig.pass(1000);
-                eventually("it has polled", || polls() > 0);
-                if is_measured {
-                    eventually("the poll is over", || {
-                        machine.status()["poll_due_at"]
-                            .as_str()
-                            .is_some_and(|at| at.parse::<jiff::Timestamp>().unwrap() > rig.now())
-                    });
-                    cost = github.world(|world| {
-                        (world.log.iter().filter(|it| it.path.contains("/issues/1")).count(), world.quota_used())
-                    });
-                }
-            }
-        });
-        cost
-    };
-    assert_eq!(requests_with(5), (0, 0));
+    });
+    assert_eq!(github.world(|world| world.quota_used()), 0);
+    assert_eq!((1..=5).map(|issue| requests_for(&format!("/issues/{issue}"))).sum::<usize>(), 0);
 }
 
 #[test]
