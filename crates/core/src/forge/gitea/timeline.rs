@@ -16,16 +16,18 @@ const EMPTY_PAGES_AT_END: usize = 2;
 const MOST_EMPTY_PAGES: usize = 40;
 
 impl Gitea<'_> {
+    /// Gitea lists `null` for a mention whose comment has since been deleted.
     pub(super) async fn read_timeline(&self, issue: &IssueKey) -> Result<Vec<wire::Event>> {
         // Up to 1.25, a request that names no page gets everything, whatever its limit. That is exact, and cheap.
-        let unpaged: Option<Vec<wire::Event>> = self.get(self.issue_url(issue, "/timeline?limit=1")).await?;
-        match unpaged {
-            Some(whole) if whole.len() > 1 && whole.len() != DEFAULT_PAGE_SIZE => Ok(whole),
-            _ => self.read_timeline_by_pages(issue).await,
-        }
+        let unpaged: Option<Vec<Option<wire::Event>>> = self.get(self.issue_url(issue, "/timeline?limit=1")).await?;
+        let entries = match unpaged {
+            Some(whole) if whole.len() > 1 && whole.len() != DEFAULT_PAGE_SIZE => whole,
+            _ => self.read_timeline_by_pages(issue).await?,
+        };
+        Ok(entries.into_iter().flatten().collect())
     }
 
-    async fn read_timeline_by_pages(&self, issue: &IssueKey) -> Result<Vec<wire::Event>> {
+    async fn read_timeline_by_pages(&self, issue: &IssueKey) -> Result<Vec<Option<wire::Event>>> {
         // A comment has the same id in both lists.
         let comments: Vec<Box<RawValue>> = self.all_pages(self.issue_url(issue, "/comments")).await?;
         let list = self.issue_url(issue, "/timeline");
