@@ -187,7 +187,7 @@ impl World {
         let closes = issues_named(body, "Fixes #");
         let pr = self.open_by(author, title, &[]);
         for &issue in &closes {
-            self.event(issue, author, "cross-referenced", json!({}));
+            self.event(issue, author, "cross-referenced", json!({"source": pr}));
         }
         self.issue(pr).body = body.into();
         self.issue(pr).pull = Some(Pull {

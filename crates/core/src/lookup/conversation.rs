@@ -5,7 +5,7 @@ use rules::conversation::Conversation;
 use rules::conversation::reading::Voice;
 use rules::conversation::steering::{Move, next_move};
 use rules::lease::discussion::{Discussion, Thread};
-use rules::model::{Actor, PullNumber, WriteAccess, marker};
+use rules::model::{Actor, EventKind, Login, Opened, PullNumber, WriteAccess, marker};
 use rules::settings::Authors;
 
 use super::Lookup;
@@ -17,6 +17,10 @@ impl Lookup<'_> {
         let mut conversation = self.conversation_on_issue(thread).await?;
         let mut pulls = thread.discussion.pulls();
         pulls.extend(open_pull.filter(|pull| !pulls.contains(pull)));
+        if thread.discussion.may_lack_a_pull() {
+            pulls.extend(self.unnamed_pulls(thread, &pulls).await?);
+            pulls.sort();
+        }
         for pull in pulls {
             let added = self.add_pull(&mut conversation, &thread.discussion, pull).await;
             // An earlier one may have been deleted.
@@ -51,6 +55,26 @@ impl Lookup<'_> {
         }
         let timeline = self.forge.timeline(&self.key(conversation.issue.number)).await?;
         Ok(next_move(conversation, &timeline, self.queue))
+    }
+
+    /// The pull requests that runners have opened for the issue, by its timeline, but for the `known` ones.
+    async fn unnamed_pulls(&self, thread: &Thread, known: &[PullNumber]) -> Result<Vec<PullNumber>> {
+        let is_worker = |actor: Option<&Login>| actor.is_some_and(|login| thread.discussion.is_worker(login));
+        let mut found = Vec::new();
+        for event in self.forge.timeline(&thread.key).await? {
+            if let EventKind::Linked { by_pull: Some(pull) } = event.kind
+                && is_worker(event.actor.as_ref().map(|actor| &actor.login))
+                && !known.contains(&pull)
+                && !found.contains(&pull)
+                && let Some(text) =
+                    self.forge.pull_as_issue(&self.pull_key(pull)).await.tolerate(&[Code::NotFound, Code::Gone])?
+                && is_worker(text.author.as_ref())
+                && Opened::in_description(&text.body).is_some_and(|opened| opened.issue == thread.issue.number)
+            {
+                found.push(pull);
+            }
+        }
+        Ok(found)
     }
 
     async fn add_pull(&self, conversation: &mut Conversation, discussion: &Discussion, pull: PullNumber) -> Result<()> {

@@ -28,4 +28,5 @@ mod secrets;
 mod sharing;
 mod steering;
 mod stopping;
+mod unnamed_pulls;
 mod verifying;

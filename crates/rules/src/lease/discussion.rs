@@ -64,6 +64,13 @@ impl Discussion {
         named.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// Whether a claim may have opened a pull request that no comment names, as when its runner died right after.
+    pub fn may_lack_a_pull(&self) -> bool {
+        let (named, holder) = (self.pulls(), self.leases.holder().map(|lease| lease.comment));
+        let is_round = |lease: &Lease| lease.marker.handed_in.is_some_and(|pull| named.contains(&pull));
+        self.leases.all.iter().filter(|lease| Some(lease.comment) != holder && !is_round(lease)).count() > named.len()
+    }
+
     pub fn last_handoff(&self) -> Option<HandoffComment<'_>> {
         self.own_markers().rev().find_map(|(comment, marker)| HandoffComment::of(comment, marker))
     }
@@ -127,6 +134,24 @@ impl Thread {
 #[cfg(test)]
 mod tests {
     use crate::samples::*;
+
+    #[test]
+    fn each_ended_claim_may_have_opened_one_pull_request() {
+        let claim = |id, state| claim_comment(id, "me", state);
+        let handoff = |id| handoff_comment(id, "me", Action::Review, Some(PullNumber(7)));
+        for (name, comments, expected) in [
+            ("at work", vec![claim(1, LeaseState::Held)], false),
+            ("handed in", vec![claim(1, LeaseState::Released), handoff(2)], false),
+            ("ended with no word", vec![claim(1, LeaseState::Released)], true),
+            (
+                "a later one handed in",
+                vec![claim(1, LeaseState::Released), claim(2, LeaseState::Released), handoff(3)],
+                true,
+            ),
+        ] {
+            assert_eq!(discussion(comments).may_lack_a_pull(), expected, "{name}");
+        }
+    }
 
     #[test]
     fn a_claim_counts_from_anyone_with_write_access() {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Actor, CommentId, Label, Login};
+use super::{Actor, CommentId, Label, Login, PullNumber};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -29,7 +29,10 @@ pub enum EventKind {
         is_edited: bool,
     },
     /// Another issue or a pull request names this one, or was connected to it.
-    Linked,
+    Linked {
+        /// The pull request that names it. It may be in another repository.
+        by_pull: Option<PullNumber>,
+    },
     Committed {
         message: String,
     },

@@ -253,6 +253,11 @@ impl World {
         }
         let mut entry = json!({"event": kind, "actor": self.user_json(&event.actor), "created_at": event.at});
         if kind == "cross-referenced" {
+            if let Some(source) = detail["source"].as_u64() {
+                let source = &self.repos[self.current].issues[&(source as u32)];
+                entry["source"] = json!({"type": "issue", "issue": self.issue_json(source)});
+                return self.padded(entry, &[("updated_at", &|| json!(event.at))]);
+            }
             return self
                 .padded(entry, &[("updated_at", &|| json!(event.at)), ("source", &|| json!({"type": "issue"}))]);
         }

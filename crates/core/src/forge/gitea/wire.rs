@@ -123,6 +123,10 @@ pub struct Reference {
 }
 
 impl Reference {
+    fn pull(self) -> Option<model::PullNumber> {
+        self.pull_request.map(|_| model::PullNumber(self.number.0))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.state == "closed"
     }
@@ -217,7 +221,7 @@ impl From<Event> for model::Event {
                 let is_edited = event.updated_at != event.created_at;
                 EventKind::Commented { id: Some(event.id), body: event.body, is_edited }
             }
-            _ if event.ref_issue.is_some() => EventKind::Linked,
+            _ if event.ref_issue.is_some() => EventKind::Linked { by_pull: event.ref_issue.and_then(Reference::pull) },
             _ => EventKind::Other,
         };
         Self { at: event.created_at, actor: event.user.and_then(User::into_actor), kind }

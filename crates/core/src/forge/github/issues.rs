@@ -226,7 +226,7 @@ impl GitHub<'_> {
             return Ok(known);
         }
         let timeline = self.timeline(issue).await?;
-        let is_linked = timeline.iter().any(|event| event.kind == EventKind::Linked);
+        let is_linked = timeline.iter().any(|event| matches!(event.kind, EventKind::Linked { .. }));
         self.known.borrow_mut().insert(url, is_linked);
         Ok(is_linked)
     }

@@ -1,7 +1,9 @@
 //! Issues, comments and events as GitHub sends them, cut down to what we read, and their way into the model.
 
 use jiff::Timestamp;
-use rules::model::{self, Actor, ActorKind, CommentId, EventKind, IssueKind, IssueNumber, Label, Login, Visibility};
+use rules::model::{
+    self, Actor, ActorKind, CommentId, EventKind, IssueKind, IssueNumber, Label, Login, PullNumber, Visibility,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::forge::or_default;
@@ -205,6 +207,7 @@ pub struct Event {
     review_requester: Option<User>,
     requested_reviewer: Option<User>,
     rename: Option<Rename>,
+    source: Option<Source>,
     /// Of a commit.
     message: Option<String>,
     /// These four are read of a comment.
@@ -212,6 +215,28 @@ pub struct Event {
     user: Option<User>,
     body: Option<String>,
     updated_at: Option<Timestamp>,
+}
+
+/// Where a cross-reference comes from.
+#[derive(Serialize, Deserialize)]
+struct Source {
+    issue: Option<SourceIssue>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SourceIssue {
+    number: Option<PullNumber>,
+    pull_request: Option<Present>,
+}
+
+/// An object of which only the presence matters.
+#[derive(Serialize, Deserialize)]
+struct Present {}
+
+impl Source {
+    fn pull(self) -> Option<PullNumber> {
+        self.issue.filter(|issue| issue.pull_request.is_some())?.number
+    }
 }
 
 impl From<Event> for model::Event {
@@ -235,7 +260,9 @@ impl From<Event> for model::Event {
                 let is_edited = event.updated_at != event.created_at;
                 Some(EventKind::Commented { id: event.id, body: event.body.unwrap_or_default(), is_edited })
             }
-            "cross-referenced" | "connected" => Some(EventKind::Linked),
+            "cross-referenced" | "connected" => {
+                Some(EventKind::Linked { by_pull: event.source.and_then(Source::pull) })
+            }
             "committed" => event.message.map(|message| EventKind::Committed { message }),
             "ready_for_review" => Some(EventKind::MarkedReady),
             "convert_to_draft" => Some(EventKind::MadeDraft),
