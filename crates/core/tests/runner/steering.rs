@@ -17,6 +17,14 @@ on_each_forge_and_token!(
 
 const ASKS: &str = "echo '- **Blocked:** Tabs or spaces?'";
 
+/// Gitea takes up to two seconds to notice that a branch was deleted, and then closes the pull request that is open from
+/// it. A real agent is slower than that.
+fn outlast_the_deletion(rig: &Rig) {
+    if rig.is_on_gitea() {
+        std::thread::sleep(std::time::Duration::from_secs(3));
+    }
+}
+
 fn a_reply_resumes_a_question_three_times(site: Arc<dyn Site>) {
     let rig = Rig::on(site, 1);
     let machine = rig.machine(ASKS, json!({}));
@@ -123,9 +131,8 @@ fn a_closed_pull_request_is_rejected_work(site: Arc<dyn Site>) {
     assert_has(rig.git("ls-remote origin 'refs/hermes-issues/*'"), &[&rejected]);
 
     rig.say(1, "ann", "/hermes redo");
-    machine.once();
+    assert_has(machine.once(), &["1 pull request opened"]);
     assert_eq!(rig.files(BRANCH), ["b", "other"]);
-    assert!(rig.see(3).is_open);
 }
 
 fn redo_closes_the_pull_request_and_starts_from_the_base(site: Arc<dyn Site>) {
@@ -134,6 +141,7 @@ fn redo_closes_the_pull_request_and_starts_from_the_base(site: Arc<dyn Site>) {
     machine.once();
     let redo = rig.say(2, "ann", "/hermes redo\nUse a warning instead.");
     machine.once();
+    outlast_the_deletion(&rig);
     rig.pass(100);
     machine.once();
     rig.machine("false", json!({})).once();

@@ -12,7 +12,7 @@ fn a_redo_is_heard_on_a_pull_request_that_no_comment_names(site: Arc<dyn Site>) 
     rig.delete_comments(1);
     rig.comment(1, "hermes-bot", &claim);
     rig.say(2, "ann", "/hermes redo\nUse a warning instead.");
-    assert_has(machine.once(), &["in review in #3"]);
+    assert_has(machine.once(), &["1 pull request opened"]);
 
     assert!(!rig.see(2).is_open);
     assert_has(rig.last_prompt(), &["Use a warning instead."]);
