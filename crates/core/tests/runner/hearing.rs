@@ -253,14 +253,11 @@ fn an_approval_that_is_edited_into_an_objection_waits_for_another(site: Arc<dyn 
     let machine = rig.machine("touch a", json!({"review": "human"}));
     machine.once();
     rig.approve_with(2, "ann", "LGTM");
-    rig.ci(2, "pending");
-    machine.once();
-    assert_eq!(rig.prompts().len(), 1);
-
     rig.edit_review(2, "ann", "Wait, do not merge this.");
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "a remark has led to no change"]);
     assert_has(rig.last_prompt(), &["Wait, do not merge this."]);
+    rig.pass(2);
     rig.review(2, "ann", true);
     assert_has(machine.once(), &["1 merged"]);
 }

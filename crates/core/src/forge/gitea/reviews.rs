@@ -14,8 +14,8 @@ use crate::error::Result;
 
 /// Each review with line comments costs a request.
 const MOST_REVIEWS_WITH_THREADS: usize = 100;
-/// Submitting a review touches its texts, perhaps a moment later.
-const SUBMITTING: SignedDuration = SignedDuration::from_secs(5);
+/// Submitting a review touches its comments, perhaps in the next second.
+const SUBMITTING: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Deserialize)]
 struct Review {
@@ -88,10 +88,8 @@ impl Gitea<'_> {
         for review in reviews.into_iter().rev().take(MOST_REVIEWS_WITH_THREADS) {
             let shown_at = review.shown_at();
             // An approval does not cover what was written into it afterwards.
-            let kind_of_text_from = |at| match review.state.as_str() {
-                "APPROVED" if !review.dismissed && at <= shown_at + SUBMITTING => ReviewKind::Approval,
-                _ => ReviewKind::Other,
-            };
+            let kind =
+                if review.state == "APPROVED" && !review.dismissed { ReviewKind::Approval } else { ReviewKind::Other };
             let url = self.pull_url(pull, &format!("/reviews/{}/comments", review.id));
             let comments: Vec<LineComment> =
                 if review.comments_count > 0 { self.all_pages(url).await? } else { Vec::new() };
@@ -101,6 +99,7 @@ impl Gitea<'_> {
                 // A reply joins the review that began its thread, and has no part in that one's verdict.
                 let is_reply = comment.user != review.user || comment.created_at > shown_at;
                 let at = shown_at.max(comment.updated_at);
+                let is_edited = at > shown_at + SUBMITTING;
                 let line = Some(comment.position.max(comment.original_position));
                 remarks.push(Remark {
                     id: TextId::LineComment(comment.id),
@@ -108,10 +107,10 @@ impl Gitea<'_> {
                     at,
                     place: Some(FileLine { file: comment.path, line }),
                     text: comment.body,
-                    review: match (is_settled, is_reply) {
+                    review: match (is_settled, is_reply || is_edited) {
                         (true, _) => ReviewKind::Settled,
                         (false, true) => ReviewKind::Other,
-                        (false, false) => kind_of_text_from(at),
+                        (false, false) => kind,
                     },
                 });
             }
@@ -120,7 +119,8 @@ impl Gitea<'_> {
             let (text, written_at) = copy.unwrap_or((&review.body, shown_at));
             let at = shown_at.max(written_at);
             let (id, author) = (TextId::Review(review.id), review.user.clone().and_then(User::into_actor));
-            remarks.push(Remark { id, author, at, place: None, text: text.into(), review: kind_of_text_from(at) });
+            let kind = if text == review.body { kind } else { ReviewKind::Other };
+            remarks.push(Remark { id, author, at, place: None, text: text.into(), review: kind });
         }
         Ok(remarks)
     }

@@ -8,8 +8,8 @@ use super::graphql::variables;
 use super::{GitHub, wire};
 use crate::error::Result;
 
-/// Submitting a review touches its comments, perhaps a moment later.
-const SUBMITTING: SignedDuration = SignedDuration::from_secs(5);
+/// Submitting a review touches its comments, perhaps in the next second.
+const SUBMITTING: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 struct Review {
@@ -55,7 +55,7 @@ impl GitHub<'_> {
                 at,
                 place: Some(FileLine { file: comment.path, line: comment.line }),
                 text: comment.body,
-                review: review.kind_of_text_from(at),
+                review: if at > submitted_at + SUBMITTING { ReviewKind::Other } else { review.kind() },
             });
         }
         let edits = self.review_edits(pull, &reviews).await?;
@@ -63,9 +63,10 @@ impl GitHub<'_> {
             let Some(submitted_at) = review.submitted_at else { continue };
             let edited_at = edits.iter().find(|edit| edit.id == review.node_id).and_then(|edit| edit.last_edited_at);
             let at = submitted_at.max(edited_at.unwrap_or_default());
-            let (id, kind) = (TextId::Review(review.id), review.kind_of_text_from(at));
+            // An approval does not cover what was written into it afterwards.
+            let kind = if edited_at >= Some(submitted_at) { ReviewKind::Other } else { review.kind() };
             remarks.push(Remark {
-                id,
+                id: TextId::Review(review.id),
                 author: review.user.map(Into::into),
                 at,
                 place: None,
@@ -89,9 +90,7 @@ impl GitHub<'_> {
 }
 
 impl Review {
-    /// An approval does not cover what was written into it afterwards.
-    fn kind_of_text_from(&self, written_at: Timestamp) -> ReviewKind {
-        let is_original = self.submitted_at.is_some_and(|at| written_at <= at + SUBMITTING);
-        if self.state == "APPROVED" && is_original { ReviewKind::Approval } else { ReviewKind::Other }
+    fn kind(&self) -> ReviewKind {
+        if self.state == "APPROVED" { ReviewKind::Approval } else { ReviewKind::Other }
     }
 }
