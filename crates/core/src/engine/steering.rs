@@ -61,8 +61,11 @@ impl Steering<'_> {
         match asked {
             Move::Pause => _ = self.send(Change::AddLabel(label)).await?,
             // Only the holder pauses. Another's label could land after the restart, and would then stay for good.
-            Move::Restart(_) if thread.discussion.is_claimed() => {
-                if env.read(|tx| tx.held_claim(&thread.key))?.is_some() && !thread.issue.has_label(label) {
+            Move::Restart(restart) if thread.discussion.is_claimed() => {
+                if env.read(|tx| tx.held_claim(&thread.key))?.is_some()
+                    && !thread.issue.has_label(label)
+                    && !conversation.is_restarting(restart, thread.discussion.leases.now)
+                {
                     self.send(Change::AddLabel(label)).await?;
                 }
                 return Ok(Steered::NotYet);
@@ -96,7 +99,14 @@ impl Steering<'_> {
         forge.pace().wait(queue.settle).await?;
 
         let is_rival = |copy: &Comment| copy.id < ours.id && earlier.iter().all(|failed| failed.id != copy.id);
-        let has_lost = self.copies_of(&marker, &forge.comments(&thread.key).await?).await?.iter().any(is_rival);
+        let comments = forge.comments(&thread.key).await?;
+        // Its holder will pause the issue for the restart, and that label could land after we have removed ours.
+        let is_new_claim = |comment: &Comment| {
+            matches!(comment.marker(), Some(Marker::Claim(_)))
+                && thread.discussion.comments.iter().all(|seen| seen.id != comment.id)
+        };
+        let has_lost = matches!(asked, Move::Restart(_)) && comments.iter().any(is_new_claim)
+            || self.copies_of(&marker, &comments).await?.iter().any(is_rival);
         for spare in if has_lost { std::slice::from_ref(&ours) } else { &earlier } {
             self.outbox.send(self.lock, Change::DeleteComment(spare.id), Why::SpareComment).await?;
         }

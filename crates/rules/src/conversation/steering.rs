@@ -9,7 +9,7 @@ use super::command::Verb;
 use super::{Command, Conversation, Entry, EntryKind};
 use crate::change::CommentTarget;
 use crate::model::{Action, CommentId, Event, EventKind, Mark, Marker, Resumption, TextId, WaitsFor};
-use crate::pick::unpausing::{Unpausing, unpausings};
+use crate::pick::unpausing::{RECORD_LASTS, Unpausing, unpausings};
 use crate::settings::Queue;
 
 /// How often a plain reply resumes one issue, since it may be a bot's.
@@ -32,6 +32,11 @@ impl Conversation {
     /// Whether [`next_move`] needs to be asked, which takes the issue's timeline.
     pub fn may_need_a_move(&self, queue: &Queue) -> bool {
         self.issue.has_label(&queue.paused_label) || self.commands.iter().any(|command| command.verb != Verb::Merge)
+    }
+
+    /// Whether a runner has just said that it makes this restart, and so is about to remove the paused label.
+    pub fn is_restarting(&self, restart: Resumption, now: Timestamp) -> bool {
+        self.ours().any(|(entry, marker)| *marker == Marker::Resumed(restart) && now <= entry.created_at + RECORD_LASTS)
     }
 
     /// Whether a reply would still resume the issue, if its agent asked a question now.

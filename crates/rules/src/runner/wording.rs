@@ -34,6 +34,7 @@ pub const CONFLICTS_UNPUSHED: &str =
     "the work cannot be pushed as it is, and conflicts with what has been pushed meanwhile.";
 pub const BRANCH_DELETED: &str = "the issue's branch was deleted meanwhile, and this work would bring it back.";
 pub const OVERTAKEN: &str = "another worker has gone on without this work.";
+pub const RESTARTING: &str = "another runner is starting this again from the base, as asked.";
 pub const SAME_AS_REJECTED: &str = "the agent's change is the same as that of a pull request which was closed. Say what should \
 be different, or reopen that one.";
 pub const STILL_OPEN: &str = "the pull request is open.";

@@ -95,6 +95,12 @@ impl Claimed<'_> {
             Ok((lookup.next_move(&conversation).await?, conversation))
         };
         let (asked, conversation) = job.with_retries(read).await?;
+        // Our label could land after the other runner has removed its own, and would then stay for good.
+        if let Some(Move::Restart(restart)) = asked
+            && conversation.is_restarting(restart, thread.discussion.leases.now)
+        {
+            return Err(Halt::Interrupted(wording::RESTARTING.into()));
+        }
         if let Some(Move::Pause | Move::Restart(_)) = asked {
             // The claim then ends as after a person's own label. A poll does the rest.
             self.send(Change::AddLabel(&job.queue.paused_label), "as a person asks").await?;
