@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::skip::Skip;
 use super::unpausing::last_fresh_start;
+use crate::conversation::Conversation;
 use crate::gate::closing;
 use crate::lease::discussion::Discussion;
 use crate::model::{
@@ -53,6 +54,17 @@ pub fn ended_review(pull: &FullIssue, issue: IssueNumber, timeline: &[Event], qu
         let since_start = &timeline[fresh_start.map_or(0, |start| start.place)..];
         (pulls_handed_in(since_start, pull) >= MOST_PARTS).then_some(Skip::TooManyParts(number))
     }
+}
+
+/// The pull requests that were closed without a merge, and that no comment on the issue names. Their runner has died
+/// right after opening them, so no handoff leads to [`ended_review`].
+pub fn unnamed_rejections<'c>(conversation: &'c Conversation, discussion: &Discussion) -> Vec<&'c FullIssue> {
+    let named = discussion.pulls();
+    conversation
+        .rejected_pulls()
+        .filter(|pull| !named.contains(pull))
+        .filter_map(|pull| conversation.pull(pull))
+        .collect()
 }
 
 /// Whether a pull request's description says that it fixes the issue.

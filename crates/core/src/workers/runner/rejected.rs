@@ -4,6 +4,8 @@
 use rules::conversation::Conversation;
 use rules::conversation::command::Verb;
 use rules::model::{CommitSha, PullNumber};
+use rules::pick::in_review::{ended_review, unnamed_rejections};
+use rules::pick::skip::Skip;
 use rules::runner::outcome::Halt;
 use rules::runner::{branches, wording};
 
@@ -14,6 +16,18 @@ use crate::error::Result;
 use crate::workshop::{NewCommit, Pushed, RefChange, Refs, Tree, ref_of};
 
 impl Claimed<'_> {
+    /// Pauses the issue if a person has closed a pull request that was never handed in, as for any other.
+    pub async fn heed_unnamed_rejection(&self, conversation: &Conversation) -> Flow<()> {
+        let job = self.job;
+        for pull in unnamed_rejections(conversation, &self.thread.discussion) {
+            let timeline = job.with_retries(async || job.session()?.forge().timeline(&self.issue).await).await?;
+            if let Some(Skip::Declined(pull)) = ended_review(pull, self.issue.number, &timeline, &job.queue) {
+                return Err(Halt::Paused(wording::closed_unmerged(pull).into()));
+            }
+        }
+        Ok(())
+    }
+
     /// Puts the work aside for each rejection that has no ref yet, and gives whether there was one. The refs are made in
     /// the same push, so later work is never taken for rejected.
     pub async fn put_rejected_work_aside(&self, git: &Git<'_>, refs: &Refs, conversation: &Conversation) -> Flow<bool> {

@@ -120,6 +120,7 @@ impl Claimed<'_> {
         if sweep::remove_branch_if_merged(self.job, git, &fetched.refs, self.issue.number).await? {
             fetched = git.fetch().await?;
         }
+        self.heed_unnamed_rejection(conversation).await?;
         if self.put_rejected_work_aside(git, &fetched.refs, conversation).await? {
             fetched = git.fetch().await?;
         }
