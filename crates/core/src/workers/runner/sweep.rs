@@ -12,7 +12,7 @@ use super::git::Git;
 use super::job::Job;
 use crate::error::{Code, Result, Tolerate};
 use crate::lookup::read_discussion;
-use crate::workshop::{Pushed, RefChange, Refs, ref_of};
+use crate::workshop::{RefChange, Refs, ref_of};
 
 /// How many workspaces of closed issues are kept. An open issue's workspace always stays, since its comments point
 /// there.
@@ -62,8 +62,8 @@ async fn remove_merged_branches(job: &Job<'_>, git: &Git<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Deletes the issue's branch, its draft and its hidden refs if its pull request is merged, and gives whether it did. A
-/// branch that has had a commit since its merge stays.
+/// Deletes the issue's branch, its draft and its hidden refs if its pull request is merged. A branch that has had a
+/// commit since its merge stays. Gives whether `refs` are now out of date, also if another job has deleted them first.
 pub async fn remove_branch_if_merged(job: &Job<'_>, git: &Git<'_>, refs: &Refs, issue: IssueNumber) -> Result<bool> {
     let branch = git.branch_of(&job.queue, refs, issue).await?;
     let changes = deletions(refs, issue, &branch);
@@ -82,7 +82,10 @@ pub async fn remove_branch_if_merged(job: &Job<'_>, git: &Git<'_>, refs: &Refs, 
         Some(head) => forge.pull_status(&pull).await?.head == *head,
         None => !forge.issue(&key).await?.is_open,
     };
-    Ok(is_all_merged && git.mirror.push(&changes).await? == Pushed::Done)
+    if is_all_merged {
+        git.mirror.push(&changes).await?;
+    }
+    Ok(is_all_merged)
 }
 
 /// Deletes the oldest kept workspaces of closed issues.
