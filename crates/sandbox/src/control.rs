@@ -71,6 +71,11 @@ pub enum Order {
         name: String,
         conclusion: Option<String>,
     },
+    ReportStatus {
+        commit: String,
+        name: String,
+        state: String,
+    },
     Approve {
         pull: u32,
     },
@@ -137,6 +142,7 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::ReportCheck { pull, name, conclusion } => {
             world.report_check(pull, 1, "ci", &name, conclusion.as_deref())
         }
+        Order::ReportStatus { commit, name, state } => world.report_status(&commit, &name, &state),
         Order::Approve { pull } => world.review(pull, OWNER, true),
         Order::Merge { pull } => world.merge(pull, OWNER),
         Order::Faults { faults } => world.faults = faults,

@@ -107,6 +107,7 @@ pub struct Run {
     pub path: String,
     /// `None` while it runs.
     pub conclusion: Option<String>,
+    pub attempt: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -253,7 +254,7 @@ impl World {
         let path =
             if workflow == 0 { "dynamic/agents/copilot-pull-request-reviewer" } else { ".github/workflows/ci.yml" };
         let (event, conclusion) = ("pull_request".into(), conclusion.map(str::to_owned));
-        self.ci(pr).runs.push(Run { id, workflow, event, path: path.into(), conclusion });
+        self.ci(pr).runs.push(Run { id, workflow, event, path: path.into(), conclusion, attempt: 1 });
         for (name, conclusion) in jobs {
             self.report_check(pr, id, ACTIONS, name, *conclusion);
         }
@@ -265,6 +266,13 @@ impl World {
         let id = self.next_id();
         let check = Check { id, suite, app: app.into(), name: name.into(), conclusion: conclusion.map(str::to_owned) };
         self.ci(pr).checks.push(check);
+    }
+
+    /// Sets a status on any commit, such as one of the base.
+    pub fn report_status(&mut self, commit: &str, check: &str, state: &str) {
+        let statuses = &mut self.repo().ci.entry(commit.into()).or_default().statuses;
+        statuses.retain(|(name, _)| name != check);
+        statuses.push((check.into(), state.into()));
     }
 
     /// Rules and CODEOWNERS do this too, in the name of whoever set them off.

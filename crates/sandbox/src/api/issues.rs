@@ -147,6 +147,11 @@ impl World {
                 self.close(number, user);
                 self.issue(number).state_reason = body["state_reason"].as_str().map(Into::into);
             }
+            ("PATCH", []) if body["state"] == "open" => {
+                if !self.issue(number).is_open() {
+                    self.reopen(number, user);
+                }
+            }
             ("POST" | "DELETE", ["labels", ..]) if !self.can_write(user) => {
                 return Err(Response::error(403, "Must have admin rights to Repository."));
             }

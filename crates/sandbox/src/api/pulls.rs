@@ -17,6 +17,21 @@ fn filtered(call: &Call<'_>, checks: &[Check]) -> Vec<Check> {
 }
 
 impl World {
+    fn rerun_failed_jobs(&mut self, id: &str) -> Answer {
+        let first_id = self.next_id();
+        let is_it = |run: &crate::Run| run.id.to_string() == id;
+        let ci = self.repo().ci.values_mut().find(|ci| ci.runs.iter().any(is_it)).ok_or_else(Response::not_found)?;
+        let run = ci.runs.iter_mut().find(|run| is_it(run)).expect("it was just found");
+        if run.conclusion.take().is_none() {
+            return Err(Response::error(403, "This workflow is already running"));
+        }
+        run.attempt += 1;
+        let failed = ci.checks.iter().filter(|job| job.suite == run.id && job.conclusion.as_deref() == Some("failure"));
+        let again: Vec<_> = failed.map(|job| crate::Check { id: first_id, conclusion: None, ..job.clone() }).collect();
+        ci.checks.extend(again);
+        Ok(Response::json(201, json!({})))
+    }
+
     fn written_review(&self, id: &str) -> Result<&crate::pulls::WrittenReview, Response> {
         let pulls = self.repos[self.current].issues.values().filter_map(|issue| issue.pull.as_ref());
         let found = pulls.flat_map(|pull| &pull.written_reviews).find(|review| review.id.to_string() == id);
@@ -62,6 +77,10 @@ impl World {
                 jobs.retain(|job| job.app == ACTIONS && job.suite.to_string() == *id);
                 let shown = jobs.iter().map(|job| self.job_json(sha, job));
                 self.page(call, shown, |page| json!({"total_count": jobs.len(), "jobs": page}))
+            }
+            ("POST", ["actions", "runs", id, "rerun-failed-jobs"]) => {
+                self.need("reruns")?;
+                self.rerun_failed_jobs(id)
             }
             ("GET", ["rules", "branches", ..]) => {
                 let required: Vec<_> = repo.required_checks.iter().map(|name| json!({"context": name})).collect();

@@ -335,7 +335,7 @@ impl World {
         let known = json!({
             "id": run.id, "name": format!("workflow {}", run.workflow), "workflow_id": run.workflow,
             "check_suite_id": run.id, "event": run.event, "head_sha": sha, "status": status(&run.conclusion),
-            "conclusion": run.conclusion, "path": run.path,
+            "conclusion": run.conclusion, "path": run.path, "run_attempt": run.attempt,
         });
         let urls = "url html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url";
         self.padded(

@@ -268,6 +268,10 @@ impl Site for GiteaSite {
         self.ask(OWNER, &format!("POST ~/statuses/{}", self.head_of(pr)), status);
     }
 
+    fn report_on_commit(&self, commit: &str, check: &str, state: &str) {
+        self.ask(OWNER, &format!("POST ~/statuses/{commit}"), json!({"context": check, "state": state}));
+    }
+
     fn review(&self, pr: u32, author: &str, approves: bool) {
         let event = if approves { "APPROVED" } else { "REQUEST_CHANGES" };
         let review = json!({"event": event, "body": "Thanks.", "commit_id": self.head_of(pr)});

@@ -73,6 +73,7 @@ pub trait Site: Send + Sync {
     fn propose(&self, branch: &str, body: &str) -> u32;
     /// On the head commit.
     fn report_with(&self, pr: u32, check: &str, state: &str, description: &str);
+    fn report_on_commit(&self, commit: &str, check: &str, state: &str);
     fn review(&self, pr: u32, author: &str, approves: bool);
     fn approve_with(&self, pr: u32, author: &str, body: &str);
     /// Changes the text of the newest review, which must be `author`'s.

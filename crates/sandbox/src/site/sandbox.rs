@@ -196,6 +196,10 @@ impl Site for SandboxSite {
         });
     }
 
+    fn report_on_commit(&self, commit: &str, check: &str, state: &str) {
+        self.0.world(|world| world.report_status(commit, check, state));
+    }
+
     fn review(&self, pr: u32, author: &str, approves: bool) {
         self.0.world(|world| world.review(pr, author, approves));
     }
