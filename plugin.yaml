@@ -182,7 +182,7 @@ config_schema:
   review:
     type: string
     default: "agent"
-    description: "Runner, Copilot: who approves the head commit: agent, human or none. For the runner the default is human"
+    description: "Runner, Copilot: who approves the head commit: agent, human or none. The runner also has auto, and its default is human"
   resolve_threads:
     type: string
     default: "bots"
@@ -295,6 +295,26 @@ config_schema:
     type: list
     default: [".github/",".gitea/",".forgejo/","action.yml","action.yaml",".circleci/",".drone.yml",".woodpecker*","CODEOWNERS"]
     description: "Runner: globs that it never pushes by itself; [] is none. .gitmodules and .lfsconfig are always protected"
+  test_paths:
+    type: list
+    default: ["test/","tests/","spec/","__tests__/","__mocks__/","testdata/","fixtures/","snapshots/","__snapshots__/","*.snap","test_*","*_test.*","*_spec.*","*.test.*","*.spec.*","test.*","tests.*","conftest.py","*.bats"]
+    description: "Runner: globs for test files; [] turns the evidence off"
+  sensitive_paths:
+    type: list
+    default: ["package.json","*.lock","*.lockb","*-lock.*","npm-shrinkwrap.json","requirements*","constraints*","pyproject.toml","setup.py","setup.cfg","Pipfile","Cargo.toml","go.mod","go.sum","go.work","Gemfile","*.gemspec","pom.xml","*.gradle","*.gradle.kts","composer.json","vendor/","Makefile","*.mk","CMakeLists.txt","justfile","Rakefile","build.rs","rust-toolchain*","tsconfig*.json","*.config.*","*.ini","conftest.py","noxfile.py","sitecustomize.py","*.pth","*_helper.rb","scripts/",".*","ci/","Jenkinsfile","azure-pipelines.yml","Dockerfile*","Containerfile","*compose*.y*ml","Procfile","deploy/","k8s/","helm/","*.tf","migrations/","migrate/","AGENTS.md","CLAUDE.md","GEMINI.md","SKILL.md","CONTRIBUTING.md"]
+    description: "Runner: globs for files whose change review: auto leaves to a person"
+  auto_max_lines:
+    type: integer
+    default: 200
+    description: "Runner: review: auto leaves a change of more lines outside tests to a person"
+  on_red_base:
+    type: string
+    default: "revert"
+    description: "Runner: when the base's checks fail: revert, hold or ignore"
+  base_fix_label:
+    type: string
+    default: "fixes-base"
+    description: "Runner: an issue with this label goes first, and is taken although the base is red"
 # generated: end
   github_token:
     type: secret

@@ -159,7 +159,7 @@ fn the_rules_depend_on_no_network_database_or_runtime() {
     let names: Vec<_> = table.lines().map(|line| line.split(['.', ' ']).next().unwrap()).collect();
     assert_eq!(
         names.join(" "),
-        "base64 icu_normalizer jiff once_cell percent-encoding pulldown-cmark regex-lite schemars secrecy serde \
+        "base64 glob icu_normalizer jiff once_cell percent-encoding pulldown-cmark regex-lite schemars secrecy serde \
          serde_json sha2 shlex strsim thiserror url"
     );
     for Source { path, code } in sources_of("rules") {

@@ -27,6 +27,9 @@ pub enum Change<'a> {
     Assign(&'a Login),
     Unassign(&'a [Login]),
     CloseIssue,
+    ReopenIssue,
+    /// Runs the failed jobs of the workflow run with that id again.
+    RerunFailedJobs(u64),
     AssignCopilot(CopilotAssignment<'a>),
     UnassignCopilot,
     /// If the branch has an open pull request already, that one is the result.
@@ -76,6 +79,8 @@ impl Display for Change<'_> {
                 write!(f, "unassign {}", logins.join(", "))
             }
             Self::CloseIssue => write!(f, "close"),
+            Self::ReopenIssue => write!(f, "reopen"),
+            Self::RerunFailedJobs(run) => write!(f, "run the failed jobs of run {run} again"),
             Self::AssignCopilot(_) => write!(f, "assign Copilot"),
             Self::UnassignCopilot => write!(f, "unassign Copilot"),
             Self::OpenPull(new) => write!(f, "open a pull request from {}", new.branch),

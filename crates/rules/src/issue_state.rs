@@ -326,13 +326,17 @@ impl PullWait {
         match step {
             Step::Wait(wait) | Step::Soon(wait, _) => Self::Gate {
                 wait: *wait,
-                checks: checks_if(matches!(wait, Wait::UnfinishedChecks | Wait::CancelledCheck)),
+                checks: checks_if(matches!(wait, Wait::UnfinishedChecks | Wait::CancelledCheck | Wait::FailsOnBase)),
             },
             Step::Ask(need) => Self::Need { need: need.clone(), checks: checks_if(need.is_about_checks()) },
             Step::Prepare(preparation) => Self::Preparation(preparation.clone()),
             Step::Claim(Work::Pause(reason)) => Self::Pause(reason.clone()),
             Step::Claim(Work::Fix(reason)) => Self::Fix(reason.clone()),
-            Step::Claim(Work::Implement | Work::Update(_) | Work::Review(_) | Work::HandIn) => Self::Runner,
+            Step::Claim(Work::Prove(_)) => Self::Gate { wait: Wait::Evidence, checks: Vec::new() },
+            Step::Rerun { .. }
+            | Step::Claim(Work::Implement | Work::Update(_) | Work::Review(_) | Work::HandIn | Work::DropRevert(_)) => {
+                Self::Runner
+            }
             Step::Merge(_) => Self::Merge,
         }
     }
@@ -350,7 +354,10 @@ impl PullWait {
             ),
             Self::Gate { wait, checks } => Explanation::new(wait.reason().to_owned() + &wording::check_names(checks)),
             Self::Need { need, checks } => Explanation::with_fix(
-                need.text().problem.to_owned() + &wording::check_names(checks),
+                match need.shortfalls() {
+                    Some(why) => format!("{}: {why}", need.text().problem),
+                    None => need.text().problem.to_owned() + &wording::check_names(checks),
+                },
                 wording::remedy(need),
             ),
             Self::Preparation(preparation) => Explanation::new(preparation.reason()),

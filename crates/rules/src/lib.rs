@@ -22,6 +22,7 @@ pub mod model;
 pub mod news;
 pub mod pick;
 pub mod progress;
+pub mod proof;
 pub mod provider;
 pub mod report;
 pub mod runner;

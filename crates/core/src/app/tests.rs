@@ -133,6 +133,7 @@ impl Worker {
             };
             let input = GateInput {
                 words: Default::default(),
+                proof: Default::default(),
                 now: forge.pace().now() + SignedDuration::from_mins(5),
                 me,
                 issue: &forge.issue(&lookup.key(ISSUE)).await.unwrap(),

@@ -21,7 +21,7 @@ use crate::forge::Forge;
 /// This build's version, which each claim names.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// Writes that rest on a look at the lease must land within its grace.
-pub(super) const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(GRACE.as_secs() - 5);
+pub const WRITE_WINDOW: SignedDuration = SignedDuration::from_secs(GRACE.as_secs() - 5);
 
 #[derive(Clone, Copy)]
 pub struct Claims<'a> {

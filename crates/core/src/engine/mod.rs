@@ -26,6 +26,7 @@ mod setbacks;
 pub mod steering;
 
 pub use self::acquire::Acquired;
+pub use self::claims::WRITE_WINDOW;
 pub use self::claims::{Claims, RELEASE};
 pub use self::courier::{Courier, Sent};
 pub use self::lock::{IssueLock, LOCK_PATIENCE};

@@ -217,6 +217,9 @@ pub trait Pulls {
     /// The CI of the pull request's head commit.
     async fn reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports>;
 
+    /// The CI of any commit, with no regard to branch rules.
+    async fn commit_reports(&self, repo: &Repo, commit: &CommitSha) -> Result<Reports>;
+
     async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess>;
 
     fn changed_files(&self, pull: &PullKey) -> Pages<'_, ChangedFile>;

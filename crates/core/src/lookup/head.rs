@@ -16,8 +16,8 @@ impl Lookup<'_> {
         let mut status = self.forge.pull_status(&self.pull_key(pull)).await?;
         status.mark_as_bots(&self.queue.bot_logins);
         let reports = self.forge.reports(&self.queue.repo, &status).await?;
-        let is_too_large_for_agent =
-            self.queue.gate.review == Reviewer::Agent && self.is_diff_too_large(pull, &status).await?;
+        let is_too_large_for_agent = matches!(self.queue.gate.review, Reviewer::Agent | Reviewer::Auto)
+            && self.is_diff_too_large(pull, &status).await?;
         Ok(Head { status, reports, is_too_large_for_agent, clean_updates_of: Vec::new() })
     }
 

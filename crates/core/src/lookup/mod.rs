@@ -2,6 +2,7 @@
 //! write to a forge.
 
 mod backlog;
+mod base;
 pub mod bills;
 mod brief;
 mod conversation;

@@ -4,11 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 use rules::conversation::Conversation;
 use rules::conversation::hearing::{Rounds, Unrecorded, word_rounds};
 use rules::conversation::steering::next_move;
-use rules::gate::{MergeCommand, Pull, PullHistory};
+use rules::gate::{MergeCommand, Proof, Pull, PullHistory};
 use rules::lease::discussion::Thread;
 use rules::model::event::last_time_of_rename;
 use rules::model::{Action, BodyEdit, Event, Fingerprints, Opened, PullNumber, PullStatus, PullSummary};
+use rules::proof::auto::Circumstances;
+use rules::proof::{evidence, revert};
 use rules::runner::follow::{Hearing, Period, Snapshot};
+use rules::settings::Reviewer;
 
 use super::Lookup;
 use crate::error::{Error, Result};
@@ -38,6 +41,7 @@ impl Lookup<'_> {
         let period = Period::read(&timeline, me, self.queue);
 
         let opened = Opened::in_description(&as_issue.body);
+        let reverts = opened.as_ref().and_then(|opened| revert::broke(discussion, opened.reverts?));
         let rounds = Rounds { pull: number, opened, opened_at: pull.summary.created_at, acts: &pull.history.acts };
         let unrecorded = match rounds.unrecorded_start(discussion) {
             Some(began_at) => Some(self.unrecorded_round(&conversation, number, &timeline, began_at).await?),
@@ -53,6 +57,21 @@ impl Lookup<'_> {
             has_persons_title: pull.history.was_renamed && !rounds.has_set_title(&pull.as_issue.title),
         };
 
+        let is_auto = self.queue.gate.review == Reviewer::Auto;
+        let mut proof = Proof {
+            is_collected: evidence::is_collected(self.queue),
+            evidence: evidence::for_head(&pull.history.acts, &head.status.head, self.queue).map(|(_, it)| it.clone()),
+            circumstances: Circumstances {
+                is_by_trusted_person: is_auto && self.is_by_trusted_person(&thread.issue).await?,
+                is_part: revert::has_parts(&conversation),
+                has_setback: false,
+            },
+            red_since: None,
+            is_base_fix: self.queue.is_base_fix(&thread.issue),
+            reverts,
+        };
+        proof.circumstances.has_setback = proof.shows_setback(&period.acts, number, self.queue);
+
         let last_handoff = discussion.last_handoff();
         let is_handed_in = last_handoff.is_some_and(|last| last.action == Action::Review && last.pr == Some(number))
             && !thread.issue.has_label(&self.queue.in_progress_label);
@@ -66,6 +85,9 @@ impl Lookup<'_> {
             head,
             conversation,
             hearing,
+            proof,
+            fails_on_base: false,
+            may_rerun: true,
             is_handed_in,
             branch: None,
             me: me.clone(),

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use rules::model::{BodyEdit, Comment, CommentId, Event, Issue, Login, WriteAccess};
 use rules::pick::skip::Skip;
 use rules::pick::trust::{Approval, can_be_approved, is_trusted_by_settings};
-use rules::settings::WorkerKind;
+use rules::settings::{Authors, WorkerKind};
 
 use super::Lookup;
 use crate::error::Result;
@@ -15,6 +15,17 @@ impl Lookup<'_> {
     /// `None` is a deleted account.
     pub async fn is_trusted(&self, login: Option<&Login>) -> Result<bool> {
         Ok(self.access_of(login).await? == WriteAccess::Yes)
+    }
+
+    /// Whether the issue's author is trusted, and is no bot. `trusted_authors: "*"` vouches for no person.
+    pub async fn is_by_trusted_person(&self, issue: &Issue) -> Result<bool> {
+        let Some(author) = &issue.author else { return Ok(false) };
+        let is_bot = author.as_str().ends_with("[bot]") || self.queue.bot_logins.contains(author);
+        let is_trusted = match self.queue.trusted_authors {
+            Authors::Everyone => self.forge.write_access(&self.queue.repo, author).await? == WriteAccess::Yes,
+            Authors::Listed(_) => self.is_trusted(Some(author)).await?,
+        };
+        Ok(!is_bot && is_trusted)
     }
 
     /// Whoever is trusted for another reason counts as a writer.

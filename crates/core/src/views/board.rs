@@ -43,6 +43,8 @@ pub struct Figures {
     pub dearest_issue: Option<IssueUsage>,
     /// A line for each kind of work whose cost no bill holds.
     pub unknown_costs: Vec<String>,
+    /// A line for each count of how the runner's merges have gone.
+    pub record: Vec<String>,
     pub daily_budgets: Vec<DailyBudget>,
     pub chart: Drawn,
     /// The open issues of each queue, by the queue's name.
@@ -128,6 +130,7 @@ impl BoardBuilder<'_> {
                 cost_per_merged_issue: report.cost_per_merged_issue,
                 dearest_issue: report.dearest_issue.clone(),
                 unknown_costs: report.unknowns.in_words(),
+                record: report.record.in_words(),
                 daily_budgets: report.daily_budgets.clone(),
                 chart: chart.drawn(),
                 counts: report.counts.clone(),

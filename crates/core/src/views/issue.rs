@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rules::board::attempts::{NumberedClaim, numbered_claims};
-use rules::gate::ci;
+use rules::gate::{acts_in, ci};
 use rules::issue_state::{Doubt, IssueState};
 use rules::lease::discussion::Discussion;
 use rules::lease::election::Lease;
@@ -13,6 +13,8 @@ use rules::model::{
     PullNumber, ShownBill,
 };
 use rules::pick::skip::Skip;
+use rules::proof::evidence::{Answer, for_head, is_collected};
+use rules::proof::wording;
 use rules::report::last_pull;
 use rules::settings::{Site, WorkerKind};
 use rules::text;
@@ -93,6 +95,16 @@ pub struct PullView {
     /// The people whose approval stands.
     pub approved_by: Vec<Login>,
     pub merge: Option<MergeRecord>,
+    /// The three answers for its head, or none if that has no evidence.
+    pub evidence: Vec<EvidenceLine>,
+}
+
+/// One question of the evidence.
+#[derive(Clone, Serialize)]
+pub struct EvidenceLine {
+    pub question: &'static str,
+    pub answer: Answer,
+    pub words: &'static str,
 }
 
 /// Whether a pull request is open, merged, or closed without a merge.
@@ -131,7 +143,7 @@ impl IssueView {
         let markers: Vec<_> = discussion.own_markers().map(|(_, marker)| marker).collect();
         // No marker names the pull request on which Copilot is working.
         let pull_request = match on_card.and_then(IssueState::pull).or(last_pull(&markers)) {
-            Some(pull) => PullView::read(lookup, site, pull).await?,
+            Some(pull) => PullView::read(lookup, site, pull, &discussion.me).await?,
             None => None,
         };
         let used = ShownBill {
@@ -227,8 +239,8 @@ fn claim_line(one: &NumberedClaim<'_>, discussion: &Discussion, abandoned: &[Non
 }
 
 impl PullView {
-    /// Reads the pull request, unless it is gone or the token may not see it.
-    async fn read(lookup: Lookup<'_>, site: &Site, number: PullNumber) -> Result<Option<Self>> {
+    /// Reads the pull request, unless it is gone or the token may not see it. `worker` has last claimed its issue.
+    async fn read(lookup: Lookup<'_>, site: &Site, number: PullNumber, worker: &Login) -> Result<Option<Self>> {
         const HIDDEN: [Code; 3] = [Code::NotFound, Code::Gone, Code::Forbidden];
         let key = lookup.pull_key(number);
         let Some(pull) = lookup.forge.pull_as_issue(&key).await.tolerate(&HIDDEN)? else { return Ok(None) };
@@ -259,6 +271,17 @@ impl PullView {
             };
             checks = Some(ci::results(&reports).into_iter().take(MOST_CHECKS).map(line).collect());
         }
-        Ok(Some(Self { number, url: site.link_to(&key.among_issues()), state, checks, approved_by, merge }))
+        let mut evidence = Vec::new();
+        if let Some(status) = status.filter(|_| lookup.queue.worker == WorkerKind::Runner && is_collected(lookup.queue))
+        {
+            let acts = acts_in(&lookup.forge.timeline(&key.among_issues()).await?, worker);
+            let answers = for_head(&acts, &status.head, lookup.queue).into_iter().flat_map(|(_, it)| it.answers());
+            evidence.extend(answers.map(|(question, answer)| EvidenceLine {
+                question,
+                answer,
+                words: wording::answer(answer),
+            }));
+        }
+        Ok(Some(Self { number, url: site.link_to(&key.among_issues()), state, checks, approved_by, merge, evidence }))
     }
 }

@@ -8,6 +8,7 @@ use rules::issue_state::{Group, GroupCounts, IssueState};
 use rules::model::{Issue, IssueNumber, Money, PullNumber, Repo, ShownBill};
 use rules::pick::eligibility::{Eligibility, pick_order, queue_whoever_has_it};
 use rules::pick::skip::Skip;
+use rules::proof::record::{Record, was_merged_alone};
 use rules::report::cost_per_merge;
 use rules::runner::status::Holdup;
 use rules::settings::{Settings, WorkerKind};
@@ -42,6 +43,8 @@ pub struct Report {
     /// How many issues are ready, including those that `next` does not name.
     pub next_count: usize,
     pub merged_count: usize,
+    /// How the runner's merges have gone.
+    pub record: Record,
     #[serde(flatten)]
     pub used: ShownBill,
     pub cost_per_merged_issue: Option<f64>,
@@ -77,6 +80,8 @@ pub struct Item {
     pub state: IssueState,
     /// The page of its pull request, or else its own.
     pub url: String,
+    /// It was merged with no person's approval.
+    pub merged_alone: bool,
     /// What it has cost within the window.
     #[serde(flatten)]
     pub used: ShownBill,
@@ -138,6 +143,9 @@ impl Reporter<'_> {
             self.add_closed(issue).await?;
         }
         let report = &mut *self.report;
+        for (_, markers) in fleet.markers.iter().filter(|(number, _)| fleet.is_in(queue, **number)) {
+            report.record.add_reverts(markers);
+        }
         let usage = fleet.usage(queue);
         let bill = report.used.bill + usage.iter().map(|issue| issue.used.bill).sum();
         let priced =
@@ -166,7 +174,12 @@ impl Reporter<'_> {
             Closing::ByPeople | Closing::ByWorker => None,
             Closing::Merged(pull) => Some(pull),
         };
-        let item = self.item(issue.number, &issue.title, pull.map_or(IssueState::Closed, IssueState::Merged));
+        let mut item = self.item(issue.number, &issue.title, pull.map_or(IssueState::Closed, IssueState::Merged));
+        if let Some(pull) = pull.filter(|_| queue.worker == WorkerKind::Runner) {
+            let on_pull = self.fleet.markers.get(&pull.among_issues()).map_or(&[][..], Vec::as_slice);
+            item.merged_alone = was_merged_alone(on_pull);
+            self.report.record.add_merge(on_pull);
+        }
         self.report.done.push(item);
         self.report.merged_count += usize::from(pull.is_some());
         self.report.billed_merges += usize::from(pull.is_some() && queue.worker != WorkerKind::Copilot);
@@ -261,6 +274,7 @@ impl Reporter<'_> {
             title: text::title(title),
             state,
             url: self.fleet.settings.site.link_to(&lookup.key(page)),
+            merged_alone: false,
             used: self.fleet.bill_of(number),
         }
     }

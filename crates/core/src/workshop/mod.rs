@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, Subject, digest};
+use rules::proof::survey::ChangedPath;
 use rules::runner::AgentTask;
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
@@ -168,7 +169,7 @@ pub struct Origin {
 pub struct Tree(pub String);
 
 /// The commit of each of the origin's refs at one moment, by the ref's full name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Refs(pub BTreeMap<String, CommitSha>);
 
 impl Refs {
@@ -296,6 +297,12 @@ pub trait Mirror {
 
     /// Returns an id for the content of each file that is new or changed in `to`, and not empty.
     async fn new_contents(&self, from: &Tree, to: &Tree) -> Result<Vec<String>>;
+
+    /// Returns a file's text, unless the tree has no such file.
+    async fn read_file(&self, tree: &Tree, path: &str) -> Result<Option<String>>;
+
+    /// Returns each path that differs between the two, with its lines.
+    async fn changed_paths(&self, from: &Tree, to: &Tree) -> Result<Vec<ChangedPath>>;
 
     /// Returns `tree`, with those paths as `original` has them.
     async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree>;

@@ -48,7 +48,10 @@ fn the_runner_writes_the_same() {
     let is_handoff = |marker: &&str| fields_of(marker)["action"] == "review";
     let later_handoffs: Vec<_> = OF_THE_RUNNER.lines().filter(is_handoff).skip(1).collect();
     let others: Vec<_> = OF_THE_RUNNER.lines().filter(|marker| !later_handoffs.contains(marker)).collect();
-    assert_same(&others.join("\n"), &runner_stories::markers());
+    // That release had no such kinds, and passes over them.
+    let is_new = |marker: &String| ["evidence", "merged_alone"].iter().any(|act| fields_of(marker)["act"] == *act);
+    let known: Vec<_> = runner_stories::markers().into_iter().filter(|marker| !is_new(marker)).collect();
+    assert_same(&others.join("\n"), &known);
 }
 
 /// An issue whose only comment ends in `marker`, and is older than any lease.

@@ -25,7 +25,7 @@ fn the_title_and_the_description_are_kept_current_and_land_in_the_commit(site: A
     rig.ci(2, "failure");
     assert_has(machine.once(), &["its title has just changed"]);
     assert_eq!(rig.see(2).title, "fix(parser): reject empty input");
-    rig.expect(2, &["Hermes: changed only the title — The title had no type."]);
+    rig.expect(2, &["Hermes: evidence for `…", "Hermes: changed only the title — The title had no type."]);
 
     rig.ci(2, "pending");
     rig.say(2, "ann", "Only warn.");

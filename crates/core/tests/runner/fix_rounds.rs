@@ -105,7 +105,13 @@ fn the_reviewers_findings_are_mended_before_its_approval_merges(site: Arc<dyn Si
     assert_has(&prompts[2], &["Too slow."]);
     rig.expect(
         2,
-        &["Hermes: changes requested in `…", "Hermes: pushed `…", "Hermes: the review of `…", "Hermes: approved `…"],
+        &[
+            "Hermes: changes requested in `…",
+            "Hermes: pushed `…",
+            "Hermes: the review of `…",
+            "Hermes: approved `…",
+            "Hermes: merged `…",
+        ],
     );
     assert_eq!(rig.files("main"), ["a"]);
 }
@@ -135,6 +141,7 @@ fn the_agent_gets_a_failed_jobs_log_up_to_its_error() {
     let machine = rig.machine("echo $RUN >a", json!({}));
     machine.once();
     github.world(|world| {
+        world.denied.push("reruns".into());
         world.job_log = format!("{}expected 2, got 3\n##[error]Exit 1\nCleaning up\n", "Compiling\n".repeat(10_000));
         world.run_workflow(2, 1, "unit", Some("failure"))
     });

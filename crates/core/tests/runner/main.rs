@@ -3,12 +3,14 @@
 #![cfg(unix)]
 
 mod accounts;
+mod actions_runner;
 mod agents;
 mod clones;
 mod commands;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod describing;
+mod evidence;
 mod faults;
 mod fix_rounds;
 mod handouts;
@@ -21,6 +23,7 @@ mod obstacles;
 mod outside;
 mod paying;
 mod publishing;
+mod red_base;
 mod release_1;
 mod rig;
 mod same_truth;

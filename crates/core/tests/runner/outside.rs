@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use hermes_issues_core::HttpTransport;
-use hermes_issues_core::edges::{HttpRequest, Transport};
-
+use crate::actions_runner::ActionsRunner;
 use crate::rig::*;
 
 on_each_forge!(a_commit_has_the_no_reply_address_of_the_tokens_account, the_agent_gets_a_failed_statuss_description);
@@ -135,42 +133,12 @@ fn the_agent_gets_a_jobs_log_with_a_fine_grained_token_and_after_a_rename() {
     let (rig, github, machine) = with_fine_grained_token(true);
     github.world(|world| {
         world.run_workflow(2, 1, "test", Some("failure"));
+        world.denied.push("reruns".into());
         world.job_log = "expected 2, got 3".into();
         world.rename_repo("newco/gadgets");
     });
     machine.once();
     assert_has(&rig.prompts()[1], &["expected 2, got 3"]);
-}
-
-/// Acts as a runner of Gitea Actions, which takes the repository's next job and fails it with one line of log.
-fn fail_next_job(gitea: &GiteaSite, line: &str) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let http = HttpTransport::default();
-    let call = |method: &str, runner: &Value, body: Value| -> Value {
-        let mut headers = http::HeaderMap::new();
-        for (header, field) in [("x-runner-uuid", "uuid"), ("x-runner-token", "token")] {
-            headers.insert(header, runner[field].as_str().unwrap_or_default().parse().unwrap());
-        }
-        let url = format!("{}/api/actions/runner.v1.RunnerService/{method}", gitea.url()).parse().unwrap();
-        let timeout = std::time::Duration::from_secs(60);
-        let request = HttpRequest { method: http::Method::POST, url, headers, body: Some(body), timeout };
-        let response = runtime.block_on(async { http.send(request).await }).unwrap();
-        assert!(response.status.is_success(), "{method}: {}", String::from_utf8_lossy(&response.body));
-        serde_json::from_slice(&response.body).unwrap()
-    };
-    let token = gitea.ask(OWNER, "POST ~/actions/runners/registration-token", Value::Null)["token"].take();
-    let registration = json!({"name": "test", "token": token, "version": "1", "labels": ["host"]});
-    let runner = call("Register", &Value::Null, registration)["runner"].take();
-    let mut task = Value::Null;
-    gitea.wait_until("there is a job", || {
-        task = call("FetchTask", &runner, json!({}))["task"]["id"].take();
-        !task.is_null()
-    });
-    let now = gitea.now();
-    let rows = json!([{"time": now, "content": line}]);
-    call("UpdateLog", &runner, json!({"taskId": task, "index": 0, "noMore": true, "rows": rows}));
-    let state = json!({"id": task, "result": "RESULT_FAILURE", "startedAt": now, "stoppedAt": now});
-    call("UpdateTask", &runner, json!({"state": state}));
 }
 
 #[test]
@@ -193,7 +161,8 @@ fn the_agent_gets_the_log_of_gitea_actions_where_it_can_be_had() {
         let mut machine = rig.machine("echo $RUN >a", json!({}));
         machine.token = rig.token_of(login);
         machine.once();
-        fail_next_job(&gitea, "expected 2, got 3");
+        let actions = ActionsRunner::register(&gitea);
+        actions.finish(&actions.next_job(), Err("expected 2, got 3"));
         let statuses = format!("~/statuses/{}", gitea.head_of(2));
         if links_by_id {
             let job = gitea.get("~/actions/jobs")["jobs"][0].take();

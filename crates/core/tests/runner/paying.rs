@@ -65,7 +65,7 @@ fn a_verify_that_fails_by_chance_is_run_again_and_said_to_be_flaky() {
     rig.commit("main", "touch newer $S/bad-luck");
     rig.ci(2, "success");
     assert_has(machine.once(), &["1 merged"]);
-    assert_has(rig.last_posted(2), &["flaky"]);
+    assert_has(rig.posted(2).iter().nth_back(1).unwrap(), &["flaky"]);
     assert_eq!(rig.prompts().len(), 1);
 }
 
@@ -83,7 +83,7 @@ fn work_that_was_finished_at_a_stop_is_published_by_any_machine_with_no_agent() 
     rig.ci(2, "failure");
     stop_during_verify();
     rig.machine(script, json!({"verify_command": "true"})).once();
-    assert_has(rig.last_posted(2), &["pushed", "Summary of fix."]);
+    assert_has(rig.posted(2).iter().nth_back(1).unwrap(), &["pushed", "Summary of fix."]);
     assert_eq!((rig.prompts().len(), rig.refs()), (2, vec![BRANCH.into()]));
 }
 

@@ -139,11 +139,11 @@ impl Rig {
         names.split_terminator('\0').filter(|name| *name != "README.md").map(Into::into).collect()
     }
 
-    /// All but the base and the forge's own.
+    /// All but the base, its log and the forge's own.
     pub fn refs(&self) -> Vec<String> {
         let listed = self.git("ls-remote --refs origin 'refs/heads/*' 'refs/hermes-issues/*'");
         let names = listed.lines().map(|line| line[41..].trim_start_matches("refs/heads/").to_owned());
-        names.filter(|name| name != "main").collect()
+        names.filter(|name| name != "main" && !name.starts_with("refs/hermes-issues/log-")).collect()
     }
 
     pub fn pass_time(&self, seconds: i64) {

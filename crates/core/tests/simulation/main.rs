@@ -149,6 +149,13 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
 }
 
 #[test]
+fn auto_merges_only_what_is_proven_and_reverts_only_its_own() {
+    let must_happen = ["merges with no person", "reverts merged", "flaky checks", "people's reverts"];
+    // In 8184, a runner picks the issue before another's handoff of the revert shows.
+    run_seeds(8175..8187, runner::proof::simulate, &must_happen);
+}
+
+#[test]
 fn a_fleet_overshoots_the_days_budget_by_no_more_than_is_documented() {
     run_seeds(0..6, runner::day::simulate, &["overshoots", "days lifted", "runners killed"]);
 }

@@ -106,6 +106,7 @@ impl Snapshot {
     pub fn gate_input<'a>(&'a self, pull: &'a CopilotPull, head: &'a Head) -> GateInput<'a> {
         GateInput {
             words: Words::default(),
+            proof: Default::default(),
             now: self.now,
             me: &self.me,
             issue: &self.issue,

@@ -60,6 +60,17 @@ pub fn names_in_the_way(reports: &Reports) -> Vec<String> {
     not_passed.map(|result| &result.name).chain(reports.required.iter().filter(is_missing)).cloned().collect()
 }
 
+/// The workflow runs that have failed at their first try, and whose failure stands.
+pub fn runs_to_repeat(reports: &Reports) -> Vec<u64> {
+    let runs = reports.runs.as_deref().unwrap_or_default();
+    let is_replaced = |run: &WorkflowRun| {
+        runs.iter()
+            .any(|later| later.id > run.id && (later.workflow_id, &later.trigger) == (run.workflow_id, &run.trigger))
+    };
+    let failed = runs.iter().filter(|run| run.outcome == Outcome::Failed && !run.has_run_again && !is_replaced(run));
+    failed.map(|run| run.id).collect()
+}
+
 /// The result that stands for each workflow's jobs, each other app's checks, and each status.
 pub fn results(reports: &Reports) -> Vec<CheckResult> {
     let mut workflows: BTreeMap<_, Vec<&WorkflowRun>> = BTreeMap::new();
@@ -227,7 +238,16 @@ mod tests {
         let runs = reports.runs.as_mut().unwrap();
         let id = runs.len() as u64;
         let (suite, trigger) = (Some(id), trigger.into());
-        runs.push(WorkflowRun { id, name: "CI".into(), workflow_id: 1, trigger, outcome, is_running: false, suite });
+        runs.push(WorkflowRun {
+            id,
+            name: "CI".into(),
+            workflow_id: 1,
+            trigger,
+            outcome,
+            is_running: false,
+            has_run_again: false,
+            suite,
+        });
         let job = CheckRun { id, name: "job".into(), outcome, source: CheckSource::Workflow, suite };
         reports.checks.as_mut().unwrap().push(job);
     }

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::need::Need;
+use super::proof::Proof;
 use super::pull::{Act, Pull};
 use super::words::Words;
 use crate::model::{CommitSha, Issue, Label, Login, Mark, PullStatus, Repo, Reports};
@@ -29,6 +30,7 @@ pub struct GateInput<'a> {
     /// False if that work failed or stalled, so that the head may be half of a change.
     pub is_work_finished: bool,
     pub words: Words,
+    pub proof: Proof,
 }
 
 /// A pull request's newest commit, and what the forge says about it.
@@ -50,6 +52,7 @@ pub struct GatePolicy {
     pub timeout: SignedDuration,
     pub require_ci: bool,
     pub reviewer: Reviewer,
+    pub auto_max_lines: u32,
     pub resolve_threads: ResolveThreads,
     pub merge_method: MergeMethod,
     /// The pause labels are among them.
@@ -67,6 +70,7 @@ impl GatePolicy {
             timeout: settings.timeout,
             require_ci: settings.require_ci,
             reviewer: settings.review,
+            auto_max_lines: queue.runner.proof.auto_max_lines,
             resolve_threads: settings.resolve_threads,
             merge_method: settings.merge_method,
             hold_labels,
@@ -101,7 +105,7 @@ impl GateInput<'_> {
     }
 
     /// The last event that could have started CI, or given it a new chance.
-    pub(super) fn ci_could_start_at(&self) -> Timestamp {
+    pub fn ci_could_start_at(&self) -> Timestamp {
         let last_update = self.acts_on_pull().rfind(|act| matches!(act.mark, Mark::BranchUpdated { .. }));
         let mut times = vec![self.worked_at, self.period_start];
         times.extend(self.pushed_at());

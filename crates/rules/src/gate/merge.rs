@@ -5,10 +5,10 @@ use super::hold;
 use super::input::{GateInput, GatePolicy};
 use super::need::{Need, Permission};
 use super::outcome::{GateOutcome, Preparation, Wait};
-use super::review::{how_it_was_reviewed, latest_verdict};
+use super::review::{approving_person, how_it_was_reviewed, latest_verdict};
 use super::update::{WhenBehind, when_behind};
 use crate::change::Refusal;
-use crate::model::{CommitSha, Issue, MergeReadiness, Mergeable, PullKey, ThreadId};
+use crate::model::{CommitSha, Issue, Login, MergeReadiness, Mergeable, PullKey, ThreadId};
 use crate::settings::MergeMethod;
 
 /// Leave to merge one commit of one pull request. Its fields are private and it cannot be copied or stored, so the only
@@ -33,6 +33,7 @@ pub struct MergePermit {
     /// For a forge that says so only when it is asked to merge.
     when_behind: Box<WhenBehind>,
     grounds: String,
+    approved_by: Option<Login>,
     landing: Option<Box<Landing>>,
 }
 
@@ -70,6 +71,11 @@ impl MergePermit {
     /// The message for the commit, if the merge makes the only one that lands.
     pub fn squash_message(&self) -> Option<&Landing> {
         self.landing().filter(|_| self.method == MergeMethod::Squash)
+    }
+
+    /// The person who has approved the head, if one has.
+    pub fn approved_by(&self) -> Option<&Login> {
+        self.approved_by.as_ref()
     }
 
     /// Why the gate has agreed, for the journal.
@@ -116,6 +122,7 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
             is_overdue,
             when_behind: Box::new(when_behind(input, policy)),
             grounds: grounds(input, policy, ci),
+            approved_by: approving_person(input).cloned(),
             landing: None,
         });
     }

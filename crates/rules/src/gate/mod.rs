@@ -13,6 +13,7 @@ mod merge;
 mod need;
 mod outcome;
 mod people;
+mod proof;
 mod pull;
 mod review;
 mod update;
@@ -24,6 +25,7 @@ pub use self::input::{GateInput, GatePolicy, Head};
 pub use self::merge::{AfterRefusal, Landing, MergePermit, after_refusal};
 pub use self::need::{Need, NeedText, Permission, check_list};
 pub use self::outcome::{GateOutcome, Phase, Preparation, Wait};
+pub use self::proof::Proof;
 pub use self::pull::{Act, Pull, PullHistory, acts_in};
 pub use self::review::latest_verdict;
 pub use self::words::{MergeCommand, Words};
@@ -47,11 +49,17 @@ pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     if let Some(outcome) = waiting::wait_for_ci(input, policy, &ci) {
         return outcome;
     }
+    if let Some(outcome) = proof::wait_for_failed_check(input, policy) {
+        return outcome;
+    }
     if let Some(need) = words::need_of_go_ahead(input) {
         return GateOutcome::Ask(need);
     }
     if let Some(outcome) = review::wait_for_review(input, policy) {
         return outcome;
+    }
+    if proof::is_held_by_red_base(input) {
+        return GateOutcome::Wait(Wait::RedBase);
     }
     merge::merge_if_forge_agrees(input, policy, &ci)
 }

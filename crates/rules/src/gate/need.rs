@@ -3,6 +3,9 @@
 use jiff::Timestamp;
 
 use crate::model::{CommitSha, Mark, PullNumber, digest};
+use crate::proof::auto::Shortfall;
+use crate::proof::evidence::Answer;
+use crate::proof::wording::shortfalls;
 use crate::text::{Post, code_span};
 
 const CHECKS_NAMED: usize = 20;
@@ -34,6 +37,11 @@ pub enum Need {
     AgentSilent(CommitSha),
     Approval(CommitSha),
     ReviewLargeDiff(CommitSha),
+    /// `review: auto` does not merge it, for these reasons.
+    NotProven(CommitSha, Vec<Shortfall>),
+    /// This is the answer to whether the base's tests still pass, and the queue has no reviewer.
+    ChangesTests(CommitSha, Answer),
+    FailsOnBase(CommitSha),
     /// A remark of this time was answered with no change, or was addressed to somebody else.
     GoAhead(CommitSha, Timestamp),
     /// The `/hermes merge` of this time came too soon after a push.
@@ -102,13 +110,23 @@ impl Need {
                 | Self::RunSkippedChecks(_)
                 | Self::RunCancelledChecks(_)
                 | Self::FailingChecks(_)
+                | Self::FailsOnBase(_)
         )
+    }
+
+    /// What the evidence lacks, in words, if that is the reason.
+    pub fn shortfalls(&self) -> Option<String> {
+        match self {
+            Self::NotProven(_, lacking) => Some(shortfalls(lacking)),
+            Self::ChangesTests(_, answer) => Some(shortfalls(&[Shortfall::OldTests(*answer)])),
+            _ => None,
+        }
     }
 
     pub fn text(&self) -> NeedText {
         let details = match self {
             Self::ActOnChecks(_, names) => format!("\n\n{}", check_list(names)),
-            _ => String::new(),
+            _ => self.shortfalls().map(|why| format!("\n\nWhy: {why}.")).unwrap_or_default(),
         };
         NeedText { occasion: self.occasion(), details, ..self.fixed_text() }
     }
@@ -216,6 +234,16 @@ impl Need {
                 "the diff is too large for Hermes to review",
                 "Someone with write access must approve this commit, or merge it by hand.",
             ),
+            Self::NotProven(..) | Self::ChangesTests(..) => NeedText::new(
+                "unproven",
+                "it may not merge without a person",
+                "Approve this commit, or comment `/hermes merge`.",
+            ),
+            Self::FailsOnBase(_) => NeedText::new(
+                "base fails",
+                "a check fails that also fails on the base",
+                "Get it to pass there. If this issue is the fix, give it the label that `base_fix_label` names.",
+            ),
             Self::GoAhead(..) => NeedText::new(
                 "go-ahead",
                 "a remark has led to no change, so the merge waits for a person",
@@ -291,6 +319,9 @@ impl Need {
             | Self::AgentSilent(sha)
             | Self::Approval(sha)
             | Self::ReviewLargeDiff(sha)
+            | Self::NotProven(sha, _)
+            | Self::ChangesTests(sha, _)
+            | Self::FailsOnBase(sha)
             | Self::ConflictAtMerge(sha)
             | Self::StuckMerge(sha) => {
                 format!(" at {}", code_span(sha.short()))

@@ -44,7 +44,12 @@ pub enum Wait {
     SkippedChecks,
     NoChecks,
     UnseenCheck,
+    /// A check that fails here also fails on the base.
+    FailsOnBase,
+    JustRerun,
+    Evidence,
     AgentsVerdict,
+    RedBase,
     BranchRule,
     ForgeToAgree,
     PushBeforeMerge,
@@ -72,8 +77,11 @@ impl Wait {
             | Self::CancelledCheck
             | Self::SkippedChecks
             | Self::NoChecks
+            | Self::FailsOnBase
+            | Self::JustRerun
             | Self::UnseenCheck => Phase::Ci,
-            Self::AgentsVerdict => Phase::Review,
+            Self::RedBase => Phase::Merge,
+            Self::Evidence | Self::AgentsVerdict => Phase::Review,
             Self::BranchRule | Self::ForgeToAgree | Self::PushBeforeMerge | Self::RefusedForNow => Phase::Merge,
         }
     }
@@ -94,6 +102,10 @@ impl Wait {
             }
             Self::NoChecks => "there are no checks",
             Self::UnseenCheck => "a check that the token cannot read is not passing",
+            Self::FailsOnBase => "a check fails that also fails on the base, so no agent is paid for it",
+            Self::JustRerun => "its failed jobs are being run again",
+            Self::Evidence => "its head has no evidence yet",
+            Self::RedBase => "the base is red. To merge all the same, comment `/hermes merge`",
             Self::AgentsVerdict => "Hermes has not reviewed the head commit",
             Self::BranchRule => "a branch rule blocks it, such as a required check that has not reported",
             Self::ForgeToAgree => "the forge has not yet said that it can be merged",

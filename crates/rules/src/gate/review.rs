@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 use super::input::{GateInput, GatePolicy, Head};
 use super::need::Need;
 use super::outcome::{GateOutcome, Wait};
+use super::proof;
 use super::pull::{Act, Pull};
 use super::update::BRANCH_UPDATE_TAKES;
 use super::words::unless_tried;
@@ -22,17 +23,21 @@ pub struct AgentsReview<'a> {
 
 /// `None` once no review is missing.
 pub fn wait_for_review(input: &GateInput<'_>, policy: &GatePolicy) -> Option<GateOutcome> {
-    match policy.reviewer {
-        Reviewer::Agent if input.head.is_too_large_for_agent => {
-            if !is_approved_by_person(input) {
-                return Some(GateOutcome::Ask(unless_tried(Need::ReviewLargeDiff(input.head_sha()), input)));
-            }
+    let is_approved = is_approved_by_person(input);
+    if input.proof.lacks_evidence() && !is_approved {
+        return Some(GateOutcome::Wait(Wait::Evidence));
+    }
+    let need = match input.proof.reviewer(policy.reviewer) {
+        Reviewer::Auto if is_approved => None,
+        Reviewer::Agent | Reviewer::Auto if input.head.is_too_large_for_agent => {
+            Some(Need::ReviewLargeDiff(input.head_sha()))
         }
-        Reviewer::Agent if !is_approved_by_agent(input) => return Some(wait_for_agent(input)),
-        Reviewer::Human if !is_approved_by_person(input) => {
-            return Some(GateOutcome::Ask(unless_tried(Need::Approval(input.head_sha()), input)));
-        }
-        Reviewer::Agent | Reviewer::Human | Reviewer::None => {}
+        Reviewer::Agent | Reviewer::Auto if !is_approved_by_agent(input) => return Some(wait_for_agent(input)),
+        Reviewer::Human => Some(Need::Approval(input.head_sha())),
+        Reviewer::Agent | Reviewer::Auto | Reviewer::None => proof::need_of_person(input, policy),
+    };
+    if let Some(need) = need.filter(|_| !is_approved) {
+        return Some(GateOutcome::Ask(unless_tried(need, input)));
     }
     if input.head.status.review_demand == ReviewDemand::Approval {
         return Some(GateOutcome::Ask(Need::RequiredReview));
@@ -44,6 +49,8 @@ pub fn wait_for_review(input: &GateInput<'_>, policy: &GatePolicy) -> Option<Gat
 pub fn how_it_was_reviewed(input: &GateInput<'_>, policy: &GatePolicy) -> String {
     match approving_person(input) {
         Some(login) => format!("{login} has approved it"),
+        None if input.proof.reverts.is_some() => "it reverts a merge that no person approved".into(),
+        None if policy.reviewer == Reviewer::Auto => "it is small and proven, and the reviewing agent agrees".into(),
         None if policy.reviewer == Reviewer::None => "the queue asks for no review".into(),
         None => "the reviewing agent has approved it".into(),
     }
@@ -90,7 +97,7 @@ fn is_approved_by_person(input: &GateInput<'_>) -> bool {
     approving_person(input).is_some()
 }
 
-fn approving_person<'a>(input: &'a GateInput<'_>) -> Option<&'a Login> {
+pub(super) fn approving_person<'a>(input: &'a GateInput<'_>) -> Option<&'a Login> {
     if let Some(command) = input.words.approval() {
         return Some(&command.by);
     }

@@ -1,6 +1,6 @@
 //! What CI has reported on a commit.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// `None` is a list that the token may not read, which is never the same as an empty one.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +15,7 @@ pub struct Reports {
     pub required: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
@@ -31,7 +31,7 @@ pub enum Outcome {
     WantsAction,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckResult {
     pub name: String,
     pub outcome: Outcome,
@@ -65,6 +65,7 @@ pub struct WorkflowRun {
     pub trigger: String,
     pub outcome: Outcome,
     pub is_running: bool,
+    pub has_run_again: bool,
     pub suite: Option<u64>,
 }
 

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::model::{Bill, BillsByModel, CommentId, CommitSha, IssueNumber, Nonce, PullNumber, Tokens, digest};
+use crate::proof::evidence::Evidence;
+use crate::proof::revert::Broke;
 use crate::text;
 
 const OPEN: &str = "<!-- hermes-issue-orchestrator:";
@@ -132,8 +134,20 @@ pub struct Opened {
     /// The agent has left a part of the issue for a later pull request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// The pull request that this one reverts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<PullNumber>,
     #[serde(flatten)]
     pub record: RoundRecord,
+}
+
+impl Mark {
+    /// A check's name is somebody else's text, which must not be able to end the marker.
+    pub fn rerun(sha: CommitSha, checks: &[String]) -> Self {
+        let plain =
+            |name: &String| text::line(name, 80).replace(|c: char| !c.is_alphanumeric() && !" /()._".contains(c), "_");
+        Self::Rerun { sha, checks: checks.iter().take(10).map(plain).collect() }
+    }
 }
 
 impl Opened {
@@ -184,6 +198,17 @@ pub enum Mark {
         by: PullNumber,
     },
     Opened(Opened),
+    Evidence(Evidence),
+    /// The runner has merged this head with no person's approval.
+    MergedAlone {
+        sha: CommitSha,
+    },
+    /// The runner has had the head's failed jobs run again. The names are those that [`Mark::rerun`] leaves.
+    Rerun {
+        sha: CommitSha,
+        checks: Vec<String>,
+    },
+    Broke(Broke),
     /// The agent's question. `claim` is the one that it was asked under.
     Question {
         claim: Nonce,

@@ -113,7 +113,7 @@ fn matches(filter: &Filter, issue: &Issue, leftovers: &[Login]) -> bool {
 /// Sorts by priority, then age.
 pub fn pick_order(queue: &Queue, issue: &Issue) -> (usize, Timestamp, IssueNumber) {
     let priority = queue.priority_labels.iter().take_while(|label| !issue.has_label(label)).count();
-    (priority, issue.created_at, issue.number)
+    (if queue.is_base_fix(issue) { 0 } else { priority + 1 }, issue.created_at, issue.number)
 }
 
 #[cfg(test)]

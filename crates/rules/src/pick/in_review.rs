@@ -125,7 +125,8 @@ mod tests {
     fn the_description_decides_what_follows_a_runners_merge() {
         let queue = changed(queue(), |queue| queue.worker = WorkerKind::Runner);
         let record = RoundRecord::default();
-        let opened = Opened { issue: IssueNumber(1), text: Fingerprints::default(), partial: true, record };
+        let opened =
+            Opened { issue: IssueNumber(1), text: Fingerprints::default(), partial: true, reverts: None, record };
         let part = format!("Part of #1\n\n{}\nA bot's summary.", Marker::Pipeline(Mark::Opened(opened)));
         let handoff = |pull| said(-9, "me", handoff_comment(1, "me", Action::Review, Some(PullNumber(pull))).body);
         let parts = |count| (0..count).map(handoff).collect::<Vec<_>>();

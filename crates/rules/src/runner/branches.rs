@@ -75,6 +75,11 @@ pub fn merge_lock(base: &str) -> String {
     format!("refs/hermes-issues/merging-{}", &digest(&[base])[..8])
 }
 
+/// The name of the ref that holds the runners' log of `base`.
+pub fn base_log(base: &str) -> String {
+    format!("refs/hermes-issues/log-{}", &digest(&[base])[..8])
+}
+
 /// How long the merge lock lasts after its last renewal.
 pub fn merge_lock_length(queue: &Queue) -> SignedDuration {
     SignedDuration::from_secs(queue.lease_seconds.into()).clamp(SHORTEST_MERGE_LOCK, LONGEST_MERGE_LOCK)

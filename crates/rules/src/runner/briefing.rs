@@ -105,6 +105,7 @@ fn piece_of(entry: &Entry, new: &Unheard) -> Option<Piece> {
             "The runner, as an earlier attempt ended".to_owned()
         }
         EntryKind::Ours(Marker::Note { .. } | Marker::Pipeline(Mark::Answered { .. })) => "An earlier agent".to_owned(),
+        EntryKind::Ours(Marker::Pipeline(Mark::Broke(_))) => "The runner, with a check's log".to_owned(),
         EntryKind::Ours(_) => return None,
         EntryKind::Request => author,
         EntryKind::Report => format!("{author}, who reported the issue and is no maintainer"),

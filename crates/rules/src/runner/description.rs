@@ -6,7 +6,9 @@ use super::message::Scope;
 use super::wording;
 use crate::error::Result;
 use crate::gate::Landing;
-use crate::model::{Bill, Fingerprints, FullIssue, IssueNumber, Mark, Marker, Opened, Repo, RoundRecord, marker};
+use crate::model::{
+    Bill, Fingerprints, FullIssue, IssueNumber, Mark, Marker, Opened, PullNumber, Repo, RoundRecord, marker,
+};
 use crate::pick::in_review::closes;
 use crate::text::{self, Post, Scrubber};
 
@@ -20,6 +22,7 @@ pub struct Description {
     pub issue: IssueNumber,
     pub text: String,
     pub scope: Scope,
+    pub reverts: Option<PullNumber>,
     /// The sentence that says what was verified.
     pub verified: String,
     /// Of the round that opened the pull request.
@@ -29,7 +32,7 @@ pub struct Description {
 impl Description {
     /// Reads back a description that is still as the runner wrote it. One that a person has edited is theirs.
     pub fn unless_edited(body: &str) -> Option<Self> {
-        let Opened { issue, text: written, partial, record } = Opened::in_description(body)?;
+        let Opened { issue, text: written, partial, reverts, record } = Opened::in_description(body)?;
         let body = split_below_marker(body).0.replace("\r\n", "\n");
         let post = body.trim_end().strip_suffix(marker::last_line(&body))?.trim();
         let mut paragraphs = post.rsplitn(3, "\n\n");
@@ -37,7 +40,7 @@ impl Description {
         let (link, text) = (paragraphs.next()?, paragraphs.next()?);
         let remains = link.split_once(LEFT_FOR_LATER).map_or("", |(_, remains)| remains);
         let scope = if partial { Scope::Part(remains.into()) } else { Scope::Whole };
-        written.contains(post).then(|| Self { issue, text: text.trim_end().into(), scope, verified, record })
+        written.contains(post).then(|| Self { issue, text: text.trim_end().into(), scope, reverts, verified, record })
     }
 
     /// The text to post, and its marker.
@@ -65,6 +68,7 @@ impl Description {
             issue: self.issue,
             text: Fingerprints::from_iter([post.as_str().trim()]),
             partial: self.scope != Scope::Whole,
+            reverts: self.reverts,
             record: self.record.clone(),
         };
         Ok((post, Marker::Pipeline(Mark::Opened(opened))))
@@ -122,6 +126,7 @@ mod tests {
             issue: IssueNumber(1),
             text: text.into(),
             scope,
+            reverts: None,
             verified: "Verified.".into(),
             record: RoundRecord::default(),
         };

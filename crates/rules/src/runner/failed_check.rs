@@ -32,6 +32,11 @@ impl FailedCheck {
             end_of_log: log.map(end_of),
         }
     }
+
+    /// What the check has said, and then the end of its log.
+    pub fn text(&self) -> String {
+        format!("{}\n{}", self.report, self.end_of_log.as_deref().unwrap_or_default())
+    }
 }
 
 /// The log up to the end of its last error line, or all of it if it has none. Only the steps that clean up come after

@@ -5,12 +5,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::history::Fitness;
 use super::{FixReason, PauseReason, UpdateReason, Work};
-use crate::conversation::Conversation;
 use crate::conversation::hearing::{Finding, MOST_WORD_ROUNDS};
 use crate::conversation::steering::Move;
+use crate::conversation::{Conversation, EntryKind};
 use crate::gate::{
-    self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergeCommand, MergePermit, Need, Preparation, Pull,
-    Wait, Words, acts_in,
+    self, Act, FixCause, GateInput, GateOutcome, GatePolicy, Head, MergeCommand, MergePermit, Need, Preparation, Proof,
+    Pull, Wait, Words, acts_in,
 };
 use crate::model::event::last_place;
 use crate::model::{CommitSha, Event, EventKind, Fingerprints, Issue, Login, Mark, digest};
@@ -21,6 +21,8 @@ use crate::settings::Queue;
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
 /// How long checks get to start again after the title has changed.
 const TITLE_CHECK_STARTS: SignedDuration = SignedDuration::from_mins(2);
+/// How long the forge gets to show that failed jobs are running again.
+const RERUN_SHOWS: SignedDuration = SignedDuration::from_secs(30);
 /// The limit on rounds for conflicts. It is a separate one, since each merge can give every other pull request a
 /// conflict, which is no fault of theirs.
 pub(super) const MOST_CONFLICT_ROUNDS: usize = 10;
@@ -39,6 +41,12 @@ pub struct Snapshot {
     pub issue_lacks_approval: bool,
     pub conversation: Conversation,
     pub hearing: Hearing,
+    /// What it says of the base is only known once git has been asked.
+    pub proof: Proof,
+    /// Whether one of its failed checks also fails on the base.
+    pub fails_on_base: bool,
+    /// False once the forge has refused to run failed jobs again.
+    pub may_rerun: bool,
     /// Whether the issue's last claim ended in a `review` handoff of this pull request.
     pub is_handed_in: bool,
     /// What git shows of the branch, or `None` if git has not been asked. A view does without, but the runner acts on
@@ -108,6 +116,11 @@ pub enum Step {
     Ask(Need),
     Claim(Work),
     Prepare(Preparation),
+    /// Have the failed jobs of these workflow runs run again. `checks` are their names.
+    Rerun {
+        runs: Vec<u64>,
+        checks: Vec<String>,
+    },
     Merge(MergePermit),
 }
 
@@ -143,6 +156,9 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     if branch.is_some_and(|branch| branch.tip != status.head) {
         return Step::Soon(Wait::Changed, A_MOMENT);
     }
+    if let (Some(_), Some(broke), None) = (branch, &snapshot.proof.reverts, snapshot.proof.red_since) {
+        return Step::Claim(Work::DropRevert(broke.pr));
+    }
     // This cannot wait for the merge, which a person may make.
     if let Some(unfit) = branch.filter(|branch| branch.fitness == Fitness::Unfit) {
         return replace_history(unfit, &input);
@@ -152,15 +168,16 @@ fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 
     match outcome {
-        GateOutcome::Fix(cause) => fix(cause, branch, &input, queue),
+        GateOutcome::Fix(cause) => fix(cause, snapshot, branch, &input, queue),
         // A reviewer should not be called back to a pull request that is broken.
         GateOutcome::Ask(need @ (Need::AnswerChangeRequest(_) | Need::ResolveThread(_))) => {
             match gate::fix_cause(&input) {
-                Some(cause) => fix(cause, branch, &input, queue),
+                Some(cause) => fix(cause, snapshot, branch, &input, queue),
                 None => Step::Ask(need),
             }
         }
         GateOutcome::Ask(need) => Step::Ask(need),
+        GateOutcome::Wait(Wait::Evidence) => Step::Claim(Work::Prove(input.head_sha())),
         GateOutcome::Review { sha, .. } => Step::Claim(Work::Review(sha)),
         // The forge's own update would be a commit that the runner may not replace.
         GateOutcome::Prepare(Preparation::UpdateBranch { .. }) if branch.is_none_or(|branch| branch.is_behind) => {
@@ -196,6 +213,10 @@ fn step_for_words(snapshot: &Snapshot, input: &GateInput<'_>, queue: &Queue) -> 
     if hearing.pending.is_some() {
         return Some(Step::Soon(Wait::Changed, A_MOMENT));
     }
+    // No agent works on a revert. What people say makes it wait for one of them.
+    if snapshot.proof.reverts.is_some() {
+        return None;
+    }
     if unheard.is_empty() {
         let is_due = !hearing.findings.is_empty() && gate::fix_cause(input).is_none();
         return is_due.then(|| fix_round(FixReason::BotFindings(hearing.findings.clone()), input, queue));
@@ -230,10 +251,10 @@ fn has_updates_left(input: &GateInput<'_>) -> bool {
     input.acts_on_pull().filter(|act| matches!(act.mark, Mark::BaseMerged { .. })).count() < MOST_UPDATES
 }
 
-/// The step for a pull request that needs a fix. Failed checks may be the base's fault, so a newer base is tried before
-/// an agent is paid. That is done once for each failure, or else for each newer base once an agent has found nothing to
-/// change.
-fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
+/// The step for a pull request that needs a fix. Failed checks may be the base's fault, or chance. So before an agent is
+/// paid, it waits while the base fails too, a newer base is tried, and the jobs are run again. Each is done once for one
+/// failure. Once an agent has found nothing to change, each newer base is tried.
+fn fix(cause: FixCause, snapshot: &Snapshot, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
     let FixCause::Checks(names) = &cause else { return fix_round(cause.into(), input, queue) };
     let is_just_retitled = input.acts_on_pull().any(|act| match &act.mark {
         Mark::Answered { record, .. } => !record.title.is_empty() && input.now < act.at + TITLE_CHECK_STARTS,
@@ -242,7 +263,14 @@ fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &
     if is_just_retitled {
         return Step::Wait(Wait::JustRetitled);
     }
+    if snapshot.fails_on_base && !snapshot.proof.is_for_base() {
+        let is_overdue = input.now >= input.ci_could_start_at() + queue.gate.timeout;
+        return if is_overdue { Step::Ask(Need::FailsOnBase(input.head_sha())) } else { Step::Wait(Wait::FailsOnBase) };
+    }
     let same_change = heads_with_same_change(input);
+    let rerun =
+        input.acts_on_pull().rfind(|act| matches!(&act.mark, Mark::Rerun { sha, .. } if same_change.contains(sha)));
+    let runs = gate::ci::runs_to_repeat(&input.head.reports);
     let checks = digest_of_checks(names);
     let has_found_nothing = input.acts_on_pull().any(|act| {
         matches!(&act.mark, Mark::Answered { sha, no_fix_for: Some(it), .. } if *it == checks && same_change.contains(sha))
@@ -253,6 +281,10 @@ fn fix(cause: FixCause, branch: Option<&Branch>, input: &GateInput<'_>, queue: &
         Step::Claim(Work::Update(UpdateReason::FailedChecks))
     } else if has_found_nothing {
         Step::Ask(Need::FailingChecks(input.head_sha()))
+    } else if rerun.is_none() && snapshot.may_rerun && !runs.is_empty() {
+        Step::Rerun { runs, checks: names.clone() }
+    } else if rerun.is_some_and(|act| input.now < act.at + RERUN_SHOWS) && !runs.is_empty() {
+        Step::Wait(Wait::JustRerun)
     } else {
         fix_round(cause.into(), input, queue)
     }
@@ -306,6 +338,8 @@ impl Snapshot {
     fn input(&self, now: Timestamp) -> GateInput<'_> {
         let last_answer = self.pull.history.acts.iter().rfind(|act| matches!(act.mark, Mark::Answered { .. }));
         let Hearing { heard, findings, pending, wait_since, merge_command, .. } = &self.hearing;
+        let has_new_words = !findings.is_empty() || !self.conversation.unheard(heard).is_empty();
+        let is_revert = self.proof.reverts.is_some();
         GateInput {
             now,
             me: &self.me,
@@ -320,11 +354,20 @@ impl Snapshot {
             // Unfinished work never goes to a branch that has a pull request.
             is_work_finished: true,
             words: Words {
-                are_unheard: pending.is_some() || !findings.is_empty() || !self.conversation.unheard(heard).is_empty(),
-                wait_since: *wait_since,
+                are_unheard: pending.is_some() || has_new_words && !is_revert,
+                wait_since: if is_revert { self.last_said_since_break() } else { *wait_since },
                 merge_command: merge_command.clone(),
             },
+            proof: self.proof.clone(),
         }
+    }
+
+    /// When a person last said something after the merge that this pull request reverts.
+    fn last_said_since_break(&self) -> Option<Timestamp> {
+        let merged_at = self.conversation.pull(self.proof.reverts.as_ref()?.pr).and_then(|pull| pull.closed_at);
+        let said =
+            self.conversation.entries.iter().filter(|entry| entry.must_be_heard() || entry.kind == EntryKind::Aside);
+        said.map(|entry| entry.at).max().filter(|&at| Some(at) >= merged_at)
     }
 }
 
@@ -346,6 +389,9 @@ mod tests {
             issue_lacks_approval: false,
             conversation: conversation(&[]),
             hearing: Hearing { heard: conversation(&[]).fingerprints(), ..Hearing::default() },
+            proof: Proof::default(),
+            fails_on_base: false,
+            may_rerun: true,
             is_handed_in: true,
             branch: Some(Branch {
                 tip: crate::samples::head(),

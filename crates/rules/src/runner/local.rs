@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::gate::Need;
+use crate::gate::{Need, Wait};
 use crate::issue_state::{IssueState, PullWait};
 use crate::model::{CommitSha, IssueKey, Nonce, PullNumber};
 use crate::text;
@@ -34,6 +34,10 @@ pub enum LocalWait {
         pull: PullNumber,
         head: CommitSha,
     },
+    /// The base is red, or fails the same check, which the base's log and its commits show.
+    RedBase {
+        pull: PullNumber,
+    },
     /// Another account has opened a pull request from the issue's branch.
     OtherAuthor {
         pull: PullNumber,
@@ -49,6 +53,9 @@ impl LocalWait {
             }
             IssueState::InReview { pull, wait: PullWait::Need { need: Need::BranchHistory(head), .. } } => {
                 Some(Self::BranchHistory { pull: *pull, head: head.clone() })
+            }
+            IssueState::InReview { pull, wait: PullWait::Gate { wait: Wait::RedBase | Wait::FailsOnBase, .. } } => {
+                Some(Self::RedBase { pull: *pull })
             }
             IssueState::InReview { pull, wait: PullWait::OtherAuthor } => Some(Self::OtherAuthor { pull: *pull }),
             _ => None,
@@ -74,6 +81,9 @@ impl LocalWait {
             Self::BranchHistory { pull, head } => {
                 let wait = PullWait::Need { need: Need::BranchHistory(head), checks: Vec::new() };
                 IssueState::InReview { pull, wait }
+            }
+            Self::RedBase { pull } => {
+                IssueState::InReview { pull, wait: PullWait::Gate { wait: Wait::RedBase, checks: Vec::new() } }
             }
             Self::OtherAuthor { pull } => IssueState::InReview { pull, wait: PullWait::OtherAuthor },
         }

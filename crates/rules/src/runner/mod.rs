@@ -33,7 +33,7 @@ mod tests;
 pub mod wording;
 
 use crate::conversation::hearing::Finding;
-use crate::model::CommitSha;
+use crate::model::{CommitSha, PullNumber};
 
 /// What the runner claims an issue for.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +43,10 @@ pub enum Work {
     /// Put the pull request's change on the newest base. It needs an agent only for a conflict or a failing verify.
     Update(UpdateReason),
     Review(CommitSha),
+    /// Work out the evidence for this head, which has none that counts.
+    Prove(CommitSha),
+    /// The base is green again, so the open revert of this pull request is closed.
+    DropRevert(PullNumber),
     /// The pull request is open, and the last claim ended without saying so.
     HandIn,
     Pause(PauseReason),
@@ -112,7 +116,7 @@ impl Work {
             Self::Implement => Some(AgentTask::Implement),
             Self::Fix(_) | Self::Update(_) => Some(AgentTask::Fix),
             Self::Review(_) => Some(AgentTask::Review),
-            Self::HandIn | Self::Pause(_) => None,
+            Self::Prove(_) | Self::DropRevert(_) | Self::HandIn | Self::Pause(_) => None,
         }
     }
 }

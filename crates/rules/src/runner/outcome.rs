@@ -33,6 +33,8 @@ pub enum Halt {
     Paused(Reason),
     /// The agent has asked a question or answered the issue, so the issue is paused.
     AgentWaits(WaitsFor, Reason),
+    /// Nothing is left to do, so the issue is closed.
+    Closed(Reason),
     /// The attempt has failed, and counts toward `max_attempts`.
     Failed(Reason),
     /// The agent failed before any call to its model had worked. [`Self::blaming`] says whose fault that is.
@@ -176,6 +178,7 @@ impl Halt {
         };
         match self {
             Self::Paused(_) | Self::AgentWaits(..) => hand_off(Action::Block, reason.text().to_owned(), false),
+            Self::Closed(_) => hand_off(Action::Close, reason.text().to_owned(), false),
             Self::Failed(_) | Self::FailedEarly(_) => {
                 hand_off(Action::Release, wording::failed(reason.text(), issue), true)
             }
@@ -222,6 +225,7 @@ impl Halt {
         match self {
             Self::Paused(reason)
             | Self::AgentWaits(_, reason)
+            | Self::Closed(reason)
             | Self::Failed(reason)
             | Self::FailedEarly(reason)
             | Self::Interrupted(reason)
@@ -235,6 +239,7 @@ impl Halt {
         match self {
             Self::Paused(_) => Self::Paused(reason),
             Self::AgentWaits(waits_for, _) => Self::AgentWaits(waits_for, reason),
+            Self::Closed(_) => Self::Closed(reason),
             Self::Failed(_) => Self::Failed(reason),
             Self::FailedEarly(_) => Self::FailedEarly(reason),
             Self::Interrupted(_) => Self::Interrupted(reason),
@@ -249,6 +254,7 @@ impl Halt {
             Self::Paused(_) | Self::AgentWaits(..) => "paused",
             Self::Failed(_) | Self::FailedEarly(_) => "attempt failed",
             Self::Interrupted(_) | Self::Fault(_) => "released",
+            Self::Closed(_) => "closed",
             Self::Lost(_) => "stopped",
         }
     }

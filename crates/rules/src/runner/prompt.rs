@@ -11,6 +11,7 @@ use super::{FixReason, Work};
 use crate::conversation::Conversation;
 use crate::conversation::hearing::{Finding, Unheard};
 use crate::model::{IssueKey, IssueKind, IssueNumber, PullNumber};
+use crate::proof::revert::reverted_by;
 use crate::settings::Runner;
 use crate::text::{self, code_block, code_span};
 
@@ -116,6 +117,8 @@ pub enum Feedback {
         left_out: Vec<String>,
     },
     Objections(Vec<Objection>),
+    /// The tests that it has added also pass without its change. It holds their files.
+    TestsProveNothing(Vec<String>),
     /// People have said more meanwhile.
     NewWords,
     /// The change is that of this pull request, which a person has closed.
@@ -162,8 +165,8 @@ impl Assignment<'_> {
         finish(&parts)
     }
 
-    /// The prompt for an agent that reviews `diff`.
-    pub fn for_reviewer(&self, diff: &str) -> String {
+    /// The prompt for an agent that reviews `diff`. `evidence` is the runner's comment with that, if it has one.
+    pub fn for_reviewer(&self, diff: &str, evidence: Option<&str>) -> String {
         let mut parts = vec!["# Your task".to_owned()];
         parts.push(format!("Review a change for the issue {}. The current folder has it applied.", self.issue));
         if !self.settings.verify_command.is_empty() {
@@ -172,6 +175,11 @@ impl Assignment<'_> {
         parts.extend(self.conversation_and_extras());
         parts.push("# The change".into());
         parts.push(code_block(diff.trim_end()));
+        if let Some(evidence) = evidence {
+            let lead = "# The evidence\n\nThe runner has worked this out, and the author had no part in it. If the base's tests \
+                        do not pass, or a test is removed or altered, approve only if the issue asks for that change of behaviour";
+            parts.push(fenced(lead, evidence));
+        }
         parts.extend(self.instructions());
         parts.push("# Your last message".into());
         parts.push(REVIEWER_RULES.into());
@@ -210,11 +218,17 @@ impl Assignment<'_> {
                     ));
                 }
                 let is_merged = IssueKind::PullRequest { is_merged: true };
-                for pull in self.conversation.pulls.iter().filter(|pull| pull.kind == is_merged) {
-                    parts.push(format!(
-                        "Pull request {} is merged, and the folder has it. Do what remains.",
-                        pull.number
-                    ));
+                let merged = || self.conversation.pulls.iter().filter(|pull| pull.kind == is_merged);
+                let reverted: Vec<_> = merged().filter_map(reverted_by).map(PullNumber::among_issues).collect();
+                for pull in merged().filter(|pull| reverted_by(pull).is_none()).map(|pull| pull.number) {
+                    parts.push(if reverted.contains(&pull) {
+                        format!(
+                            "Pull request {pull} broke a check on the base, and was reverted. The conversation has the \
+                             failure. Find its cause, so that the same does not happen again."
+                        )
+                    } else {
+                        format!("Pull request {pull} is merged, and the folder has it. Do what remains.")
+                    });
                 }
                 if situation.has_earlier_work {
                     parts.push("The folder holds an earlier attempt's work. Carry on from there.".into());
@@ -253,6 +267,12 @@ impl Assignment<'_> {
             Some(Feedback::Objections(objections)) => parts.push(fenced(
                 "Your changes so far are in the folder, and may not be pushed. Undo or remove what is named here",
                 &objection::list(objections),
+            )),
+            Some(Feedback::TestsProveNothing(tests)) => parts.push(fenced(
+                "Your changes so far are in the folder, and pass. But their tests also pass without the rest of the change, \
+                 so they show nothing. If behaviour has changed, make one of them fail without it. If it has not, change \
+                 nothing. These are the test files",
+                &paths(tests),
             )),
             Some(Feedback::NewWords) => parts.push(format!(
                 "Your changes so far are in the folder, and people have written more meanwhile. {NEW_WORDS}"

@@ -16,6 +16,8 @@ pub enum Cause {
     Agent,
     /// `setup_command` or `verify_command` fails on the untouched base.
     Base,
+    /// A check fails on the base that has passed there before. Each look at the base shows whether it still does.
+    RedBase,
     /// A program is missing, the disk is nearly full, or the forge forbids something.
     Machine,
     /// The agent's model has no price, and the queue has a budget in dollars.

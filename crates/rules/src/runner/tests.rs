@@ -98,7 +98,7 @@ fn comments() {
     let update = wording::update(&Work::Update(UpdateReason::BranchRule));
     let pull_request = |scope| {
         let (issue, text, record) = (IssueNumber(1), "Added a greeting.".into(), RoundRecord::default());
-        Description { issue, text, scope, verified: verified.clone(), record }
+        Description { reverts: None, issue, text, scope, verified: verified.clone(), record }
             .to_post(bill(), scrubber)
             .map(|(post, _)| post)
     };
@@ -210,7 +210,8 @@ fn prompts() {
         ("a remark", words.for_writer(&fresh, &unsaid)),
         (
             "a review",
-            Assignment { work: &Work::Review(head()), ..plain }.for_reviewer("=== \"a.txt\" (added)\n+Hello\n")
+            Assignment { work: &Work::Review(head()), ..plain }
+                .for_reviewer("=== \"a.txt\" (added)\n+Hello\n", Some("Does it pass? yes"))
         ),
         ("a failed verify", task_of(again(verify_failed, Assignment { conversation: &first, ..plain }))),
         ("words before publishing", task_of(again(Feedback::NewWords, Assignment { conversation: &wait, ..plain }))),

@@ -1,5 +1,8 @@
 //! What the runner posts and commits. An agent's words get in only after their closing words are disarmed.
 
+use once_cell::sync::Lazy;
+use regex_lite::Regex;
+
 use super::follow::{MOST_CONFLICT_ROUNDS, MOST_UPDATES};
 use super::objection::{self, Objection};
 use super::reason::Reason;
@@ -39,9 +42,13 @@ pub const SAME_AS_REJECTED: &str = "the agent's change is the same as that of a 
 be different, or reopen that one.";
 pub const STILL_OPEN: &str = "the pull request is open.";
 
+static LIKE_OUR_EVIDENCE: Lazy<Regex> =
+    Lazy::new(|| Regex::new(r"(?i)hermes[^a-z]{1,9}evidence").expect("the pattern is fixed"));
+
 /// An agent's last message, fit to be posted. Of a long one the end is kept, where its summary is.
 pub fn message(message: &str) -> String {
     let message = disarmed(&text::output_end(message.trim(), MESSAGE_LIMIT));
+    let message = LIKE_OUR_EVIDENCE.replace_all(&message, "The agent's own claim of evidence").into_owned();
     if text::is_blank(&message) { "The agent left no message.".into() } else { message }
 }
 

@@ -101,6 +101,7 @@ pub struct Gate {
     pub worked_at: Timestamp,
     pub is_work_finished: bool,
     pub words: gate::Words,
+    pub proof: gate::Proof,
 }
 
 impl Gate {
@@ -126,6 +127,7 @@ impl Gate {
             worked_at: at(0),
             is_work_finished: true,
             words: gate::Words::default(),
+            proof: gate::Proof::default(),
         }
     }
 
@@ -171,6 +173,7 @@ impl Gate {
             worked_at: self.worked_at,
             is_work_finished: self.is_work_finished,
             words: self.words.clone(),
+            proof: self.proof.clone(),
         };
         gate::judge(&input, &self.policy)
     }

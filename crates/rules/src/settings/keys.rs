@@ -18,6 +18,17 @@ pub const GITHUB_API: &str = "https://api.github.com";
 /// their scripts and local actions, and the runner's own recipe for Actions.
 const PROTECTED_PATHS: &str =
     ".github/, .gitea/, .forgejo/, action.yml, action.yaml, .circleci/, .drone.yml, .woodpecker*, CODEOWNERS";
+/// The usual layouts of Python, JavaScript, Go, Rust, Java, Ruby and shell, with their fixtures and snapshots.
+const TEST_PATHS: &str = "test/, tests/, spec/, __tests__/, __mocks__/, testdata/, fixtures/, snapshots/, __snapshots__/, \
+    *.snap, test_*, *_test.*, *_spec.*, *.test.*, *.spec.*, test.*, tests.*, conftest.py, *.bats";
+/// Dependencies; then the build's and the tests' configuration; CI and deployment; migrations; instructions for agents.
+const SENSITIVE_PATHS: &str = "package.json, *.lock, *.lockb, *-lock.*, npm-shrinkwrap.json, requirements*, constraints*, \
+    pyproject.toml, setup.py, setup.cfg, Pipfile, Cargo.toml, go.mod, go.sum, go.work, Gemfile, *.gemspec, pom.xml, \
+    *.gradle, *.gradle.kts, composer.json, vendor/, \
+    Makefile, *.mk, CMakeLists.txt, justfile, Rakefile, build.rs, rust-toolchain*, tsconfig*.json, *.config.*, *.ini, \
+    conftest.py, noxfile.py, sitecustomize.py, *.pth, *_helper.rb, scripts/, \
+    .*, ci/, Jenkinsfile, azure-pipelines.yml, Dockerfile*, Containerfile, *compose*.y*ml, Procfile, deploy/, k8s/, helm/, *.tf, \
+    migrations/, migrate/, AGENTS.md, CLAUDE.md, GEMINI.md, SKILL.md, CONTRIBUTING.md";
 
 const fn key(name: &'static str, kind: &'static str, default: &'static str, meaning: &'static str) -> Key {
     Key { name, kind, default, meaning }
@@ -59,7 +70,7 @@ pub const KEYS: &[Key] = &[
     key("copilot_instructions", "string", "", "Copilot: sent with each assignment"),
     key("base_branch", "string", "", "Runner, Copilot: the branch to start from; empty is the default branch"),
     key("timeout_minutes", "number", "90", "Runner, Copilot: longest run of an agent or a command, and longest wait"),
-    key("review", "string", "agent", "Runner, Copilot: who approves the head commit: agent, human or none. For the runner the default is human"),
+    key("review", "string", "agent", "Runner, Copilot: who approves the head commit: agent, human or none. The runner also has auto, and its default is human"),
     key("resolve_threads", "string", "bots", "Runner, Copilot: whose open threads are resolved to merge: bots, all or none"),
     key("require_ci", "boolean", "true", "Runner, Copilot: with false, a commit with no checks, or only skipped ones, may merge"),
     key("max_fix_rounds", "integer", "2", "Runner, Copilot: times that the agent is asked to mend one pull request, or a failed verify"),
@@ -88,6 +99,11 @@ pub const KEYS: &[Key] = &[
     key("poll_seconds", "number", "30", "Runner: how often the forge is asked for news; at least 1"),
     key("branch_prefix", "string", "agent/", "Runner: the branch is agent/issue-12"),
     key("protected_paths", "list", PROTECTED_PATHS, "Runner: globs that it never pushes by itself; [] is none. .gitmodules and .lfsconfig are always protected"),
+    key("test_paths", "list", TEST_PATHS, "Runner: globs for test files; [] turns the evidence off"),
+    key("sensitive_paths", "list", SENSITIVE_PATHS, "Runner: globs for files whose change review: auto leaves to a person"),
+    key("auto_max_lines", "integer", "200", "Runner: review: auto leaves a change of more lines outside tests to a person"),
+    key("on_red_base", "string", "revert", "Runner: when the base's checks fail: revert, hold or ignore"),
+    key("base_fix_label", "string", "fixes-base", "Runner: an issue with this label goes first, and is taken although the base is red"),
 ];
 
 /// The known name that `typed` was probably meant to be.

@@ -1,5 +1,4 @@
-//! The setting `protected_paths`. A glob that matches nothing fails silently, so where a value has two readings, both
-//! are protected.
+//! The settings that hold globs. One that matches nothing fails silently, so where a value has two readings, both count.
 
 use serde_json::Value;
 

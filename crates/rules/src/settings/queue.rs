@@ -103,7 +103,7 @@ macro_rules! choices {
 choices! {
     ProgressStyle { Comment, Edit }
     WorkerKind { Hermes, Copilot, Runner }
-    Reviewer { Agent, Human, None }
+    Reviewer { Agent, Human, None, Auto }
     ResolveThreads { Bots, All, None }
     MergeMethod { Squash, Merge, Rebase }
 }
@@ -191,6 +191,12 @@ impl Queue {
         if queue.worker == WorkerKind::Copilot && site.forge != ForgeKind::GitHub {
             return Err(invalid(&from.source("worker"), &format!("cannot be copilot: {} has no Copilot", site.forge)));
         }
+        if queue.worker == WorkerKind::Copilot && queue.gate.review == Reviewer::Auto {
+            return Err(invalid(
+                &from.source("review"),
+                "cannot be auto for Copilot: only the runner collects evidence",
+            ));
+        }
         if queue.worker != WorkerKind::Hermes && queue.filter.labels.is_empty() {
             let problem = format!("must be set, or {} would be given every issue", worker.name());
             return Err(invalid(&from.path("queue_label"), &problem));
@@ -209,10 +215,17 @@ impl Queue {
     /// Those that the runner starts for this queue.
     pub fn agents(&self) -> Vec<AgentKind> {
         match (self.worker, self.gate.review) {
-            (WorkerKind::Runner, Reviewer::Agent) => vec![self.runner.writer.kind, self.runner.reviewer.kind],
+            (WorkerKind::Runner, Reviewer::Agent | Reviewer::Auto) => {
+                vec![self.runner.writer.kind, self.runner.reviewer.kind]
+            }
             (WorkerKind::Runner, _) => vec![self.runner.writer.kind],
             _ => Vec::new(),
         }
+    }
+
+    /// Whether the runner takes the issue first, and although the base is red.
+    pub fn is_base_fix(&self, issue: &Issue) -> bool {
+        self.worker == WorkerKind::Runner && issue.has_label(&self.runner.proof.base_fix_label)
     }
 
     pub fn has_any_budget(&self) -> bool {

@@ -20,17 +20,19 @@ pub fn report(report: &Report, now: Timestamp, style: Style) -> String {
     let repos: Vec<_> = report.repos.iter().map(|repo| repo.as_str()).collect();
     let mut parts = vec![page.heading(&format!("{}, {}", repos.join(", "), period(report.since, now)))];
 
+    parts.extend(report.rests.iter().map(|rest| Tone::Warning.paint(rest, style)));
     let waiting = |item: &Item| format!("{}\n{}\n  {}", page.name(item), page.need(item), item.url);
     let part =
         page.section("Waiting for you", report.waiting.len(), report.waiting.iter().take(MOST_WAITING).map(waiting));
     parts.push(part.unwrap_or("Nothing waits for you.".into()));
     parts.extend(report.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));
-    parts.extend(report.rests.iter().map(|rest| Tone::Warning.paint(rest, style)));
 
     let done = report.done.iter().rev().take(MOST_ROWS).rev().map(|item| page.with_facts(item, outcome(item)));
     parts.push(
         page.section("Merged or closed", report.done.len(), done).unwrap_or("Nothing was merged or closed.".into()),
     );
+    let record = report.record.in_words();
+    parts.extend((!record.is_empty()).then(|| format!("{}\n{}", page.heading("The record"), record.join("\n"))));
     let working = report.working.iter().take(MOST_ROWS).map(|item| page.with_facts(item, item.state.shown().line()));
     parts.extend(page.section("In progress", report.working.len(), working));
     let next = report.next.iter().take(MOST_NEXT).map(|item| page.name(item));
@@ -53,7 +55,8 @@ fn period(since: Timestamp, now: Timestamp) -> String {
 
 /// How a closed issue ended: "closed", or the pull request that it was merged in.
 fn outcome(item: &Item) -> String {
-    item.state.pull().map_or("closed".into(), |pull| format!("merged in {pull}"))
+    let how = if item.merged_alone { " by itself" } else { "" };
+    item.state.pull().map_or("closed".into(), |pull| format!("merged{how} in {pull}"))
 }
 
 fn bill_lines(report: &Report) -> Vec<String> {

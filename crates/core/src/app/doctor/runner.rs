@@ -86,6 +86,10 @@ fn who_merges(queue: &Queue, me: &Login) -> String {
              that is you, comment `/hermes merge`"
         ),
         Reviewer::Agent => "the runner merges what its reviewing agent approves".into(),
+        Reviewer::Auto if !rules::proof::evidence::is_collected(queue) => {
+            "the runner merges what a person approves: `review: auto` needs a `verify_command` and `test_paths`".into()
+        }
+        Reviewer::Auto => "the runner merges what is small and proven, and asks a person for the rest".into(),
         Reviewer::None => "the runner merges with no review".into(),
     }
 }

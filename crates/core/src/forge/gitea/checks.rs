@@ -59,17 +59,21 @@ impl Gitea<'_> {
     /// pages between two requests.
     pub(super) async fn read_reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
         let rules = self.branch_rules(repo, &pull.base_branch).await?;
-        let statuses = latest_of_each_name(self.statuses(repo, &pull.head).await?);
+        let mut reports = self.read_commit_reports(repo, &pull.head).await?;
+        if rules.enable_status_check {
+            reports.required = unmet(rules.status_check_contexts, reports.statuses.as_deref().unwrap_or_default());
+        }
+        Ok(reports)
+    }
+
+    pub(super) async fn read_commit_reports(&self, repo: &Repo, commit: &CommitSha) -> Result<Reports> {
+        let statuses = Some(latest_of_each_name(self.statuses(repo, commit).await?));
         Ok(Reports {
             checks: Some(Vec::new()),
             jobs: Vec::new(),
             runs: Some(Vec::new()),
-            required: if rules.enable_status_check {
-                unmet(rules.status_check_contexts, &statuses)
-            } else {
-                Vec::new()
-            },
-            statuses: Some(statuses),
+            required: Vec::new(),
+            statuses,
         })
     }
 

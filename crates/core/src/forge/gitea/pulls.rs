@@ -160,6 +160,10 @@ impl Pulls for Gitea<'_> {
         self.read_reports(repo, pull).await
     }
 
+    async fn commit_reports(&self, repo: &Repo, commit: &CommitSha) -> Result<Reports> {
+        self.read_commit_reports(repo, commit).await
+    }
+
     /// All of CI is statuses, which whoever may read the code may read.
     async fn ci_access(&self, _: &Repo, _: &str) -> Result<CiAccess> {
         Ok(CiAccess::Everything)

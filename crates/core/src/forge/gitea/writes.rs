@@ -30,14 +30,20 @@ impl Writer for Gitea<'_> {
             Change::Assign(login) => return self.assign(issue, login).await,
             Change::Unassign(logins) => self.unassign(issue, logins).await?,
             Change::CloseIssue => self.close(issue).await?,
+            Change::ReopenIssue => _ = self.edit_issue(issue, json!({"state": "open"})).await?,
             Change::OpenPull(new) => return self.open_pull(repo, new).await,
             Change::EditPull(edit) => return self.edit_pull(repo, edit).await,
             Change::Acknowledge(id) => return self.http.acknowledge(self.comment_url(repo, id)).await,
             Change::ClosePull(pull) => self.close(&repo.pull(pull.number).among_issues()).await?,
             Change::UpdateBranch { pull, from } => return self.update_branch(&repo.pull(pull), from).await,
             Change::Merge(permit) => return self.merge(permit).await,
-            // A draft is a word in the title, which only a person puts there. The API cannot resolve a thread.
-            Change::MarkReady(_) | Change::ResolveThread(_) | Change::AssignCopilot(_) | Change::UnassignCopilot => {
+            // A draft is a word in the title, which only a person puts there. The API cannot resolve a thread, or run a
+            // job again.
+            Change::RerunFailedJobs(_)
+            | Change::MarkReady(_)
+            | Change::ResolveThread(_)
+            | Change::AssignCopilot(_)
+            | Change::UnassignCopilot => {
                 return Ok(Applied::Refused(Refusal::NotAllowed));
             }
         }

@@ -53,6 +53,7 @@ struct WorkflowRun {
     status: Option<String>,
     conclusion: Option<String>,
     check_suite_id: Option<u64>,
+    run_attempt: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,10 +90,14 @@ envelopes! {
 impl GitHub<'_> {
     pub(super) async fn read_reports(&self, repo: &Repo, pull: &PullStatus) -> Result<Reports> {
         let required = self.required_checks(repo, &pull.base_branch).await?;
-        let mut checks = self.check_runs(repo, pull.head.as_str()).await.tolerate(REFUSED)?;
-        let statuses = self.statuses(repo, pull.head.as_str()).await.tolerate(REFUSED)?;
+        Ok(Reports { required, ..self.read_commit_reports(repo, &pull.head).await? })
+    }
+
+    pub(super) async fn read_commit_reports(&self, repo: &Repo, commit: &CommitSha) -> Result<Reports> {
+        let mut checks = self.check_runs(repo, commit.as_str()).await.tolerate(REFUSED)?;
+        let statuses = self.statuses(repo, commit.as_str()).await.tolerate(REFUSED)?;
         // Runs are read last. A re-run that takes checks away while we read then shows as unfinished.
-        let mut runs = self.workflow_runs(repo, pull.head.as_str()).await.tolerate(REFUSED)?;
+        let mut runs = self.workflow_runs(repo, commit.as_str()).await.tolerate(REFUSED)?;
         drop_copilots_own(&mut checks, &mut runs);
 
         let jobs = match (&checks, &runs) {
@@ -104,7 +109,7 @@ impl GitHub<'_> {
             jobs: converted(jobs),
             runs: runs.map(converted),
             statuses: statuses.map(converted),
-            required,
+            required: Vec::new(),
         })
     }
 
@@ -258,6 +263,7 @@ impl From<WorkflowRun> for model::WorkflowRun {
             trigger: run.event,
             outcome,
             is_running: outcome == Outcome::Unfinished && run.conclusion.is_none(),
+            has_run_again: run.run_attempt > Some(1),
             suite: run.check_suite_id,
         }
     }

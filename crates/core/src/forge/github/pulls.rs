@@ -125,6 +125,10 @@ impl Pulls for GitHub<'_> {
         self.read_reports(repo, pull).await
     }
 
+    async fn commit_reports(&self, repo: &Repo, commit: &CommitSha) -> Result<Reports> {
+        self.read_commit_reports(repo, commit).await
+    }
+
     async fn ci_access(&self, repo: &Repo, branch: &str) -> Result<CiAccess> {
         self.probe_ci(repo, branch).await
     }

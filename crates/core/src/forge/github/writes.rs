@@ -36,6 +36,8 @@ impl Writer for GitHub<'_> {
             Change::Assign(login) => self.assign(issue, login).await,
             Change::Unassign(logins) => self.unassign(issue, logins).await,
             Change::CloseIssue => self.close_issue(issue).await,
+            Change::ReopenIssue => self.reopen_issue(issue).await,
+            Change::RerunFailedJobs(run) => self.rerun_failed_jobs(repo, run).await,
             Change::AssignCopilot(assignment) => self.assign_copilot(issue, assignment).await,
             Change::UnassignCopilot => self.unassign(issue, &[Login::new(COPILOT)]).await,
             Change::OpenPull(new) => self.open_pull(repo, new).await,
@@ -93,6 +95,20 @@ impl GitHub<'_> {
         let body = json!({"state": "closed", "state_reason": "completed"});
         self.http.request::<wire::Issue>(Method::PATCH, self.issue_url(issue, ""), body, Repeat::Harmless).await?;
         Ok(Applied::Done)
+    }
+
+    async fn reopen_issue(&self, issue: &IssueKey) -> Result<Applied> {
+        let body = json!({"state": "open"});
+        self.http.request::<wire::Issue>(Method::PATCH, self.issue_url(issue, ""), body, Repeat::Harmless).await?;
+        Ok(Applied::Done)
+    }
+
+    /// It needs write access to Actions, which the token may lack, and is refused while the run goes on.
+    async fn rerun_failed_jobs(&self, repo: &rules::model::Repo, run: u64) -> Result<Applied> {
+        let url = self.repo_url(repo, &format!("/actions/runs/{run}/rerun-failed-jobs"));
+        let sent = self.http.request::<serde::de::IgnoredAny>(Method::POST, url, json!({}), Repeat::Never).await;
+        let sent = sent.tolerate(&[Code::Forbidden, Code::NotFound, Code::Rejected])?;
+        Ok(if sent.is_some() { Applied::Done } else { Applied::Refused(Refusal::NotAllowed) })
     }
 
     async fn assign_copilot(&self, issue: &IssueKey, assignment: CopilotAssignment<'_>) -> Result<Applied> {

@@ -15,7 +15,13 @@ use crate::lookup::Lookup;
 enum StepResult {
     Done,
     /// The step could not be taken, and this follows from that.
-    Instead(Decision),
+    Instead(Box<Decision>),
+}
+
+impl StepResult {
+    fn instead(decision: Decision) -> Self {
+        Self::Instead(Box::new(decision))
+    }
 }
 
 impl Pipeline<'_> {
@@ -31,7 +37,7 @@ impl Pipeline<'_> {
             let taker = StepTaker { pipeline: self, outbox, lock, snapshot, why: Why::PipelineStep(step.name()) };
             let instead = match taker.take(step, &decision).await {
                 Ok(StepResult::Done) => break,
-                Ok(StepResult::Instead(instead)) => instead,
+                Ok(StepResult::Instead(instead)) => *instead,
                 // The step is tried again on each tick, so it goes through once a person has granted this.
                 Err(error) => match step.permission() {
                     Some(permission) if error.code == Code::Forbidden => Decision::ask(Need::Grant(permission)),
@@ -91,10 +97,10 @@ impl StepTaker<'_> {
         let Snapshot { issue, history, .. } = self.snapshot;
         let lookup = self.pipeline.lookup;
         if state != State::Queued && lookup.distrust(issue).await?.is_some() {
-            return Ok(StepResult::Instead(Decision::ask(Need::ApproveIssue)));
+            return Ok(StepResult::instead(Decision::ask(Need::ApproveIssue)));
         }
         if !self.pipeline.copilot.can_be_assigned(&lookup.queue.repo).await? {
-            return Ok(StepResult::Instead(Decision::after_refused_assignment(state, Refusal::NotAllowed)));
+            return Ok(StepResult::instead(Decision::after_refused_assignment(state, Refusal::NotAllowed)));
         }
         if issue.is_with_copilot() {
             self.send(Change::UnassignCopilot).await?;
@@ -107,7 +113,7 @@ impl StepTaker<'_> {
             model: if history.has_failed_start_of_unknown_cause() { "" } else { &settings.model },
         };
         match self.send(Change::AssignCopilot(assignment)).await? {
-            Applied::Refused(refusal) => Ok(StepResult::Instead(Decision::after_refused_assignment(state, refusal))),
+            Applied::Refused(refusal) => Ok(StepResult::instead(Decision::after_refused_assignment(state, refusal))),
             _ => Ok(StepResult::Done),
         }
     }
@@ -115,7 +121,7 @@ impl StepTaker<'_> {
     async fn prepare(&self, pull: &CopilotPull, preparation: &Preparation) -> Result<StepResult> {
         match self.merging().prepare(&pull.facts, preparation, self.snapshot.history.since).await? {
             Applied::Refused(Refusal::ChangesWorkflows) => {
-                Ok(StepResult::Instead(Decision::ask(Need::Grant(preparation.permission()))))
+                Ok(StepResult::instead(Decision::ask(Need::Grant(preparation.permission()))))
             }
             // If the head has moved or there is a conflict, the next tick sees which.
             _ => Ok(StepResult::Done),
@@ -125,8 +131,8 @@ impl StepTaker<'_> {
     async fn merge(&self, permit: &MergePermit) -> Result<StepResult> {
         Ok(match self.merging().merge(permit, |issue, _| self.pipeline.has_issue(issue)).await? {
             MergeResult::Merged => StepResult::Done,
-            MergeResult::Stopped => StepResult::Instead(Decision::wait(State::Merging, "a person has just stopped it")),
-            MergeResult::Refused(refusal) => StepResult::Instead(Decision::after_refused_merge(permit, refusal)),
+            MergeResult::Stopped => StepResult::instead(Decision::wait(State::Merging, "a person has just stopped it")),
+            MergeResult::Refused(refusal) => StepResult::instead(Decision::after_refused_merge(permit, refusal)),
         })
     }
 

@@ -6,7 +6,7 @@ use rules::runner::follow::{Branch, Snapshot};
 use rules::runner::history::{Footing, History};
 use rules::runner::outcome::Halt;
 use rules::runner::wording;
-use rules::settings::{MergeMethod, Queue};
+use rules::settings::{MergeMethod, OnRedBase, Queue};
 
 use super::git::{Fetched, Git};
 use super::stop::Flow;
@@ -97,7 +97,7 @@ impl Git<'_> {
         }
     }
 
-    async fn trees_of<const N: usize>(&self, commits: [&CommitSha; N]) -> Result<[Tree; N]> {
+    pub async fn trees_of<const N: usize>(&self, commits: [&CommitSha; N]) -> Result<[Tree; N]> {
         let mut trees = Vec::new();
         for commit in commits {
             trees.push(self.mirror.tree_of(commit).await?);
@@ -105,7 +105,7 @@ impl Git<'_> {
         Ok(trees.try_into().expect("there is one for each"))
     }
 
-    /// Adds to `snapshot` what only git knows: the state of the branch, and which reviewed commits the head is a clean
+    /// Adds to `snapshot` what only git knows: the state of the branch, what the base's log says, and which reviewed commits the head is a clean
     /// update of. Returns false if `fetched` lacks the pull request's branch.
     pub async fn add_branch_to(&self, snapshot: &mut Snapshot, fetched: &Fetched, queue: &Queue) -> Result<bool> {
         let name = &snapshot.pull.summary.branch;
@@ -118,6 +118,15 @@ impl Git<'_> {
             fitness: history.fitness(queue.gate.merge_method),
             may_be_replaced: history.may_be_replaced(),
         });
+        let log = self.base_log(fetched).await?;
+        let proof = &mut snapshot.proof;
+        proof.circumstances.has_setback = log.has_setback(&queue.name);
+        // To a revert, the base is red only for as long as its merge is the cause.
+        let red = log.red.filter(|red| proof.reverts.as_ref().is_none_or(|broke| broke.after == red.commit));
+        proof.red_since = red.map(|red| red.since).filter(|_| queue.runner.proof.on_red_base != OnRedBase::Ignore);
+        if let Some(broke) = &mut proof.reverts {
+            broke.needs_person |= !self.only_reverts(broke, tip, &fetched.base).await?;
+        }
         if *tip == snapshot.head.status.head && history.footing == Footing::Base {
             for reviewed in reviewed_commits(snapshot).into_iter().filter(|commit| commit != tip) {
                 if self.is_clean_update(&reviewed, tip, &fetched.base).await? {

@@ -6,6 +6,8 @@ use jiff::SignedDuration;
 use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueKey, Loss, Mark, Marker, Nonce, PullNumber};
+use rules::pick::in_review::pull_handed_in;
+use rules::proof::revert;
 use rules::runner::outcome::{Halt, InReview, Leaving, Novelty, Outcome};
 use rules::runner::rest::Fault;
 use rules::runner::scheduler::{ClaimEnd, DayReading, Progress, WorkEnd};
@@ -47,6 +49,8 @@ pub struct Claimed<'c> {
     pub unsaved: Cell<Option<Fault>>,
     /// The runner was told to stop while it was still bidding.
     was_stopped_first: bool,
+    /// Another runner has handed in a pull request, which did not show yet when the issue was picked for a new one.
+    is_overtaken: bool,
 }
 
 impl<'c> Claimed<'c> {
@@ -59,6 +63,7 @@ impl<'c> Claimed<'c> {
     ) -> Result<Self, ClaimEnd> {
         let pull = open_pull.as_ref().map(|pull| pull.number);
         let Pick { lock, mut thread, attempts } = pick;
+        let handed_in = pull_handed_in(&thread.discussion);
         let (nonce, backup) = match bid(job, lock, &mut thread, attempts, pull).await {
             Ok(Some(won)) => won,
             Ok(None) => return Err(ClaimEnd::LostRace),
@@ -70,6 +75,8 @@ impl<'c> Claimed<'c> {
             job,
             issue: thread.key.clone(),
             work,
+            is_overtaken: pull.is_none()
+                && pull_handed_in(&thread.discussion).is_some_and(|now| Some(now) != handed_in),
             thread,
             open_pull,
             nonce,
@@ -119,7 +126,8 @@ impl<'c> Claimed<'c> {
     async fn hand_off(&self, outcome: &Outcome, novelty: Novelty) -> Result<ClaimEnd> {
         let job = self.job;
         // If no agent was started, there is nothing to report.
-        let was_for_nothing = self.was_stopped_first && matches!(outcome, Outcome::Halted(Halt::Interrupted(_)));
+        let was_for_nothing =
+            (self.was_stopped_first || self.is_overtaken) && matches!(outcome, Outcome::Halted(Halt::Interrupted(_)));
         let leaving = outcome.leaving(self.issue.number, if was_for_nothing { Novelty::Repeat } else { novelty });
         let session = job.session()?;
         let lock = IssueLock::take(&job.env, &self.issue, LOCK_PATIENCE).await?;
@@ -150,6 +158,9 @@ impl<'c> Claimed<'c> {
     }
 
     async fn do_work(&self) -> Flow<InReview> {
+        if self.is_overtaken {
+            return Err(Halt::Interrupted(wording::PULL_CHANGED.into()));
+        }
         // A bid that an earlier run has left may be about to run out, before the keeper's first renewal.
         if self.own_claim()?.renew_at <= self.job.env.now() {
             self.job.with_retries(async || self.check_claim().await.map(drop)).await?;
@@ -159,7 +170,12 @@ impl<'c> Claimed<'c> {
             (Work::Pause(reason), _) => Err(pause(reason)),
             (Work::HandIn, Some(pull)) => Ok(InReview { pull: pull.number, summary: wording::STILL_OPEN.into() }),
             (Work::Review(sha), Some(pull)) => Box::pin(self.review(pull, sha)).await,
-            _ => Box::pin(self.write()).await,
+            (Work::Prove(sha), Some(pull)) => Box::pin(self.prove(pull, sha)).await,
+            (Work::DropRevert(reverted), Some(pull)) => Box::pin(self.drop_revert(pull, *reverted)).await,
+            _ => match revert::due(&self.thread.discussion).filter(|_| self.open_pull.is_none()) {
+                Some(broke) => Box::pin(self.revert(&broke)).await,
+                None => Box::pin(self.write()).await,
+            },
         }
     }
 

@@ -1,10 +1,14 @@
 //! Runs one job, and passes its reports and its result to the scheduler.
 
-use rules::model::{CommitSha, Fingerprints, IssueKey, PullNumber, Subject};
+use rules::gate::Act;
+use rules::model::{CommitSha, Fingerprints, IssueKey, Mark, PullNumber, Subject};
+use rules::proof::evidence::Answer;
+use rules::proof::pull_checks::PullChecks;
 use rules::runner::Work;
 use rules::runner::follow::Snapshot;
 use rules::runner::scheduler::{JobEnd, JobId, JobKind, ProbePlan, Progress};
-use rules::settings::Queue;
+use rules::settings::{Queue, Reviewer};
+use rules::text;
 use tokio::sync::mpsc;
 
 use super::claimed::Claimed;
@@ -13,7 +17,7 @@ use super::machine::Machine;
 use super::merge::{Merge, MergeResult};
 use super::scheduling::Scheduling;
 use super::stop::Stop;
-use super::{probe, sweep};
+use super::{probe, sweep, watch};
 use crate::engine::Pick;
 use crate::env::Env;
 
@@ -24,6 +28,7 @@ pub enum Task {
         pick: Box<Pick>,
         work: Work,
         pull: Option<OpenPull>,
+        kind: JobKind,
     },
     Merge {
         issue: IssueKey,
@@ -31,6 +36,7 @@ pub enum Task {
     },
     Probe(ProbePlan),
     Sweep,
+    Watch,
 }
 
 /// An issue's pull request, as it was when a job was decided on.
@@ -45,6 +51,13 @@ pub struct OpenPull {
     pub heard: Fingerprints,
     pub title: String,
     pub has_persons_title: bool,
+    pub checks: PullChecks,
+    /// Our comment with the head's evidence.
+    pub evidence: Option<String>,
+    /// Whether its evidence says that the base's tests still pass.
+    pub keeps_old_tests: bool,
+    pub is_revert: bool,
+    pub is_base_fix: bool,
 }
 
 /// A job that the scheduler counts as started.
@@ -59,10 +72,11 @@ pub struct NewJob<'j> {
 impl Task {
     pub fn kind(&self) -> JobKind {
         match self {
-            Self::Claim { work, .. } => JobKind::of(work),
+            Self::Claim { kind, .. } => *kind,
             Self::Merge { .. } => JobKind::Merge,
             Self::Probe(plan) => JobKind::Probe(*plan),
             Self::Sweep => JobKind::Sweep,
+            Self::Watch => JobKind::Watch,
         }
     }
 
@@ -70,13 +84,20 @@ impl Task {
         match self {
             Self::Claim { pick, .. } => Subject::from(&pick.thread.key),
             Self::Merge { issue, .. } => Subject::from(issue),
-            Self::Probe(_) | Self::Sweep => queue.subject(),
+            Self::Probe(_) | Self::Sweep | Self::Watch => queue.subject(),
         }
     }
 }
 
 impl OpenPull {
+    /// Whether it may merge with no reviewer's word on the base's tests, since those have passed.
+    pub fn rests_on_old_tests(&self, queue: &Queue) -> bool {
+        self.keeps_old_tests && matches!(queue.gate.review, Reviewer::Auto | Reviewer::None)
+    }
+
     pub fn of(snapshot: &Snapshot) -> Self {
+        let is_its_evidence =
+            |act: &&Act| matches!(&act.mark, Mark::Evidence(it) if Some(it) == snapshot.proof.evidence.as_ref());
         Self {
             number: snapshot.pull.number(),
             branch: snapshot.pull.summary.branch.clone(),
@@ -85,6 +106,11 @@ impl OpenPull {
             heard: snapshot.hearing.heard.clone(),
             title: snapshot.pull.as_issue.title.clone(),
             has_persons_title: snapshot.hearing.has_persons_title,
+            checks: PullChecks::of(&snapshot.head.reports),
+            keeps_old_tests: snapshot.proof.evidence.as_ref().is_some_and(|it| it.old_tests == Answer::Holds),
+            evidence: snapshot.pull.history.acts.iter().rfind(is_its_evidence).map(|act| text::clean(&act.body)),
+            is_revert: snapshot.proof.reverts.is_some(),
+            is_base_fix: snapshot.proof.is_base_fix,
         }
     }
 }
@@ -121,11 +147,12 @@ async fn do_task(scheduling: &Scheduling<'_>, id: JobId, job: &Job<'_>, task: Ta
     let (pick, work, pull) = match task {
         Task::Probe(plan) => return JobEnd::Probe(Box::pin(probe::run(job, plan)).await),
         Task::Sweep => return Box::pin(sweep::run(job)).await,
+        Task::Watch => return Box::pin(watch::run(job)).await,
         Task::Merge { issue, pull } => match Box::pin(Merge { job, issue: &issue, pull: &pull }.run()).await {
             MergeResult::Ended(end) => return JobEnd::Merge(end),
             MergeResult::NeedsClaim(pick, work) => (pick, work, Some(pull)),
         },
-        Task::Claim { pick, work, pull } => (pick, work, pull),
+        Task::Claim { pick, work, pull, .. } => (pick, work, pull),
     };
     let claimed = match Box::pin(Claimed::win(job, *pick, &work, pull)).await {
         Ok(claimed) => claimed,

@@ -1,10 +1,11 @@
 //! Reads what the forge can tell an agent about the checks that failed.
 
-use rules::model::CheckFailure;
+use rules::model::{CheckFailure, CommitSha};
 use rules::runner::failed_check::FailedCheck;
 use rules::runner::{FixReason, Work};
 
 use super::claimed::Claimed;
+use super::job::Job;
 use crate::error::Result;
 
 /// How many failed checks come with their details. Further ones are only named.
@@ -17,12 +18,19 @@ impl Claimed<'_> {
     /// any other kind of work.
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull()) else { return Ok(Vec::new()) };
-        let session = self.job.session()?;
+        let head = self.job.session()?.forge().pull_status(&self.job.queue.repo.pull(pull)).await?.head;
+        self.job.explain_failures(&head, names).await
+    }
+}
+
+impl Job<'_> {
+    /// The same for the checks of those names, which have failed on `commit`.
+    pub async fn explain_failures(&self, commit: &CommitSha, names: &[String]) -> Result<Vec<FailedCheck>> {
+        let session = self.session()?;
         let forge = session.forge();
-        let repo = &self.job.queue.repo;
-        let head = forge.pull_status(&repo.pull(pull)).await?.head;
-        let mut failures = forge.failures(repo, &head).await?;
-        let secrets = self.job.secrets();
+        let repo = &self.queue.repo;
+        let mut failures = forge.failures(repo, commit).await?;
+        let secrets = self.secrets();
         let mut logs_read = 0;
         let mut failed = Vec::new();
         for name in names.iter().take(CHECKS_NAMED) {
@@ -35,7 +43,7 @@ impl Claimed<'_> {
             if failure.log.is_some() && logs_read < LOGS_READ {
                 logs_read += 1;
                 // The agent can do without it.
-                log = forge.log_of(repo, &head, &failure).await.ok().flatten();
+                log = forge.log_of(repo, commit, &failure).await.ok().flatten();
             }
             failed.push(FailedCheck::new(&failure, log.as_deref(), |text| secrets.scrub(text)));
         }

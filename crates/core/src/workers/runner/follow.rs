@@ -1,17 +1,20 @@
 //! Takes the next step for an issue whose pull request is open, or starts the job that does.
 
 use jiff::SignedDuration;
-use rules::change::{Applied, Refusal, Why};
+use rules::change::{Applied, Change, CommentTarget, Refusal, Why};
+use rules::gate::ci::{self, Ci};
 use rules::gate::{Need, Preparation, Wait};
 use rules::issue_state::{IssueState, PullWait};
 use rules::lease::discussion::Thread;
-use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mergeable, Nonce, PullNumber, PullStatus};
+use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker, Mergeable, Nonce, PullNumber, PullStatus};
+use rules::proof::pull_checks::PullChecks;
+use rules::proof::{self, red};
 use rules::runner::Work;
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::poll_memory::{PollMemory, Waiting};
 use rules::runner::scheduler::{JobKind, Until};
 use rules::runner::stuck::Hitch;
-use rules::settings::Queue;
+use rules::settings::{OnRedBase, Queue};
 
 use super::asking::ask_once;
 use super::dispatch::{OpenPull, Task};
@@ -102,11 +105,24 @@ impl Poll<'_, '_> {
                 let changed = PullWait::Gate { wait: Wait::Changed, checks: Vec::new() };
                 return Ok(Followed::Hitch(waiting(changed, soon(A_MOMENT))));
             }
+            let is_red = snapshot.proof.red_since.is_some();
+            self.tools.scheduling.update(|scheduler, now| scheduler.base_log_read(self.queue, is_red, now));
+            self.note_checks(&snapshot).await?;
+            snapshot.fails_on_base = self.fails_on_base(&snapshot).await?;
+        }
+        if let Step::Rerun { runs, checks } = next_step(&snapshot, self.queue) {
+            if self.run_again(&lock, &snapshot, &runs, &checks).await? {
+                return Ok(Followed::Waiting(waiting(
+                    PullWait::Gate { wait: Wait::JustRerun, checks },
+                    Until::NextPoll,
+                )));
+            }
+            snapshot.may_rerun = false;
         }
         let step = next_step(&snapshot, self.queue);
         let wait = PullWait::until(&step, &snapshot.head.reports);
         Ok(match step {
-            Step::Wait(_) => Followed::Waiting(waiting(wait, Until::NextPoll)),
+            Step::Wait(_) | Step::Rerun { .. } => Followed::Waiting(waiting(wait, Until::NextPoll)),
             Step::Soon(Wait::JustPushed | Wait::JustReadied | Wait::UnheardWords, pause) => {
                 Followed::Waiting(waiting(wait, soon(pause)))
             }
@@ -126,7 +142,9 @@ impl Poll<'_, '_> {
                 }
             }
             Step::Claim(work) => {
-                let for_agent = waiting(wait, Until::AgentIsFree);
+                // That wait would last as long as the queue rests.
+                let until = if snapshot.proof.is_for_base() { Until::NextPoll } else { Until::AgentIsFree };
+                let for_agent = waiting(wait, until);
                 self.start_claim(lock, *thread, half_made, &snapshot, work)
                     .await?
                     .unwrap_or(Followed::Waiting(for_agent))
@@ -144,7 +162,8 @@ impl Poll<'_, '_> {
         snapshot: &Snapshot,
         work: Work,
     ) -> Result<Option<Followed>> {
-        if !self.may_start(JobKind::of(&work)) {
+        let kind = if snapshot.proof.is_for_base() { JobKind::of(&work).for_base() } else { JobKind::of(&work) };
+        if !self.may_start(kind) {
             return Ok(None);
         }
         let attempts = self.session.lookup(self.queue).attempts_used(&thread, half_made.as_ref()).await?;
@@ -154,8 +173,50 @@ impl Poll<'_, '_> {
             return Ok(Some(Followed::Waiting(Waiting { state, until: Until::NextPoll })));
         }
         let pick = Box::new(Pick { lock, thread, attempts });
-        let task = Task::Claim { pick, work, pull: Some(OpenPull::of(snapshot)) };
+        let task = Task::Claim { pick, work, pull: Some(OpenPull::of(snapshot)), kind };
         Ok(self.start(Some(&snapshot.issue), task).ok().map(|()| Followed::JobStarted))
+    }
+
+    /// Writes the pull request's checks into the base's log, since a person may be the one who merges it.
+    async fn note_checks(&self, snapshot: &Snapshot) -> Result<()> {
+        let (git, fetched) = self.fetched().await?;
+        let mut log = git.base_log(fetched).await?;
+        let before = log.checks.clone();
+        log.checks.add(&PullChecks::of(&snapshot.head.reports));
+        // A merge of ours notes them itself.
+        if log.checks != before && matches!(next_step(snapshot, self.queue), Step::Ask(_)) {
+            // A later look makes up for a write that fails.
+            let _ = git.write_base_log(&mut fetched.refs.clone(), &log, self.session.forge().pace().now()).await;
+        }
+        Ok(())
+    }
+
+    /// Whether one of the pull request's failed checks also fails on the base.
+    async fn fails_on_base(&self, snapshot: &Snapshot) -> Result<bool> {
+        let Ci::Failing(names) = ci::summary(&snapshot.head.reports) else { return Ok(false) };
+        if self.queue.runner.proof.on_red_base == OnRedBase::Ignore {
+            return Ok(false);
+        }
+        let names = names.iter().map(|name| red::plain_name(name)).collect();
+        let checks = PullChecks { names, ..PullChecks::of(&snapshot.head.reports) };
+        let (git, fetched) = self.fetched().await?;
+        Ok(red::fails_any(&git.base_commits(self.session.lookup(self.queue), fetched, &checks).await?, &checks.names))
+    }
+
+    /// Has the failed jobs of `runs` run again, and says so on the pull request. Gives false if the forge refuses.
+    async fn run_again(&self, lock: &IssueLock, snapshot: &Snapshot, runs: &[u64], checks: &[String]) -> Result<bool> {
+        let outbox = self.session.outbox(&Caller::Runner);
+        let why = Why::RunnerStep("it may have failed by chance");
+        let mut has_begun = false;
+        for &run in runs {
+            has_begun |= !matches!(outbox.send(lock, Change::RerunFailedJobs(run), why).await?, Applied::Refused(_));
+        }
+        if has_begun {
+            let marker = &Marker::Pipeline(Mark::rerun(snapshot.head.status.head.clone(), checks));
+            let on = CommentTarget::Pull(snapshot.pull.number());
+            outbox.send(lock, Change::Comment { on, text: &proof::wording::rerun(checks), marker }, why).await?;
+        }
+        Ok(has_begun)
     }
 
     /// The mirror, fetched the first time that this poll asks.

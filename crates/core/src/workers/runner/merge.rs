@@ -5,6 +5,8 @@ use rules::change::{Change, CommentTarget, Refusal, Why};
 use rules::gate::{AfterRefusal, MergePermit, Preparation, after_refusal};
 use rules::model::{Caller, CommitSha, FullIssue, IssueKey, Mark, Marker};
 use rules::pick::eligibility::belongs_to;
+use rules::proof;
+use rules::proof::base_log::OurMerge;
 use rules::runner::description::landing;
 use rules::runner::follow::{Snapshot, Step, next_step};
 use rules::runner::scheduler::MergeEnd;
@@ -17,9 +19,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::after_merge::{Expected, MergeChecker};
 use super::asking::ask_once;
+use super::base_log::{MOST_TRIES, Written};
 use super::dispatch::OpenPull;
 use super::follow::prepare;
-use super::git::Git;
+use super::git::{Fetched, Git};
 use super::job::Job;
 use super::merge_lock::MergeLock;
 use super::observe::{Observed, observe};
@@ -28,7 +31,7 @@ use super::sweep::deletions;
 use super::verify::Verification;
 use crate::engine::merging::{self, Merging};
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lookup::read_thread;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
@@ -167,13 +170,23 @@ impl Merge<'_> {
         job.enter_step("merging");
         let parents = [base.clone(), head.clone()];
         let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: job.forge_now() };
-        match job.verify(git, &git.mirror.commit(new).await?, &base).await? {
+        let mut verification = job.verify(git, &git.mirror.commit(new).await?, &base).await?;
+        if self.pull.rests_on_old_tests(&job.queue)
+            && matches!(verification, Verification::Passed(_))
+            && !git.mirror.contains(&head, &base).await?
+            && let failed @ Verification::Failed(_) = job.verify_with_tests_of(git, &base, &merged.tree).await?
+        {
+            verification = failed;
+        }
+        match verification {
             Verification::Passed(Pass::FirstTime) => {}
             Verification::Passed(Pass::SecondTime) => {
                 self.comment(&wording::flaky(&head), Mark::Flaky { sha: head.clone() }).await?;
             }
             Verification::Failed(failure) => {
-                job.check_base(git, &base).await?;
+                if !self.pull.is_base_fix && !self.pull.is_revert {
+                    job.check_base(git, &base).await?;
+                }
                 self.report_failure(head, failure.explained().text()).await?;
                 return Ok(Trial::Ended(MergeEnd::FailsWithBase));
             }
@@ -211,25 +224,34 @@ impl Merge<'_> {
     ) -> Flow<MergeResult> {
         let job = self.job;
         let session = job.session()?;
+        let watched = job.stop.run(async {
+            let mut fetched = git.fetch().await?;
+            job.watch_base(git, &mut fetched, &self.pull.checks).await.map(|_| fetched.base)
+        });
+        let watched_base = Box::pin(watched).await?;
         let lock = IssueLock::take(&job.env, self.issue, LOCK_PATIENCE).await?;
         let observed = job.stop.run(observe(&session, &job.queue, &lock, self.pull.number)).await?;
         let Observed::Free { thread, mut snapshot, .. } = observed else { return Ok(CHANGED.into()) };
         if let Some((merge_lock, _)) = verified {
             merge_lock.renew_if_due().await?;
         }
-        let fetched = job.stop.run(git.fetch()).await?;
+        let mut fetched = job.stop.run(git.fetch()).await?;
         let has_branch = git.add_branch_to(&mut snapshot, &fetched, &job.queue).await?;
         let (true, Step::Merge(permit)) = (has_branch, next_step(&snapshot, &job.queue)) else {
             return Ok(CHANGED.into());
         };
+        if verified.is_some_and(|(_, expected)| *permit.head() != expected.head) {
+            return Ok(CHANGED.into());
+        }
+        if fetched.base != watched_base || verified.is_some_and(|(_, expected)| fetched.base != expected.base) {
+            return Ok(MergeEnd::BaseMoved.into());
+        }
+        if job.stop.run(self.record(git, &mut fetched, &snapshot, &permit)).await? == Written::Outdated {
+            return Ok(CHANGED.into());
+        }
         let mut time_left = LOCK_PATIENCE;
         if let Some((merge_lock, expected)) = verified {
-            let Some(left) = merge_lock.time_left(&fetched.refs).filter(|_| *permit.head() == expected.head) else {
-                return Ok(CHANGED.into());
-            };
-            if fetched.base != expected.base {
-                return Ok(MergeEnd::BaseMoved.into());
-            }
+            let Some(left) = merge_lock.time_left(&fetched.refs) else { return Ok(CHANGED.into()) };
             time_left = left;
             MergeChecker::new(job, git).expect(expected)?;
         }
@@ -239,6 +261,9 @@ impl Merge<'_> {
         let end = match session.forge().pace().within(time_left, sending).await {
             Ok(merging::MergeResult::Merged) => {
                 job.say(&format!("merged {}", self.pull.number));
+                drop(lock);
+                self.confirm(git, &mut fetched).await;
+                self.say_if_merged_alone(&snapshot, &permit).await;
                 MergeEnd::Merged { broken_base: None }
             }
             Ok(merging::MergeResult::Stopped) => MergeEnd::NotNow("a person has just written, or has stopped it"),
@@ -250,6 +275,61 @@ impl Merge<'_> {
             Err(error) => return Err(error.into()),
         };
         Ok(end.into())
+    }
+
+    /// Writes the merge into the base's log before it is sent. Only such a merge is ever reverted.
+    async fn record(
+        &self,
+        git: &Git<'_>,
+        fetched: &mut Fetched,
+        snapshot: &Snapshot,
+        permit: &MergePermit,
+    ) -> Result<Written> {
+        let job = self.job;
+        let mut log = git.base_log(fetched).await?;
+        log.checks.add(&self.pull.checks);
+        log.add_merge(OurMerge {
+            queue: job.queue.name.clone(),
+            issue: self.issue.number,
+            pull: self.pull.number,
+            head: permit.head().clone(),
+            base: fetched.base.clone(),
+            tree: git.mirror.merge(permit.head(), &fetched.base).await?.tree.0,
+            at: job.forge_now(),
+            by: snapshot.me.clone(),
+            approved_by: permit.approved_by().cloned(),
+            is_revert: self.pull.is_revert,
+            is_confirmed: false,
+            is_undone: false,
+        });
+        git.write_base_log(&mut fetched.refs, &log, job.forge_now()).await
+    }
+
+    /// Writes into the log that the forge has taken our request. If that fails, a person is asked in place of a revert.
+    async fn confirm(&self, git: &Git<'_>, fetched: &mut Fetched) {
+        let confirming = async {
+            for _ in 0..MOST_TRIES {
+                let mut log = git.base_log(fetched).await?;
+                log.confirm(self.pull.number);
+                if git.write_base_log(&mut fetched.refs, &log, self.job.forge_now()).await? == Written::Done {
+                    break;
+                }
+                *fetched = git.fetch().await?;
+            }
+            Ok::<_, Error>(())
+        };
+        let _ = self.job.stop.run(confirming).await;
+    }
+
+    /// The comment is for people and the report. No decision rests on it, so a failure is only a warning.
+    async fn say_if_merged_alone(&self, snapshot: &Snapshot, permit: &MergePermit) {
+        if permit.approved_by().is_some() {
+            return;
+        }
+        let text = proof::wording::merged_alone(permit.head(), snapshot.proof.reviewer(self.job.queue.gate.review));
+        if let Err(error) = self.comment(&text, Mark::MergedAlone { sha: permit.head().clone() }).await {
+            self.job.env.warn(format!("{} does not say that it was merged with no person: {error}", self.pull.number));
+        }
     }
 
     /// Does what the gate says after the forge has refused the merge: waits, prepares, asks a person, or hands `pick`

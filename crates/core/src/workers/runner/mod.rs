@@ -5,19 +5,22 @@
 //!
 //! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off. The
 //!   work begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`.
-//!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to;
+//!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to.
+//!   `evidence.rs` runs the tests against the change, and `revert.rs` undoes a merge;
 //! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
-//! - `probe.rs` checks that the machine works, and `sweep.rs` deletes merged branches and old workspaces.
+//! - `probe.rs` checks that the machine works, `watch.rs` that the base is green, and `sweep.rs` deletes merged branches and old workspaces.
 //!
 //! All of them share one thread. A job cannot reach the scheduler: it returns a result, which `dispatch.rs` passes on.
 
 mod after_merge;
 mod agent;
 mod asking;
+mod base_log;
 mod branch;
 mod claim_backup;
 mod claimed;
 mod dispatch;
+mod evidence;
 mod failed_checks;
 mod follow;
 mod git;
@@ -36,6 +39,7 @@ mod process;
 mod publish;
 mod pushing;
 mod rejected;
+mod revert;
 mod review;
 mod saving;
 mod scheduling;
@@ -45,6 +49,7 @@ mod stuck;
 mod supervisor;
 mod sweep;
 mod verify;
+mod watch;
 mod write;
 
 pub use self::git::origin_of;

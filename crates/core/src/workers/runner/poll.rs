@@ -103,11 +103,12 @@ impl Poll<'_, '_> {
         self.tools.scheduling.ask(|scheduler, _| scheduler.is_busy_with(self.queue, issue))
     }
 
-    /// Starts the probe or the sweep that is due. If another is under way, a later poll does.
+    /// Starts the chore that is due. If another is under way, a later poll does.
     fn start_chore(&self) {
         let _ = match self.tools.scheduling.ask(|scheduler, now| scheduler.chore_due(self.queue, now)) {
             Some(JobKind::Probe(plan)) => self.start(None, Task::Probe(plan)),
             Some(JobKind::Sweep) => self.start(None, Task::Sweep),
+            Some(JobKind::Watch) => self.start(None, Task::Watch),
             _ => Ok(()),
         };
     }
@@ -288,6 +289,7 @@ impl Poll<'_, '_> {
     /// Starts an agent on each issue that is next, for as long as the scheduler allows. On its way the picker also
     /// closes or pauses the issues whose pull requests have ended.
     async fn start_new_issues(&self, listing: &Listing) -> Result<()> {
+        self.start_base_fixes(listing).await?;
         if !self.may_start(JobKind::NewIssue) {
             return Ok(());
         }
@@ -311,7 +313,34 @@ impl Poll<'_, '_> {
         {
             let issue = pick.thread.issue.summary.clone();
             // If another repository's poll has just taken the last agent, the pick is simply dropped.
-            let _ = self.start(Some(&issue), Task::Claim { pick: Box::new(pick), work: Work::Implement, pull: None });
+            let _ = self.start(
+                Some(&issue),
+                Task::Claim { pick: Box::new(pick), work: Work::Implement, pull: None, kind: JobKind::NewIssue },
+            );
+        }
+        Ok(())
+    }
+
+    /// Starts the revert that is due, and the issues that are labelled as a fix of the base.
+    async fn start_base_fixes(&self, listing: &Listing) -> Result<()> {
+        let scheduling = self.tools.scheduling;
+        let revert_for = scheduling.ask(|scheduler, _| scheduler.revert_due(self.queue));
+        let not_to_pick = scheduling.ask(|scheduler, now| scheduler.issues_not_to_pick(self.queue, now));
+        for issue in self.issues_to_work_on(listing) {
+            let is_for_base = Some(issue.number) == revert_for || self.queue.is_base_fix(issue);
+            let is_free = !listing.pulls.contains_key(&issue.number) && !not_to_pick.contains(&issue.number);
+            if is_for_base && is_free && !issue.has_label(&self.queue.paused_label) && self.may_start(JobKind::BaseFix)
+            {
+                let courier = self.session.courier(&Caller::Runner);
+                let mut picker = Picker::new(courier, self.queue, &self.queue.filter, PickFor::Tick(Mode::Act)).await?;
+                picker.backlog.narrow_to(issue.number);
+                if let Some(pick) = picker.next().await?.map(Box::new) {
+                    let _ = self.start(
+                        Some(issue),
+                        Task::Claim { pick, work: Work::Implement, pull: None, kind: JobKind::BaseFix },
+                    );
+                }
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 
 use rules::model::Marker;
 use rules::pick::eligibility::queue_whoever_has_it;
+use rules::proof::pull_checks::PullChecks;
 use rules::runner::outcome::Halt;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::scheduler::{ProbeEnd, ProbePlan};
@@ -38,7 +39,7 @@ async fn try_machine(job: &Job<'_>, plan: ProbePlan) -> Flow<()> {
         if plan.checks_machine && job.machine.workshop.check_disk().is_ok() {
             git.mirror.repair().await?;
         }
-        let fetched = git.fetch().await?;
+        let mut fetched = git.fetch().await?;
         if let Some(branch) = fetched.refs.branches().find(|branch| branches::is_in_the_way(&job.queue, branch)) {
             let problem = format!("the branch {} is in the way of the runner's own", code_span(branch));
             return Err(Error::new(Code::InvalidSetting, problem).hint("Change the setting branch_prefix."));
@@ -46,8 +47,12 @@ async fn try_machine(job: &Job<'_>, plan: ProbePlan) -> Flow<()> {
         // This comes before the check of the disk, since it makes room.
         save_leftovers(job, &git, &fetched).await?;
         job.machine.workshop.check_disk()?;
-        let base = fetched.base;
+        let base = fetched.base.clone();
         git.mirror.check_may_push(&base).await?;
+        // A later look can make up for this one, and every merge has its own.
+        if let Err(error) = job.watch_base(&git, &mut fetched, &PullChecks::default()).await {
+            job.env.warn(format!("the base's checks are not read: {error}"));
+        }
         if plan.checks_machine {
             git.mirror.check_out(Checkout { commit: &base, branch: "trial", base: &base }).await?.remove().await?;
             let session = job.session()?;

@@ -81,6 +81,10 @@ impl<'p> Process<'p> {
         Ok(())
     }
 
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.is_some()
+    }
+
     /// Ends whatever still runs, and gives the result, with its text fit to be posted.
     pub async fn finish(mut self) -> ProcessResult {
         let ProcessResult { ending, spent } = self.running.finish().await;

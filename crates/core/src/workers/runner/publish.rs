@@ -68,6 +68,17 @@ impl Writing<'_> {
             // If this fails, the record goes with the branch.
             _ = git.mirror.push(&[RefChange::Delete { name, at: to }]).await;
         }
+        if let Some((_, findings)) = self.findings.as_ref().filter(|(of, _)| of == tree) {
+            let posting = async {
+                let mut circumstances = self.claimed.circumstances(git, &fetched, &self.conversation).await?;
+                circumstances.is_part |= matches!(self.record.writeup.scope, Some(Scope::Part(_)));
+                self.claimed.post_evidence(in_review.pull, &commit, findings, circumstances).await
+            };
+            // The work is published whatever happens here. A later claim makes up for a comment that is missing.
+            if let Err(halt) = posting.await {
+                job.say(&format!("its evidence is not posted yet: {}", halt.line()));
+            }
+        }
         Ok(End::InReview(in_review))
     }
 
@@ -114,6 +125,7 @@ impl Writing<'_> {
             issue: self.note.issue,
             text: self.with_left_out(&writeup.description),
             scope: writeup.scope.clone().unwrap_or(Scope::Whole),
+            reverts: None,
             verified: verified.into(),
             record: self.round_record(),
         };

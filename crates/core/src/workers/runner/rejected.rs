@@ -13,7 +13,7 @@ use super::claimed::Claimed;
 use super::git::{Fetched, Git};
 use super::stop::Flow;
 use crate::error::Result;
-use crate::workshop::{NewCommit, Pushed, RefChange, Refs, Tree, ref_of};
+use crate::workshop::{NewCommit, RefChange, Refs, Tree, ref_of};
 
 impl Claimed<'_> {
     /// Pauses the issue if a person has closed a pull request that was never handed in, as for any other.
@@ -53,15 +53,10 @@ impl Claimed<'_> {
             }
         }
         changes.extend(job.record_finished_work(git, refs, issue, None).await?);
-        job.with_retries(async || self.check_claim().await.map(drop)).await?;
-        match job.push_work(git, &changes).await? {
-            Pushed::Done => Ok(true),
-            Pushed::Moved => Err(Halt::Interrupted(wording::BRANCH_MOVED.into())),
-            Pushed::Refused(said) => Err(Halt::Paused(job.explain_refusal(git, &said).await?)),
-        }
+        self.push_or_halt(git, &changes).await.map(|()| true)
     }
 
-    /// The rejected pull request whose change on today's base gives these very files.
+    /// The rejected or reverted pull request whose change on today's base gives these very files.
     pub async fn rejected_as(
         &self,
         git: &Git<'_>,
@@ -78,7 +73,8 @@ impl Claimed<'_> {
                 return Ok(Some(pull));
             }
         }
-        Ok(None)
+        let reverted = self.reverted_work(git, fetched, conversation).await?;
+        Ok(reverted.filter(|(_, files)| files == tree).map(|(pull, _)| pull))
     }
 
     fn ref_of_rejected(&self, pull: PullNumber) -> String {

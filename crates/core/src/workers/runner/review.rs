@@ -33,13 +33,17 @@ impl Claimed<'_> {
         let checkout = Checkout { commit: sha, branch, base: &fetched.base };
         let workspace = job.stop.run(git.mirror.check_out(checkout)).await?;
         let reviewing = async {
-            if job.set_up(&*workspace).await?.is_some() {
+            if job.set_up(&*workspace).await?.is_some() && !open_pull.is_base_fix {
                 job.check_base(&git, &fetched.base).await?;
             }
             let handouts = job.stop.run(Handouts::fetch(job, &*workspace, conversation)).await?;
             let (issue, extras, new) = (&self.issue, &handouts.extras, &Unheard::default());
             let assignment = Assignment { issue, conversation, new, extras, work: self.work, settings };
-            let prompt = handouts.complete(assignment.for_reviewer(&diff), &assignment, &*workspace)?;
+            let prompt = handouts.complete(
+                assignment.for_reviewer(&diff, open_pull.evidence.as_deref()),
+                &assignment,
+                &*workspace,
+            )?;
             self.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
         };
         let message = reviewing.await;

@@ -87,6 +87,10 @@ impl<'s> Scheduling<'s> {
                 }
             }
             Effect::RestEnded(Cause::Day) => say("goes on: the daily budget has room again."),
+            Effect::RestEnded(Cause::RedBase) => {
+                say("goes on: the base is green again.");
+                self.note_in_journal(queue, "goes on", "the base is green again");
+            }
             Effect::RestEnded(_) => {
                 say("has got over a fault.");
                 self.note_in_journal(queue, "goes on", "the cause of its rest is over");

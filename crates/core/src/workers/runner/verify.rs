@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use rules::model::{CommitSha, digest};
+use rules::proof::evidence::Run;
 use rules::runner::outcome::Halt;
 use rules::runner::reason::Reason;
 use rules::runner::rest::{Cause, Fault};
@@ -14,6 +15,7 @@ use super::process::{Process, unless_halted};
 use super::stop::Flow;
 use crate::workshop::{Checkout, ProcessEnd, Program, Workspace};
 
+const VERIFY: &str = "verify";
 /// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and
 /// services change.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(24);
@@ -23,6 +25,7 @@ pub struct Failure {
     /// What happened, such as "`make` exited with 2".
     pub what: String,
     pub output: String,
+    pub run: Run,
 }
 
 /// The result of running both commands on a commit.
@@ -35,6 +38,17 @@ impl Job<'_> {
     /// Runs both commands on `commit`, unless the same files have passed lately. A failure may be chance, so it is run
     /// again before anybody acts on it.
     pub async fn verify(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Verification> {
+        self.verify_as(VERIFY, git, commit, base).await
+    }
+
+    /// [`Self::verify`], with `step` as its name in `status`.
+    pub async fn verify_as(
+        &self,
+        step: &str,
+        git: &Git<'_>,
+        commit: &CommitSha,
+        base: &CommitSha,
+    ) -> Flow<Verification> {
         let settings = &self.queue.runner;
         let tree = git.mirror.tree_of(commit).await?;
         let commands = [&settings.wrapper_command, &settings.setup_command, &settings.verify_command];
@@ -42,23 +56,29 @@ impl Job<'_> {
         if self.env.read(|tx| tx.cached::<bool>(&memo))?.is_some() {
             return Ok(Verification::Passed(Pass::FirstTime));
         }
-        let mut pass = Pass::FirstTime;
-        if self.try_out(git, commit, base).await?.is_some() {
-            self.say("it has failed, and is run again in case that was chance");
-            if let Some(failure) = self.try_out(git, commit, base).await? {
-                return Ok(Verification::Failed(failure));
-            }
-            pass = Pass::SecondTime;
+        if self.try_out(step, git, commit, base).await?.is_none() {
+            self.env.write(|tx| tx.cache(&memo, &true, tx.now + REMEMBER_PASS))?;
+            return Ok(Verification::Passed(Pass::FirstTime));
         }
-        self.env.write(|tx| tx.cache(&memo, &true, tx.now + REMEMBER_PASS))?;
-        Ok(Verification::Passed(pass))
+        self.say("it has failed, and is run again in case that was chance");
+        // A pass at the second try is not cached, where it would look like one at the first.
+        Ok(self
+            .try_out(step, git, commit, base)
+            .await?
+            .map_or(Verification::Passed(Pass::SecondTime), Verification::Failed))
     }
 
-    /// Runs both commands once, in a new workspace, and gives the first failure.
-    async fn try_out(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Option<Failure>> {
+    /// Runs both commands once, in a new workspace, and gives the first failure. `step` is its name in `status`.
+    pub async fn try_out(
+        &self,
+        step: &str,
+        git: &Git<'_>,
+        commit: &CommitSha,
+        base: &CommitSha,
+    ) -> Flow<Option<Failure>> {
         let workspace = self.stop.run(git.mirror.check_out(Checkout { commit, branch: "trial", base })).await?;
         let failure = match self.set_up(&*workspace).await {
-            Ok(None) => self.run_command(&*workspace, "verify", &self.queue.runner.verify_command).await,
+            Ok(None) => self.run_command(&*workspace, step, &self.queue.runner.verify_command).await,
             other => other,
         };
         // A build that has filled the disk says nothing about the commit.
@@ -69,7 +89,10 @@ impl Job<'_> {
 
     /// Runs `setup_command`, and gives its failure.
     pub async fn set_up(&self, workspace: &dyn Workspace) -> Flow<Option<Failure>> {
-        self.run_command(workspace, "setup", &self.queue.runner.setup_command).await
+        let failure = self.run_command(workspace, "setup", &self.queue.runner.setup_command).await?;
+        Ok(failure.map(|failure| {
+            if failure.run == Run::TimedOut { failure } else { Failure { run: Run::SetupFailed, ..failure } }
+        }))
     }
 
     /// Runs a shell line, unless it is empty, and gives its failure. `step` is its name in `status`.
@@ -81,21 +104,25 @@ impl Job<'_> {
         let mut process = Process::start(self, workspace, Program::Command(line)).await?;
         // A build may well be silent for long, and reports no tokens.
         let watched = self.stop.run(process.watch(self.queue.gate.timeout, |_| Ok(()))).await;
+        let run = if process.is_cut_off() { Run::TimedOut } else { Run::VerifyFailed };
         match unless_halted(watched, process.finish().await.ending)? {
             ProcessEnd::Failed { how, output } => {
-                Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output }))
+                Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output, run }))
             }
             ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Machine, reason })),
             ProcessEnd::Done(_) => Ok(None),
         }
     }
 
-    /// Runs both commands on the untouched base, and halts the job with a fault if they fail there. After a command has
+    /// Runs both commands on the untouched base, and halts the job with a fault if they fail there twice. After a command has
     /// failed on an agent's work, this shows whether the work is to blame.
     pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<()> {
         self.enter_step("trying the untouched base");
         self.machine.workshop.check_disk()?;
-        match self.try_out(git, base, base).await? {
+        if self.try_out(VERIFY, git, base, base).await?.is_none() {
+            return Ok(());
+        }
+        match self.try_out(VERIFY, git, base, base).await? {
             Some(failure) => Err(Halt::Fault(failure.of_base())),
             None => Ok(()),
         }

@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use rules::conversation::Conversation;
 use rules::conversation::hearing::{Unheard, work_began_at};
 use rules::model::{Fingerprints, WaitsFor, digest};
+use rules::proof::evidence::{self, Answer};
+use rules::proof::wording::REVERT_NEEDS_AGENT;
 use rules::runner::description::Description;
 use rules::runner::message::{Message, Writeup};
 use rules::runner::outcome::{Halt, InReview};
@@ -15,6 +17,7 @@ use rules::runner::wording::Pass;
 use rules::runner::{AgentTask, FixReason, UpdateReason, Work, branches, wording};
 
 use super::claimed::Claimed;
+use super::evidence::Findings;
 use super::git::{Fetched, Git};
 use super::handouts::Handouts;
 use super::note::{Finished, Note, WorkRecord};
@@ -50,6 +53,9 @@ pub struct Writing<'w> {
     left_out: Vec<String>,
     has_had_objection: bool,
     is_base_known_good: bool,
+    /// The evidence for those files.
+    pub findings: Option<(Tree, Findings)>,
+    has_heard_of_its_tests: bool,
 }
 
 /// What becomes of the workspace, unless its work is published.
@@ -124,6 +130,9 @@ impl Claimed<'_> {
         if self.put_rejected_work_aside(git, &fetched.refs, conversation).await? {
             fetched = git.fetch().await?;
         }
+        if self.restore_reverted_work(git, &fetched, conversation).await? {
+            fetched = git.fetch().await?;
+        }
         Ok(fetched)
     }
 
@@ -188,7 +197,10 @@ impl Claimed<'_> {
             keeping: Keeping::Nothing,
             left_out: Vec::new(),
             has_had_objection: false,
-            is_base_known_good: false,
+            // That is what it is there to fix.
+            is_base_known_good: job.queue.is_base_fix(&self.thread.issue),
+            findings: None,
+            has_heard_of_its_tests: false,
         })
     }
 
@@ -256,7 +268,16 @@ impl Writing<'_> {
                 AgentResult::Change(tree) => self.verify(tree).await?,
                 _ => Verification::Passed(Pass::FirstTime),
             };
+            let weak_tests = match (&result, &verification) {
+                (AgentResult::Change(tree), Verification::Passed(_)) => {
+                    Box::pin(self.find_evidence(tree, &verification)).await?
+                }
+                _ => None,
+            };
             let feedback = match verification {
+                Verification::Passed(_) if weak_tests.is_some() => {
+                    Feedback::TestsProveNothing(weak_tests.unwrap_or_default())
+                }
                 Verification::Passed(_) if self.has_heard_more(&result).await? => Feedback::NewWords,
                 Verification::Passed(pass) => return Box::pin(self.end_with(result, pass)).await,
                 Verification::Failed(failure) => {
@@ -275,6 +296,27 @@ impl Writing<'_> {
             self.situation.feedback = Some(feedback);
             result = self.have_agent_work().await?;
         }
+    }
+
+    /// Works out the evidence for `tree`, unless that is known. Gives the test files, if the agent is now to hear that they
+    /// pass without its change. It hears that once, before there is a pull request.
+    async fn find_evidence(&mut self, tree: &Tree, verification: &Verification) -> Flow<Option<Vec<String>>> {
+        let Claimed { job, open_pull, .. } = self.claimed;
+        let is_known = self.findings.as_ref().is_some_and(|(of, _)| of == tree);
+        if is_known || !evidence::is_collected(&job.queue) || open_pull.as_ref().is_some_and(|pull| pull.is_revert) {
+            return Ok(None);
+        }
+        let findings =
+            job.find_evidence(self.git, &self.commit(tree).await?, &self.note.start.base, verification).await?;
+        let may_hear = open_pull.is_none() && self.workspace.is_some() && !self.has_heard_of_its_tests;
+        let weak_tests =
+            (may_hear && findings.new_tests == Answer::Fails).then(|| findings.details.survey.tests.clone());
+        self.findings = Some((tree.clone(), findings));
+        if weak_tests.is_some() {
+            self.has_heard_of_its_tests = true;
+            self.set_finished(false)?;
+        }
+        Ok(weak_tests)
     }
 
     async fn end_with(&self, result: AgentResult, pass: Pass) -> Flow<End> {
@@ -323,6 +365,9 @@ impl Writing<'_> {
     /// Runs the agent until it has a change that may be pushed, or has something else to say.
     async fn have_agent_work(&mut self) -> Flow<AgentResult> {
         let Claimed { job, work, .. } = self.claimed;
+        if self.claimed.open_pull.as_ref().is_some_and(|pull| pull.is_revert) {
+            return Err(Halt::Paused(REVERT_NEEDS_AGENT.into()));
+        }
         if self.workspace.is_none() {
             self.prepare_workspace().await?;
         }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueNumber, digest};
+use rules::proof::survey::ChangedPath;
 use rules::runner::history::{Address, LoggedCommit};
 use rules::runner::objection::Objection;
 use tokio::sync::Mutex;
@@ -282,6 +283,15 @@ impl Mirror for LocalMirror {
             .filter(|file| file.has_content())
             .map(|file| file.id)
             .collect())
+    }
+
+    async fn read_file(&self, tree: &Tree, path: &str) -> Result<Option<String>> {
+        let read = self.git("cat-file").args(["blob", &format!("{}:{path}", tree.0)]).output().await?;
+        Ok(read.status.success().then(|| git::lossy_text(&read.stdout)))
+    }
+
+    async fn changed_paths(&self, from: &Tree, to: &Tree) -> Result<Vec<ChangedPath>> {
+        self.read_change(from, to).await
     }
 
     async fn reverted(&self, tree: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree> {

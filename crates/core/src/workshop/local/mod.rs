@@ -8,6 +8,7 @@
 mod agents;
 mod agents_git;
 mod by_hand;
+mod changes;
 mod checkout;
 mod git;
 mod inspection;

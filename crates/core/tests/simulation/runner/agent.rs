@@ -103,6 +103,8 @@ impl SimulatedProcess {
                     network.count("words answered with no change");
                     // An answer alone is no work that could be saved, so a crash costs another.
                     "No change is needed."
+                } else if simulation.is_proving {
+                    super::proof::edit(network, files, number)
                 } else {
                     edit(simulation, files, number)
                 };

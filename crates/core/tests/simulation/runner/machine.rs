@@ -9,6 +9,7 @@ use hermes_issues_core::workshop::*;
 use hermes_issues_sandbox::Comment;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueNumber};
+use rules::proof::survey::{ChangedPath, Line, Status};
 use rules::runner::history::{Address, LoggedCommit};
 use rules::runner::objection::Objection;
 use rules::settings::Queue;
@@ -250,6 +251,26 @@ impl Mirror for Handle {
 
     async fn new_contents(&self, _: &Tree, _: &Tree) -> Result<Vec<String>> {
         unreachable!("the base never loses a commit")
+    }
+
+    async fn read_file(&self, tree: &Tree, path: &str) -> Result<Option<String>> {
+        Ok(files(tree).remove(path))
+    }
+
+    async fn changed_paths(&self, from: &Tree, to: &Tree) -> Result<Vec<ChangedPath>> {
+        let (from, to) = (files(from), files(to));
+        let paths: std::collections::BTreeSet<_> = from.keys().chain(to.keys()).collect();
+        let changed = |path: &String| {
+            let (before, after) = (from.get(path).cloned(), to.get(path).cloned());
+            let status = match (&before, &after) {
+                (None, _) => Status::Added,
+                (_, None) => Status::Deleted,
+                _ => Status::Modified,
+            };
+            let lines = Some(before.map(Line::Removed).into_iter().chain(after.map(Line::Added)).collect());
+            ChangedPath { path: path.clone(), status, lines }
+        };
+        Ok(paths.into_iter().filter(|path| from.get(*path) != to.get(*path)).map(changed).collect())
     }
 
     async fn reverted(&self, changed: &Tree, original: &Tree, paths: &[&str]) -> Result<Tree> {

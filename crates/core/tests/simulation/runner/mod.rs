@@ -7,6 +7,7 @@ mod agent;
 pub mod day;
 mod machine;
 mod people;
+pub mod proof;
 mod repository;
 
 use std::cell::{Cell, RefCell};
@@ -59,6 +60,8 @@ pub struct Simulation {
     finished: RefCell<BTreeMap<u32, FinishedWork>>,
     obstacle: Option<Obstacle>,
     talk: Talk,
+    /// Whether its agents write tests, and cheat on them.
+    is_proving: bool,
     /// Whether requests fail or are slow, at first.
     has_trouble: bool,
     is_over: Cell<bool>,
@@ -95,6 +98,7 @@ impl Simulation {
             finished,
             obstacle,
             talk: Talk::default(),
+            is_proving: false,
             has_trouble: network.trouble.get() > 0.0,
             is_over,
             calls,

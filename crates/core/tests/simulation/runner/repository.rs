@@ -10,11 +10,16 @@ pub type Files = BTreeMap<String, String>;
 
 pub const MARKERS: &str = "<<<<<<<";
 pub const BROKEN: &str = "broken";
+/// The text of `tests/N` that fails without `work N`.
+pub const REAL_TEST: &str = "real";
 
 /// Two files whose names start with `clash` pass alone, and fail together.
 pub fn passes_verify(files: &Files) -> bool {
     let clashes = files.keys().filter(|name| name.starts_with("clash")).count();
-    clashes <= 1 && files.values().all(|text| text != BROKEN && text != MARKERS)
+    let tested = files.iter().filter(|(_, text)| *text == REAL_TEST).map(|(name, _)| name.replace("tests/", "work "));
+    clashes <= 1
+        && tested.into_iter().all(|work| files.contains_key(&work))
+        && files.values().all(|text| text != BROKEN && text != MARKERS)
 }
 
 pub struct Commit {
@@ -92,10 +97,19 @@ impl Objects {
 
     /// A person changes a file that no agent touches.
     pub fn push_to_base(&mut self, text: String) {
-        let parent = self.branch("main").clone();
-        let mut files = self.get(&parent).files.clone();
-        files.insert("a person's".into(), text);
-        let commit = self.add(Commit::plain(files, vec![parent]));
+        self.change_base("", |files| _ = files.insert("a person's".into(), text));
+    }
+
+    pub fn base_files(&self) -> Files {
+        self.get(self.branch("main")).files.clone()
+    }
+
+    /// A person pushes a commit.
+    pub fn change_base(&mut self, message: &str, change: impl FnOnce(&mut Files)) {
+        let mut files = self.base_files();
+        change(&mut files);
+        let commit =
+            self.add(Commit { message: message.into(), ..Commit::plain(files, vec![self.branch("main").clone()]) });
         self.refs.insert("refs/heads/main".into(), commit);
     }
 }
@@ -134,8 +148,12 @@ impl Git for Repository {
     fn files(&self, base: &str, head: &str) -> Vec<(String, Option<String>)> {
         let objects = self.objects();
         let before = &objects.get(&objects.merge_base(objects.branch(base), head)).files;
-        let changed = objects.get(head).files.iter().filter(|(name, text)| before.get(*name) != Some(text));
-        changed.map(|(name, text)| (name.clone(), Some(format!("+{text}")))).collect()
+        let after = &objects.get(head).files;
+        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let changed = names.into_iter().filter(|name| before.get(*name) != after.get(*name));
+        changed
+            .map(|name| (name.clone(), Some(after.get(name).map_or("-".into(), |text| format!("+{text}")))))
+            .collect()
     }
 
     fn conflicts(&self, base: &str, head: &str) -> bool {

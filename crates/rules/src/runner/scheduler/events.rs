@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{DayReading, ProbeEnd, ProbePlan};
 use crate::budget::Limit;
-use crate::model::{Bill, IssueKey};
+use crate::model::{Bill, IssueKey, IssueNumber};
 use crate::runner::Work;
 use crate::runner::outcome::{Halt, Outcome};
 use crate::runner::rest::{Cause, Fault, Rest};
@@ -23,6 +23,10 @@ pub enum JobKind {
     NewIssue,
     /// An agent fixes, updates or reviews a pull request.
     Round,
+    /// As `NewIssue`, for a revert or a fix of the base. Neither a red base nor `max_open_prs` holds it.
+    BaseFix,
+    /// As `Round`, for such a pull request.
+    BaseRound,
     /// A claim that only hands in or pauses, and needs no agent.
     Handoff,
     Merge,
@@ -30,6 +34,8 @@ pub enum JobKind {
     Probe(ProbePlan),
     /// The removal of merged branches and old workspaces.
     Sweep,
+    /// A look at the base's checks.
+    Watch,
 }
 
 impl JobKind {
@@ -37,18 +43,43 @@ impl JobKind {
     pub fn of(work: &Work) -> Self {
         match work {
             Work::Implement => Self::NewIssue,
-            Work::Fix(_) | Work::Update(_) | Work::Review(_) => Self::Round,
-            Work::HandIn | Work::Pause(_) => Self::Handoff,
+            Work::Fix(_) | Work::Update(_) | Work::Review(_) | Work::Prove(_) => Self::Round,
+            Work::DropRevert(_) | Work::HandIn | Work::Pause(_) => Self::Handoff,
         }
     }
 
+    /// The same kind, for work that is to make the base green.
+    pub fn for_base(self) -> Self {
+        match self {
+            Self::NewIssue => Self::BaseFix,
+            Self::Round => Self::BaseRound,
+            other => other,
+        }
+    }
+
+    pub(super) fn opens_pull(self) -> bool {
+        matches!(self, Self::NewIssue | Self::BaseFix)
+    }
+
     pub(super) fn has_agent(self) -> bool {
-        matches!(self, Self::NewIssue | Self::Round)
+        matches!(self, Self::NewIssue | Self::Round | Self::BaseFix | Self::BaseRound)
     }
 
     pub(super) fn is_chore(self) -> bool {
-        matches!(self, Self::Probe(_) | Self::Sweep)
+        matches!(self, Self::Probe(_) | Self::Sweep | Self::Watch)
     }
+}
+
+/// What a look at the base's checks has found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BaseSeen {
+    Green,
+    Red {
+        /// What is known, for people.
+        reason: String,
+        /// The issue whose merge is now to be reverted.
+        revert_for: Option<IssueNumber>,
+    },
 }
 
 /// What a job reports while it runs.
@@ -64,6 +95,8 @@ pub enum Progress {
     Spent(Bill),
     /// It has read the day's total, starting at that time.
     DayRead { reading: DayReading, began_at: Timestamp },
+    /// It has looked at the base's checks.
+    BaseSeen(BaseSeen),
 }
 
 /// The result of the work under a claim, before the handoff.
@@ -82,6 +115,8 @@ pub enum JobEnd {
     Claim(ClaimEnd),
     Merge(MergeEnd),
     Probe(ProbeEnd),
+    /// It has reported what it saw, if it saw anything.
+    Watch,
     /// `broken_base` is set if the sweep has checked an earlier merge, and the base fails since then.
     Sweep {
         end: SweepEnd,

@@ -6,11 +6,12 @@
 //! |---|---|
 //! | `Machine`, `Base` | a probe passes, once the rest's time is up |
 //! | `Agent`, `Price` | one agent, started as a trial once that time is up, works |
+//! | `RedBase` | a look at the base's checks finds it green |
 //! | `Day` | a read of the day's total shows room |
 
 use jiff::Timestamp;
 
-use super::Obstacle;
+use super::{BaseSeen, JobKind, Obstacle};
 use crate::budget::Limit;
 use crate::day::Day;
 use crate::model::Bill;
@@ -47,6 +48,8 @@ pub enum DayReading {
 pub struct Health {
     /// A probe has passed under the present settings, and none has failed since.
     is_probed: bool,
+    /// The last probe has found nothing wrong but the base.
+    has_passed_all_but_base: bool,
     /// At most one for each cause.
     rests: Vec<Rest>,
     /// The writer or the reviewer, whichever has last met a fault. The other's success says nothing about that.
@@ -64,6 +67,7 @@ impl Health {
         saved.iter_mut().for_each(|rest| rest.until = now);
         Self {
             is_probed: false,
+            has_passed_all_but_base: false,
             rests: saved,
             failing_agent: None,
             day: None,
@@ -89,17 +93,19 @@ impl Health {
         self.day.as_ref()?.limit_reached()
     }
 
-    /// Whether the queue may start an agent. A trial needs `has_agent` to be false, since one agent is enough to find
-    /// out whether a rest is over.
-    pub fn may_start_agent(&self, has_agent: bool, now: Timestamp) -> Result<(), Obstacle> {
+    /// Whether the queue may start a job of that kind, which has an agent. A trial needs `has_agent` to be false, since
+    /// one agent is enough to find out whether a rest is over.
+    pub fn may_start_agent(&self, kind: JobKind, has_agent: bool, now: Timestamp) -> Result<(), Obstacle> {
+        let is_for_base = matches!(kind, JobKind::BaseFix | JobKind::BaseRound);
         let allows_trial = |rest: &Rest| rest.fault.cause.needs_trial() && now >= rest.until && !has_agent;
-        if let Some(rest) = self.rests.iter().find(|rest| !allows_trial(rest)) {
+        let is_its_task = |rest: &Rest| is_for_base && matches!(rest.fault.cause, Cause::Base | Cause::RedBase);
+        if let Some(rest) = self.rests.iter().find(|rest| !allows_trial(rest) && !is_its_task(rest)) {
             Err(Obstacle::Resting(rest.fault.clone()))
         } else if let Some(limit) = self.daily_limit() {
             Err(Obstacle::DailyBudget(limit))
         } else if self.is_day_unknown {
             Err(Obstacle::DayUnknown)
-        } else if !self.is_probed {
+        } else if !(self.is_probed || is_for_base && self.has_passed_all_but_base) {
             Err(Obstacle::NotProbed)
         } else {
             Ok(())
@@ -126,6 +132,7 @@ impl Health {
     pub fn probe_ended(&mut self, plan: ProbePlan, end: ProbeEnd, now: Timestamp) {
         self.is_probed = end == ProbeEnd::Passed;
         let is_machine_fine = matches!(end, ProbeEnd::Passed | ProbeEnd::Failed(Fault { cause: Cause::Base, .. }));
+        self.has_passed_all_but_base = is_machine_fine;
         if plan.checks_machine && is_machine_fine {
             self.end_rest(Cause::Machine);
         }
@@ -174,6 +181,14 @@ impl Health {
         let fault = Fault { cause: Cause::Day, reason: stop.reason() };
         let since = self.rest_for(Cause::Day).map_or(now, |rest| rest.since);
         self.replace_rest(Rest { fault, since, until: stop.resumes_at, failures: 0 });
+    }
+
+    /// Rests while the base is red, with what is now known as the reason. `next_look` is when that may end.
+    pub fn base_seen(&mut self, seen: &BaseSeen, next_look: Timestamp, now: Timestamp) {
+        let BaseSeen::Red { reason, .. } = seen else { return self.end_rest(Cause::RedBase) };
+        let since = self.rest_for(Cause::RedBase).map_or(now, |rest| rest.since);
+        let fault = Fault { cause: Cause::RedBase, reason: reason.clone() };
+        self.replace_rest(Rest { fault, since, until: next_look, failures: 0 });
     }
 
     /// Adds what an agent of this runner has just used to the day's total.

@@ -37,6 +37,9 @@ const RETRY_SETTINGS: SignedDuration = SignedDuration::from_secs(5);
 const RETRY_MERGE_LOCK: SignedDuration = SignedDuration::from_secs(10);
 const MIN_MERGE_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const MIN_SWEEP_INTERVAL: SignedDuration = SignedDuration::from_secs(60);
+/// How often the base's checks are read: while it is red or a merge's checks may still run, and at other times.
+const EAGER_WATCH: SignedDuration = SignedDuration::from_secs(30);
+const IDLE_WATCH: SignedDuration = SignedDuration::from_mins(10);
 
 /// When a runner stops by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +91,11 @@ struct QueueState {
     next_merge_at: Timestamp,
     is_sweep_needed: bool,
     next_sweep_at: Timestamp,
+    /// When the last look at the base began or ended, and when a pull request last ended.
+    watched_at: Timestamp,
+    pull_ended_at: Timestamp,
+    /// The issue whose merge has made the base red, while its revert is due.
+    revert_for: Option<IssueNumber>,
 }
 
 impl QueueState {
@@ -106,7 +114,16 @@ impl QueueState {
             next_merge_at: Timestamp::MIN,
             is_sweep_needed: true,
             next_sweep_at: Timestamp::MIN,
+            watched_at: now,
+            pull_ended_at: Timestamp::MIN,
+            revert_for: None,
         }
+    }
+
+    fn next_watch_at(&self) -> Timestamp {
+        let may_change_soon = self.health.rest_for(Cause::RedBase).is_some()
+            || self.watched_at < self.pull_ended_at + self.settings.gate.timeout;
+        self.watched_at + if may_change_soon { EAGER_WATCH } else { IDLE_WATCH }
     }
 }
 
@@ -236,6 +253,7 @@ impl Scheduler {
     pub fn pull_ended(&mut self, queue: &Queue, now: Timestamp) {
         let state = self.state_of(queue, now);
         state.is_sweep_needed = true;
+        state.pull_ended_at = now;
         state.polls.poll_again_by(now);
     }
 
@@ -311,7 +329,7 @@ impl Scheduler {
 
     /// The queue's issues for which this runner's agents are writing a first pull request.
     pub fn issues_being_written(&self, queue: &Queue) -> BTreeSet<IssueNumber> {
-        let jobs = self.jobs.values().filter(|job| job.kind == JobKind::NewIssue && job.queue.name == queue.name);
+        let jobs = self.jobs.values().filter(|job| job.kind.opens_pull() && job.queue.name == queue.name);
         jobs.filter_map(Job::issue).collect()
     }
 
@@ -323,6 +341,26 @@ impl Scheduler {
     /// Makes the queue rest, or rest for longer, since the machine or a provider has failed it.
     pub fn rest(&mut self, queue: &Queue, fault: Fault, now: Timestamp) {
         self.change_health(queue, now, |health| health.rest(fault, now));
+    }
+
+    /// The issue whose merge is to be reverted, which may start although the queue rests.
+    pub fn revert_due(&self, queue: &Queue) -> Option<IssueNumber> {
+        self.queues.get(&queue.name)?.revert_for
+    }
+
+    /// Notes what the runners' shared log says of the base. If this runner has seen otherwise, it looks again soon.
+    pub fn base_log_read(&mut self, queue: &Queue, is_red: bool, now: Timestamp) {
+        let state = self.state_of(queue, now);
+        if is_red != state.health.rest_for(Cause::RedBase).is_some() {
+            state.pull_ended_at = now;
+        }
+    }
+
+    fn base_seen(&mut self, queue: &Queue, seen: &BaseSeen, now: Timestamp) {
+        let state = self.state_of(queue, now);
+        state.watched_at = now;
+        state.revert_for = if let BaseSeen::Red { revert_for, .. } = seen { *revert_for } else { None };
+        self.change_health(queue, now, |health| health.base_seen(seen, now + EAGER_WATCH, now));
     }
 
     /// Takes in the day's total, unless it was judged under settings that have changed since.
@@ -347,7 +385,12 @@ impl Scheduler {
         }
         let lacks = |rests: &[Rest], rest: &Rest| rests.iter().all(|other| other.fault.cause != rest.fault.cause);
         let ended = before.iter().filter(|rest| lacks(&after, rest)).map(|rest| Effect::RestEnded(rest.fault.cause));
-        let began = after.iter().filter(|rest| lacks(&before, rest)).map(|rest| Effect::RestBegan(rest.fault.clone()));
+        // What a person has to do about a red base can change while it lasts.
+        let is_news = |rest: &&Rest| {
+            lacks(&before, rest)
+                || rest.fault.cause == Cause::RedBase && before.iter().all(|old| old.fault != rest.fault)
+        };
+        let began = after.iter().filter(is_news).map(|rest| Effect::RestBegan(rest.fault.clone()));
         let effects = ended.chain(began).chain([Effect::SaveRests(after.clone())]);
         self.effects.extend(effects.map(|effect| (queue.clone(), effect)));
     }
@@ -360,9 +403,9 @@ impl Scheduler {
         let state = self.queues.get(&queue.name).ok_or(Obstacle::NotProbed)?;
         let mut in_repo = self.jobs.values().filter(|job| job.queue.repo == queue.repo);
         match kind {
-            JobKind::NewIssue | JobKind::Round => {
+            JobKind::NewIssue | JobKind::Round | JobKind::BaseFix | JobKind::BaseRound => {
                 let agents: Vec<_> = self.jobs.values().filter(|job| job.kind.has_agent()).collect();
-                state.health.may_start_agent(agents.iter().any(|job| job.queue.name == queue.name), now)?;
+                state.health.may_start_agent(kind, agents.iter().any(|job| job.queue.name == queue.name), now)?;
                 if kind == JobKind::NewIssue && state.open_pulls >= queue.runner.max_open_prs {
                     return Err(Obstacle::OpenPulls { limit: queue.runner.max_open_prs });
                 }
@@ -376,7 +419,7 @@ impl Scheduler {
                     return Err(Obstacle::OtherMerge);
                 }
             }
-            JobKind::Probe(_) | JobKind::Sweep => {
+            JobKind::Probe(_) | JobKind::Sweep | JobKind::Watch => {
                 if in_repo.any(|job| job.kind.is_chore()) {
                     return Err(Obstacle::OtherChore);
                 }
@@ -386,13 +429,16 @@ impl Scheduler {
         Ok(())
     }
 
-    /// The probe or the sweep that the queue needs now, if any.
+    /// The probe, the sweep or the look at the base that the queue needs now, if any. A probe and a merge look too.
     pub fn chore_due(&self, queue: &Queue, now: Timestamp) -> Option<JobKind> {
         let state = self.queues.get(&queue.name)?;
         let is_time_to_sweep = self.mode == RunMode::Once || now >= state.next_sweep_at;
         match state.health.probe_due(now) {
             Some(plan) => Some(JobKind::Probe(plan)),
             None if state.health.is_probed() && state.is_sweep_needed && is_time_to_sweep => Some(JobKind::Sweep),
+            None if state.health.is_probed() && self.mode == RunMode::Continuous && now >= state.next_watch_at() => {
+                Some(JobKind::Watch)
+            }
             None => None,
         }
     }
@@ -413,7 +459,8 @@ impl Scheduler {
             state.last_agent = id;
         }
         match (kind, issue) {
-            (JobKind::NewIssue, _) => state.open_pulls += 1,
+            (JobKind::NewIssue | JobKind::BaseFix, _) => state.open_pulls += 1,
+            (JobKind::Watch, _) => state.watched_at = now,
             (JobKind::Sweep, _) => {
                 state.is_sweep_needed = false;
                 state.next_sweep_at = now + MIN_SWEEP_INTERVAL;
@@ -441,13 +488,14 @@ impl Scheduler {
             match &progress {
                 Progress::Step(step) => at_work.step.clone_from(step),
                 Progress::Spent(bill) => at_work.tokens = at_work.tokens + bill.tokens,
-                Progress::Claimed | Progress::Active | Progress::DayRead { .. } => {}
+                Progress::Claimed | Progress::Active | Progress::DayRead { .. } | Progress::BaseSeen(_) => {}
             }
         }
         let issue = job.issue();
         let queue = job.queue.clone();
         match (progress, issue) {
             (Progress::Claimed, Some(issue)) => self.state_of(&queue, now).following.adopt(issue),
+            (Progress::BaseSeen(seen), _) if self.is_current(&queue) => self.base_seen(&queue, &seen, now),
             (Progress::Spent(bill), _) => self.add_to_bill(&queue, bill),
             (Progress::DayRead { reading, began_at }, _) => self.day_read(&queue, reading, began_at, now),
             _ => {}
@@ -460,10 +508,11 @@ impl Scheduler {
         let Some(Job { kind, queue, at_work: Some(AtWork { issue_number: issue, .. }) }) = self.jobs.get(&id) else {
             return (end.outcome, Novelty::New);
         };
-        let opens_pull = *kind == JobKind::NewIssue;
+        let opens_pull = kind.opens_pull();
         let issue = *issue;
         let queue = &queue.clone();
         self.progress_at = now;
+        self.state_of(queue, now).revert_for.take_if(|due| *due == issue);
         if let Some(fault) = end.unsaved {
             self.rest(queue, fault, now);
         }
@@ -495,7 +544,9 @@ impl Scheduler {
             }
             Outcome::Halted(Halt::Lost(_)) => state.backoffs.retain(|other| other != issue),
             Outcome::InReview(_)
-            | Outcome::Halted(Halt::Paused(_) | Halt::AgentWaits(..) | Halt::Failed(_) | Halt::FailedEarly(_)) => {
+            | Outcome::Halted(
+                Halt::Paused(_) | Halt::Closed(_) | Halt::AgentWaits(..) | Halt::Failed(_) | Halt::FailedEarly(_),
+            ) => {
                 state.backoffs.retain(|other| other != issue);
                 // Only an agent's run shows that its provider works.
                 if let Some(agent) = &end.agent {
@@ -526,6 +577,10 @@ impl Scheduler {
                 broken_base.into_iter().for_each(|fault| self.rest(queue, fault, now));
             }
             _ => {}
+        }
+        // A look at the base that has found what was known is no reason for a poll.
+        if job.kind == JobKind::Watch && self.revert_due(queue).is_none() {
+            return;
         }
         // The settings are read again, so that `--once` does not stop for a failure that has passed.
         self.settings_failure = None;

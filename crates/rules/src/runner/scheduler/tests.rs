@@ -286,7 +286,8 @@ fn when_to_probe_and_to_sweep() {
     let rows: &[Row<Runner, Option<JobKind>>] = &[
         ("at the start", |r| *r = Runner::unprobed(RunMode::Once), probe(false, false)),
         ("after the probe", |_| {}, Some(JobKind::Sweep)),
-        ("after the sweep", |r| _ = sweep(r, SweepEnd::Done).after(9000), None),
+        ("after the sweep", |r| _ = sweep(r, SweepEnd::Done).after(599), None),
+        ("ten minutes later", |r| _ = sweep(r, SweepEnd::Done).after(600), Some(JobKind::Watch)),
         ("a sweep has just failed", |r| _ = sweep(r, SweepEnd::Unfinished).after(59), None),
         ("a minute later", |r| _ = sweep(r, SweepEnd::Unfinished).after(60), Some(JobKind::Sweep)),
         ("new settings", change_settings, probe(false, false)),
