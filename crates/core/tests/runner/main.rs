@@ -13,6 +13,7 @@ mod describing;
 mod evidence;
 mod faults;
 mod fix_rounds;
+mod gitea_actions;
 mod handouts;
 mod hearing;
 mod histories;
