@@ -24,6 +24,7 @@
  * @property {string | null} step
  * @property {string | null} at
  * @property {number} attempts
+ * @property {boolean} merged_alone
  *
  * @typedef {CardFacts & State & Bill} IssueCard
  * @typedef {{ count: number, cards: IssueCard[] }} Column
@@ -80,6 +81,7 @@
  * @property {number | null} cost_per_merged_issue
  * @property {(Bill & { repo: string, issue_number: number, title: string }) | null} dearest_issue
  * @property {string[]} unknown_costs
+ * @property {string[]} record
  * @property {Chart} chart
  *
  * @typedef {Reading & Picture & Bill} Overview
@@ -97,6 +99,7 @@
  * @property {string} state
  * @property {{ name: string, outcome: string }[] | null} checks
  * @property {string[]} approved_by
+ * @property {{ question: string, answer: string, words: string }[]} evidence
  * @property {{ by: string | null, at: string, commit: string | null } | null} merge
  *
  * @typedef {object} JournalEntry

@@ -3,6 +3,7 @@
 /** @import { Bar, Overview } from "./answers.js" */
 import { Link } from "./address.js";
 import { Card, h } from "./host.js";
+import { prose } from "./parts.js";
 import { Fold } from "./places.js";
 import { clock, cost, day, dollars, grouped } from "./words.js";
 
@@ -60,6 +61,7 @@ export function Charts({ board }) {
   return h(
     "section",
     { "aria-label": "Charts" },
+    board.record.map((line) => h("p", { key: line, className: "hi-record" }, prose(`${line}.`))),
     h(
       "div",
       { className: "hi-charts" },

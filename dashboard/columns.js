@@ -132,7 +132,8 @@ function workOf(card) {
 
 /** @param {IssueCard} card */
 function endOf(card) {
-  return card.pull_request ? `merged in #${card.pull_request}` : "closed";
+  const merged = card.merged_alone ? "merged by itself" : "merged";
+  return card.pull_request ? `${merged} in #${card.pull_request}` : "closed";
 }
 
 /** @param {{ board: Overview, part: keyof typeof KINDS, children?: React.ReactNode }} props */

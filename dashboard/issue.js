@@ -107,6 +107,8 @@ function noClaims(issue) {
 
 /** @type {Record<string, Parameters<typeof mark>[0]>} */
 const CHECK_MARKS = { passed: "good", failed: "bad", unfinished: "busy", skipped: "quiet", cancelled: "quiet" };
+/** @type {Record<string, Parameters<typeof mark>[0]>} */
+const ANSWER_MARKS = { holds: "good", fails: "bad", not_needed: "quiet" };
 
 /** @param {{ pull: Pull }} props */
 function PullRequest({ pull }) {
@@ -119,12 +121,22 @@ function PullRequest({ pull }) {
       h("span", { className: "hi-quiet" }, ` ${check.outcome.replaceAll("_", " ")}`),
     ),
   );
+  const evidence = pull.evidence.map(({ question, answer, words }) =>
+    h(
+      "li",
+      { key: question },
+      mark(ANSWER_MARKS[answer] ?? "warning"),
+      `${question} `,
+      h("strong", null, prose(words)),
+    ),
+  );
   const none = quiet(checks ? "It has no checks." : "The token may not read its checks.");
   return h(
     Fragment,
     null,
     h("p", null, h(ForgeLink, { url: pull.url }, `#${pull.number}`), ` is ${pull.state}.`),
     checks?.length ? h("ul", { className: "hi-checks" }, checks) : none,
+    evidence.length > 0 && h("ul", { className: "hi-checks", "aria-label": "Evidence" }, evidence),
   );
 }
 
