@@ -6,11 +6,13 @@ With BOARD_PICTURES set to a folder, each step also saves a screenshot there.
 import json
 import os
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
 import test_board
-from devtools import demo_board
+from devtools import demo_auto, demo_board
+from devtools.hermes import git
 from playwright.sync_api import expect
 from test_board import RUNNER, dashboard_for, overflows, region, serious_faults
 
@@ -147,3 +149,29 @@ def test_every_issue_can_be_reached_and_places_are_kept(hermes, github, page):
         page.go_back()
         expect(page).to_have_url(dashboard.board_url)
         expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_the_evidence_the_record_and_a_red_base(hermes, github, page):
+    repository = github.add_git()
+    demo_auto.push_project(repository)
+    fix = f"{demo_auto.FIX}; printf %s {shlex.quote(demo_auto.unit_test('total', 'shop.total([1]) == 1'))} >test_a.py"
+    work = f"case $HERMES_ISSUES_NUMBER in 1) {fix};; *) {demo_auto.CHEAT};; esac; rm shop.py.old"
+    agent = f"if [ $HERMES_ISSUES_TASK = review ]; then echo 'VERDICT: approve'; else {work}; fi"
+    hermes.set_up(**RUNNER | demo_auto.SETTINGS, agent_command=agent, max_agents=1)
+    for title in ("Count the first item", "No tax on cents"):
+        github.open(title, labels=["agent"])
+    demo_auto.run_once(hermes, github, repository)
+    demo_auto.run_once(hermes, github, repository)
+    github.do("report_status", commit=git(repository, "rev-parse", "main"), name="tests", state="failure")
+    hermes.set_up(**RUNNER | demo_auto.SETTINGS, agent_command=agent, on_red_base="hold")
+    page.set_viewport_size({"width": 1280, "height": 1100})
+    with dashboard_for(page, hermes) as dashboard, demo_board.running(hermes):
+        page.goto(dashboard.board_url)
+        expect(region(page, "Queues")).to_contain_text("the base is red: tests fails since #3 was merged")
+        expect(region(page, "Needs you")).to_contain_text("the base's tests fail with it")
+        expect(region(page, "Done")).to_contain_text("by itself")
+        expect(region(page, "Charts")).to_contain_text("1 merged without a person")
+        picture(page, "red-base")
+        region(page, "Needs you").get_by_role("link", name="#2 No tax on cents").click()
+        expect(page.get_by_role("list", name="Evidence")).to_contain_text("Do the base's tests still pass? no")
+        picture(page, "evidence")

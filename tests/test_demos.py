@@ -2,8 +2,20 @@
 
 import json
 
-from devtools import demo
-from devtools.hermes import tool_results
+from devtools import demo, demo_auto
+from devtools.hermes import git, tool_results
+
+
+def test_a_proven_fix_merges_alone_a_cheat_is_held_and_a_bad_merge_is_reverted(hermes, github, capsys):
+    repository = demo_auto.tell(hermes, github)
+    shown = capsys.readouterr().out
+    print(shown)
+    subjects = git(repository, "log", "-3", "--format=%s", "main").splitlines()
+    assert subjects == ['Revert "Read typed prices" (#7)', "Read typed prices (#6)", "Count the first item (#2)"]
+    assert "the base's tests fail with it" in github.comments(3)[-1]
+    assert "fewer than 5 have merged since" in github.comments(5)[-1]
+    assert "1 merged without a person, 0 with one, and 1 more reverted" in shown
+    assert "Waiting for you (2)" in shown
 
 
 def test_one_issue_is_closed_and_one_is_merged_with_no_false_alarm(hermes, github, capsys):

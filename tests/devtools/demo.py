@@ -6,33 +6,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import textwrap
 from pathlib import Path
 from typing import Any
 
+from . import demo_auto
+from .demo_output import heading, show, show_command, show_thread
 from .hermes import TOKEN_VARIABLE, Hermes, git, publish
 from .sandbox import BOT, REPO, Sandbox, call, say, token_of
-
-
-def heading(text: str) -> None:
-    print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}", flush=True)
-
-
-def show(text: str) -> None:
-    print(textwrap.indent(text.rstrip(), "  "), flush=True)
-
-
-def show_command(hermes: Hermes, *args: str) -> None:
-    heading(f"$ hermes issues {' '.join(args)}")
-    show(hermes.issues(*args).stdout)
-
-
-def show_thread(sandbox: Sandbox, number: int) -> None:
-    issue = sandbox.issue(number)
-    state = "merged" if (issue["pull"] or {}).get("merged") else "closed" if issue["closed_at"] else "open"
-    heading(f"{REPO}#{number}: {issue['title']} ({', '.join([state, *issue['labels']])})")
-    for comment, text in zip(issue["comments"], sandbox.comments(number), strict=True):
-        show(f"{comment['author']}: {text}")
 
 
 def install(hermes: Hermes, origin: Path) -> None:
@@ -175,16 +155,18 @@ def main(which: str) -> None:
     with tempfile.TemporaryDirectory(prefix="hermes-issues-demo-") as scratch, Sandbox() as sandbox:
         hermes = Hermes(Path(scratch, "home"), sandbox)
         install(hermes, publish(Path(scratch, "plugin")))
-        if which in ("all", "runner"):
-            # On a GitHub of its own: Copilot's stand-in needs a repository with no git behind it.
-            with Sandbox() as with_git:
-                own = Hermes(Path(scratch, "runner"), with_git)
-                own.copy_installation(hermes)
-                runner(own, with_git)
+        for name, with_runner in (("runner", runner), ("auto", demo_auto.tell)):
+            if which in ("all", name):
+                # On a GitHub of its own: Copilot's stand-in needs a repository with no git behind it.
+                with Sandbox() as with_git:
+                    own = Hermes(Path(scratch, name), with_git)
+                    own.copy_installation(hermes)
+                    with_runner(own, with_git)
         both = [queue, copilot]
-        for story in {"all": both, "both": both, "runner": [], "queue": [queue], "pipeline": [pipeline]}[which]:
+        stories = {"all": both, "both": both, "queue": [queue], "pipeline": [pipeline]}.get(which, [])
+        for story in stories:
             story(hermes, sandbox)
-        if which != "runner":
+        if stories:
             show_command(hermes, "report")
 
 

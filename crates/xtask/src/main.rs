@@ -49,7 +49,7 @@ enum Task {
     Simulate {
         #[arg(long, default_value_t = 10_000)]
         seeds: u64,
-        /// Only the one whose name has this: queue, pipeline, runners or budget
+        /// Only the one whose name has this: queue, pipeline, runners, auto or budget
         #[arg(default_value = "")]
         which: String,
     },
@@ -86,8 +86,10 @@ enum Task {
 
 #[derive(Clone, ValueEnum)]
 enum Demo {
-    /// `runner`, and then `both`
+    /// `runner`, `auto` and `both`
     All,
+    /// Under `review: auto`, a proven fix merges alone, a cheat is held, and a merge is reverted
+    Auto,
     /// Two agents take three issues to merges, one of them through a question and its reply
     Runner,
     /// One issue from claim to close, and one from Copilot to its merge
