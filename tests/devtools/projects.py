@@ -9,11 +9,14 @@ from __future__ import annotations
 import hashlib
 import os
 import random
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.parse
+import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +30,9 @@ UV = "uv==0.13.8"
 SUBMODULE = "vendor/greeting"
 CHECK_LFS_FILES = "sha256sum --check assets/SHA256SUMS"
 CHECK_EXTRAS = f"git describe --tags && grep -x hello {SUBMODULE}/greeting.txt && {CHECK_LFS_FILES}"
+
+# It takes the name, a version and an empty folder, and gives the folder with the source.
+Download = Callable[[str, str, Path], Path]
 
 
 def run(folder: Path, *command: str | Path, env: dict[str, str] | None = None) -> str:
@@ -44,17 +50,21 @@ def _unpacked(folder: Path) -> Path:
     return top
 
 
-def _from_pip(name: str, version: str, folder: Path) -> Path:
-    run(folder, sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", name, f"{name}=={version}")
+def from_pypi(name: str, version: str, folder: Path) -> Path:
+    """The source archive. `pip download` would also build it."""
+    page = f"{os.environ.get('PIP_INDEX_URL', 'https://pypi.org/simple').rstrip('/')}/{name}/"
+    with urllib.request.urlopen(page) as listing:
+        link = re.findall(rf'href="([^"]*/{re.escape(f"{name}-{version}.tar.gz")})', listing.read().decode())[0]
+    urllib.request.urlretrieve(urllib.parse.urljoin(page, link), folder / "source.tar.gz")
     return _unpacked(folder)
 
 
-def _from_npm(name: str, version: str, folder: Path) -> Path:
+def from_npm(name: str, version: str, folder: Path) -> Path:
     run(folder, "npm", "pack", "--ignore-scripts", f"{name}@{version}")
     return _unpacked(folder)
 
 
-def _from_cargo(name: str, version: str, folder: Path) -> Path:
+def from_cargo(name: str, version: str, folder: Path) -> Path:
     run(folder, "cargo", "init", "--lib", "--vcs=none", "--name=download")
     run(folder, "cargo", "add", f"{name}@={version}")
     run(folder, "cargo", "vendor")
@@ -64,12 +74,22 @@ def _from_cargo(name: str, version: str, folder: Path) -> Path:
     return source
 
 
+def release(download: Download, name: str, version: str) -> Path:
+    """The folder with one release's source, which is fetched on first use."""
+    cached = CACHE / f"{name}-{version}"
+    if not cached.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        # Outside this checkout, where cargo would take it for a member of our workspace.
+        with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory(dir=CACHE) as draft:
+            shutil.copytree(download(name, version, Path(scratch)), Path(draft, "source")).rename(cached)
+    return cached
+
+
 @dataclass(frozen=True)
 class Project:
     name: str
     language: str
-    # It takes the name, a version and an empty folder, and gives the folder with the source.
-    download: Callable[[str, str, Path], Path]
+    download: Download
     old_version: str
     new_version: str
     setup_command: str
@@ -84,20 +104,13 @@ class Project:
         return f"{CHECK_EXTRAS} && {self.test_command}" if self.has_extras else self.test_command
 
     def source(self, version: str) -> Path:
-        cached = CACHE / f"{self.name}-{version}"
-        if not cached.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            # Outside this checkout, where cargo would take it for a member of our workspace.
-            with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory(dir=CACHE) as draft:
-                downloaded = self.download(self.name, version, Path(scratch))
-                shutil.copytree(downloaded, Path(draft, "source")).rename(cached)
-        return cached
+        return release(self.download, self.name, version)
 
 
 PYTHON = Project(
     name="click",
     language="Python",
-    download=_from_pip,
+    download=from_pypi,
     old_version="8.2.1",
     new_version="8.3.0",
     setup_command="uv sync --frozen --no-python-downloads --no-default-groups --group tests",
@@ -108,7 +121,7 @@ PYTHON = Project(
 NODE = Project(
     name="minimist",
     language="Node",
-    download=_from_npm,
+    download=from_npm,
     old_version="1.2.7",
     new_version="1.2.8",
     # It has no lockfile, so a date pins what it depends on.
@@ -119,7 +132,7 @@ NODE = Project(
 RUST = Project(
     name="semver",
     language="Rust",
-    download=_from_cargo,
+    download=from_cargo,
     old_version="1.0.25",
     new_version="1.0.26",
     setup_command="cargo fetch --locked",

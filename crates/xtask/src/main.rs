@@ -63,6 +63,11 @@ enum Task {
         /// Only these of click, minimist and semver
         names: Vec<String>,
     },
+    /// Replay real projects' releases under `review: auto`, as they were and spoiled (needs npm)
+    Replay {
+        /// Only these projects, or changes such as minimist-1.2.6
+        names: Vec<String>,
+    },
     /// Draw what agents and people do with git, and check what lands on the base
     Histories {
         #[arg(long, default_value_t = 500)]
@@ -171,6 +176,7 @@ fn main() -> Result<()> {
             let gitea = gitea::require(&workspace)?;
             run(workspace.with_hermes()?.env("GITEA_BIN", gitea).args(["-m", "devtools.merge_projects"]).args(names))
         }
+        Task::Replay { names } => run(workspace.with_hermes()?.args(["-m", "devtools.replay"]).args(names)),
         Task::Histories { seeds } => {
             let mut histories = cargo_test("--test runner histories -- --include-ignored --nocapture");
             run(histories.env("GITEA_BIN", gitea::require(&workspace)?).env("SEEDS", seeds.to_string()))
