@@ -160,15 +160,18 @@ fn a_merge_by_hand_with_the_same_token_is_not_ours() {
 
 #[test]
 fn the_base_is_watched_where_people_do_all_the_merging() {
-    let (rig, _) = Rig::on_github(1);
+    let (rig, github) = Rig::on_github(1);
     on_base(&rig, "success");
     let machine = rig.machine("touch a", json!({"review": "human"}));
     machine.once();
-    rig.ci(2, "success");
+    github.world(|world| world.run_workflow(2, 1, "test", Some("success")));
+    rig.pass_time(61);
     machine.once();
     rig.merge(2);
-    on_base(&rig, "failure");
+    let base = fail_job_on_base(&rig, &github);
     assert_has(machine.once(), &["0 pull requests opened", "which the runner did not merge"]);
+    finish_reruns(&github, &base, "success");
+    assert!(!machine.once().contains("the base is red"));
 }
 
 #[test]
@@ -209,6 +212,19 @@ fn finish_reruns(github: &SandboxSite, commit: &str, conclusion: &str) {
     });
 }
 
+/// The job `test` fails on the base's newest commit, which is given.
+fn fail_job_on_base(rig: &Rig, github: &SandboxSite) -> String {
+    let base = rig.git("rev-parse origin/main");
+    github.world(|world| {
+        *world.ci(2) = Default::default();
+        world.run_workflow(2, 1, "test", Some("failure"));
+        let mut failed = std::mem::take(world.ci(2));
+        failed.runs[0].event = "push".into();
+        world.repo().ci.insert(base.clone(), failed);
+    });
+    base
+}
+
 #[test]
 fn a_failed_job_on_the_base_is_run_again_before_any_revert() {
     for (conclusion, is_reverted) in [("success", false), ("failure", true)] {
@@ -218,15 +234,7 @@ fn a_failed_job_on_the_base_is_run_again_before_any_revert() {
         machine.once();
         github.world(|world| world.run_workflow(2, 1, "test", Some("success")));
         rig.run_until_merged(&machine, 2);
-        let base = rig.git("rev-parse origin/main");
-        github.world(|world| {
-            *world.ci(2) = Default::default();
-            world.run_workflow(2, 1, "test", Some("failure"));
-            let mut failed = world.ci(2).clone();
-            failed.runs[0].event = "push".into();
-            world.repo().ci.insert(base.clone(), failed);
-            *world.ci(2) = Default::default();
-        });
+        let base = fail_job_on_base(&rig, &github);
         for _ in 0..2 {
             assert_has(machine.once(), &["0 pull requests opened", "the base is red"]);
         }

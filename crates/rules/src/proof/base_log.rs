@@ -21,6 +21,9 @@ pub struct BaseLog {
     /// Oldest first.
     pub merges: Vec<OurMerge>,
     pub checks: PullChecks,
+    /// The issue whose pull request last added to `checks`. Every write to a forge is made for an issue, and running the
+    /// base's jobs again is made for this one.
+    pub checks_seen_on: Option<IssueNumber>,
     pub red: Option<Red>,
     /// When a merge that no person approved was last undone, by the queue's name. One with a clean record has none.
     pub setbacks: BTreeMap<String, Timestamp>,
@@ -58,6 +61,17 @@ pub struct Red {
 }
 
 impl BaseLog {
+    /// Adds the checks of that issue's pull request, and gives whether any was new.
+    pub fn add_checks(&mut self, checks: &PullChecks, issue: IssueNumber) -> bool {
+        let before = self.checks.clone();
+        self.checks.add(checks);
+        let is_news = self.checks != before;
+        if is_news {
+            self.checks_seen_on = Some(issue);
+        }
+        is_news
+    }
+
     pub fn add_merge(&mut self, merge: OurMerge) {
         self.merges.retain(|earlier| earlier.pull != merge.pull);
         self.merges.push(merge);

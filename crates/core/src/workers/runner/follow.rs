@@ -179,12 +179,13 @@ impl Poll<'_, '_> {
 
     /// Writes the pull request's checks into the base's log, since a person may be the one who merges it.
     async fn note_checks(&self, snapshot: &Snapshot) -> Result<()> {
+        // A merge of ours notes them itself.
+        if !matches!(next_step(snapshot, self.queue), Step::Ask(_)) {
+            return Ok(());
+        }
         let (git, fetched) = self.fetched().await?;
         let mut log = git.base_log(fetched).await?;
-        let before = log.checks.clone();
-        log.checks.add(&PullChecks::of(&snapshot.head.reports));
-        // A merge of ours notes them itself.
-        if log.checks != before && matches!(next_step(snapshot, self.queue), Step::Ask(_)) {
+        if log.add_checks(&PullChecks::of(&snapshot.head.reports), snapshot.issue.number) {
             // A later look makes up for a write that fails.
             let _ = git.write_base_log(&mut fetched.refs.clone(), &log, self.session.forge().pace().now()).await;
         }

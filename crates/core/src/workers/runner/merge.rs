@@ -287,7 +287,7 @@ impl Merge<'_> {
     ) -> Result<Written> {
         let job = self.job;
         let mut log = git.base_log(fetched).await?;
-        log.checks.add(&self.pull.checks);
+        log.add_checks(&self.pull.checks, self.issue.number);
         log.add_merge(OurMerge {
             queue: job.queue.name.clone(),
             issue: self.issue.number,

@@ -82,7 +82,7 @@ impl Job<'_> {
         for _ in 0..MOST_TRIES {
             let before = git.base_log(fetched).await?;
             let mut log = before.clone();
-            log.checks.add(checks);
+            self.subject.issue().into_iter().for_each(|issue| _ = log.add_checks(checks, issue.number));
             let watch = Watch { job: self, git, session, fetched };
             let found = watch.find_break(&mut log).await?;
             if self.queue.gate.review == Reviewer::Auto {
@@ -202,10 +202,9 @@ impl Watch<'_> {
         let reports = read().await?;
         // A run cannot be repeated until its other jobs have ended.
         let mut is_running = reports.runs.iter().flatten().any(|run| run.is_running);
-        // Every write is made for an issue, so this one is for the last that has merged.
-        let Some(last) = log.merges.last() else { return Ok(false) };
+        let Some(issue) = log.merges.last().map(|last| last.issue).or(log.checks_seen_on) else { return Ok(false) };
         for run in runs_to_repeat_for(&found.check, &reports) {
-            let lock = IssueLock::take(&job.env, &job.queue.repo.issue(last.issue), LOCK_PATIENCE).await?;
+            let lock = IssueLock::take(&job.env, &job.queue.repo.issue(issue), LOCK_PATIENCE).await?;
             let applied = session.outbox(&Caller::Runner).send(&lock, Change::RerunFailedJobs(run), WHY).await?;
             // Another runner's request makes the forge refuse ours.
             is_running |= !matches!(applied, Applied::Refused(_))
