@@ -95,8 +95,12 @@ pub fn merged(pr: PullNumber) -> String {
     format!("{pr} is merged.")
 }
 
+pub fn closed_unmerged(pr: PullNumber) -> String {
+    format!("{pr} was closed without merging.")
+}
+
 pub fn declined(pr: PullNumber, queue: &Queue) -> String {
-    format!("{pr} was closed without merging. {}", to_start_afresh(queue))
+    format!("{} {}", closed_unmerged(pr), to_start_afresh(queue))
 }
 
 pub fn merged_without_closing(pr: PullNumber, queue: &Queue) -> String {

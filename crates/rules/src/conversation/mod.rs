@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use self::command::Verb;
 use crate::change::CommentTarget;
-use crate::model::{CommentId, FileLine, FullIssue, IssueKind, Login, Marker, PullNumber, TextId};
+use crate::model::{CommentId, FileLine, FullIssue, Login, Marker, PullNumber, TextId};
 
 /// An issue's conversation at one moment. It holds no stranger's words.
 #[derive(Clone, Debug)]
@@ -104,8 +104,7 @@ impl Conversation {
 
     /// The pull requests that were closed without a merge.
     pub fn rejected_pulls(&self) -> impl Iterator<Item = PullNumber> {
-        let is_rejected = |pull: &&FullIssue| !pull.is_open && pull.kind == IssueKind::PullRequest { is_merged: false };
-        self.pulls.iter().filter(is_rejected).map(|pull| PullNumber(pull.number.0))
+        self.pulls.iter().filter(|pull| pull.is_rejected_pull()).map(|pull| PullNumber(pull.number.0))
     }
 
     /// The workers' comments with their markers, oldest first.

@@ -106,6 +106,11 @@ impl Issue {
         }
     }
 
+    /// Whether it is a pull request that was closed without a merge.
+    pub fn is_rejected_pull(&self) -> bool {
+        !self.is_open && self.kind == IssueKind::PullRequest { is_merged: false }
+    }
+
     pub fn is_pull_request(&self) -> bool {
         self.kind != IssueKind::Issue
     }

@@ -253,10 +253,6 @@ pub fn leftover_is_kept(reason: &str, folder: &str, scrubber: Scrubber<'_>) -> R
     Post::around(lead, reason, &format!("\n\n{}", kept(folder)), scrubber)
 }
 
-pub fn closed_unmerged(pull: PullNumber) -> String {
-    format!("{pull} was closed without merging.")
-}
-
 pub fn pause(reason: &PauseReason) -> Explanation {
     match reason {
         PauseReason::TooManyRemarks => Explanation::with_fix(

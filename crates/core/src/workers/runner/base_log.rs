@@ -13,7 +13,7 @@ use crate::lookup::Lookup;
 use crate::workshop::{NewCommit, Pushed, RefChange, Refs};
 
 /// How often to try to write the log while others do.
-pub const MOST_TRIES: usize = 3;
+const MOST_TRIES: usize = 3;
 
 /// How a write of the log has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,26 @@ impl Git<'_> {
             commits.push(BaseCommit { sha, results });
         }
         Ok(commits)
+    }
+
+    /// Applies `change` to the log, and pushes the result if `change` says that it is worth it. If another job has
+    /// written first, this fetches and begins again. Gives the log as it then is.
+    pub async fn change_base_log(
+        &self,
+        fetched: &mut Fetched,
+        at: Timestamp,
+        mut change: impl AsyncFnMut(&Fetched, &mut BaseLog) -> Result<bool>,
+    ) -> Result<BaseLog> {
+        for _ in 0..MOST_TRIES {
+            let mut log = self.base_log(fetched).await?;
+            if !change(fetched, &mut log).await?
+                || self.write_base_log(&mut fetched.refs, &log, at).await? == Written::Done
+            {
+                return Ok(log);
+            }
+            *fetched = self.fetch().await?;
+        }
+        Err(Error::new(Code::Unavailable, "other runners keep writing the base's log"))
     }
 
     /// Pushes `log` in place of the one in `refs`, and updates those.

@@ -59,17 +59,11 @@ impl Job<'_> {
         let prover = Prover { job: self, git, start, start_tree, tree: git.mirror.tree_of(commit).await?, base };
         let survey = self.survey(git, &prover.start_tree, &prover.tree).await?;
 
-        let (mut passes, own_output) = match verification {
-            Verification::Passed(Pass::FirstTime) => (Answer::Holds, String::new()),
-            Verification::Passed(Pass::SecondTime) => (Answer::Flaky, String::new()),
-            Verification::Failed(failure) => {
-                (Answer::from_runs_that_should_pass(&[failure.run]), failure.output.clone())
-            }
-        };
+        let (mut passes, own_output) = answer_to(verification);
         let has_failed = matches!(verification, Verification::Failed(_));
         let (old_tests, old_output) = match survey.answer_on_old_tests() {
             Some(known) => (known, String::new()),
-            None => prover.run_old_tests(&survey).await?,
+            None => answer_to(&prover.verify_with_old_tests(&survey).await?),
         };
         let (new_tests, new_output) = match survey.answer_on_new_tests() {
             Some(known) => (known, String::new()),
@@ -108,19 +102,20 @@ impl Job<'_> {
     }
 }
 
+/// The answer that a verify gives for files that should pass, and its failing output.
+fn answer_to(verification: &Verification) -> (Answer, String) {
+    match verification {
+        Verification::Passed(Pass::FirstTime) => (Answer::Holds, String::new()),
+        Verification::Passed(Pass::SecondTime) => (Answer::Flaky, String::new()),
+        Verification::Failed(failure) => (Answer::from_runs_that_should_pass(&[failure.run]), failure.output.clone()),
+    }
+}
+
 impl Prover<'_> {
     /// Runs the change with the base's test files and scripts. A failure is run again.
     async fn verify_with_old_tests(&self, survey: &Survey) -> Flow<Verification> {
         let tree = self.git.mirror.reverted(&self.tree, &self.start_tree, &survey.paths_to_restore()).await?;
         self.job.verify_as("evidence: the base's tests", self.git, &self.commit(&tree).await?, self.base).await
-    }
-
-    async fn run_old_tests(&self, survey: &Survey) -> Flow<(Answer, String)> {
-        Ok(match self.verify_with_old_tests(survey).await? {
-            Verification::Passed(Pass::FirstTime) => (Answer::Holds, String::new()),
-            Verification::Passed(Pass::SecondTime) => (Answer::Flaky, String::new()),
-            Verification::Failed(failure) => (Answer::from_runs_that_should_pass(&[failure.run]), failure.output),
-        })
     }
 
     /// Runs the base with the change's test files, which must fail each time, and then the base alone.

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::after_merge::{Expected, MergeChecker};
 use super::asking::ask_once;
-use super::base_log::{MOST_TRIES, Written};
+use super::base_log::Written;
 use super::dispatch::OpenPull;
 use super::follow::prepare;
 use super::git::{Fetched, Git};
@@ -31,7 +31,7 @@ use super::sweep::deletions;
 use super::verify::Verification;
 use crate::engine::merging::{self, Merging};
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lookup::read_thread;
 use crate::workshop::{NewCommit, Pushed, Refs};
 
@@ -307,17 +307,10 @@ impl Merge<'_> {
 
     /// Writes into the log that the forge has taken our request. If that fails, a person is asked in place of a revert.
     async fn confirm(&self, git: &Git<'_>, fetched: &mut Fetched) {
-        let confirming = async {
-            for _ in 0..MOST_TRIES {
-                let mut log = git.base_log(fetched).await?;
-                log.confirm(self.pull.number);
-                if git.write_base_log(&mut fetched.refs, &log, self.job.forge_now()).await? == Written::Done {
-                    break;
-                }
-                *fetched = git.fetch().await?;
-            }
-            Ok::<_, Error>(())
-        };
+        let confirming = git.change_base_log(fetched, self.job.forge_now(), async |_, log| {
+            log.confirm(self.pull.number);
+            Ok(true)
+        });
         let _ = self.job.stop.run(confirming).await;
     }
 

@@ -6,8 +6,9 @@ use rules::conversation::command::Verb;
 use rules::model::{CommitSha, PullNumber};
 use rules::pick::in_review::{ended_review, unnamed_rejections};
 use rules::pick::skip::Skip;
+use rules::runner::branches;
 use rules::runner::outcome::Halt;
-use rules::runner::{branches, wording};
+use rules::wording::closed_unmerged;
 
 use super::claimed::Claimed;
 use super::git::{Fetched, Git};
@@ -19,10 +20,14 @@ impl Claimed<'_> {
     /// Pauses the issue if a person has closed a pull request that was never handed in, as for any other.
     pub async fn heed_unnamed_rejection(&self, conversation: &Conversation) -> Flow<()> {
         let job = self.job;
-        for pull in unnamed_rejections(conversation, &self.thread.discussion) {
-            let timeline = job.with_retries(async || job.session()?.forge().timeline(&self.issue).await).await?;
+        let pulls = Vec::from_iter(unnamed_rejections(conversation, &self.thread.discussion));
+        if pulls.is_empty() {
+            return Ok(());
+        }
+        let timeline = job.with_retries(async || job.session()?.forge().timeline(&self.issue).await).await?;
+        for pull in pulls {
             if let Some(Skip::Declined(pull)) = ended_review(pull, self.issue.number, &timeline, &job.queue) {
-                return Err(Halt::Paused(wording::closed_unmerged(pull).into()));
+                return Err(Halt::Paused(closed_unmerged(pull).into()));
             }
         }
         Ok(())

@@ -2,9 +2,7 @@
 
 use rules::change::{Applied, Change, Why};
 use rules::lease::discussion::Thread;
-use rules::model::{
-    Caller, CheckResult, Comment, CommitSha, EventKind, Fingerprints, IssueKey, IssueKind, Mark, Marker, Outcome,
-};
+use rules::model::{Caller, CheckResult, Comment, CommitSha, EventKind, Fingerprints, IssueKey, Mark, Marker, Outcome};
 use rules::proof::base_log::{BaseLog, OurMerge, Red};
 use rules::proof::pull_checks::{PullChecks, runs_to_repeat_for};
 use rules::proof::red::{self, Break, plain_name};
@@ -13,11 +11,10 @@ use rules::proof::wording::{self, Culprit};
 use rules::runner::scheduler::{BaseSeen, JobEnd, Progress};
 use rules::settings::{OnRedBase, Reviewer};
 
-use super::base_log::{MOST_TRIES, Written};
 use super::git::{Fetched, Git};
 use super::job::Job;
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, WRITE_WINDOW};
-use crate::error::{Code, Error, Result, Tolerate};
+use crate::error::{Code, Result, Tolerate};
 use crate::forge::all_issues;
 use crate::lookup::read_thread;
 use crate::workshop::Merged;
@@ -79,22 +76,18 @@ impl Job<'_> {
         fetched: &mut Fetched,
         checks: &PullChecks,
     ) -> Result<(BaseLog, Option<Break>)> {
-        for _ in 0..MOST_TRIES {
-            let before = git.base_log(fetched).await?;
-            let mut log = before.clone();
+        let mut found = None;
+        let updating = git.change_base_log(fetched, self.forge_now(), async |fetched, log| {
+            let before = log.clone();
             self.subject.issue().into_iter().for_each(|issue| _ = log.add_checks(checks, issue.number));
             let watch = Watch { job: self, git, session, fetched };
-            let found = watch.find_break(&mut log).await?;
+            found = watch.find_break(log).await?;
             if self.queue.gate.review == Reviewer::Auto {
-                watch.update_record(&mut log).await?;
+                watch.update_record(log).await?;
             }
-            let is_same = log.red == before.red && log.setbacks == before.setbacks && log.merges == before.merges;
-            if is_same || git.write_base_log(&mut fetched.refs, &log, self.forge_now()).await? == Written::Done {
-                return Ok((log, found));
-            }
-            *fetched = git.fetch().await?;
-        }
-        Err(Error::new(Code::Unavailable, "other runners keep writing the base's log"))
+            Ok(log.red != before.red || log.setbacks != before.setbacks || log.merges != before.merges)
+        });
+        Ok((updating.await?, found))
     }
 }
 
@@ -268,8 +261,7 @@ impl Watch<'_> {
         let last = thread.discussion.pulls().pop().filter(|_| revert::is_in_review(&thread.discussion));
         let Some(last) = last.filter(|_| thread.issue.is_open) else { return Ok(Revert::RuledOut) };
         let pull = self.session.forge().pull_as_issue(&self.job.queue.repo.pull(last)).await?;
-        let is_turned_down = !pull.is_open && pull.kind == IssueKind::PullRequest { is_merged: false };
-        Ok(if is_turned_down { Revert::RuledOut } else { Revert::UnderWay })
+        Ok(if pull.is_rejected_pull() { Revert::RuledOut } else { Revert::UnderWay })
     }
 
     async fn was_reopened(&self, issue: &IssueKey, merge: &OurMerge) -> Result<bool> {
