@@ -90,3 +90,34 @@ impl Record {
         lines
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::proof::evidence::tests::proven;
+    use crate::samples::*;
+
+    #[test]
+    fn a_merge_counts_by_who_approved_it_and_what_auto_had_said() {
+        let alone = || Mark::MergedAlone { sha: head() };
+        let evidence = || Mark::Evidence(proven());
+        let round = || Mark::Answered {
+            sha: head(),
+            up_to: None,
+            conflict: false,
+            no_fix_for: None,
+            record: Default::default(),
+        };
+        let with_person = || Record { with_person: 1, ..Record::default() };
+        for (marks, expected) in [
+            (vec![evidence(), alone()], Record { without_person: 1, ..Record::default() }),
+            (vec![], with_person()),
+            (vec![evidence()], Record { would_have_merged: 1, approved_unchanged: 1, ..with_person() }),
+            (vec![evidence(), round()], Record { would_have_merged: 1, ..with_person() }),
+        ] {
+            let mut record = Record::default();
+            record.add_merge(&marks.into_iter().map(Marker::Pipeline).collect::<Vec<_>>());
+            assert_eq!(record, expected);
+        }
+    }
+}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conversation::Conversation;
 use crate::conversation::command::Verb;
-use crate::lease::discussion::Discussion;
+use crate::lease::discussion::{Discussion, Thread};
 use crate::model::{Action, CommitSha, Fingerprints, FullIssue, IssueKind, Mark, Marker, Opened, PullNumber};
 
 /// The record, on its issue, that a merge of ours has broken the base.
@@ -47,9 +47,33 @@ pub fn due(discussion: &Discussion) -> Option<Broke> {
     due
 }
 
-/// Whether the revert of the last merge that broke the base has been handed in, and nobody has given it up.
-pub fn is_in_review(discussion: &Discussion) -> bool {
-    discussion.last_handoff().is_some_and(|last| matches!(last.action, Action::Review | Action::Release))
+/// How far the revert of a merge has come, by its issue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The issue does not say yet that its merge has broken the base.
+    Unrecorded,
+    /// It says so, and no claim has opened the revert.
+    Recorded,
+    /// The revert is this pull request.
+    HandedIn(PullNumber),
+    /// No revert will come.
+    RuledOut,
+}
+
+pub fn stage(thread: &Thread, merged: PullNumber) -> Stage {
+    let discussion = &thread.discussion;
+    let last_pull = discussion.pulls().pop();
+    if broke(discussion, merged).is_none() {
+        // If a later part of the issue is under way, its next pull request cannot be the revert.
+        return if discussion.is_claimed() || last_pull != Some(merged) { Stage::RuledOut } else { Stage::Unrecorded };
+    }
+    let is_given_up =
+        discussion.last_handoff().is_none_or(|last| !matches!(last.action, Action::Review | Action::Release));
+    match last_pull {
+        _ if due(discussion).is_some() => Stage::Recorded,
+        Some(revert) if thread.issue.is_open && !is_given_up => Stage::HandedIn(revert),
+        _ => Stage::RuledOut,
+    }
 }
 
 /// The pull request that this one reverts, if it is a revert of ours.
@@ -82,4 +106,46 @@ pub fn has_parts(conversation: &Conversation) -> bool {
     let counts = |pull: &&FullIssue| pull.is_open || pull.kind == IssueKind::PullRequest { is_merged: true };
     let markers = conversation.pulls.iter().filter(counts).filter_map(|pull| Opened::in_description(&pull.body));
     markers.into_iter().any(|opened| opened.partial && opened.reverts.is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Stage, *};
+    use crate::samples::*;
+
+    const REVERT: PullNumber = PullNumber(10);
+
+    /// Each word is one comment of ours, after the handoff of the merged pull request.
+    fn after_merge(story: &str) -> Thread {
+        let record =
+            Broke { pr: PR, before: older(), after: head(), check: Fingerprints::default(), needs_person: false };
+        let comment_for = |(id, word)| match word {
+            "broke" => comment(id, "me", Marker::Pipeline(Mark::Broke(record.clone()))),
+            "claim" => claim_comment(id, "me", LeaseState::Held),
+            "review" => handoff_comment(id, "me", Action::Review, Some(REVERT)),
+            "release" => handoff_comment(id, "me", Action::Release, None),
+            _ => handoff_comment(id, "me", Action::Block, None),
+        };
+        let mut comments = vec![handoff_comment(1, "me", Action::Review, Some(PR))];
+        comments.extend((2..).zip(story.split_whitespace()).map(comment_for));
+        thread(&[], comments)
+    }
+
+    #[test]
+    fn a_merge_gets_one_revert_at_most() {
+        for (story, expected, failures) in [
+            ("", Stage::Unrecorded, 0),
+            ("claim", Stage::RuledOut, 0),
+            ("review", Stage::RuledOut, 0),
+            ("broke", Stage::Recorded, 1),
+            ("broke release", Stage::Recorded, 1),
+            ("broke review", Stage::HandedIn(REVERT), 1),
+            ("broke review broke", Stage::HandedIn(REVERT), 1),
+            ("broke pause", Stage::RuledOut, 0),
+        ] {
+            let thread = after_merge(story);
+            assert_eq!(stage(&thread, PR), expected, "{story}");
+            assert_eq!(failed_merges(&thread.discussion), failures, "{story}");
+        }
+    }
 }

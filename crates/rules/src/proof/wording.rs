@@ -2,6 +2,7 @@
 
 use super::auto::Shortfall;
 use super::base_log::MERGES_TO_CLEAR;
+use super::culprit::Culprit;
 use super::evidence::{Answer, Evidence};
 use super::red::Break;
 use super::survey::Survey;
@@ -22,24 +23,6 @@ pub struct Details {
     pub survey: Survey,
     /// The failing output for each question, or an empty text.
     pub outputs: [String; 3],
-}
-
-/// Why a red base is, or is not, put right by a revert.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Culprit {
-    /// Our merge, which is reverted unless a second run passes.
-    Ours(PullNumber),
-    /// Our merge, and `on_red_base` is `hold`.
-    Held(PullNumber),
-    /// Our merge, on which later commits build.
-    Tangled(PullNumber),
-    /// Our merge, whose revert cannot be opened, was turned down, or has not helped.
-    BeyondRevert(PullNumber),
-    /// The runner was about to merge it, but a person may have been quicker.
-    MaybeOurs(PullNumber),
-    NotOurs,
-    /// More than one commit lies between the last pass and the first failure.
-    NotCertain,
 }
 
 pub fn answer(answer: Answer) -> &'static str {

@@ -1,13 +1,13 @@
 //! Looks at the base: whether it is red and whose fault that is, and whether a merge of ours has been undone.
 
 use rules::change::{Applied, Change, Why};
-use rules::lease::discussion::Thread;
-use rules::model::{Caller, CheckResult, Comment, CommitSha, EventKind, Fingerprints, IssueKey, Mark, Marker, Outcome};
+use rules::model::{Caller, CheckResult, CommitSha, EventKind, Fingerprints, IssueKey, Mark, Marker, Outcome};
 use rules::proof::base_log::{BaseLog, OurMerge, Red};
+use rules::proof::culprit::{Culprit, Suspect};
 use rules::proof::pull_checks::{PullChecks, runs_to_repeat_for};
 use rules::proof::red::{self, Break, plain_name};
-use rules::proof::revert::{self, Broke};
-use rules::proof::wording::{self, Culprit};
+use rules::proof::revert::{self, Broke, Stage};
+use rules::proof::wording;
 use rules::runner::scheduler::{BaseSeen, JobEnd, Progress};
 use rules::settings::{OnRedBase, Reviewer};
 
@@ -125,19 +125,25 @@ impl Watch<'_> {
     async fn deal_with(&self, found: &Break, log: &BaseLog) -> Result<BaseSeen> {
         let settings = &self.job.queue.runner.proof;
         let ours = self.our_merge_at(found, log).await?;
-        let mut culprit = match (ours, &found.last_green) {
-            (Some(merge), _) if !merge.is_confirmed => Culprit::MaybeOurs(merge.pull),
-            (Some(merge), _) if self.fails_after_revert(merge, found, log).await? => Culprit::BeyondRevert(merge.pull),
-            (Some(merge), _) if settings.on_red_base == OnRedBase::Hold => Culprit::Held(merge.pull),
-            (Some(merge), _) => {
-                let undone = self.git.without_merge(&merge.base, &found.first_red, &self.fetched.base).await?;
-                if undone.conflicts.is_empty() { Culprit::Ours(merge.pull) } else { Culprit::Tangled(merge.pull) }
+        let suspect = match ours {
+            Some(merge) => Suspect::OurMerge {
+                merge,
+                fails_after_revert: self.fails_after_revert(merge, found, log).await?,
+                reverts_cleanly: self
+                    .git
+                    .without_merge(&merge.base, &found.first_red, &self.fetched.base)
+                    .await?
+                    .conflicts
+                    .is_empty(),
+            },
+            None if found.last_green.as_ref()
+                == self.git.mirror.read_commit(&found.first_red).await?.parents.first() =>
+            {
+                Suspect::OtherCommit
             }
-            (None, green) if green.as_ref() == self.git.mirror.read_commit(&found.first_red).await?.parents.first() => {
-                Culprit::NotOurs
-            }
-            (None, _) => Culprit::NotCertain,
+            None => Suspect::SeveralCommits,
         };
+        let mut culprit = Culprit::of(suspect, settings.on_red_base);
         let is_settled = !found.is_running_again && !self.run_again(found, log).await?;
         let mut revert_for = None;
         if let Some(merge) = ours
@@ -214,37 +220,15 @@ impl Watch<'_> {
         let Some(thread) = read_thread(session.forge(), &key).await.tolerate(&[Code::NotFound, Code::Gone])? else {
             return Ok(Revert::RuledOut);
         };
-        let outbox = session.outbox(&Caller::Runner);
-        if revert::broke(&thread.discussion, merge.pull).is_none() {
-            // A later part of the issue is under way, so its next pull request cannot be the revert.
-            if thread.discussion.is_claimed() || thread.discussion.pulls().last() != Some(&merge.pull) {
-                return Ok(Revert::RuledOut);
+        match (revert::stage(&thread, merge.pull), &lock) {
+            (Stage::RuledOut, _) => return Ok(Revert::RuledOut),
+            (Stage::HandedIn(revert), _) => {
+                let revert = session.forge().pull_as_issue(&job.queue.repo.pull(revert)).await?;
+                return Ok(if revert.is_rejected_pull() { Revert::RuledOut } else { Revert::UnderWay });
             }
-            let Some(lock) = &lock else { return Ok(Revert::UnderWay) };
-            let marker = Marker::Pipeline(Mark::Broke(Broke {
-                pr: merge.pull,
-                before: merge.base.clone(),
-                after: found.first_red.clone(),
-                check: Fingerprints::from_iter([&found.check]),
-                needs_person: merge.approved_by.is_some(),
-            }));
-            let results = session.lookup(&job.queue).results_on_base(&found.first_red, &log.checks, None).await?;
-            let is_the_failure =
-                |it: &CheckResult| it.outcome == Outcome::Failed && plain_name(&it.name) == found.check;
-            let names: Vec<_> = results.into_iter().filter(is_the_failure).map(|result| result.name).collect();
-            let failed = job.explain_failures(&found.first_red, &names).await?;
-            let said = failed.first().map(|check| check.text()).unwrap_or_default();
-            let text = wording::broke(merge.pull, &found.check, &said, session.forge().scrubber());
-            let ours = outbox.comment(lock, &text, &marker, WHY).await?;
-            session.forge().pace().wait(job.queue.settle).await?;
-            let is_earlier_copy = |copy: &Comment| copy.id < ours.id && copy.marker().as_ref() == Some(&marker);
-            let thread = read_thread(session.forge(), &key).await?;
-            if thread.discussion.workers_markers().any(|(copy, _)| is_earlier_copy(copy)) {
-                outbox.send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
-                return Ok(Revert::UnderWay);
-            }
-        } else if revert::due(&thread.discussion).is_none() {
-            return self.state_of_opened_revert(&thread).await;
+            (Stage::Unrecorded, Some(lock)) if self.is_first_to_record(lock, merge, found, log).await? => {}
+            (Stage::Unrecorded, _) => return Ok(Revert::UnderWay),
+            (Stage::Recorded, _) => {}
         }
         if !thread.issue.is_open {
             // A person who has closed it again wants no revert.
@@ -252,16 +236,42 @@ impl Watch<'_> {
                 return Ok(Revert::RuledOut);
             }
             let Some(lock) = &lock else { return Ok(Revert::UnderWay) };
-            outbox.send(lock, Change::ReopenIssue, WHY).await?;
+            session.outbox(&Caller::Runner).send(lock, Change::ReopenIssue, WHY).await?;
         }
         Ok(if thread.issue.has_label(&job.queue.paused_label) { Revert::RuledOut } else { Revert::Due })
     }
 
-    async fn state_of_opened_revert(&self, thread: &Thread) -> Result<Revert> {
-        let last = thread.discussion.pulls().pop().filter(|_| revert::is_in_review(&thread.discussion));
-        let Some(last) = last.filter(|_| thread.issue.is_open) else { return Ok(Revert::RuledOut) };
-        let pull = self.session.forge().pull_as_issue(&self.job.queue.repo.pull(last)).await?;
-        Ok(if pull.is_rejected_pull() { Revert::RuledOut } else { Revert::UnderWay })
+    /// Posts the failure on the merge's issue. If another runner has been quicker, the comment is taken back.
+    async fn is_first_to_record(
+        &self,
+        lock: &IssueLock,
+        merge: &OurMerge,
+        found: &Break,
+        log: &BaseLog,
+    ) -> Result<bool> {
+        let Self { job, session, .. } = *self;
+        let marker = Marker::Pipeline(Mark::Broke(Broke {
+            pr: merge.pull,
+            before: merge.base.clone(),
+            after: found.first_red.clone(),
+            check: Fingerprints::from_iter([&found.check]),
+            needs_person: merge.approved_by.is_some(),
+        }));
+        let results = session.lookup(&job.queue).results_on_base(&found.first_red, &log.checks, None).await?;
+        let is_the_failure = |it: &CheckResult| it.outcome == Outcome::Failed && plain_name(&it.name) == found.check;
+        let names: Vec<_> = results.into_iter().filter(is_the_failure).map(|result| result.name).collect();
+        let failed = job.explain_failures(&found.first_red, &names).await?;
+        let said = failed.first().map(|check| check.text()).unwrap_or_default();
+        let text = wording::broke(merge.pull, &found.check, &said, session.forge().scrubber());
+        let outbox = session.outbox(&Caller::Runner);
+        let ours = outbox.comment(lock, &text, &marker, WHY).await?;
+        session.forge().pace().wait(job.queue.settle).await?;
+        let thread = read_thread(session.forge(), lock.issue()).await?;
+        let is_first = !thread.discussion.workers_markers().any(|(copy, its)| copy.id < ours.id && its == marker);
+        if !is_first {
+            outbox.send(lock, Change::DeleteComment(ours.id), Why::SpareComment).await?;
+        }
+        Ok(is_first)
     }
 
     async fn was_reopened(&self, issue: &IssueKey, merge: &OurMerge) -> Result<bool> {
