@@ -8,7 +8,8 @@
 //!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to.
 //!   `evidence.rs` runs the tests against the change, and `revert.rs` undoes a merge;
 //! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
-//! - `probe.rs` checks that the machine works, `watch.rs` that the base is green, and `sweep.rs` deletes merged branches and old workspaces.
+//! - `probe.rs` checks that the machine works, `watch.rs` that the base is green, and `red_base.rs` acts if it is not;
+//! - `sweep.rs` deletes merged branches and old workspaces.
 //!
 //! All of them share one thread. A job cannot reach the scheduler: it returns a result, which `dispatch.rs` passes on.
 
@@ -38,6 +39,7 @@ mod probe;
 mod process;
 mod publish;
 mod pushing;
+mod red_base;
 mod rejected;
 mod revert;
 mod review;

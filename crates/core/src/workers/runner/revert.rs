@@ -19,7 +19,23 @@ use super::stop::Flow;
 use super::sweep::{deletions, remove_branch_if_merged};
 use super::verify::Verification;
 use crate::error::{Error, Result};
-use crate::workshop::{NewCommit, Pushed, RefChange, Tree, ref_of};
+use crate::workshop::{Merged, NewCommit, Pushed, RefChange, Tree, ref_of};
+
+impl Git<'_> {
+    /// The base's files with the change from `before` to `after` undone.
+    pub async fn without_merge(&self, before: &CommitSha, after: &CommitSha, base: &CommitSha) -> Result<Merged> {
+        let [before, after, base] = self.trees_of([before, after, base]).await?;
+        self.mirror.apply_change(&after, &before, &base).await
+    }
+
+    /// Whether merging `tip` undoes that merge, and does nothing else. Only that may merge with no review.
+    pub async fn only_reverts(&self, broke: &Broke, tip: &CommitSha, base: &CommitSha) -> Result<bool> {
+        Ok(self.mirror.has(&broke.before).await?
+            && self.mirror.has(&broke.after).await?
+            && self.mirror.merge(tip, base).await?.tree
+                == self.without_merge(&broke.before, &broke.after, base).await?.tree)
+    }
+}
 
 impl Claimed<'_> {
     /// Opens the pull request that undoes `broke`'s merge. If the base has turned green meanwhile, the issue is closed.
