@@ -233,6 +233,8 @@ async fn check_is_in_queue(env: &Env<'_>, queue: &Queue, number: IssueNumber) ->
 pub struct RunnerStatus {
     pub running: bool,
     pub stuck: bool,
+    /// What the build caches take on the disk.
+    pub cache_bytes: u64,
     #[serde(flatten)]
     pub status: Status,
     #[serde(skip)]
@@ -287,7 +289,13 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
             local.waits.push((waiting.repo.issue(waiting.issue_number), wait));
         }
     }
-    Ok(RunnerStatus { running, stuck: status.is_stuck(env.now()), status, local })
+    Ok(RunnerStatus {
+        running,
+        stuck: status.is_stuck(env.now()),
+        cache_bytes: workshop::size_of_caches(env),
+        status,
+        local,
+    })
 }
 
 /// Reads the issue's transcript, with secrets removed. If `follow` is set, it instead prints the transcript as it grows

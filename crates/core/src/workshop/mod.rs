@@ -7,12 +7,14 @@ pub(crate) mod messenger;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, Subject, digest};
 use rules::proof::survey::ChangedPath;
 use rules::runner::AgentTask;
+use rules::runner::build_cache::{CacheRecord, ChangedName, Warmth};
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
 use rules::sandbox::mechanism::Mechanism;
@@ -20,6 +22,7 @@ use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
 use rules::text::KnownSecrets;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use url::Url;
 
 use crate::edges::{Host, Question};
@@ -35,6 +38,17 @@ pub(crate) fn of_this_machine<'a>(env: &Env<'a>) -> Result<Box<dyn ThisMachine +
 pub(crate) fn of_this_machine<'a>(_: &Env<'a>) -> Result<Box<dyn ThisMachine + 'a>> {
     use crate::error::{Code, Error};
     Err(Error::new(Code::InvalidSetting, "the runner needs Linux or macOS").hint("On Windows, run it in WSL."))
+}
+
+/// Returns the bytes that this profile's build caches take.
+#[cfg(unix)]
+pub(crate) fn size_of_caches(env: &Env<'_>) -> u64 {
+    local::size_of_caches(&folder(env))
+}
+
+#[cfg(not(unix))]
+pub(crate) fn size_of_caches(_: &Env<'_>) -> u64 {
+    0
 }
 
 /// What is needed to start another instance of the Hermes that we run in.
@@ -86,6 +100,9 @@ pub trait Workshop {
 
     /// Fails if the runner's disk is nearly full.
     fn check_disk(&self) -> Result<()>;
+
+    /// Deletes the build caches that are too old or have no room. On a disk that is nearly full, that is all of them.
+    async fn trim_caches(&self);
 
     /// Returns the secrets in the runner's variables, in the files of its Hermes home, and in its agents' logins.
     fn secrets(&self) -> KnownSecrets;
@@ -315,6 +332,9 @@ pub trait Mirror {
 
     async fn check_out(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>>;
 
+    /// Returns the build cache for these settings' commands, unless this machine keeps none.
+    async fn build_cache(&self, settings: &Runner) -> Result<Option<Box<dyn BuildCache>>>;
+
     /// Returns the workspaces that nobody is using: an earlier runner's, and those whose work could not be saved.
     fn leftovers(&self) -> Vec<Box<dyn Workspace>>;
 
@@ -322,6 +342,38 @@ pub trait Mirror {
     fn kept(&self) -> Vec<Kept>;
 
     async fn remove_kept(&self, kept: &Kept) -> Result<()>;
+}
+
+/// The part of a build cache that a workspace starts with.
+#[derive(Clone, PartialEq)]
+pub struct Seed {
+    pub record: CacheRecord,
+    pub warmth: Warmth,
+}
+
+/// What the commands have built on a commit of the base, with a place for one workspace at a time. Builds record their
+/// paths, so the cache is good only for workspaces in that place.
+#[async_trait(?Send)]
+pub trait BuildCache {
+    /// Returns the lock that a job holds while it builds this cache.
+    fn lock(&self) -> Arc<Mutex<()>>;
+
+    /// Returns its record, unless it is empty or the base branch no longer has its commit.
+    async fn record(&self) -> Result<Option<CacheRecord>>;
+
+    async fn changed_names(&self, from: &CommitSha, to: &CommitSha) -> Result<Vec<ChangedName>>;
+
+    /// Makes a workspace with nothing of the cache in it.
+    async fn check_out_cold(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>>;
+
+    /// Makes a workspace with a copy of the seed, or gives `None` if the cache no longer holds exactly that.
+    async fn check_out_warm(&self, checkout: Checkout<'_>, seed: &Seed) -> Result<Option<Box<dyn Workspace>>>;
+
+    /// Replaces the cache by what the commands have left in its present workspace. No agent may have been in that.
+    async fn store(&self, record: CacheRecord) -> Result<()>;
+
+    /// Lowers the cache's limit, or with `None` discards it. It does nothing if `record` is no longer the cache's.
+    async fn restrict(&self, record: &CacheRecord, limit: Option<Warmth>) -> Result<()>;
 }
 
 /// A workspace that is kept for a person.

@@ -129,10 +129,10 @@ impl Line {
 }
 
 /// Patterns as in `.gitignore`: a name with no slash in it counts in every folder, and a folder stands for all in it.
-pub(super) struct Globs(Vec<Pattern>);
+pub(crate) struct Globs(Vec<Pattern>);
 
 impl Globs {
-    pub(super) fn new(typed: &[impl AsRef<str>]) -> Self {
+    pub(crate) fn new(typed: &[impl AsRef<str>]) -> Self {
         let mut patterns = Vec::new();
         for typed in typed {
             let typed = typed.as_ref().trim_end_matches('/');
@@ -147,7 +147,7 @@ impl Globs {
         Self(patterns)
     }
 
-    pub(super) fn matches(&self, path: &str) -> bool {
+    pub(crate) fn matches(&self, path: &str) -> bool {
         let options =
             MatchOptions { case_sensitive: false, require_literal_separator: true, require_literal_leading_dot: false };
         self.0.iter().any(|pattern| pattern.matches_with(path, options))

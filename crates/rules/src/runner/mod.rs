@@ -6,6 +6,7 @@
 
 pub mod branches;
 pub mod briefing;
+pub mod build_cache;
 pub mod description;
 pub mod early_failures;
 pub mod environment;

@@ -22,7 +22,7 @@ const PROTECTED_PATHS: &str =
 const TEST_PATHS: &str = "test/, tests/, spec/, __tests__/, __mocks__/, testdata/, fixtures/, snapshots/, __snapshots__/, \
     *.snap, test_*, *_test.*, *_spec.*, *.test.*, *.spec.*, test.*, tests.*, conftest.py, *.bats";
 /// Dependencies; then the build's and the tests' configuration; CI and deployment; migrations; instructions for agents.
-const SENSITIVE_PATHS: &str = "package.json, *.lock, *.lockb, *-lock.*, npm-shrinkwrap.json, requirements*, constraints*, \
+pub const SENSITIVE_PATHS: &str = "package.json, *.lock, *.lockb, *-lock.*, npm-shrinkwrap.json, requirements*, constraints*, \
     pyproject.toml, setup.py, setup.cfg, Pipfile, Cargo.toml, go.mod, go.sum, go.work, Gemfile, *.gemspec, pom.xml, \
     *.gradle, *.gradle.kts, composer.json, vendor/, \
     Makefile, *.mk, CMakeLists.txt, justfile, Rakefile, build.rs, rust-toolchain*, tsconfig*.json, *.config.*, *.ini, \

@@ -10,7 +10,8 @@ use crate::app::runner::{AtWork, RunnerStatus, Status, Summary, Waiting};
 const ROWS: usize = 30;
 
 /// Renders `hermes issues status`.
-pub fn status(RunnerStatus { running, stuck, status, .. }: &RunnerStatus, now: Timestamp, style: Style) -> String {
+pub fn status(runner: &RunnerStatus, now: Timestamp, style: Style) -> String {
+    let RunnerStatus { running, stuck, cache_bytes, status, .. } = runner;
     let heading = match status.started_at {
         _ if *stuck => {
             let late = since(status.poll_due_at.unwrap_or(now), now);
@@ -26,6 +27,9 @@ pub fn status(RunnerStatus { running, stuck, status, .. }: &RunnerStatus, now: T
     let mut parts = vec![heading];
     parts.extend(status.problems.iter().map(|problem| format!("Its last poll failed: {}", text::line(problem, 600))));
     parts.extend(sections(status, now, style));
+    if *cache_bytes > 0 {
+        parts.push(format!("Build caches take {} MB.", grouped(cache_bytes.div_ceil(1_000_000).cast_signed())));
+    }
     parts.join("\n")
 }
 

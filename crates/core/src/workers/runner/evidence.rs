@@ -88,17 +88,23 @@ impl Job<'_> {
     }
 
     async fn survey(&self, git: &Git<'_>, from: &Tree, to: &Tree) -> Result<Survey> {
+        let scripts = self.scripts_in(git, from).await?;
+        Ok(Survey::of(&git.mirror.changed_paths(from, to).await?, &self.queue.runner, &scripts))
+    }
+
+    /// Finds the files of `tree` that the commands run.
+    pub async fn scripts_in(&self, git: &Git<'_>, tree: &Tree) -> Result<Scripts> {
         let settings = &self.queue.runner;
         let mut texts = BTreeMap::new();
         let mut scripts = Scripts::of(settings, &texts);
         while !scripts.to_read.is_empty() && texts.len() < MOST_SCRIPTS_READ {
             for path in scripts.to_read.into_iter().take(MOST_SCRIPTS_READ) {
-                let text = git.mirror.read_file(from, &path).await?.unwrap_or_default();
+                let text = git.mirror.read_file(tree, &path).await?.unwrap_or_default();
                 texts.insert(path, text);
             }
             scripts = Scripts::of(settings, &texts);
         }
-        Ok(Survey::of(&git.mirror.changed_paths(from, to).await?, settings, &scripts))
+        Ok(scripts)
     }
 }
 

@@ -15,6 +15,7 @@ use super::git::Git;
 use super::machine::Machine;
 use super::stop::{Flow, Stop};
 use super::stuck;
+use super::warm::CacheFindings;
 use crate::engine::ForgeSession;
 use crate::env::Env;
 use crate::error::Result;
@@ -35,6 +36,7 @@ pub struct Job<'j> {
     pub stop: Stop,
     /// Whether its next agent or command replaces the last transcript, and does not add to it.
     pub starts_transcript: Cell<bool>,
+    pub caches: CacheFindings,
     progress: mpsc::UnboundedSender<Progress>,
     conditions: watch::Receiver<Conditions>,
     /// How far the forge's clock is ahead of ours.
@@ -59,6 +61,7 @@ impl<'j> Job<'j> {
             subject,
             stop,
             starts_transcript,
+            caches: CacheFindings::default(),
             progress,
             conditions,
             forge_ahead: Cell::default(),

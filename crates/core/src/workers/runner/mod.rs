@@ -7,6 +7,7 @@
 //!   work begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`.
 //!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to.
 //!   `evidence.rs` runs the tests against the change, and `revert.rs` undoes a merge;
+//! - `verify.rs` runs the project's commands for any job, in workspaces that `warm.rs` starts from the base's build;
 //! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
 //! - `probe.rs` checks that the machine works, `watch.rs` that the base is green, and `red_base.rs` acts if it is not;
 //! - `sweep.rs` deletes merged branches and old workspaces.
@@ -51,6 +52,7 @@ mod stuck;
 mod supervisor;
 mod sweep;
 mod verify;
+mod warm;
 mod watch;
 mod write;
 

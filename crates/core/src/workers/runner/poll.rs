@@ -67,6 +67,7 @@ pub struct Listing {
 /// Polls the queue: tidies up, takes the next step for each open pull request, and starts agents on new issues.
 pub async fn run(tools: PollTools<'_, '_>, queue: &Queue, memory: &mut PollMemory) -> Result<()> {
     let PollTools { machine, scheduling, env, .. } = tools;
+    machine.workshop.trim_caches().await;
     if let Err(Halt::Fault(fault)) = machine.workshop.check_disk().map_err(Halt::from) {
         scheduling.update(|scheduler, now| scheduler.rest(queue, fault, now));
     }

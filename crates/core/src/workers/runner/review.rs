@@ -11,6 +11,7 @@ use super::claimed::Claimed;
 use super::dispatch::OpenPull;
 use super::handouts::Handouts;
 use super::stop::Flow;
+use super::warm::Builder;
 use crate::error::Result;
 use crate::workshop::Checkout;
 
@@ -31,9 +32,10 @@ impl Claimed<'_> {
         let conversation = &job.stop.run(self.conversation_at_claim()).await?;
 
         let checkout = Checkout { commit: sha, branch, base: &fetched.base };
-        let workspace = job.stop.run(git.mirror.check_out(checkout)).await?;
+        let (workspace, setup_failure) =
+            Box::pin(Builder::new(job, &git, &fetched.base).await?.set_up(checkout)).await?;
         let reviewing = async {
-            if job.set_up(&*workspace).await?.is_some() && !open_pull.is_base_fix {
+            if setup_failure.is_some() && !open_pull.is_base_fix {
                 job.check_base(&git, &fetched.base).await?;
             }
             let handouts = job.stop.run(Handouts::fetch(job, &*workspace, conversation)).await?;

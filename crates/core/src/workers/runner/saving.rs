@@ -64,9 +64,10 @@ impl Job<'_> {
         Ok(scan)
     }
 
-    /// Deletes the files that git ignores in the workspace, if the disk is nearly full. An agent's build may have
-    /// filled it, and nothing can be saved on a full disk.
+    /// Makes room if the disk is nearly full: the build caches go first, and then the files that git ignores in the
+    /// workspace. An agent's build may have filled it, and nothing can be saved on a full disk.
     pub async fn make_room(&self, workspace: &dyn Workspace) {
+        self.machine.workshop.trim_caches().await;
         if self.machine.workshop.check_disk().is_err()
             && let Err(error) = workspace.delete_ignored_files().await
         {

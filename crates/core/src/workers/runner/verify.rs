@@ -7,15 +7,18 @@ use rules::runner::outcome::Halt;
 use rules::runner::reason::Reason;
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording::{self, Pass};
+use rules::settings::Runner;
 use rules::text::{self, code_span};
 
 use super::git::Git;
 use super::job::Job;
 use super::process::{Process, unless_halted};
 use super::stop::Flow;
-use crate::workshop::{Checkout, ProcessEnd, Program, Workspace};
+use super::warm::{BaseBuild, Builder};
+use crate::error::Result;
+use crate::workshop::{ProcessEnd, Program, Tree, Workspace};
 
-const VERIFY: &str = "verify";
+pub const VERIFY: &str = "verify";
 /// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and
 /// services change.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(24);
@@ -49,15 +52,12 @@ impl Job<'_> {
         commit: &CommitSha,
         base: &CommitSha,
     ) -> Flow<Verification> {
-        let settings = &self.queue.runner;
         let tree = git.mirror.tree_of(commit).await?;
-        let commands = [&settings.wrapper_command, &settings.setup_command, &settings.verify_command];
-        let memo = digest(&["verified", &tree.0, commands[0], commands[1], commands[2]]);
-        if self.env.read(|tx| tx.cached::<bool>(&memo))?.is_some() {
+        if self.env.read(|tx| tx.cached::<bool>(&self.key_of_pass(&tree)))?.is_some() {
             return Ok(Verification::Passed(Pass::FirstTime));
         }
         if self.try_out(step, git, commit, base).await?.is_none() {
-            self.env.write(|tx| tx.cache(&memo, &true, tx.now + REMEMBER_PASS))?;
+            self.remember_pass(&tree)?;
             return Ok(Verification::Passed(Pass::FirstTime));
         }
         self.say("it has failed, and is run again in case that was chance");
@@ -68,6 +68,16 @@ impl Job<'_> {
             .map_or(Verification::Passed(Pass::SecondTime), Verification::Failed))
     }
 
+    /// Notes that both commands have passed on these files at the first try.
+    pub fn remember_pass(&self, tree: &Tree) -> Result<()> {
+        self.env.write(|tx| tx.cache(&self.key_of_pass(tree), &true, tx.now + REMEMBER_PASS))
+    }
+
+    fn key_of_pass(&self, tree: &Tree) -> String {
+        let Runner { wrapper_command, setup_command, verify_command, .. } = &self.queue.runner;
+        digest(&["verified", &tree.0, wrapper_command, setup_command, verify_command])
+    }
+
     /// Runs both commands once, in a new workspace, and gives the first failure. `step` is its name in `status`.
     pub async fn try_out(
         &self,
@@ -76,15 +86,23 @@ impl Job<'_> {
         commit: &CommitSha,
         base: &CommitSha,
     ) -> Flow<Option<Failure>> {
-        let workspace = self.stop.run(git.mirror.check_out(Checkout { commit, branch: "trial", base })).await?;
-        let failure = match self.set_up(&*workspace).await {
-            Ok(None) => self.run_command(&*workspace, step, &self.queue.runner.verify_command).await,
-            other => other,
+        Box::pin(Builder::new(self, git, base).await?.try_out(step, commit)).await
+    }
+
+    /// Runs both commands in the workspace, and gives the first failure.
+    pub async fn set_up_and_verify(&self, workspace: &dyn Workspace, step: &str) -> Flow<Option<Failure>> {
+        let failure = match self.set_up(workspace).await? {
+            None => self.run_command(workspace, step, &self.queue.runner.verify_command).await?,
+            failure => failure,
         };
         // A build that has filled the disk says nothing about the commit.
-        let disk = if matches!(failure, Ok(Some(_))) { self.machine.workshop.check_disk() } else { Ok(()) };
-        workspace.remove().await.and(disk)?;
-        failure
+        if failure.is_some()
+            && let Err(full) = self.machine.workshop.check_disk()
+        {
+            self.machine.workshop.trim_caches().await;
+            return Err(full.into());
+        }
+        Ok(failure)
     }
 
     /// Runs `setup_command`, and gives its failure.
@@ -114,18 +132,17 @@ impl Job<'_> {
         }
     }
 
-    /// Runs both commands on the untouched base, and halts the job with a fault if they fail there twice. After a command has
-    /// failed on an agent's work, this shows whether the work is to blame.
+    /// Runs both commands on the untouched base, and halts the job with a fault if they fail there twice, the second
+    /// time from nothing. After a command has failed on an agent's work, this shows whether the work is to blame.
     pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<()> {
         self.enter_step("trying the untouched base");
         self.machine.workshop.check_disk()?;
-        if self.try_out(VERIFY, git, base, base).await?.is_none() {
-            return Ok(());
-        }
-        match self.try_out(VERIFY, git, base, base).await? {
-            Some(failure) => Err(Halt::Fault(failure.of_base())),
-            None => Ok(()),
-        }
+        let builder = Builder::new(self, git, base).await?;
+        let has_passed = match Box::pin(builder.update_cache()).await? {
+            BaseBuild::NotDue => Box::pin(builder.try_out(VERIFY, base)).await?.is_none(),
+            built => built == BaseBuild::Passed,
+        };
+        if has_passed { Ok(()) } else { Box::pin(builder.check_base_cold()).await }
     }
 }
 

@@ -15,6 +15,7 @@ use rules::runner::rest::{Cause, Fault};
 use rules::runner::round::{Changes, Next, after_agent};
 use rules::runner::wording::Pass;
 use rules::runner::{AgentTask, FixReason, UpdateReason, Work, branches, wording};
+use rules::settings::OnRedBase;
 
 use super::claimed::Claimed;
 use super::evidence::Findings;
@@ -25,6 +26,7 @@ use super::saving::{Extent, Withheld};
 use super::stop::Flow;
 use super::sweep;
 use super::verify::Verification;
+use super::warm::{BaseBuild, Builder};
 use crate::error::Result;
 use crate::workshop::{PutAside, Tree, Workspace};
 
@@ -459,14 +461,22 @@ impl Writing<'_> {
     }
 
     /// Checks out the start, runs `setup_command`, and writes the note. If the setup fails here but the base passes,
-    /// the agent is asked to fix it.
+    /// the agent is asked to fix it. If the base has to be built and fails, no agent is paid.
     async fn prepare_workspace(&mut self) -> Flow<()> {
         let job = self.claimed.job;
-        self.workspace = Some(job.stop.run(self.git.mirror.check_out(self.note.start.checkout())).await?);
+        let start = self.note.start.clone();
+        let builder = Builder::new(job, self.git, &start.base).await?;
+        let has_base_failed = Box::pin(builder.update_cache()).await? == BaseBuild::Failed;
+        if has_base_failed && job.queue.runner.proof.on_red_base != OnRedBase::Ignore && !self.is_base_known_good {
+            self.is_base_known_good = true;
+            Box::pin(builder.check_base_cold()).await?;
+        }
+        let (workspace, setup_failure) = Box::pin(builder.set_up(start.checkout())).await?;
+        self.workspace = Some(workspace);
         for gap in self.workspace().gaps() {
             job.say(&format!("warning: {}. {}", gap.problem, gap.fix));
         }
-        if let Some(failure) = job.set_up(self.workspace()).await? {
+        if let Some(failure) = setup_failure {
             self.check_base().await?;
             self.situation.setup_failure = Some(failure.output);
         }

@@ -1,11 +1,12 @@
 //! Makes a workspace: an ordinary clone, with the branches, tags, submodules and LFS files. It has no login.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use super::git::{GitCommand, GitResult, WITHOUT_USERS_FILES};
+use super::lfs;
 use super::mirror::LocalMirror;
-use super::workspace::LocalWorkspace;
-use super::{lfs, new_name};
+use super::workspace::{LocalWorkspace, Place};
 use crate::workshop::{Checkout, Gap, Workspace, ref_of};
 
 /// Settings for each clone. An agent's own git must write files as ours reads them, whatever the user's configuration
@@ -15,7 +16,11 @@ const CLONES_CONFIG: [(&str, &str); 4] =
 
 impl LocalMirror {
     pub(super) async fn new_workspace(&self, checkout: Checkout<'_>) -> GitResult<LocalWorkspace> {
-        let mut workspace = LocalWorkspace::new(self.clone(), self.folder.join(format!("w{}", new_name())));
+        self.new_workspace_at(self.new_place(), checkout).await
+    }
+
+    pub(super) async fn new_workspace_at(&self, place: Rc<Place>, checkout: Checkout<'_>) -> GitResult<LocalWorkspace> {
+        let mut workspace = LocalWorkspace::new(self.clone(), place);
         match self.clone_to(&workspace.work_tree(), checkout, 0).await {
             Ok(gaps) => workspace.gaps = gaps,
             Err(failure) => {

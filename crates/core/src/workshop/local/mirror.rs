@@ -10,16 +10,18 @@ use rules::model::{CommitSha, IssueNumber, digest};
 use rules::proof::survey::ChangedPath;
 use rules::runner::history::{Address, LoggedCommit};
 use rules::runner::objection::Objection;
+use rules::settings::Runner;
 use tokio::sync::Mutex;
 use url::Url;
 
+use super::build_cache::LocalBuildCache;
 use super::git::{self, GitCommand, GitError, GitResult};
 use super::workspace::LocalWorkspace;
 use super::{Machine, entries, newest_first, on_disk, remove_folder};
 use crate::error::{Code, Error, Result};
 use crate::workshop::{
-    Checkout, Gap, Inspection, Kept, Merged, Mirror, NewCommit, Origin, Pushed, RefChange, Refs, Tree, Workspace,
-    ref_of,
+    BuildCache, Checkout, Gap, Inspection, Kept, Merged, Mirror, NewCommit, Origin, Pushed, RefChange, Refs, Tree,
+    Workspace, ref_of,
 };
 
 const FETCHED: [&str; 3] =
@@ -325,10 +327,17 @@ impl Mirror for LocalMirror {
         Ok(Box::new(self.retry_after_repair(async || self.new_workspace(checkout).await).await?))
     }
 
+    async fn build_cache(&self, settings: &Runner) -> Result<Option<Box<dyn BuildCache>>> {
+        Ok(Some(Box::new(LocalBuildCache::new(self, settings).await?)))
+    }
+
     fn leftovers(&self) -> Vec<Box<dyn Workspace>> {
         let mut folders = entries(&self.folder);
         folders.retain(|folder| *folder != self.git_dir && !self.machine.in_use.borrow().contains(folder));
-        folders.into_iter().map(|folder| Box::new(LocalWorkspace::new(self.clone(), folder)) as _).collect()
+        folders
+            .into_iter()
+            .map(|folder| Box::new(LocalWorkspace::new(self.clone(), self.take_place(folder))) as _)
+            .collect()
     }
 
     fn kept(&self) -> Vec<Kept> {

@@ -1,15 +1,19 @@
 //! This machine as a workshop. Under the profile's `runner` folder it has:
 //!
 //! - `repos/ID/mirror.git`, and `repos/ID/NAME/` for each workspace, with its `work` tree and its `private` homes;
+//! - `caches/`, with what the commands have built on each base;
 //! - `logins/`, with those that `hermes issues login` has made, and `shells/` for `hermes issues shell`;
 //! - `logs/`, with each issue's last transcript;
 //! - `kept/`, with the workspaces that were left for a person.
 
 mod agents;
 mod agents_git;
+mod build_cache;
 mod by_hand;
+mod cache_folder;
 mod changes;
 mod checkout;
+mod file_times;
 mod git;
 mod inspection;
 mod invocation;
@@ -37,6 +41,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -46,6 +51,7 @@ use rules::settings::{self, AgentKind, Queue, Runner};
 use rules::text::{self, KnownSecrets, Scrubber};
 use tokio::sync::Mutex;
 
+pub use self::cache_folder::size_of_caches;
 use self::mirror::LocalMirror;
 use self::sandbox::Sandbox;
 use self::user::{FILES_WITH_SECRETS, LocalUser};
@@ -55,6 +61,7 @@ use crate::error::{Code, Error, Result};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
 const LEAST_FREE_MEGABYTES: u64 = 500;
+const MEGABYTE: u64 = 1_000_000;
 
 pub struct Local<'a> {
     host: &'a dyn Host,
@@ -74,6 +81,8 @@ struct Machine {
     in_use: RefCell<HashSet<PathBuf>>,
     /// Each mirror's lock, by its folder.
     mirror_locks: RefCell<HashMap<PathBuf, Rc<Mutex<()>>>>,
+    /// Each build cache's lock, by its folder.
+    cache_locks: RefCell<HashMap<PathBuf, Arc<Mutex<()>>>>,
     /// The confinement that a trial has found, for each of the settings that were tried.
     confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
 }
@@ -91,6 +100,7 @@ impl Machine {
             has_lfs: lfs::is_installed(),
             in_use: RefCell::default(),
             mirror_locks: RefCell::default(),
+            cache_locks: RefCell::default(),
         })
     }
 
@@ -139,6 +149,11 @@ impl Workshop for Local<'_> {
         check_is_free(&self.machine.folder, LEAST_FREE_MEGABYTES)
     }
 
+    async fn trim_caches(&self) {
+        let folder = self.machine.folder.clone();
+        in_background(move || cache_folder::trim(&folder, LEAST_FREE_MEGABYTES * MEGABYTE)).await;
+    }
+
     fn secrets(&self) -> KnownSecrets {
         let mut secrets = KnownSecrets::default();
         for (name, value) in std::env::vars_os() {
@@ -172,11 +187,12 @@ impl Workshop for Local<'_> {
 
     async fn clear_up(&self) -> Result<()> {
         let marker = self.machine.profile_marker.clone();
-        let repos = self.machine.folder.join("repos");
+        let folder = self.machine.folder.clone();
         in_background(move || {
             processes::end_all(&marker, None);
             sandbox::remove_temporary_folders(&marker);
-            entries(&repos).iter().for_each(|repo| remove_locks(repo));
+            entries(&folder.join("repos")).iter().for_each(|repo| remove_locks(repo));
+            cache_folder::remove_unfinished(&folder);
         })
         .await;
         Ok(())
@@ -201,9 +217,13 @@ impl Workshop for Local<'_> {
     }
 }
 
-fn check_is_free(folder: &Path, megabytes: u64) -> Result<()> {
+fn free_bytes(folder: &Path) -> Result<u64> {
     let disk = rustix::fs::statvfs(folder).map_err(|cause| on_disk(folder)(cause.into()))?;
-    if disk.f_bavail.saturating_mul(disk.f_frsize) / 1_000_000 < megabytes {
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+fn check_is_free(folder: &Path, megabytes: u64) -> Result<()> {
+    if free_bytes(folder)? / MEGABYTE < megabytes {
         let hint = format!("Free at least {megabytes} MB for {}.", folder.display());
         return Err(Error::new(Code::HostError, "the runner's disk is nearly full").hint(hint));
     }

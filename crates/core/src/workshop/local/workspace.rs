@@ -3,13 +3,14 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use rules::model::IssueNumber;
 
 use super::mirror::LocalMirror;
 use super::sandbox::{Role, RoleFolders};
-use super::{launch, new_name, on_disk, remove_folder};
+use super::{Machine, launch, new_name, on_disk, remove_folder};
 use crate::error::Result;
 use crate::workshop::{Checkout, Gap, Launch, PutAside, RunningProcess, TreeScan, Workspace};
 
@@ -17,16 +18,46 @@ use crate::workshop::{Checkout, Gap, Launch, PutAside, RunningProcess, TreeScan,
 pub const INDEX: &str = "index";
 const NOTE: &str = "note.json";
 
+/// The folder for a workspace. For as long as this lives, it is no leftover, and no other job takes it.
+pub struct Place {
+    machine: Rc<Machine>,
+    pub folder: PathBuf,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.machine.in_use.borrow_mut().remove(&self.folder);
+    }
+}
+
+impl LocalMirror {
+    pub(super) fn take_place(&self, folder: PathBuf) -> Rc<Place> {
+        self.machine.in_use.borrow_mut().insert(folder.clone());
+        Rc::new(Place { machine: Rc::clone(&self.machine), folder })
+    }
+
+    /// Takes a place that no workspace has had before.
+    pub(super) fn new_place(&self) -> Rc<Place> {
+        self.take_place(self.folder.join(format!("w{}", new_name())))
+    }
+
+    pub(super) fn first_free_place(&self) -> Rc<Place> {
+        let is_free = |folder: &PathBuf| !folder.exists() && !self.machine.in_use.borrow().contains(folder);
+        let folder = (0..u32::MAX).map(|number| self.folder.join(format!("w{number}"))).find(is_free);
+        self.take_place(folder.expect("no disk holds that many workspaces"))
+    }
+}
+
 pub struct LocalWorkspace {
     pub(super) mirror: LocalMirror,
     pub(super) folder: PathBuf,
     pub(super) gaps: Vec<Gap>,
+    _place: Rc<Place>,
 }
 
 impl LocalWorkspace {
-    pub(super) fn new(mirror: LocalMirror, folder: PathBuf) -> Self {
-        mirror.machine.in_use.borrow_mut().insert(folder.clone());
-        Self { mirror, folder, gaps: Vec::new() }
+    pub(super) fn new(mirror: LocalMirror, place: Rc<Place>) -> Self {
+        Self { mirror, folder: place.folder.clone(), gaps: Vec::new(), _place: place }
     }
 
     pub fn work_tree(&self) -> PathBuf {
@@ -113,11 +144,5 @@ impl Workspace for LocalWorkspace {
             .map_err(on_disk(&kept))?;
         self.remove().await?;
         Ok(name)
-    }
-}
-
-impl Drop for LocalWorkspace {
-    fn drop(&mut self) {
-        self.mirror.machine.in_use.borrow_mut().remove(&self.folder);
     }
 }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod table;
+mod warm;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -78,6 +78,8 @@ impl Workshop for Handle {
         Err(Error::new(Code::HostError, "the disk is nearly full"))
     }
 
+    async fn trim_caches(&self) {}
+
     fn secrets(&self) -> KnownSecrets {
         KnownSecrets::default()
     }
@@ -302,6 +304,10 @@ impl Mirror for Handle {
         let folder = Rc::new(Folder { files: files.into(), ..Folder::default() });
         self.0.folders.borrow_mut().push(Rc::clone(&folder));
         Ok(self.workspace(&folder))
+    }
+
+    async fn build_cache(&self, _: &rules::settings::Runner) -> Result<Option<Box<dyn BuildCache>>> {
+        Ok(None)
     }
 
     fn leftovers(&self) -> Vec<Box<dyn Workspace>> {

@@ -6,7 +6,7 @@ use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rules::runner::environment::{PROXIES, Variables, names_proxy};
@@ -46,9 +46,10 @@ pub fn spawn(mut confined: ConfinedCommand<'_>, python: &str) -> Result<(Child, 
 
     let mut command = confined.command("bwrap");
     command.args(ALWAYS.split(' ')).args(confined.network.is_none().then_some("--share-net"));
-    mount(&mut command, &confined.grants);
+    mount(&mut command, &confined.grants, &confined.aliases);
     let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
-    command.arg("--chdir").arg(confined.work).args(["--", python, "-I", "-S", "-c", include_str!("enter.py")]);
+    let [(_, work), _] = &confined.aliases;
+    command.arg("--chdir").arg(work).args(["--", python, "-I", "-S", "-c", include_str!("enter.py")]);
     command.arg(&socket_path).arg(ports.join(",")).args(&confined.words);
     let mut child = start(command).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Error::new(Code::HostError, "bubblewrap is not installed"),
@@ -72,7 +73,7 @@ fn start(mut command: Command) -> io::Result<Child> {
 }
 
 /// Adds the arguments that show the granted paths and hide the closed ones.
-fn mount(command: &mut Command, grants: &Grants) {
+fn mount(command: &mut Command, grants: &Grants, aliases: &[(PathBuf, PathBuf)]) {
     for folder in TEMPORARY {
         command.args(["--tmpfs", folder]);
     }
@@ -95,6 +96,9 @@ fn mount(command: &mut Command, grants: &Grants) {
             Access::Write => command.arg("--bind").arg(path),
         }
         .arg(path);
+    }
+    for (folder, alias) in aliases {
+        command.arg("--bind").args([folder, alias]);
     }
     for (link, target) in &grants.links {
         command.arg("--symlink").args([target, link]);

@@ -20,6 +20,8 @@ use crate::workshop::local::{entries, git, on_disk};
 
 /// The folder in a workspace that holds the private homes.
 pub const PRIVATE: &str = "private";
+/// The name under which bubblewrap shows every workspace, beside its own.
+const SAME_FOR_ALL: &str = "current";
 /// What a reviewer gets of the commands' home. Its setup has run the writer's code, so it gets only downloads, from
 /// which no agent takes instructions.
 #[rustfmt::skip]
@@ -46,6 +48,7 @@ pub enum Role {
 }
 
 /// A workspace's folders, as one role has them.
+#[derive(Clone)]
 pub struct RoleFolders {
     pub role: Role,
     pub work: PathBuf,
@@ -74,6 +77,33 @@ impl RoleFolders {
         }
     }
 
+    /// Returns the folders by the paths that a process is given. Builds record those, so bubblewrap shows the work tree
+    /// and the commands' home of every workspace at the same two.
+    pub fn as_seen_under(&self, mechanism: Option<Mechanism>) -> Self {
+        if mechanism != Some(Mechanism::Bubblewrap) {
+            return self.clone();
+        }
+        let workspace = self.work.parent().expect("it lies in a workspace");
+        let Self { work, commands_home, .. } = Self::new(&workspace.with_file_name(SAME_FOR_ALL), self.role);
+        let home = if self.role == Role::Command { commands_home.clone() } else { self.home.clone() };
+        Self { work, home, commands_home, ..self.clone() }
+    }
+
+    /// Returns each folder that builds write, with the path that it has in `seen`.
+    pub fn aliases_in(&self, seen: &Self) -> [(PathBuf, PathBuf); 2] {
+        [(self.work.clone(), seen.work.clone()), (self.commands_home.clone(), seen.commands_home.clone())]
+    }
+
+    /// Whether the commands have downloaded crates.
+    pub fn has_crates(&self) -> bool {
+        self.commands_home.join(".cargo/registry").is_dir()
+    }
+
+    /// Points cargo at the commands' own folder. It would build every crate again if it found them by another path.
+    pub fn share_crates_with(&self, invocation: &mut Invocation) {
+        invocation.set("CARGO_HOME", self.commands_home.join(".cargo"));
+    }
+
     /// Creates the private folders, and returns the folders that the role may write. An agent builds with what the
     /// setup has put into the commands' home.
     pub fn create(&self) -> Result<Vec<PathBuf>> {
@@ -91,6 +121,7 @@ impl RoleFolders {
         }
         self.create()?;
         let fill = || {
+            files.iter().for_each(|file| self.remove_cached(file));
             files.iter().try_for_each(|file| self.add(file))?;
             match self.role {
                 Role::Command => {}
@@ -105,6 +136,14 @@ impl RoleFolders {
             fs::write(&self.filled_marker, "")
         };
         fill().map_err(on_disk(&self.home))
+    }
+
+    /// Removes a build cache's copy of a file, since the user's settings may have changed.
+    fn remove_cached(&self, file: &HomeFile) {
+        let (HomeFile::Text { path, .. } | HomeFile::Link { path, .. }) = file;
+        if !path.ancestors().skip(1).any(|folder| self.home.join(folder).is_symlink()) {
+            let _ = fs::remove_file(self.home.join(path));
+        }
     }
 
     /// Creates one file or link in the home, unless its path is taken or lies below a link.

@@ -86,6 +86,8 @@ struct ConfinedCommand<'c> {
     words: Vec<String>,
     variables: Variables,
     work: &'c Path,
+    /// The work tree and the commands' home, each with the path that the process is given for it.
+    aliases: [(PathBuf, PathBuf); 2],
     temporary: &'c Path,
     grants: Grants,
     /// The connections that are allowed, or `None` for no limit.
@@ -148,7 +150,7 @@ impl Sandbox {
         }
         let marker = format!("{}{}", self.marker, new_name());
         invocation.set(MARKER_VARIABLE, &marker);
-        invocation.set("PWD", &folders.work);
+        invocation.set("PWD", folders.as_seen_under(self.mechanism).work);
         let (child, proxy, temporary) = match self.mechanism {
             Some(mechanism) => {
                 let temporary = TemporaryFolder::new(&self.marker)?;
@@ -182,7 +184,11 @@ impl Sandbox {
         let mut builds = BuildSettings::read(&self.user, &invocation.variables, mechanism);
         let proxy_of_builds = builds.proxy.take();
         invocation.variables.retain(|name, _| !names_users_place(name));
-        builds.add_to(&mut invocation, folders, temporary);
+        let seen = folders.as_seen_under(Some(mechanism));
+        builds.add_to(&mut invocation, &seen, temporary);
+        if folders.role != Role::Command && folders.has_crates() {
+            seen.share_crates_with(&mut invocation);
+        }
         withhold(token, &mut invocation);
 
         let mut own = folders.create()?;
@@ -217,6 +223,7 @@ impl Sandbox {
             words,
             variables: invocation.variables,
             work: &folders.work,
+            aliases: folders.aliases_in(&seen),
             temporary,
             grants,
             network,

@@ -1,0 +1,224 @@
+//! Gives a job's workspaces a start from the base's build, and builds the base when that is due.
+//!
+//! Only a build of the base is ever cached. A failure with a cache counts once the cache's own base has passed with it.
+
+use std::cell::RefCell;
+
+use rules::model::CommitSha;
+use rules::proof::evidence::Run;
+use rules::runner::build_cache::{CacheRecord, Drift, Warmth, warmth_for};
+use rules::runner::outcome::Halt;
+
+use super::git::Git;
+use super::job::Job;
+use super::stop::Flow;
+use super::verify::{Failure, VERIFY};
+use crate::error::Result;
+use crate::workshop::{BuildCache, Checkout, Seed, Workspace};
+
+const BUILDING: &str = "building the base";
+/// How often one piece of work starts again because of its cache. After that it runs cold.
+const MOST_SEEDS: usize = 3;
+
+/// What a job has found out about build caches.
+#[derive(Default)]
+pub struct CacheFindings {
+    /// The seeds with which the commands have passed.
+    passed: RefCell<Vec<Seed>>,
+    /// The base's commits whose build has failed.
+    failed_bases: RefCell<Vec<CommitSha>>,
+}
+
+/// What has come of bringing a cache up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BaseBuild {
+    NotDue,
+    Passed,
+    Failed,
+}
+
+/// Makes a job's workspaces, one at a time.
+pub struct Builder<'b> {
+    job: &'b Job<'b>,
+    git: &'b Git<'b>,
+    base: &'b CommitSha,
+    /// There is none for a queue with no commands.
+    cache: Option<Box<dyn BuildCache>>,
+}
+
+impl<'b> Builder<'b> {
+    pub async fn new(job: &'b Job<'b>, git: &'b Git<'b>, base: &'b CommitSha) -> Flow<Self> {
+        let settings = &job.queue.runner;
+        let has_commands = !settings.setup_command.is_empty() || !settings.verify_command.is_empty();
+        let cache = if has_commands { job.stop.run(git.mirror.build_cache(settings)).await? } else { None };
+        Ok(Self { job, git, base, cache })
+    }
+
+    /// Builds the base into the cache, if that is due. A job that comes meanwhile waits for this build.
+    pub async fn update_cache(&self) -> Flow<BaseBuild> {
+        let job = self.job;
+        let Some(cache) = self.cache.as_deref() else { return Ok(BaseBuild::NotDue) };
+        if job.caches.failed_bases.borrow().contains(self.base) {
+            return Ok(BaseBuild::Failed);
+        }
+        let _guard = job.stop.unless_ordered(cache.lock().lock_owned()).await?;
+        let seed = match cache.record().await? {
+            Some(record) => match record.rebuild_from(self.drift(cache, &record).await?, job.env.now()) {
+                Some(warmth) => Some(Seed { record, warmth }),
+                None => return Ok(BaseBuild::NotDue),
+            },
+            None => None,
+        };
+        if self.build_base(cache, seed).await?.is_none() {
+            return Ok(BaseBuild::Passed);
+        }
+        job.caches.failed_bases.borrow_mut().push(self.base.clone());
+        Ok(BaseBuild::Failed)
+    }
+
+    /// Runs both commands on the base from nothing, and halts the job with a fault if they fail. If they pass, that
+    /// becomes the cache.
+    pub async fn check_base_cold(&self) -> Flow<()> {
+        let failure = match self.cache.as_deref() {
+            Some(cache) => {
+                let _guard = self.job.stop.unless_ordered(cache.lock().lock_owned()).await?;
+                self.build_base(cache, None).await?
+            }
+            None => self.try_out(VERIFY, self.base).await?,
+        };
+        if let Some(failure) = failure {
+            return Err(Halt::Fault(failure.of_base()));
+        }
+        self.job.caches.failed_bases.borrow_mut().retain(|base| base != self.base);
+        Ok(())
+    }
+
+    /// Runs both commands once on `commit`, and gives the first failure. `step` is its name in `status`.
+    pub async fn try_out(&self, step: &str, commit: &CommitSha) -> Flow<Option<Failure>> {
+        let mut seeds_left = MOST_SEEDS;
+        loop {
+            let (workspace, seed) = self.check_out(self.trial_of(commit), &mut seeds_left).await?;
+            let failure = self.job.set_up_and_verify(&*workspace, step).await;
+            let failure = workspace.remove().await.map_err(Into::into).and(failure)?;
+            match (&failure, seed) {
+                (None, Some(seed)) => self.job.caches.passed.borrow_mut().push(seed),
+                (Some(failure), Some(seed)) if self.is_in_doubt(failure, &seed) && !self.test(seed.clone()).await? => {
+                    continue;
+                }
+                _ => {}
+            }
+            return Ok(failure);
+        }
+    }
+
+    /// Makes a workspace for an agent, and runs `setup_command` in it. Gives it with the setup's failure.
+    pub async fn set_up(&self, checkout: Checkout<'_>) -> Flow<(Box<dyn Workspace>, Option<Failure>)> {
+        let mut seeds_left = MOST_SEEDS;
+        loop {
+            let (workspace, seed) = self.check_out(checkout, &mut seeds_left).await?;
+            match (self.job.set_up(&*workspace).await, seed) {
+                (Ok(Some(failure)), Some(seed)) if self.is_in_doubt(&failure, &seed) => {
+                    workspace.remove().await?;
+                    self.test(seed).await?;
+                }
+                (Ok(failure), _) => return Ok((workspace, failure)),
+                (Err(halt), _) => return workspace.remove().await.map_err(Into::into).and(Err(halt)),
+            }
+        }
+    }
+
+    /// Makes a workspace with as much of the cache as the commit allows, and gives it with what it has started from.
+    async fn check_out(
+        &self,
+        checkout: Checkout<'_>,
+        seeds_left: &mut usize,
+    ) -> Flow<(Box<dyn Workspace>, Option<Seed>)> {
+        let stop = &self.job.stop;
+        let Some(cache) = self.cache.as_deref() else {
+            return Ok((stop.run(self.git.mirror.check_out(checkout)).await?, None));
+        };
+        while *seeds_left > 0 && Box::pin(self.update_cache()).await? != BaseBuild::Failed {
+            *seeds_left -= 1;
+            let Some(record) = cache.record().await? else { continue };
+            let warmth = record.limit.min(self.warmth_of(cache, &record, checkout.commit).await?);
+            if warmth == Warmth::Cold {
+                break;
+            }
+            let seed = Seed { record, warmth };
+            if let Some(workspace) = stop.run(cache.check_out_warm(checkout, &seed)).await? {
+                return Ok((workspace, Some(seed)));
+            }
+        }
+        Ok((stop.run(cache.check_out_cold(checkout)).await?, None))
+    }
+
+    /// Runs both commands on the base, and caches the result if they pass. The caller holds the cache's lock.
+    async fn build_base(&self, cache: &dyn BuildCache, seed: Option<Seed>) -> Flow<Option<Failure>> {
+        let job = self.job;
+        let checkout = self.trial_of(self.base);
+        let seed = seed.filter(|seed| seed.warmth > Warmth::Cold);
+        let warm = match &seed {
+            Some(seed) => job.stop.run(cache.check_out_warm(checkout, seed)).await?,
+            None => None,
+        };
+        let earlier = seed.as_ref().map(|seed| &seed.record).filter(|_| warm.is_some());
+        let workspace = match warm {
+            Some(workspace) => workspace,
+            None => job.stop.run(cache.check_out_cold(checkout)).await?,
+        };
+        let building = async {
+            let failure = job.set_up_and_verify(&*workspace, BUILDING).await?;
+            if failure.is_none() {
+                job.remember_pass(&self.git.mirror.tree_of(self.base).await?)?;
+                let record = CacheRecord::new(self.base.clone(), earlier, job.env.now());
+                if let Err(error) = job.stop.unless_ordered(cache.store(record)).await? {
+                    job.env.warn(format!("the base's build is not cached: {}", error.message));
+                }
+            }
+            Ok(failure)
+        };
+        let failure = building.await;
+        workspace.remove().await?;
+        job.machine.workshop.trim_caches().await;
+        failure
+    }
+
+    /// Whether the cache, and not the commit, may be what has failed.
+    fn is_in_doubt(&self, failure: &Failure, seed: &Seed) -> bool {
+        failure.run != Run::TimedOut && !self.job.caches.passed.borrow().contains(seed)
+    }
+
+    /// Runs the cache's own base with the seed, and gives whether that passes. If not, the seed is not used again.
+    async fn test(&self, seed: Seed) -> Flow<bool> {
+        let job = self.job;
+        let cache = self.cache.as_deref().expect("the seed is from it");
+        let checkout = self.trial_of(&seed.record.base);
+        let Some(workspace) = job.stop.run(cache.check_out_warm(checkout, &seed)).await? else { return Ok(false) };
+        let failure = job.set_up_and_verify(&*workspace, "testing the build cache").await;
+        if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
+            job.caches.passed.borrow_mut().push(seed);
+            return Ok(true);
+        }
+        job.say("the base fails with its build cache, so that is set aside");
+        cache.restrict(&seed.record, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
+        Ok(false)
+    }
+
+    async fn drift(&self, cache: &dyn BuildCache, record: &CacheRecord) -> Result<Drift> {
+        // A job that began long ago may have an older base than the cache, which it must not set back.
+        if self.git.mirror.contains(&record.base, self.base).await? {
+            return Ok(Drift { commits: 0, warmth: Warmth::Built });
+        }
+        let commits = self.git.mirror.commits_beyond(&record.base, self.base).await?.len();
+        Ok(Drift { commits, warmth: self.warmth_of(cache, record, self.base).await? })
+    }
+
+    async fn warmth_of(&self, cache: &dyn BuildCache, record: &CacheRecord, commit: &CommitSha) -> Result<Warmth> {
+        let scripts = self.job.scripts_in(self.git, &self.git.mirror.tree_of(&record.base).await?).await?;
+        Ok(warmth_for(&cache.changed_names(&record.base, commit).await?, &self.job.queue.runner, &scripts))
+    }
+
+    fn trial_of<'c>(&'c self, commit: &'c CommitSha) -> Checkout<'c> {
+        Checkout { commit, branch: "trial", base: self.base }
+    }
+}

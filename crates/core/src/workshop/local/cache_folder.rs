@@ -1,0 +1,205 @@
+//! One build cache on the disk: `caches/ID/record.json`, and under `files` a workspace's untracked files.
+//!
+//! The record is written last and removed first. It holds a seal over all the files, so a cache that was cut short, or
+//! that anything has touched since, is never used.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use rules::runner::build_cache::{CacheRecord, LONGEST_LIFE, Warmth, room_for_caches};
+use serde::{Deserialize, Serialize};
+
+use super::{file_times, free_bytes, new_name, newest_first, on_disk, remove_folder_now};
+use crate::error::Result;
+
+pub const CACHES: &str = "caches";
+const RECORD: &str = "record.json";
+
+#[derive(Clone)]
+pub struct CacheFolder(pub PathBuf);
+
+/// What `record.json` holds.
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    #[serde(flatten)]
+    pub record: CacheRecord,
+    pub seal: Seal,
+    /// By the disk's clock. No file in the cache is dated later.
+    pub sealed_at: Timestamp,
+}
+
+/// The state of all files under a folder. Nothing can change one of them and keep its time of change.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    digest: u64,
+    bytes: u64,
+}
+
+impl Seal {
+    fn of(folder: &Path) -> io::Result<Self> {
+        let mut seal = Self::default();
+        for_each_below(folder, &mut |path, file| {
+            let mut hasher = DefaultHasher::new();
+            (path.strip_prefix(folder).ok(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+            seal.digest = seal.digest.wrapping_add(hasher.finish());
+            seal.bytes += file.blocks() * 512 / if file.is_dir() { 1 } else { file.nlink().max(1) };
+            Ok(())
+        })?;
+        Ok(seal)
+    }
+}
+
+/// Visits all that is under `folder`, and follows no link.
+fn for_each_below(folder: &Path, visit: &mut impl FnMut(&Path, &fs::Metadata) -> io::Result<()>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (path, file) = (entry.path(), entry.metadata()?);
+        visit(&path, &file)?;
+        if file.is_dir() {
+            for_each_below(&path, visit)?;
+        }
+    }
+    Ok(())
+}
+
+impl CacheFolder {
+    /// Returns the caches in the runner's folder, the last used first.
+    fn all_in(runner: &Path) -> Vec<Self> {
+        newest_first(&runner.join(CACHES)).into_iter().map(Self).collect()
+    }
+
+    pub fn files(&self) -> PathBuf {
+        self.0.join("files")
+    }
+
+    pub fn stored(&self) -> Option<Stored> {
+        serde_json::from_slice(&fs::read(self.0.join(RECORD)).ok()?).ok()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.stored().map_or(0, |stored| stored.seal.bytes)
+    }
+
+    pub fn is_intact(&self, seal: &Seal) -> bool {
+        Seal::of(&self.files()).is_ok_and(|found| found == *seal)
+    }
+
+    pub fn note_use(&self) {
+        let _ = file_times::set(&self.0, Timestamp::now());
+    }
+
+    /// Makes the files that are now in place the cache.
+    pub fn seal(&self, record: CacheRecord) -> Result<()> {
+        let sealed_at = Timestamp::now();
+        // Output that is dated in the future would seem newer than every edit.
+        let mut date_back = |path: &Path, file: &fs::Metadata| {
+            let is_later =
+                (file.mtime(), file.mtime_nsec()) > (sealed_at.as_second(), sealed_at.subsec_nanosecond().into());
+            if is_later { file_times::set(path, sealed_at) } else { Ok(()) }
+        };
+        let seal = for_each_below(&self.files(), &mut date_back).and_then(|()| Seal::of(&self.files()));
+        self.write(&Stored { record, seal: seal.map_err(on_disk(&self.0))?, sealed_at })
+    }
+
+    pub fn write(&self, stored: &Stored) -> Result<()> {
+        let draft = self.0.join(new_name());
+        fs::create_dir_all(&self.0)
+            .and_then(|()| fs::write(&draft, serde_json::to_vec(stored)?))
+            .and_then(|()| fs::rename(&draft, self.0.join(RECORD)))
+            .map_err(on_disk(&self.0))
+    }
+
+    /// Deletes the cache. Its name is free at once, for a job that builds it anew meanwhile.
+    pub fn discard(&self) -> Result<()> {
+        let _ = fs::remove_file(self.0.join(RECORD));
+        let aside = self.0.with_file_name(format!("old-{}", new_name()));
+        remove_folder_now(if fs::rename(&self.0, &aside).is_ok() { &aside } else { &self.0 })
+    }
+
+    /// Deletes the files and keeps the record, so that the next job does not build what there is no room for.
+    pub fn empty(&self, record: CacheRecord) -> Result<()> {
+        self.discard()?;
+        let record = CacheRecord { limit: Warmth::Cold, ..record };
+        self.write(&Stored { record, seal: Seal::default(), sealed_at: Timestamp::now() })
+    }
+
+    fn is_unused_for_long(&self) -> bool {
+        let unused_for = self.0.metadata().and_then(|folder| folder.modified()).ok().and_then(|at| at.elapsed().ok());
+        unused_for.is_some_and(|time| time > LONGEST_LIFE.unsigned_abs())
+    }
+}
+
+pub fn size_of_caches(runner: &Path) -> u64 {
+    CacheFolder::all_in(runner).iter().map(CacheFolder::bytes).sum()
+}
+
+/// Keeps the caches that were used last, as far as there is room, and deletes the rest. `least_free` is how many bytes
+/// the disk needs for the work itself. What cannot be deleted only leaves less room.
+pub fn trim(runner: &Path, least_free: u64) {
+    let Ok(free) = free_bytes(runner) else { return };
+    keep_within(runner, if free < least_free { 0 } else { room_for_caches(free, size_of_caches(runner)) });
+}
+
+fn keep_within(runner: &Path, mut room: u64) {
+    for cache in CacheFolder::all_in(runner) {
+        match cache.stored() {
+            _ if cache.is_unused_for_long() => _ = cache.discard(),
+            Some(stored) if stored.seal.bytes > room => _ = cache.empty(stored.record),
+            Some(stored) => room -= stored.seal.bytes,
+            None => {}
+        }
+    }
+}
+
+/// Deletes the caches that a killed runner has left half written or half deleted.
+pub fn remove_unfinished(runner: &Path) {
+    for cache in CacheFolder::all_in(runner).iter().filter(|cache| cache.stored().is_none()) {
+        let _ = cache.discard();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::SignedDuration;
+    use rules::model::CommitSha;
+
+    use super::*;
+
+    fn sealed(runner: &Path, name: &str) -> CacheFolder {
+        let cache = CacheFolder(runner.join(CACHES).join(name));
+        fs::create_dir_all(cache.files()).unwrap();
+        fs::write(cache.files().join("a"), vec![1; 100_000]).unwrap();
+        file_times::set(&cache.files().join("a"), Timestamp::now() + SignedDuration::from_hours(9)).unwrap();
+        cache.seal(CacheRecord::new(CommitSha::new("a"), None, Timestamp::UNIX_EPOCH)).unwrap();
+        cache
+    }
+
+    #[test]
+    fn no_output_is_dated_later_than_its_seal() {
+        let runner = tempfile::tempdir().unwrap();
+        let cache = sealed(runner.path(), "one");
+        let stored = cache.stored().unwrap();
+        assert!(cache.is_intact(&stored.seal));
+        assert_eq!(cache.files().join("a").metadata().unwrap().mtime(), stored.sealed_at.as_second());
+    }
+
+    #[test]
+    fn the_caches_that_were_used_last_get_the_room() {
+        let runner = tempfile::tempdir().unwrap();
+        let caches = [("last", 0), ("earlier", 1), ("forgotten", 200)].map(|(name, hours)| {
+            let cache = sealed(runner.path(), name);
+            file_times::set(&cache.0, Timestamp::now() - SignedDuration::from_hours(hours)).unwrap();
+            cache
+        });
+        let limits = || caches.each_ref().map(|cache| cache.stored().map(|stored| stored.record.limit));
+        keep_within(runner.path(), 150_000);
+        assert_eq!(limits(), [Some(Warmth::Built), Some(Warmth::Cold), None]);
+        assert!(!caches[1].files().exists());
+        trim(runner.path(), u64::MAX);
+        assert_eq!((limits()[0], size_of_caches(runner.path())), (Some(Warmth::Cold), 0));
+    }
+}

@@ -1,0 +1,151 @@
+//! Jobs start from the base's build, and no verify passes by what a cache holds.
+
+use super::*;
+
+/// A build that goes by file times, as `make` does. It notes each thing that it has to make.
+const BUILD: &str = r#"mkdir -p out ~/.cache/pip
+[ -e ~/.cache/pip/package ] || { echo download >>$S/work; echo good >~/.cache/pip/package; }
+for name in $(cat requirements.txt); do touch out/$name; done
+for file in src/*; do
+  made=out/${file#src/}
+  [ $made -nt $file ] && [ "$(cat out/path)" = "$PWD $HOME" ] || { echo $file >>$S/work; cp $file $made; }
+done
+echo "$PWD $HOME" >out/path"#;
+const TEST: &str =
+    "test -e out/library && grep -q good ~/.cache/pip/package && grep -q good out/a && grep -q good out/b";
+
+fn project(issues: u32) -> Rig {
+    let (rig, _) = Rig::on_github(issues);
+    rig.commit(
+        "main",
+        "mkdir src; echo good | tee src/a >src/b; echo library >requirements.txt; echo out/ >.gitignore",
+    );
+    rig
+}
+
+fn builder(rig: &Rig, mechanism: &str, script: &str) -> Machine {
+    let settings = json!({
+        "setup_command": BUILD, "verify_command": TEST, "max_agents": 1,
+        "max_fix_rounds": 0, "max_attempts": 1,
+    });
+    confined(rig, mechanism, script, settings)
+}
+
+/// What the builds have had to make since the last call.
+fn work_done(rig: &Rig) -> String {
+    let work = fs::read_to_string(rig.file("work")).unwrap_or_default();
+    fs::write(rig.file("work"), "").unwrap();
+    work.trim().replace('\n', " ")
+}
+
+fn caches(machine: &Machine) -> Vec<PathBuf> {
+    fs::read_dir(machine.home.path().join("runner/caches")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_second_issue_builds_only_what_it_changes() {
+    for mechanism in MECHANISMS.into_iter().filter(|_| can_confine()) {
+        let rig = project(1);
+        let machine = builder(&rig, mechanism, "test -e out/b && echo good $N >src/a");
+        machine.once();
+        work_done(&rig);
+        rig.open("Another", &["agent"]);
+        assert_has(machine.once(), &["1 pull request opened"]);
+        assert_eq!(work_done(&rig), "src/a", "{mechanism}");
+        assert_has(machine.run(&["status"]).1, &["Build caches take 1 MB."]);
+    }
+}
+
+#[test]
+fn nothing_that_one_issue_plants_or_removes_lets_a_verify_pass() {
+    // The first issue's agent plants, and so does its commit, as it is verified.
+    let plant = "touch out/planted ~/.cache/pip/planted; touch -d 2099-01-01 out/a; touch -d 1999-01-01 src/a";
+    let script = format!(
+        "case $N in
+           1) {plant}; echo '{plant}' >src/plant;;
+           2) echo 'test -e out/planted' >src/check;;
+           3) echo 'test -e ~/.cache/pip/planted' >src/check;;
+           4) echo bad >src/a; touch -d 1999-01-01 src/a;;
+           5) : >requirements.txt;;
+           6) rm src/b;;
+         esac"
+    );
+    for mechanism in MECHANISMS.into_iter().filter(|_| can_confine()) {
+        let rig = project(6);
+        let machine = builder(&rig, mechanism, &script);
+        machine.set("verify_command", format!("{TEST} && cat src/plant src/check 2>/dev/null | sh"));
+        assert_has(machine.once(), &["1 pull request opened", "5 failed attempts"]);
+        assert_eq!(machine.times_said("set aside"), 0);
+        let work = work_done(&rig);
+        assert_eq!(work.matches("download").count(), caches(&machine).len(), "{work}");
+    }
+}
+
+#[test]
+fn a_cache_that_is_damaged_is_rebuilt_and_costs_no_attempt() {
+    let damages = [
+        "echo bad >files/work/out/b",
+        "touch -r files/work/out/a time; echo evil >files/work/out/a; touch -r time files/work/out/a",
+        "rm files/work/out/library",
+        "rm record.json",
+        "echo { >record.json",
+        "rm -r \"$PWD\"",
+    ];
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine =
+        builder(&rig, "bubblewrap", &format!("echo $N >src/c; [ $N = 1 ] || {{ {WAIT}; rm $S/waiting $S/go; }}"));
+    machine.once();
+    for damage in damages {
+        work_done(&rig);
+        rig.open("Another", &["agent"]);
+        let summary = rig.meanwhile(&machine, || {
+            let shell = Command::new("sh").args(["-ec", damage]).current_dir(&caches(&machine)[0]).status();
+            assert!(shell.unwrap().success());
+        });
+        assert_has(summary, &["1 pull request opened", "0 failed attempts"]);
+        assert_eq!(work_done(&rig), "download src/a src/b src/c", "{damage}");
+    }
+}
+
+#[test]
+fn commands_that_cannot_run_twice_get_only_the_downloads() {
+    if !can_confine() {
+        return;
+    }
+    for (setting, command) in
+        [("setup_command", format!("mkdir once\n{BUILD}")), ("verify_command", "mkdir once".into())]
+    {
+        let rig = project(2);
+        let machine = builder(&rig, "bubblewrap", "echo $N >src/c");
+        machine.set(setting, command);
+        assert_has(machine.once(), &["2 pull requests opened", "0 failed attempts"]);
+        assert_eq!((machine.times_said("set aside"), machine.times_said("run again")), (1, 0));
+        assert_eq!(work_done(&rig).matches("download").count(), 1);
+    }
+}
+
+#[test]
+fn a_base_that_fails_is_known_before_any_agent_is_paid() {
+    let (rig, _) = Rig::on_github(1);
+    let machine = rig.machine("touch a", json!({"verify_command": "test -e a"}));
+    assert_has(machine.run(&["run", "--once"]).1, &["0 failed attempts", "exited with 1 on the untouched base"]);
+    assert!(rig.prompts().is_empty());
+
+    let machine = rig.machine("touch a", json!({"verify_command": "test -e a", "on_red_base": "ignore"}));
+    assert_has(machine.once(), &["1 pull request opened"]);
+}
+
+#[test]
+fn a_build_of_a_commit_that_was_taken_off_the_base_is_not_used() {
+    let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo 'touch planted' >build");
+    let settings = json!({"verify_command": "cat * | grep planted | sh", "max_fix_rounds": 0, "max_attempts": 1});
+    let machine = rig.machine("if [ $N = 1 ]; then touch a; else echo 'test -e planted' >build; fi", settings);
+    machine.once();
+    rig.git("push -qf origin origin/main~1:main");
+    rig.open("Another", &["agent"]);
+    assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+}
