@@ -1,8 +1,11 @@
 //! A language model that follows a script.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::api::Response;
 use crate::model_apis::{Act, Completion, text_of};
 
 const USUAL_TOKENS: (u64, u64) = (100, 10);
@@ -32,6 +35,10 @@ struct Step {
     cached: u64,
     /// The provider answers with this status instead.
     status: Option<u16>,
+    /// The `error` and the further headers of that answer.
+    error: Option<Value>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
     /// An order of `control.rs`: what a person does while the model thinks about this step.
     meanwhile: Option<Value>,
 }
@@ -54,9 +61,14 @@ impl Model {
         json!({"data": [{"id": "scripted", "pricing": pricing}]})
     }
 
-    /// The status with which the script refuses this request.
-    pub fn refusal(&self, request: &Value) -> Option<u16> {
-        self.step_for(current_turn(request)?)?.status
+    /// The answer with which the script refuses this request.
+    pub fn refusal(&self, request: &Value) -> Option<Response> {
+        let step = self.step_for(current_turn(request)?)?;
+        // So that an agent is soon through its retries.
+        let usual = [("content-type", "application/json"), ("retry-after-ms", "50")];
+        let headers = usual.into_iter().map(|(name, value)| (name.into(), value.into())).chain(step.headers.clone());
+        let error = step.error.clone().unwrap_or(json!({"message": "Refused."}));
+        Some(Response { status: step.status?, headers: headers.collect(), body: json!({"error": error}).to_string() })
     }
 
     pub fn persons_act(&self, request: &Value) -> Option<Value> {

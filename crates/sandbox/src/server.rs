@@ -165,12 +165,7 @@ fn dispatch(state: &mut State, peer: SocketAddr, request: Request) -> Reply {
             control::obey(state, serde_json::from_value(act).expect("the script has a valid order"));
         }
         return match state.model.refusal(&asked) {
-            Some(status) => {
-                // So that an agent is soon through its retries.
-                let headers = [("content-type", "application/json"), ("retry-after-ms", "50")];
-                let headers = headers.map(|(name, value)| (name.into(), value.into())).into();
-                Reply::Send(Response { status, headers, body: r#"{"error": {"message": "Refused."}}"#.into() })
-            }
+            Some(refusal) => Reply::Send(refusal),
             None => send(200, api.answer(&asked, &state.model.complete(&asked))),
         };
     }

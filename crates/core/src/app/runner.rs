@@ -7,6 +7,7 @@ use rules::access::Target;
 use rules::issue_state::GroupCounts;
 use rules::model::{Claim, IssueNumber, setting_path};
 use rules::pick::eligibility::Eligibility;
+use rules::runner::fallback::Outage;
 use rules::runner::local::LocalFacts;
 use rules::runner::scheduler::RunMode;
 pub use rules::runner::status::{AtWork, Status, Waiting};
@@ -104,6 +105,7 @@ async fn prepare<'p>(env: &'p Env<'_>, workshop: &dyn Workshop, request: &RunReq
     let only_issue = request.issue.as_ref().and_then(|target| target.issue.as_ref()).map(|issue| issue.number);
     if let Some(number) = only_issue {
         check_is_in_queue(env, queues[0], number).await?;
+        runner::forget_outages(env)?;
     }
     Ok(Prepared { named_queue, queues, only_issue, _lock: lock })
 }
@@ -235,6 +237,8 @@ pub struct RunnerStatus {
     pub stuck: bool,
     /// What the build caches take on the disk.
     pub cache_bytes: u64,
+    /// The agents that cannot work now, in queues with a fallback.
+    pub outages: Vec<Outage>,
     #[serde(flatten)]
     pub status: Status,
     #[serde(skip)]
@@ -289,8 +293,18 @@ pub fn status(env: &Env<'_>) -> Result<RunnerStatus> {
             local.waits.push((waiting.repo.issue(waiting.issue_number), wait));
         }
     }
+    let known = runner::outages(env)?;
+    let mut outages = Vec::new();
+    for outage in
+        env.settings().iter().flat_map(|it| it.runner_queues()).flat_map(|it| known.covered_in(&it.runner, env.now()))
+    {
+        if !outages.contains(&outage) {
+            outages.push(outage);
+        }
+    }
     Ok(RunnerStatus {
         running,
+        outages,
         stuck: status.is_stuck(env.now()),
         cache_bytes: workshop::size_of_caches(env),
         status,

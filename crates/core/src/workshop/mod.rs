@@ -508,6 +508,8 @@ pub struct ProcessResult {
     pub ending: ProcessEnd,
     /// What was spent since the last event.
     pub spent: Vec<Spend>,
+    /// All that an agent has said, if it is to be tried later for a usage limit or because its provider is down.
+    pub outage: Option<String>,
 }
 
 /// An agent or a command, with all that it starts.

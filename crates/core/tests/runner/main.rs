@@ -11,6 +11,7 @@ mod commands;
 mod confinement;
 mod describing;
 mod evidence;
+mod fallback;
 mod faults;
 mod fix_rounds;
 mod gitea_actions;

@@ -56,6 +56,9 @@ pub struct Rest {
     pub until: Timestamp,
     /// The failed tries in a row. Faults before the next try is due are not counted.
     pub failures: u32,
+    /// When the agent's usage limit ends, if it has said so. Until then, not even a new runner tries it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<Timestamp>,
 }
 
 impl Rest {
@@ -69,9 +72,9 @@ impl Rest {
             // Agents that ran side by side have met the same fault.
             Some(earlier) if now < earlier.until => earlier.clone(),
             Some(&Self { since, failures, .. }) => {
-                Self { until: now + backoff(failures + 1), fault, since, failures: failures + 1 }
+                Self { until: now + backoff(failures + 1), fault, since, failures: failures + 1, resets_at: None }
             }
-            None => Self { until: now + backoff(1), fault, since: now, failures: 1 },
+            None => Self { until: now + backoff(1), fault, since: now, failures: 1, resets_at: None },
         }
     }
 }

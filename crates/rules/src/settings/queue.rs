@@ -214,13 +214,12 @@ impl Queue {
 
     /// Those that the runner starts for this queue.
     pub fn agents(&self) -> Vec<AgentKind> {
-        match (self.worker, self.gate.review) {
-            (WorkerKind::Runner, Reviewer::Agent | Reviewer::Auto) => {
-                vec![self.runner.writer.kind, self.runner.reviewer.kind]
-            }
-            (WorkerKind::Runner, _) => vec![self.runner.writer.kind],
-            _ => Vec::new(),
+        if self.worker != WorkerKind::Runner {
+            return Vec::new();
         }
+        let Runner { writer, reviewer, fallback, .. } = &self.runner;
+        let reviewer = matches!(self.gate.review, Reviewer::Agent | Reviewer::Auto).then_some(reviewer);
+        [writer].into_iter().chain(reviewer).chain(fallback).map(|agent| agent.kind).collect()
     }
 
     /// Whether the runner takes the issue first, and although the base is red.

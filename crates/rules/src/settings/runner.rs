@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{ProofSettings, Reader, Sandbox, WorkerKind, invalid, paths, typed};
 use crate::error::Result;
+use crate::runner::AgentTask;
 use crate::text::shell_word;
 
 /// Each command is a shell line, and an empty one is not run.
@@ -13,6 +14,8 @@ use crate::text::shell_word;
 pub struct Runner {
     pub writer: AgentChoice,
     pub reviewer: AgentChoice,
+    /// The agent that works while the first cannot.
+    pub fallback: Option<AgentChoice>,
     pub agent_command: String,
     pub agent_env: Vec<String>,
     pub wrapper_command: String,
@@ -48,6 +51,14 @@ pub enum AgentKind {
     Command,
 }
 
+impl AgentChoice {
+    /// As in `codex`, or `codex (gpt-6)`.
+    pub fn name(&self) -> String {
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        if self.model.is_empty() { kind } else { format!("{kind} ({})", self.model) }
+    }
+}
+
 impl AgentKind {
     /// Whose list prices Hermes should estimate by, for an agent that can leave tokens unpriced.
     pub fn provider(self) -> Option<&'static str> {
@@ -60,23 +71,40 @@ impl AgentKind {
 }
 
 impl Runner {
-    /// The writer if it is of that kind, and otherwise the reviewer.
+    /// The first of the writer, the reviewer and the fallback that is of that kind, and otherwise the writer.
     pub fn choice_of(&self, kind: AgentKind) -> &AgentChoice {
-        if self.writer.kind == kind { &self.writer } else { &self.reviewer }
+        [&self.writer, &self.reviewer]
+            .into_iter()
+            .chain(&self.fallback)
+            .find(|it| it.kind == kind)
+            .unwrap_or(&self.writer)
+    }
+
+    /// The agent whose task that is, as long as it can work.
+    pub fn first_for(&self, task: AgentTask) -> &AgentChoice {
+        if task == AgentTask::Review { &self.reviewer } else { &self.writer }
     }
 
     pub(super) fn read(from: &Reader<'_>, worker: WorkerKind) -> Result<Self> {
         let text = |key| from.get(key, typed::text);
         let count = |key, most| from.get(key, |value| typed::count(value, 1..=most)).map(|count| count as usize);
         let writer = from.get("agent", typed::choice)?;
-        let reviewer = if text("review_agent")?.is_empty() { writer } else { from.get("review_agent", typed::choice)? };
+        let kind_or_writers = |key| if text(key)?.is_empty() { Ok(writer) } else { from.get(key, typed::choice) };
+        let reviewer = kind_or_writers("review_agent")?;
+        let fallback = kind_or_writers("fallback_agent")?;
         let writers_args = from.get("agent_args", shell_line)?;
         // One program's arguments would keep another from starting.
-        let reviewers_args = if reviewer == writer { writers_args.clone() } else { String::new() };
+        let choice = |kind, model| AgentChoice {
+            kind,
+            model,
+            args: if kind == writer { writers_args.clone() } else { String::new() },
+        };
+        let has_fallback = fallback != writer || !text("fallback_model")?.is_empty();
         let wrapper_command = from.get("wrapper_command", shell_line)?;
         let runner = Self {
-            writer: AgentChoice { kind: writer, model: text("agent_model")?, args: writers_args },
-            reviewer: AgentChoice { kind: reviewer, model: text("review_model")?, args: reviewers_args },
+            writer: choice(writer, text("agent_model")?),
+            reviewer: choice(reviewer, text("review_model")?),
+            fallback: has_fallback.then_some(choice(fallback, text("fallback_model")?)),
             agent_command: from.get("agent_command", shell_line)?,
             agent_env: from.get("agent_env", variable_names)?,
             sandbox: Sandbox::read(from, &wrapper_command)?,
@@ -92,7 +120,7 @@ impl Runner {
             protected_paths: from.get("protected_paths", paths::globs)?,
             proof: ProofSettings::read(from)?,
         };
-        let needs_command = worker == WorkerKind::Runner && [writer, reviewer].contains(&AgentKind::Command);
+        let needs_command = worker == WorkerKind::Runner && [writer, reviewer, fallback].contains(&AgentKind::Command);
         if needs_command && runner.agent_command.is_empty() {
             return Err(invalid(&from.path("agent_command"), "must be set when the agent is command"));
         }
@@ -184,6 +212,8 @@ mod tests {
         for (key, typed, named) in [
             ("agent", json!("command"), "agent_command"),
             ("review_agent", json!("clippy"), "review_agent"),
+            ("fallback_agent", json!("clippy"), "fallback_agent"),
+            ("fallback_agent", json!("command"), "agent_command"),
             ("queue_label", json!(""), "queue_label"),
             ("auth_method", json!("oauth"), "auth_method"),
             ("agent_env", json!("KEY=value"), "agent_env"),

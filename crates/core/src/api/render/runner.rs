@@ -11,7 +11,7 @@ const ROWS: usize = 30;
 
 /// Renders `hermes issues status`.
 pub fn status(runner: &RunnerStatus, now: Timestamp, style: Style) -> String {
-    let RunnerStatus { running, stuck, cache_bytes, status, .. } = runner;
+    let RunnerStatus { running, stuck, cache_bytes, outages, status, .. } = runner;
     let heading = match status.started_at {
         _ if *stuck => {
             let late = since(status.poll_due_at.unwrap_or(now), now);
@@ -26,6 +26,7 @@ pub fn status(runner: &RunnerStatus, now: Timestamp, style: Style) -> String {
     };
     let mut parts = vec![heading];
     parts.extend(status.problems.iter().map(|problem| format!("Its last poll failed: {}", text::line(problem, 600))));
+    parts.extend(outages.iter().map(|outage| Tone::Warning.paint(&outage.sentence(), style)));
     parts.extend(sections(status, now, style));
     if *cache_bytes > 0 {
         parts.push(format!("Build caches take {} MB.", grouped(cache_bytes.div_ceil(1_000_000).cast_signed())));

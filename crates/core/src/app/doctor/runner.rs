@@ -66,7 +66,13 @@ impl Report {
         let rests = crate::app::runner::status(env).ok()?.status.rests;
         for resting in rests.iter().filter(|resting| resting.queue == *name) {
             let detail = format!("{name} was resting at the last look: {}", resting.rest.fault.reason);
-            self.warn("runner", detail, "A runner tries again by itself, and at once when it is started.");
+            let fix = match resting.rest.resets_at {
+                Some(_) => {
+                    "Wait, or set fallback_agent. If you have raised the limit, `hermes issues run N` tries at once."
+                }
+                None => "A runner tries again by itself, and at once when it is started.",
+            };
+            self.warn("runner", detail, fix);
         }
         Some(())
     }

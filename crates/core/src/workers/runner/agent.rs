@@ -25,33 +25,44 @@ use crate::workshop::{ProcessEnd, ProcessEvent, ProcessResult, Program, Workspac
 const TIME_TO_FINISH: SignedDuration = SignedDuration::from_secs(2);
 const REMEMBER_FAILURES: SignedDuration = SignedDuration::from_hours(7 * 24);
 
+/// How an agent's run ends, unless it halts the job.
+pub enum AgentEnd {
+    /// It has given this last message.
+    Answered(String),
+    /// It is at a usage limit, or its provider is down. `said` may have the time at which that ends.
+    Out { reason: String, said: String },
+}
+
 impl Claimed<'_> {
-    /// Runs an agent in `workspace` to its end, and gives its last message. The job is halted if the agent fails, or if
-    /// a budget is used up.
-    pub async fn run_agent(
+    /// Runs an agent in `workspace` to its end. The job is halted if the agent fails, or if a budget is used up.
+    pub async fn run_one_agent(
         &self,
         workspace: &dyn Workspace,
         choice: &AgentChoice,
         task: AgentTask,
         prompt: Prompt,
-    ) -> Flow<String> {
+    ) -> Flow<AgentEnd> {
         let job = self.job;
         // Charging nothing checks the issue's budget.
         self.charge(choice.kind, Vec::new())?;
         if let Some(limit) = job.daily_limit().await {
             return Err(Halt::out_of_daily_budget(limit));
         }
-        job.enter_step(&format!("agent: {}", task.name()));
+        self.announce(choice, task)?;
         let used_before = job.env.read(|tx| tx.bill(&self.issue))?;
-        self.agent.get_or_init(|| choice.clone());
+        self.agent.get_or_init(|| job.queue.runner.first_for(task).clone());
         let Prompt { text: prompt, images } = prompt;
         let program = Program::Agent { choice, task, prompt, images, has_budget: job.queue.has_any_budget() };
-        let ending = self.see_agent_through(Process::start(job, workspace, program).await?, choice.kind).await?;
+        let (ending, outage) =
+            self.see_agent_through(Process::start(job, workspace, program).await?, choice.kind).await?;
         let has_called_model = job.env.read(|tx| tx.bill(&self.issue))? != used_before;
         match ending {
-            ProcessEnd::Done(message) if has_called_model => Ok(message),
-            ProcessEnd::Done(message) => self.note_unknown_cost().map(|()| message),
-            ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Agent, reason })),
+            ProcessEnd::Done(message) if has_called_model => Ok(AgentEnd::Answered(message)),
+            ProcessEnd::Done(message) => self.note_unknown_cost().map(|()| AgentEnd::Answered(message)),
+            ProcessEnd::TryLater(reason) => match outage {
+                Some(said) => Ok(AgentEnd::Out { reason, said }),
+                None => Err(Halt::Fault(Fault { cause: Cause::Agent, reason })),
+            },
             ProcessEnd::Failed { how, output } => {
                 let reason = wording::with_output(&format!("the agent {how}"), &output);
                 match choice.kind {
@@ -73,16 +84,20 @@ impl Claimed<'_> {
         halt.blaming(blame.unwrap_or(Blame::NotYetKnown))
     }
 
-    /// Watches the agent, ends it, and charges its last usage.
-    async fn see_agent_through(&self, mut process: Process<'_>, agent: AgentKind) -> Flow<ProcessEnd> {
+    /// Watches the agent, ends it, and charges its last usage. Gives its ending, and its words on any outage.
+    async fn see_agent_through(
+        &self,
+        mut process: Process<'_>,
+        agent: AgentKind,
+    ) -> Flow<(ProcessEnd, Option<String>)> {
         let watched = self.job.stop.run(self.watch_within_budgets(&mut process, agent)).await;
-        let ProcessResult { ending, spent } = process.finish().await;
+        let ProcessResult { ending, spent, outage } = process.finish().await;
         let charged = if spent.is_empty() { Ok(()) } else { self.charge(agent, spent) };
         // An agent that fails on a full disk has done nothing wrong. Saving its work makes room.
         if watched.is_ok() && matches!(ending, ProcessEnd::Failed { .. }) {
             self.job.machine.workshop.check_disk()?;
         }
-        unless_halted(watched.and(charged), ending)
+        Ok((unless_halted(watched.and(charged), ending)?, outage))
     }
 
     /// Waits for the agent, and halts once the issue's or the day's budget is used up. The agent then gets a moment to

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use rules::change::{Applied, Change, CommentTarget, Why};
 use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueKey, Loss, Mark, Marker, Nonce, PullNumber};
@@ -43,8 +43,12 @@ pub struct Claimed<'c> {
     pub backup: ClaimBackup,
     /// Notified when the agent has used so much that the claim's marker should say so now.
     pub bill_is_due: Notify,
-    /// The agent that has run under this claim, once one has.
+    /// The issue's failed attempts before this one.
+    pub attempts_used: u32,
+    /// The writer or the reviewer, once it or its fallback has run under this claim.
     pub agent: OnceCell<AgentChoice>,
+    /// When the usage limit ends that has stopped the work, if that is known.
+    pub resets_at: Cell<Option<Timestamp>>,
     /// Why an agent's work could not be saved, if that has happened.
     pub unsaved: Cell<Option<Fault>>,
     /// The runner was told to stop while it was still bidding.
@@ -82,7 +86,9 @@ impl<'c> Claimed<'c> {
             nonce,
             backup,
             bill_is_due: Notify::new(),
+            attempts_used: attempts,
             agent: OnceCell::new(),
+            resets_at: Cell::new(None),
             unsaved: Cell::new(None),
             was_stopped_first: job.stop.is_ordered(),
         })
@@ -107,7 +113,12 @@ impl<'c> Claimed<'c> {
             Ok(in_review) => Outcome::InReview(in_review),
             Err(halt) => Outcome::Halted(self.place_blame(halt)),
         };
-        WorkEnd { outcome, agent: self.agent.get().cloned(), unsaved: self.unsaved.take() }
+        WorkEnd {
+            outcome,
+            agent: self.agent.get().cloned(),
+            resets_at: self.resets_at.get(),
+            unsaved: self.unsaved.take(),
+        }
     }
 
     /// Ends the claim with the handoff that fits `outcome`.

@@ -26,6 +26,7 @@ pub struct Handouts {
 }
 
 /// A prompt with its images.
+#[derive(Clone)]
 pub struct Prompt {
     pub text: String,
     pub images: Vec<String>,

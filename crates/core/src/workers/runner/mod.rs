@@ -6,6 +6,7 @@
 //! - `claimed.rs` holds a claim while `write.rs` or `review.rs` has an agent work, and then hands the issue off. The
 //!   work begins at `start.rs`, and ends in `publish.rs`, or else in `saving.rs`.
 //!   `listening.rs` reads what people say meanwhile, and `handouts.rs` fetches what their words point to.
+//!   `fallback.rs` chooses the agent, and `agent.rs` runs it.
 //!   `evidence.rs` runs the tests against the change, and `revert.rs` undoes a merge;
 //! - `verify.rs` runs the project's commands for any job, in workspaces that `warm.rs` starts from the base's build;
 //! - `merge.rs` verifies and merges one pull request, and `after_merge.rs` checks the result;
@@ -24,6 +25,7 @@ mod claimed;
 mod dispatch;
 mod evidence;
 mod failed_checks;
+mod fallback;
 mod follow;
 mod git;
 mod handouts;
@@ -56,5 +58,6 @@ mod warm;
 mod watch;
 mod write;
 
+pub use self::fallback::{forget_outages, outages};
 pub use self::git::origin_of;
 pub use self::supervisor::{Options, Summary, run};

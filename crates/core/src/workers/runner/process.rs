@@ -87,13 +87,13 @@ impl<'p> Process<'p> {
 
     /// Ends whatever still runs, and gives the result, with its text fit to be posted.
     pub async fn finish(mut self) -> ProcessResult {
-        let ProcessResult { ending, spent } = self.running.finish().await;
+        let ProcessResult { ending, spent, outage } = self.running.finish().await;
         let ending = match (self.cut_off, ending) {
             (Some(how), ProcessEnd::Failed { output, .. }) => ProcessEnd::Failed { how, output },
             // If it was cut off and says to try later, its provider's outage is why it hung.
             (_, ending) => ending,
         };
-        ProcessResult { ending: ending.map_text(|text| self.job.public(text)), spent }
+        ProcessResult { ending: ending.map_text(|text| self.job.public(text)), spent, outage }
     }
 }
 

@@ -46,7 +46,7 @@ impl Claimed<'_> {
                 &assignment,
                 &*workspace,
             )?;
-            self.run_agent(&*workspace, &settings.reviewer, AgentTask::Review, prompt).await
+            self.run_agent(&*workspace, AgentTask::Review, prompt).await
         };
         let message = reviewing.await;
         workspace.remove().await?;

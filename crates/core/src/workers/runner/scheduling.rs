@@ -5,12 +5,14 @@ use std::cell::RefCell;
 use jiff::{SignedDuration, Timestamp};
 use rules::model::Caller;
 use rules::news::{Event, News};
+use rules::runner::reset_time::LONGEST_LIMIT;
 use rules::runner::rest::{Cause, Fault, Rest};
 use rules::runner::scheduler::{Conditions, DayReading, Effect, RunMode, Scheduler};
 use rules::runner::status;
 use rules::settings::Queue;
 use tokio::sync::watch;
 
+use super::fallback::limit_ends_at;
 use super::machine::Machine;
 use crate::engine::Mode;
 use crate::engine::day::check_day;
@@ -59,7 +61,10 @@ impl<'s> Scheduling<'s> {
     /// Sets the queues to work on, with the rests that the database has for them.
     pub fn set_queues(&self, queues: &[&Queue]) {
         let saved_rests = |queue: &Queue| -> Vec<Rest> {
-            self.env.read(|tx| tx.cached(&rests_key(queue))).ok().flatten().unwrap_or_default()
+            let saved: Vec<Rest> = self.env.read(|tx| tx.cached(&rests_key(queue))).ok().flatten().unwrap_or_default();
+            // The settings may now name an agent that is at no limit.
+            let as_of_now = |rest: Rest| Rest { resets_at: rest.resets_at.and(limit_ends_at(self.env, queue)), ..rest };
+            saved.into_iter().map(as_of_now).collect()
         };
         self.update(|scheduler, now| scheduler.set_queues(queues, saved_rests, now));
     }
@@ -96,7 +101,7 @@ impl<'s> Scheduling<'s> {
                 self.note_in_journal(queue, "goes on", "the cause of its rest is over");
             }
             Effect::SaveRests(rests) => {
-                let _ = self.env.write(|tx| tx.cache(&rests_key(queue), &rests, tx.now + REMEMBER));
+                let _ = self.env.write(|tx| tx.cache(&rests_key(queue), &rests, tx.now + LONGEST_LIMIT));
             }
         }
     }

@@ -457,7 +457,7 @@ impl Writing<'_> {
 
         let is_first_run = situation.feedback.is_none() && !situation.is_finished;
         let task = if is_first_run && **work == Work::Implement { AgentTask::Implement } else { AgentTask::Fix };
-        self.claimed.run_agent(self.workspace(), &settings.writer, task, prompt).await
+        self.claimed.run_agent(self.workspace(), task, prompt).await
     }
 
     /// Checks out the start, runs `setup_command`, and writes the note. If the setup fails here but the base passes,

@@ -32,9 +32,14 @@ pub(super) async fn start(
             (folders, of_command(machine, settings, line), String::new(), Box::<agents::Plain>::default())
         }
         Program::Agent { choice, task, prompt, images, has_budget } => {
-            transcript.add(&format!("\n--- agent: {}\n", task.name()));
-            let folders =
+            let mut folders =
                 RoleFolders::new(workspace, if task == AgentTask::Review { Role::Reviewer } else { Role::Writer });
+            let mut heading = format!("agent: {}", task.name());
+            if settings.fallback.as_ref() == Some(choice) {
+                folders = folders.with_home("fallback");
+                heading += &format!(", by {}", choice.name());
+            }
+            transcript.add(&format!("\n--- {heading}\n"));
             let images = images.iter().map(|name| folders.handouts.join(name).to_string_lossy().into()).collect();
             let order =
                 Order { has_budget, images, ..order_for(machine, &sandbox, settings, &folders, choice, Some(token)) };

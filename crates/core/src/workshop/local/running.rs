@@ -157,7 +157,11 @@ impl RunningProcess for LocalProcess {
         refusals.iter().for_each(|refusal| transcript.add(&format!("{refusal}\n")));
         transcript.add(&format!("--- it {}\n", how_it_ended(own_exit)));
         let spent = adapter.take_last_spent();
-        ProcessResult { spent, ending: with_refusals(adapter.ending(own_exit), &refusals) }
+        ProcessResult {
+            spent,
+            outage: adapter.outage(own_exit),
+            ending: with_refusals(adapter.ending(own_exit), &refusals),
+        }
     }
 }
 
@@ -184,7 +188,7 @@ impl RunningProcess for NotStarted {
     }
 
     async fn finish(&mut self) -> ProcessResult {
-        ProcessResult { ending: ProcessEnd::TryLater(self.0.clone()), spent: Vec::new() }
+        ProcessResult { ending: ProcessEnd::TryLater(self.0.clone()), spent: Vec::new(), outage: None }
     }
 }
 

@@ -204,7 +204,7 @@ impl RunningProcess for SimulatedProcess {
         if let (Some(issue), ProcessEnd::Done(_)) = (self.issue, &ending) {
             self.machine.simulation.talk.hear(issue, &self.prompt);
         }
-        ProcessResult { ending, spent: Vec::new() }
+        ProcessResult { outage: matches!(ending, ProcessEnd::TryLater(_)).then(String::new), ending, spent: Vec::new() }
     }
 }
 

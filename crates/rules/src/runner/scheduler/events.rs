@@ -103,8 +103,10 @@ pub enum Progress {
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkEnd {
     pub outcome: Outcome,
-    /// The agent that has run, if the work got that far.
+    /// The writer or the reviewer, if the work got as far as running it or its fallback.
     pub agent: Option<AgentChoice>,
+    /// When the usage limit ends that has stopped the work, if that is known.
+    pub resets_at: Option<Timestamp>,
     /// Why an agent's work could not be saved, and is still in its workspace.
     pub unsaved: Option<Fault>,
 }

@@ -62,9 +62,9 @@ pub struct Health {
 
 impl Health {
     /// New settings, like a new runner, are how a person says that a fault may be fixed. So the `saved` rests are due
-    /// at once. They are kept, so that their cause is checked first and not reported again.
+    /// at once, but for a usage limit. They are kept, so that their cause is checked first and not reported again.
     pub fn new(queue: &Queue, mut saved: Vec<Rest>, now: Timestamp) -> Self {
-        saved.iter_mut().for_each(|rest| rest.until = now);
+        saved.iter_mut().for_each(|rest| rest.until = rest.resets_at.unwrap_or(now));
         Self {
             is_probed: false,
             has_passed_all_but_base: false,
@@ -149,6 +149,12 @@ impl Health {
         self.replace_rest(Rest::after(fault, earlier, now));
     }
 
+    /// Rests until the agent's usage limit ends.
+    pub fn rest_until_reset(&mut self, fault: Fault, resets_at: Timestamp, now: Timestamp) {
+        let since = self.rest_for(fault.cause).map_or(now, |rest| rest.since);
+        self.replace_rest(Rest { fault, since, until: resets_at, failures: 0, resets_at: Some(resets_at) });
+    }
+
     /// Notes which agent has met a fault of its provider, so that only its own success ends the rest.
     pub fn agent_failed(&mut self, agent: &AgentChoice) {
         self.failing_agent = Some(agent.clone());
@@ -156,7 +162,8 @@ impl Health {
 
     /// Ends the rests that a run of `agent` has disproved.
     pub fn agent_worked(&mut self, agent: &AgentChoice, now: Timestamp) {
-        if self.failing_agent.as_ref().is_none_or(|failing| failing == agent) {
+        let is_at_limit = self.rest_for(Cause::Agent).is_some_and(|rest| rest.resets_at > Some(now));
+        if !is_at_limit && self.failing_agent.as_ref().is_none_or(|failing| failing == agent) {
             self.end_rest(Cause::Agent);
         }
         // An agent that was at work already, perhaps on another model, is no trial.
@@ -180,7 +187,7 @@ impl Health {
         let Some(stop) = self.day.as_ref().and_then(|day| day.stop) else { return self.end_rest(Cause::Day) };
         let fault = Fault { cause: Cause::Day, reason: stop.reason() };
         let since = self.rest_for(Cause::Day).map_or(now, |rest| rest.since);
-        self.replace_rest(Rest { fault, since, until: stop.resumes_at, failures: 0 });
+        self.replace_rest(Rest { fault, since, until: stop.resumes_at, failures: 0, resets_at: None });
     }
 
     /// Rests while the base is red, with what is now known as the reason. `next_look` is when that may end.
@@ -188,7 +195,7 @@ impl Health {
         let BaseSeen::Red { reason, .. } = seen else { return self.end_rest(Cause::RedBase) };
         let since = self.rest_for(Cause::RedBase).map_or(now, |rest| rest.since);
         let fault = Fault { cause: Cause::RedBase, reason: reason.clone() };
-        self.replace_rest(Rest { fault, since, until: next_look, failures: 0 });
+        self.replace_rest(Rest { fault, since, until: next_look, failures: 0, resets_at: None });
     }
 
     /// Adds what an agent of this runner has just used to the day's total.

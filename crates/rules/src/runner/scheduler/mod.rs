@@ -519,10 +519,10 @@ impl Scheduler {
         let state = self.state_of(queue, now);
         let earlier_tries = state.backoffs.troubled_tries(issue);
         let outcome = match end.outcome {
-            Outcome::Halted(halt) => {
+            Outcome::Halted(halt) if end.resets_at.is_none() => {
                 Outcome::Halted(halt.after_earlier_faults(earlier_tries, !state.health.rests().is_empty()))
             }
-            in_review => in_review,
+            other => other,
         };
         let mut is_repeat = earlier_tries > 0;
         match &outcome {
@@ -537,7 +537,10 @@ impl Scheduler {
                 if let (Cause::Agent, Some(agent)) = (fault.cause, &end.agent) {
                     state.health.agent_failed(agent);
                 }
-                self.rest(queue, fault.clone(), now);
+                self.change_health(queue, now, |health| match end.resets_at.filter(|_| fault.cause == Cause::Agent) {
+                    Some(resets_at) => health.rest_until_reset(fault.clone(), resets_at, now),
+                    None => health.rest(fault.clone(), now),
+                });
             }
             Outcome::Halted(halt @ Halt::Interrupted(_)) => {
                 state.backoffs.add(issue, Backoff::Normal, &halt.line(), now)

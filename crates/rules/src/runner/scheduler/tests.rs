@@ -116,7 +116,7 @@ impl Runner {
     /// The writer works on an issue of the default queue, from start to end.
     fn work(&mut self, number: u32, outcome: Outcome) -> (Outcome, Novelty) {
         let job = self.start(JobKind::Round, DEFAULT, number);
-        let end = WorkEnd { outcome, agent: Some(self.queue(DEFAULT).runner.writer), unsaved: None };
+        let end = WorkEnd { outcome, agent: Some(self.queue(DEFAULT).runner.writer), resets_at: None, unsaved: None };
         let judged = self.scheduler.work_ended(job, end, self.now);
         self.end(job, JobEnd::Claim(ClaimEnd::Left));
         judged
@@ -356,7 +356,8 @@ fn what_ends_a_rest() {
             |r| {
                 let job = r.start(JobKind::Round, DEFAULT, 2);
                 let reviewer = changed(r.queue(DEFAULT).runner.writer, |agent| agent.model = "other".into());
-                let end = WorkEnd { outcome: faulted(Cause::Agent), agent: Some(reviewer), unsaved: None };
+                let end =
+                    WorkEnd { outcome: faulted(Cause::Agent), agent: Some(reviewer), resets_at: None, unsaved: None };
                 r.scheduler.work_ended(job, end, r.now);
                 r.end(job, JobEnd::Claim(ClaimEnd::Left)).after(15).work(1, in_review());
             },

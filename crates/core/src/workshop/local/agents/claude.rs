@@ -230,6 +230,11 @@ impl EventFormat for Claude {
             ("assistant", ..) => self.handle_message(event, run),
             ("stream_event", _, "message_start") => self.handle_message(&event["event"], run),
             ("stream_event", _, "message_delta") => self.handle_output_count(event),
+            ("rate_limit_event", ..) => {
+                // It also reports limits that are far from reached.
+                let limit = &event["rate_limit_info"];
+                run.limit_details = if limit["status"] == "rejected" { limit.to_string() } else { String::new() };
+            }
             ("result", ..) => self.handle_result(event, run),
             _ => {}
         }

@@ -31,6 +31,11 @@ impl UsersCommand {
         invocation.set("HERMES_ISSUES_MODEL", &order.choice.model);
         (invocation, Self::default())
     }
+
+    /// Returns the stream that says why it has failed.
+    fn diagnostics(&self) -> &Tail {
+        if self.errors.0.trim().is_empty() { &self.message } else { &self.errors }
+    }
 }
 
 /// Returns the spending that a line of JSON reports under `usage`, if it is such a line.
@@ -63,7 +68,7 @@ impl Adapter for UsersCommand {
     }
 
     fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd {
-        let diagnostics = if self.errors.0.trim().is_empty() { &self.message } else { &self.errors };
+        let diagnostics = self.diagnostics();
         let because = match diagnostics.last_line().as_str() {
             "" => String::new(),
             line => format!(": {line}"),
@@ -76,5 +81,9 @@ impl Adapter for UsersCommand {
             }
             _ => ProcessEnd::Failed { how: how_it_ended(exit), output: diagnostics.0.clone() },
         }
+    }
+
+    fn outage(&self, exit: Option<ExitStatus>) -> Option<String> {
+        (exit?.code()? == TRY_LATER).then(|| self.diagnostics().last_line())
     }
 }

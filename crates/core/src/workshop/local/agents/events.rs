@@ -74,6 +74,8 @@ impl FailureCause {
 pub struct RunState {
     pub stage: RunStage,
     pub spent: Vec<Spend>,
+    /// What an event has said about the end of a limit, besides the error's own words.
+    pub limit_details: String,
     shown: String,
 }
 
@@ -223,6 +225,12 @@ impl<D: EventFormat> Adapter for Events<D> {
                 output: self.errors.0.clone(),
             },
         }
+    }
+
+    fn outage(&self, _: Option<ExitStatus>) -> Option<String> {
+        let (RunStage::Retrying(failure) | RunStage::GaveUp(failure)) = &self.run.stage else { return None };
+        matches!(failure.cause, FailureCause::Limit | FailureCause::Provider)
+            .then(|| format!("{} {}", failure.said, self.run.limit_details))
     }
 }
 

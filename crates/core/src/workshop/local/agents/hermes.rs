@@ -180,4 +180,10 @@ impl Adapter for Hermes {
             _ => failed(how_it_ended(exit)),
         }
     }
+
+    fn outage(&self, _: Option<ExitStatus>) -> Option<String> {
+        let is_about_login = |failure: &HookEvent| failure.reason.as_ref().is_some_and(|it| it.starts_with("auth"));
+        let failure = self.provider_failure.as_ref().filter(|it| it.is_providers_fault() && !is_about_login(it))?;
+        Some(failure.error.to_string())
+    }
 }

@@ -103,6 +103,11 @@ pub trait Adapter {
 
     /// Returns how the run has ended. `exit` is `None` if the process was still running when we stopped it.
     fn ending(&self, exit: Option<ExitStatus>) -> ProcessEnd;
+
+    /// Returns the provider's words, if a usage limit or an outage has ended the run. They may say when that is over.
+    fn outage(&self, _exit: Option<ExitStatus>) -> Option<String> {
+        None
+    }
 }
 
 /// The end of a stream.

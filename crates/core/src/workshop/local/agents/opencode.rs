@@ -154,6 +154,7 @@ impl EventFormat for Opencode {
             }
             "error" => {
                 let error = &event["error"];
+                run.limit_details = text_in(&error["data"]["responseBody"]).into();
                 run.give_up(cause_of(error), error["data"]["message"].as_str().unwrap_or(text_in(&error["name"])));
             }
             _ => {}

@@ -77,6 +77,12 @@ impl RoleFolders {
         }
     }
 
+    /// Returns the same folders with another private home, since each home is filled for one agent.
+    pub fn with_home(self, name: &str) -> Self {
+        let filled_marker = self.home.with_file_name(format!("{name}.filled"));
+        Self { home: self.home.with_file_name(name), filled_marker, ..self }
+    }
+
     /// Returns the folders by the paths that a process is given. Builds record those, so bubblewrap shows the work tree
     /// and the commands' home of every workspace at the same two.
     pub fn as_seen_under(&self, mechanism: Option<Mechanism>) -> Self {
