@@ -141,6 +141,18 @@ pub fn next_step(snapshot: &Snapshot, queue: &Queue) -> Step {
     }
 }
 
+/// For a wait that only the head's checks or the clock can end: the time at which the clock does.
+pub fn end_of_wait_for_checks(wait: Wait, snapshot: &Snapshot, queue: &Queue) -> Option<Timestamp> {
+    let input = snapshot.input(snapshot.now);
+    match wait {
+        Wait::JustPushed | Wait::JustReadied => Some(input.checks_appear_by()),
+        Wait::UnfinishedChecks | Wait::CancelledCheck | Wait::SkippedChecks | Wait::NoChecks => {
+            Some(input.ci_could_start_at() + queue.gate.timeout)
+        }
+        _ => None,
+    }
+}
+
 /// The step that the gate and the runner's own rules give if the time is `now`.
 fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     let input = snapshot.input(now);

@@ -7,10 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::scheduler::Until;
 use crate::issue_state::{Group, IssueState};
 use crate::look::Look;
-use crate::model::{CommitSha, Issue, IssueNumber, IssueVersion, ListedPull, PullNumber};
+use crate::model::{CheckResult, CommitSha, Issue, IssueNumber, IssueVersion, ListedPull, PullNumber};
 
 /// The longest that a forge should need to work out whether two commits merge.
 const LONGEST_MERGE_CHECK: SignedDuration = SignedDuration::from_secs(60);
+
+/// How long a pull request that waits for CI goes without a close read, if there are few. A conflict with the base, or a
+/// new branch rule, shows in no list.
+const CLOSE_READ_LASTS: SignedDuration = SignedDuration::from_mins(10);
 
 /// The runner's open pull requests, by their issues.
 pub type PullsByIssue = BTreeMap<IssueNumber, ListedPull>;
@@ -29,9 +33,18 @@ pub struct PollMemory {
     /// Whether the runner has opened a pull request whose branch has another `branch_prefix`.
     pub is_runners_pull: BTreeMap<PullNumber, bool>,
     waits: BTreeMap<IssueNumber, Look<(IssueVersion, ListedPull), Waiting>>,
+    /// The checks of those that wait for CI.
+    checks: BTreeMap<IssueNumber, ChecksSeen>,
     /// The states of paused issues, with their questions.
     pauses: BTreeMap<IssueNumber, Look<IssueVersion, IssueState>>,
     disputes: BTreeMap<IssueNumber, Dispute>,
+}
+
+/// A head's checks, as of the last close read of its pull request.
+struct ChecksSeen {
+    results: Vec<CheckResult>,
+    /// When the next close read is due, although nothing seems to have changed.
+    due_at: Timestamp,
 }
 
 /// A head and a base that git can merge and the forge would not.
@@ -42,15 +55,17 @@ struct Dispute {
 
 impl PollMemory {
     /// Forgets the issues and pull requests that are no longer open, and returns whether a pull request has ended.
-    pub fn keep_only(&mut self, issues: &[Issue], pulls: &PullsByIssue) -> bool {
+    pub fn keep_only(&mut self, issues: &[Issue], pulls: &PullsByIssue, now: Timestamp) -> bool {
         let open_pulls: Vec<_> = pulls.values().map(|pull| pull.number).collect();
         let has_one_ended = self.open_pulls.iter().any(|pull| !open_pulls.contains(pull));
         self.open_pulls = open_pulls;
         if has_one_ended {
             // Those that wait for a person may conflict with the new base.
             self.waits.retain(|_, look| look.found.state.group() != Group::NeedsPerson);
+            self.checks.values_mut().for_each(|seen| seen.due_at = seen.due_at.min(now));
         }
         self.waits.retain(|issue, _| pulls.contains_key(issue));
+        self.checks.retain(|issue, _| pulls.contains_key(issue));
         self.disputes.retain(|issue, _| pulls.contains_key(issue));
         self.pauses.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
         has_one_ended
@@ -68,6 +83,24 @@ impl PollMemory {
 
     pub fn forget_wait(&mut self, issue: IssueNumber) {
         self.waits.remove(&issue);
+        self.checks.remove(&issue);
+    }
+
+    pub fn remember_checks(&mut self, issue: IssueNumber, results: Vec<CheckResult>, now: Timestamp) {
+        self.checks.insert(issue, ChecksSeen { results, due_at: now + CLOSE_READ_LASTS });
+    }
+
+    pub fn has_same_checks(&self, issue: IssueNumber, results: &[CheckResult]) -> bool {
+        self.checks.get(&issue).is_some_and(|seen| seen.results == results)
+    }
+
+    /// Forgets the wait for CI whose close read is most overdue. Each poll does so once, so that a hundred of them never
+    /// fall due together.
+    pub fn forget_stalest_wait(&mut self, now: Timestamp) {
+        let stalest = self.checks.iter().filter(|(_, seen)| seen.due_at <= now).min_by_key(|(_, seen)| seen.due_at);
+        if let Some((&issue, _)) = stalest {
+            self.forget_wait(issue);
+        }
     }
 
     /// The state of a paused issue as it was last read, unless the issue has changed since.
@@ -111,13 +144,24 @@ mod tests {
         for (name, change, is_remembered) in rows {
             let pulls = PullsByIssue::from([(IssueNumber(1), listed(9)), (IssueNumber(2), listed(10))]);
             let mut memory = PollMemory::default();
-            memory.keep_only(&[issue()], &pulls);
+            memory.keep_only(&[issue()], &pulls, at(0));
             let state = IssueState::InReview { pull: PR, wait: PullWait::Person };
             memory.remember_wait(&issue(), &listed(9), Waiting { state, until: Until::Later(at(600)) }, at(0));
 
             let (issue, pulls) = changed((issue(), pulls), change);
-            memory.keep_only(std::slice::from_ref(&issue), &pulls);
+            memory.keep_only(std::slice::from_ref(&issue), &pulls, at(1));
             assert_eq!(memory.last_wait(&issue, &pulls[&issue.number], at(1)).is_some(), is_remembered, "{name}");
+        }
+    }
+
+    #[test]
+    fn of_those_that_wait_for_ci_each_poll_reads_at_most_one_closely() {
+        let issues = [1, 2, 3].map(IssueNumber);
+        let mut memory = PollMemory::default();
+        issues.iter().for_each(|&issue| memory.remember_checks(issue, Vec::new(), at(issue.0.into())));
+        for (second, expected) in [(600, [true, true, true]), (700, [false, true, true]), (700, [false, false, true])] {
+            memory.forget_stalest_wait(at(second));
+            assert_eq!(issues.map(|issue| memory.has_same_checks(issue, &[])), expected);
         }
     }
 

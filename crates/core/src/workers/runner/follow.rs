@@ -10,7 +10,7 @@ use rules::model::{Caller, Issue, IssueNumber, ListedPull, Mark, Marker, Mergeab
 use rules::proof::pull_checks::PullChecks;
 use rules::proof::{self, red};
 use rules::runner::Work;
-use rules::runner::follow::{Snapshot, Step, next_step};
+use rules::runner::follow::{Snapshot, Step, end_of_wait_for_checks, next_step};
 use rules::runner::poll_memory::{PollMemory, Waiting};
 use rules::runner::scheduler::{JobKind, Until};
 use rules::runner::stuck::Hitch;
@@ -56,6 +56,7 @@ impl Poll<'_, '_> {
         }
         if let Some(last) = memory.last_wait(issue, pull, env.now())
             && scheduling.update(|scheduler, now| scheduler.goes_on_waiting(queue, last.until, now))
+            && !self.have_checks_changed(issue.number, pull, last, memory).await?
         {
             return Ok(Some(last.state.clone()));
         }
@@ -63,10 +64,8 @@ impl Poll<'_, '_> {
         let may_be_cached = issue.updated_at.max(Some(pull.updated_at)) < Some(self.session.forge().pace().now());
         let key = queue.repo.issue(issue.number);
         let Some(lock) = IssueLock::try_take(env, &key)? else { return Ok(None) };
-        let followed = self.take_step(lock, pull.number, memory).await?;
-
         memory.forget_wait(issue.number);
-        let waiting = match followed {
+        let waiting = match self.take_step(lock, pull.number, memory).await? {
             Followed::JobStarted => return Ok(None),
             Followed::Hitch(waiting) => {
                 let reason = waiting.state.shown().reason.unwrap_or_default();
@@ -85,6 +84,21 @@ impl Poll<'_, '_> {
             memory.remember_wait(issue, pull, waiting.clone(), env.now());
         }
         Ok(Some(waiting.state))
+    }
+
+    /// For a pull request that waits for CI, reads the head's checks and compares them with the last that were seen.
+    async fn have_checks_changed(
+        &self,
+        issue: IssueNumber,
+        pull: &ListedPull,
+        last: &Waiting,
+        memory: &PollMemory,
+    ) -> Result<bool> {
+        if !matches!(last.until, Until::ChecksChange(_)) {
+            return Ok(false);
+        }
+        let reports = self.session.forge().commit_reports(&self.queue.repo, &pull.head).await?;
+        Ok(!memory.has_same_checks(issue, &ci::results(&reports)))
     }
 
     /// Reads the pull request closely, asks the rules for its next step, and takes that.
@@ -122,7 +136,17 @@ impl Poll<'_, '_> {
         let step = next_step(&snapshot, self.queue);
         let wait = PullWait::until(&step, &snapshot.head.reports);
         Ok(match step {
-            Step::Wait(_) | Step::Rerun { .. } => Followed::Waiting(waiting(wait, Until::NextPoll)),
+            Step::Wait(reason) => match end_of_wait_for_checks(reason, &snapshot, self.queue) {
+                Some(end) => {
+                    let now = self.tools.env.now();
+                    memory.remember_checks(snapshot.issue.number, ci::results(&snapshot.head.reports), now);
+                    // That end is on the forge's clock.
+                    let left = end.duration_since(self.session.forge().pace().now());
+                    Followed::Waiting(waiting(wait, Until::ChecksChange(now + left)))
+                }
+                None => Followed::Waiting(waiting(wait, Until::NextPoll)),
+            },
+            Step::Rerun { .. } => Followed::Waiting(waiting(wait, Until::NextPoll)),
             Step::Soon(Wait::JustPushed | Wait::JustReadied | Wait::UnheardWords, pause) => {
                 Followed::Waiting(waiting(wait, soon(pause)))
             }

@@ -145,6 +145,7 @@ impl Poll<'_, '_> {
         if matches!(attended, Ok(true)) {
             listing = self.list(memory).await?;
         }
+        memory.forget_stalest_wait(env.now());
         let mut waiting = Vec::new();
         let mut failure = None;
         for issue in self.issues_to_work_on(&listing) {
@@ -198,7 +199,7 @@ impl Poll<'_, '_> {
         being_written.extend(issues.iter().filter(is_labelled).filter(is_recent).map(|issue| issue.number));
         being_written.retain(|issue| !pulls.contains_key(issue));
 
-        let has_pull_ended = memory.keep_only(&issues, &pulls);
+        let has_pull_ended = memory.keep_only(&issues, &pulls, self.tools.env.now());
         let open: BTreeSet<_> = issues.iter().map(|issue| issue.number).collect();
         let with_pull: Vec<_> = pulls.keys().copied().filter(|issue| open.contains(issue)).collect();
         self.tools.scheduling.update(|scheduler, now| {

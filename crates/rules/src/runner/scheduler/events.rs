@@ -172,8 +172,10 @@ pub enum SweepEnd {
 /// How long a pull request's wait lasts, unless the forge's lists show a change before that.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Until {
-    /// Its end shows in no list, as with a check's, so every poll reads it again.
+    /// Its end shows in no list, so every poll reads it again.
     NextPoll,
+    /// It waits for CI, so every poll reads its checks alone. At that time the wait ends, or changes its reason.
+    ChecksChange(Timestamp),
     /// It will be over at that time, which is worth an early poll.
     Soon(Timestamp),
     /// It waits for a person, and is read again at that time just in case.

@@ -275,7 +275,7 @@ impl Scheduler {
     pub fn pull_waits(&mut self, queue: &Queue, issue: IssueNumber, until: Until, now: Timestamp) {
         let state = self.state_of(queue, now);
         match until {
-            Until::NextPoll | Until::Later(_) => return,
+            Until::NextPoll | Until::ChecksChange(_) | Until::Later(_) => return,
             Until::Soon(time) => state.polls.poll_again_by(time),
             Until::MergeIsFree => state.polls.poll_again_by(state.next_merge_at.max(now + MIN_MERGE_RETRY)),
             Until::AgentIsFree => {}
@@ -287,7 +287,7 @@ impl Scheduler {
     pub fn goes_on_waiting(&mut self, queue: &Queue, until: Until, now: Timestamp) -> bool {
         let goes_on = match until {
             Until::NextPoll => false,
-            Until::Soon(time) | Until::Later(time) => now < time,
+            Until::Soon(time) | Until::ChecksChange(time) | Until::Later(time) => now < time,
             Until::AgentIsFree => self.may_start(JobKind::Round, queue, now).is_err(),
             Until::MergeIsFree => self.may_start(JobKind::Merge, queue, now).is_err(),
         };
