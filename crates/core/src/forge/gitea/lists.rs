@@ -1,7 +1,6 @@
 //! Lists of issues. Gitea gives them newest first, whatever is asked.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::known_lists::{KnownList, KnownLists};
 use super::labels::LabelFilter;
 use super::paging::PAGE_SIZE;
 use super::{Gitea, wire};
@@ -24,18 +24,17 @@ pub struct OpenIssues<'g> {
     repo: Repo,
     labels: Vec<Label>,
     place: Place,
-    seen: HashSet<IssueNumber>,
 }
 
 enum Place {
     Start,
-    Before { list: Url, page: usize },
+    Before { list: Url, page: usize, so_far: KnownList },
     End,
 }
 
 impl<'g> OpenIssues<'g> {
     pub fn new(gitea: &'g Gitea<'g>, repo: &Repo, labels: &[Label]) -> Self {
-        Self { gitea, repo: repo.clone(), labels: labels.to_vec(), place: Place::Start, seen: HashSet::new() }
+        Self { gitea, repo: repo.clone(), labels: labels.to_vec(), place: Place::Start }
     }
 
     /// The first page tells how many there are. It is given out only if it is the only one.
@@ -51,8 +50,30 @@ impl<'g> OpenIssues<'g> {
         if total <= first.items.len() || first.items.is_empty() {
             return self.gitea.read_entries(&list, &first.items);
         }
-        self.place = Place::Before { list, page: total.div_ceil(first.items.len()) };
+        let began_at = self.gitea.http.pace.now();
+        if let Some(issues) = self.update_known(&list, total, began_at).await? {
+            return Ok(issues);
+        }
+        self.place = Place::Before { list, page: total.div_ceil(first.items.len()), so_far: KnownList::new(began_at) };
         Ok(Vec::new())
+    }
+
+    /// Brings the list up to date from an earlier read of all of it. Gives `None` if it must be read whole.
+    async fn update_known(&self, list: &Url, total: usize, now: Timestamp) -> Result<Option<Vec<Issue>>> {
+        let Some(mut known) = self.gitea.http.env.store.in_memory(|lists: &mut KnownLists| lists.take(list, now))
+        else {
+            return Ok(None);
+        };
+        known.update(self.gitea.list_touched(&self.repo, known.since()).await?.issues, &self.labels, now);
+        let issues = known.issues_if_there_are(total);
+        if issues.is_some() {
+            self.remember(list.clone(), known);
+        }
+        Ok(issues)
+    }
+
+    fn remember(&self, list: Url, known: KnownList) {
+        self.gitea.http.env.store.in_memory(|lists: &mut KnownLists| lists.put(list, known));
     }
 }
 
@@ -61,17 +82,19 @@ impl Pager<Issue> for OpenIssues<'_> {
     async fn next_page(&mut self) -> Result<Option<Vec<Issue>>> {
         let mut issues = match std::mem::replace(&mut self.place, Place::End) {
             Place::Start => self.start().await?,
-            Place::Before { list, page } => {
+            Place::Before { list, page, mut so_far } => {
                 let entries = self.gitea.page(&list, page).await?.items;
-                let issues = self.gitea.read_entries(&list, &entries)?;
+                let mut issues = self.gitea.read_entries(&list, &entries)?;
+                issues.retain(|issue| so_far.add(issue));
                 if page > 1 {
-                    self.place = Place::Before { list, page: page - 1 };
+                    self.place = Place::Before { list, page: page - 1, so_far };
+                } else {
+                    self.remember(list, so_far);
                 }
                 issues
             }
             Place::End => return Ok(None),
         };
-        issues.retain(|issue| self.seen.insert(issue.number));
         issues.sort_by_key(|issue| (issue.created_at, issue.number));
         Ok(Some(issues))
     }

@@ -9,6 +9,7 @@ mod diff;
 mod edits;
 mod failure;
 mod issues;
+mod known_lists;
 mod labels;
 mod lists;
 mod logs;
