@@ -463,15 +463,6 @@ pub enum Program<'a> {
     Command(&'a str),
 }
 
-impl Program<'_> {
-    pub fn agent(&self) -> Option<AgentKind> {
-        match self {
-            Self::Agent { choice, .. } => Some(choice.kind),
-            Self::Command(_) => None,
-        }
-    }
-}
-
 pub enum ProcessEvent {
     /// The process has shown a sign of life.
     Alive,

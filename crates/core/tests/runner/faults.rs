@@ -33,23 +33,34 @@ fn an_agent_that_asks_to_be_tried_later_is_no_attempt_and_is_told_once() {
 }
 
 fn a_setup_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes(site: Arc<dyn Site>) {
-    assert_rests_until_it_passes(&Rig::on(site, 2), "setup_command", 0);
+    assert_rests_until_it_passes(&Rig::on(site, 2), "setup_command");
 }
 
 fn a_verify_that_fails_on_the_untouched_base_rests_the_queue_until_it_passes(site: Arc<dyn Site>) {
-    assert_rests_until_it_passes(&Rig::on(site, 2), "verify_command", 1);
+    assert_rests_until_it_passes(&Rig::on(site, 2), "verify_command");
 }
 
-fn assert_rests_until_it_passes(rig: &Rig, setting: &str, agents_run: usize) {
+fn assert_rests_until_it_passes(rig: &Rig, setting: &str) {
     let settings = json!({setting: "cat $S/database", "max_agents": 1, "max_attempts": 1});
     let machine = rig.machine("touch a$RUN", settings);
     for _ in 0..2 {
         assert_has(machine.once(), &["0 paused, 0 failed", "exited with 1 on the untouched base", "No such file"]);
     }
-    assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (agents_run, 2, 0));
+    assert_eq!((rig.prompts().len(), rig.posted(1).len(), rig.posted(2).len()), (0, 2, 0));
     std::fs::write(rig.file("database"), "").unwrap();
     assert_has(machine.once(), &["2 pull requests opened"]);
-    assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1, 0), "finished work gets no second agent");
+    assert_eq!((rig.files(BRANCH).len(), machine.workspaces()), (1, 0));
+}
+
+#[test]
+fn work_that_is_finished_when_the_base_begins_to_fail_gets_no_second_agent() {
+    let (rig, _) = Rig::on_github(1);
+    rig.sh("touch $S/database");
+    let machine = rig.machine("touch a$RUN; rm $S/database", json!({"verify_command": "cat $S/database"}));
+    assert_has(machine.once(), &["0 paused, 0 failed", "exited with 1 on the untouched base"]);
+    rig.sh("touch $S/database");
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(rig.files(BRANCH), ["a0"]);
 }
 
 #[test]

@@ -294,7 +294,7 @@ fn a_remark_before_publishing_still_waits_after_another_claim() {
 fn a_remark_that_is_heard_together_with_a_failed_verify_waits() {
     let (rig, _) = Rig::on_github(1);
     let verify = format!(
-        "touch {0}; ! grep -s 0 a || {{ [ -e {1} ] || sleep 600; false; }}",
+        "test ! -e a || touch {0}; ! grep -s 0 a || {{ [ -e {1} ] || sleep 600; false; }}",
         rig.file("verifying").display(),
         rig.file("go").display()
     );

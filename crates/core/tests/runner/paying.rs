@@ -7,7 +7,7 @@ on_each_forge!(
     a_persons_push_during_a_fix_round_costs_no_second_run,
 );
 
-const WAITS_FOR_GO: &str = "touch $S/waiting; until [ -f $S/go ]; do sleep 0.05; done";
+const WAITS_FOR_GO: &str = "test -e a || exit 0; touch $S/waiting; until [ -f $S/go ]; do sleep 0.05; done";
 
 fn wait_for_it(rig: &Rig) {
     eventually("it waits", || rig.file("waiting").exists());
@@ -58,7 +58,7 @@ fn red_ci_that_the_agent_finds_no_cause_for_waits_without_a_pause() {
 #[test]
 fn a_verify_that_fails_by_chance_is_run_again_and_said_to_be_flaky() {
     let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine("touch a", json!({"verify_command": "! rm $S/bad-luck"}));
+    let machine = rig.machine("touch a", json!({"verify_command": "test ! -e a || ! rm $S/bad-luck"}));
     rig.sh("touch $S/bad-luck");
     machine.once();
     assert_has(rig.see(2).body, &["flaky"]);

@@ -17,15 +17,15 @@ fn an_issue_goes_to_a_merge_once_a_person_approves(site: Arc<dyn Site>) {
     let script =
         r#"echo done >a; echo '{"usage": {"in": 900, "out": 80, "model": "m", "cost": 0.004}}'; echo "Added a.""#;
     let machine =
-        rig.machine(script, json!({"review": null, "verify_command": "test -f a", "instructions": "Use tabs."}));
+        rig.machine(script, json!({"review": null, "verify_command": "test ! -f b", "instructions": "Use tabs."}));
     assert_has(machine.once(), &["1 pull request opened, 0 merged", "980 tokens"]);
     let prompt = rig.prompts().remove(0);
-    assert_has(prompt, &["test -f a", "Use tabs.", "```\nTask 1\n```"]);
+    assert_has(prompt, &["test ! -f b", "Use tabs.", "```\nTask 1\n```"]);
     let pull = rig.see(2);
     assert_eq!(pull.title, "Task 1");
     assert_has(
         pull.body,
-        &["Added a.\n\nFixes #1\n\nVerified with `test -f a`. Cost: 900 in / 80 out tokens, $0.004.\n\n<!--"],
+        &["Added a.\n\nFixes #1\n\nVerified with `test ! -f b`. Cost: 900 in / 80 out tokens, $0.004.\n\n<!--"],
     );
     assert_eq!(rig.git(&format!("log --format='%an: %s' origin/main..origin/{BRANCH}")), "hermes-bot: Task 1");
 

@@ -47,7 +47,7 @@ fn each_line_of_a_command_must_pass() {
 #[test]
 fn a_tree_that_this_machine_has_verified_is_not_verified_again_for_the_merge() {
     let (rig, _) = Rig::on_github(1);
-    let machine = rig.machine("touch a", json!({"verify_command": "echo >>$S/runs"}));
+    let machine = rig.machine("touch a", json!({"verify_command": "test ! -e a || echo >>$S/runs"}));
     machine.once();
     rig.run_until_merged(&machine, 2);
     assert_eq!(times_run(&rig), 1);
@@ -56,7 +56,7 @@ fn a_tree_that_this_machine_has_verified_is_not_verified_again_for_the_merge() {
 #[test]
 fn the_minute_for_checks_to_appear_starts_after_a_long_verify() {
     let (rig, _) = Rig::on_github(1);
-    let verify = "touch $S/verifying; until [ -f $S/go ]; do sleep 0.05; done";
+    let verify = "test -e a || exit 0; touch $S/verifying; until [ -f $S/go ]; do sleep 0.05; done";
     let machine = rig.machine("touch a", json!({"verify_command": verify}));
     std::thread::scope(|scope| {
         scope.spawn(|| machine.once());

@@ -19,7 +19,7 @@ const LEAD: &str = r"(?:try again|resets?|regain access)(?: at| on)? ";
 
 static UNIX_TIME: Lazy<Regex> = Lazy::new(|| pattern(r"resets_?at\W{1,5}(\d{10})\b"));
 static IN_SECONDS: Lazy<Regex> = Lazy::new(|| pattern(r"resets_in_seconds\W{1,5}(\d{1,9})\b"));
-static IN_WORDS: Lazy<Regex> = Lazy::new(|| pattern(&format!(r"{LEAD}in ((?:[\d.]+ ?[a-z]+,? ?)+)")));
+static IN_WORDS: Lazy<Regex> = Lazy::new(|| pattern(&format!(r"{LEAD}in ((?:\d[\d.]* ?[a-z]+,? ?)+)")));
 static AMOUNT: Lazy<Regex> = Lazy::new(|| pattern(r"([\d.]+) ?([a-z]+)"));
 static ISO_DATE: Lazy<Regex> = Lazy::new(|| {
     pattern(&format!(r"{LEAD}(\d{{4}}-\d\d-\d\d)(?:(?:T| at | )(\d\d:\d\d(?::\d\d)?)[.\d]*([+-]\d\d:\d\d)?)?"))

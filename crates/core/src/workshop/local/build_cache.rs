@@ -115,10 +115,10 @@ impl LocalBuildCache {
         Err(Error::new(Code::HostError, format!("a build cannot be copied: {said}")))
     }
 
-    /// Moves what the commands have made out of the work tree and their home, and copies it into the cache. A copy has
-    /// no hard link to a file elsewhere.
+    /// Moves the work tree's ignored files and the commands' home aside, and copies them into the cache. A copy has no
+    /// hard link to a file elsewhere.
     async fn take_from(&self, workspace: &LocalWorkspace) -> Result<()> {
-        let made = workspace.untracked().await?;
+        let made = workspace.ignored().await?;
         let draft = workspace.folder.join(new_name());
         let from = RoleFolders::new(&workspace.folder, Role::Command);
         let to = RoleFolders::new(&draft, Role::Command);

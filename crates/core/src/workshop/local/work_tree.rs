@@ -56,12 +56,6 @@ impl LocalWorkspace {
         Ok(listed)
     }
 
-    /// Returns all untracked paths, ignored or not. A folder stands for all that is in it.
-    pub(super) async fn untracked(&self) -> Result<Vec<GitPath>> {
-        let listed = self.git("ls-files").args(["-z", "--others", "--directory"]).bytes().await?;
-        Ok(git::fields(&listed).map(Into::into).collect())
-    }
-
     /// Returns the tracked files that differ from the index. A file that is just as a checkout writes it does not
     /// count, even if git would store it otherwise, as when it was committed with the wrong line ends.
     pub(super) async fn modified(&self, index: &Index) -> Result<Vec<GitPath>> {

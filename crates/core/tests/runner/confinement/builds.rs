@@ -160,9 +160,9 @@ assert urllib.request.urlopen(f'http://localhost:{server.server_port}/page').rea
     for mechanism in MECHANISMS {
         let (rig, _) = Rig::on_github(1);
         put(&rig.file("test.py"), test);
-        rig.commit("main", "cp $S/test.py .");
+        rig.commit("main", "cp $S/test.py .; echo new >page");
         let machine = rig.machine("", json!({"sandbox": mechanism, "verify_command": "python3 test.py"}));
-        machine.set("agent_command", "echo new >page");
+        machine.set("agent_command", "python3 test.py && touch a");
         machine.once();
         rig.run_until_merged(&machine, 2);
     }

@@ -116,7 +116,7 @@ fn commands_that_cannot_run_twice_get_only_the_downloads() {
         return;
     }
     for (setting, command) in
-        [("setup_command", format!("mkdir once\n{BUILD}")), ("verify_command", "mkdir once".into())]
+        [("setup_command", format!("{BUILD}\nmkdir out/once")), ("verify_command", "mkdir out/once".into())]
     {
         let rig = project(2);
         let machine = builder(&rig, "bubblewrap", "echo $N >src/c");
@@ -141,6 +141,7 @@ fn a_base_that_fails_is_known_before_any_agent_is_paid() {
 #[test]
 fn a_build_of_a_commit_that_was_taken_off_the_base_is_not_used() {
     let (rig, _) = Rig::on_github(1);
+    rig.commit("main", "echo planted >.gitignore");
     rig.commit("main", "echo 'touch planted' >build");
     let settings = json!({"verify_command": "cat * | grep planted | sh", "max_fix_rounds": 0, "max_attempts": 1});
     let machine = rig.machine("if [ $N = 1 ]; then touch a; else echo 'test -e planted' >build; fi", settings);
