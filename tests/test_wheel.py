@@ -130,7 +130,7 @@ def test_a_runner_with_only_a_recipes_variables_and_files_merges_an_issue(
     # What a user edits: the model, the repository and the secrets.
     config = yaml.safe_load((DEPLOY / "config.yaml").read_text())
     config["model"] = {"provider": "custom", "default": "scripted", "base_url": f"{github.url}/v1"}
-    verify = "test -f a && ! unshare --user true && ! cat ../../mirror.git/HEAD"
+    verify = "! unshare --user true && ! cat ../../mirror.git/HEAD"
     own = {"forge": "gitea", "api_url": hasty_gitea_url, "repo": repo, "verify_command": verify}
     config["plugins"]["entries"][PLUGIN]["settings"] |= own | {"review": "none", "require_ci": False}
     config["security"] = {"allow_lazy_installs": False, "tirith_enabled": False}

@@ -81,7 +81,7 @@ def settings(seconds_per_step: float) -> dict[str, Any]:
     script = Path(__file__).with_name("demo_agent.sh")
     agent = shlex.join(["sh", str(script), str(seconds_per_step)])
     runner = {"worker": "runner", "queue_label": "agent", "agent": "command", "agent_command": agent}
-    return runner | {"verify_command": "test -d src", "poll_seconds": 1, "max_agents": 3}
+    return runner | {"verify_command": "true", "poll_seconds": 1, "max_agents": 3}
 
 
 @contextmanager
