@@ -19,6 +19,7 @@ pub mod left_out;
 pub mod local;
 pub mod message;
 pub mod objection;
+pub mod open_pull;
 pub mod outcome;
 pub mod poll_memory;
 pub mod prompt;

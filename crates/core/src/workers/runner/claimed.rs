@@ -8,6 +8,7 @@ use rules::lease::discussion::Thread;
 use rules::model::{Action, Caller, Claim, IssueKey, Loss, Mark, Marker, Nonce, PullNumber};
 use rules::pick::in_review::pull_handed_in;
 use rules::proof::revert;
+use rules::runner::open_pull::OpenPull;
 use rules::runner::outcome::{Halt, InReview, Leaving, Novelty, Outcome};
 use rules::runner::rest::Fault;
 use rules::runner::scheduler::{ClaimEnd, DayReading, Progress, WorkEnd};
@@ -20,7 +21,6 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::claim_backup::ClaimBackup;
-use super::dispatch::OpenPull;
 use super::job::Job;
 use super::listening::pause;
 use super::scheduling::read_day;

@@ -10,12 +10,12 @@ use rules::proof::revert::has_parts;
 use rules::proof::scripts::Scripts;
 use rules::proof::survey::Survey;
 use rules::proof::wording::{self, Details};
+use rules::runner::open_pull::OpenPull;
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::wording::{PULL_CHANGED, Pass};
 use rules::settings::Reviewer;
 
 use super::claimed::Claimed;
-use super::dispatch::OpenPull;
 use super::git::{Fetched, Git};
 use super::job::Job;
 use super::stop::Flow;

@@ -11,13 +11,14 @@ use rules::proof::pull_checks::PullChecks;
 use rules::proof::{self, red};
 use rules::runner::Work;
 use rules::runner::follow::{Snapshot, Step, end_of_wait_for_checks, next_step};
+use rules::runner::open_pull::OpenPull;
 use rules::runner::poll_memory::{PollMemory, Waiting};
 use rules::runner::scheduler::{JobKind, Until};
 use rules::runner::stuck::Hitch;
 use rules::settings::{OnRedBase, Queue};
 
 use super::asking::ask_once;
-use super::dispatch::{OpenPull, Task};
+use super::dispatch::Task;
 use super::git::{Fetched, Git};
 use super::observe::{Observed, observe};
 use super::poll::{Poll, PollTools};

@@ -9,11 +9,11 @@ use rules::proof::wording;
 use rules::runner::description::{Description, commit_message};
 use rules::runner::history::{CommitKind, Stamp, UNFINISHED};
 use rules::runner::message::Scope;
+use rules::runner::open_pull::OpenPull;
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::wording::{BRANCH_MOVED, title, verified};
 
 use super::claimed::Claimed;
-use super::dispatch::OpenPull;
 use super::git::{Fetched, Git};
 use super::stop::Flow;
 use super::sweep::{deletions, remove_branch_if_merged};

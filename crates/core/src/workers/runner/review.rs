@@ -2,13 +2,13 @@
 
 use rules::conversation::hearing::Unheard;
 use rules::model::{CommitSha, Mark, PullNumber, Verdict};
+use rules::runner::open_pull::OpenPull;
 use rules::runner::outcome::{Halt, InReview};
 use rules::runner::prompt::Assignment;
 use rules::runner::round::verdict_in;
 use rules::runner::{AgentTask, wording};
 
 use super::claimed::Claimed;
-use super::dispatch::OpenPull;
 use super::handouts::Handouts;
 use super::stop::Flow;
 use super::warm::Builder;
