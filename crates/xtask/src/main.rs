@@ -79,7 +79,7 @@ enum Task {
     Fixtures,
     /// Measure the plugin against its targets
     Bench {
-        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner, fleet, accounts and board
+        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner, builds, volume, fleet, accounts and board
         parts: Vec<String>,
     },
     /// Build a wheel that needs no compiler
@@ -184,7 +184,8 @@ fn main() -> Result<()> {
         Task::Generate => run(cargo_test("--test boundary generated").env("UPDATE_GENERATED", "1")),
         Task::Fixtures => release::record_fixtures(&workspace),
         Task::Bench { parts } => with_gitea(&workspace, |gitea| {
-            run(workspace.with_hermes()?.envs(gitea).args(["-m", "devtools.bench"]).args(parts))
+            let release = release::build(&workspace)?;
+            run(workspace.with_hermes()?.envs(gitea).envs(release).args(["-m", "devtools.bench"]).args(parts))
         }),
         Task::Wheel { out } => run(workspace.python()?.args(["-m", "devtools.wheel"]).arg(std::path::absolute(out)?)),
     }

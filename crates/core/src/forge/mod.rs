@@ -7,6 +7,7 @@ pub mod gitea;
 pub mod github;
 pub mod http;
 mod pace;
+mod reading;
 mod renames;
 
 use async_trait::async_trait;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Deserializer};
 use url::Url;
 
 pub use self::pace::{Pace, Patience};
+pub use self::reading::Reading;
 use crate::error::Result;
 
 pub trait Forge: Issues + People + Pulls + Attachments + Diagnostics {
@@ -31,6 +33,9 @@ pub trait Forge: Issues + People + Pulls + Attachments + Diagnostics {
     fn copilot(&self) -> Option<&dyn CopilotReader>;
 
     fn pace(&self) -> &Pace<'_>;
+
+    /// `None` on a forge that answers each question from a route of its own.
+    fn begin_reading(&self) -> Option<Reading<'_>>;
 
     /// Takes this forge's credential out of text, and whatever else looks like a secret.
     fn scrubber(&self) -> Scrubber<'_>;

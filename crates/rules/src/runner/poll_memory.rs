@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::open_pull::OpenPull;
 use super::scheduler::Until;
 use crate::issue_state::{Group, IssueState};
 use crate::look::Look;
@@ -35,6 +36,8 @@ pub struct PollMemory {
     waits: BTreeMap<IssueNumber, Look<(IssueVersion, ListedPull), Waiting>>,
     /// The checks of those that wait for CI.
     checks: BTreeMap<IssueNumber, ChecksSeen>,
+    /// Those that only wait for another merge to end.
+    next_to_merge: BTreeMap<IssueNumber, OpenPull>,
     /// The states of paused issues, with their questions.
     pauses: BTreeMap<IssueNumber, Look<IssueVersion, IssueState>>,
     disputes: BTreeMap<IssueNumber, Dispute>,
@@ -66,6 +69,7 @@ impl PollMemory {
         }
         self.waits.retain(|issue, _| pulls.contains_key(issue));
         self.checks.retain(|issue, _| pulls.contains_key(issue));
+        self.next_to_merge.retain(|issue, _| pulls.contains_key(issue));
         self.disputes.retain(|issue, _| pulls.contains_key(issue));
         self.pauses.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
         has_one_ended
@@ -84,6 +88,16 @@ impl PollMemory {
     pub fn forget_wait(&mut self, issue: IssueNumber) {
         self.waits.remove(&issue);
         self.checks.remove(&issue);
+        self.next_to_merge.remove(&issue);
+    }
+
+    pub fn remember_as_ready(&mut self, issue: IssueNumber, pull: OpenPull) {
+        self.next_to_merge.insert(issue, pull);
+    }
+
+    /// The pull request, if the gate has agreed to its merge and no list shows a change since.
+    pub fn ready_to_merge(&self, issue: &Issue, pull: &ListedPull, now: Timestamp) -> Option<&OpenPull> {
+        self.last_wait(issue, pull, now).and(self.next_to_merge.get(&issue.number))
     }
 
     pub fn remember_checks(&mut self, issue: IssueNumber, results: Vec<CheckResult>, now: Timestamp) {

@@ -37,7 +37,8 @@ pub use self::failure::SCOPES;
 pub use self::site::{answers_as_gitea, check_not_known_as_gitea};
 use super::http::Client;
 use super::pace::{Pace, Patience};
-use super::{CopilotReader, Forge};
+use super::reading::SharedAnswers;
+use super::{CopilotReader, Forge, Reading};
 use crate::env::Env;
 use crate::error::Result;
 
@@ -47,12 +48,13 @@ pub struct Gitea<'a> {
     settings: &'a Settings,
     /// Answers that are asked for once in a call, by URL. `None` is one that the token may not have.
     answers: RefCell<HashMap<Url, Option<serde_json::Value>>>,
+    shared: SharedAnswers,
 }
 
 impl<'a> Gitea<'a> {
     pub fn new(env: &'a Env<'a>, settings: &'a Settings, patience: Patience) -> Result<Self> {
         let http = Client::new(env, settings, patience, GiteaDialect { queues: &settings.queues })?;
-        Ok(Self { http, settings, answers: RefCell::default() })
+        Ok(Self { http, settings, answers: RefCell::default(), shared: SharedAnswers::default() })
     }
 
     fn repo_url(&self, repo: &Repo, rest: &str) -> Url {
@@ -75,6 +77,10 @@ impl Forge for Gitea<'_> {
 
     fn pace(&self) -> &Pace<'_> {
         &self.http.pace
+    }
+
+    fn begin_reading(&self) -> Option<Reading<'_>> {
+        Some(self.shared.begin_reading())
     }
 
     fn scrubber(&self) -> Scrubber<'_> {

@@ -33,8 +33,11 @@ pub fn page_url(list: &Url, number: usize) -> Url {
 
 impl Gitea<'_> {
     pub(super) async fn fetch(&self, url: &Url) -> Result<HttpResponse> {
+        if let Some(answer) = self.shared.get(url) {
+            return Ok(answer);
+        }
         let call = Call { method: Method::GET, url: url.clone(), body: None, etag: None, repeat: Repeat::Harmless };
-        self.http.send(&call).await
+        self.http.send(&call).await.inspect(|answer| self.shared.add(url, answer))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {

@@ -28,7 +28,7 @@ use self::failure::GitHubDialect;
 use self::writers::Writers;
 use super::http::Client;
 use super::pace::{Pace, Patience};
-use super::{CopilotReader, Forge};
+use super::{CopilotReader, Forge, Reading};
 use crate::env::Env;
 use crate::error::Result;
 
@@ -67,6 +67,10 @@ impl Forge for GitHub<'_> {
 
     fn pace(&self) -> &Pace<'_> {
         &self.http.pace
+    }
+
+    fn begin_reading(&self) -> Option<Reading<'_>> {
+        None
     }
 
     fn scrubber(&self) -> Scrubber<'_> {

@@ -61,6 +61,14 @@ impl Poll<'_, '_> {
         {
             return Ok(Some(last.state.clone()));
         }
+        // The job asks the gate again after its verify. By then the forge has caught up with the last merge.
+        if !queue.runner.verify_command.is_empty()
+            && let Some(ready) = memory.ready_to_merge(issue, pull, env.now()).cloned()
+            && self.start(Some(issue), Task::Merge { issue: queue.repo.issue(issue.number), pull: ready }).is_ok()
+        {
+            memory.forget_wait(issue.number);
+            return Ok(None);
+        }
         // A second change within the same second would not show in the lists.
         let may_be_cached = issue.updated_at.max(Some(pull.updated_at)) < Some(self.session.forge().pace().now());
         let key = queue.repo.issue(issue.number);
@@ -163,7 +171,10 @@ impl Poll<'_, '_> {
                 let task = Task::Merge { issue: thread.key, pull: OpenPull::of(&snapshot) };
                 match self.start(Some(&snapshot.issue), task) {
                     Ok(()) => Followed::JobStarted,
-                    Err(_) => Followed::Waiting(waiting(wait, Until::MergeIsFree)),
+                    Err(_) => {
+                        memory.remember_as_ready(snapshot.issue.number, OpenPull::of(&snapshot));
+                        Followed::Waiting(waiting(wait, Until::MergeIsFree))
+                    }
                 }
             }
             Step::Claim(work) => {

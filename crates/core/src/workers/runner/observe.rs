@@ -33,12 +33,14 @@ pub async fn observe(
     pull: PullNumber,
 ) -> Result<Observed> {
     let key = lock.issue();
+    let reading = session.forge().begin_reading();
     let thread = read_thread(session.forge(), key).await?;
     let me = thread.discussion.me.clone();
     let half_made = session.env.read(|tx| tx.half_made_claim(key))?;
     let our_nonce = half_made.as_ref().map(|claim| claim.nonce.clone());
     let eligibility = Eligibility { me: &me, settings: session.settings, queue, filter: None };
     if let Some(skip) = eligibility.judge(&thread.issue, &thread.discussion.leases, our_nonce.as_ref()) {
+        drop(reading);
         if let Some(claim) = &half_made {
             session.claims(&Caller::Runner).withdraw(lock, claim, &thread).await?;
         }

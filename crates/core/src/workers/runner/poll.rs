@@ -145,6 +145,8 @@ impl Poll<'_, '_> {
         if matches!(attended, Ok(true)) {
             listing = self.list(memory).await?;
         }
+        // The lists may have shown that a sweep is due.
+        self.start_chore();
         memory.forget_stalest_wait(env.now());
         let mut waiting = Vec::new();
         let mut failure = None;

@@ -254,7 +254,6 @@ impl Scheduler {
         let state = self.state_of(queue, now);
         state.is_sweep_needed = true;
         state.pull_ended_at = now;
-        state.polls.poll_again_by(now);
     }
 
     /// Sets what `status` shows of the queue, and gives the entries of `waiting` that are new. `ready` counts the issues
@@ -581,8 +580,10 @@ impl Scheduler {
             }
             _ => {}
         }
-        // A look at the base that has found what was known is no reason for a poll.
-        if job.kind == JobKind::Watch && self.revert_due(queue).is_none() {
+        // A sweep or a look at the base is no reason for a poll, unless that has something to start.
+        let has_chore = |state: &QueueState| self.chore_due(&state.settings, now).is_some();
+        let has_more_to_start = self.revert_due(queue).is_some() || self.queues.values().any(has_chore);
+        if matches!(job.kind, JobKind::Watch | JobKind::Sweep) && !has_more_to_start {
             return;
         }
         // The settings are read again, so that `--once` does not stop for a failure that has passed.
