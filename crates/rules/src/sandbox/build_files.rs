@@ -85,6 +85,14 @@ pub fn without_credentials(text: &str) -> String {
     text.lines().filter(|line| !is_left_out(line)).flat_map(|line| [line, "\n"]).collect()
 }
 
+/// Whether the file may be read as it is: [`without_credentials`] would take out only comments, and none sets a secret.
+pub fn is_harmless(text: &str) -> bool {
+    let (comments, settings): (Vec<_>, Vec<_>) =
+        text.lines().partition(|line| line.trim_start().starts_with(['#', ';']));
+    let is_plain = |comment: &&str| !crate::text::sets_a_secret(comment) && without_logins_in_urls(comment) == *comment;
+    without_credentials(text).lines().eq(settings) && comments.iter().all(is_plain)
+}
+
 /// A program prefers the proxy in its own settings to the one in its variables, and under bubblewrap only the latter
 /// can be reached.
 pub fn without_proxies(text: &str) -> String {
@@ -109,6 +117,18 @@ pub fn certificates_in(text: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_is_harmless_unless_it_holds_a_login() {
+        for (text, expected) in [
+            ("# Quicker\n[net]\noffline = true\n", true),
+            ("[registry]\ntoken = \"hunter22hunter22\"\n", false),
+            ("# token = \"hunter22hunter22\"\n", false),
+            ("index = \"https://ann:hunter22@crates.example\"\n", false),
+        ] {
+            assert_eq!(is_harmless(text), expected, "{text}");
+        }
+    }
 
     #[test]
     fn what_configures_stays_and_what_authenticates_goes() {

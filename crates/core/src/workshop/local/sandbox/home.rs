@@ -238,6 +238,9 @@ impl BuildSettings {
             additions.addresses.extend(build_files::addresses_in(&text));
         }
         add_users_pythons(&mut additions, &user.home);
+        if mechanism != Mechanism::Bubblewrap {
+            additions.reads.extend(cargo_settings_above(&user.runner));
+        }
         Self { additions, proxy }
     }
 
@@ -263,6 +266,13 @@ impl BuildSettings {
         }
         invocation.set("PATH", path);
     }
+}
+
+/// Returns cargo's settings in the folders above a workspace, unless they hold a login. Cargo reads them all, and fails
+/// on one that it can see and may not read. Only bubblewrap hides them.
+fn cargo_settings_above(runner: &Path) -> Vec<PathBuf> {
+    let files = runner.ancestors().map(|folder| folder.join(".cargo/config.toml"));
+    files.filter(|file| fs::read_to_string(file).is_ok_and(|text| build_files::is_harmless(&text))).collect()
 }
 
 pub fn add_java_options(variables: &mut Variables, options: &str) {
