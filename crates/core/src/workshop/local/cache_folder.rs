@@ -33,9 +33,10 @@ pub struct Stored {
 }
 
 /// The state of all files under a folder. Nothing can change one of them and keep its time of change.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Seal {
     digest: u64,
+    /// No part of that state: a file takes further blocks when the system writes it out.
     bytes: u64,
 }
 
@@ -85,7 +86,7 @@ impl CacheFolder {
     }
 
     pub fn is_intact(&self, seal: &Seal) -> bool {
-        Seal::of(&self.files()).is_ok_and(|found| found == *seal)
+        Seal::of(&self.files()).is_ok_and(|found| found.digest == seal.digest)
     }
 
     pub fn note_use(&self) {
@@ -183,7 +184,7 @@ mod tests {
         let runner = tempfile::tempdir().unwrap();
         let cache = sealed(runner.path(), "one");
         let stored = cache.stored().unwrap();
-        assert!(cache.is_intact(&stored.seal));
+        assert!(cache.is_intact(&Seal { bytes: 0, ..stored.seal }), "the room that it takes may change");
         assert_eq!(cache.files().join("a").metadata().unwrap().mtime(), stored.sealed_at.as_second());
     }
 
