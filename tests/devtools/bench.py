@@ -14,13 +14,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import bench_accounts, bench_board, bench_fleet, bench_runner
+from . import bench_accounts, bench_board, bench_builds, bench_fleet, bench_runner, bench_volume
 from .bench_runner import Row
 from .gitea import OWNER, Gitea
 from .hermes import ROOT, TARGET, Hermes, publish
 from .sandbox import Sandbox
 
-PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea", "runner", "fleet", "accounts", "board")
+PARTS = ("setup", "hooks", "footprint", "quota", "scaling", "gitea")
+PARTS += ("runner", "builds", "volume", "fleet", "accounts", "board")
 STEPS = {
     "a claim": {"call": "tool", "name": "issue_claim", "args": {}},
     "a note": {"call": "tool", "name": "issue_comment_progress", "args": {"note": "Found it."}},
@@ -132,6 +133,12 @@ class Bench:
 
     def runner(self) -> Iterator[Row]:
         return bench_runner.measure(self.profile)
+
+    def builds(self) -> Iterator[Row]:
+        return bench_builds.measure(self.profile)
+
+    def volume(self) -> Iterator[Row]:
+        return bench_volume.measure(self.profile)
 
     def accounts(self) -> Iterator[Row]:
         return bench_accounts.measure(self.profile)

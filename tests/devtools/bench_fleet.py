@@ -44,8 +44,8 @@ def measure(new_profile: NewProfile) -> Iterator[Row]:
         yield (
             f"fleet of {runners}: pull requests a minute",
             f"{result.issues_per_minute:.1f}: {speed:.1f}x",
-            "at least 12x" if runners == 16 else "none",
-            runners < 16 or speed >= 12,
+            "at least 14x" if runners == 16 else "none",
+            runners < 16 or speed >= 14,
         )
         yield (
             f"fleet of {runners}: requests for each issue",

@@ -38,14 +38,20 @@ def measure(new_profile: NewProfile) -> Iterator[Row]:
         yield part(new_profile)
 
 
-def timed_lines(hermes: Hermes, *args: str) -> Iterator[tuple[float, str]]:
-    with hermes.start("issues", "run", *args, stdout=subprocess.PIPE) as runner:
+def timed_lines(hermes: Hermes, *args: str, **options: Any) -> Iterator[tuple[float, str]]:
+    with hermes.start("issues", "run", *args, stdout=subprocess.PIPE, **options) as runner:
         try:
             for line in runner.stdout:
                 yield time.perf_counter(), line
         finally:
             runner.terminate()
             runner.communicate()
+
+
+def peak_megabytes_of_runner() -> float:
+    """Of the one runner that this process has started."""
+    (runner,) = (child for child in psutil.Process().children() if "run" in child.cmdline())
+    return int(Path(f"/proc/{runner.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def overhead(new_profile: NewProfile) -> Row:

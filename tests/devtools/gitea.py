@@ -221,6 +221,21 @@ class Gitea:
             update = "UPDATE comment SET resolve_doer_id = ? WHERE issue_id = ? AND line != 0"
             database.execute(update, [owner, issue_id])
 
+    def copy_first_issue(self, repo: str, copies: int) -> None:
+        """For a repository with one issue. Its API would take an hour for thousands."""
+        first = self.issue(repo, 1)
+        numbers = {"id": first["id"], "repo": first["repository"]["id"], "all": copies + 1}
+        with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=60)) as database, database:
+            names = [name for _, name, *_ in database.execute("PRAGMA table_info(issue)")]
+            rest = ", ".join(f'"{name}"' for name in names if name not in ("id", "index"))
+            copy = f'INSERT INTO issue ("index", {rest}) SELECT ?, {rest} FROM issue WHERE id = ?'
+            database.executemany(copy, ((number, first["id"]) for number in range(2, copies + 2)))
+            for table, column in (("issue_label", "label_id"), ("issue_assignees", "assignee_id")):
+                link = f"""INSERT INTO {table} (issue_id, {column}) SELECT issue.id, {column} FROM issue, {table}
+                           WHERE issue_id = :id AND repo_id = :repo AND issue.id != :id"""
+                database.execute(link, numbers)
+            database.execute("UPDATE issue_index SET max_index = :all WHERE group_id = :repo", numbers)
+
     def age(self, repo: str, seconds: int) -> None:
         """Gitea's clock cannot be moved. So all that has happened to a repository's issues is moved into the past."""
         issues = """SELECT issue.id FROM issue JOIN repository ON repository.id = issue.repo_id

@@ -138,6 +138,9 @@ class Hermes:
         options = {"env": self.environment(), "stdin": subprocess.DEVNULL, "encoding": "utf-8", **options}
         return subprocess.Popen([self.scripts / "hermes", *args], cwd=self.home, **options)
 
+    def status(self) -> Any:
+        return json.loads(self.issues("status", "--json", check=False).stdout)
+
     def workspaces(self) -> list[Path]:
         return list(self.data_dir.glob("runner/repos/*/w*"))
 

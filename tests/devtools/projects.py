@@ -210,8 +210,8 @@ class Hosted:
 
 def host(project: Project, gitea: Gitea, folder: Path) -> Hosted:
     """Pushes the project to a new private repository. `folder` is made, and must last while the agent is needed."""
-    old = _write_files(project, project.old_version, folder / "old", lfs_files=1)
-    new = _write_files(project, project.new_version, folder / "new", lfs_files=2)
+    old = write_files(project, project.old_version, folder / "old", lfs_files=1)
+    new = write_files(project, project.new_version, folder / "new", lfs_files=2)
     # Of the files as they lie on the disk, so that it has an LFS file's content and not its pointer.
     compare = ["git", "diff", "--no-index", "--binary", "--no-prefix", "--no-renames", "--no-ext-diff", "--no-color"]
     patch = subprocess.run([*compare, "old", "new"], cwd=folder, capture_output=True, check=False).stdout
@@ -240,7 +240,7 @@ def host(project: Project, gitea: Gitea, folder: Path) -> Hosted:
     )
 
 
-def _write_files(project: Project, version: str, folder: Path, lfs_files: int) -> Path:
+def write_files(project: Project, version: str, folder: Path, lfs_files: int) -> Path:
     shutil.copytree(project.source(version), folder)
     (folder / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in project.ignored))
     if not project.has_extras:

@@ -8,6 +8,7 @@ import http.client
 import random
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .gitea import Gitea
@@ -20,6 +21,8 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target, self.failing_share = gitea.url.removeprefix("http://"), failing_share
         self.counts = collections.Counter() if counts is None else counts
+        # The time, and the method and path, of each request to the API.
+        self.asked: list[tuple[float, str]] = []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -31,6 +34,8 @@ class _Relay(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fails = random.random() < self.server.failing_share
         self.server.counts["requests"] += 1
+        if "/api/" in self.path:
+            self.server.asked.append((time.perf_counter(), f"{self.command} {self.path}"))
         self.server.counts["failed requests"] += fails
         if fails and random.random() < 0.5:
             return self.send_error(502)

@@ -8,6 +8,7 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -119,6 +120,13 @@ def check(gitea: Gitea, repo: str, profiles: list[Hermes], clone: Path) -> None:
         subprocess.run(VERIFY, shell=True, cwd=clone, check=True)
     assert marked_processes() == []
     assert [workspace for hermes in profiles for workspace in hermes.workspaces()] == []
+    for hermes in profiles:
+        assert len(list(hermes.data_dir.glob("runner/caches/*"))) <= 1, "under bubblewrap a queue has one cache"
+        cached = hermes.status()["cache_bytes"]
+        assert cached <= (shutil.disk_usage(hermes.home).free + cached) / 4
+        files = (file for file in hermes.data_dir.glob("runner/**/*") if file.is_file())
+        counts["kB in the runners' folders"] += sum(file.stat().st_blocks for file in files) // 2
+        counts["kB of those in caches"] += cached // 1000
     counts["workspaces kept for a person"] = sum(len(list(it.data_dir.glob("runner/kept/*"))) for it in profiles)
 
 
@@ -177,6 +185,7 @@ def main(issues: int) -> None:
 
         settings = {"worker": "runner", "queue_label": "agent", "review": "none", "require_ci": False}
         settings |= {"agent": "command", "agent_command": AGENT, "verify_command": VERIFY, "max_open_prs": 4}
+        settings |= {"setup_command": "test -e ~/built || head -c 1000000 /dev/urandom >~/built"}
         settings |= {"lease_seconds": 40, "claim_settle_seconds": 0.5, "poll_seconds": 15}
         settings |= {"notify_command": "cat >>../heard", "cost_budget": 1}
         profiles = [Hermes(Path(scratch, f"runner-{number}"), sandbox) for number in range(RUNNERS)]
