@@ -1,8 +1,7 @@
 //! What Hermes must know before the library is loaded, generated from the code. A test guards the committed copies.
 
 use clap::CommandFactory;
-use rules::settings::keys::KEYS;
-use rules::settings::typed;
+use rules::settings::{keys, typed};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -62,7 +61,7 @@ pub fn manifest_yaml() -> String {
     lines.push("provides_hooks:".into());
     lines.extend(hooks::FIELDS.iter().map(|(hook, _)| format!("  - {hook}")));
     lines.push("config_schema:".into());
-    for key in KEYS {
+    for key in keys::all() {
         let default = match key.kind {
             "string" => json!(key.default).to_string(),
             "list" => json!(typed::list(&key.default.into()).expect("a default is valid")).to_string(),
@@ -79,11 +78,17 @@ pub fn manifest_yaml() -> String {
     lines.join("\n")
 }
 
-/// The table in `docs/settings.md`.
+/// The tables in `docs/settings.md`.
 pub fn settings_table() -> String {
-    let rows = KEYS.iter().map(|key| {
+    let row = |key: &keys::Key| {
         let default = if key.default.is_empty() { String::new() } else { format!("`{}`", key.default) };
-        format!("| `{}` | {default} | {} |", key.name, key.meaning.replace('*', "`*`"))
-    });
-    ["| key | default | meaning |\n|---|---|---|".to_owned()].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+        format!("\n| `{}` | {default} | {} |", key.name, key.meaning.replace('*', "`*`"))
+    };
+    let table = |(heading, keys): &(&str, &[keys::Key])| {
+        format!(
+            "### {heading}\n\n| key | default | meaning |\n|---|---|---|{}",
+            keys.iter().map(row).collect::<String>()
+        )
+    };
+    keys::GROUPS.iter().map(table).collect::<Vec<_>>().join("\n\n")
 }

@@ -183,13 +183,13 @@ impl Reader<'_> {
 }
 
 fn default_of(key: &str) -> &'static str {
-    keys::KEYS.iter().find(|known| known.name == key).expect("every key is in the table").default
+    keys::all().find(|known| known.name == key).expect("every key is in the table").default
 }
 
 /// Blank means "not set", except where blank is itself a value, such as no label.
 fn value_in<'a>(table: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
     table.get(key).filter(|value| match value {
-        Value::String(typed) => default_of(key).is_empty() || !text::is_blank(typed),
+        Value::String(typed) => default_of(key).is_empty() && key != "review" || !text::is_blank(typed),
         other => !other.is_null(),
     })
 }

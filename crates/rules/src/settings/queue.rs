@@ -138,8 +138,12 @@ impl Queue {
         let whole =
             |key, range: std::ops::RangeInclusive<u32>| from.get(key, |value| typed::count(value, range.clone()));
         let worker = from.get("worker", typed::choice)?;
-        // Nothing that the runner's agents write merges unasked.
-        let is_left_to_person = worker == WorkerKind::Runner && !from.is_set("review");
+        let review = match (from.get("review", typed::text)?.is_empty(), worker) {
+            // Nothing that the runner's agents write merges unasked.
+            (true, WorkerKind::Runner) => Reviewer::Human,
+            (true, _) => Reviewer::Agent,
+            (false, _) => from.get("review", typed::choice)?,
+        };
         let queue = Self {
             name: from.queue.map_or(DEFAULT_QUEUE, |(name, _)| name).to_owned(),
             repo,
@@ -180,7 +184,7 @@ impl Queue {
             gate: GateSettings {
                 base_branch: from.get("base_branch", typed::branch)?,
                 timeout: from.get("timeout_minutes", typed::minutes)?,
-                review: if is_left_to_person { Reviewer::Human } else { from.get("review", typed::choice)? },
+                review,
                 resolve_threads: from.get("resolve_threads", typed::choice)?,
                 require_ci: from.get("require_ci", typed::flag)?,
                 max_fix_rounds: whole("max_fix_rounds", 0..=100)?,

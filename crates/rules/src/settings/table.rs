@@ -103,7 +103,7 @@ pub fn check_for_settings_outside(top: &Table) -> Result<()> {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    keys::KEYS.iter().map(|key| key.name)
+    keys::all().map(|key| key.name)
 }
 
 /// Letter case, separators and invisible characters make no difference.

@@ -135,7 +135,7 @@ fn a_list_is_read_with_any_separator_that_people_use() {
         "A\u{a0},\u{200b}B\u{feff}",
     ] {
         // The sandbox's lists take paths and ports, and have their own test.
-        let of_names = keys::KEYS.iter().filter(|key| key.kind == "list" && !key.name.starts_with("sandbox_"));
+        let of_names = keys::all().filter(|key| key.kind == "list" && !key.name.starts_with("sandbox_"));
         for key in of_names.map(|key| key.name).chain(["queue_label"]) {
             let clean = with(key, json!(["A", "B"])).unwrap().queues;
             assert_eq!(with(key, json!(typed)).unwrap().queues, clean, "{key}: {typed:?}");
