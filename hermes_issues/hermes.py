@@ -9,6 +9,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import io
 import os
 import sys
 import threading
@@ -190,8 +191,19 @@ def webhooks_have_tools() -> bool:
     return not toolsets or PLUGIN in toolsets(config(), "webhook")
 
 
-def store_setting(key: str, value: str) -> None:
-    _module("hermes_cli.config").set_config_value(f"plugins.entries.{PLUGIN}.settings.{key}", value, force=True)
+def store_setting(path: str, value: str | None) -> None:
+    """None removes it. Hermes replaces the whole file at once."""
+    hermes_config, name = _module("hermes_cli.config"), f"plugins.entries.{PLUGIN}.settings.{path}"
+    # Hermes prints a line for each, and exits where it refuses.
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as complaint:
+        try:
+            if value is None:
+                hermes_config.unset_config_value(name)
+            else:
+                hermes_config.set_config_value(name, value, force=True)
+        except SystemExit:
+            if value is not None or "not set" not in complaint.getvalue():
+                raise Failure("host_error", complaint.getvalue().strip(), "Edit Hermes's config.yaml.") from None
 
 
 def store_secret(name: str, value: str) -> None:
@@ -207,7 +219,7 @@ def oauth_request(method: str, url: str, headers: dict[str, str], json: Any, tim
     """Hermes names the calling plugin by this file's place on disk, so the call must be made from here."""
     # 0.22 has the function, but not for plugins' own providers.
     if importlib.util.find_spec("hermes_cli.plugin_oauth") is None:
-        hint = f"Update Hermes, or run `hermes config set plugins.entries.{PLUGIN}.settings.auth_method pat`."
+        hint = "Update Hermes, or run `hermes issues config auth_method pat`."
         raise Failure("oauth_unavailable", "this Hermes has no OAuth for plugins", hint)
     send = _module("hermes_cli.plugin_provider_requests").credentialed_provider_request
     sign_in = f"Run `hermes auth add {PLUGIN}:github` in a terminal."

@@ -18,6 +18,7 @@ from .package import Failure
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
     "settings": hermes.settings_while_enabled,
+    "store_setting": hermes.store_setting,
     "secret": hermes.secret,
     "oauth_request": hermes.oauth_request,
     "cron_jobs": cron.jobs,

@@ -66,6 +66,11 @@ pub trait Transport {
 #[serde(tag = "ask", rename_all = "snake_case")]
 pub enum Question<'a> {
     Settings,
+    /// `path` is below the plugin's table, with dots. With no `value`, the setting is removed.
+    StoreSetting {
+        path: &'a str,
+        value: Option<&'a str>,
+    },
     Secret {
         name: &'a str,
     },

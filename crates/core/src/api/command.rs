@@ -45,6 +45,17 @@ enum Command {
         #[arg(long)]
         notify: bool,
     },
+    /// List the settings that differ from their defaults, show one, or change one
+    Config {
+        /// A setting [default: all that differ from their defaults]
+        key: Option<String>,
+        /// Its new value. Put quotes around one with spaces
+        #[arg(allow_hyphen_values = true)]
+        value: Option<String>,
+        /// Remove the setting, so that it has its default
+        #[arg(long, requires = "key", conflicts_with = "value")]
+        unset: bool,
+    },
     /// Take issues to merged pull requests with this machine's agents, until stopped
     Run {
         /// As --once, for this issue alone: a number or URL
@@ -266,6 +277,18 @@ async fn execute(env: &Env<'_>, command: Command, queue: Option<&str>, style: St
             let summary = Box::pin(app::runner::run(env, &request)).await?;
             let done = Done::new(&summary, render::summary(&summary, env.now(), style));
             Ok(Done { complaint: summary.failure.clone(), ..done.succeeded_if(summary.failure.is_none()) })
+        }
+        Command::Config { key: None, .. } => {
+            let settings = app::config::list(env, queue)?;
+            Ok(Done::new(json!({"settings": settings}), render::settings(&settings)))
+        }
+        Command::Config { key: Some(key), value, unset } => {
+            let setting = if value.is_some() || unset {
+                app::config::change(env, queue, &key, value.as_deref())?
+            } else {
+                app::config::show(env, queue, &key)?
+            };
+            Ok(Done::new(&setting, render::setting(&setting)))
         }
         Command::Status => {
             let status = app::runner::status(env)?;

@@ -3,6 +3,7 @@
 
 pub mod board;
 pub mod by_hand;
+pub mod config;
 pub mod cron;
 pub mod doctor;
 pub mod hooks;

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use jiff::SignedDuration;
 use rules::access::Target;
 use rules::issue_state::GroupCounts;
-use rules::model::{Claim, IssueNumber, setting_path};
+use rules::model::{Claim, IssueNumber};
 use rules::pick::eligibility::Eligibility;
 use rules::runner::fallback::Outage;
 use rules::runner::local::LocalFacts;
@@ -184,12 +184,10 @@ pub(super) fn queue_of<'e>(env: &'e Env<'_>, target: &Target) -> Result<&'e Queu
 /// The named queue, or all, restricted to those whose worker is the runner. It fails if that leaves none.
 pub(super) fn runner_queues<'e>(env: &'e Env<'_>, named: Option<&str>) -> Result<Vec<&'e Queue>> {
     let mut queues = env.settings()?.named_or_all(named)?;
-    let first = &queues[0].name;
-    let key = if first == rules::settings::DEFAULT_QUEUE { "worker".into() } else { format!("queues.{first}.worker") };
+    let first = queues[0];
     queues.retain(|queue| queue.worker == WorkerKind::Runner);
     if queues.is_empty() {
-        let hint =
-            format!("Set queue_label, and run `hermes config set {} runner`.", text::shell_word(&setting_path(&key)));
+        let hint = format!("Set queue_label, and run `{}`.", first.command_to_set("worker", "runner"));
         return Err(Error::new(Code::InvalidSetting, "no such queue has the runner as its worker").hint(hint));
     }
     Ok(queues)

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jiff::SignedDuration;
-use rules::model::{PLUGIN, digest, setting_path};
+use rules::model::{PLUGIN, digest};
 use rules::news::Destination;
 use rules::settings::{Queue, Settings, WorkerKind, cron_job_name};
 use rules::text;
@@ -190,7 +190,7 @@ fn check_scope(env: &Env<'_>, queue: &Queue, existing: Option<&Job>, options: &O
     }
     if queue.filter.labels.is_empty() && !options.all {
         let problem = format!("the queue has no label, so it would work on every open issue of {}", queue.repo);
-        let fix = format!("Run `hermes config set {} agent`, or add --all.", setting_path("queue_label"));
+        let fix = format!("Run `{}`, or add --all.", queue.command_to_set("queue_label", "agent"));
         return Err(Error::new(Code::InvalidArgument, problem).hint(fix));
     }
     Ok(())

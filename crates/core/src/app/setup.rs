@@ -1,6 +1,6 @@
 //! What `hermes issues setup` needs to know. It passes the settings as they are, since they are not complete yet.
 
-use rules::model::{ForgeKind, Repo, setting_path};
+use rules::model::{ForgeKind, Repo};
 use rules::settings::keys::GITHUB_API;
 use rules::settings::{AuthMethod, Place, RepoAddress, Site, typed};
 use serde::Serialize;
@@ -61,11 +61,10 @@ pub async fn settings_for_repo(env: &Env<'_>, typed: &str, settings: &Value) -> 
     if is_on_github && current.as_ref().is_some_and(|site| site.api_url.as_str().trim_end_matches('/') != GITHUB_API) {
         return staying();
     }
-    Err(Error::new(Code::InvalidArgument, cause).hint(format!(
+    Err(Error::new(Code::InvalidArgument, cause).hint(
         "Nothing was changed. Give the repository's address as your browser shows it. For GitHub Enterprise, first \
-         run `hermes config set {} https://HOST/api/v3`, with the setting `forge` at github.",
-        setting_path("api_url")
-    )))
+         run `hermes issues config api_url https://HOST/api/v3`, with the setting `forge` at github.",
+    ))
 }
 
 async fn first_gitea<'s>(env: &Env<'_>, sites: &'s [Site]) -> Result<Option<&'s Site>> {

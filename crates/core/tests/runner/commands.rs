@@ -36,7 +36,7 @@ fn a_number_works_that_issue_alone_or_says_why_not() {
     assert_has(machine.run(&["run", "3"]).1, &["#3 is outside the queue's filters"]);
     assert_has(machine.run(&["claim"]).1, &["worked by the runner"]);
     machine.set("worker", "hermes");
-    assert_has(machine.run(&["run"]).1, &["settings.worker runner"]);
+    assert_has(machine.run(&["run"]).1, &["config worker runner"]);
 }
 
 #[test]

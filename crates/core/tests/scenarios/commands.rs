@@ -137,7 +137,7 @@ fn a_mistake_is_answered_with_the_setting_or_flag_that_a_person_would_type() {
     let profile = github.profile();
     profile.set("queues", json!({"site": {"repo": "acme/stie"}}));
     let hint = profile.run_json(&["claim", "--queue", "site"])["hint"].to_string();
-    assert_has(&hint, &["Check the repository's", "settings.queues.site.repo OWNER/NAME"]);
+    assert_has(&hint, &["Check the repository's", "config --queue site repo OWNER/NAME"]);
     assert_has(profile.run_json(&["claim", "9"])["hint"].to_string(), &["Check the number", "setup --repo"]);
     assert_has(profile.run(&["handoff", "review", "Ready."]).1, &["--pr is missing"]);
     assert_has(profile.run(&["claim", "--queue", "sight"]).1, &["Give --queue as one of: site, default"]);

@@ -32,7 +32,7 @@ fn an_invalid_setting_names_its_key_and_costs_no_tokens() {
     profile.set("lease_seconds", "soon");
     assert_has(
         profile.agent().note("x").fails("invalid_setting"),
-        &["settings.lease_seconds", "\"soon\"", "hermes config set"],
+        &["settings.lease_seconds", "\"soon\"", "hermes issues config lease_seconds"],
     );
     profile.agent().spend(10, 4);
     profile.set("lease_seconds", Value::Null);

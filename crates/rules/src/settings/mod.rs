@@ -1,6 +1,7 @@
 //! The profile's settings. They are read on each call, so a change needs no restart.
 
 mod address;
+pub mod editing;
 pub mod keys;
 mod labels;
 mod paths;
@@ -146,8 +147,21 @@ fn repo_not_set() -> Error {
 
 fn invalid(key: &str, problem: &str) -> Error {
     let path = text::line(setting_path(key).trim_end_matches('.'), 200);
-    Error::new(Code::InvalidSetting, format!("{path} {problem}"))
-        .hint(format!("Correct it in Hermes's config.yaml, or run `hermes config set {path} VALUE`."))
+    let hint = match command_to_set(key, "VALUE") {
+        Some(command) => format!("Correct it in Hermes's config.yaml, or run `{command}`."),
+        None => "Correct it in Hermes's config.yaml.".into(),
+    };
+    Error::new(Code::InvalidSetting, format!("{path} {problem}")).hint(hint)
+}
+
+/// The command that sets the setting at `path`, such as `review` or `queues.docs.review`, if that is a setting.
+pub fn command_to_set(path: &str, value: &str) -> Option<String> {
+    let (queue, key) = match path.strip_prefix("queues.").and_then(|rest| rest.rsplit_once('.')) {
+        Some((queue, key)) => (format!(" --queue {}", text::shell_word(&text::line(queue, 100))), key),
+        None => (String::new(), path),
+    };
+    let is_setting = key != "queues" && keys::all().any(|known| known.name == key);
+    is_setting.then(|| format!("hermes issues config{queue} {key} {value}"))
 }
 
 /// Looks a key up in a named queue, then at the top level, then in the defaults.

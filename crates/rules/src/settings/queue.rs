@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{AgentKind, DEFAULT_QUEUE, Reader, Runner, Site, invalid, typed};
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::model::{Actor, ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, Subject, setting_path};
+use crate::model::{Actor, ForgeKind, Issue, Label, Login, Money, PauseCause, Repo, Subject};
 use crate::news::Destination;
 use crate::settings::Prices;
 use crate::text;
@@ -124,11 +124,17 @@ impl Queue {
         account.is_bot() || self.bot_logins.contains(&account.login)
     }
 
+    /// The command that gives this queue that value for `key`.
+    pub fn command_to_set(&self, key: &str, value: &str) -> String {
+        let path = if self.name == DEFAULT_QUEUE { key.into() } else { format!("queues.{}.{key}", self.name) };
+        super::command_to_set(&path, value).expect("it is a setting")
+    }
+
     /// The command that points this queue at `repo`.
     pub fn command_to_set_repo(&self, repo: &str) -> String {
         match self.repo_key.as_str() {
             "repo" => format!("hermes issues setup --repo {repo}"),
-            key => format!("hermes config set {} {repo}", text::shell_word(&setting_path(key))),
+            _ => self.command_to_set("repo", repo),
         }
     }
 

@@ -116,9 +116,8 @@ pub(super) fn is_loopback(address: &Url) -> bool {
 /// `what` names the address that is refused.
 pub(super) fn needs_allow_http(what: &str) -> Error {
     let problem = format!("{what} is plain HTTP to another machine, so the token would travel in the clear");
-    let allow = format!("hermes config set {} true", setting_path("allow_http"));
     Error::new(crate::error::Code::InvalidSetting, problem)
-        .hint(format!("Use an https:// address. On a network that you trust, run `{allow}`."))
+        .hint("Use an https:// address. On a network that you trust, run `hermes issues config allow_http true`.")
 }
 
 fn is_giteas(address: &Url) -> bool {
@@ -174,7 +173,7 @@ mod tests {
             (on_gitea("api_url", json!("https://ghe.example/api/v3")), "api_url", "`forge` is gitea"),
             (json!({"api_url": "https://git.example/api/v1"}), "forge", "must be gitea"),
             (json!({"api_url": "codeberg.org"}), "forge", "must be gitea"),
-            (on_gitea("api_url", json!("http://nas:3000")), "api_url", "settings.allow_http true"),
+            (on_gitea("api_url", json!("http://nas:3000")), "api_url", "config allow_http true"),
             (on_gitea("auth_method", json!("oauth")), "auth_method", "Gitea"),
             (on_gitea("worker", json!("copilot")), "worker", "Gitea"),
             (on_gitea("queues", json!({"q": {"worker": "copilot"}})), "queues.q.worker", "Gitea"),

@@ -107,7 +107,7 @@ fn names() -> impl Iterator<Item = &'static str> {
 }
 
 /// Letter case, separators and invisible characters make no difference.
-fn setting_named(typed: &str) -> Option<&'static str> {
+pub fn setting_named(typed: &str) -> Option<&'static str> {
     names().find(|name| *name == typed).or_else(|| names().find(|name| letters(name) == letters(typed)))
 }
 

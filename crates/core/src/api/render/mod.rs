@@ -4,6 +4,7 @@ mod log;
 mod report;
 mod results;
 mod runner;
+mod settings;
 mod table;
 mod usage;
 
@@ -16,6 +17,7 @@ pub use self::log::log;
 pub use self::report::report;
 pub use self::results::{claim, doctor, handoff, note, plan, removal};
 pub use self::runner::{status, summary};
+pub use self::settings::{setting, settings};
 pub use self::table::Tone;
 use self::table::{Cell, table};
 pub use self::usage::{usage, usage_as_csv};

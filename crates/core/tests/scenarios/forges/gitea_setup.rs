@@ -51,7 +51,7 @@ fn setup_does_not_take_an_unknown_site_for_github() {
     let profile = team.profile();
     let address = format!("{}/acme/widgets", team.settings()["api_url"].as_str().unwrap());
     let refusal = settings_for(&profile, &address, json!({})).fails("invalid_argument");
-    assert_has(refusal, &["does not answer as a Gitea", "Nothing was changed", "settings.api_url"]);
+    assert_has(refusal, &["does not answer as a Gitea", "Nothing was changed", "config api_url"]);
     assert_eq!(settings_for(&profile, &address, team.settings()), json!({"ok": true, "repo": REPO}));
     assert_has(settings_for(&profile, "http://nas/a/b", json!({})).fails("invalid_setting"), &["allow_http"]);
 }
