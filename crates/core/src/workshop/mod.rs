@@ -11,14 +11,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use rules::model::{CommitSha, IssueKey, IssueNumber, Login, Spend, Subject, digest};
+use rules::model::{CommitSha, IssueKey, IssueNumber, Spend, Subject, digest};
 use rules::proof::survey::ChangedPath;
 use rules::runner::AgentTask;
 use rules::runner::build_cache::{CacheRecord, ChangedName, Warmth};
 use rules::runner::history::LoggedCommit;
 use rules::runner::objection::Objection;
 use rules::sandbox::mechanism::Mechanism;
-use rules::settings::{AgentChoice, AgentKind, Queue, Runner};
+use rules::settings::{AgentChoice, AgentKind, Author, Queue, Runner};
 use rules::text::KnownSecrets;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
@@ -176,9 +176,7 @@ pub struct Origin {
     pub token: SecretString,
     pub base: String,
     /// The author of our commits.
-    pub author: Login,
-    /// The author's email address, by which the forge knows their account.
-    pub email: String,
+    pub author: Author,
 }
 
 /// The id of a git tree, which is all the files of a commit.

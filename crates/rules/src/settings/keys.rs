@@ -83,6 +83,10 @@ pub const GROUPS: &[(&str, &[Key])] = &[
         key("base_branch", "string", "", "Runner, Copilot: the branch to start from; empty is the default branch"),
         key("branch_prefix", "string", "agent/", "Runner: the branch is agent/issue-12"),
         key("protected_paths", "list", PROTECTED_PATHS, "Runner: globs that it never pushes by itself; [] is none. .gitmodules and .lfsconfig are always protected"),
+        key("commit_name", "string", "", "Runner: the author of its commits; empty is the account's login"),
+        key("commit_email", "string", "", "Runner: that author's address; empty is the account's no-reply address"),
+        key("sign_off", "boolean", "false", "Runner: adds Signed-off-by to its commits, for DCO checks"),
+        key("signing_key", "string", "", "Runner: the file of a private SSH key, which signs every commit. No agent can read it"),
     ]),
     ("Reviews and merges", &[
         key("review", "string", "", "Runner, Copilot: who approves a merge: human, agent, none or, for the runner, auto. Empty is human for the runner, and agent for Copilot"),

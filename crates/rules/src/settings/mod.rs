@@ -1,6 +1,7 @@
 //! The profile's settings. They are read on each call, so a change needs no restart.
 
 mod address;
+mod commits;
 pub mod editing;
 pub mod keys;
 mod labels;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::address::{Place, RepoAddress};
+pub use self::commits::{Author, CommitSettings};
 pub use self::labels::MissingLabel;
 pub use self::prices::Prices;
 pub use self::proof::{OnRedBase, ProofSettings};
@@ -70,6 +72,8 @@ impl Settings {
         if queues.is_empty() {
             return Err(repo_not_set());
         }
+        let keys: Vec<_> = queues.iter().filter_map(|queue| queue.runner.commits.signing_key.clone()).collect();
+        queues.iter_mut().for_each(|queue| queue.runner.sandbox.signing_keys.clone_from(&keys));
         let auth_method = reader.get("auth_method", typed::choice)?;
         if auth_method == AuthMethod::Oauth && site.forge != ForgeKind::GitHub {
             return Err(invalid("auth_method", &format!("must be pat on {}: oauth is for GitHub alone", site.forge)));

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ProofSettings, Reader, Sandbox, WorkerKind, invalid, paths, typed};
+use super::{CommitSettings, ProofSettings, Reader, Sandbox, WorkerKind, invalid, paths, typed};
 use crate::error::Result;
 use crate::runner::AgentTask;
 use crate::text::shell_word;
@@ -29,6 +29,7 @@ pub struct Runner {
     pub poll: SignedDuration,
     pub branch_prefix: String,
     pub protected_paths: Vec<String>,
+    pub commits: CommitSettings,
     pub proof: ProofSettings,
 }
 
@@ -118,6 +119,7 @@ impl Runner {
             poll: SignedDuration::from_secs_f64(from.get("poll_seconds", |v| typed::number(v, 1.0..=86_400.0))?),
             branch_prefix: from.get("branch_prefix", branch_prefix)?,
             protected_paths: from.get("protected_paths", paths::globs)?,
+            commits: CommitSettings::read(from)?,
             proof: ProofSettings::read(from)?,
         };
         let needs_command = worker == WorkerKind::Runner && [writer, reviewer, fallback].contains(&AgentKind::Command);

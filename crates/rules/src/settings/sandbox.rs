@@ -18,6 +18,8 @@ pub struct Sandbox {
     /// `None` is the default, which is enforced as far as the mechanism can.
     pub network: Option<Network>,
     pub ports: Vec<u16>,
+    /// Every queue's `signing_key`, which nothing may grant.
+    pub signing_keys: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +58,7 @@ impl Sandbox {
             write: from.get("sandbox_write", paths)?,
             network,
             ports: from.get("sandbox_ports", ports)?,
+            signing_keys: Vec::new(),
         })
     }
 }
@@ -73,16 +76,15 @@ fn choice(value: &Value) -> typed::Read<SandboxChoice> {
 }
 
 fn paths(value: &Value) -> typed::Read<Vec<String>> {
-    let mut paths = typed::list(value)?;
-    for path in &mut paths {
-        if let Some(rest) = ["$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home)) {
-            *path = format!("~{rest}");
-        }
-        if !path.starts_with('/') && !path.starts_with("~/") && path != "~" {
-            return Err("paths that start with / or ~/".into());
-        }
-    }
-    Ok(paths)
+    let paths: Option<_> = typed::list(value)?.iter().map(|typed| path(typed)).collect();
+    paths.ok_or_else(|| "paths that start with / or ~/".into())
+}
+
+/// An absolute path, or one that starts with `~`.
+pub(super) fn path(typed: &str) -> Option<String> {
+    let in_home = ["$HOME", "${HOME}"].iter().find_map(|home| typed.strip_prefix(home));
+    let path = in_home.map_or(typed.into(), |rest| format!("~{rest}"));
+    (path.starts_with('/') || path.starts_with("~/") || path == "~").then_some(path)
 }
 
 fn network(value: &Value) -> typed::Read<Network> {

@@ -1,6 +1,7 @@
 //! A queue's repository, as git has it.
 
 use rules::model::CommitSha;
+use rules::settings::Author;
 use rules::text::code_span;
 
 use crate::error::{Code, Error, Result};
@@ -11,6 +12,7 @@ use crate::workshop::{Mirror, Origin, Refs, Workshop};
 pub struct Git<'g> {
     pub mirror: Box<dyn Mirror + 'g>,
     pub base_branch: String,
+    pub author: Author,
 }
 
 /// The origin's refs as of one fetch, and the tip of the base branch among them.
@@ -26,14 +28,14 @@ pub async fn origin_of(lookup: Lookup<'_>) -> Result<Origin> {
         "" => access.default_branch.unwrap_or_default(),
         named => named.to_owned(),
     };
-    let author = lookup.forge.me().await?.clone();
-    Ok(Origin { url: access.url, token: access.token, base, author, email: access.commit_email })
+    let author = lookup.queue.runner.commits.author(lookup.forge.me().await?.as_str(), &access.commit_email);
+    Ok(Origin { url: access.url, token: access.token, base, author })
 }
 
 impl<'g> Git<'g> {
     pub async fn open(workshop: &'g dyn Workshop, lookup: Lookup<'_>) -> Result<Self> {
         let origin = origin_of(lookup).await?;
-        Ok(Self { base_branch: origin.base.clone(), mirror: workshop.mirror(origin) })
+        Ok(Self { base_branch: origin.base.clone(), author: origin.author.clone(), mirror: workshop.mirror(origin) })
     }
 
     /// Brings the mirror up to date. It fails if the repository lacks the base branch.

@@ -14,7 +14,7 @@ use rules::runner::scheduler::MergeEnd;
 use rules::runner::stuck::Hitch;
 use rules::runner::wording::Pass;
 use rules::runner::{PauseReason, UpdateReason, Work, wording};
-use rules::settings::Queue;
+use rules::settings::{Author, Queue};
 use rules::text::Post;
 use tokio_util::sync::CancellationToken;
 
@@ -256,7 +256,7 @@ impl Merge<'_> {
             MergeChecker::new(job, git).expect(expected)?;
         }
         job.stop.check()?;
-        let permit = with_landing(permit, &snapshot, &job.queue);
+        let permit = with_landing(permit, &snapshot, &job.queue, &git.author);
         let sending = send_merge(&session, &job.queue, &lock, &snapshot, &permit);
         let end = match session.forge().pace().within(time_left, sending).await {
             Ok(merging::MergeResult::Merged) => {
@@ -363,10 +363,12 @@ impl Merge<'_> {
 }
 
 /// Adds the message for the base's history, which is made from the pull request's title and description.
-fn with_landing(permit: MergePermit, snapshot: &Snapshot, queue: &Queue) -> MergePermit {
+fn with_landing(permit: MergePermit, snapshot: &Snapshot, queue: &Queue, author: &Author) -> MergePermit {
     let Some(pull) = snapshot.conversation.pull(snapshot.pull.number()) else { return permit };
     let has_persons_commit = snapshot.branch.as_ref().is_none_or(|branch| !branch.may_be_replaced);
-    permit.with_landing(landing(pull, &queue.repo, snapshot.issue.number, has_persons_commit))
+    let mut landing = landing(pull, &queue.repo, snapshot.issue.number, has_persons_commit);
+    landing.body = landing.body.map(|body| author.signed_off(&body));
+    permit.with_landing(landing)
 }
 
 /// Asks the forge to merge, unless the issue has left the queue or has been claimed meanwhile, or somebody has written.

@@ -139,7 +139,7 @@ impl LocalMirror {
             let [sha, parents, name, email, written_at, committers_email, committed_at, message] = lines;
             let address = if email == format!("{name}@users.noreply.{host}") && written_at.ends_with("+0000") {
                 Address::Release1
-            } else if email == self.origin.email {
+            } else if email == self.origin.author.email {
                 Address::Account
             } else {
                 Address::Other
@@ -306,14 +306,21 @@ impl Mirror for LocalMirror {
             Some(tree) => tree.clone(),
             None => self.empty_tree().await?,
         };
-        let mut commit = self.git("commit-tree").args([&tree.0]).input(format!("{}\n", new.message));
+        let author = &self.origin.author;
+        // The message of a commit with no files is data.
+        let message = if new.tree.is_some() { author.signed_off(new.message) } else { new.message.into() };
+        let mut commit = self.git("commit-tree").args([&tree.0]).input(format!("{message}\n"));
+        if let Some(key) = &author.signing_key {
+            let key = self.machine.user.path_of(key);
+            commit = commit.args(["-S"]).config("gpg.format", "ssh").config("user.signingKey", &key.to_string_lossy());
+        }
         for parent in new.parents {
             commit = commit.args(["-p", parent.as_str()]);
         }
         for role in ["AUTHOR", "COMMITTER"] {
             commit = commit
-                .env(&format!("GIT_{role}_NAME"), self.origin.author.as_str())
-                .env(&format!("GIT_{role}_EMAIL"), &self.origin.email)
+                .env(&format!("GIT_{role}_NAME"), &author.name)
+                .env(&format!("GIT_{role}_EMAIL"), &author.email)
                 .env(&format!("GIT_{role}_DATE"), format!("@{} +0000", new.at.as_second()));
         }
         Ok(CommitSha::new(commit.holding(&self.lock).text().await?))
@@ -358,7 +365,7 @@ impl Mirror for LocalMirror {
 mod tests {
     use std::time::Duration;
 
-    use rules::model::Login;
+    use rules::settings::CommitSettings;
 
     use super::*;
 
@@ -373,8 +380,7 @@ mod tests {
                 url: url.parse().unwrap(),
                 token: "token".into(),
                 base: "main".into(),
-                author: Login::new("bot"),
-                email: "bot@example.com".into(),
+                author: CommitSettings::default().author("bot", "bot@example.com"),
             };
             LocalMirror::new(Rc::clone(&machine), origin)
         };

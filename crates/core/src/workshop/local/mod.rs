@@ -141,6 +141,9 @@ impl<'a> Local<'a> {
 impl Workshop for Local<'_> {
     async fn check_programs(&self, queue: &Queue) -> Result<()> {
         programs::check(queue).await?;
+        if let Some(key) = queue.runner.commits.signing_key.as_ref().map(|key| self.machine.user.path_of(key)) {
+            in_background(move || programs::check_signing_key(&key)).await?;
+        }
         let sandbox = self.machine.sandbox(&queue.runner).await?;
         in_background(move || sandbox.check_paths()).await
     }

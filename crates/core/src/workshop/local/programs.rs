@@ -1,5 +1,6 @@
 //! Checks that the programs that a queue needs are installed.
 
+use std::path::Path;
 use std::process::Command;
 
 use rules::settings::{AgentKind, Queue};
@@ -33,6 +34,26 @@ pub async fn check(queue: &Queue) -> Result<()> {
         check_line("verify_command", &settings.verify_command)
     })
     .await
+}
+
+/// Fails unless git can sign with the key and ask nobody.
+pub fn check_signing_key(file: &Path) -> Result<()> {
+    let make_one = "Make one with `ssh-keygen -t ed25519 -N '' -f FILE`, and add it to the account as a signing key.";
+    let unusable = |why: &str, hint: &str| {
+        Err(Error::new(Code::InvalidSetting, format!("the key in the setting signing_key {why}")).hint(hint))
+    };
+    if !file.is_file() {
+        return unusable("does not exist", &format!("Correct the path. {make_one}"));
+    }
+    let Ok(output) = Command::new("ssh-keygen").args(["-y", "-P", "", "-f"]).arg(file).output() else {
+        return unusable("needs ssh-keygen, which is not installed", "Install OpenSSH's client.");
+    };
+    match String::from_utf8_lossy(&output.stderr) {
+        _ if output.status.success() => Ok(()),
+        said if said.contains("passphrase") => unusable("has a passphrase, which nobody is there to type", make_one),
+        said if said.contains("ermission") => unusable("has the wrong permissions", "Run `chmod 600` on its file."),
+        _ => unusable("is not a private SSH key", make_one),
+    }
 }
 
 fn check_git() -> Result<()> {

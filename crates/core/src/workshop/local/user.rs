@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rules::runner::environment::{Variables, path_with_last};
 use rules::sandbox::grants::Guarded;
+use rules::settings::Sandbox;
 
 use super::entries;
 use crate::workshop::ChildHermes;
@@ -41,9 +42,14 @@ impl LocalUser {
         variables
     }
 
+    /// Returns the file that a setting names, which may start with `~/`.
+    pub fn path_of(&self, setting: &str) -> PathBuf {
+        setting.strip_prefix("~/").map_or(setting.into(), |rest| self.home.join(rest))
+    }
+
     /// Returns the places that the sandbox must guard. They are listed anew each time, since a profile or a file may
     /// have been added since the runner started.
-    pub fn guarded(&self) -> Guarded {
+    pub fn guarded(&self, settings: &Sandbox) -> Guarded {
         let own = PathBuf::from(&self.hermes.home);
         let root = own.parent().filter(|folder| folder.ends_with("profiles")).and_then(Path::parent).unwrap_or(&own);
         let roots = [root.to_owned(), self.home.join(".hermes")];
@@ -55,7 +61,8 @@ impl LocalUser {
         secrets.push(self.runner.clone());
         // Hermes also reads a `.env` beside its own code.
         let beside_code = self.hermes.folders.iter().map(|folder| folder.join(".env"));
-        let others = beside_code.chain(FORGE_LOGINS.map(|file| self.home.join(file)));
+        let keys = settings.signing_keys.iter().map(|key| self.path_of(key));
+        let others = beside_code.chain(FORGE_LOGINS.map(|file| self.home.join(file))).chain(keys);
         secrets.extend(others.flat_map(|file| file.canonicalize()));
         let code = self.hermes.folders.iter().chain([&self.hermes.plugin]).cloned().map(canonical).collect();
         Guarded { home: self.home.clone(), hermes_homes, secrets, code, restricted: restricted_in("/etc".as_ref()) }

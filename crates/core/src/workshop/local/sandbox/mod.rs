@@ -129,7 +129,7 @@ impl Sandbox {
         if self.is_confining() {
             let variables = &Variables::new();
             let needs = Needs { own: &[], own_to_read: &[], reads: &[], programs: &[], line: "", variables };
-            Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
+            Grants::new(&RealDisk, &self.user.guarded(&self.settings), &self.settings, &needs)?;
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl Sandbox {
             line: &invocation.users_line,
             variables: &invocation.variables,
         };
-        let grants = Grants::new(&RealDisk, &self.user.guarded(), &self.settings, &needs)?;
+        let grants = Grants::new(&RealDisk, &self.user.guarded(&self.settings), &self.settings, &needs)?;
         // These come first, so that a file which the user has listed wins over our copy without its login.
         folders.fill_home_once(&[home::links_to(&self.user.home, &grants), invocation.home_files].concat())?;
 
