@@ -6,6 +6,7 @@ use crate::gate::MergePermit;
 use crate::model::{
     Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullNumber, PullSummary, ThreadId,
 };
+use crate::settings::HumanReviewer;
 use crate::text::Post;
 
 /// One write, for the sake of one issue. Unless it names another place, it is made to that issue.
@@ -37,6 +38,10 @@ pub enum Change<'a> {
     EditPull(PullEdit<'a>),
     /// Adds a thumbs-up to a comment, on the issue or on a pull request.
     Acknowledge(CommentId),
+    RequestReview {
+        pull: PullNumber,
+        from: &'a HumanReviewer,
+    },
     MarkReady(&'a PullSummary),
     ClosePull(&'a PullSummary),
     ResolveThread(&'a ThreadId),
@@ -86,6 +91,7 @@ impl Display for Change<'_> {
             Self::OpenPull(new) => write!(f, "open a pull request from {}", new.branch),
             Self::EditPull(edit) => write!(f, "edit {}", edit.pull),
             Self::Acknowledge(id) => write!(f, "react to comment {}", id.0),
+            Self::RequestReview { pull, .. } => write!(f, "request a review of {pull}"),
             Self::MarkReady(pull) => write!(f, "mark {} ready", pull.number),
             Self::ClosePull(pull) => write!(f, "close {}", pull.number),
             Self::ResolveThread(id) => write!(f, "resolve thread {id}"),

@@ -114,6 +114,18 @@ impl Need {
         )
     }
 
+    /// A person meets these by reading the change and approving it.
+    pub fn is_for_reviewer(&self) -> bool {
+        matches!(
+            self,
+            Self::Approval(_)
+                | Self::RequiredReview
+                | Self::ReviewLargeDiff(_)
+                | Self::NotProven(..)
+                | Self::ChangesTests(..)
+        )
+    }
+
     /// What the evidence lacks, in words, if that is the reason.
     pub fn shortfalls(&self) -> Option<String> {
         match self {

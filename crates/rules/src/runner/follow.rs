@@ -13,9 +13,9 @@ use crate::gate::{
     Pull, Wait, Words, acts_in,
 };
 use crate::model::event::last_place;
-use crate::model::{CommitSha, Event, EventKind, Fingerprints, Issue, Login, Mark, digest};
+use crate::model::{CommitSha, Event, EventKind, Fingerprints, Issue, Login, Mark, Opinion, Review, digest};
 use crate::pick::unpausing::last_fresh_start;
-use crate::settings::Queue;
+use crate::settings::{HumanReviewer, Queue};
 
 /// How long to wait for something that the forge sorts out by itself.
 const A_MOMENT: SignedDuration = SignedDuration::from_secs(2);
@@ -345,6 +345,18 @@ impl Snapshot {
     /// How many rounds the pull request has had in all.
     pub fn rounds(&self) -> usize {
         self.pull.history.acts.iter().filter(|act| matches!(act.mark, Mark::Answered { .. })).count()
+    }
+
+    /// Whom to ask for a review. A forge lets nobody review their own, and Gitea drops the approval of one who is asked.
+    pub fn reviewers_to_ask<'q>(&self, need: &Need, queue: &'q Queue) -> Vec<&'q HumanReviewer> {
+        let status = &self.head.status;
+        let approvals = || status.reviews.iter().filter(|it| it.opinion == Opinion::Approved);
+        let is_done = |login: &Login| {
+            let is_theirs = |it: &Review| it.author.as_ref().is_some_and(|author| author.login == *login);
+            *login == self.me || approvals().any(|it| is_theirs(it) && it.commit.as_ref() == Some(&status.head))
+        };
+        let is_wanted = |reviewer: &&HumanReviewer| !matches!(reviewer, HumanReviewer::Person(login) if is_done(login));
+        queue.runner.reviewers.iter().filter(|_| need.is_for_reviewer()).filter(is_wanted).collect()
     }
 
     fn input(&self, now: Timestamp) -> GateInput<'_> {

@@ -90,6 +90,7 @@ pub const GROUPS: &[(&str, &[Key])] = &[
     ]),
     ("Reviews and merges", &[
         key("review", "string", "", "Runner, Copilot: who approves a merge: human, agent, none or, for the runner, auto. Empty is human for the runner, and agent for Copilot"),
+        key("reviewers", "list", "", "Runner: the people, or teams as org/team, whose review is requested when a pull request is ready for a person"),
         key("require_ci", "boolean", "true", "Runner, Copilot: with false, a commit with no checks, or only skipped ones, may merge"),
         key("merge_method", "string", "squash", "Runner, Copilot: squash, merge or rebase"),
         key("max_fix_rounds", "integer", "2", "Runner, Copilot: times that the agent is asked to fix one pull request, or a failed verify"),

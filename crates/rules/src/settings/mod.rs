@@ -24,7 +24,7 @@ pub use self::labels::MissingLabel;
 pub use self::prices::Prices;
 pub use self::proof::{OnRedBase, ProofSettings};
 pub use self::queue::*;
-pub use self::runner::{AgentChoice, AgentKind, Runner};
+pub use self::runner::{AgentChoice, AgentKind, HumanReviewer, Runner};
 pub use self::sandbox::{Sandbox, SandboxChoice};
 pub use self::site::Site;
 use crate::error::{Code, Error, Result};

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{CommitSettings, ProofSettings, Reader, Sandbox, WorkerKind, invalid, paths, typed};
 use crate::error::Result;
+use crate::model::Login;
 use crate::runner::AgentTask;
 use crate::text::shell_word;
 
@@ -29,8 +30,17 @@ pub struct Runner {
     pub poll: SignedDuration,
     pub branch_prefix: String,
     pub protected_paths: Vec<String>,
+    /// Whose review is requested.
+    pub reviewers: Vec<HumanReviewer>,
     pub commits: CommitSettings,
     pub proof: ProofSettings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum HumanReviewer {
+    Person(Login),
+    /// By its name within the repository's organisation.
+    Team(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +129,7 @@ impl Runner {
             poll: SignedDuration::from_secs_f64(from.get("poll_seconds", |v| typed::number(v, 1.0..=86_400.0))?),
             branch_prefix: from.get("branch_prefix", branch_prefix)?,
             protected_paths: from.get("protected_paths", paths::globs)?,
+            reviewers: from.get("reviewers", reviewers)?,
             commits: CommitSettings::read(from)?,
             proof: ProofSettings::read(from)?,
         };
@@ -143,6 +154,15 @@ fn shell_line(value: &Value) -> typed::Read<String> {
 /// A list could mean the words of one command, or several commands.
 fn one_line(value: &Value) -> typed::Read<String> {
     typed::text(value).map_err(|_| "a shell line, with && between commands".into())
+}
+
+fn reviewers(value: &Value) -> typed::Read<Vec<HumanReviewer>> {
+    let read = |name: &str| match name.split_once('/') {
+        Some((_, team)) => Login::parse(team).map(|team| HumanReviewer::Team(team.to_string())),
+        None => Login::parse(name).map(HumanReviewer::Person),
+    };
+    let reviewers: Option<_> = typed::list(value)?.iter().flat_map(|item| item.split_whitespace()).map(read).collect();
+    reviewers.ok_or_else(|| "logins, or teams as org/team".into())
 }
 
 fn variable_names(value: &Value) -> typed::Read<Vec<String>> {

@@ -154,6 +154,15 @@ impl World {
                 }
                 Ok(Response::json(200, self.pull_json(pr)))
             }
+            ("POST", ["requested_reviewers"]) => {
+                for login in body["reviewers"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+                    if !self.can_write(login) {
+                        return Err(Response::error(422, "Reviews may only be requested from collaborators."));
+                    }
+                    self.request_review(pr, call.user, login);
+                }
+                Ok(Response::json(201, self.listed_pull_json(pr)))
+            }
             ("GET", ["reviews"]) => {
                 self.page(call, pull.written_reviews.iter().map(|it| self.review_json(it)), Value::from)
             }

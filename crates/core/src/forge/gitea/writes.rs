@@ -34,6 +34,9 @@ impl Writer for Gitea<'_> {
             Change::OpenPull(new) => return self.open_pull(repo, new).await,
             Change::EditPull(edit) => return self.edit_pull(repo, edit).await,
             Change::Acknowledge(id) => return self.http.acknowledge(self.comment_url(repo, id)).await,
+            Change::RequestReview { pull, from } => {
+                return self.http.request_review(self.pull_url(&repo.pull(pull), ""), from).await;
+            }
             Change::ClosePull(pull) => self.close(&repo.pull(pull.number).among_issues()).await?,
             Change::UpdateBranch { pull, from } => return self.update_branch(&repo.pull(pull), from).await,
             Change::Merge(permit) => return self.merge(permit).await,

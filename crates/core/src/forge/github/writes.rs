@@ -43,6 +43,9 @@ impl Writer for GitHub<'_> {
             Change::OpenPull(new) => self.open_pull(repo, new).await,
             Change::EditPull(edit) => self.http.edit_pull(self.pull_url(&repo.pull(edit.pull), ""), edit).await,
             Change::Acknowledge(id) => self.http.acknowledge(self.comment_url(repo, id)).await,
+            Change::RequestReview { pull, from } => {
+                self.http.request_review(self.pull_url(&repo.pull(pull), ""), from).await
+            }
             Change::MarkReady(pull) => self.mutate(include_str!("graphql/mark_ready.graphql"), pull.id.as_str()).await,
             Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
             Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,

@@ -2,6 +2,7 @@
 
 use http::Method;
 use rules::change::{Applied, PullEdit};
+use rules::settings::HumanReviewer;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use url::Url;
@@ -19,6 +20,16 @@ impl Client<'_> {
             fields["body"] = (text.with_marker(marker) + edit.added_below).into();
         }
         self.request::<IgnoredAny>(Method::PATCH, pull, fields, Repeat::Harmless).await?;
+        Ok(Applied::Done)
+    }
+
+    pub async fn request_review(&self, mut pull: Url, from: &HumanReviewer) -> Result<Applied> {
+        pull.set_path(&format!("{}/requested_reviewers", pull.path()));
+        let body = match from {
+            HumanReviewer::Person(login) => json!({"reviewers": [login]}),
+            HumanReviewer::Team(name) => json!({"team_reviewers": [name]}),
+        };
+        self.request::<IgnoredAny>(Method::POST, pull, body, Repeat::Harmless).await?;
         Ok(Applied::Done)
     }
 

@@ -6,6 +6,7 @@ use rules::gate::Need;
 use rules::model::{Caller, IssueKey, Mark, Marker};
 use rules::runner::follow::Snapshot;
 use rules::runner::wording;
+use rules::settings::Queue;
 use rules::text::Post;
 
 use crate::engine::{ForgeSession, IssueLock};
@@ -24,7 +25,13 @@ pub async fn comment_once(session: &ForgeSession<'_>, issue: &IssueKey, text: &P
 /// Asks a person for what the pull request needs, unless that was asked since the issue was last unpaused.
 ///
 /// This takes no claim, so two runners can ask at the same moment. The later comment is then taken back.
-pub async fn ask_once(session: &ForgeSession<'_>, lock: &IssueLock, snapshot: &Snapshot, need: &Need) -> Result<()> {
+pub async fn ask_once(
+    session: &ForgeSession<'_>,
+    queue: &Queue,
+    lock: &IssueLock,
+    snapshot: &Snapshot,
+    need: &Need,
+) -> Result<()> {
     let pull = snapshot.pull.number();
     let mark = need.text().mark(Some(pull));
     if snapshot.period.acts.iter().any(|act| act.mark == mark) {
@@ -36,6 +43,12 @@ pub async fn ask_once(session: &ForgeSession<'_>, lock: &IssueLock, snapshot: &S
     let outbox = session.outbox(&Caller::Runner);
     let posted = outbox.comment(lock, text, &marker, why).await;
     let Some(ours) = posted.tolerate(&[Code::Locked])? else { return Ok(()) };
+    // One by one, since a forge refuses the whole request for one name that it does not know.
+    for from in snapshot.reviewers_to_ask(need, queue) {
+        if let Err(error) = outbox.send(lock, Change::RequestReview { pull, from }, why).await {
+            session.env.warn(format!("one of the setting reviewers is not asked to review {pull}: {error}"));
+        }
+    }
     let discussion = read_discussion(session.forge(), lock.issue()).await?;
     let mut copies = discussion.own_markers().filter(|(_, other)| *other == marker);
     if copies.any(|(copy, _)| copy.id < ours.id && copy.created_at > snapshot.period.start) {

@@ -294,7 +294,7 @@ impl Poll<'_, '_> {
 
     /// Asks a person for `need` on the issue, unless that has been done, and waits for them.
     async fn ask_person(&self, lock: &IssueLock, snapshot: &Snapshot, need: Need) -> Result<Followed> {
-        ask_once(&self.session, lock, snapshot, &need).await?;
+        ask_once(&self.session, self.queue, lock, snapshot, &need).await?;
         // A check is most often run again soon after it has ended.
         let age = snapshot.now.duration_since(snapshot.pull.as_issue.updated_at.unwrap_or_default());
         let pause = if need.is_about_checks() { REREAD_INTERVAL.min(age / 10) } else { REREAD_INTERVAL };

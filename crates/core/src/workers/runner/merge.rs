@@ -357,7 +357,7 @@ impl Merge<'_> {
                 }
             }
         };
-        ask_once(session, &pick.lock, snapshot, &need).await?;
+        ask_once(session, &self.job.queue, &pick.lock, snapshot, &need).await?;
         Ok(MergeEnd::AskedPerson(need.text().problem).into())
     }
 }
