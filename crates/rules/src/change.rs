@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use crate::gate::MergePermit;
 use crate::model::{
-    Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullNumber, PullSummary, ThreadId,
+    Action, Comment, CommentId, CommitSha, IssueNumber, Label, Login, Marker, PullId, PullNumber, PullSummary, ThreadId,
 };
 use crate::settings::HumanReviewer;
 use crate::text::Post;
@@ -50,6 +50,11 @@ pub enum Change<'a> {
         from: &'a CommitSha,
     },
     Merge(&'a MergePermit),
+    JoinMergeQueue {
+        id: &'a PullId,
+        permit: &'a MergePermit,
+    },
+    LeaveMergeQueue(&'a PullSummary),
 }
 
 /// Where a comment goes: on the issue, or on one of its pull requests.
@@ -96,6 +101,8 @@ impl Display for Change<'_> {
             Self::ClosePull(pull) => write!(f, "close {}", pull.number),
             Self::ResolveThread(id) => write!(f, "resolve thread {id}"),
             Self::UpdateBranch { pull, from } => write!(f, "update {pull} from {from}"),
+            Self::JoinMergeQueue { permit, .. } => write!(f, "queue {} at {}", permit.pull().number, permit.head()),
+            Self::LeaveMergeQueue(pull) => write!(f, "take {} out of the merge queue", pull.number),
             Self::Merge(permit) => write!(f, "merge {} at {}", permit.pull().number, permit.head()),
         }
     }

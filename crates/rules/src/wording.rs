@@ -151,6 +151,14 @@ impl<'a> Ending<'a> {
     }
 }
 
+pub fn joining_merge_queue(head: &CommitSha) -> Post {
+    Post::fixed(format!("Hermes: adding {} to the merge queue.", text::code_span(head.short())))
+}
+
+pub fn leaving_merge_queue() -> Post {
+    Post::fixed("Hermes: taking this out of the merge queue, since it is on hold or needs more work.")
+}
+
 pub fn branch_update(from: &CommitSha) -> Post {
     Post::fixed(format!("Hermes: updating the branch, which is behind its base at {}.", code_span(from.short())))
 }

@@ -10,6 +10,7 @@ mod control;
 mod copilot;
 mod faults;
 mod git;
+mod merge_queue;
 mod model;
 mod model_apis;
 mod pulls;
@@ -21,9 +22,11 @@ pub use api::{Logged, Reply, Request, Response};
 pub use copilot::{Attempt, Fix};
 pub use faults::{Effect, Fault};
 pub use git::{Conflict, Git, GitCommit, MergeMethod, OnDisk};
+pub use merge_queue::QueuePlace;
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
 pub use server::Server;
 pub use site::{BranchRule, GiteaSite, SandboxSite, Seen, Site};
 pub use world::{
-    BOT, COPILOT, Comment, Event, Issue, OWNER, REPO, REVIEWER, Repo, World, fine_grained_token_of, token_of,
+    APP, APP_ID, BOT, COPILOT, Comment, Event, Issue, OWNER, REPO, REVIEWER, Repo, World, fine_grained_token_of,
+    token_of,
 };

@@ -67,6 +67,7 @@ pub struct Pull {
     pub conflicts: bool,
     pub behind: bool,
     pub mergeability_unknown: bool,
+    pub queue_place: crate::QueuePlace,
     pub threads: Vec<Thread>,
     pub reviews: Vec<Review>,
     pub written_reviews: Vec<WrittenReview>,

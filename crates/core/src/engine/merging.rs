@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use rules::change::{Applied, Change, CommentTarget, Refusal, Why};
-use rules::gate::{GatePolicy, MergePermit, Preparation, Pull};
-use rules::model::{CommitSha, FullIssue, Mark, Marker, ThreadId};
+use rules::gate::{GatePolicy, MergePermit, Preparation, Pull, PullHistory, Route};
+use rules::model::{CommitSha, FullIssue, Mark, Marker, PullNumber, PullSummary, ThreadId};
+use rules::text::Post;
 use rules::wording;
 use serde::de::IgnoredAny;
 
@@ -22,6 +23,8 @@ pub struct Merging<'a> {
 
 pub enum MergeResult {
     Merged,
+    /// It has joined the base's merge queue.
+    Queued,
     /// A person has said "stop" since the gate looked.
     Stopped,
     Refused(Refusal),
@@ -44,10 +47,26 @@ impl Merging<'_> {
             return Ok(MergeResult::Stopped);
         }
         env.write(|tx| tx.note_decision(self.lock.issue(), self.outbox.caller(), "merge", permit.grounds()))?;
-        match self.send(Change::Merge(permit)).await? {
-            Applied::Refused(refusal) => Ok(MergeResult::Refused(refusal)),
-            _ => Ok(MergeResult::Merged),
+        let (applied, success) = match permit.route() {
+            Route::Direct => (self.send(Change::Merge(permit)).await?, MergeResult::Merged),
+            Route::MergeQueue { id, is_announced } => {
+                // The comment comes first. It is how the gate later knows that the place in the queue is ours.
+                if !is_announced {
+                    let mark = Mark::Enqueued { sha: permit.head().clone() };
+                    self.say(permit.pull().number, &wording::joining_merge_queue(permit.head()), mark).await?;
+                }
+                (self.send(Change::JoinMergeQueue { id, permit }).await?, MergeResult::Queued)
+            }
+        };
+        Ok(if let Applied::Refused(refusal) = applied { MergeResult::Refused(refusal) } else { success })
+    }
+
+    /// The comment tells this removal from a person's, which is a stop. It must not hold the removal up.
+    pub async fn leave_merge_queue(&self, pull: &PullSummary, history: &PullHistory) -> Result<Applied> {
+        if !history.has_announced_dequeue() {
+            let _ = self.say(pull.number, &wording::leaving_merge_queue(), Mark::Dequeued).await;
         }
+        self.send(Change::LeaveMergeQueue(pull)).await
     }
 
     /// `period_start` is as in the gate's input.
@@ -55,6 +74,7 @@ impl Merging<'_> {
         match preparation {
             Preparation::MarkReady => self.send(Change::MarkReady(&pull.summary)).await,
             Preparation::UpdateBranch { from } => self.update_branch(pull, from, period_start).await,
+            Preparation::LeaveMergeQueue => self.leave_merge_queue(&pull.summary, &pull.history).await,
             Preparation::ResolveThreads(threads) => self.resolve_threads(threads).await.map(|()| Applied::Done),
         }
     }
@@ -63,13 +83,7 @@ impl Merging<'_> {
     async fn update_branch(&self, pull: &Pull, from: &CommitSha, period_start: Timestamp) -> Result<Applied> {
         let mark = Mark::BranchUpdated { from: from.clone() };
         if pull.acts_since(period_start).all(|act| act.mark != mark) {
-            let text = wording::branch_update(from);
-            self.send(Change::Comment {
-                on: CommentTarget::Pull(pull.number()),
-                text: &text,
-                marker: &Marker::Pipeline(mark),
-            })
-            .await?;
+            self.say(pull.number(), &wording::branch_update(from), mark).await?;
         }
         self.send(Change::UpdateBranch { pull: pull.number(), from }).await
     }
@@ -79,6 +93,12 @@ impl Merging<'_> {
             self.send(Change::ResolveThread(thread)).await?;
         }
         Ok(())
+    }
+
+    async fn say(&self, pull: PullNumber, text: &Post, mark: Mark) -> Result<()> {
+        self.send(Change::Comment { on: CommentTarget::Pull(pull), text, marker: &Marker::Pipeline(mark) })
+            .await
+            .map(drop)
     }
 
     async fn send(&self, change: Change<'_>) -> Result<Applied> {

@@ -32,6 +32,8 @@ pub trait Forge: Issues + People + Pulls + Attachments + Diagnostics {
     /// `None` on a forge that has no Copilot.
     fn copilot(&self) -> Option<&dyn CopilotReader>;
 
+    fn has_merge_queues(&self) -> bool;
+
     fn pace(&self) -> &Pace<'_>;
 
     /// `None` on a forge that answers each question from a route of its own.

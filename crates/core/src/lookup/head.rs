@@ -1,9 +1,9 @@
 //! Reads what the gate and a reviewer need to know about a pull request's newest commit.
 
 use jiff::SignedDuration;
-use rules::gate::Head;
 use rules::gate::diff::Diff;
-use rules::model::{PullNumber, PullStatus};
+use rules::gate::{Head, ci};
+use rules::model::{Outcome, PullNumber, PullStatus, QueueRemoval};
 use rules::settings::{Reviewer, WorkerKind};
 
 use super::Lookup;
@@ -15,6 +15,13 @@ impl Lookup<'_> {
     pub async fn head(&self, pull: PullNumber) -> Result<Head> {
         let mut status = self.forge.pull_status(&self.pull_key(pull)).await?;
         status.mark_as_bots(&self.queue.bot_logins);
+        if let Some(QueueRemoval { is_manual: false, tested: Some(commit), failed_checks, .. }) =
+            &mut status.queue_removal
+        {
+            let reports = self.forge.commit_reports(&self.queue.repo, commit).await?;
+            let failed = ci::results(&reports).into_iter().filter(|check| check.outcome == Outcome::Failed);
+            failed_checks.extend(failed.map(|check| check.name));
+        }
         let reports = self.forge.reports(&self.queue.repo, &status).await?;
         let is_too_large_for_agent = matches!(self.queue.gate.review, Reviewer::Agent | Reviewer::Auto)
             && self.is_diff_too_large(pull, &status).await?;

@@ -20,6 +20,7 @@ mod hearing;
 mod histories;
 mod keeping;
 mod landing;
+mod merge_queue;
 mod merging;
 mod obstacles;
 mod outside;

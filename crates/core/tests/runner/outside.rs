@@ -73,23 +73,6 @@ fn a_fine_grained_token_never_merges_past_a_check_that_it_cannot_see() {
 }
 
 #[test]
-fn a_person_is_asked_to_use_the_merge_queue_only_after_the_fix_and_the_review() {
-    let (rig, github) = Rig::on_github(1);
-    github.world(|world| world.repo().has_merge_queue = true);
-    let agent = "echo $TASK >>$S/tasks; echo $RUN >a; echo VERDICT: approve";
-    let machine = rig.machine(agent, json!({"review": "agent"}));
-    for state in ["failure", "success"] {
-        machine.once();
-        assert!(!rig.posted(1).concat().contains("merge queue"));
-        rig.ci(2, state);
-    }
-    machine.once();
-    assert_eq!(std::fs::read_to_string(rig.file("tasks")).unwrap(), "implement\nfix\nreview\n");
-    assert_has(rig.last_posted(1), &["the base branch has a merge queue"]);
-    assert!(!rig.is_merged(2));
-}
-
-#[test]
 fn a_pull_request_from_before_a_rename_merges() {
     let (rig, github) = Rig::on_github(1);
     let machine = rig.machine("echo 1 >a", json!({}));

@@ -9,7 +9,7 @@ use super::snapshot::{CopilotPull, Snapshot, Stray};
 use super::step::{Decision, Obstacle, State, Step};
 use super::work::Work;
 use super::{failed_start, finished, wording};
-use crate::gate::{GatePolicy, Need, hold};
+use crate::gate::{GatePolicy, Need, Preparation, hold};
 use crate::model::{PauseCause, PullNumber};
 use crate::settings::Queue;
 
@@ -29,11 +29,22 @@ fn first_row_that_fits(snapshot: &Snapshot, queue: &Queue) -> Decision {
     if let Some(pull) = snapshot.merged_pull() {
         return merged(snapshot, queue, pull.number());
     }
+    let policy = GatePolicy::of(queue);
+    // The pause labels are among the holds.
+    let must_leave = |pull: &&CopilotPull| {
+        let is_queued = pull.facts.summary.is_in_merge_queue && pull.facts.history.was_enqueued_by_us();
+        is_queued && hold::is_on_hold(&snapshot.issue, &pull.facts, &policy)
+    };
+    if let Some(pull) = snapshot.open_pulls().find(must_leave) {
+        let leaving = Preparation::LeaveMergeQueue;
+        return Decision::wait(State::Merging, leaving.reason())
+            .then(Step::Prepare(leaving))
+            .about(Some(pull.number()));
+    }
     if queue.has_pause_label(&snapshot.issue) {
         return paused(snapshot, queue);
     }
     // Any attempt's pull request counts, since going on with a newer one would close an older one.
-    let policy = GatePolicy::of(queue);
     if let Some(held) = snapshot.open_pulls().rfind(|pull| hold::is_on_hold(&snapshot.issue, &pull.facts, &policy)) {
         return Decision::ask(Need::LiftHold).about(Some(held.number()));
     }

@@ -86,6 +86,7 @@ impl Step {
             Self::Prepare(Preparation::UpdateBranch { .. }) => "update_branch",
             Self::WakeReviewer { .. } => "review",
             Self::Prepare(Preparation::ResolveThreads(_)) => "resolve_threads",
+            Self::Prepare(Preparation::LeaveMergeQueue) => "leave_merge_queue",
             Self::Merge(_) => "merge",
         }
     }

@@ -10,6 +10,7 @@ pub const FINDINGS_LIMIT: usize = 20_000;
 pub fn fix_reason(cause: &FixCause) -> &'static str {
     match cause {
         FixCause::Checks(_) => "CI failed",
+        FixCause::QueueChecks { .. } => "CI failed in the merge queue",
         FixCause::Conflict => "it conflicts with its base",
         FixCause::Unfinished => "Copilot's last session did not finish",
         FixCause::Findings(_) => "the review asked for changes",
@@ -51,12 +52,17 @@ pub fn pause(cause: PauseCause, pr: Option<PullNumber>, label: &Label) -> Post {
 
 /// The plugin's one live mention.
 pub fn fix_request(cause: &FixCause, round: u32, rounds: u32, scrubber: Scrubber<'_>) -> Result<Post> {
-    let lead = |what| format!("Hermes: @copilot please {what} (round {round} of {rounds})");
+    let lead = |what: &str| format!("Hermes: @copilot please {what} (round {round} of {rounds})");
     match cause {
         FixCause::Conflict => Ok(Post::fixed(format!("{}.", lead("resolve the conflicts with the base branch")))),
         FixCause::Unfinished => Ok(Post::fixed(format!("{}.", lead("finish what your last session began")))),
         FixCause::Checks(names) => {
             Ok(Post::fixed(format!("{}:\n\n{}", lead("fix these failing checks"), check_list(names))))
+        }
+        FixCause::QueueChecks { commit, names } => {
+            let what =
+                format!("fix these checks, which failed in the merge queue on {}", text::code_span(commit.as_str()));
+            Ok(Post::fixed(format!("{}:\n\n{}", lead(&what), check_list(names))))
         }
         FixCause::Findings(verdict) => {
             let without_marker = verdict.trim_end().rsplit_once('\n').map_or("", |(text, _)| text);

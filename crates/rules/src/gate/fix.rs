@@ -3,12 +3,17 @@
 use super::ci::{self, Ci};
 use super::input::GateInput;
 use super::review::latest_verdict;
-use crate::model::{Mergeable, Verdict};
+use crate::model::{CommitSha, Mergeable, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum FixCause {
     /// The names of those that failed.
     Checks(Vec<String>),
+    /// Those that failed in the merge queue, on a commit of its own.
+    QueueChecks {
+        commit: CommitSha,
+        names: Vec<String>,
+    },
     Conflict,
     /// The worker's last try failed or stalled, so the head may be half of a change.
     Unfinished,
@@ -22,6 +27,9 @@ pub fn fix_cause(input: &GateInput<'_>) -> Option<FixCause> {
     }
     if input.head.status.mergeable == Mergeable::Conflicts {
         return Some(FixCause::Conflict);
+    }
+    if let Some(failure) = super::merge_queue::failure(input) {
+        return Some(failure);
     }
     if let Some(review) = latest_verdict(input.pull, input.head, input.me)
         && review.verdict == Verdict::RequestChanges

@@ -8,7 +8,7 @@ use super::outcome::{GateOutcome, Preparation, Wait};
 use super::review::{approving_person, how_it_was_reviewed, latest_verdict};
 use super::update::{WhenBehind, when_behind};
 use crate::change::Refusal;
-use crate::model::{CommitSha, Issue, Login, MergeReadiness, Mergeable, PullKey, ThreadId};
+use crate::model::{CommitSha, Issue, Login, MergeReadiness, Mergeable, PullId, PullKey, ThreadId};
 use crate::settings::MergeMethod;
 
 /// Leave to merge one commit of one pull request. Its fields are private and it cannot be copied or stored, so the only
@@ -26,6 +26,7 @@ pub struct MergePermit {
     pull: PullKey,
     head: CommitSha,
     method: MergeMethod,
+    route: Route,
     /// As the gate saw it.
     title: String,
     threads_to_resolve: Vec<ThreadId>,
@@ -35,6 +36,17 @@ pub struct MergePermit {
     grounds: String,
     approved_by: Option<Login>,
     landing: Option<Box<Landing>>,
+}
+
+/// How a merge comes about.
+#[derive(Debug, PartialEq)]
+pub enum Route {
+    Direct,
+    /// The pull request with this id joins the base's merge queue. `is_announced` once our comment says so.
+    MergeQueue {
+        id: PullId,
+        is_announced: bool,
+    },
 }
 
 /// What a worker wants the base's history to say of a merge.
@@ -58,6 +70,10 @@ impl MergePermit {
 
     pub fn method(&self) -> MergeMethod {
         self.method
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.route
     }
 
     pub fn with_landing(self, landing: Landing) -> Self {
@@ -110,13 +126,18 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
         MergeReadiness::Clean => true,
         // The forge still counts the failure of a run that was replaced. We have seen every check, and know better.
         MergeReadiness::Unstable => *ci == Ci::Passing,
-        MergeReadiness::Behind | MergeReadiness::Blocked | MergeReadiness::Unknown => false,
+        // Not even an admin joins a queue past the rules, and a queue brings the branch up to date itself.
+        MergeReadiness::Behind | MergeReadiness::Blocked => status.has_merge_queue,
+        MergeReadiness::Unknown => false,
     };
-    if is_mergeable && forge_agrees && !status.has_merge_queue {
+    if is_mergeable && forge_agrees {
+        let is_announced = input.pull.history.enqueued_head() == Some(&status.head);
+        let to_queue = Route::MergeQueue { id: input.pull.summary.id.clone(), is_announced };
         return GateOutcome::Merge(MergePermit {
             pull: policy.repo.pull(input.pull.number()),
             head: input.head_sha(),
             method: policy.merge_method,
+            route: if status.has_merge_queue { to_queue } else { Route::Direct },
             title: input.pull.as_issue.title.clone(),
             threads_to_resolve: open_threads,
             is_overdue,
@@ -128,9 +149,6 @@ pub(super) fn merge_if_forge_agrees(input: &GateInput<'_>, policy: &GatePolicy, 
     }
     if is_mergeable && is_blocked && !open_threads.is_empty() {
         return GateOutcome::Prepare(Preparation::ResolveThreads(open_threads));
-    }
-    if status.has_merge_queue {
-        return GateOutcome::Ask(Need::MergeQueue);
     }
     if status.readiness == MergeReadiness::Behind {
         return match when_behind(input, policy) {

@@ -10,6 +10,7 @@ mod fix;
 pub mod hold;
 mod input;
 mod merge;
+mod merge_queue;
 mod need;
 mod outcome;
 mod people;
@@ -22,7 +23,7 @@ mod words;
 
 pub use self::fix::{FixCause, fix_cause};
 pub use self::input::{GateInput, GatePolicy, Head};
-pub use self::merge::{AfterRefusal, Landing, MergePermit, after_refusal};
+pub use self::merge::{AfterRefusal, Landing, MergePermit, Route, after_refusal};
 pub use self::need::{Need, NeedText, Permission, check_list};
 pub use self::outcome::{GateOutcome, Phase, Preparation, Wait};
 pub use self::proof::Proof;
@@ -32,6 +33,12 @@ pub use self::words::{MergeCommand, Words};
 use crate::model::PullState;
 
 pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
+    let outcome = first_objection(input, policy);
+    let is_queued = input.pull.summary.is_in_merge_queue && input.head.status.state == PullState::Open;
+    if is_queued { merge_queue::while_queued(input, &outcome) } else { outcome }
+}
+
+fn first_objection(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     let status = &input.head.status;
     if status.state != PullState::Open || status.changed_file_count == 0 {
         return GateOutcome::Wait(Wait::Changed);
@@ -52,7 +59,7 @@ pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     if let Some(outcome) = proof::wait_for_failed_check(input, policy) {
         return outcome;
     }
-    if let Some(need) = words::need_of_go_ahead(input) {
+    if let Some(need) = words::need_of_go_ahead(input).or_else(|| merge_queue::need_after_removal(input)) {
         return GateOutcome::Ask(need);
     }
     if let Some(outcome) = review::wait_for_review(input, policy) {
@@ -88,7 +95,6 @@ mod tests {
             ("person's thread", |g| g.open_thread(&["ann"]), asks(Need::ResolveThread(1))),
             ("change request", |g| g.review(Opinion::ChangesRequested), asks(Need::AnswerChangeRequest(head()))),
             ("closes two issues", |g| g.pull.summary.issues_closed = 2, asks(Need::SharedPull)),
-            ("merge queue", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
             ("another base", |g| g.head.status.base_branch = "dev".into(), asks(Need::WrongBase)),
             ("conflict", |g| g.head.status.mergeable = Mergeable::Conflicts, conflict),
             ("draft", |g| g.head.status.is_draft = true, prepares(Preparation::MarkReady)),
@@ -110,7 +116,6 @@ mod tests {
         // Each row adds its flaw to those above it.
         let rows: &[Row<Gate, Objection>] = &[
             ("forge", |g| g.head.status.readiness = MergeReadiness::Blocked, waits(Wait::BranchRule)),
-            ("merge queue", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
             ("review", |g| g.policy.reviewer = crate::settings::Reviewer::Human, asks(Need::Approval(head()))),
             ("CI", |g| g.ci(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
             ("fix", |g| g.is_work_finished = false, Some(GateOutcome::Fix(FixCause::Unfinished))),

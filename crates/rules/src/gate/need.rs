@@ -23,7 +23,10 @@ pub enum Need {
     ResolveThread(usize),
     AnswerChangeRequest(CommitSha),
     SharedPull,
-    MergeQueue,
+    /// A person has taken it out of the merge queue at this time.
+    TakenOutOfQueue(CommitSha, Timestamp),
+    /// The merge queue has let go of it at this time, and shows no failed check.
+    DroppedByQueue(CommitSha, Timestamp),
     WrongBase,
     LeaveDraft,
     LiftHold,
@@ -61,6 +64,7 @@ pub enum Permission {
     MarkReady,
     ResolveThreads,
     CommentAndClose,
+    LeaveMergeQueue,
 }
 
 /// A question to a person, in its parts.
@@ -181,9 +185,17 @@ impl Need {
                 "the pull request fixes other issues too",
                 "Merge it by hand, or take their links and closing words out of its text, title and commit messages.",
             ),
-            Self::MergeQueue => {
-                NeedText::new("queue", "the base branch has a merge queue", "Add the pull request to it by hand.")
-            }
+            Self::TakenOutOfQueue(..) => NeedText::new(
+                "dequeued",
+                "a person has taken the pull request out of the merge queue",
+                "When it may merge, approve it again, or add it to the queue.",
+            ),
+            Self::DroppedByQueue(..) => NeedText::new(
+                "dropped",
+                "the merge queue has dropped the pull request, and shows no failed check",
+                "Its timeline says why. A workflow runs in the queue only with the trigger `merge_group`. Then approve it \
+                 again, or add it to the queue.",
+            ),
             Self::WrongBase => NeedText::new(
                 "base",
                 "the pull request targets another branch than the queue's",
@@ -308,6 +320,11 @@ impl Need {
                 "the token may not resolve review threads",
                 "Give it write access to Pull requests and to Contents.",
             ),
+            Self::Grant(Permission::LeaveMergeQueue) => NeedText::new(
+                "may dequeue",
+                "the pull request must not merge now, and the token may not take it out of the merge queue",
+                "Take it out by hand.",
+            ),
             Self::Grant(Permission::CommentAndClose) => NeedText::new(
                 "may comment",
                 "the token may not comment on pull requests or close them",
@@ -338,7 +355,10 @@ impl Need {
             | Self::StuckMerge(sha) => {
                 format!(" at {}", code_span(sha.short()))
             }
-            Self::GoAhead(sha, at) | Self::RepeatMerge(sha, at) => {
+            Self::GoAhead(sha, at)
+            | Self::RepeatMerge(sha, at)
+            | Self::TakenOutOfQueue(sha, at)
+            | Self::DroppedByQueue(sha, at) => {
                 format!(" at {}, since {}", code_span(sha.short()), at.strftime("%Y-%m-%d %H:%M:%S UTC"))
             }
             Self::ResolveThread(count @ 2..) => format!(", of {count} by people"),
@@ -347,7 +367,6 @@ impl Need {
             | Self::TooMuchToRead
             | Self::ReadableCi
             | Self::SharedPull
-            | Self::MergeQueue
             | Self::WrongBase
             | Self::LeaveDraft
             | Self::LiftHold

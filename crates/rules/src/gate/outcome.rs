@@ -28,6 +28,7 @@ pub enum Preparation {
     MarkReady,
     UpdateBranch { from: CommitSha },
     ResolveThreads(Vec<ThreadId>),
+    LeaveMergeQueue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +53,7 @@ pub enum Wait {
     RedBase,
     BranchRule,
     ForgeToAgree,
+    InMergeQueue,
     PushBeforeMerge,
     RefusedForNow,
 }
@@ -80,7 +82,7 @@ impl Wait {
             | Self::FailsOnBase
             | Self::JustRerun
             | Self::UnseenCheck => Phase::Ci,
-            Self::RedBase => Phase::Merge,
+            Self::RedBase | Self::InMergeQueue => Phase::Merge,
             Self::Evidence | Self::AgentsVerdict => Phase::Review,
             Self::BranchRule | Self::ForgeToAgree | Self::PushBeforeMerge | Self::RefusedForNow => Phase::Merge,
         }
@@ -109,6 +111,7 @@ impl Wait {
             Self::AgentsVerdict => "Hermes has not reviewed the head commit",
             Self::BranchRule => "a branch rule blocks it, such as a required check that has not reported",
             Self::ForgeToAgree => "the forge has not yet said that it can be merged",
+            Self::InMergeQueue => "it is in the merge queue",
             Self::PushBeforeMerge => "a push came before the merge, so it is checked again",
             Self::RefusedForNow => "the forge refused for now, as it does just after the base moves",
         }
@@ -119,7 +122,7 @@ impl Preparation {
     pub fn phase(&self) -> Phase {
         match self {
             Self::MarkReady | Self::UpdateBranch { .. } => Phase::Ci,
-            Self::ResolveThreads(_) => Phase::Merge,
+            Self::ResolveThreads(_) | Self::LeaveMergeQueue => Phase::Merge,
         }
     }
 
@@ -128,6 +131,7 @@ impl Preparation {
             Self::MarkReady => "it is a draft",
             Self::UpdateBranch { .. } => "it is behind its base",
             Self::ResolveThreads(_) => "open threads block it",
+            Self::LeaveMergeQueue => "it must leave the merge queue",
         }
     }
 
@@ -137,6 +141,7 @@ impl Preparation {
             Self::MarkReady => Permission::MarkReady,
             Self::UpdateBranch { .. } => Permission::UpdateBranch,
             Self::ResolveThreads(_) => Permission::ResolveThreads,
+            Self::LeaveMergeQueue => Permission::LeaveMergeQueue,
         }
     }
 }

@@ -51,7 +51,7 @@ mod tests {
             ("CI running", |g| g.ci(Outcome::Unfinished), waits(Wait::UnfinishedChecks)),
             ("no approval", |g| g.policy.reviewer = crate::settings::Reviewer::Human, asks(Need::Approval(head()))),
             ("a rule wants one", |g| g.head.status.review_demand = ReviewDemand::Approval, asks(Need::RequiredReview)),
-            ("a merge queue does it", |g| g.head.status.has_merge_queue = true, asks(Need::MergeQueue)),
+            ("a merge queue does it", |g| g.head.status.has_merge_queue = true, MERGES),
         ];
         for (name, change, expected) in rows {
             let behind = changed(Gate::ready(), |g| g.head.status.readiness = MergeReadiness::Behind);

@@ -47,12 +47,16 @@ impl Words {
 /// What to ask for while a remark waits for a person.
 pub(super) fn need_of_go_ahead(input: &GateInput<'_>) -> Option<Need> {
     let since = input.words.wait_since?;
+    (!is_approved_after(input, since)).then(|| unless_tried(Need::GoAhead(input.head_sha(), since), input))
+}
+
+/// Whether a person who may write has approved after that time, by a review or by `/hermes merge`.
+pub(super) fn is_approved_after(input: &GateInput<'_>, since: Timestamp) -> bool {
     let is_approved = input.head.status.reviews.iter().any(|review| {
         let is_by_person = review.author.as_ref().is_some_and(|author| !author.is_bot());
         review.opinion == Opinion::Approved && is_by_person && review.author_can_write && review.at > Some(since)
     });
-    let is_commanded = input.words.approval().is_some_and(|command| command.at > since);
-    (!is_approved && !is_commanded).then(|| unless_tried(Need::GoAhead(input.head_sha(), since), input))
+    is_approved || input.words.approval().is_some_and(|command| command.at > since)
 }
 
 /// `need`, or else the request to repeat a `/hermes merge` that came too soon after a push. Its author has read the

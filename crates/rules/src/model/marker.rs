@@ -203,6 +203,12 @@ pub enum Mark {
     MergedAlone {
         sha: CommitSha,
     },
+    /// We are about to add this head to the forge's merge queue.
+    Enqueued {
+        sha: CommitSha,
+    },
+    /// We are about to take it out again.
+    Dequeued,
     /// The runner has had the head's failed jobs run again. The names are those that [`Mark::rerun`] leaves.
     Rerun {
         sha: CommitSha,

@@ -37,6 +37,8 @@ pub struct PullSummary {
     /// Which those are, where the forge tells.
     #[serde(default)]
     pub known_to_close: Vec<Closes>,
+    #[serde(default)]
+    pub is_in_merge_queue: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -179,6 +181,8 @@ pub struct PullStatus {
     pub readiness: MergeReadiness,
     pub review_demand: ReviewDemand,
     pub has_merge_queue: bool,
+    /// Why it has left that queue, unless it has joined again since.
+    pub queue_removal: Option<QueueRemoval>,
     pub threads: Vec<ReviewThread>,
     /// Each reviewer's latest that approves or asks for changes.
     pub reviews: Vec<Review>,
@@ -202,6 +206,18 @@ impl PullStatus {
             }
         }
     }
+}
+
+/// The end of a pull request's time in a merge queue.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueRemoval {
+    pub at: Timestamp,
+    /// An account has taken it out. Otherwise the queue has.
+    pub is_manual: bool,
+    /// The queue's own commit, of this pull request on top of those before it.
+    pub tested: Option<CommitSha>,
+    /// The names of the checks that have failed on that.
+    pub failed_checks: Vec<String>,
 }
 
 /// Whether git can merge the two branches.

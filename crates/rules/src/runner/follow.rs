@@ -128,7 +128,7 @@ pub enum Step {
 pub fn next_step(snapshot: &Snapshot, queue: &Queue) -> Step {
     let step = step_at(snapshot.now, snapshot, queue);
     match step {
-        Step::Claim(_) => step,
+        Step::Claim(_) | Step::Prepare(Preparation::LeaveMergeQueue) => step,
         _ if !snapshot.is_handed_in => Step::Claim(Work::HandIn),
         Step::Wait(wait @ (Wait::JustPushed | Wait::JustReadied)) => {
             let left = snapshot.input(snapshot.now).checks_appear_by().duration_since(snapshot.now).max(A_MOMENT);
@@ -157,6 +157,12 @@ pub fn end_of_wait_for_checks(wait: Wait, snapshot: &Snapshot, queue: &Queue) ->
 fn step_at(now: Timestamp, snapshot: &Snapshot, queue: &Queue) -> Step {
     let input = snapshot.input(now);
     let outcome = gate::judge(&input, &GatePolicy::of(queue));
+    // No push is possible while it is in a merge queue.
+    match outcome {
+        GateOutcome::Wait(wait @ Wait::InMergeQueue) => return Step::Wait(wait),
+        GateOutcome::Prepare(Preparation::LeaveMergeQueue) => return Step::Prepare(Preparation::LeaveMergeQueue),
+        _ => {}
+    }
     let is_stopped = matches!(outcome, GateOutcome::Ask(Need::LiftHold)) || snapshot.issue_lacks_approval;
     let status = &snapshot.head.status;
     let named_base = Some(&queue.gate.base_branch).filter(|name| !name.is_empty());
@@ -334,6 +340,7 @@ impl From<FixCause> for FixReason {
     fn from(cause: FixCause) -> Self {
         match cause {
             FixCause::Checks(names) => Self::Checks(names),
+            FixCause::QueueChecks { commit, names } => Self::QueueChecks { commit, names },
             FixCause::Conflict => Self::Conflict,
             FixCause::Findings(comment) => Self::Findings(comment),
             FixCause::Unfinished => unreachable!("the runner tells the gate that its work is finished"),

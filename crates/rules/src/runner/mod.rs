@@ -73,6 +73,11 @@ pub enum PauseReason {
 pub enum FixReason {
     /// Checks have failed. It holds their names.
     Checks(Vec<String>),
+    /// Checks have failed in the merge queue, on a commit of its own.
+    QueueChecks {
+        commit: CommitSha,
+        names: Vec<String>,
+    },
     Conflict,
     /// It fails `verify_command` together with its base. It holds our comment, which has the end of the output.
     FailsWithBase(String),

@@ -1,6 +1,6 @@
 //! What one poll of a queue leaves for the next, so that what has not changed costs no request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -38,6 +38,8 @@ pub struct PollMemory {
     checks: BTreeMap<IssueNumber, ChecksSeen>,
     /// Those that only wait for another merge to end.
     next_to_merge: BTreeMap<IssueNumber, OpenPull>,
+    /// Those that were last seen in the forge's merge queue.
+    pub in_merge_queue: BTreeSet<IssueNumber>,
     /// The states of paused issues, with their questions.
     pauses: BTreeMap<IssueNumber, Look<IssueVersion, IssueState>>,
     disputes: BTreeMap<IssueNumber, Dispute>,
@@ -70,6 +72,7 @@ impl PollMemory {
         self.waits.retain(|issue, _| pulls.contains_key(issue));
         self.checks.retain(|issue, _| pulls.contains_key(issue));
         self.next_to_merge.retain(|issue, _| pulls.contains_key(issue));
+        self.in_merge_queue.retain(|issue| pulls.contains_key(issue));
         self.disputes.retain(|issue, _| pulls.contains_key(issue));
         self.pauses.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
         has_one_ended

@@ -326,11 +326,13 @@ impl Assignment<'_> {
 fn reason_for_fix(reason: &FixReason, situation: &Situation) -> String {
     let lead = |what: &str| format!("The folder holds the work on its open pull request. {what}");
     let comment = |body: &str| text::clip(text::clean(body).trim(), 2 * OUTPUT_LIMIT);
+    let checks = || situation.failed_checks.iter().map(failed_check).collect::<Vec<_>>().join("\n\n");
     match reason {
-        FixReason::Checks(_) => {
-            let checks: Vec<_> = situation.failed_checks.iter().map(failed_check).collect();
-            lead(&format!("Make these checks pass.\n\n{}", checks.join("\n\n")))
-        }
+        FixReason::Checks(_) => lead(&format!("Make these checks pass.\n\n{}", checks())),
+        FixReason::QueueChecks { .. } => lead(&format!(
+            "These checks failed in the merge queue, together with the base. Make them pass.\n\n{}",
+            checks()
+        )),
         FixReason::Conflict => lead("It conflicts with its base, which is now merged in."),
         FixReason::FailsWithBase(report) => {
             fenced(&lead("Its base has moved and is now merged in. Fix this"), &comment(report))

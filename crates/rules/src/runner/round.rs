@@ -35,8 +35,10 @@ pub enum Next {
 /// Decides what follows an agent's run, from its last message and its changes. It gets one chance to fix objections.
 pub fn after_agent(work: &Work, message: &Message, changes: Changes, has_had_objection: bool) -> Next {
     // Checks may have failed by chance or for the title, a bot may be wrong, and a remark may be a question.
-    let may_be_answered =
-        matches!(work, Work::Fix(FixReason::Words | FixReason::Checks(_) | FixReason::BotFindings(_)));
+    let may_be_answered = matches!(
+        work,
+        Work::Fix(FixReason::Words | FixReason::Checks(_) | FixReason::QueueChecks { .. } | FixReason::BotFindings(_))
+    );
     let has_new_text = message.title.is_some() || message.new_description.is_some();
     match changes {
         _ if message.is_blocked => Next::Ask,

@@ -285,6 +285,7 @@ pub fn pause(reason: &PauseReason) -> Explanation {
 pub fn what_is_wrong(reason: &FixReason) -> String {
     match reason {
         FixReason::Checks(names) => format!("checks fail{}", check_names(names)),
+        FixReason::QueueChecks { names, .. } => format!("checks fail in the merge queue{}", check_names(names)),
         FixReason::Conflict => "it conflicts with its base".into(),
         FixReason::FailsWithBase(_) => "it fails `verify_command` together with its base".into(),
         FixReason::Findings(_) => "the reviewer asks for changes".into(),

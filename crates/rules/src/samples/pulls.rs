@@ -42,6 +42,7 @@ pub fn pull_summary(number: u32, second: i64) -> PullSummary {
         former_repo_names: Vec::new(),
         issues_closed: 0,
         known_to_close: Vec::new(),
+        is_in_merge_queue: false,
     }
 }
 
@@ -79,6 +80,7 @@ pub fn clean_head() -> Head {
         readiness: MergeReadiness::Clean,
         review_demand: ReviewDemand::Nothing,
         has_merge_queue: false,
+        queue_removal: None,
         threads: Vec::new(),
         reviews: Vec::new(),
         has_more: false,

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Request;
 use super::shapes::is_bot;
+use crate::QueuePlace;
 use crate::pulls::{MAIN, Pull};
 use crate::world::{COPILOT, Issue, World, same};
 
@@ -72,6 +73,19 @@ impl World {
                 self.pull(number).threads[id[2]].resolved = true;
                 json!({"resolveReviewThread": {"clientMutationId": null}})
             }
+            "Enqueue" => {
+                let is_fit = !["BLOCKED", "DIRTY"].contains(&self.merge_state(number));
+                let pull = self.pull(number);
+                if !is_fit || variables["head"] != pull.head() || pull.queue_place == QueuePlace::In {
+                    return failure("UNPROCESSABLE", "Pull request cannot be added to the merge queue");
+                }
+                self.enqueue(number, user);
+                json!({"enqueuePullRequest": {"clientMutationId": null}})
+            }
+            "Dequeue" => {
+                self.dequeue(number, user);
+                json!({"dequeuePullRequest": {"clientMutationId": null}})
+            }
             "ClosePull" => {
                 self.close(number, user);
                 json!({"closePullRequest": {"clientMutationId": null}})
@@ -118,6 +132,7 @@ impl World {
             "id": format!("PR_{}_{}", self.current, pr.number), "number": pr.number, "state": state(pr, pull),
             "body": pr.body, "createdAt": pr.created_at, "closedAt": pr.closed_at, "changedFiles": pull.files.len(),
             "headRefName": pull.branch, "isCrossRepository": pull.from_fork, "author": actor(&pr.author),
+            "isInMergeQueue": pull.queue_place == QueuePlace::In,
             "repository": repository, "closingIssuesReferences": {"totalCount": pull.closes.len()},
         })
     }
@@ -150,6 +165,14 @@ impl World {
                 "signature": commit.by_github.then(|| json!({"wasSignedByGitHub": true})),
                 "parents": {"nodes": commit.parents.iter().map(|sha| json!({"oid": sha})).collect::<Value>()}}})
         });
+        let queue_events = match &pull.queue_place {
+            QueuePlace::NeverIn => json!([]),
+            QueuePlace::In => json!([{"__typename": "AddedToMergeQueueEvent"}]),
+            QueuePlace::Removed { at, reason, tested } => json!([{
+                "__typename": "RemovedFromMergeQueueEvent", "createdAt": at, "reason": reason,
+                "beforeCommit": tested.as_ref().map(|sha| json!({"oid": sha})),
+            }]),
+        };
         let mergeable = if pull.mergeability_unknown {
             "UNKNOWN"
         } else if pull.conflicts {
@@ -162,7 +185,7 @@ impl World {
             "headRefOid": pull.head(),
             "baseRefName": pull.base, "baseRepository": {"defaultBranchRef": {"name": MAIN}}, "mergeable": mergeable,
             "mergeStateStatus": merge_state, "reviewDecision": decision,
-            "isMergeQueueEnabled": self.repos[self.current].has_merge_queue,
+            "isMergeQueueEnabled": self.repos[self.current].has_merge_queue, "timelineItems": {"nodes": queue_events},
             "reviewThreads": connection(threads), "latestOpinionatedReviews": connection(reviews),
             "commits": {"nodes": commits.collect::<Value>()},
         }}})

@@ -189,6 +189,9 @@ impl World {
                 _ if body["sha"].as_str().is_some_and(|sha| sha != pull.head()) || self.is_trailing(&pull) => {
                     Err(Response::error(409, "Head branch was modified. Review and try the merge again."))
                 }
+                _ if self.repo().has_merge_queue => {
+                    Err(Response::error(405, "Changes must be made through the merge queue"))
+                }
                 _ if pull.draft => Err(Response::error(405, "Pull Request is still a draft")),
                 state if state == "DIRTY" || !self.issue(pr).is_open() => {
                     Err(Response::error(405, "Pull Request is not mergeable"))

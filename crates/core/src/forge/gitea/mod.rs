@@ -75,6 +75,10 @@ impl Forge for Gitea<'_> {
         None
     }
 
+    fn has_merge_queues(&self) -> bool {
+        false
+    }
+
     fn pace(&self) -> &Pace<'_> {
         &self.http.pace
     }

@@ -43,6 +43,8 @@ impl Writer for Gitea<'_> {
             // A draft is a word in the title, which only a person puts there. The API cannot resolve a thread, or run a
             // job again.
             Change::RerunFailedJobs(_)
+            | Change::JoinMergeQueue { .. }
+            | Change::LeaveMergeQueue(_)
             | Change::MarkReady(_)
             | Change::ResolveThread(_)
             | Change::AssignCopilot(_)

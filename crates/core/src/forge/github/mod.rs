@@ -65,6 +65,10 @@ impl Forge for GitHub<'_> {
         Some(self)
     }
 
+    fn has_merge_queues(&self) -> bool {
+        true
+    }
+
     fn pace(&self) -> &Pace<'_> {
         &self.http.pace
     }

@@ -75,6 +75,7 @@ pub struct PullSummary {
     changed_files: u32,
     head_ref_name: String,
     is_cross_repository: bool,
+    is_in_merge_queue: bool,
     author: Option<Author>,
     repository: RepositoryName,
     closing_issues_references: Count,
@@ -97,6 +98,7 @@ impl From<PullSummary> for model::PullSummary {
             former_repo_names: Vec::new(),
             issues_closed: pull.closing_issues_references.total_count,
             known_to_close: Vec::new(),
+            is_in_merge_queue: pull.is_in_merge_queue,
         }
     }
 }
@@ -347,6 +349,26 @@ impl From<PullCommit> for model::Commit {
     }
 }
 
+/// A removal from the merge queue has these fields, and an addition has none.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct QueueEvent {
+    created_at: Option<Timestamp>,
+    reason: Option<String>,
+    before_commit: Option<Oid>,
+}
+
+impl QueueEvent {
+    fn removal(self) -> Option<model::QueueRemoval> {
+        Some(model::QueueRemoval {
+            at: self.created_at?,
+            is_manual: self.reason.is_none_or(|reason| reason.eq_ignore_ascii_case("manual")),
+            tested: self.before_commit.map(|commit| commit.oid),
+            failed_checks: Vec::new(),
+        })
+    }
+}
+
 #[derive(Deserialize)]
 struct Branch {
     name: String,
@@ -371,6 +393,7 @@ pub struct PullStatus {
     merge_state_status: String,
     review_decision: Option<String>,
     is_merge_queue_enabled: bool,
+    timeline_items: Connection<QueueEvent>,
     review_threads: Connection<ReviewThread>,
     latest_opinionated_reviews: Connection<Review>,
     commits: Connection<PullCommit>,
@@ -405,6 +428,7 @@ impl From<PullStatus> for model::PullStatus {
                 _ => ReviewDemand::Nothing,
             },
             has_merge_queue: pull.is_merge_queue_enabled,
+            queue_removal: pull.timeline_items.nodes.into_iter().find_map(QueueEvent::removal),
             has_more: threads.page_info.has_next_page || reviews.page_info.has_next_page,
             threads: converted(threads.nodes),
             reviews: converted(reviews.nodes),

@@ -5,7 +5,7 @@ use http::Method;
 use rules::change::{Applied, Change, CopilotAssignment, NewPull, Refusal};
 use rules::copilot::failed_start::{self, Cause};
 use rules::gate::MergePermit;
-use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, PullKey, Repo};
+use rules::model::{CommentId, CommitSha, Issue, IssueKey, Label, Login, Marker, PullId, PullKey, Repo};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -50,6 +50,10 @@ impl Writer for GitHub<'_> {
             Change::ClosePull(pull) => self.mutate(include_str!("graphql/close_pull.graphql"), pull.id.as_str()).await,
             Change::ResolveThread(id) => self.mutate(include_str!("graphql/resolve_thread.graphql"), id.as_str()).await,
             Change::UpdateBranch { pull, from } => self.update_branch(&repo.pull(pull), from).await,
+            Change::JoinMergeQueue { id, permit } => self.join_merge_queue(id, permit.head()).await,
+            Change::LeaveMergeQueue(pull) => {
+                self.mutate(include_str!("graphql/dequeue.graphql"), pull.id.as_str()).await
+            }
             Change::Merge(permit) => self.merge(permit).await,
         }
     }
@@ -184,6 +188,17 @@ impl GitHub<'_> {
                 Some(refusal) => Ok(Applied::Refused(refusal)),
                 None => Err(error),
             },
+        }
+    }
+
+    async fn join_merge_queue(&self, pull: &PullId, head: &CommitSha) -> Result<Applied> {
+        let variables = json!({"id": pull, "head": head});
+        match self.graphql::<IgnoredAny>(include_str!("graphql/enqueue.graphql"), variables, "").await {
+            Ok(_) => Ok(Applied::Done),
+            Err(error) if error.code == Code::Forbidden => Ok(Applied::Refused(Refusal::NotAllowed)),
+            // The head has moved, a rule is not met, or it is in the queue already. The next look sees which.
+            Err(error) if error.code == Code::Rejected => Ok(Applied::Refused(Refusal::NotYet)),
+            Err(error) => Err(error),
         }
     }
 

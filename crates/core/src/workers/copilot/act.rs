@@ -130,7 +130,7 @@ impl StepTaker<'_> {
 
     async fn merge(&self, permit: &MergePermit) -> Result<StepResult> {
         Ok(match self.merging().merge(permit, |issue, _| self.pipeline.has_issue(issue)).await? {
-            MergeResult::Merged => StepResult::Done,
+            MergeResult::Merged | MergeResult::Queued => StepResult::Done,
             MergeResult::Stopped => StepResult::instead(Decision::wait(State::Merging, "a person has just stopped it")),
             MergeResult::Refused(refusal) => StepResult::instead(Decision::after_refused_merge(permit, refusal)),
         })

@@ -17,6 +17,9 @@ impl Claimed<'_> {
     /// Reads the details and logs of the checks that this fix round is for, with secrets removed. The list is empty for
     /// any other kind of work.
     pub async fn failed_checks(&self) -> Result<Vec<FailedCheck>> {
+        if let Work::Fix(FixReason::QueueChecks { commit, names }) = self.work {
+            return self.job.explain_failures(commit, names).await;
+        }
         let (Work::Fix(FixReason::Checks(names)), Some(pull)) = (self.work, self.pull()) else { return Ok(Vec::new()) };
         let head = self.job.session()?.forge().pull_status(&self.job.queue.repo.pull(pull)).await?.head;
         self.job.explain_failures(&head, names).await

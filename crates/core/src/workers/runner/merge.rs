@@ -72,7 +72,9 @@ impl Merge<'_> {
         let result = self.try_merge().await.unwrap_or_else(|halt| MergeEnd::Halted(halt).into());
         let MergeResult::Ended(end) = &result else { return result };
         let reason = match end {
-            MergeEnd::Merged { .. } | MergeEnd::LockTaken | MergeEnd::FailsWithBase => return result,
+            MergeEnd::Merged { .. } | MergeEnd::Queued | MergeEnd::LockTaken | MergeEnd::FailsWithBase => {
+                return result;
+            }
             MergeEnd::AskedPerson(problem) => {
                 job.say(&format!("not merged: {problem}"));
                 return result;
@@ -265,6 +267,10 @@ impl Merge<'_> {
                 self.confirm(git, &mut fetched).await;
                 self.say_if_merged_alone(&snapshot, &permit).await;
                 MergeEnd::Merged { broken_base: None }
+            }
+            Ok(merging::MergeResult::Queued) => {
+                job.say(&format!("{} has joined the merge queue", self.pull.number));
+                MergeEnd::Queued
             }
             Ok(merging::MergeResult::Stopped) => MergeEnd::NotNow("a person has just written, or has stopped it"),
             Ok(merging::MergeResult::Refused(refusal)) => {

@@ -35,6 +35,7 @@ mod listening;
 mod machine;
 mod merge;
 mod merge_lock;
+mod merge_queue;
 mod note;
 mod observe;
 mod poll;

@@ -145,6 +145,7 @@ impl Poll<'_, '_> {
         if matches!(attended, Ok(true)) {
             listing = self.list(memory).await?;
         }
+        let dequeued = self.dequeue_stopped(&listing, memory).await;
         // The lists may have shown that a sweep is due.
         self.start_chore();
         memory.forget_stalest_wait(env.now());
@@ -170,11 +171,11 @@ impl Poll<'_, '_> {
             }
         }
         let picked = self.start_new_issues(&listing).await;
-        if picked.is_ok() && failure.is_none() {
+        if picked.is_ok() && dequeued.is_ok() && failure.is_none() {
             self.add_questions(&mut waiting, memory).await;
         }
         self.report_waiting(&listing, &waiting, self.session.forge().me().await?)?;
-        picked.and(failure.map_or(attended.map(drop), Err))
+        picked.and(dequeued).and(failure.map_or(attended.map(drop), Err))
     }
 
     /// Reads the forge's lists, and brings the scheduler and `memory` up to date with them.

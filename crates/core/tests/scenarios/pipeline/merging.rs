@@ -39,12 +39,11 @@ fn threads_are_resolved_only_once_all_else_allows_the_merge() {
 #[test]
 fn what_only_a_person_can_settle_is_said_once_and_then_waited_for() {
     type Change = fn(&mut World, bool);
-    let cases: [(&str, Change); 6] = [
+    let cases: [(&str, Change); 5] = [
         ("the pull request fixes other issues too", |world, on| {
             world.issue(2).body = if on { "Fixes #1, closes #7" } else { "Fixes #1" }.into()
         }),
         ("a reviewer has requested changes", |world, on| world.review(2, OWNER, !on)),
-        ("the base branch has a merge queue", |world, on| world.repo().has_merge_queue = on),
         ("the pull request targets another branch", |world, on| {
             world.pull(2).base = if on { "release" } else { "main" }.into()
         }),
@@ -64,6 +63,34 @@ fn what_only_a_person_can_settle_is_said_once_and_then_waited_for() {
         line.steps(&[(3, "merging merge")]);
         line.expect(1, &[&needs(words)]);
     }
+}
+
+#[test]
+fn a_pull_request_joins_the_merge_queue_and_leaves_it_for_a_hold_or_a_pause() {
+    let line = Line::green(json!({}));
+    line.world(|world| world.repo().has_merge_queue = true);
+    line.steps(&[(3, "merging merge"), (3, "merging")]);
+    for (label, then) in [("hold", "needs_human ask_human"), ("status: pipeline-paused", "paused")] {
+        line.world(|world| world.label(1, OWNER, label));
+        line.steps(&[(3, "merging leave_merge_queue"), (3, then)]);
+        line.world(|world| world.unlabel(1, OWNER, label));
+        if label == "hold" {
+            line.steps(&[(3, "merging merge")]);
+        }
+    }
+    line.expect(1, &[&needs("the pull request is on hold")]);
+    line.expect(2, &["Hermes: adding…", "Hermes: taking…", "Hermes: adding…", "Hermes: taking…"]);
+}
+
+#[test]
+fn copilot_is_asked_to_fix_what_has_failed_in_the_merge_queue() {
+    let line = Line::green(json!({}));
+    line.world(|world| world.repo().has_merge_queue = true);
+    line.steps(&[(3, "merging merge")]);
+    line.world(|world| world.fail_in_queue(2, "integration", ""));
+    line.steps(&[(3, "fixing ask_fix")]);
+    line.expect(2, &["Hermes: adding…", "Hermes: @copilot please fix these checks, which failed in the merge queue…"]);
+    assert_has(line.world(|world| world.issue(2).texts().concat()), &["`integration`"]);
 }
 
 #[test]

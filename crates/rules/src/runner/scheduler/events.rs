@@ -146,6 +146,8 @@ pub enum MergeEnd {
     Merged {
         broken_base: Option<Fault>,
     },
+    /// It has joined the forge's merge queue.
+    Queued,
     /// Another runner has the merge lock.
     LockTaken,
     /// It fails `verify_command` together with the base, so a fix round follows.

@@ -618,6 +618,10 @@ impl Scheduler {
                 self.progress_at = now;
                 self.back_off(queue, issue, Backoff::Brief, "it fails together with the base", now);
             }
+            MergeEnd::Queued => {
+                self.progress_at = now;
+                self.back_off(queue, issue, Backoff::Brief, "it has just joined the merge queue", now);
+            }
             MergeEnd::LockTaken => self.state_of(queue, now).next_merge_at = now + RETRY_MERGE_LOCK,
             MergeEnd::BaseMoved => self.back_off(queue, issue, Backoff::Brief, "its base has just moved", now),
             MergeEnd::NotNow(reason) => self.back_off(queue, issue, Backoff::Brief, reason, now),

@@ -1,0 +1,67 @@
+//! GitHub's merge queue, on the stand-in.
+
+use crate::rig::*;
+
+/// A runner has opened #2, and has added it to the queue.
+fn queued() -> (Rig, Arc<SandboxSite>, Machine) {
+    let (rig, github) = Rig::on_github(1);
+    github.world(|world| world.repo().has_merge_queue = true);
+    let machine = rig.machine("echo $RUN >a", json!({"verify_command": "true", "poll_seconds": 1}));
+    machine.once();
+    rig.ci(2, "success");
+    machine.once();
+    assert!(is_queued(&github));
+    (rig, github, machine)
+}
+
+fn is_queued(github: &SandboxSite) -> bool {
+    github.world(|world| world.pull(2).queue_place == QueuePlace::In)
+}
+
+#[test]
+fn a_pull_request_fails_in_the_queue_once_is_fixed_and_merges() {
+    let (rig, github, machine) = queued();
+    github.world(|world| world.fail_in_queue(2, "integration", "the port is taken"));
+    machine.once();
+    assert_has(rig.last_prompt(), &["merge queue", "integration", "the port is taken"]);
+    assert!(!is_queued(&github));
+    rig.ci(2, "success");
+    machine.once();
+    github.world(|world| world.pass_in_queue(2));
+    machine.once();
+    assert_eq!((rig.show("main", "a").as_str(), rig.see(1).is_open, rig.refs().len()), ("1", false, 0));
+}
+
+#[test]
+fn a_hold_a_stop_and_new_words_take_it_out_and_a_persons_removal_is_a_stop() {
+    let (rig, github, machine) = queued();
+    let after = |act: &dyn Fn()| {
+        rig.pass_time(5);
+        act();
+        machine.once();
+        is_queued(&github)
+    };
+    assert!(!after(&|| rig.label(2, "hold")));
+    assert!(after(&|| rig.unlabel(2, "hold")));
+    assert!(!after(&|| _ = rig.say(1, "ann", "/hermes stop")));
+    assert!(after(&|| _ = rig.say(1, "ann", "/hermes resume")));
+
+    assert!(!after(&|| github.world(|world| world.dequeue(2, "ann"))));
+    assert_has(rig.last_posted(1), &["a person has taken the pull request out of the merge queue"]);
+    assert!(after(&|| rig.review(2, "ann", true)));
+
+    assert!(!after(&|| _ = rig.say(2, "ann", "Please rename it.")));
+    assert_has(rig.last_prompt(), &["Please rename it."]);
+}
+
+#[test]
+fn closing_the_issue_takes_it_out() {
+    let (rig, github, machine) = queued();
+    machine.while_running(|| {
+        eventually("it has seen the queue", || machine.run(&["status"]).1.contains("it is in the merge queue"));
+        let started_at = machine.status()["poll_due_at"].take();
+        eventually("it has polled", || machine.status()["poll_due_at"].as_str() > started_at.as_str());
+        rig.close(1);
+        eventually("it has left the queue", || !is_queued(&github));
+    });
+}
