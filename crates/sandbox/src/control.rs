@@ -55,6 +55,9 @@ pub enum Order {
     },
     /// Gives the repository real git, and its folder.
     AddGit,
+    InstallApp,
+    /// The last that an App has signed in with.
+    LastJwt,
     AddWriter {
         login: String,
     },
@@ -136,6 +139,8 @@ pub fn obey(state: &mut State, order: Order) -> Value {
         Order::AddRepo { name } => return world.add_repo(&name).into(),
         Order::UseRepo { index } => world.current = index,
         Order::AddGit => return json!(world.repo().git.insert(Box::<crate::OnDisk>::default()).folder()),
+        Order::InstallApp => world.repo().has_app = true,
+        Order::LastJwt => return world.last_jwt.clone().into(),
         Order::AddWriter { login } => world.repo().writers.push(login),
         Order::Advance { seconds } => world.advance(SignedDuration::from_secs(seconds)),
         Order::SetClock { seconds_ago } => world.set_clock(SignedDuration::from_secs(-seconds_ago)),

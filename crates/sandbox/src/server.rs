@@ -17,7 +17,7 @@ use crate::control;
 use crate::git::OnDisk;
 use crate::model::Model;
 use crate::model_apis::ModelApi;
-use crate::world::{BOT, World, owner_of};
+use crate::world::{APP, BOT, World};
 
 #[derive(Default)]
 pub struct State {
@@ -121,7 +121,7 @@ async fn answer_git(
     let is_push = head.uri.to_string().ends_with("git-receive-pack");
     let basic = head.headers.get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
     let sign_in = basic.and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
-    let Some(user) = sign_in.as_ref().and_then(|pair| owner_of(pair.split_once(':')?.1)) else {
+    let Some(user) = sign_in.as_ref().and_then(|pair| lock(state).world.user_of(pair.split_once(':')?.1)) else {
         return refusal(401);
     };
     let (repo, folder) = {
@@ -129,7 +129,7 @@ async fn answer_git(
         let is_asked_for = |repo: &crate::world::Repo| head.uri.path().starts_with(&format!("/{}.git/", repo.name));
         world.current = world.repos.iter().position(is_asked_for).unwrap_or(world.current);
         let is_denied = user == BOT && world.denied.iter().any(|denied| denied == "contents");
-        if is_push && (is_denied || !world.repo().writers.iter().any(|writer| writer == user)) {
+        if is_push && (is_denied || user != APP && !world.repo().writers.iter().any(|writer| writer == user)) {
             return refusal(403);
         }
         if is_push && world.push_limit.is_some_and(|limit| body.len() > limit) {

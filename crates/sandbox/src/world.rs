@@ -15,6 +15,8 @@ pub const REPO: &str = "acme/widgets";
 /// The user whose token the plugin has, unless a test gives it another.
 pub const BOT: &str = "hermes-bot";
 pub const OWNER: &str = "maintainer";
+pub const APP: &str = "widgets-app[bot]";
+pub const APP_ID: &str = "4242";
 pub const COPILOT: &str = "Copilot";
 /// Copilot's code reviewer: another account, which REST calls `Copilot` too.
 pub const REVIEWER: &str = "copilot-pull-request-reviewer[bot]";
@@ -145,6 +147,8 @@ pub struct Repo {
     /// Whether a push starts a workflow.
     pub has_ci: bool,
     pub has_copilot: bool,
+    /// Whether [`APP`] is installed.
+    pub has_app: bool,
     pub git: Option<Box<dyn crate::Git>>,
 }
 
@@ -169,6 +173,7 @@ pub struct World {
     pub uploads: HashMap<String, Vec<u8>>,
     /// A push of more bytes gets 413, as from a proxy.
     pub push_limit: Option<usize>,
+    pub last_jwt: String,
     pub(crate) pulls_trail: bool,
     pub(crate) origin: String,
     pub(crate) last_lists: HashMap<String, Response>,
@@ -193,6 +198,7 @@ impl Default for World {
             reactions: BTreeSet::new(),
             uploads: HashMap::new(),
             push_limit: None,
+            last_jwt: String::new(),
             pulls_trail: false,
             origin: "http://127.0.0.1:1".into(),
             last_lists: HashMap::new(),

@@ -1,6 +1,6 @@
 //! What `hermes issues setup` needs to know. It passes the settings as they are, since they are not complete yet.
 
-use rules::model::{ForgeKind, Repo};
+use rules::model::{APP_KEY_VARIABLE, ForgeKind, Repo};
 use rules::settings::keys::GITHUB_API;
 use rules::settings::{AuthMethod, Place, RepoAddress, Site, typed};
 use serde::Serialize;
@@ -81,18 +81,32 @@ fn not_a_repository() -> Error {
         .hint("Run `hermes issues setup --repo OWNER/NAME`.")
 }
 
-const HOW_TO_MAKE_GITHUB_TOKEN: &str = "Make a fine-grained token for that one repository, with read and write on \
-    Issues, Contents and Pull requests, and read on Actions and Commit statuses. For `worker: hermes`, Issues is \
-    enough.\n  https://github.com/settings/personal-access-tokens/new";
+const HOW_TO_MAKE_APP_KEY: &str =
+    "On the App's page, generate a private key. In place of a token, give the full path of that .pem file.";
+
+/// GitHub has two kinds of token, and each fails in some cases.
+pub fn how_to_make_github_token(site: &str) -> String {
+    format!(
+        "If the repository is your own or your organisation's, make a fine-grained token for it alone, with read and \
+         write on Issues, Contents and Pull requests, and read on Actions and Commit statuses:\n  \
+         {site}/settings/personal-access-tokens/new\n\
+         An account that is only a collaborator, such as your bot's, needs a classic token with the scope `repo`:\n  \
+         {site}/settings/tokens/new?scopes=repo"
+    )
+}
 
 /// `None` under OAuth, and for settings that name no usable forge, which `doctor` then explains.
 pub fn token_wanted(settings: &Value) -> Option<TokenWanted> {
-    if typed::choice(&settings["auth_method"]) == Ok(AuthMethod::Oauth) {
-        return None;
+    match typed::choice(&settings["auth_method"]) {
+        Ok(AuthMethod::Oauth) => return None,
+        Ok(AuthMethod::App) => {
+            return Some(TokenWanted { variable: APP_KEY_VARIABLE, how_to_make: HOW_TO_MAKE_APP_KEY.into() });
+        }
+        Ok(AuthMethod::Pat) | Err(_) => {}
     }
     let site = Site::parse(settings).ok()?;
     let how_to_make = match site.forge {
-        ForgeKind::GitHub => HOW_TO_MAKE_GITHUB_TOKEN.to_owned(),
+        ForgeKind::GitHub => how_to_make_github_token(&site.web_address()),
         ForgeKind::Gitea => {
             format!("Make a token with {}:\n  {}/user/settings/applications", gitea::SCOPES, site.gitea_address())
         }

@@ -5,8 +5,10 @@
 mod local;
 pub(crate) mod messenger;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -173,10 +175,28 @@ pub struct Gap {
 #[derive(Clone)]
 pub struct Origin {
     pub url: Url,
-    pub token: SecretString,
+    pub token: GitToken,
     pub base: String,
     /// The author of our commits.
     pub author: Author,
+}
+
+/// The token that git sends. An App's expires, so a mirror and its workspaces share one that can be replaced.
+#[derive(Clone)]
+pub struct GitToken(Rc<RefCell<SecretString>>);
+
+impl GitToken {
+    pub fn new(token: SecretString) -> Self {
+        Self(Rc::new(RefCell::new(token)))
+    }
+
+    pub fn get(&self) -> SecretString {
+        self.0.borrow().clone()
+    }
+
+    pub fn replace(&self, token: SecretString) {
+        self.0.replace(token);
+    }
 }
 
 /// The id of a git tree, which is all the files of a commit.

@@ -5,6 +5,7 @@
 mod accounts;
 mod actions_runner;
 mod agents;
+mod app;
 mod clones;
 mod commands;
 #[cfg(target_os = "linux")]

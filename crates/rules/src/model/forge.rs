@@ -2,6 +2,9 @@
 
 use std::fmt::{self, Display};
 
+/// The secret with a GitHub App's private key, or the path of that key's file.
+pub const APP_KEY_VARIABLE: &str = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_APP_KEY";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ForgeKind {
     GitHub,

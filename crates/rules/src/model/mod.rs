@@ -20,7 +20,7 @@ pub use self::caller::*;
 pub use self::checks::*;
 pub use self::claim::*;
 pub use self::event::{Event, EventKind};
-pub use self::forge::ForgeKind;
+pub use self::forge::{APP_KEY_VARIABLE, ForgeKind};
 pub use self::issue::*;
 pub use self::marker::{
     Action, Checkpoint, ClaimMarker, Fingerprints, LeaseState, Mark, Marker, Opened, PauseCause, Resumption,

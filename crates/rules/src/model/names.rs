@@ -171,6 +171,10 @@ impl Login {
         let login = typed.trim().trim_start_matches('@');
         is_login(login.strip_suffix("[bot]").unwrap_or(login)).then(|| Self::new(login))
     }
+
+    pub fn is_of_app(&self) -> bool {
+        self.0.ends_with("[bot]")
+    }
 }
 
 impl PartialEq for Login {

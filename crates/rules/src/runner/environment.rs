@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::ForgeKind;
+use crate::model::{APP_KEY_VARIABLE, ForgeKind};
 use crate::sandbox::build_files::without_logins_in_urls;
 use crate::settings::AgentKind;
 use crate::text::{is_secret_like, sets_a_secret};
@@ -95,7 +95,7 @@ impl Viewer<'_> {
     /// The value that this viewer gets for a variable, or `None` if it is hidden. A forge's token is always hidden, and
     /// a build setting loses any login in its URLs.
     fn value_of(self, name: &str, value: &str) -> Option<String> {
-        if [ForgeKind::GitHub, ForgeKind::Gitea].iter().any(|forge| forge.token_variable() == name) {
+        if [ForgeKind::GitHub.token_variable(), ForgeKind::Gitea.token_variable(), APP_KEY_VARIABLE].contains(&name) {
             return None;
         }
         let is_ordinary = [&ORDINARY[..], &PROXIES, &PATHS_TO_READ, &USERS_PLACES].iter().any(|it| is_among(name, it));
@@ -136,7 +136,7 @@ pub fn key_variable(agent: AgentKind, model: &str, all: &Variables) -> Option<St
 
 /// Whether a variable in Hermes's `.env` only tunes Hermes.
 pub fn is_switch_of_hermes(name: &str) -> bool {
-    is_among(name, &["HERMES_*", "TERMINAL_TIMEOUT"]) && !is_secret_like(name)
+    is_among(name, &["HERMES_*", "TERMINAL_TIMEOUT"]) && !is_secret_like(name) && name != APP_KEY_VARIABLE
 }
 
 /// A cloud that serves models. Its login opens far more than a model, so only an agent that uses the cloud gets it.
@@ -192,7 +192,8 @@ mod tests {
     use super::*;
 
     fn seen(name: &str, value: &str, agent: Option<AgentKind>) -> Option<String> {
-        let listed = ["DATABASE_URL".to_owned(), ForgeKind::Gitea.token_variable().to_owned()];
+        let listed =
+            ["DATABASE_URL".to_owned(), ForgeKind::Gitea.token_variable().to_owned(), APP_KEY_VARIABLE.to_owned()];
         Viewer { agent, listed: &listed }.value_of(name, value)
     }
 
@@ -222,6 +223,7 @@ mod tests {
             ("SSH_AUTH_SOCK", false, false),
             ("_HERMES_GATEWAY", false, false),
             (ForgeKind::Gitea.token_variable(), false, false),
+            (APP_KEY_VARIABLE, false, false),
         ] {
             let is_seen = [Some(AgentKind::Hermes), None].map(|agent| seen(name, "a", agent).is_some());
             assert_eq!(is_seen, [for_hermes, for_commands], "{name}");

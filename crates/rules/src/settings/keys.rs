@@ -10,7 +10,8 @@ pub struct Key {
 }
 
 /// These hold for the whole profile: a named queue cannot override them.
-pub const TOP_LEVEL_ONLY: [&str; 5] = ["forge", "auth_method", "api_url", "allow_http", "queues"];
+pub const TOP_LEVEL_ONLY: [&str; 7] =
+    ["forge", "auth_method", "app_id", "worker_logins", "api_url", "allow_http", "queues"];
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
@@ -42,7 +43,9 @@ pub const GROUPS: &[(&str, &[Key])] = &[
         key("forge", "string", "github", "github or gitea; forgejo and codeberg mean gitea"),
         key("api_url", "string", GITHUB_API, "A Gitea's address, or the API of a GitHub Enterprise"),
         key("allow_http", "boolean", "false", "Lets api_url be plain HTTP to another machine, as on a home network"),
-        key("auth_method", "string", "pat", "pat or, on GitHub, oauth"),
+        key("auth_method", "string", "pat", "pat for a token; on GitHub also app, or oauth"),
+        key("app_id", "string", "", "With auth_method app: the GitHub App's id or client id"),
+        key("worker_logins", "list", "", "The GitHub Apps that share the queue, such as my-app[bot]. No other bot's claims count"),
     ]),
     ("Which issues", &[
         key("worker", "string", "hermes", "Who writes the code: runner, hermes or copilot"),
@@ -51,7 +54,7 @@ pub const GROUPS: &[(&str, &[Key])] = &[
         key("priority_labels", "list", "", "Labels to take first, in order"),
         key("trusted_authors", "list", "", "Logins trusted besides people with write access; * trusts everyone"),
         key("bot_logins", "list", "", "Runner, Copilot: accounts that are bots, since Gitea marks none as one"),
-        key("queues", "object", "", "Named queues; each may override any key but forge, auth_method, api_url and allow_http"),
+        key("queues", "object", "", "Named queues; each may override any key but those for the forge and its sign-in"),
     ]),
     ("Agents", &[
         key("agent", "string", "hermes", "Runner: the agent that writes: hermes, claude, codex, opencode or command"),

@@ -11,11 +11,11 @@ mod proof;
 mod queue;
 mod runner;
 mod sandbox;
+mod sign_in;
 mod site;
 mod table;
 pub mod typed;
 
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use self::address::{Place, RepoAddress};
@@ -26,23 +26,17 @@ pub use self::proof::{OnRedBase, ProofSettings};
 pub use self::queue::*;
 pub use self::runner::{AgentChoice, AgentKind, HumanReviewer, Runner};
 pub use self::sandbox::{Sandbox, SandboxChoice};
+pub use self::sign_in::{AuthMethod, SignIn};
 pub use self::site::Site;
 use crate::error::{Code, Error, Result};
-use crate::model::{ForgeKind, Repo, comparable, setting_path};
+use crate::model::{Repo, comparable, setting_path};
 use crate::text;
 
 pub const DEFAULT_QUEUE: &str = "default";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AuthMethod {
-    Pat,
-    Oauth,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    pub auth_method: AuthMethod,
+    pub sign_in: SignIn,
     pub site: Site,
     /// Never empty. Named queues in the order written, then `default` if it has a repository.
     pub queues: Vec<Queue>,
@@ -74,14 +68,7 @@ impl Settings {
         }
         let keys: Vec<_> = queues.iter().filter_map(|queue| queue.runner.commits.signing_key.clone()).collect();
         queues.iter_mut().for_each(|queue| queue.runner.sandbox.signing_keys.clone_from(&keys));
-        let auth_method = reader.get("auth_method", typed::choice)?;
-        if auth_method == AuthMethod::Oauth && site.forge != ForgeKind::GitHub {
-            return Err(invalid("auth_method", &format!("must be pat on {}: oauth is for GitHub alone", site.forge)));
-        }
-        if auth_method == AuthMethod::Oauth && queues.iter().any(|queue| queue.worker == WorkerKind::Runner) {
-            return Err(invalid("auth_method", "must be pat for the runner, since git needs a token"));
-        }
-        Ok(Self { auth_method, site, queues })
+        Ok(Self { sign_in: SignIn::read(&reader, &site, &queues)?, site, queues })
     }
 
     /// The queue of this name. With no name: `default`, or else the only queue that there is.

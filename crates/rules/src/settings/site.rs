@@ -71,11 +71,15 @@ impl Site {
 
     /// The page that lists a repository's issues.
     pub fn link_to_issues(&self, repo: &Repo) -> String {
-        let address = match self.forge {
+        format!("{}/{repo}/issues", self.web_address())
+    }
+
+    /// The address of the forge's web pages, with no slash at its end.
+    pub fn web_address(&self) -> String {
+        match self.forge {
             ForgeKind::Gitea => self.gitea_address().to_owned(),
             ForgeKind::GitHub => self.api_url.origin().ascii_serialization().replacen("://api.", "://", 1),
-        };
-        format!("{address}/{repo}/issues")
+        }
     }
 
     /// Takes `owner/name`, or an address of the repository on this site.

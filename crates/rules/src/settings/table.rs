@@ -15,7 +15,7 @@ const KEYS_OUTSIDE: &str = "(keys outside)";
 const PATH: [&str; 4] = ["plugins", "entries", PLUGIN, "settings"];
 
 /// If one of these is mistyped, more is merged, spent or taken on than the user has allowed.
-const SAFEGUARDS: [&str; 21] = [
+const SAFEGUARDS: [&str; 22] = [
     "allow_close",
     "base_branch",
     "cost_budget",
@@ -36,6 +36,7 @@ const SAFEGUARDS: [&str; 21] = [
     "sandbox_network",
     "token_budget",
     "verify_command",
+    "worker_logins",
     "wrapper_command",
 ];
 /// By Jaro-Winkler. `verify` is just alike enough to `verify_command`.

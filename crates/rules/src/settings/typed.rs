@@ -1,6 +1,7 @@
 //! Values as people and models really type them. Each reader fails with what it expected.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use serde::de::{DeserializeOwned, IntoDeserializer};
@@ -40,6 +41,12 @@ pub fn name(typed: &str) -> String {
 /// YAML reads an unquoted `3.10` as 3.1, which may well be another branch.
 pub fn branch(value: &Value) -> Read<String> {
     if value.is_f64() { Err("in quotes, since YAML reads 3.10 as the number 3.1".into()) } else { text(value) }
+}
+
+/// The file that a text names, if it is an absolute path or starts with `~/`.
+pub fn file(typed: &str, home: impl Into<PathBuf>) -> Option<PathBuf> {
+    let path = super::sandbox::path(unquoted(trimmed(typed)))?;
+    Some(path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| home.into().join(rest)))
 }
 
 pub fn flag(value: &Value) -> Read<bool> {

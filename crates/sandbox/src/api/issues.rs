@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Answer, Call, Response};
-use crate::world::{COPILOT, Issue, World, same};
+use crate::world::{APP, COPILOT, Issue, World, same};
 
 const COPILOT_IN_REQUESTS: &str = "copilot-swe-agent[bot]";
 
@@ -152,7 +152,7 @@ impl World {
                     self.reopen(number, user);
                 }
             }
-            ("POST" | "DELETE", ["labels", ..]) if !self.can_write(user) => {
+            ("POST" | "DELETE", ["labels", ..]) if !self.can_write(user) && user != APP => {
                 return Err(Response::error(403, "Must have admin rights to Repository."));
             }
             ("POST", ["labels"]) => {
@@ -198,7 +198,7 @@ impl World {
             if self.repo().has_copilot && !self.issue(number).is_assigned_to(COPILOT) {
                 self.copilot_is_assigned(number, user, options.clone());
             }
-        } else if self.is_assignable(number, login) && self.can_write(user) {
+        } else if self.is_assignable(number, login) && (self.can_write(user) || user == APP) {
             self.assign(number, user, login);
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! GitHub's API over the [`World`]: what all endpoints share.
 
+mod app;
 mod graphql;
 mod issues;
 mod pulls;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use crate::faults::{Effect, Fault};
-use crate::world::{World, owner_of, same};
+use crate::world::{APP, World, same};
 
 /// Names a folder in which every exchange is kept, for `cargo xtask contract`.
 const RECORD_VARIABLE: &str = "SANDBOX_RECORD";
@@ -129,7 +130,7 @@ type Answer = Result<Response, Response>;
 impl World {
     pub fn handle(&mut self, request: &Request) -> Reply {
         self.catch_up();
-        let user = owner_of(request.token()).unwrap_or_default();
+        let user = self.user_of(request.token()).unwrap_or_default();
         let mut fault = self.take_fault(request);
         let mut reply = match fault.as_mut().map(|fault| &mut fault.effect) {
             None => Reply::Send(self.serve(request, user)),
@@ -220,13 +221,18 @@ impl World {
         if request.header("user-agent").is_none() {
             return Err(Response::error(403, "Request forbidden by administrative rules: a User-Agent is required"));
         }
-        if user.is_empty() {
-            return Err(Response::error(401, "Bad credentials"));
-        }
         let path = request.path().trim_start_matches("/api/v3").trim_start_matches("/api");
         let parts: Vec<_> = path.split('/').skip(1).map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
         let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
+        if let Some(answer) = self.app_api(request, &parts) {
+            return answer;
+        }
+        if user.is_empty() {
+            return Err(Response::error(401, "Bad credentials"));
+        }
         let (found, route) = match parts.as_slice() {
+            ["user"] if user == APP => return Err(Response::error(403, "Resource not accessible by integration")),
+            ["users", login] => return Ok(Response::json(200, self.profile_json(login))),
             ["user"] => return Ok(Response::json(200, self.profile_json(user))),
             ["rate_limit"] => return Ok(Response::json(200, self.rate_limit_json())),
             ["graphql"] => return Ok(Response::json(200, self.graphql(request, user))),
@@ -235,7 +241,7 @@ impl World {
             _ => return Err(Response::not_found()),
         };
         self.current = found.ok_or_else(Response::not_found)?;
-        if self.repo().private && !self.can_write(user) {
+        if self.repo().private && !self.can_write(user) && user != APP {
             return Err(Response::not_found());
         }
         let call = Call { request, user, route };

@@ -72,6 +72,21 @@ impl World {
         )
     }
 
+    pub(super) fn installation_json(&self, id: &str) -> Value {
+        let installation = json!({
+            "id": id.parse::<u64>().ok(), "account": self.user_json(crate::OWNER), "repository_selection": "selected",
+            "target_type": "User", "permissions": {}, "events": [],
+        });
+        let groups: Padding<'_> = &[
+            ("app_id target_id", &one),
+            ("app_slug", &text),
+            ("access_tokens_url repositories_url html_url", &url),
+            ("created_at updated_at", &time),
+            ("single_file_name suspended_by suspended_at", &null),
+        ];
+        self.padded(installation, groups)
+    }
+
     pub(super) fn rate_limit_json(&self) -> Value {
         let used = self.quota_used().min(5000);
         let limit =
@@ -282,7 +297,7 @@ impl World {
         )
     }
 
-    fn app_json(&self, slug: &str) -> Value {
+    pub(super) fn app_json(&self, slug: &str) -> Value {
         let groups: Padding<'_> = &[
             ("id", &one),
             ("node_id name description", &text),

@@ -1,6 +1,7 @@
 //! Whether this machine can take a runner's queue from an issue to a merge.
 
 use jiff::SignedDuration;
+use rules::lease::discussion::claim_authors;
 use rules::model::{CiAccess, ListedComment, Login, Marker};
 use rules::settings::{Queue, Reviewer};
 
@@ -63,6 +64,7 @@ impl Report {
                 "Upgrade every machine that shares the queue. An older runner can merge past comments and commands.";
             self.warn("runner", detail, fix);
         }
+        self.unlisted_apps(lookup).await?;
         let rests = crate::app::runner::status(env).ok()?.status.rests;
         for resting in rests.iter().filter(|resting| resting.queue == *name) {
             let detail = format!("{name} was resting at the last look: {}", resting.rest.fault.reason);
@@ -73,6 +75,19 @@ impl Report {
                 None => "A runner tries again by itself, and at once when it is started.",
             };
             self.warn("runner", detail, fix);
+        }
+        Some(())
+    }
+
+    /// Two workers that do not count each other's claims can work on one issue.
+    async fn unlisted_apps(&mut self, Lookup { env, forge, queue }: Lookup<'_>) -> Option<()> {
+        let listed = self.require("runner", forge.markers_since(&queue.repo, env.now() - OLDER_CLAIMS_SINCE).await)?;
+        let comments: Vec<_> = listed.into_iter().map(|listed| listed.comment).collect();
+        for app in claim_authors(&comments).into_iter().filter(|author| author.is_of_app()) {
+            if !self.require("runner", forge.may_claim(&queue.repo, app).await)? {
+                let detail = format!("{}: {app} claims issues here, and this machine ignores those claims", queue.name);
+                self.warn("runner", detail, "If it is your App, add it to the setting worker_logins.");
+            }
         }
         Some(())
     }

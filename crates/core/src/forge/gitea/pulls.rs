@@ -61,7 +61,7 @@ impl Pulls for Gitea<'_> {
         let name = Repo::at_end_of(&name).unwrap_or(repo.clone());
         let url = format!("{}/{name}.git", self.settings.site.gitea_address());
         let url = Url::parse(&url).expect("a URL with a repository's name after it is a URL");
-        let token = self.http.credential.token_for_git()?;
+        let token = self.http.credential.token_for_git(self.http.env).await?;
         let domain = match self.no_reply_domain(repo).await? {
             Some(domain) => domain,
             None => format!("noreply.{}", url.host_str().unwrap_or_default()),

@@ -120,8 +120,11 @@ fn forbidden_hint(said: &str, response: &HttpResponse, credential: &Credential) 
             None => "in its settings on GitHub".into(),
         };
         format!("Authorise the token for the organisation's single sign-on, {place}.")
-    } else if said.contains("by integration") {
-        return format!("The plugin needs a user's token, not an app's. {}", credential.how_to_renew());
+    } else if said.contains("by integration") && !matches!(credential, Credential::App(_)) {
+        return format!(
+            "The plugin needs a user's token, not an app's, unless auth_method is app. {}",
+            credential.how_to_renew()
+        );
     } else if said.contains("ip allow list") {
         "Ask the organisation to add this machine's address to its IP allow list.".into()
     } else if said.contains("forbids access via") || said.contains("access restrictions") {
@@ -132,7 +135,8 @@ fn forbidden_hint(said: &str, response: &HttpResponse, credential: &Credential) 
         "The token's account is suspended. Use another account's token.".into()
     } else {
         let needed = response.header("x-accepted-github-permissions").unwrap_or("Issues: read and write");
-        format!("Give the token this permission on the repository: {}.", text::line(needed, 100))
+        let whom = if matches!(credential, Credential::App(_)) { "App" } else { "token" };
+        format!("Give the {whom} this permission on the repository: {}.", text::line(needed, 100))
     };
     format!("{fix} Then run `hermes issues doctor`.")
 }

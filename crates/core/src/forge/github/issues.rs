@@ -21,7 +21,7 @@ use super::pull_wire::Fix;
 use super::wire::{self, NamedLabel};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
-use crate::forge::http::{Repeat, encoded, transferred};
+use crate::forge::http::{Credential, Repeat, encoded, transferred};
 use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted};
 
 #[async_trait(?Send)]
@@ -123,6 +123,10 @@ impl People for GitHub<'_> {
         if login.as_str().is_empty() {
             return Ok(false);
         }
+        // GitHub gives every App the permission `none`.
+        if login.is_of_app() {
+            return Ok(self.worker_logins.contains(login) || login == self.me().await?);
+        }
         let url = self.repo_url(repo, &format!("/collaborators/{}/permission", encoded(login.as_str())));
         self.ask_once(url, |access: Access| matches!(access.permission.as_str(), "admin" | "write")).await
     }
@@ -134,7 +138,8 @@ impl People for GitHub<'_> {
     }
 
     async fn write_access(&self, repo: &Repo, login: &Login) -> Result<WriteAccess> {
-        if self.is_ruled_out_as_writer(repo, login).await? || !self.may_claim(repo, login).await? {
+        let is_ruled_out = !login.is_of_app() && self.is_ruled_out_as_writer(repo, login).await?;
+        if is_ruled_out || !self.may_claim(repo, login).await? {
             return Ok(WriteAccess::No);
         }
         Ok(WriteAccess::Yes)
@@ -157,6 +162,9 @@ impl Diagnostics for GitHub<'_> {
         #[derive(Serialize, Deserialize)]
         struct Me {
             login: Login,
+        }
+        if let Credential::App(app) = &self.http.credential {
+            return app.login(self.http.env).await;
         }
         Ok(self.http.get::<Me>(self.http.url("user")).await?.login)
     }

@@ -19,7 +19,7 @@ mod writes;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use rules::model::{IssueKey, PullKey, Repo};
+use rules::model::{IssueKey, Login, PullKey, Repo};
 use rules::settings::Settings;
 use rules::text::Scrubber;
 use url::Url;
@@ -35,6 +35,8 @@ use crate::error::Result;
 /// It lasts for one call, and so does what it remembers.
 pub struct GitHub<'a> {
     http: Client<'a>,
+    /// The other Apps whose claims count.
+    worker_logins: &'a [Login],
     /// Yes-or-no answers, by URL.
     known: RefCell<HashMap<Url, bool>>,
     /// By repository.
@@ -44,7 +46,12 @@ pub struct GitHub<'a> {
 impl<'a> GitHub<'a> {
     pub fn new(env: &'a Env<'a>, settings: &'a Settings, patience: Patience) -> Result<Self> {
         let http = Client::new(env, settings, patience, GitHubDialect { queues: &settings.queues })?;
-        Ok(Self { http, known: RefCell::default(), writers: RefCell::default() })
+        Ok(Self {
+            http,
+            worker_logins: &settings.sign_in.worker_logins,
+            known: RefCell::default(),
+            writers: RefCell::default(),
+        })
     }
 
     fn repo_url(&self, repo: &Repo, rest: &str) -> Url {

@@ -43,6 +43,13 @@ impl From<Author> for Actor {
     }
 }
 
+impl Author {
+    /// GraphQL leaves out an App's `[bot]`.
+    fn rest_login(self) -> Login {
+        if self.kind == "Bot" { Login::new(format!("{}[bot]", self.login)) } else { self.login }
+    }
+}
+
 fn pull_state(state: &str) -> PullState {
     match state {
         "OPEN" => PullState::Open,
@@ -159,7 +166,7 @@ struct MergeCommit {
 
 impl Merged {
     pub fn record(self) -> Option<model::MergeRecord> {
-        let by = self.merged_by.map(|author| author.login);
+        let by = self.merged_by.map(Author::rest_login);
         Some(model::MergeRecord { by, at: self.merged_at?, commit: self.merge_commit.map(|commit| commit.oid) })
     }
 }

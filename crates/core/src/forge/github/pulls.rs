@@ -74,7 +74,7 @@ impl Pulls for GitHub<'_> {
             Ok(url) if on_own_site(&url) => url,
             _ => self.http.given_url(&address, &clone_url)?,
         };
-        let token = self.http.credential.token_for_git()?;
+        let token = self.http.credential.token_for_git(self.http.env).await?;
         Ok(GitAccess { commit_email: self.no_reply_address(&url).await?, url, token, default_branch })
     }
 
@@ -150,7 +150,8 @@ impl GitHub<'_> {
         if let Some(known) = env.read(|tx| tx.cached(&key))? {
             return Ok(known);
         }
-        let Account { id } = self.http.get(self.http.url("user")).await?;
+        let path = if me.is_of_app() { format!("users/{}", encoded(me.as_str())) } else { "user".into() };
+        let Account { id } = self.http.get(self.http.url(&path)).await?;
         let address = format!("{id}+{me}@users.noreply.{}", site.host_str().unwrap_or_default());
         env.write(|tx| tx.cache(&key, &address, tx.now + KEEP_COMMIT_EMAIL))?;
         Ok(address)

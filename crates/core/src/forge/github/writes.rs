@@ -86,6 +86,9 @@ impl GitHub<'_> {
 
     /// GitHub drops an assignment that it does not allow, and answers as if it had worked.
     async fn assign(&self, issue: &IssueKey, login: &Login) -> Result<Applied> {
+        if login.is_of_app() {
+            return Ok(Applied::Refused(Refusal::NotAllowed));
+        }
         let url = self.issue_url(issue, "/assignees");
         let after: wire::Issue =
             self.http.request(Method::POST, url, json!({"assignees": [login]}), Repeat::Harmless).await?;

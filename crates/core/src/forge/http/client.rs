@@ -19,11 +19,11 @@ use crate::env::Env;
 use crate::error::{Code, Error, Result};
 use crate::forge::pace::{Pace, Patience};
 
-const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
+pub(super) const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 const UNNAMED_RATE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
-const OUR_NAME: &str = concat!("hermes-issue-orchestrator/", env!("CARGO_PKG_VERSION"));
+pub(super) const OUR_NAME: &str = concat!("hermes-issue-orchestrator/", env!("CARGO_PKG_VERSION"));
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// What differs from one forge's HTTP API to another's.

@@ -1,4 +1,6 @@
 //! What requests to any forge share: the deadline, retries, redirects and rate limits.
+mod app;
+mod app_key;
 mod client;
 mod credential;
 mod identity;

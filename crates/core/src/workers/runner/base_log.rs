@@ -79,7 +79,7 @@ impl Git<'_> {
         let earlier = refs.0.get(&name).cloned();
         let message = &serde_json::to_string(log).expect("plain data");
         let to = self.mirror.commit(NewCommit { tree: None, parents: earlier.as_slice(), message, at }).await?;
-        match self.mirror.push(&[RefChange::Advance { name: name.clone(), to: to.clone() }]).await? {
+        match self.push(&[RefChange::Advance { name: name.clone(), to: to.clone() }]).await? {
             Pushed::Done => {
                 refs.0.insert(name, to);
                 Ok(Written::Done)

@@ -264,7 +264,7 @@ impl Poll<'_, '_> {
         if let Some(fetched) = self.git.get() {
             return Ok(fetched);
         }
-        let git = Git::open(self.tools.machine.workshop, self.session.lookup(self.queue)).await?;
+        let git = Git::open(self.tools.machine.workshop, self.tools.env, self.session.lookup(self.queue)).await?;
         let fetched = git.fetch().await?;
         Ok(self.git.get_or_init(|| (git, fetched)))
     }

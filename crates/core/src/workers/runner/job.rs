@@ -76,7 +76,7 @@ impl<'j> Job<'j> {
     /// Opens the queue's mirror, and sets [`Self::forge_now`] by the forge's clock.
     pub async fn git(&self) -> Result<Git<'j>> {
         let session = self.session()?;
-        let git = Git::open(self.machine.workshop, session.lookup(&self.queue)).await?;
+        let git = Git::open(self.machine.workshop, &self.env, session.lookup(&self.queue)).await?;
         self.forge_ahead.set(session.forge().pace().now().duration_since(self.env.now()));
         Ok(git)
     }

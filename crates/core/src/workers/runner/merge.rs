@@ -127,7 +127,7 @@ impl Merge<'_> {
         // A merge whose answer was lost may yet happen, so the lock is then left to run out.
         if !matches!(result, Ok(MergeResult::Ended(MergeEnd::Unknown(_)))) {
             let _ = checker.forget(self.pull.number);
-            let _ = git.mirror.push(&[lock.release()]).await;
+            let _ = git.push(&[lock.release()]).await;
         }
         result
     }
@@ -152,8 +152,8 @@ impl Merge<'_> {
     async fn release_lock_and_delete_branch(&self, git: &Git<'_>, lock: &MergeLock<'_>, refs: &Refs) -> Result<()> {
         let mut changes = deletions(refs, self.issue.number, &self.pull.branch);
         changes.push(lock.release());
-        if git.mirror.push(&changes).await? != Pushed::Done {
-            git.mirror.push(&[lock.release()]).await?;
+        if git.push(&changes).await? != Pushed::Done {
+            git.push(&[lock.release()]).await?;
         }
         Ok(())
     }

@@ -91,7 +91,7 @@ async fn advance(
     let at = job.forge_now();
     let parents = Vec::from_iter(from.cloned());
     let commit = git.mirror.commit(NewCommit { tree: None, parents: &parents, message: &message, at }).await?;
-    match git.mirror.push(&[RefChange::Advance { name: name.to_owned(), to: commit.clone() }]).await? {
+    match git.push(&[RefChange::Advance { name: name.to_owned(), to: commit.clone() }]).await? {
         Pushed::Done => Ok(Some(Renewal { commit, at })),
         Pushed::Moved => Ok(None),
         Pushed::Refused(said) => Err(Error::new(Code::Forbidden, format!("the push of {name} is forbidden: {said}"))),

@@ -66,7 +66,7 @@ impl Writing<'_> {
         };
         if let Some(RefChange::Advance { name, to }) = record {
             // If this fails, the record goes with the branch.
-            _ = git.mirror.push(&[RefChange::Delete { name, at: to }]).await;
+            _ = git.push(&[RefChange::Delete { name, at: to }]).await;
         }
         if let Some((_, findings)) = self.findings.as_ref().filter(|(of, _)| of == tree) {
             let posting = async {
@@ -246,11 +246,7 @@ impl Writing<'_> {
     async fn drop_draft(&self) -> Result<()> {
         let start = &self.note.start;
         let Some(at) = start.draft.clone() else { return Ok(()) };
-        self.git
-            .mirror
-            .push(&[RefChange::Delete { name: ref_of(&branches::draft_of(&start.branch)), at }])
-            .await
-            .map(drop)
+        self.git.push(&[RefChange::Delete { name: ref_of(&branches::draft_of(&start.branch)), at }]).await.map(drop)
     }
 
     /// The mark that records a finished fix round, with `sha` as the head. `no_fix_for` is the digest of the failed

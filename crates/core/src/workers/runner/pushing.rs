@@ -21,7 +21,7 @@ impl Job<'_> {
     pub async fn push_work(&self, git: &Git<'_>, changes: &[RefChange]) -> Result<Pushed> {
         let mut failures = 0;
         loop {
-            let error = match git.mirror.push(changes).await {
+            let error = match git.push(changes).await {
                 Err(error) if matches!(error.code, Code::Unavailable | Code::Forbidden) => error,
                 result => return result,
             };
@@ -54,11 +54,11 @@ impl Job<'_> {
         let name = ref_of(&branch);
         let trial = git.mirror.commit(empty).await?;
         let push = RefChange::Advance { name: name.clone(), to: trial.clone() };
-        if let Pushed::Refused(said) = git.mirror.push(&[push]).await? {
+        if let Pushed::Refused(said) = git.push(&[push]).await? {
             let hint = "Let the token's user push to branches that start with the setting branch_prefix.";
             return Err(Error::new(Code::Forbidden, format!("the push is forbidden: {said}")).hint(hint));
         }
-        git.mirror.push(&[RefChange::Delete { name, at: trial }]).await.map(drop)
+        git.push(&[RefChange::Delete { name, at: trial }]).await.map(drop)
     }
 }
 

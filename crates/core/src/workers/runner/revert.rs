@@ -103,7 +103,7 @@ impl Claimed<'_> {
         self.send(Change::ClosePull(&job.with_retries(read).await?), "the base is green").await?;
         let deleting = async {
             let git = job.git().await?;
-            git.mirror.push(&deletions(&git.fetch().await?.refs, self.issue.number, &revert.branch)).await
+            git.push(&deletions(&git.fetch().await?.refs, self.issue.number, &revert.branch)).await
         };
         // A branch that stays does no harm.
         let _ = job.stop.run(deleting).await;

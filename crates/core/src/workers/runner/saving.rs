@@ -208,7 +208,7 @@ impl Saving<'_> {
     /// ignored.
     async fn record_only(&self, commit: &CommitSha) -> Result<()> {
         if self.finished.is_some() && !self.is_overtaken(false).await? {
-            self.git.mirror.push(self.record(commit).await?.as_slice()).await?;
+            self.git.push(self.record(commit).await?.as_slice()).await?;
         }
         Ok(())
     }

@@ -83,7 +83,7 @@ pub async fn remove_branch_if_merged(job: &Job<'_>, git: &Git<'_>, refs: &Refs, 
         None => !forge.issue(&key).await?.is_open,
     };
     if is_all_merged {
-        git.mirror.push(&changes).await?;
+        git.push(&changes).await?;
     }
     Ok(is_all_merged)
 }

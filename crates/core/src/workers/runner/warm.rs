@@ -134,6 +134,8 @@ impl<'b> Builder<'b> {
         seeds_left: &mut usize,
     ) -> Flow<(Box<dyn Workspace>, Option<Seed>)> {
         let stop = &self.job.stop;
+        // Submodules and LFS files are fetched with it.
+        self.job.with_retries(async || self.git.renew_token().await).await?;
         let Some(cache) = self.cache.as_deref() else {
             return Ok((stop.run(self.git.mirror.check_out(checkout)).await?, None));
         };
@@ -155,6 +157,7 @@ impl<'b> Builder<'b> {
     /// Runs both commands on the base, and caches the result if they pass. The caller holds the cache's lock.
     async fn build_base(&self, cache: &dyn BuildCache, seed: Option<Seed>) -> Flow<Option<Failure>> {
         let job = self.job;
+        job.with_retries(async || self.git.renew_token().await).await?;
         let checkout = self.trial_of(self.base);
         let seed = seed.filter(|seed| seed.warmth > Warmth::Cold);
         let warm = match &seed {

@@ -178,7 +178,7 @@ impl Shell<'_> {
         // There is no issue, and a made-up `HERMES_ISSUES_NUMBER` could make a script act on a real one.
         invocation.set("HERMES_ISSUES_REPO", self.repo.as_str());
         let sandbox = self.sandbox.clone();
-        let token = self.workspace.mirror.origin.token.clone();
+        let token = self.workspace.mirror.origin.token.get();
         let folders = RoleFolders::new(&self.workspace.folder, Role::Command);
         let SpawnedProcess { mut child, mut enclosure } =
             to_completion(move || sandbox.spawn(invocation, &folders, Some(&token), streams)).await?;

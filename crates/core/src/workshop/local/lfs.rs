@@ -75,7 +75,11 @@ impl LocalMirror {
         let git = self.git("lfs").config("remote.origin.url", repository).config("lfs.locksverify", "false");
         let git = git.config("lfs.url", &server).config("lfs.pushurl", &server);
         // The answer to that request has what each transfer needs, which may go to another host.
-        Ok(if is_on_forge { git.with_token_for(&format!("{server}/objects/batch"), &self.origin.token) } else { git })
+        Ok(if is_on_forge {
+            git.with_token_for(&format!("{server}/objects/batch"), &self.origin.token.get())
+        } else {
+            git
+        })
     }
 
     /// Replaces the LFS pointers in a new clone with their files. A file that the server lacks stays a pointer, and a

@@ -75,7 +75,7 @@ impl LocalMirror {
         let Origin { url, token, .. } = &self.origin;
         let git = self.git(name).args(options).args([url.as_str()]);
         if self.is_on_forge(url) {
-            git.with_token_for(url.as_str(), token)
+            git.with_token_for(url.as_str(), &token.get())
         } else {
             git.config("http.followRedirects", "initial")
         }
@@ -378,7 +378,7 @@ mod tests {
         let mirror_of = |url: &str| {
             let origin = Origin {
                 url: url.parse().unwrap(),
-                token: "token".into(),
+                token: crate::workshop::GitToken::new("token".into()),
                 base: "main".into(),
                 author: CommitSettings::default().author("bot", "bot@example.com"),
             };

@@ -46,7 +46,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use regex_lite::Regex;
-use rules::model::digest;
+use rules::model::{APP_KEY_VARIABLE, digest};
 use rules::settings::{self, AgentKind, Queue, Runner};
 use rules::text::{self, KnownSecrets, Scrubber};
 use tokio::sync::Mutex;
@@ -133,7 +133,10 @@ impl Machine {
 
 impl<'a> Local<'a> {
     pub fn new(host: &'a dyn Host, folder: PathBuf) -> Result<Self> {
-        Ok(Self { host, machine: Rc::new(Machine::new(ChildHermes::ask(host)?, &folder)?) })
+        let mut machine = Machine::new(ChildHermes::ask(host)?, &folder)?;
+        let app_key: Option<String> = host.ask(&Question::Secret { name: APP_KEY_VARIABLE })?;
+        machine.user.app_key = app_key.and_then(|secret| settings::typed::file(&secret, &machine.user.home));
+        Ok(Self { host, machine: Rc::new(machine) })
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rules::runner::environment::{Variables, path_with_last};
 use rules::sandbox::grants::Guarded;
-use rules::settings::Sandbox;
+use rules::settings::{Sandbox, typed};
 
 use super::entries;
 use crate::workshop::ChildHermes;
@@ -23,12 +23,14 @@ pub struct LocalUser {
     pub hermes: ChildHermes,
     /// The runner's folder.
     pub runner: PathBuf,
+    /// The file with a GitHub App's key.
+    pub app_key: Option<PathBuf>,
 }
 
 impl LocalUser {
     pub fn new(hermes: ChildHermes, runner: PathBuf) -> Self {
         let home = canonical(std::env::home_dir().unwrap_or_else(|| "/nonexistent".into()));
-        Self { home, hermes, runner }
+        Self { home, hermes, runner, app_key: None }
     }
 
     /// Returns all of the runner's own variables, but with Hermes's Python last on the `PATH`.
@@ -44,7 +46,7 @@ impl LocalUser {
 
     /// Returns the file that a setting names, which may start with `~/`.
     pub fn path_of(&self, setting: &str) -> PathBuf {
-        setting.strip_prefix("~/").map_or(setting.into(), |rest| self.home.join(rest))
+        typed::file(setting, &self.home).unwrap_or_default()
     }
 
     /// Returns the places that the sandbox must guard. They are listed anew each time, since a profile or a file may
@@ -61,7 +63,7 @@ impl LocalUser {
         secrets.push(self.runner.clone());
         // Hermes also reads a `.env` beside its own code.
         let beside_code = self.hermes.folders.iter().map(|folder| folder.join(".env"));
-        let keys = settings.signing_keys.iter().map(|key| self.path_of(key));
+        let keys = settings.signing_keys.iter().map(|key| self.path_of(key)).chain(self.app_key.clone());
         let others = beside_code.chain(FORGE_LOGINS.map(|file| self.home.join(file))).chain(keys);
         secrets.extend(others.flat_map(|file| file.canonicalize()));
         let code = self.hermes.folders.iter().chain([&self.hermes.plugin]).cloned().map(canonical).collect();

@@ -97,7 +97,7 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn start(&self, launch: Launch<'_>) -> Result<Box<dyn RunningProcess>> {
-        launch::start(&self.mirror.machine, &self.folder, &self.mirror.origin.token, launch).await
+        launch::start(&self.mirror.machine, &self.folder, &self.mirror.origin.token.get(), launch).await
     }
 
     async fn record_setup(&self, checkout: Checkout<'_>) -> Result<Vec<String>> {
