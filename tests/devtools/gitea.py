@@ -55,6 +55,14 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [attachment]
 ALLOWED_TYPES = */*
+[repository.signing]
+SIGNING_FORMAT = ssh
+SIGNING_KEY = {folder}/signing.pub
+SIGNING_NAME = Gitea
+SIGNING_EMAIL = gitea@example.invalid
+INITIAL_COMMIT = never
+CRUD_ACTIONS = never
+MERGES = commitssigned
 [cron.update_checker]
 ENABLED = false
 [indexer]
@@ -102,6 +110,7 @@ class Gitea:
         config = self._folder / "app.ini"
         values = {"folder": self._folder, "port": self._port, "url": self.url, "has_sub_path": bool(self._sub_path)}
         config.write_text(_CONFIG.format(**values))
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self._folder / "signing"], check=True)
         gitea = [os.environ["GITEA_BIN"], "--config", str(config)]
         # It writes into its home. Its times are in its own zone, so that is not UTC.
         environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "TZ": "Asia/Tokyo"}
@@ -139,6 +148,13 @@ class Gitea:
         sign_in = base64.b64encode(f"{login}:{_PASSWORD}".encode()).decode()
         wanted = {"name": os.urandom(8).hex(), "scopes": scopes}
         return self._send(f"Basic {sign_in}", "POST", f"users/{login}/tokens", wanted)["sha1"]
+
+    def add_signing_key(self, login: str, public_key: str) -> None:
+        """Only a web page lets a user prove that a key is theirs, so that step is written into the database."""
+        key = {"title": os.urandom(8).hex(), "key": public_key}
+        added = self._send(f"token {self.new_token(login, ['write:user'])}", "POST", "user/keys", key)
+        with contextlib.closing(sqlite3.connect(self._folder / "gitea.db", timeout=20)) as database, database:
+            database.execute("UPDATE public_key SET verified = 1 WHERE id = ?", (added["id"],))
 
     def take_request_count(self) -> int:
         """Of the workers' requests since the last call, by Gitea's own log."""

@@ -144,6 +144,12 @@ pub struct Repo {
     pub requires_up_to_date: bool,
     pub holds_workflows: bool,
     pub has_merge_queue: bool,
+    pub forbids_squash: bool,
+    /// Of one ruleset, as REST lists them, each with the start of the names of the branches that it covers.
+    pub rules: Vec<(String, Value)>,
+    pub is_ruleset_bypassed: bool,
+    /// Whether the account has registered the key that signs its commits.
+    pub knows_signing_key: bool,
     /// Whether a push starts a workflow.
     pub has_ci: bool,
     pub has_copilot: bool,

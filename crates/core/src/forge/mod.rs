@@ -16,7 +16,8 @@ use rules::change::{Applied, Change};
 use rules::model::{
     Attachment, BodyEdit, ChangedFile, CheckFailure, CiAccess, Comment, CommitSha, Download, Event, FullIssue,
     HeadPush, Issue, IssueKey, IssueNumber, Label, LatelyTouched, Links, ListedComment, ListedPull, Login, MergeRecord,
-    PullKey, PullNumber, PullStatus, PullSummary, Quota, Remark, Repo, Reports, Repository, WriteAccess, marker,
+    PullKey, PullNumber, PullStatus, PullSummary, Quota, Remark, Repo, RepoRules, Reports, Repository, WriteAccess,
+    marker,
 };
 use rules::settings::Queue;
 use rules::text::Scrubber;
@@ -173,6 +174,12 @@ pub trait Diagnostics {
     async fn check_may_write(&self, repo: &Repo) -> Result<()>;
 
     async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>>;
+
+    /// `own_branch` is a name that the runner's branches could have, and none has. It changes nothing.
+    async fn repo_rules(&self, repo: &Repo, base: &str, own_branch: &str) -> Result<RepoRules>;
+
+    /// The forge's word for what is wrong with the commit's signature, unless it accepts that.
+    async fn signature_fault(&self, repo: &Repo, commit: &CommitSha) -> Result<Option<String>>;
 }
 
 /// The files that people have attached to an issue or a pull request, which is the `place`.
@@ -250,6 +257,12 @@ pub trait CopilotReader {
 /// The number with which a link to an issue or to a comment on it ends.
 fn number_in_link(link: &str) -> Option<IssueNumber> {
     link.split('#').next()?.rsplit('/').next()?.parse().ok().map(IssueNumber)
+}
+
+/// Both forges describe a signature in these words.
+fn fault_in(verification: &serde_json::Value) -> Option<String> {
+    let reason = verification["reason"].as_str().unwrap_or("unsigned");
+    (verification["verified"] != true).then(|| rules::text::line(reason, 100))
 }
 
 /// A list in the model's types.

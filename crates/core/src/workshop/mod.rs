@@ -143,8 +143,27 @@ pub(crate) trait ThisMachine: Workshop {
     /// Runs the agent's own login on the terminal, and returns the folder where it is kept.
     async fn log_in(&self, agent: AgentKind, arguments: Vec<String>) -> Result<PathBuf>;
 
+    /// Fetches the base's last few commits into a mirror that nothing else uses.
+    async fn sample(&self, origin: Origin) -> Result<Sample>;
+
     /// Runs a command, or else a shell, on the terminal as `verify_command` would run on the base.
     async fn shell(&self, queue: &Queue, origin: Origin, command: Option<&str>) -> Result<ShellRun>;
+}
+
+/// The newest part of a base. Its folder is deleted when it is dropped.
+pub(crate) struct Sample {
+    pub mirror: Box<dyn Mirror>,
+    /// Newest first, and never empty.
+    pub commits: Vec<CommitSha>,
+    /// All files of the newest.
+    pub paths: Vec<String>,
+    folder: PathBuf,
+}
+
+impl Drop for Sample {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
 }
 
 /// How a queue's agents and commands are confined.

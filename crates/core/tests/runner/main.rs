@@ -29,6 +29,7 @@ mod paying;
 mod publishing;
 mod red_base;
 mod release_1;
+mod repo_rules;
 mod rig;
 mod same_truth;
 mod secrets;

@@ -11,6 +11,7 @@ pub mod marker;
 mod money;
 mod names;
 mod pull;
+mod repo_rules;
 mod session;
 mod tokens;
 mod write;
@@ -29,6 +30,7 @@ pub use self::marker::{
 pub use self::money::{Amount, Bill, BillsByModel, Money, ShownBill};
 pub use self::names::*;
 pub use self::pull::*;
+pub use self::repo_rules::*;
 pub use self::session::*;
 pub use self::tokens::Tokens;
 pub use self::write::*;

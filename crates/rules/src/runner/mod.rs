@@ -24,6 +24,7 @@ pub mod outcome;
 pub mod poll_memory;
 pub mod prompt;
 pub mod reason;
+pub mod repo_rules;
 pub mod reset_time;
 pub mod rest;
 pub mod round;

@@ -38,6 +38,15 @@ impl World {
                 let bot = self.repo().has_copilot.then(|| actor(COPILOT));
                 json!({"repository": {"suggestedActors": {"nodes": bot.into_iter().collect::<Value>()}}})
             }
+            "RepoRules" => {
+                let repo = self.repo();
+                let protection = json!({"requiresSignatures": false, "requiresLinearHistory": false, "requiredApprovingReviewCount": 1});
+                json!({"repository": {
+                    "squashMergeAllowed": !repo.forbids_squash, "mergeCommitAllowed": true, "rebaseMergeAllowed": true,
+                    "mergeQueue": repo.has_merge_queue.then(|| json!({"id": "MQ"})),
+                    "ref": {"refUpdateRule": repo.requires_approval.then_some(protection)},
+                }})
+            }
             _ if !self.repo().issues.contains_key(&number) => {
                 return failure("NOT_FOUND", "Could not resolve to a node");
             }

@@ -82,13 +82,38 @@ impl World {
                 self.need("reruns")?;
                 self.rerun_failed_jobs(id)
             }
-            ("GET", ["rules", "branches", ..]) => {
+            ("GET", ["rules", "branches", branch @ ..]) => {
                 let required: Vec<_> = repo.required_checks.iter().map(|name| json!({"context": name})).collect();
                 let parameters =
                     json!({"required_status_checks": required, "strict_required_status_checks_policy": false});
                 let rule =
                     (!required.is_empty()).then(|| json!({"type": "required_status_checks", "parameters": parameters}));
-                self.page(call, rule.into_iter(), Value::from)
+                let rule = rule.filter(|_| !branch.join("/").starts_with("agent/"));
+                let covering = repo.rules.iter().filter(|(start, _)| branch.join("/").starts_with(start));
+                let of_ruleset = covering.cloned().map(|(_, mut rule)| {
+                    rule["ruleset_id"] = 1.into();
+                    rule
+                });
+                self.page(call, rule.into_iter().chain(of_ruleset), Value::from)
+            }
+            ("GET", ["rulesets", _]) => {
+                let bypass = if repo.is_ruleset_bypassed { "always" } else { "never" };
+                let ruleset = json!({
+                    "id": 1, "name": "Rules", "source": repo.name, "enforcement": "active", "current_user_can_bypass": bypass,
+                });
+                Ok(Response::json(200, ruleset))
+            }
+            ("GET", ["git", "commits", sha]) => {
+                let person = json!({"name": "", "email": "", "date": self.stamp()});
+                let reason = if repo.knows_signing_key { "valid" } else { "unknown_key" };
+                let verification = json!({
+                    "verified": repo.knows_signing_key, "reason": reason, "signature": null, "payload": null, "verified_at": null,
+                });
+                let commit = json!({
+                    "sha": sha, "node_id": "", "url": self.origin, "html_url": self.origin, "author": person, "committer": person,
+                    "message": "", "tree": {"sha": sha, "url": self.origin}, "parents": [], "verification": verification,
+                });
+                Ok(Response::json(200, commit))
             }
             ("GET", ["activity"]) => {
                 let name = call.request.parameter("ref").unwrap_or_default();

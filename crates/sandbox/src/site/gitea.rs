@@ -96,6 +96,10 @@ impl GiteaSite {
         );
     }
 
+    pub fn add_signing_key(&self, login: &str, public_key: &str) {
+        SERVER.order(json!(["add_signing_key", login, public_key])).expect("Gitea takes it");
+    }
+
     pub fn head_of(&self, pr: u32) -> String {
         self.get(&format!("~/pulls/{pr}"))["head"]["sha"].as_str().expect("a commit").into()
     }

@@ -3,14 +3,16 @@
 use jiff::SignedDuration;
 use rules::lease::discussion::claim_authors;
 use rules::model::{CiAccess, ListedComment, Login, Marker};
+use rules::runner::repo_rules::{Finding, Trials, Weight};
 use rules::settings::{Queue, Reviewer};
 
-use super::Report;
+use super::{Report, Status};
 use crate::engine::RELEASE;
+use crate::error::Result;
 use crate::lookup::Lookup;
 use crate::lookup::bills::workers_markers;
-use crate::workers::runner::origin_of;
-use crate::workshop;
+use crate::workers::runner::{RulesCheck, origin_of};
+use crate::workshop::{self, Origin, Refs, ThisMachine};
 
 /// How far back to look for claims by older releases.
 const OLDER_CLAIMS_SINCE: SignedDuration = SignedDuration::from_hours(3 * 24);
@@ -29,10 +31,18 @@ impl Report {
         self.require("runner", forge.check_may_open_pulls(&queue.repo).await)?;
         let origin = self.require("runner", origin_of(lookup).await)?;
         let ci = self.require("runner", forge.ci_access(&queue.repo, &origin.base).await)?;
-        let gaps = self.require("runner", workshop.examine(origin).await)?;
+        let gaps = self.require("runner", workshop.examine(origin.clone()).await)?;
         self.pass("runner", format!("{name}: its programs are there, and git can fetch and push"));
         for gap in gaps {
             self.warn("runner", format!("{name}: {}", gap.problem), gap.fix);
+        }
+        let findings = self.require("rules", Box::pin(rules_not_met(lookup, &*workshop, origin)).await)?;
+        if findings.is_empty() {
+            self.pass("rules", format!("{name}: the runner meets the repository's rules"));
+        }
+        for Finding { weight, problem, fix } in findings {
+            let status = if weight == Weight::Stops { Status::Failed } else { Status::Warning };
+            self.add("rules", status, format!("{name}: {problem}"), Some(fix));
         }
         if ci == CiAccess::TooLittle {
             let fix = "Give the token read access to Actions and Commit statuses.";
@@ -91,6 +101,16 @@ impl Report {
         }
         Some(())
     }
+}
+
+async fn rules_not_met(lookup: Lookup<'_>, machine: &dyn ThisMachine, origin: Origin) -> Result<Vec<Finding>> {
+    let check = RulesCheck::begin(lookup, &origin.base, &origin.author).await?;
+    let mut trials = Trials::default();
+    if check.needs_trials()? {
+        let sample = machine.sample(origin.clone()).await?;
+        trials = check.run_trials(&*sample.mirror, &Refs::default(), &sample.commits[0]).await?;
+    }
+    Ok(check.findings(&trials))
 }
 
 /// Whether it is a claim that names an older release, or none.

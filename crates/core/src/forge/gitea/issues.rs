@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment, Login, PullKey,
-    PullNumber, Quota, Repo, Repository, Visibility, WriteAccess,
+    BodyEdit, Comment, CommitSha, Event, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment, Login,
+    PullKey, PullNumber, Quota, Repo, RepoRules, Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -15,7 +15,7 @@ use super::lists::OpenIssues;
 use super::{Gitea, wire};
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Repeat, encoded};
-use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted, number_in_link};
+use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted, fault_in, number_in_link};
 
 #[async_trait(?Send)]
 impl Issues for Gitea<'_> {
@@ -145,6 +145,16 @@ impl Diagnostics for Gitea<'_> {
         let url = self.repo_url(repo, "/labels");
         let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
         sent.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn repo_rules(&self, repo: &Repo, base: &str, own_branch: &str) -> Result<RepoRules> {
+        self.read_repo_rules(repo, base, own_branch).await
+    }
+
+    async fn signature_fault(&self, repo: &Repo, commit: &CommitSha) -> Result<Option<String>> {
+        let url = self.repo_url(repo, &format!("/git/commits/{commit}"));
+        let found: serde_json::Value = self.get(url).await?;
+        Ok(fault_in(&found["commit"]["verification"]))
     }
 
     async fn caveats(&self, queue: &Queue) -> Result<Vec<Caveat>> {

@@ -18,6 +18,7 @@ mod people;
 mod pull_wire;
 mod pull_writes;
 mod pulls;
+mod repo_rules;
 mod reviews;
 mod site;
 mod timeline;

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use http::Method;
 use jiff::Timestamp;
 use rules::model::{
-    BodyEdit, Comment, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment, Login,
-    PullKey, Quota, Repo, Repository, Visibility, WriteAccess,
+    BodyEdit, Comment, CommitSha, Event, EventKind, FullIssue, Issue, IssueKey, Label, LatelyTouched, ListedComment,
+    Login, PullKey, Quota, Repo, RepoRules, Repository, Visibility, WriteAccess,
 };
 use rules::settings::Queue;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -22,7 +22,7 @@ use super::wire::{self, NamedLabel};
 use super::writers::Writers;
 use crate::error::{Code, Result, Tolerate};
 use crate::forge::http::{Credential, Repeat, encoded, transferred};
-use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted};
+use crate::forge::{Caveat, Diagnostics, Issues, Pages, People, converted, fault_in};
 
 #[async_trait(?Send)]
 impl Issues for GitHub<'_> {
@@ -202,6 +202,16 @@ impl Diagnostics for GitHub<'_> {
         let url = self.repo_url(repo, "/labels");
         let sent = self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": ""}), Repeat::Harmless).await;
         sent.tolerate(&[Code::Rejected]).map(drop)
+    }
+
+    async fn repo_rules(&self, repo: &Repo, base: &str, own_branch: &str) -> Result<RepoRules> {
+        self.read_repo_rules(repo, base, own_branch).await
+    }
+
+    async fn signature_fault(&self, repo: &Repo, commit: &CommitSha) -> Result<Option<String>> {
+        let url = self.repo_url(repo, &format!("/git/commits/{commit}"));
+        let found: serde_json::Value = self.http.get(url).await?;
+        Ok(fault_in(&found["verification"]))
     }
 
     async fn caveats(&self, _: &Queue) -> Result<Vec<Caveat>> {

@@ -12,6 +12,7 @@ mod paging;
 mod pull_wire;
 mod pulls;
 mod remarks;
+mod repo_rules;
 mod wire;
 mod writers;
 mod writes;

@@ -45,6 +45,7 @@ mod publish;
 mod pushing;
 mod red_base;
 mod rejected;
+mod repo_rules;
 mod revert;
 mod review;
 mod saving;
@@ -61,4 +62,5 @@ mod write;
 
 pub use self::fallback::{forget_outages, outages};
 pub use self::git::origin_of;
+pub use self::repo_rules::RulesCheck;
 pub use self::supervisor::{Options, Summary, run};

@@ -5,6 +5,7 @@ use rules::model::Marker;
 use rules::pick::eligibility::queue_whoever_has_it;
 use rules::proof::pull_checks::PullChecks;
 use rules::runner::outcome::Halt;
+use rules::runner::repo_rules::{Finding, Trials, Weight};
 use rules::runner::rest::{Cause, Fault};
 use rules::runner::scheduler::{ProbeEnd, ProbePlan};
 use rules::runner::{branches, wording};
@@ -15,6 +16,7 @@ use super::asking::comment_once;
 use super::git::{Fetched, Git};
 use super::job::Job;
 use super::note::{Note, UnreadNote};
+use super::repo_rules::RulesCheck;
 use super::stop::Flow;
 use crate::error::{Code, Error, Result};
 use crate::workshop::{Checkout, Workspace};
@@ -49,6 +51,7 @@ async fn try_machine(job: &Job<'_>, plan: ProbePlan) -> Flow<()> {
         job.machine.workshop.check_disk()?;
         let base = fetched.base.clone();
         git.mirror.check_may_push(&base).await?;
+        check_rules(job, &git, &fetched).await?;
         // A later look can make up for this one, and every merge has its own.
         if let Err(error) = job.watch_base(&git, &mut fetched, &PullChecks::default()).await {
             job.env.warn(format!("the base's checks are not read: {error}"));
@@ -67,6 +70,20 @@ async fn try_machine(job: &Job<'_>, plan: ProbePlan) -> Flow<()> {
         job.check_base(&git, &base).await?;
     }
     Ok(())
+}
+
+/// Fails for a rule of the repository under which no pull request of the runner could merge.
+async fn check_rules(job: &Job<'_>, git: &Git<'_>, fetched: &Fetched) -> Result<()> {
+    let session = job.session()?;
+    let check = RulesCheck::begin(session.lookup(&job.queue), &git.base_branch, &git.author).await?;
+    let mut trials = Trials::default();
+    if check.needs_trials()? {
+        trials = check.run_trials(&*git.mirror, &fetched.refs, &fetched.base).await?;
+    }
+    match check.findings(&trials).into_iter().find(|finding| finding.weight == Weight::Stops) {
+        Some(Finding { problem, fix, .. }) => Err(Error::new(Code::InvalidSetting, problem).hint(fix)),
+        None => Ok(()),
+    }
 }
 
 /// Saves the work in each workspace that nobody is using. Queues can share a mirror, and each saves its own issues',

@@ -1,15 +1,17 @@
 //! Pushes an issue's work, and distinguishes a failure that is specific to that work from a forge that accepts no push.
 
+use jiff::Timestamp;
 use rules::model::{CommitSha, IssueNumber};
 use rules::runner::history::CommitKind;
 use rules::runner::reason::Reason;
 use rules::runner::{branches, wording};
+use rules::settings::Queue;
 
 use super::git::Git;
 use super::job::Job;
 use super::start::{Rewrite, Start};
 use crate::error::{Code, Error, Result};
-use crate::workshop::{NewCommit, Pushed, RefChange, Refs, ref_of};
+use crate::workshop::{Mirror, NewCommit, Pushed, RefChange, Refs, ref_of};
 
 /// How often a push may fail, while test pushes work, before it counts as refused.
 const TRIES: u32 = 4;
@@ -42,24 +44,39 @@ impl Job<'_> {
         Ok(wording::with_output("the forge refuses the push", &self.public(said)))
     }
 
-    /// Checks that the forge accepts pushes at all: pushes an empty commit on the current base to a test branch, and
-    /// deletes that branch again.
+    /// Checks that the forge accepts pushes at all.
     async fn check_push_works(&self, git: &Git<'_>) -> Result<()> {
-        let branch = branches::for_trial(&self.queue);
         let fetched = git.fetch().await?;
-        let tree = git.mirror.tree_of(&fetched.base).await?;
-        // A rule may have kept the last trial's branch, and a push of what is there already asks no rule.
-        let parents: Vec<_> = [&fetched.base].into_iter().chain(fetched.refs.branch(&branch)).cloned().collect();
-        let empty = NewCommit { tree: Some(&tree), parents: &parents, message: "Try a push", at: self.forge_now() };
-        let name = ref_of(&branch);
-        let trial = git.mirror.commit(empty).await?;
-        let push = RefChange::Advance { name: name.clone(), to: trial.clone() };
-        if let Pushed::Refused(said) = git.push(&[push]).await? {
+        if let Pushed::Refused(said) =
+            try_push(&*git.mirror, &self.queue, &fetched.refs, &fetched.base, self.forge_now()).await?
+        {
             let hint = "Let the token's user push to branches that start with the setting branch_prefix.";
             return Err(Error::new(Code::Forbidden, format!("the push is forbidden: {said}")).hint(hint));
         }
-        git.push(&[RefChange::Delete { name, at: trial }]).await.map(drop)
+        Ok(())
     }
+}
+
+/// Pushes an empty commit on `base` to a test branch, and deletes that branch again.
+pub async fn try_push(
+    mirror: &dyn Mirror,
+    queue: &Queue,
+    refs: &Refs,
+    base: &CommitSha,
+    at: Timestamp,
+) -> Result<Pushed> {
+    let branch = branches::for_trial(queue);
+    let tree = mirror.tree_of(base).await?;
+    // A rule may have kept the last trial's branch, and a push of what is there already asks no rule.
+    let parents: Vec<_> = [base].into_iter().chain(refs.branch(&branch)).cloned().collect();
+    let trial =
+        mirror.commit(NewCommit { tree: Some(&tree), parents: &parents, message: "Try a push [skip ci]", at }).await?;
+    let name = ref_of(&branch);
+    let pushed = mirror.push(&[RefChange::Advance { name: name.clone(), to: trial.clone() }]).await?;
+    if pushed == Pushed::Done {
+        mirror.push(&[RefChange::Delete { name, at: trial }]).await?;
+    }
+    Ok(pushed)
 }
 
 /// The ref changes that put `commit` on the issue's branch. A tip that is replaced is kept under a hidden ref, except

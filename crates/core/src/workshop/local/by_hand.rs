@@ -21,12 +21,14 @@ use super::mirror::LocalMirror;
 use super::sandbox::{Role, RoleFolders, Sandbox, SpawnedProcess, Streams};
 use super::workspace::LocalWorkspace;
 use super::{
-    Local, entries, in_background, last_error_line, launch, logins, new_name, on_disk, remove_folder, to_completion,
+    Local, entries, git, in_background, last_error_line, launch, logins, new_name, on_disk, remove_folder,
+    to_completion,
 };
 use crate::error::{Code, Error, Result};
-use crate::workshop::{Checkout, Confinement, Mirror, Origin, ShellRun, ThisMachine, Workshop};
+use crate::workshop::{Checkout, Confinement, Mirror, Origin, Sample, ShellRun, ThisMachine, Workshop};
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(120);
+const COMMITS_SAMPLED: usize = 5;
 const INTERRUPTED: u8 = 130;
 /// Python source that runs a shell in a terminal of its own, since the sandbox keeps it from ours.
 const IN_OWN_TERMINAL: &str = "import os, pty, sys; columns, rows = os.get_terminal_size(); \
@@ -61,6 +63,16 @@ impl ThisMachine for Local<'_> {
         let product = agents::product_of(agent).ok_or_else(no_login)?;
         let runner = self.machine.folder.clone();
         in_background(move || logins::log_in(&runner, product, &arguments)).await
+    }
+
+    async fn sample(&self, origin: Origin) -> Result<Sample> {
+        let folder = self.machine.folder.join(format!("trial-{}", new_name()));
+        let mirror = LocalMirror::in_folder(Rc::clone(&self.machine), folder.clone(), origin);
+        let mut sample = Sample { mirror: Box::new(mirror.clone()), commits: Vec::new(), paths: Vec::new(), folder };
+        sample.commits = mirror.fetch_last_commits(COMMITS_SAMPLED).await?;
+        let listed = mirror.git("ls-tree").args(["-rz", "--name-only", sample.commits[0].as_str()]).bytes().await?;
+        sample.paths = git::fields(&listed).map(git::lossy_text).collect();
+        Ok(sample)
     }
 
     async fn shell(&self, queue: &Queue, origin: Origin, command: Option<&str>) -> Result<ShellRun> {

@@ -111,13 +111,20 @@ impl LocalMirror {
     /// Checks that the token can fetch and push, and returns what workspaces would lack. The fetch is shallow, so this
     /// is only for a mirror that is thrown away.
     pub async fn examine(&self) -> Result<Vec<Gap>> {
-        self.create_if_missing().await?;
-        self.git_at_origin("fetch", &["--quiet", "--depth=1"]).args([ref_of(&self.origin.base)]).run().await?;
-        let base = CommitSha::new(self.git("rev-parse").args(["FETCH_HEAD"]).text().await?);
+        let base = self.fetch_last_commits(1).await?.remove(0);
         self.check_may_push(&base).await?;
         let mut gaps = self.unreachable_submodules(&base).await?;
         gaps.extend(self.missing_filters(&base).await?);
         Ok(gaps)
+    }
+
+    /// Returns the base's newest commits, newest first. The fetch is shallow, as for [`Self::examine`].
+    pub(super) async fn fetch_last_commits(&self, count: usize) -> Result<Vec<CommitSha>> {
+        self.create_if_missing().await?;
+        let depth = format!("--depth={count}");
+        self.git_at_origin("fetch", &["--quiet", &depth]).args([ref_of(&self.origin.base)]).run().await?;
+        let listed = self.git("rev-list").args(["--first-parent", "FETCH_HEAD"]).text().await?;
+        Ok(listed.lines().map(CommitSha::new).collect())
     }
 
     /// Returns the name for a kept workspace. It names the issue, so that the workspace can go once that is closed.
