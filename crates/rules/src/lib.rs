@@ -13,6 +13,7 @@ pub mod copilot;
 pub mod day;
 pub mod error;
 pub mod explanation;
+pub mod first_day;
 pub mod gate;
 pub mod handoff;
 pub mod issue_state;

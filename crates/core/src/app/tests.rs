@@ -169,6 +169,7 @@ impl Worker {
                 MergeResult::Refused(Refusal::NotYet) => self.site.settle(permit.pull().number.0),
                 MergeResult::Refused(refusal) => return Some(refusal),
                 MergeResult::Stopped => panic!("nobody stopped it"),
+                MergeResult::Queued => panic!("there is no merge queue"),
             }
         }
         Some(Refusal::NotYet)
