@@ -55,13 +55,14 @@ fn a_hold_a_stop_and_new_words_take_it_out_and_a_persons_removal_is_a_stop() {
 }
 
 #[test]
-fn closing_the_issue_takes_it_out() {
-    let (rig, github, machine) = queued();
-    machine.while_running(|| {
-        eventually("it has seen the queue", || machine.run(&["status"]).1.contains("it is in the merge queue"));
-        let started_at = machine.status()["poll_due_at"].take();
-        eventually("it has polled", || machine.status()["poll_due_at"].as_str() > started_at.as_str());
-        rig.close(1);
-        eventually("it has left the queue", || !is_queued(&github));
-    });
+fn closing_the_issue_or_taking_its_label_off_takes_it_out_even_while_no_runner_runs() {
+    for withdraw in [|rig: &Rig| rig.close(1), |rig: &Rig| rig.unlabel(1, "agent")] {
+        let (rig, github, machine) = queued();
+        // To a machine with another queue, the issue is missing from the list too.
+        rig.machine("", json!({"queue_label": "other"})).once();
+        assert!(is_queued(&github));
+        withdraw(&rig);
+        machine.once();
+        assert!(!is_queued(&github));
+    }
 }

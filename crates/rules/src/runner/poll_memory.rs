@@ -38,8 +38,8 @@ pub struct PollMemory {
     checks: BTreeMap<IssueNumber, ChecksSeen>,
     /// Those that only wait for another merge to end.
     next_to_merge: BTreeMap<IssueNumber, OpenPull>,
-    /// Those that were last seen in the forge's merge queue.
-    pub in_merge_queue: BTreeSet<IssueNumber>,
+    /// Those whose issue is not in the queue, and that need not be taken out of the forge's merge queue.
+    pub settled_strays: BTreeSet<IssueNumber>,
     /// The states of paused issues, with their questions.
     pauses: BTreeMap<IssueNumber, Look<IssueVersion, IssueState>>,
     disputes: BTreeMap<IssueNumber, Dispute>,
@@ -72,7 +72,7 @@ impl PollMemory {
         self.waits.retain(|issue, _| pulls.contains_key(issue));
         self.checks.retain(|issue, _| pulls.contains_key(issue));
         self.next_to_merge.retain(|issue, _| pulls.contains_key(issue));
-        self.in_merge_queue.retain(|issue| pulls.contains_key(issue));
+        self.settled_strays.retain(|number| pulls.contains_key(number) && issues.iter().all(|it| it.number != *number));
         self.disputes.retain(|issue, _| pulls.contains_key(issue));
         self.pauses.retain(|number, _| issues.iter().any(|issue| issue.number == *number));
         has_one_ended

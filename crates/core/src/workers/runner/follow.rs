@@ -121,9 +121,6 @@ impl Poll<'_, '_> {
         if !snapshot.pull.is_open() {
             return Ok(Followed::Hitch(waiting(PullWait::JustEnded, soon(A_MOMENT))));
         }
-        if snapshot.pull.summary.is_in_merge_queue {
-            memory.in_merge_queue.insert(snapshot.issue.number);
-        }
         self.ask_git_about_conflict(snapshot.issue.number, &mut snapshot.head.status, memory).await?;
         if !matches!(next_step(&snapshot, self.queue), Step::Wait(_) | Step::Soon(..)) {
             let (git, fetched) = self.fetched().await?;
