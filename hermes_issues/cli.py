@@ -13,7 +13,7 @@ from .package import Failure
 
 
 def _overview() -> str:
-    commands = {"setup": "Build the library, ask for what is missing, and run doctor"}
+    commands = {"setup": "Build the library, and ask for what the runner or another worker needs"}
     commands |= package.REGISTRATION["commands"]
     lines = "\n".join(f"  {name:10}{about}" for name, about in commands.items())
     return f"commands:\n{lines}\n\nEach command has --help."
@@ -41,14 +41,8 @@ def run(argv: list[str]) -> int:
         return 0
     try:
         if argv[0] == "setup":
-            from . import setup  # Its imports would slow every start of Hermes.
-
-            options = setup.parse(argv[1:])
-            setup.install(options.library)
-            cron.refresh_launchers()
-            if options.build_only:
-                return 0
-            setup.configure(options.repo, options.new_token)
+            if (code := _set_up(argv[1:])) is not None:
+                return code
             argv = ["doctor"]
         if argv[0] in ("run", "logs", "log", "shell", "login"):
             from . import runner
@@ -63,10 +57,35 @@ def run(argv: list[str]) -> int:
         return 1
 
 
-def _forward(argv: list[str]) -> int:
+def _set_up(argv: list[str]) -> int | None:
+    """Gives the exit code, or None if `doctor` is to follow."""
+    from . import guide, setup  # Their imports would slow every start of Hermes.
+
+    options = setup.parse(argv)
+    try:
+        if guide.is_wanted(options):
+            return guide.run(options, _terminal())
+        print(setup.install(options.library), flush=True)
+        cron.refresh_launchers()
+        if options.build_only:
+            return 0
+        repo = options.repo
+        if repo is None and sys.stdin.isatty() and not any(setup.settings().get(key) for key in ("repo", "queues")):
+            repo = setup.ask_for_repo(None)
+        setup.configure(repo, options.new_token)
+    except (EOFError, KeyboardInterrupt):
+        print()
+        raise Failure("invalid_argument", "setup was interrupted", "Run it again, and it carries on.") from None
+    return None
+
+
+def _terminal() -> dict[str, int | bool] | None:
     color = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    terminal = {"columns": shutil.get_terminal_size().columns, "color": color} if sys.stdout.isatty() else None
-    output = library.call({"call": "command", "argv": argv, "terminal": terminal})
+    return {"columns": shutil.get_terminal_size().columns, "color": color} if sys.stdout.isatty() else None
+
+
+def _forward(argv: list[str]) -> int:
+    output = library.call({"call": "command", "argv": argv, "terminal": _terminal()})
     for text, stream in ((output["stdout"], sys.stdout), (output["stderr"], sys.stderr)):
         if text:
             print(text.rstrip("\n"), file=stream, flush=True)

@@ -191,6 +191,15 @@ def webhooks_have_tools() -> bool:
     return not toolsets or PLUGIN in toolsets(config(), "webhook")
 
 
+def own_model_has_price() -> bool:
+    model = config().get("model")
+    model = model if isinstance(model, dict) else {"default": model}
+    look_up = _internal("get_pricing_entry", "agent.usage_pricing")
+    with contextlib.suppress(Exception):  # It is private to Hermes, and may ask the provider.
+        return bool(look_up(model["default"], provider=model.get("provider"), base_url=model.get("base_url")))
+    return False
+
+
 def store_setting(path: str, value: str | None) -> None:
     """None removes it. Hermes replaces the whole file at once."""
     hermes_config, name = _module("hermes_cli.config"), f"plugins.entries.{PLUGIN}.settings.{path}"

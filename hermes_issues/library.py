@@ -25,6 +25,8 @@ _ANSWERS: dict[str, Callable[..., Any]] = {
     "save_cron_job": cron.save,
     "remove_cron_job": cron.remove,
     "say": lambda text: _runner().say(text),
+    "prompt": lambda text: _runner().prompt(text),
+    "own_model_has_price": hermes.own_model_has_price,
     "is_signalled": lambda: _runner().is_signalled(),
     "child_hermes": lambda: _runner().child_hermes(),
     "estimate": lambda **call: importlib.import_module(".prices", __package__).cost_of_call(call),

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,30 @@ def catch_signals() -> None:
         # `nohup` has asked for one of them to be ignored.
         if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):
             signal.signal(getattr(signal, name), lambda number, _: _signals.append(number))
+
+
+@contextlib.contextmanager
+def signals_caught() -> Iterator[None]:
+    """For a command that asks questions afterwards, which Ctrl-C must break off."""
+    catch_signals()
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def prompt(text: str) -> str | None:
+    """None after Ctrl-C or Ctrl-D."""
+    catching = signal.signal(signal.SIGINT, signal.default_int_handler)
+    terminating = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return input(text)
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return None
+    finally:
+        signal.signal(signal.SIGINT, catching)
+        signal.signal(signal.SIGTERM, terminating)
 
 
 def is_signalled() -> bool:

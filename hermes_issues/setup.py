@@ -39,27 +39,28 @@ _SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD|KEY", re.IGNORECASE)
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("hermes issues setup", description="Build the library and set the plugin up.")
     parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository to work on; on Gitea, its URL")
+    parser.add_argument("--runner", action="store_true", help="set the runner up; with no terminal, as proposed")
     parser.add_argument("--new-token", action="store_true", help="ask for the token even if one is set")
     parser.add_argument("--library", metavar="FILE", type=Path, help="take a library that was built elsewhere")
     parser.add_argument("--build-only", action="store_true", help="stop once the library is in place")
     return parser.parse_args(argv)
 
 
-def install(given: Path | None) -> None:
+def install(given: Path | None, is_quiet: bool = False) -> str:
+    """Gives a line for the person. With `is_quiet`, cargo prints only its errors."""
     if package.IS_WHEEL:
         if given:
             raise Failure("invalid_argument", "a wheel brings its own library", "Leave out --library.")
-        return
+        return "The library has come with the wheel."
     sources = package.fingerprint()
     target = package.library_path(Path(hermes.data_dir()), sources)
     if not given and target.exists() and _problem_with(target, sources) is None:
-        print("The library is up to date.")
-        return
+        return "The library is up to date."
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Never in the plugin's folder: Hermes scans that on every update, and refuses binaries.
         with tempfile.TemporaryDirectory(prefix="build-", dir=target.parent) as scratch:
-            staged = Path(shutil.copy(given or _build(Path(scratch), sources), Path(scratch, "staged")))
+            staged = Path(shutil.copy(given or _build(Path(scratch), sources, is_quiet), Path(scratch, "staged")))
             if problem := _problem_with(staged, sources):
                 raise Failure("library_broken", f"{given or 'the build'} {problem}", "Run `hermes issues setup` alone.")
             # A new file, since writing into one that a running Hermes has mapped would crash it.
@@ -71,10 +72,10 @@ def install(given: Path | None) -> None:
     for older in set(target.parent.glob(f"*-{package.LIBRARY_NAME}")) - {target}:
         with contextlib.suppress(OSError):  # Windows keeps a library that is in use.
             older.unlink()
-    print(f"The library is at {target}. Restart any Hermes that is running.", flush=True)
+    return f"The library is at {target}. Restart any Hermes that is running."
 
 
-def _build(scratch: Path, sources: str) -> Path:
+def _build(scratch: Path, sources: str, is_quiet: bool) -> Path:
     cargo = shutil.which("cargo") or shutil.which("cargo", path=Path.home() / ".cargo" / "bin")
     if cargo is None:
         raise Failure("library_missing", "cargo, which builds the library, is not installed", _TOOLS_HINT)
@@ -82,7 +83,7 @@ def _build(scratch: Path, sources: str) -> Path:
     if target_dir.is_relative_to(package.ROOT.resolve()):
         raise Failure("invalid_argument", "CARGO_TARGET_DIR is inside the plugin's folder", "Unset it, or move it.")
     print("Building the library. This takes a few minutes, once for each version.", flush=True)
-    command = [cargo, "build", "--release", "--locked", f"--target-dir={target_dir}"]
+    command = [cargo, "build", "--release", "--locked", f"--target-dir={target_dir}", *["--quiet"] * is_quiet]
     environment = _build_environment() | {"HERMES_ISSUES_SOURCES": sources}
     # Cargo obeys the configuration of the folder that it runs in: ours, not that of whatever checkout the user is in.
     if subprocess.run(command, cwd=package.ROOT, env=environment, stdin=subprocess.DEVNULL, check=False).returncode:
@@ -118,42 +119,44 @@ def probe(file: str, sources: str) -> None:
 def configure(repo: str | None, new_token: bool) -> None:
     """Without a terminal it asks nothing; `doctor` then says what is missing."""
     can_ask = sys.stdin.isatty()
-    try:
-        has_moved = False
-        if repo is not None:
-            has_moved = _store_repo(repo)
-        elif can_ask and not _settings().get("repo") and not _settings().get("queues"):
-            has_moved = _ask_for_repo()
-        wanted = library.call({"call": "token_wanted", "settings": _settings()})
-        if wanted and new_token and not can_ask:
-            hint = f"Run `hermes config set {wanted['variable']} TOKEN`."
-            raise Failure("missing_token", "--new-token needs a terminal", hint)
-        if wanted and can_ask and (new_token or has_moved or not hermes.secret(wanted["variable"])):
-            print(wanted["how_to_make"])
-            keeps = "; Enter keeps the one that is set" if hermes.secret(wanted["variable"]) else ""
-            if token := getpass.getpass(f"Token (not shown{keeps}): ").strip():
-                hermes.store_secret(wanted["variable"], token)
-    except (EOFError, KeyboardInterrupt):
-        raise Failure("invalid_argument", "setup was interrupted", "Run `hermes issues setup` again.") from None
-
-
-def _settings() -> dict[str, Any]:
-    settings = hermes.settings(hermes.config())
-    return settings if isinstance(settings, dict) else {}
-
-
-def _ask_for_repo() -> bool:
-    while typed := input("Repository (owner/name or URL): ").strip():
+    has_moved = False
+    while repo is not None:
         try:
-            return _store_repo(typed)
+            has_moved = _store_repo(repo)
+            break
         except Failure as failure:
+            if not can_ask:
+                raise
             print(failure)
-    return False
+            repo = ask_for_repo(None)
+    wanted = library.call({"call": "token_wanted", "settings": settings()})
+    if wanted and new_token and not can_ask:
+        hint = f"Run `hermes config set {wanted['variable']} TOKEN`."
+        raise Failure("missing_token", "--new-token needs a terminal", hint)
+    if wanted and can_ask and (new_token or has_moved or not hermes.secret(wanted["variable"])):
+        ask_for_token(wanted["variable"], wanted["how_to_make"])
+
+
+def settings() -> dict[str, Any]:
+    table = hermes.settings(hermes.config())
+    return table if isinstance(table, dict) else {}
+
+
+def ask_for_repo(proposal: str | None) -> str | None:
+    shown = f" [{''.join(filter(str.isprintable, str(proposal)))}]" if proposal else ""
+    return input(f"Repository (owner/name or URL){shown}: ").strip() or proposal
+
+
+def ask_for_token(variable: str, how_to_make: str) -> None:
+    print(how_to_make)
+    keeps = "; Enter keeps the one that is set" if hermes.secret(variable) else ""
+    if token := getpass.getpass(f"Token (not shown{keeps}): ").strip():
+        hermes.store_secret(variable, token)
 
 
 def _store_repo(typed: str) -> bool:
     """True if the repository is on another site than the settings named, which a stored token may not be for."""
-    found = library.call({"call": "settings_for_repo", "text": typed, "settings": _settings()})
+    found = library.call({"call": "settings_for_repo", "text": typed, "settings": settings()})
     if not found.pop("ok"):
         raise Failure(**found)
     for key, value in found.items():

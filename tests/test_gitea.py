@@ -73,8 +73,12 @@ def test_setup_doctor_a_claim_a_note_and_each_handoff(hermes, gitea, repo, githu
 def test_in_a_terminal_setup_takes_an_address_and_asks_for_giteas_token(hermes, gitea):
     repo = gitea.users_repository("typed")
     hermes.configure(enabled=True)
-    dialogue = [("Repository", f"{gitea.url}/{repo}/issues"), ("(not shown", gitea.tokens[BOT]), ("cron", "")]
-    screen = hermes.set_up_in_terminal(dialogue)
+    terminal = hermes.set_up_in_terminal()
+    terminal.answer(
+        ("Set it up?", "no"), ("Repository", f"{gitea.url}/{repo}/issues"), ("(not shown", gitea.tokens[BOT])
+    )
+    assert terminal.exit_code() == 0
+    screen = terminal.screen
     assert f"{gitea.url}/user/settings/applications" in screen
     assert "signed in as hermes-bot" in screen
     assert gitea.tokens[BOT] not in screen

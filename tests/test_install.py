@@ -73,15 +73,6 @@ def test_help_needs_no_library(fresh):
     assert "--workdir" in fresh.issues("schedule", "--help").stdout
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
-def test_in_a_terminal_setup_asks_and_does_not_show_the_token(fresh, library):
-    dialogue = [("Repository", "widgets"), ("neither", REPO), ("(not shown)", token_of(BOT)), ("cron", "")]
-    screen = fresh.set_up_in_terminal(dialogue, "--library", library)
-    assert "signed in as hermes-bot" in screen
-    assert token_of(BOT) not in screen
-    assert token_of(BOT) in (fresh.home / ".env").read_text()
-
-
 @pytest.mark.skipif(not INSTALLS_OFFLINE, reason="this Hermes updates plugins only online")
 def test_after_an_update_the_stale_library_is_noticed_and_setup_mends_it(fresh, github, library, tmp_path):
     fresh.set_up()

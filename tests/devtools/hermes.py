@@ -17,6 +17,7 @@ import yaml
 
 from .gitea import Gitea
 from .sandbox import BOT, REPO, Sandbox, token_of
+from .terminal import Terminal
 
 PLUGIN = "hermes-issue-orchestrator"
 TOKEN_VARIABLE = "HERMES_ISSUE_ORCHESTRATOR_GITHUB_TOKEN"
@@ -145,22 +146,11 @@ class Hermes:
         return list(self.data_dir.glob("runner/repos/*/w*"))
 
     def build(self, *args: str, **options: Any) -> Done:
-        return self.issues("setup", *args, env=self.environment(online=True), **options)
+        """With no time limit, since a slow machine can take very long."""
+        return self.issues("setup", *args, env=self.environment(online=True), timeout=None, **options)
 
-    def set_up_in_terminal(self, dialogue: list[tuple[str, str]], *args: str | Path) -> str:
-        """Runs `setup`, and answers each prompt. Gives what the screen has shown."""
-        controller, terminal = os.openpty()
-        streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
-        command = [self.scripts / "hermes", "issues", "setup", *args]
-        process = subprocess.Popen(command, env=self.environment(), start_new_session=True, **streams)
-        os.close(terminal)
-        screen = ""
-        for prompt, answer in dialogue:
-            while prompt not in screen:
-                screen += os.read(controller, 4096).decode()
-            os.write(controller, f"{answer}\n".encode())
-        assert process.wait(60) == 0, screen
-        return screen
+    def set_up_in_terminal(self, *args: str | Path, env: dict[str, str] | None = None) -> Terminal:
+        return Terminal([self.scripts / "hermes", "issues", "setup", *args], env or self.environment(), self.home)
 
     def chat(self, prompt: str, resume: bool = False, toolsets: str = PLUGIN) -> str:
         resuming = ("--resume", self.session) if resume else ()

@@ -95,6 +95,12 @@ pub enum Question<'a> {
     Say {
         text: &'a str,
     },
+    /// Shows a question, and gives the line that the person types, or none if they break off.
+    Prompt {
+        text: &'a str,
+    },
+    /// Whether Hermes knows what its own default model costs.
+    OwnModelHasPrice,
     /// Whether a person wants a long-running command to stop.
     IsSignalled,
     /// How to start another process of this Hermes.

@@ -63,6 +63,11 @@ enum Task {
         /// Only these of click, minimist and semver
         names: Vec<String>,
     },
+    /// Install the plugin and set it up for three real projects, with Enter for each proposal (needs npm and git-lfs)
+    FirstDay {
+        /// Only these of click, minimist and semver
+        names: Vec<String>,
+    },
     /// Replay real projects' releases under `review: auto`, as they were and spoiled (needs npm)
     Replay {
         /// Only these projects, or changes such as minimist-1.2.6
@@ -175,6 +180,10 @@ fn main() -> Result<()> {
         Task::Projects { names } => {
             let gitea = gitea::require(&workspace)?;
             run(workspace.with_hermes()?.env("GITEA_BIN", gitea).args(["-m", "devtools.merge_projects"]).args(names))
+        }
+        Task::FirstDay { names } => {
+            let gitea = gitea::require(&workspace)?;
+            run(workspace.with_hermes()?.env("GITEA_BIN", gitea).args(["-m", "devtools.first_day"]).args(names))
         }
         Task::Replay { names } => run(workspace.with_hermes()?.args(["-m", "devtools.replay"]).args(names)),
         Task::Histories { seeds } => {

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::{ClaimArguments, HandoffArguments, NoteArguments, ReviewArguments};
 use super::command::CommandLine;
 use super::{hooks, tools};
+use crate::app::setup::how_to_make_github_token;
 
 /// `hermes_issues/tools.json`.
 pub fn registration() -> Value {
@@ -31,6 +32,7 @@ pub fn registration() -> Value {
         "conditional_tools": [tools::REVIEW],
         "hooks": hooks::FIELDS.iter().copied().collect::<Value>(),
         "commands": commands.collect::<Value>(),
+        "how_to_make_github_token": how_to_make_github_token("https://github.com"),
         "help": help.collect::<Value>(),
     })
 }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::app::{launch, setup};
+use crate::app::{guided_setup, launch, setup};
 use crate::edges::{Clock, Host, SystemClock, Transport};
 use crate::env::Env;
 use crate::error::{Code, Error, Result};
@@ -81,6 +81,10 @@ enum Call {
     },
     TokenWanted {
         settings: Value,
+    },
+    SetUpRunner {
+        answers: guided_setup::Answers,
+        terminal: Option<render::Terminal>,
     },
 }
 
@@ -157,6 +161,12 @@ impl Process<'_> {
                 outcome(Box::pin(setup::settings_for_repo(&env, &text, &settings)).await)
             }
             Call::TokenWanted { settings } => json!(setup::token_wanted(&settings)),
+            Call::SetUpRunner { answers, terminal } => {
+                let style = terminal.map_or(render::Style::Piped, render::Style::Terminal);
+                outcome(Box::pin(guided_setup::set_up_runner(&env, answers)).await.map(
+                    |finished| json!({"text": render::guided_setup(&finished, style), "is_ready": finished.is_ready()}),
+                ))
+            }
             Call::IsOffered { name } => tools::is_offered(&env, &name).into(),
             Call::Hook(hook) => hooks::run(&env, *hook).await,
             Call::Tool { name, args, session_id } => {

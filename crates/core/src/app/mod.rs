@@ -6,6 +6,7 @@ pub mod by_hand;
 pub mod config;
 pub mod cron;
 pub mod doctor;
+pub mod guided_setup;
 pub mod hooks;
 pub mod launch;
 pub mod log;

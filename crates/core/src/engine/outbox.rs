@@ -4,7 +4,7 @@
 //! the [`Courier`](super::Courier) brings it here.
 
 use rules::change::{Applied, Change, CommentTarget, Why};
-use rules::model::{Caller, Comment, Marker};
+use rules::model::{Caller, Comment, Label, Marker, Repo};
 use rules::text::Post;
 
 use super::lock::IssueLock;
@@ -59,6 +59,11 @@ impl<'a> Outbox<'a> {
             self.env.warn(error.explained());
         }
         applied
+    }
+
+    /// Adds a label to the repository. That is about no issue, so it has no lock and no entry in the journal.
+    pub async fn define_label(&self, repo: &Repo, label: &Label) -> Result<()> {
+        self.writer.define_label(repo, label).await
     }
 
     /// Posts a comment on the locked issue. It is tried once.

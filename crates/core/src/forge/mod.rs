@@ -50,6 +50,9 @@ pub trait Writer {
     /// Makes one change, and checks its effect where the forge may ignore it without an error. A change that must not
     /// happen twice is tried once; if its answer is lost, the error is [`uncertain`](crate::error::Error::uncertain).
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied>;
+
+    /// Adds a label to the repository's own.
+    async fn define_label(&self, repo: &Repo, label: &Label) -> Result<()>;
 }
 
 /// A list that is read only as far as it is needed.

@@ -134,6 +134,9 @@ pub(crate) trait ThisMachine: Workshop {
     /// Checks that Hermes starts as an agent, with no model call. The forge's `token` is withheld from it.
     async fn try_starting_hermes(&self, settings: &Runner, token: Option<SecretString>) -> Result<()>;
 
+    /// Whether the program is on the `PATH`.
+    fn has_program(&self, name: &str) -> bool;
+
     /// Returns the folder of the agent's login, if [`Self::log_in`] has made one.
     fn login_folder(&self, agent: AgentKind) -> Option<PathBuf>;
 

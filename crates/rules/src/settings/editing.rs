@@ -65,6 +65,13 @@ pub fn stored_value(raw: &Value, queue: Option<&str>, key: &Key) -> Result<Optio
     Ok(own.and_then(|table| table.get(key.name)).or(tables.top.get(key.name)).cloned())
 }
 
+/// The settings as they would be with these values at the top level.
+pub fn with_values(raw: &Value, values: &[(&str, &str)]) -> Result<Settings> {
+    let mut tables = Tables::read(raw)?;
+    tables.top.extend(values.iter().map(|&(key, value)| (key.into(), value.into())));
+    tables.parse()
+}
+
 /// Checks a new value, or with `None` the removal. A mistake that the settings have already is no obstacle.
 pub fn edit(raw: &Value, queue: Option<&str>, key: &Key, value: Option<&str>) -> Result<Edit> {
     let refusal = |problem: &str, hint: &str| Err(Error::new(Code::InvalidArgument, problem).hint(hint));

@@ -32,6 +32,14 @@ impl World {
             ("POST", ["labels"]) if call.request.body["name"] == "" => {
                 Err(Response::invalid("name", "missing_field", "name is missing"))
             }
+            ("POST", ["labels"]) => {
+                let name = call.request.body["name"].as_str().unwrap_or_default();
+                if self.repo().labels.iter().any(|known| same(known, name)) {
+                    return Err(Response::invalid("name", "already_exists", "name is taken"));
+                }
+                self.repo().labels.push(name.into());
+                Ok(Response::json(201, self.label_json(name)))
+            }
             ("GET", ["issues"]) => self.list_issues(call),
             ("GET", ["issues", "comments"]) => self.list_comments(call),
             ("POST", ["issues", "comments", id, "reactions"]) => {

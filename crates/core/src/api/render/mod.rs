@@ -1,5 +1,6 @@
 //! Views as text: aligned and coloured on a terminal, plain when piped, compact in a chat app, and always bounded.
 
+mod guided_setup;
 mod log;
 mod report;
 mod results;
@@ -13,6 +14,7 @@ use rules::model::{Bill, Money};
 use rules::text::{self, duration, grouped};
 use serde::Deserialize;
 
+pub use self::guided_setup::guided_setup;
 pub use self::log::log;
 pub use self::report::report;
 pub use self::results::{claim, doctor, handoff, note, plan, removal};

@@ -4,7 +4,7 @@ use rules::text;
 
 use super::Style;
 use super::table::Tone;
-use crate::app::doctor::{Report, Status};
+use crate::app::doctor::{Check, Report, Status};
 use crate::app::schedule::{Plan, Removal};
 use crate::app::{Claimed, HandedOff, Noted};
 
@@ -56,8 +56,12 @@ pub fn removal(Removal { name, removed }: &Removal) -> String {
 }
 
 pub fn doctor(report: &Report, style: Style) -> String {
+    checks(report.checks.iter(), style)
+}
+
+pub(super) fn checks<'c>(checks: impl Iterator<Item = &'c Check>, style: Style) -> String {
     let mut lines = Vec::new();
-    for check in &report.checks {
+    for check in checks {
         let mark = match check.status {
             Status::Ok => Tone::Good.paint("ok  ", style),
             Status::Warning => Tone::Warning.paint("warn", style),

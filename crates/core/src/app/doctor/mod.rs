@@ -12,6 +12,7 @@ use rules::text;
 use serde::Serialize;
 use serde_json::Value;
 
+pub(super) use self::runner::who_merges;
 use super::cron::{Cron, Job};
 use crate::edges::Question;
 use crate::engine::ForgeSession;

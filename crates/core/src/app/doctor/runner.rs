@@ -120,7 +120,7 @@ fn is_older_claim(listed: &ListedComment) -> bool {
     claim.release.is_none_or(|release| numbers(&release) < numbers(RELEASE))
 }
 
-fn who_merges(queue: &Queue, me: &Login) -> String {
+pub(crate) fn who_merges(queue: &Queue, me: &Login) -> String {
     match queue.gate.review {
         Reviewer::Human => format!(
             "the runner merges what a person approves. {me} opens the pull requests and cannot approve its own, so if \

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use http::Method;
 use rules::change::{Applied, Change, Refusal};
-use rules::model::{CommentId, IssueKey, Login, Marker, Repo};
+use rules::model::{CommentId, IssueKey, Label, Login, Marker, Repo};
 use rules::text::Post;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -17,6 +17,10 @@ use crate::forge::http::Repeat;
 
 #[async_trait(?Send)]
 impl Writer for Gitea<'_> {
+    async fn define_label(&self, repo: &Repo, label: &Label) -> Result<()> {
+        self.create_label(repo, json!({"name": label})).await.map(drop)
+    }
+
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied> {
         let repo = &issue.repo;
         match change {

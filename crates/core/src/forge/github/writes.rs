@@ -21,6 +21,11 @@ const COPILOT: &str = "copilot-swe-agent[bot]";
 
 #[async_trait(?Send)]
 impl Writer for GitHub<'_> {
+    async fn define_label(&self, repo: &Repo, label: &Label) -> Result<()> {
+        let url = self.repo_url(repo, "/labels");
+        self.http.request::<IgnoredAny>(Method::POST, url, json!({"name": label}), Repeat::Never).await.map(drop)
+    }
+
     async fn apply(&self, issue: &IssueKey, change: Change<'_>) -> Result<Applied> {
         let repo = &issue.repo;
         match change {

@@ -21,7 +21,7 @@ use super::mirror::LocalMirror;
 use super::sandbox::{Role, RoleFolders, Sandbox, SpawnedProcess, Streams};
 use super::workspace::LocalWorkspace;
 use super::{
-    Local, entries, git, in_background, last_error_line, launch, logins, new_name, on_disk, remove_folder,
+    Local, entries, git, in_background, last_error_line, launch, logins, new_name, on_disk, programs, remove_folder,
     to_completion,
 };
 use crate::error::{Code, Error, Result};
@@ -45,6 +45,10 @@ impl ThisMachine for Local<'_> {
         let workspace = self.machine.folder.join(format!("trial-{}", new_name()));
         let tried = self.start_hermes_in(&workspace, settings, token).await;
         remove_folder(workspace).await.and(tried)
+    }
+
+    fn has_program(&self, name: &str) -> bool {
+        programs::is_installed(name)
     }
 
     fn login_folder(&self, agent: AgentKind) -> Option<PathBuf> {

@@ -74,7 +74,7 @@ fn shell_succeeds(args: &[&str]) -> bool {
     Command::new("sh").args(args).output().is_ok_and(|output| output.status.success())
 }
 
-fn is_installed(program: &str) -> bool {
+pub fn is_installed(program: &str) -> bool {
     shell_succeeds(&["-c", "command -v -- \"$1\"", "sh", program])
 }
 
