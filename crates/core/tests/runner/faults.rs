@@ -84,11 +84,10 @@ fn a_forbidden_push_rests_the_queue_and_the_work_is_pushed_later(site: Arc<dyn S
     let rig = Rig::on(site, 2);
     // An earlier trial could not delete it.
     rig.git("push -q origin origin/main:refs/heads/agent/push-test");
-    rig.set_rule(BranchRule::NoPush);
-    let machine = rig.machine("touch a$RUN", json!({"max_agents": 1, "max_attempts": 1}));
-    for _ in 0..2 {
-        assert_has(machine.once(), &["0 paused, 0 failed", "the push is forbidden", "remote: "]);
-    }
+    let machine = rig.machine(&format!("touch a$RUN; {WAIT}"), json!({"max_agents": 1, "max_attempts": 1}));
+    let said = rig.meanwhile(&machine, || rig.set_rule(BranchRule::NoPush));
+    assert_has(said, &["0 paused, 0 failed", "the push is forbidden", "remote: ", "the setting branch_prefix."]);
+    assert_has(machine.once(), &["0 paused, 0 failed", "remote: ", "the setting branch_prefix."]);
     assert_eq!((rig.prompts().len(), machine.workspaces()), (1, 1));
     rig.lift_rule();
     assert_has(machine.once(), &["2 pull requests opened"]);

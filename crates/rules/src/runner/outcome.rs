@@ -6,6 +6,7 @@ use super::rest::{Cause, Fault};
 use super::wording;
 use crate::budget::Limit;
 use crate::error::{Code, Error};
+use crate::explanation::Explanation;
 use crate::model::{Action, IssueNumber, PullNumber, WaitsFor};
 
 /// If an issue meets a fault this often while other issues work, the next one counts as a failed attempt.
@@ -81,7 +82,10 @@ impl From<Error> for Halt {
             Code::NotFound | Code::Gone | Code::Locked | Code::Rejected | Code::TooLong => {
                 Self::Failed(error.message.into())
             }
-            _ => Self::Fault(Fault { cause: Cause::Machine, reason: error.explained().replace('\n', ". ") }),
+            _ => {
+                let reason = Explanation { reason: error.message, fix: error.hint }.on_one_line(400);
+                Self::Fault(Fault { cause: Cause::Machine, reason })
+            }
         }
     }
 }

@@ -53,7 +53,7 @@ fn sections(status: &Status, now: Timestamp, style: Style) -> Vec<String> {
     let mut parts = Vec::new();
     for resting in &status.rests {
         let queue = text::line(&resting.queue, 60);
-        let reason = text::line(&resting.rest.fault.reason, 600);
+        let reason = text::line(&resting.rest.fault.reason, 800);
         parts.push(format!("The queue {queue} has been resting for {}: {reason}", since(resting.rest.since, now)));
     }
     parts.extend(status.holdups.iter().map(|holdup| Tone::Warning.paint(&holdup.sentence(), style)));

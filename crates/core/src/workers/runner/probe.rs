@@ -27,6 +27,7 @@ pub async fn run(job: &Job<'_>, plan: ProbePlan) -> ProbeEnd {
         Ok(()) => ProbeEnd::Passed,
         Err(_) if job.stop.is_ordered() => ProbeEnd::Stopped,
         Err(Halt::Fault(fault @ Fault { cause: Cause::Base, .. })) => ProbeEnd::Failed(fault),
+        Err(Halt::Fault(fault)) => ProbeEnd::Failed(Fault { cause: Cause::Machine, ..fault }),
         Err(other) => ProbeEnd::Failed(Fault { cause: Cause::Machine, reason: other.line() }),
     }
 }
