@@ -60,7 +60,7 @@ enum Command {
     Run {
         /// As --once, for this issue alone: a number or URL
         issue: Option<String>,
-        /// Stop when nothing can move without a person, CI or a cooling-off time
+        /// Stop when nothing can move without a person, CI or a wait before the next attempt
         #[arg(long)]
         once: bool,
         #[arg(long, hide = true)]
