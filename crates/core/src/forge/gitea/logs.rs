@@ -29,17 +29,49 @@ struct Run {
 }
 
 #[derive(Deserialize)]
-struct Jobs {
-    #[serde(default, deserialize_with = "or_default")]
-    jobs: Vec<Job>,
+#[serde(untagged)]
+enum Jobs {
+    Forgejo(Vec<Job>),
+    Gitea {
+        #[serde(default, deserialize_with = "or_default")]
+        jobs: Vec<Job>,
+    },
 }
 
+impl Jobs {
+    fn entries(self) -> Vec<Job> {
+        let (Self::Forgejo(jobs) | Self::Gitea { jobs }) = self;
+        jobs
+    }
+}
+
+/// Forgejo sends no `head_sha`, and has the conclusion in `status`.
 #[derive(Deserialize)]
 struct Job {
     id: u64,
     name: String,
-    head_sha: CommitSha,
+    status: String,
+    head_sha: Option<CommitSha>,
     conclusion: Option<String>,
+}
+
+/// Where the id of a run comes from.
+#[derive(Clone, Copy)]
+enum RunId {
+    /// The list of the commit's runs.
+    Listed(u64),
+    /// The status's link. That number may be no id, and so another run's.
+    Linked(u64),
+}
+
+impl Job {
+    /// Whether it has posted the failed status, which is named `WORKFLOW / JOB (EVENT)`.
+    fn has_posted(&self, status: &str, commit: &CommitSha, run: RunId) -> bool {
+        let name = status.rsplit_once(" (").map_or(status, |(name, _event)| name);
+        let has_failed = self.conclusion.as_ref().unwrap_or(&self.status) == "failure";
+        let is_of_commit = self.head_sha.as_ref().map_or(matches!(run, RunId::Listed(_)), |head| head == commit);
+        has_failed && is_of_commit && name.ends_with(&format!("/ {}", self.name))
+    }
 }
 
 /// Any writer can post a status with any link. So only its numbers are used, and it is never followed.
@@ -62,7 +94,7 @@ impl Gitea<'_> {
         if let Ok(Some(log)) = self.plain_text(page).await {
             return Ok(Some(log));
         }
-        let run = self.listed_id_of_run(repo, commit, run).await?.unwrap_or(run);
+        let run = self.listed_id_of_run(repo, commit, run).await?.map_or(RunId::Linked(run), RunId::Listed);
         match self.id_of_job(repo, commit, run, &failure.name).await? {
             Some(job) => self.plain_text(self.repo_url(repo, &format!("/actions/jobs/{job}/logs"))).await,
             None => Ok(None),
@@ -77,15 +109,11 @@ impl Gitea<'_> {
             .map(|run| run.map(|run| run.id))
     }
 
-    /// `run` may be no id, and so another run's. A status is named `WORKFLOW / JOB (EVENT)`.
-    async fn id_of_job(&self, repo: &Repo, commit: &CommitSha, run: u64, status: &str) -> Result<Option<u64>> {
-        let list = self.repo_url(repo, &format!("/actions/runs/{run}/jobs"));
-        let name = status.rsplit_once(" (").map_or(status, |(name, _event)| name);
-        let is_wanted = |job: &Job| {
-            let has_failed = job.conclusion.as_deref() == Some("failure");
-            has_failed && job.head_sha == *commit && name.ends_with(&format!("/ {}", job.name))
-        };
-        Ok(self.find_in_pages(&list, |page: Jobs| page.jobs, is_wanted).await?.map(|job| job.id))
+    async fn id_of_job(&self, repo: &Repo, commit: &CommitSha, run: RunId, status: &str) -> Result<Option<u64>> {
+        let (RunId::Listed(id) | RunId::Linked(id)) = run;
+        let list = self.repo_url(repo, &format!("/actions/runs/{id}/jobs"));
+        let job = self.find_in_pages(&list, Jobs::entries, |job| job.has_posted(status, commit, run)).await?;
+        Ok(job.map(|job| job.id))
     }
 
     /// For the lists of Actions, which come in an envelope.
@@ -119,7 +147,30 @@ impl Gitea<'_> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_failed_job_is_found_in_giteas_list_and_in_forgejos() {
+        let commit: CommitSha = serde_json::from_value(json!("a".repeat(40))).unwrap();
+        let gitea = |head: &str| {
+            let head = head.repeat(40);
+            json!({"jobs": [{"id": 1, "name": "test", "status": "completed", "conclusion": "failure", "head_sha": head}]})
+        };
+        let forgejo = |status: &str| json!([{"id": 1, "name": "test", "status": status}]);
+        for (list, run, expected) in [
+            (gitea("a"), RunId::Linked(1), true),
+            (gitea("b"), RunId::Linked(1), false),
+            (json!({"jobs": null}), RunId::Listed(1), false),
+            (forgejo("failure"), RunId::Listed(1), true),
+            (forgejo("failure"), RunId::Linked(1), false),
+            (forgejo("success"), RunId::Listed(1), false),
+        ] {
+            let jobs = Jobs::deserialize(&list).unwrap().entries();
+            assert_eq!(jobs.iter().any(|job| job.has_posted("ci / test (push)", &commit, run)), expected, "{list}");
+        }
+    }
 
     #[test]
     fn a_link_gives_two_numbers_or_nothing() {
