@@ -1,4 +1,4 @@
-"""`cargo xtask contract`: holds the recorded exchanges of client and sandbox against GitHub's published schemas."""
+"""`cargo xtask contract`: holds the recorded exchanges against GitHub's published schemas, and Forgejo's."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl, urlsplit
 import graphql
 from jsonschema import Draft4Validator
 
+from .contract_forgejo import KNOWN_DIFFERENCES, Forgejo
 from .hermes import ROOT, TARGET
 
 OPENAPI = ("@octokit/openapi", "24.0.0", "generated/api.github.com.json")
@@ -145,7 +146,8 @@ def distinct_exchanges(folder: Path) -> Iterator[dict[str, Any]]:
             yield exchange
 
 
-def main(folder: Path) -> None:
+def check_github(folder: Path) -> set[str]:
+    """Gives the problems."""
     rest, graph = Rest(), GraphQl()
     checked, problems = collections.Counter(), set()
     for exchange in distinct_exchanges(folder):
@@ -162,9 +164,32 @@ def main(folder: Path) -> None:
     problems |= {f"{name}: no scenario sends it" for name in documents - checked.keys()}
     for name, count in sorted(checked.items()):
         print(f"{count:5}  {name}")
+    print(f"{checked.total()} distinct exchanges with {len(checked)} operations were held to GitHub's schemas.")
+    return problems
+
+
+def check_forgejo(folder: Path) -> set[str]:
+    forgejo, checked, problems = Forgejo(), collections.Counter(), set()
+    for exchange in distinct_exchanges(folder):
+        method, path = exchange["method"].lower(), urlsplit(exchange["target"]).path
+        route = forgejo.route(method, path)
+        found = forgejo.check(forgejo.spec["paths"][route][method], exchange) if route else ["no such endpoint"]
+        name = f"{exchange['method']} {route or re.sub(r'^/repos/[^/]+/[^/]+', '~', re.sub('/[0-9]+', '/N', path))}"
+        checked[name] += 1
+        problems |= {problem if problem.startswith("no field") else f"{name}: {problem}" for problem in found}
+    print(f"{checked.total()} distinct exchanges with {len(checked)} operations were held to Forgejo's specification.")
+    return {f"Forgejo: {problem}" for problem in problems - KNOWN_DIFFERENCES.keys()}
+
+
+def main(folder: Path) -> None:
+    problems = check_github(folder / "github")
+    if (folder / "gitea").exists():
+        problems |= check_forgejo(folder / "gitea")
+    else:
+        print("Nothing was recorded on Gitea, so nothing is held to Forgejo's specification.")
     if problems:
         sys.exit("\n".join(sorted(problems)))
-    print(f"{checked.total()} distinct exchanges with {len(checked)} operations fit GitHub's schemas.")
+    print("All fit.")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ mod merge_queue;
 mod model;
 mod model_apis;
 mod pulls;
+mod recording;
 mod server;
 mod site;
 mod world;
@@ -24,6 +25,7 @@ pub use faults::{Effect, Fault};
 pub use git::{Conflict, Git, GitCommit, MergeMethod, OnDisk};
 pub use merge_queue::QueuePlace;
 pub use pulls::{ACTIONS, Check, Ci, Link, Pull, Review, Run, Thread};
+pub use recording::record_gitea;
 pub use server::Server;
 pub use site::{BranchRule, GiteaSite, SandboxSite, Seen, Site};
 pub use world::{

@@ -39,7 +39,7 @@ enum Task {
     Agents,
     /// Run rustfmt, clippy, ruff, mypy, Biome and TypeScript's checker (needs npm)
     Lint,
-    /// Hold every request and answer of the scenarios against GitHub's published schemas (needs npm)
+    /// Hold every request and answer of the scenarios against GitHub's and Forgejo's published schemas (needs npm)
     Contract {
         /// Take what the last `cargo xtask test` recorded, and do not run the scenarios again
         #[arg(long)]
@@ -165,8 +165,7 @@ fn main() -> Result<()> {
         }
         Task::Contract { recorded } => {
             if !recorded {
-                run(cargo_test("--lib --test scenarios --test runner --quiet")
-                    .env("SANDBOX_RECORD", workspace.empty_folder(RECORDINGS)?))?;
+                with_gitea(&workspace, |gitea| test_rust(&workspace, &gitea))?;
             }
             run(workspace.python()?.args(["-m", "devtools.contract"]).arg(workspace.folder(RECORDINGS)))
         }

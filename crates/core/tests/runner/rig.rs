@@ -493,7 +493,9 @@ impl Transport for Machine {
                 Some(Trouble::Meanwhile(act)) => act(&*self.site),
                 None => {}
             }
-            let mut response = self.http.send(request).await?;
+            let mut response = self.http.send(request.clone()).await?;
+            let HttpRequest { method, url, body, .. } = request;
+            hermes_issues_sandbox::record_gitea(&method, &url, body.as_ref(), response.status, &response.body);
             // Gitea's own clock cannot be moved.
             let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&self.now()).unwrap();
             response.headers.insert("date", date.parse().unwrap());

@@ -6,9 +6,7 @@ mod issues;
 mod pulls;
 mod shapes;
 
-use std::fs::OpenOptions;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 
 use jiff::fmt::rfc2822::DateTimePrinter;
 use percent_encoding::percent_decode_str;
@@ -17,10 +15,8 @@ use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use crate::faults::{Effect, Fault};
+use crate::recording;
 use crate::world::{APP, World, same};
-
-/// Names a folder in which every exchange is kept, for `cargo xtask contract`.
-const RECORD_VARIABLE: &str = "SANDBOX_RECORD";
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -197,7 +193,7 @@ impl World {
         }
         self.current = current;
         if !self.lean {
-            record(request, &response);
+            recording::record_github(request, &response);
         }
         if request.method != "GET" || response.status != 200 {
             return response;
@@ -317,20 +313,4 @@ impl World {
         );
         Ok(response.with("link", format!("<{next}>; rel=\"next\"")))
     }
-}
-
-fn record(request: &Request, response: &Response) {
-    let Some(folder) = std::env::var_os(RECORD_VARIABLE) else { return };
-    let line = json!({
-        "method": request.method, "target": request.target, "request": request.body, "status": response.status,
-        "response": response.body,
-    });
-    let file =
-        std::path::Path::new(&folder).join(format!("{}-{:?}.jsonl", std::process::id(), std::thread::current().id()));
-    let written = OpenOptions::new()
-        .create(true)
-        .append(true)
-        .open(file)
-        .and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
-    written.expect("the folder for recordings is writable");
 }

@@ -109,7 +109,15 @@ impl Surroundings for Proxy {
             match self.take_trouble(&request) {
                 None => match largest_page {
                     Some(largest) => Self::send_paged(http, request, largest).await,
-                    None => http.send(request).await,
+                    None => http.send(request.clone()).await.inspect(|HttpResponse { status, body, .. }| {
+                        hermes_issues_sandbox::record_gitea(
+                            &request.method,
+                            &request.url,
+                            request.body.as_ref(),
+                            *status,
+                            body,
+                        );
+                    }),
                 },
                 Some(Trouble::Status(status)) => {
                     let status = status.try_into().unwrap();
