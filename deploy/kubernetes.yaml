@@ -1,4 +1,4 @@
-# It needs the ConfigMap and the Secret named hermes-runner: docs/fleet.md makes them.
+# It needs the ConfigMap and the Secret named hermes-runner: docs/reference/deployment.md makes them.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

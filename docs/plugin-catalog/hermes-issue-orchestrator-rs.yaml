@@ -10,7 +10,7 @@ description: >-
   An issue queue on GitHub or Gitea that many agents can share, and a runner and a Copilot pipeline that take issues to merged pull requests.
   A Rust replacement for krantikaridev's hermes-issue-orchestrator, whose settings, tools and database it keeps.
   `hermes issues setup` runs cargo to build its library. It calls only your forge, posts comments without a prompt and,
-  with the runner or Copilot, merges pull requests. The runner starts agents. No telemetry or self-update; see docs/disclosure.md.
+  with the runner or Copilot, merges pull requests. The runner starts agents. No telemetry or self-update; see docs/reference/disclosure.md.
 tier: community
 category: automation
 requires_hermes: ">=0.19.0"

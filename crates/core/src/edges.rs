@@ -61,7 +61,7 @@ pub trait Transport {
     fn send(&self, request: HttpRequest) -> LocalFuture<'_, Result<HttpResponse>>;
 }
 
-/// What only Hermes can answer. `docs/architecture.md` gives each answer's shape.
+/// What only Hermes can answer. `docs/internals/architecture.md` gives each answer's shape.
 #[derive(Debug, Serialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
 pub enum Question<'a> {

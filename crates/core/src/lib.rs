@@ -1,6 +1,6 @@
 //! Everything in hermes-issue-orchestrator that touches the world. The decisions are in the crate `rules`.
 //!
-//! `docs/architecture.md` is the map. Calls go down only, and the test `layers` holds that.
+//! `docs/internals/architecture.md` is the map. Calls go down only, and the test `layers` holds that.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Holds the boundaries that `docs/architecture.md` draws, by reading the source.
+//! Holds the boundaries that `docs/internals/architecture.md` draws, by reading the source.
 
 use std::fs;
 use std::path::Path;
@@ -100,7 +100,7 @@ fn calls_go_down_only() {
         let allowed = match LAYERS.iter().find(|(folder, _)| path.starts_with(folder)) {
             Some((_, allowed)) => *allowed,
             None if ["lib.rs", "edges.rs", "workers/mod.rs"].contains(&path.as_str()) => &[],
-            None => panic!("{path} is in no layer: add it to LAYERS, and to the map in docs/architecture.md"),
+            None => panic!("{path} is in no layer: add it to LAYERS, and to the map in docs/internals/architecture.md"),
         };
         for named in paths_named(&code) {
             assert!(allowed.iter().chain(&SHARED).any(|layer| named.starts_with(layer)), "{path} uses {named}");

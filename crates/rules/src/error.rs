@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The stable name of a failure. `docs/troubleshooting.md` lists them.
+/// The stable name of a failure. `docs/reference/troubleshooting.md` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {

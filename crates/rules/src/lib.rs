@@ -1,6 +1,6 @@
 //! Every decision of hermes-issue-orchestrator, as a pure function of some facts and a time.
 //!
-//! Nothing here reads a network, a file or a clock. `docs/architecture.md` is the map, and `docs/glossary.md` has the
+//! Nothing here reads a network, a file or a clock. `docs/internals/architecture.md` is the map, and `docs/internals/glossary.md` has the
 //! words.
 
 pub mod access;

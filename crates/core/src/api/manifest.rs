@@ -80,7 +80,7 @@ pub fn manifest_yaml() -> String {
     lines.join("\n")
 }
 
-/// The tables in `docs/settings.md`.
+/// The tables in `docs/reference/settings.md`.
 pub fn settings_table() -> String {
     let row = |key: &keys::Key| {
         let default = if key.default.is_empty() { String::new() } else { format!("`{}`", key.default) };

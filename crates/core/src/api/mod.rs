@@ -1,4 +1,4 @@
-//! Request in, response out. This is all that the C boundary knows; `docs/architecture.md` gives the JSON.
+//! Request in, response out. This is all that the C boundary knows; `docs/internals/architecture.md` gives the JSON.
 
 mod arguments;
 mod board;

@@ -1,6 +1,6 @@
 //! What every worker needs in order to change things: locks, the outbox, claims, the ledger and merging.
 //!
-//! Each part asks the rules, and then reads or writes. `docs/protocol.md` explains the order of the writes.
+//! Each part asks the rules, and then reads or writes. `docs/internals/protocol.md` explains the order of the writes.
 
 mod acquire;
 pub mod budget;

@@ -45,7 +45,7 @@ fn the_tool_schemas_are_current() {
 #[test]
 fn the_manifest_and_the_manual_have_every_setting() {
     expect_section("plugin.yaml", &manifest::manifest_yaml());
-    expect_section("docs/settings.md", &manifest::settings_table());
+    expect_section("docs/reference/settings.md", &manifest::settings_table());
 }
 
 #[test]

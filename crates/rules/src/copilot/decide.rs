@@ -1,4 +1,4 @@
-//! The next step for an issue of a Copilot queue. The rows of the table in `docs/pipeline.md` are tried in the table's
+//! The next step for an issue of a Copilot queue. The rows of the table in `docs/workers/copilot.md` are tried in the table's
 //! order, and the first that fits decides.
 
 use jiff::SignedDuration;

@@ -1,4 +1,4 @@
-//! The Copilot pipeline's next step for an issue, up to the gate. `docs/pipeline.md` has the states.
+//! The Copilot pipeline's next step for an issue, up to the gate. `docs/workers/copilot.md` has the states.
 
 mod decide;
 pub mod failed_start;

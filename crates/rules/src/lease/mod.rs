@@ -1,4 +1,4 @@
-//! Who holds an issue. `docs/protocol.md` explains these rules.
+//! Who holds an issue. `docs/internals/protocol.md` explains these rules.
 
 pub mod bills;
 pub mod discussion;

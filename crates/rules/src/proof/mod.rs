@@ -1,4 +1,4 @@
-//! What lets a change merge with no person, and what follows when the base breaks. `docs/proof.md` is its manual.
+//! What lets a change merge with no person, and what follows when the base breaks. `docs/reference/evidence.md` is its manual.
 //!
 //! [`survey`] sorts a change's files, with the help of [`scripts`], and [`evidence`] says which runs can tell something about it. [`auto`] lists what
 //! keeps it from merging by itself. [`base_log`] is the runners' shared record of their merges, [`red`] finds out

@@ -1,4 +1,4 @@
-//! The runner's decisions. `docs/runner.md` tells what they add up to.
+//! The runner's decisions. `docs/reference/runner.md` tells what they add up to.
 //!
 //! The [`scheduler`] decides what starts when. An issue with no pull request is picked like any other. [`follow`]
 //! decides the next step for one that has. While an agent has the issue, [`round`] decides what follows each of its

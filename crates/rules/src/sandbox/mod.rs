@@ -1,4 +1,4 @@
-//! What an agent or a command may reach from inside the sandbox. `docs/sandbox.md` has the same for users.
+//! What an agent or a command may reach from inside the sandbox. `docs/reference/sandbox.md` has the same for users.
 
 #![expect(clippy::disallowed_types, reason = "paths are only compared here; `Disk` says what is at them")]
 

@@ -1,4 +1,4 @@
-//! Every setting, once. Defaults, `plugin.yaml` and the table in `docs/settings.md` all come from here.
+//! Every setting, once. Defaults, `plugin.yaml` and the table in `docs/reference/settings.md` all come from here.
 
 pub struct Key {
     pub name: &'static str,

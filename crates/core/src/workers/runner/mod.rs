@@ -1,4 +1,4 @@
-//! The runner: the user's own agents take issues to merged pull requests. `docs/runner.md` is its manual.
+//! The runner: the user's own agents take issues to merged pull requests. `docs/guide/issue-to-merge.md` is its manual.
 //!
 //! The scheduler in `rules::runner::scheduler` decides what starts when. `supervisor.rs` polls each queue when it says
 //! so (`poll.rs`, `inbox.rs`, `follow.rs`), and a poll starts a job for whatever takes time:

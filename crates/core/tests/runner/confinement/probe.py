@@ -1,4 +1,4 @@
-"""Tries each row of the table in `docs/sandbox.md`, and writes down what it has reached.
+"""Tries each row of the table in `docs/reference/sandbox.md`, and writes down what it has reached.
 
 The arguments are the name for the result, and a folder with `facts.json`. All that it tries was made by the test.
 """

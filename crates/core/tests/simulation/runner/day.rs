@@ -17,7 +17,7 @@ use crate::network::{Network, Node, data_folder};
 
 /// In model calls, each of which costs a cent.
 const BUDGET: usize = 100;
-/// As `docs/accounts.md` has it: for each agent at work, and for each that was killed.
+/// As `docs/internals/protocol.md` has it: for each agent at work, and for each that was killed.
 const OVERSHOOT: usize = BUDGET / 10 + 3;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
