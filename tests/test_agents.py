@@ -119,7 +119,9 @@ def test_at_a_usage_limit_the_fallback_takes_over_until_the_time_that_the_agent_
     agent, hermes, github, repository, environment
 ):
     reset = (datetime.now(UTC) + timedelta(days=3)).replace(second=0, microsecond=0)
-    words = f"You have reached your specified API usage limits. You will regain access on {reset:%Y-%m-%d at %H:%M} UTC."
+    words = (
+        f"You have reached your specified API usage limits. You will regain access on {reset:%Y-%m-%d at %H:%M} UTC."
+    )
     limit = {"status": 400, "error": {"type": "invalid_request_error", "message": words}}
     if agent is CODEX:
         limit = {"status": 429, "error": {"type": "usage_limit_reached", "resets_at": int(reset.timestamp())}}
