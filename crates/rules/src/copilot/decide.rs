@@ -30,10 +30,11 @@ fn first_row_that_fits(snapshot: &Snapshot, queue: &Queue) -> Decision {
         return merged(snapshot, queue, pull.number());
     }
     let policy = GatePolicy::of(queue);
+    let is_withdrawn = !snapshot.issue.is_open || !queue.filter.labels.iter().all(|it| snapshot.issue.has_label(it));
     // The pause labels are among the holds.
     let must_leave = |pull: &&CopilotPull| {
         let is_queued = pull.facts.summary.is_in_merge_queue && pull.facts.history.was_enqueued_by_us();
-        is_queued && hold::is_on_hold(&snapshot.issue, &pull.facts, &policy)
+        is_queued && (is_withdrawn || hold::is_on_hold(&snapshot.issue, &pull.facts, &policy))
     };
     if let Some(pull) = snapshot.open_pulls().find(must_leave) {
         let leaving = Preparation::LeaveMergeQueue;

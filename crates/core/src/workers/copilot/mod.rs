@@ -1,6 +1,6 @@
 //! The Copilot pipeline: from a labelled issue to a merged pull request. `docs/workers/copilot.md` has the states.
 //!
-//! Nothing is stored between ticks. `observe.rs` reads a snapshot from GitHub, the rules map it to a state and at most
+//! No state is stored between ticks. `observe.rs` reads a snapshot from GitHub, the rules map it to a state and at most
 //! one step, and `act.rs` takes that step.
 
 mod act;

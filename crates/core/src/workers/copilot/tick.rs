@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use rules::copilot::{Decision, Obstacle, Room, Snapshot, State, Step, is_owed_wrap_up};
 use rules::day::Day;
+use rules::gate::Preparation;
 use rules::model::{Caller, Issue, IssueKey, IssueNumber, digest};
 use rules::pick::eligibility::pick_order;
 use rules::pick::skip::Skip;
@@ -18,6 +19,9 @@ use crate::store::Tx;
 
 /// Copilot often fails to start when it is given several issues within seconds.
 const BETWEEN_ASSIGNMENTS: SignedDuration = SignedDuration::from_secs(15);
+
+/// How long an issue that was last seen merging is watched, if no tick comes.
+const WATCH_MERGING: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// A long queue must not crowd all else out of the journal.
 const MOST_NOTED: usize = 2000;
@@ -78,6 +82,7 @@ impl<'a> Pipeline<'a> {
             ticked.unreadable.push(issue.number);
         }
         issues.retain(|issue| self.has_issue(issue));
+        let were_merging = self.add_those_merging(&mut issues, &mut ticked).await?;
         issues.sort_by_cached_key(|issue| (!issue.is_with_copilot(), pick_order(queue, issue)));
 
         for issue in issues {
@@ -95,10 +100,37 @@ impl<'a> Pipeline<'a> {
                         note(tx, &self.lookup.key(*number), outbox, decision)?;
                     }
                 }
-                Ok(())
+                let is_merging = |issue: &&Handled| match &issue.decision {
+                    Ok(decision) => decision.state == State::Merging,
+                    Err(_) => were_merging.contains(&issue.number),
+                };
+                let merging: Vec<_> = ticked.issues.iter().filter(is_merging).map(|issue| issue.number).collect();
+                tx.cache(&self.key_of_those_merging(), &merging, tx.now + WATCH_MERGING)
             })?;
         }
         Ok(ticked)
+    }
+
+    /// Adds the issues that were merging at the last tick, and gives their numbers. One that has lost its label is in
+    /// no list, yet the merge queue would go on to merge its pull request.
+    async fn add_those_merging(&self, issues: &mut Vec<Issue>, ticked: &mut Ticked) -> Result<Vec<IssueNumber>> {
+        let Lookup { env, forge, .. } = self.lookup;
+        let numbers: Vec<IssueNumber> = env.read(|tx| tx.cached(&self.key_of_those_merging()))?.unwrap_or_default();
+        for &number in &numbers {
+            if issues.iter().all(|issue| issue.number != number) {
+                match forge.issue(&self.lookup.key(number)).await {
+                    Err(error) if error.code.is_final() => {}
+                    Err(error) => ticked.issues.push(Handled { number, title: String::new(), decision: Err(error) }),
+                    Ok(found) => issues.push(found.summary),
+                }
+            }
+        }
+        Ok(numbers)
+    }
+
+    fn key_of_those_merging(&self) -> String {
+        let Lookup { env, queue, .. } = self.lookup;
+        env.forge_key(&format!("merging in {} {}", queue.repo, queue.name))
     }
 
     /// Gives the issue's setback as it then stands.
@@ -144,7 +176,8 @@ impl<'a> Pipeline<'a> {
         let snapshot = self.observe(listed.number).await?;
         let issue = &snapshot.issue;
         let mut decision = rules::copilot::decide(&snapshot, queue);
-        if !self.has_issue(issue) || !issue.is_open && decision.step != Some(Step::WrapUp) {
+        let is_over = !self.has_issue(issue) || !issue.is_open && decision.step != Some(Step::WrapUp);
+        if is_over && decision.step != Some(Step::Prepare(Preparation::LeaveMergeQueue)) {
             return Ok(None);
         }
         if decision.state == State::Queued {

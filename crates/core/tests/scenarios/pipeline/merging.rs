@@ -83,6 +83,23 @@ fn a_pull_request_joins_the_merge_queue_and_leaves_it_for_a_hold_or_a_pause() {
 }
 
 #[test]
+fn a_pull_request_leaves_the_merge_queue_when_its_issue_is_closed_or_loses_its_label() {
+    for closes in [true, false] {
+        let line = Line::green(json!({}));
+        line.world(|world| world.repo().has_merge_queue = true);
+        let profile = line.profile();
+        let action = || {
+            line.pass(180);
+            profile.run_json(&["tick"])["issues"][0]["action"].clone()
+        };
+        assert_eq!(action(), "merge");
+        line.world(|world| if closes { world.close(1, OWNER) } else { _ = world.unlabel(1, OWNER, "Jeeves") });
+        assert_eq!([action(), action()], [json!("leave_merge_queue"), json!(null)]);
+        line.expect(2, &["Hermes: adding…", "Hermes: taking…"]);
+    }
+}
+
+#[test]
 fn copilot_is_asked_to_fix_what_has_failed_in_the_merge_queue() {
     let line = Line::green(json!({}));
     line.world(|world| world.repo().has_merge_queue = true);
