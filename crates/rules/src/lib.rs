@@ -1,7 +1,7 @@
 //! Every decision of hermes-issue-orchestrator, as a pure function of some facts and a time.
 //!
-//! Nothing here reads a network, a file or a clock. `docs/internals/architecture.md` is the map, and `docs/internals/glossary.md` has the
-//! words.
+//! Nothing here reads a network, a file or a clock. `docs/internals/architecture.md` is the map, and
+//! `docs/internals/glossary.md` has the words.
 
 pub mod access;
 pub mod billing;

@@ -67,8 +67,8 @@ impl Setback {
     }
 }
 
-/// Whether a queued issue that has just failed still keeps those behind it from Copilot. After a blip, the queue's order
-/// should hold. `setback` is the issue's, with this failure counted.
+/// Whether a queued issue that has just failed still keeps those behind it from Copilot. After a blip, the queue's
+/// order should hold. `setback` is the issue's, with this failure counted.
 pub fn keeps_its_turn(error: &Error, setback: Option<&Setback>) -> bool {
     let may_pass = !error.code.is_final() && Skip::for_error(error).is_none();
     may_pass && setback.is_none_or(|setback| setback.failures < TRIES_WITH_A_TURN)

@@ -164,7 +164,8 @@ pub struct World {
     pub current: usize,
     /// How long a new comment takes to show in lists.
     pub comment_lag: SignedDuration,
-    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `reruns`, `statuses`, `collaborators`, `contents` or `copilot`.
+    /// What tokens are refused: `issues`, `pulls`, `checks`, `actions`, `reruns`, `statuses`, `collaborators`,
+    /// `contents` or `copilot`.
     pub denied: Vec<String>,
     pub faults: Vec<Fault>,
     pub log: Vec<Logged>,

@@ -84,7 +84,8 @@ enum Task {
     Fixtures,
     /// Measure the plugin against its targets
     Bench {
-        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner, builds, volume, fleet, accounts and board
+        /// Only these of setup, hooks, footprint, quota, scaling, gitea, runner, builds, volume, fleet, accounts and
+        /// board
         parts: Vec<String>,
     },
     /// Build a wheel that needs no compiler

@@ -34,8 +34,8 @@ impl Lookup<'_> {
         Ok(results)
     }
 
-    /// How many of the queue's pull requests have merged since then, whoever merged them, up to the number that clears a
-    /// setback. A revert does not count.
+    /// How many of the queue's pull requests have merged since then, whoever merged them, up to the number that clears
+    /// a setback. A revert does not count.
     pub async fn merges_since(&self, since: Timestamp, log: &BaseLog) -> Result<u32> {
         let mut count = 0;
         for touched in self.forge.touched_since(&self.queue.repo, since).await? {

@@ -1,7 +1,8 @@
 //! The release's markers.
 //!
-//! No command prints a marker as it was read. So each story must write exactly the release's markers, and it gets to its
-//! end only by reading them back. A marker that gains a field here needs a test of its own that the older form reads.
+//! No command prints a marker as it was read. So each story must write exactly the release's markers, and it gets to
+//! its end only by reading them back. A marker that gains a field here needs a test of its own that the older form
+//! reads.
 
 use crate::harness::*;
 use crate::{runner_stories, session_stories};
@@ -17,7 +18,8 @@ fn fields_of(marker: &str) -> Value {
     serde_json::from_str(fields).unwrap()
 }
 
-/// Nonces are random, commits and `up_to` follow the clock, and any edit of a claim is a renewal. Only their form stays.
+/// Nonces are random, commits and `up_to` follow the clock, and any edit of a claim is a renewal. Only their form
+/// stays.
 fn without_ids(marker: &str) -> Value {
     let mut fields = fields_of(marker);
     fields.as_object_mut().unwrap().retain(|key, _| !GAINED.contains(&key.as_str()));

@@ -1,4 +1,5 @@
-//! A runner for Gitea Actions. Gitea itself reads the workflows, queues the jobs, posts the statuses and keeps the logs.
+//! A runner for Gitea Actions. Gitea itself reads the workflows, queues the jobs, posts the statuses and keeps the
+//! logs.
 
 use hermes_issues_core::HttpTransport;
 use hermes_issues_core::edges::{HttpRequest, Transport};

@@ -109,7 +109,8 @@ fn a_night_of_sleep_is_no_time_at_work() {
     let machine = rig.machine(&format!("touch a; {WAITS_FOR_GO}"), json!({"max_attempts": 1}));
     machine.while_running(|| {
         wait_for_it(&rig);
-        // On waking it claims again. But a look at the lease that was under way renews it unseen, so another night follows.
+        // On waking it claims again. But a look at the lease that was under way renews it unseen, so another night
+        // follows.
         let mut last_night: Option<std::time::Instant> = None;
         eventually("it has woken", || {
             let has_woken = rig.posted(1).len() > 1;

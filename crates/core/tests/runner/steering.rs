@@ -17,8 +17,8 @@ on_each_forge_and_token!(
 
 const ASKS: &str = "echo '- **Blocked:** Tabs or spaces?'";
 
-/// Gitea takes up to two seconds to notice that a branch was deleted, and then closes the pull request that is open from
-/// it. A real agent is slower than that.
+/// Gitea takes up to two seconds to notice that a branch was deleted, and then closes the pull request that is open
+/// from it. A real agent is slower than that.
 fn outlast_the_deletion(rig: &Rig) {
     if rig.is_on_gitea() {
         std::thread::sleep(std::time::Duration::from_secs(3));

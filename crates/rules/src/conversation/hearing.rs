@@ -199,7 +199,8 @@ pub struct Unrecorded {
     pub is_issue_edited_since: bool,
 }
 
-/// The time of the first claim since the issue's earlier pull requests. `pull` is that of the present work, if it has one.
+/// The time of the first claim since the issue's earlier pull requests. `pull` is that of the present work, if it has
+/// one.
 pub fn work_began_at(discussion: &Discussion, pull: Option<PullNumber>) -> Option<Timestamp> {
     let mut handoffs = discussion.workers_markers().rev();
     let earlier =

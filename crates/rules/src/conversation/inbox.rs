@@ -1,5 +1,5 @@
-//! Which issues may have a new command or reply. One list of the repository's newest comments tells, so a poll costs the
-//! same however many issues are paused.
+//! Which issues may have a new command or reply. One list of the repository's newest comments tells, so a poll costs
+//! the same however many issues are paused.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! All that trusted people have written on an issue and on its pull requests. `docs/reference/conversation.md` is its manual.
+//! All that trusted people have written on an issue and on its pull requests. `docs/reference/conversation.md` is its
+//! manual.
 //!
 //! [`reading`] says what one comment is, and [`command`] parses a command. [`hearing`] compares the conversation with
 //! what an agent was given, [`steering`] decides what commands and replies do, and [`inbox`] which issues to read.

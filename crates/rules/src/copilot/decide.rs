@@ -1,5 +1,5 @@
-//! The next step for an issue of a Copilot queue. The rows of the table in `docs/workers/copilot.md` are tried in the table's
-//! order, and the first that fits decides.
+//! The next step for an issue of a Copilot queue. The rows of the table in `docs/workers/copilot.md` are tried in the
+//! table's order, and the first that fits decides.
 
 use jiff::SignedDuration;
 

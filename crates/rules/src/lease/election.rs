@@ -1,5 +1,5 @@
-//! Who holds an issue, as a function of its claim comments and the forge's clock. Every reader applies these same rules,
-//! which is all that makes the comment a lock.
+//! Who holds an issue, as a function of its claim comments and the forge's clock. Every reader applies these same
+//! rules, which is all that makes the comment a lock.
 
 use std::cmp::Reverse;
 

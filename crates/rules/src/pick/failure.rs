@@ -9,7 +9,8 @@ pub enum AfterFailure {
     /// The issue was deleted or moved, and any half-made claim goes with it.
     Forget,
     LeaveOut(Skip),
-    /// REST and GraphQL have separate limits, so the next issue may not meet this one. If none is free, it is the result.
+    /// REST and GraphQL have separate limits, so the next issue may not meet this one. If none is free, it is the
+    /// result.
     TryPastRateLimit,
     /// It counts among the call's [`Failures`](crate::setback::Failures), which may end the call.
     SetAside,

@@ -32,8 +32,8 @@ pub fn was_claimed_since_handoff(discussion: &Discussion) -> bool {
     }
 }
 
-/// For a pull request that is no longer open. `None` if more work on the issue is due: a person has asked for that since
-/// then, or the pull request was one part of it.
+/// For a pull request that is no longer open. `None` if more work on the issue is due: a person has asked for that
+/// since then, or the pull request was one part of it.
 pub fn ended_review(pull: &FullIssue, issue: IssueNumber, timeline: &[Event], queue: &Queue) -> Option<Skip> {
     let number = PullNumber(pull.number.0);
     let is_merged = pull.kind == IssueKind::PullRequest { is_merged: true };

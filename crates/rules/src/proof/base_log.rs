@@ -21,8 +21,8 @@ pub struct BaseLog {
     /// Oldest first.
     pub merges: Vec<OurMerge>,
     pub checks: PullChecks,
-    /// The issue whose pull request last added to `checks`. Every write to a forge is made for an issue, and running the
-    /// base's jobs again is made for this one.
+    /// The issue whose pull request last added to `checks`. Every write to a forge is made for an issue, and running
+    /// the base's jobs again is made for this one.
     pub checks_seen_on: Option<IssueNumber>,
     pub red: Option<Red>,
     /// When a merge that no person approved was last undone, by the queue's name. One with a clean record has none.

@@ -1,5 +1,5 @@
-//! An issue whose merge has broken the base. It is reopened, its next pull request is the revert, and the one after that
-//! is a second attempt.
+//! An issue whose merge has broken the base. It is reopened, its next pull request is the revert, and the one after
+//! that is a second attempt.
 
 use serde::{Deserialize, Serialize};
 

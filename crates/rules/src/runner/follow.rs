@@ -269,9 +269,9 @@ fn has_updates_left(input: &GateInput<'_>) -> bool {
     input.acts_on_pull().filter(|act| matches!(act.mark, Mark::BaseMerged { .. })).count() < MOST_UPDATES
 }
 
-/// The step for a pull request that needs a fix. Failed checks may be the base's fault, or chance. So before an agent is
-/// paid, it waits while the base fails too, a newer base is tried, and the jobs are run again. Each is done once for one
-/// failure. Once an agent has found nothing to change, each newer base is tried.
+/// The step for a pull request that needs a fix. Failed checks may be the base's fault, or chance. So before an agent
+/// is paid, it waits while the base fails too, a newer base is tried, and the jobs are run again. Each is done once for
+/// one failure. Once an agent has found nothing to change, each newer base is tried.
 fn fix(cause: FixCause, snapshot: &Snapshot, branch: Option<&Branch>, input: &GateInput<'_>, queue: &Queue) -> Step {
     let FixCause::Checks(names) = &cause else { return fix_round(cause.into(), input, queue) };
     let is_just_retitled = input.acts_on_pull().any(|act| match &act.mark {
@@ -354,7 +354,8 @@ impl Snapshot {
         self.pull.history.acts.iter().filter(|act| matches!(act.mark, Mark::Answered { .. })).count()
     }
 
-    /// Whom to ask for a review. A forge lets nobody review their own, and Gitea drops the approval of one who is asked.
+    /// Whom to ask for a review. A forge lets nobody review their own, and Gitea drops the approval of one who is
+    /// asked.
     pub fn reviewers_to_ask<'q>(&self, need: &Need, queue: &'q Queue) -> Vec<&'q HumanReviewer> {
         let status = &self.head.status;
         let approvals = || status.reviews.iter().filter(|it| it.opinion == Opinion::Approved);

@@ -13,8 +13,8 @@ use crate::model::{CheckResult, CommitSha, Issue, IssueNumber, IssueVersion, Lis
 /// The longest that a forge should need to work out whether two commits merge.
 const LONGEST_MERGE_CHECK: SignedDuration = SignedDuration::from_secs(60);
 
-/// How long a pull request that waits for CI goes without a close read, if there are few. A conflict with the base, or a
-/// new branch rule, shows in no list.
+/// How long a pull request that waits for CI goes without a close read, if there are few. A conflict with the base, or
+/// a new branch rule, shows in no list.
 const CLOSE_READ_LASTS: SignedDuration = SignedDuration::from_mins(10);
 
 /// The runner's open pull requests, by their issues.
@@ -111,8 +111,8 @@ impl PollMemory {
         self.checks.get(&issue).is_some_and(|seen| seen.results == results)
     }
 
-    /// Forgets the wait for CI whose close read is most overdue. Each poll does so once, so that a hundred of them never
-    /// fall due together.
+    /// Forgets the wait for CI whose close read is most overdue. Each poll does so once, so that a hundred of them
+    /// never fall due together.
     pub fn forget_stalest_wait(&mut self, now: Timestamp) {
         let stalest = self.checks.iter().filter(|(_, seen)| seen.due_at <= now).min_by_key(|(_, seen)| seen.due_at);
         if let Some((&issue, _)) = stalest {

@@ -1,7 +1,7 @@
 //! The user's settings for each agent, as its private home gets them.
 //!
-//! They keep the model. They lose hooks, plugins and MCP servers, which name programs outside and often hold a token for
-//! the forge.
+//! They keep the model. They lose hooks, plugins and MCP servers, which name programs outside and often hold a token
+//! for the forge.
 
 use once_cell::sync::Lazy;
 use regex_lite::Regex;

@@ -15,8 +15,8 @@ pub const TOP_LEVEL_ONLY: [&str; 7] =
 
 pub const GITHUB_API: &str = "https://api.github.com";
 
-/// What says how CI runs, or runs there with its secrets, and who must review. Beside the workflows, a forge's folder has
-/// their scripts and local actions, and the runner's own recipe for Actions.
+/// What says how CI runs, or runs there with its secrets, and who must review. Beside the workflows, a forge's folder
+/// has their scripts and local actions, and the runner's own recipe for Actions.
 const PROTECTED_PATHS: &str =
     ".github/, .gitea/, .forgejo/, action.yml, action.yaml, .circleci/, .drone.yml, .woodpecker*, CODEOWNERS";
 /// The usual layouts of Python, JavaScript, Go, Rust, Java, Ruby and shell, with their fixtures and snapshots.

@@ -1,4 +1,5 @@
-//! The settings that hold globs. One that matches nothing fails silently, so where a value has two readings, both count.
+//! The settings that hold globs. One that matches nothing fails silently, so where a value has two readings, both
+//! count.
 
 use serde_json::Value;
 

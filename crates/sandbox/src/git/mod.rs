@@ -64,7 +64,8 @@ impl World {
         self.repo().git = Some(git);
     }
 
-    /// While this is on, an open pull request shows its branches as they were, as GitHub's do for a moment after a push.
+    /// While this is on, an open pull request shows its branches as they were, as GitHub's do for a moment after a
+    /// push.
     pub fn let_pulls_trail(&mut self, trail: bool) {
         self.pulls_trail = trail;
         self.follow_git();

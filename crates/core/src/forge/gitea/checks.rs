@@ -106,7 +106,8 @@ fn latest_of_each_name(mut statuses: Vec<Status>) -> Vec<CheckResult> {
     histories.into_iter().map(|(name, history)| CheckResult { name, outcome: standing(&history) }).collect()
 }
 
-/// The outcome that counts for a check. Gitea keeps a status for the start of each run too, which only the newest needs.
+/// The outcome that counts for a check. Gitea keeps a status for the start of each run too, which only the newest
+/// needs.
 fn standing(oldest_first: &[Outcome]) -> Outcome {
     if oldest_first.last() == Some(&Outcome::Unfinished) {
         return Outcome::Unfinished;

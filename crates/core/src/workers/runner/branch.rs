@@ -105,8 +105,8 @@ impl Git<'_> {
         Ok(trees.try_into().expect("there is one for each"))
     }
 
-    /// Adds to `snapshot` what only git knows: the state of the branch, what the base's log says, and which reviewed commits the head is a clean
-    /// update of. Returns false if `fetched` lacks the pull request's branch.
+    /// Adds to `snapshot` what only git knows: the state of the branch, what the base's log says, and which reviewed
+    /// commits the head is a clean update of. Returns false if `fetched` lacks the pull request's branch.
     pub async fn add_branch_to(&self, snapshot: &mut Snapshot, fetched: &Fetched, queue: &Queue) -> Result<bool> {
         let name = &snapshot.pull.summary.branch;
         let Some(tip) = fetched.refs.branch(name) else { return Ok(false) };

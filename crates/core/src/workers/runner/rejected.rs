@@ -33,8 +33,8 @@ impl Claimed<'_> {
         Ok(())
     }
 
-    /// Puts the work aside for each rejection that has no ref yet, and gives whether there was one. The refs are made in
-    /// the same push, so later work is never taken for rejected.
+    /// Puts the work aside for each rejection that has no ref yet, and gives whether there was one. The refs are made
+    /// in the same push, so later work is never taken for rejected.
     pub async fn put_rejected_work_aside(&self, git: &Git<'_>, refs: &Refs, conversation: &Conversation) -> Flow<bool> {
         let job = self.job;
         let issue = self.issue.number;

@@ -93,7 +93,8 @@ impl Watch<'_> {
             .any(|event| event.kind == EventKind::Reopened && event.at.as_second() >= merge.at.as_second()))
     }
 
-    /// Notes each merge of the queue that no person approved and that has since been undone, and counts the merges since.
+    /// Notes each merge of the queue that no person approved and that has since been undone, and counts the merges
+    /// since.
     async fn update_record(&self, log: &mut BaseLog) -> Result<()> {
         let Self { job, git, session, fetched } = *self;
         let queue = &job.queue;

@@ -300,8 +300,8 @@ impl Writing<'_> {
         }
     }
 
-    /// Works out the evidence for `tree`, unless that is known. Gives the test files, if the agent is now to hear that they
-    /// pass without its change. It hears that once, before there is a pull request.
+    /// Works out the evidence for `tree`, unless that is known. Gives the test files, if the agent is now to hear that
+    /// they pass without its change. It hears that once, before there is a pull request.
     async fn find_evidence(&mut self, tree: &Tree, verification: &Verification) -> Flow<Option<Vec<String>>> {
         let Claimed { job, open_pull, .. } = self.claimed;
         let is_known = self.findings.as_ref().is_some_and(|(of, _)| of == tree);

@@ -1,7 +1,8 @@
 //! Reads what an agent has done with its own git: where it stands, what it has staged, and what it has put aside.
 //!
-//! The agent can write that git directory, so only commands that run nothing from its configuration are used on it. What
-//! they say helps to find which files are the agent's change. Whatever then goes into that is inspected all the same.
+//! The agent can write that git directory, so only commands that run nothing from its configuration are used on it.
+//! What they say helps to find which files are the agent's change. Whatever then goes into that is inspected all the
+//! same.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;

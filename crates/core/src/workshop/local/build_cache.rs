@@ -1,5 +1,5 @@
-//! Fills a build cache from a workspace, and new workspaces from the cache. Each gets a copy of its own, so nothing that
-//! runs in one can reach the cache or another.
+//! Fills a build cache from a workspace, and new workspaces from the cache. Each gets a copy of its own, so nothing
+//! that runs in one can reach the cache or another.
 //!
 //! Under bubblewrap every workspace shows at one path, and a repository has one cache. Otherwise a workspace takes the
 //! first free place of `w0`, `w1` and so on, and each place has its cache.
@@ -101,7 +101,8 @@ impl LocalBuildCache {
         Ok(true)
     }
 
-    /// Copies all that is in one folder into another, with times, modes and links. Where the disk can, they share blocks.
+    /// Copies all that is in one folder into another, with times, modes and links. Where the disk can, they share
+    /// blocks.
     async fn copy_contents(&self, from: &Path, to: &Path) -> Result<()> {
         fs::create_dir_all(to).map_err(on_disk(to))?;
         let mut copy = tokio::process::Command::new("cp");

@@ -1,4 +1,5 @@
-//! One build cache on the disk: `caches/ID/record.json`, and under `files` a workspace's ignored files and its commands' home.
+//! One build cache on the disk: `caches/ID/record.json`, and under `files` a workspace's ignored files and its
+//! commands' home.
 //!
 //! The record is written last and removed first. It holds a seal over all the files, so a cache that was cut short, or
 //! that anything has touched since, is never used.

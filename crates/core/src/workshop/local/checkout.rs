@@ -43,8 +43,8 @@ impl LocalMirror {
         }
         let guard = self.lock.lock().await;
         if depth == 0 {
-            // The clone then has the base as a branch of its own, and as `origin/HEAD`. Git replaces the file in one step.
-            // While it is written in place, the mirror is no repository to a git that runs meanwhile.
+            // The clone then has the base as a branch of its own, and as `origin/HEAD`. Git replaces the file in one
+            // step. While it is written in place, the mirror is no repository to a git that runs meanwhile.
             self.git("symbolic-ref").args(["HEAD", &ref_of(&self.origin.base)]).run().await?;
         }
         clone.args([&self.git_dir, work]).run().await?;

@@ -1,5 +1,5 @@
-//! Runs the `git` program. It is always given its git directory, so it never finds an agent's, or one further up. Of the
-//! user's configuration it gets only what it needs to reach the network, so that the rest changes no result.
+//! Runs the `git` program. It is always given its git directory, so it never finds an agent's, or one further up. Of
+//! the user's configuration it gets only what it needs to reach the network, so that the rest changes no result.
 
 use std::ffi::OsStr;
 use std::path::Path;

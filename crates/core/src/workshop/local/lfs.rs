@@ -1,5 +1,5 @@
-//! Git LFS. A mirror holds the files in its own `lfs` folder. They are fetched and uploaded there, at the address that the
-//! base gives, and a workspace gets copies.
+//! Git LFS. A mirror holds the files in its own `lfs` folder. They are fetched and uploaded there, at the address that
+//! the base gives, and a workspace gets copies.
 
 use std::fs;
 use std::path::{Path, PathBuf};

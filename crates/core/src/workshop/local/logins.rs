@@ -1,7 +1,7 @@
 //! The logins that `hermes issues login` has made for the runner, in `logins/AGENT/`.
 //!
-//! Agents write there when they refresh a token. So nothing outside the sandbox ever runs on such a folder, or follows a
-//! link in it.
+//! Agents write there when they refresh a token. So nothing outside the sandbox ever runs on such a folder, or follows
+//! a link in it.
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;

@@ -1,5 +1,5 @@
-//! What `setup_command` has left in a workspace. It is written down before the agent starts, so that it can be kept out of
-//! the agent's change.
+//! What `setup_command` has left in a workspace. It is written down before the agent starts, so that it can be kept out
+//! of the agent's change.
 
 use std::collections::HashSet;
 use std::fs;

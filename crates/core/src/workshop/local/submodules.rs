@@ -29,8 +29,8 @@ struct Submodule {
 enum SubmoduleFetch {
     /// The commit is in this mirror.
     Done(Box<LocalMirror>),
-    /// The commit cannot be had, for a reason that will last. Another host's outage counts so, since it must not hold the
-    /// queue up.
+    /// The commit cannot be had, for a reason that will last. Another host's outage counts so, since it must not hold
+    /// the queue up.
     Unavailable(Error),
 }
 

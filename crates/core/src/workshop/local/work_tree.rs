@@ -1,5 +1,5 @@
-//! Reads a workspace's files. The agent can write its `.git`, hooks and configuration included, so they are read with the
-//! mirror as git directory and with an index of our own.
+//! Reads a workspace's files. The agent can write its `.git`, hooks and configuration included, so they are read with
+//! the mirror as git directory and with an index of our own.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;

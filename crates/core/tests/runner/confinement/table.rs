@@ -1,4 +1,5 @@
-//! Each row of the table in `docs/reference/sandbox.md`, tried by `probe.py` as the agent, the reviewer and both commands.
+//! Each row of the table in `docs/reference/sandbox.md`, tried by `probe.py` as the agent, the reviewer and both
+//! commands.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};

@@ -1,7 +1,7 @@
 //! Several runners drain a queue while they and their agents are killed, disks are wiped, and requests fail.
 //!
-//! It holds that each issue is merged once or a person is told why not, that the base never breaks, and that no agent runs
-//! twice for finished work. People write meanwhile, and `people.rs` has the promises to them.
+//! It holds that each issue is merged once or a person is told why not, that the base never breaks, and that no agent
+//! runs twice for finished work. People write meanwhile, and `people.rs` has the promises to them.
 
 mod agent;
 pub mod day;
@@ -223,8 +223,8 @@ fn report_ci(network: &Network, world: &mut World) {
     }
 }
 
-/// A person who is asked for anything pauses the issue instead, once all have had their say. So an issue that never ends
-/// has waited with nobody told.
+/// A person who is asked for anything pauses the issue instead, once all have had their say. So an issue that never
+/// ends has waited with nobody told.
 fn has_ended(world: &mut World, number: u32, is_quiet: bool) -> bool {
     if is_quiet && world.issue(number).comments.iter().any(|comment| comment.marker()["act"] == "asked") {
         world.label(number, OWNER, PAUSED);

@@ -17,7 +17,8 @@ use super::{PAUSED, Simulation};
 const ECHO: &str = "echo";
 const STRANGER: &str = "stranger";
 const STRANGERS_WORDS: &str = "strangers-words";
-/// No forge merges on the condition that nothing was said. This covers the requests between the last look and the merge.
+/// No forge merges on the condition that nothing was said. This covers the requests between the last look and the
+/// merge.
 const TOO_LATE: SignedDuration = SignedDuration::from_secs(10);
 /// The same, when requests are slow or are sent again.
 const TOO_LATE_IN_TROUBLE: SignedDuration = SignedDuration::from_secs(90);

@@ -166,7 +166,8 @@ impl Scheduler {
         self.settings_failure = Some((problem, now));
     }
 
-    /// When to read the settings and call [`Self::begin_poll`] next. There is no such time while every queue is being polled.
+    /// When to read the settings and call [`Self::begin_poll`] next. There is no such time while every queue is being
+    /// polled.
     pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
         if let Some((_, failed_at)) = self.settings_failure {
             return Some(failed_at.min(now) + RETRY_SETTINGS);
@@ -177,7 +178,8 @@ impl Scheduler {
         self.queues.values().filter_map(|state| self.next_poll_of(state, now)).min()
     }
 
-    /// Starts the poll that is due, and gives its queue's name. The queue that has gone longest without an agent is first.
+    /// Starts the poll that is due, and gives its queue's name. The queue that has gone longest without an agent is
+    /// first.
     pub fn begin_poll(&mut self, now: Timestamp) -> Option<String> {
         let is_due = |state: &&QueueState| self.next_poll_of(state, now).is_some_and(|time| time <= now);
         let neediest =
@@ -195,7 +197,8 @@ impl Scheduler {
         state.polls.end(queue.runner.poll, last_early_poll, now);
     }
 
-    /// Whether a runner with `--once` should stop: no job runs, and the polls since the last one have found nothing to do.
+    /// Whether a runner with `--once` should stop: no job runs, and the polls since the last one have found nothing to
+    /// do.
     pub fn is_finished(&self) -> bool {
         let is_settled = !self.queues.is_empty() && self.queues.values().all(|state| state.polls.is_settled());
         self.mode == RunMode::Once && self.jobs.is_empty() && (is_settled || self.settings_failure.is_some())
@@ -223,7 +226,8 @@ impl Scheduler {
         self.queues.get(&queue.name).is_some_and(|state| state.settings == *queue)
     }
 
-    /// A job can outlive its queue's place in the settings. The state that is then made goes with the next [`Self::set_queues`].
+    /// A job can outlive its queue's place in the settings. The state that is then made goes with the next
+    /// [`Self::set_queues`].
     fn state_of(&mut self, queue: &Queue, now: Timestamp) -> &mut QueueState {
         self.queues.entry(queue.name.clone()).or_insert_with(|| QueueState::new(queue, Vec::new(), now))
     }
@@ -231,7 +235,8 @@ impl Scheduler {
 
 /// What a poll reports and asks.
 impl Scheduler {
-    /// Takes in the queue's open issues, and those of them that have a pull request. Issues that have gone are forgotten.
+    /// Takes in the queue's open issues, and those of them that have a pull request. Issues that have gone are
+    /// forgotten.
     pub fn issues_listed(
         &mut self,
         queue: &Queue,
@@ -256,8 +261,8 @@ impl Scheduler {
         state.pull_ended_at = now;
     }
 
-    /// Sets what `status` shows of the queue, and gives the entries of `waiting` that are new. `ready` counts the issues
-    /// that only wait for an agent.
+    /// Sets what `status` shows of the queue, and gives the entries of `waiting` that are new. `ready` counts the
+    /// issues that only wait for an agent.
     pub fn set_waiting(&mut self, queue: &Queue, waiting: Vec<Waiting>, ready: usize, now: Timestamp) -> Vec<Waiting> {
         let state = self.state_of(queue, now);
         state.ready = ready;
@@ -501,8 +506,9 @@ impl Scheduler {
         }
     }
 
-    /// Judges the work under a claim, and starts or ends the rests and the back-off that follow from it. Gives the outcome
-    /// to hand off, which may have become a failed attempt, and whether the issue has been told the same before.
+    /// Judges the work under a claim, and starts or ends the rests and the back-off that follow from it. Gives the
+    /// outcome to hand off, which may have become a failed attempt, and whether the issue has been told the same
+    /// before.
     pub fn work_ended(&mut self, id: JobId, end: WorkEnd, now: Timestamp) -> (Outcome, Novelty) {
         let Some(Job { kind, queue, at_work: Some(AtWork { issue_number: issue, .. }) }) = self.jobs.get(&id) else {
             return (end.outcome, Novelty::New);

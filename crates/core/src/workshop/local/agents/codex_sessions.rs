@@ -1,5 +1,5 @@
-//! Codex's session files, `sessions/YEAR/MONTH/DAY/rollout-TIME-THREAD.jsonl`, which gain a record with each model call.
-//! A subagent has a file of its own, and its records name the main thread as their session.
+//! Codex's session files, `sessions/YEAR/MONTH/DAY/rollout-TIME-THREAD.jsonl`, which gain a record with each model
+//! call. A subagent has a file of its own, and its records name the main thread as their session.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;

@@ -1,7 +1,7 @@
 //! What a confined Hermes gets of the user's profile. `hermes_issues/lender.py` reads that, outside the sandbox.
 //!
-//! A refresh token works once, so it never goes in. The agent is lent an access token, and asks for another when that is
-//! refused. Hermes's own code then refreshes the real login, one agent's request at a time.
+//! A refresh token works once, so it never goes in. The agent is lent an access token, and asks for another when that
+//! is refused. Hermes's own code then refreshes the real login, one agent's request at a time.
 
 use std::fs;
 use std::os::unix::process::CommandExt;

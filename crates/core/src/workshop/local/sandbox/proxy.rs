@@ -1,5 +1,5 @@
-//! Serves the ports inside one bubblewrap. [`PORT`] is an HTTP proxy, and each other leads to this machine's own port of
-//! that number. A name is looked up here, and the connection goes to the very addresses that were checked.
+//! Serves the ports inside one bubblewrap. [`PORT`] is an HTTP proxy, and each other leads to this machine's own port
+//! of that number. A name is looked up here, and the connection goes to the very addresses that were checked.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};

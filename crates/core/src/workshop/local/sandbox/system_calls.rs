@@ -22,8 +22,8 @@ pub enum UnixSockets {
     Refused,
 }
 
-/// Runs `start` on a new thread that has the filter, which a process that it starts inherits. The runner's other threads
-/// stay free. The thread is gone when this returns.
+/// Runs `start` on a new thread that has the filter, which a process that it starts inherits. The runner's other
+/// threads stay free. The thread is gone when this returns.
 pub fn on_filtered_thread<T: Send + 'static>(
     unix_sockets: UnixSockets,
     start: impl FnOnce() -> io::Result<T> + Send + 'static,
