@@ -8,6 +8,7 @@ use crate::budget::Limit;
 use crate::error::{Code, Error};
 use crate::explanation::Explanation;
 use crate::model::{Action, IssueNumber, PullNumber, WaitsFor};
+use crate::text;
 
 /// If an issue meets a fault this often while other issues work, the next one counts as a failed attempt.
 const FAULTS_BEFORE_ATTEMPT: u32 = 3;
@@ -220,9 +221,12 @@ impl Halt {
         }
     }
 
-    /// The reason, cut to one line.
+    /// The reason, cut to one line. A fault's has more room, since it ends with the fix.
     pub fn line(&self) -> String {
-        self.reason().on_one_line()
+        match self {
+            Self::Fault(fault) => text::summary_line(&fault.reason, 700),
+            _ => self.reason().on_one_line(),
+        }
     }
 
     fn reason(&self) -> Reason {
