@@ -38,6 +38,8 @@ fn a_reply_resumes_a_question_three_times(site: Arc<dyn Site>) {
     assert_eq!(rig.prompts().len(), 1);
 
     for _ in 0..4 {
+        // A resumption is known by its reply's second, and a quick machine fits two rounds into one.
+        rig.pass(1);
         rig.comment(1, "ann", "Spaces.");
         machine.once();
     }

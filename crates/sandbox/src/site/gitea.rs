@@ -334,7 +334,11 @@ impl Site for GiteaSite {
         self.wait_until("it can merge", || {
             let newest = self.get(&format!("~/pulls/{pr}/commits"))[0]["sha"].take();
             let pull = self.get(&format!("~/pulls/{pr}"));
-            pull["head"]["sha"] == newest && pull["mergeable"] == true
+            // It notes the push last, and dates it then.
+            let timeline = self.get(&format!("~/issues/{pr}/timeline"));
+            let mut pushes = timeline.as_array().into_iter().flatten().filter(|event| event["type"] == "pull_push");
+            let is_noted = pushes.any(|push| push["body"].to_string().contains(newest.as_str().unwrap_or_default()));
+            pull["head"]["sha"] == newest && pull["mergeable"] == true && is_noted
         });
     }
 }
