@@ -74,7 +74,7 @@ impl World {
 
     pub(super) fn installation_json(&self, id: &str) -> Value {
         let installation = json!({
-            "id": id.parse::<u64>().ok(), "account": self.user_json(crate::OWNER), "repository_selection": "selected",
+            "id": id.parse::<u64>().ok(), "repository_selection": "selected",
             "target_type": "User", "permissions": {}, "events": [],
         });
         let groups: Padding<'_> = &[
@@ -82,7 +82,7 @@ impl World {
             ("app_slug", &text),
             ("access_tokens_url repositories_url html_url", &url),
             ("created_at updated_at", &time),
-            ("single_file_name suspended_by suspended_at", &null),
+            ("account single_file_name suspended_by suspended_at", &null),
         ];
         self.padded(installation, groups)
     }
