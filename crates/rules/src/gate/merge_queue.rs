@@ -4,11 +4,11 @@
 use jiff::SignedDuration;
 
 use super::fix::FixCause;
-use super::input::GateInput;
+use super::input::{GateInput, GatePolicy};
 use super::need::Need;
 use super::outcome::{GateOutcome, Preparation, Wait};
 use super::pull::{Act, PullHistory};
-use super::words;
+use super::{review, words};
 use crate::model::{CommitSha, Mark, QueueRemoval};
 
 /// A removal that comes this soon after our comment is the one that the comment announces.
@@ -38,20 +38,18 @@ impl PullHistory {
 }
 
 /// For a pull request that is in the queue. `outcome` is what the gate's other rules say.
-pub(super) fn while_queued(input: &GateInput<'_>, outcome: &GateOutcome) -> GateOutcome {
-    let is_objection = matches!(
-        outcome,
-        GateOutcome::Fix(_)
-            | GateOutcome::Ask(
-                Need::LiftHold
-                    | Need::ApproveIssue
-                    | Need::AnswerChangeRequest(_)
-                    | Need::ResolveThread(_)
-                    | Need::GoAhead(..)
-                    | Need::SharedPull
-            )
-    );
-    if (is_objection || input.words.are_unheard) && input.pull.history.was_enqueued_by_us() {
+pub(super) fn while_queued(input: &GateInput<'_>, policy: &GatePolicy, outcome: &GateOutcome) -> GateOutcome {
+    let is_objection = match outcome {
+        // These are about getting into the queue, where it now is.
+        GateOutcome::Ask(Need::StuckMerge(_) | Need::TakenOutOfQueue(..) | Need::DroppedByQueue(..)) => false,
+        GateOutcome::Ask(_) | GateOutcome::Fix(_) => true,
+        _ => false,
+    };
+    // `outcome` is only the first objection, and a wait for CI comes before these.
+    let lacks_consent = input.words.are_unheard
+        || words::need_of_go_ahead(input).is_some()
+        || review::wait_for_review(input, policy).is_some();
+    if (is_objection || lacks_consent) && input.pull.history.was_enqueued_by_us() {
         GateOutcome::Prepare(Preparation::LeaveMergeQueue)
     } else {
         GateOutcome::Wait(Wait::InMergeQueue)
@@ -96,6 +94,7 @@ fn is_of_this_head(removal: &QueueRemoval, input: &GateInput<'_>) -> bool {
 mod tests {
     use super::*;
     use crate::samples::*;
+    use crate::settings::Reviewer;
 
     fn joined(sha: CommitSha) -> Gate {
         let mut gate = Gate::ready();
@@ -117,6 +116,10 @@ mod tests {
             gate.pull.history.acts.pop();
             gate.issue.label("hold");
         }
+        fn unapproved_during_check(gate: &mut Gate) {
+            gate.policy.reviewer = Reviewer::Human;
+            gate.ci(Outcome::Unfinished);
+        }
         let rows: &[Row<Gate, Objection>] = &[
             ("nothing", |_| {}, waits(Wait::InMergeQueue)),
             ("a hold", |g| g.issue.label("hold"), leaves()),
@@ -124,6 +127,9 @@ mod tests {
             ("a change request", |g| g.review(Opinion::ChangesRequested), leaves()),
             ("a failed check", |g| g.ci(Outcome::Failed), leaves()),
             ("a check that runs again", |g| g.ci(Outcome::Unfinished), waits(Wait::InMergeQueue)),
+            ("its approval is gone", |g| g.policy.reviewer = Reviewer::Human, leaves()),
+            ("the same, while a check runs again", unapproved_during_check, leaves()),
+            ("too much to read", |g| g.head.status.has_more = true, leaves()),
             ("a person has queued it", by_hand, waits(Wait::InMergeQueue)),
         ];
         for (name, change, expected) in rows {

@@ -35,7 +35,7 @@ use crate::model::PullState;
 pub fn judge(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
     let outcome = first_objection(input, policy);
     let is_queued = input.pull.summary.is_in_merge_queue && input.head.status.state == PullState::Open;
-    if is_queued { merge_queue::while_queued(input, &outcome) } else { outcome }
+    if is_queued { merge_queue::while_queued(input, policy, &outcome) } else { outcome }
 }
 
 fn first_objection(input: &GateInput<'_>, policy: &GatePolicy) -> GateOutcome {
