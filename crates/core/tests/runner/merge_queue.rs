@@ -66,3 +66,36 @@ fn closing_the_issue_or_taking_its_label_off_takes_it_out_even_while_no_runner_r
         assert!(!is_queued(&github));
     }
 }
+
+#[test]
+fn assigning_the_issue_to_a_person_takes_it_out() {
+    for queue_assignee in ["", "none", BOT] {
+        let (rig, github, machine) = queued();
+        machine.set("queue_assignee", queue_assignee);
+        rig.pass_time(5);
+        github.world(|world| {
+            world.unassign(1, "ann", BOT);
+            if queue_assignee != BOT {
+                world.assign(1, "ann", "ann");
+            }
+        });
+        machine.once();
+        assert!(!is_queued(&github), "{queue_assignee}");
+    }
+}
+
+#[test]
+fn a_hold_takes_it_out_while_the_runner_backs_off_from_its_issue() {
+    let (rig, github, machine) = queued();
+    for _ in 0..4 {
+        github.world(|world| world.once("GET /issues/1/comments", Effect::status(422, "No")));
+    }
+    machine.while_running(|| {
+        eventually("it backs off for minutes", || {
+            rig.pass_time(2);
+            github.world(|world| world.faults.is_empty())
+        });
+        rig.label(2, "hold");
+        eventually("it is out of the queue", || !is_queued(&github));
+    });
+}

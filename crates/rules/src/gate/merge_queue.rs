@@ -1,7 +1,7 @@
 //! GitHub's merge queue. It merges some time after the gate has agreed, so what would have stopped a merge takes the
 //! pull request out again.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::fix::FixCause;
 use super::input::{GateInput, GatePolicy};
@@ -21,6 +21,11 @@ impl PullHistory {
             Mark::Enqueued { sha } => Some(sha),
             _ => None,
         }
+    }
+
+    /// When we last put it into the queue.
+    pub fn enqueued_at(&self) -> Option<Timestamp> {
+        self.acts.iter().rfind(|act| matches!(act.mark, Mark::Enqueued { .. })).map(|act| act.at)
     }
 
     /// Whether we have ever put it into the queue. If only a person has, what becomes of it is up to them.

@@ -17,6 +17,8 @@ pub enum EventKind {
     Labeled(Label),
     Unlabeled(Label),
     Assigned(Actor),
+    /// Only GitHub's are read.
+    Unassigned,
     Renamed {
         from: String,
         to: String,

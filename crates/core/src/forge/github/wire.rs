@@ -249,6 +249,7 @@ impl From<Event> for model::Event {
             "labeled" => event.label.map(|label| EventKind::Labeled(label.name)),
             "unlabeled" => event.label.map(|label| EventKind::Unlabeled(label.name)),
             "assigned" => event.assignee.map(|user| EventKind::Assigned(user.into())),
+            "unassigned" => Some(EventKind::Unassigned),
             "renamed" => {
                 let Rename { from, to } = event.rename.unwrap_or_default();
                 Some(EventKind::Renamed { from, to })

@@ -113,7 +113,10 @@ impl Poll<'_, '_> {
     /// Reads the pull request closely, asks the rules for its next step, and takes that.
     async fn take_step(&self, lock: IssueLock, pull: PullNumber, memory: &mut PollMemory) -> Result<Followed> {
         let (thread, mut snapshot, half_made) = match observe(&self.session, self.queue, &lock, pull).await? {
-            Observed::NotOurs(state) => return Ok(Followed::Waiting(Waiting { state, until: Until::NextPoll })),
+            Observed::NotOurs(state) => {
+                self.dequeue(&lock, pull).await?;
+                return Ok(Followed::Waiting(Waiting { state, until: Until::NextPoll }));
+            }
             Observed::Free { thread, snapshot, half_made } => (thread, snapshot, half_made),
         };
         let waiting = |wait, until| Waiting { state: IssueState::InReview { pull, wait }, until };

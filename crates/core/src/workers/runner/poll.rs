@@ -281,7 +281,14 @@ impl Poll<'_, '_> {
         if let Some(reason) =
             scheduling.update(|scheduler, now| scheduler.reason_to_back_off(self.queue, issue.number, now))
         {
-            return Ok(Some(IssueState::BackingOff { pull: pull.map(|pull| pull.number), reason }));
+            // A merge queue does not back off, so a hold must still be seen.
+            let is_queued = match pull {
+                Some(pull) => self.is_in_merge_queue(pull.number).await.unwrap_or(false),
+                None => false,
+            };
+            if !is_queued {
+                return Ok(Some(IssueState::BackingOff { pull: pull.map(|pull| pull.number), reason }));
+            }
         }
         let Some(pull) = pull else { return Ok(None) };
         // Anybody can open one from a branch, and that may hold unfinished work.
