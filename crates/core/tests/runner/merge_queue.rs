@@ -99,3 +99,13 @@ fn a_hold_takes_it_out_while_the_runner_backs_off_from_its_issue() {
         eventually("it is out of the queue", || !is_queued(&github));
     });
 }
+
+#[test]
+fn what_the_queue_merges_is_verified_afterwards_if_it_has_other_files() {
+    let (rig, github, machine) = queued();
+    machine.set("verify_command", "test ! -f a -o ! -f b");
+    rig.commit("main", "touch b");
+    github.world(|world| world.pass_in_queue(2));
+    machine.run(&["run", "--once"]);
+    assert_has(rig.last_posted(1), &["needs a human", "the base fails"]);
+}

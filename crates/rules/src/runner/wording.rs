@@ -182,8 +182,8 @@ pub fn flaky(sha: &CommitSha) -> Post {
 /// The comment for a merge whose result is not what was verified, and fails.
 pub fn base_fails(pull: PullNumber, failure: &str, scrubber: Scrubber<'_>) -> Result<Post> {
     let lead = format!(
-        "Hermes: needs a human — the base fails since {pull} was merged, as something else was pushed to it at that \
-         moment. Fix the base, or revert the merge. There, "
+        "Hermes: needs a human — the base fails since {pull} was merged, as something else reached it just before. \
+         Fix the base, or revert the merge. There, "
     );
     Post::around(&lead, failure, "", scrubber)
 }

@@ -126,7 +126,10 @@ impl Merge<'_> {
         };
         // A merge whose answer was lost may yet happen, so the lock is then left to run out.
         if !matches!(result, Ok(MergeResult::Ended(MergeEnd::Unknown(_)))) {
-            let _ = checker.forget(self.pull.number);
+            // A merge queue may put other changes first, so a sweep checks what it has merged.
+            if !matches!(result, Ok(MergeResult::Ended(MergeEnd::Queued))) {
+                let _ = checker.forget(self.pull.number);
+            }
             let _ = git.push(&[lock.release()]).await;
         }
         result
