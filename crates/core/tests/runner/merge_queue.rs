@@ -109,3 +109,12 @@ fn what_the_queue_merges_is_verified_afterwards_if_it_has_other_files() {
     machine.run(&["run", "--once"]);
     assert_has(rig.last_posted(1), &["needs a human", "the base fails"]);
 }
+
+#[test]
+fn no_agent_is_paid_while_the_queue_has_another_method() {
+    let (rig, github) = Rig::on_github(1);
+    github.world(|world| world.repo().has_merge_queue = true);
+    let machine = rig.machine("touch a", json!({"merge_method": "rebase"}));
+    assert_has(machine.run(&["run", "--once"]).1, &["merge queue has another method", "merge_method squash"]);
+    assert!(rig.prompts().is_empty());
+}

@@ -9,7 +9,8 @@ pub struct RepoRules {
     pub base: BranchRules,
     /// Those that cover the runner's own branches.
     pub own: BranchRules,
-    pub has_merge_queue: bool,
+    /// How the base's merge queue merges, if it has one.
+    pub merge_queue_method: Option<MergeMethod>,
     /// Whether the forge signs the commits that it makes in a rebase.
     pub signs_rebases: bool,
     /// Whether it has no key to sign a merge with.

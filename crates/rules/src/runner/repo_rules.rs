@@ -65,8 +65,11 @@ impl Examination<'_> {
     }
 
     fn merge_method(&self) -> Option<Finding> {
-        let RepoRules { forbidden_methods, base, signs_rebases, has_merge_queue, .. } = self.rules;
+        let RepoRules { forbidden_methods, base, signs_rebases, merge_queue_method, .. } = self.rules;
         let obstacle = |method: MergeMethod| match method {
+            _ if *merge_queue_method == Some(method) => None,
+            // The setting decides which of a branch's commits are fit to land.
+            _ if merge_queue_method.is_some() => Some("the base's merge queue has another method"),
             _ if forbidden_methods.contains(&method) => Some("the repository does not allow it"),
             MergeMethod::Merge if base.requires_linear_history => Some("the base requires a linear history"),
             MergeMethod::Rebase if base.requires_signatures && !signs_rebases => {
@@ -74,8 +77,7 @@ impl Examination<'_> {
             }
             _ => None,
         };
-        // A merge queue has a method of its own.
-        let why = obstacle(self.queue.gate.merge_method).filter(|_| !has_merge_queue)?;
+        let why = obstacle(self.queue.gate.merge_method)?;
         let (_, name) = METHODS.iter().find(|(method, _)| *method == self.queue.gate.merge_method)?;
         let fix = match METHODS.iter().find(|(method, _)| obstacle(*method).is_none()) {
             Some((_, other)) => format!("Run `{}`.", self.queue.command_to_set("merge_method", other)),
@@ -262,8 +264,16 @@ mod tests {
             ),
             (
                 "a queue's own method",
-                |c| (c.rules.forbidden_methods, c.rules.has_merge_queue) = (vec![MergeMethod::Squash], true),
+                |c| {
+                    (c.rules.forbidden_methods, c.rules.merge_queue_method) =
+                        (vec![MergeMethod::Squash], Some(MergeMethod::Squash))
+                },
                 None,
+            ),
+            (
+                "a queue that rebases",
+                |c| c.rules.merge_queue_method = Some(MergeMethod::Rebase),
+                Some((Stops, "merge_method rebase")),
             ),
             ("unsigned", |c| c.rules.base.requires_signatures = true, Some((Stops, "signing_key FILE"))),
             ("signed", |c| _ = signed(c), None),

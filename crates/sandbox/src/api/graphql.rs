@@ -43,7 +43,7 @@ impl World {
                 let protection = json!({"requiresSignatures": false, "requiresLinearHistory": false, "requiredApprovingReviewCount": 1});
                 json!({"repository": {
                     "squashMergeAllowed": !repo.forbids_squash, "mergeCommitAllowed": true, "rebaseMergeAllowed": true,
-                    "mergeQueue": repo.has_merge_queue.then(|| json!({"id": "MQ"})),
+                    "mergeQueue": repo.has_merge_queue.then(|| json!({"configuration": {"mergeMethod": "SQUASH"}})),
                     "ref": {"refUpdateRule": repo.requires_approval.then_some(protection)},
                 }})
             }

@@ -37,7 +37,7 @@ impl Gitea<'_> {
                 forbids_force_push_or_deletion: is_own_protected,
                 ..BranchRules::default()
             },
-            has_merge_queue: false,
+            merge_queue_method: None,
             signs_rebases: false,
             too_old: is_too_old(version["version"].as_str().unwrap_or_default())
                 .then_some(TooOld { needed: "Gitea 1.22 or Forgejo 7", is_fatal: false }),

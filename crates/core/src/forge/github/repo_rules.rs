@@ -50,11 +50,12 @@ impl GitHub<'_> {
         base.required_approvals = base.required_approvals.max(classic.required_approving_review_count.unwrap_or(0));
         let closing =
             ["creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"];
+        let of_queue = &found["mergeQueue"]["configuration"]["mergeMethod"];
         Ok(RepoRules {
             forbidden_methods: METHODS.iter().filter(is_forbidden).map(|(method, ..)| *method).collect(),
             base,
             own: branch_rules(&of_own, &closing),
-            has_merge_queue: !found["mergeQueue"].is_null(),
+            merge_queue_method: METHODS.iter().find(|(_, name, _)| *of_queue == name.to_uppercase()).map(|it| it.0),
             ..RepoRules::default()
         })
     }
