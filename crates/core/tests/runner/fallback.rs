@@ -100,3 +100,15 @@ fn the_fallback_has_an_issues_last_attempt() {
     assert_has(machine.once(), &["1 pull request opened", "2 failed attempts"]);
     assert_eq!(runs(&rig), "first:1 first:1 second:1");
 }
+
+#[test]
+fn a_fallback_that_cannot_work_leaves_the_last_attempt_to_the_first_agent() {
+    let (rig, _) = Rig::on_github(1);
+    let settings = json!({
+        "agent_model": "first", "fallback_model": "second", "cost_budget": 1, "prices": {"first": {"in": 1, "out": 1}},
+    });
+    let machine = rig.machine(&format!("{AGENT}; [ $RUN -gt 1 ]"), settings);
+    assert_has(machine.once(), &["1 pull request opened", "2 failed attempts"]);
+    assert_eq!(runs(&rig), "first:1 first:1 second:1 first:1");
+    assert_has(machine.run(&["status"]).1, &["(second) is not used until", "has no price"]);
+}

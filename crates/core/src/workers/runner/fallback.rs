@@ -26,12 +26,21 @@ impl Claimed<'_> {
         let Queue { runner: settings, max_attempts, .. } = &self.job.queue;
         let lineup = Lineup::of(settings, task, fallback::is_last_attempt(self.attempts_used, *max_attempts));
         let mut last_reason = String::new();
-        for agent in lineup.to_try(&outages(env)?, env.now()) {
+        let agents = lineup.to_try(&outages(env)?, env.now());
+        for &agent in &agents {
             if !last_reason.is_empty() {
                 self.job.say(&format!("goes to {}: {last_reason}", agent.name()));
                 prompt.text.insert_str(0, if task == AgentTask::Review { "" } else { TAKING_OVER });
             }
-            match self.run_one_agent(workspace, agent, task, prompt.clone()).await? {
+            let is_spare = settings.fallback.as_ref() == Some(agent) && agents.last() != Some(&agent);
+            let end = match self.run_one_agent(workspace, agent, task, prompt.clone()).await {
+                // A fallback with no login or no price must not rest a queue whose first agent works.
+                Err(Halt::Fault(Fault { cause: Cause::Agent | Cause::Price, reason })) if is_spare => {
+                    AgentEnd::Out { reason, said: String::new() }
+                }
+                end => end?,
+            };
+            match end {
                 AgentEnd::Answered(message) => {
                     change_outages(env, |outages| outages.note_success(settings, agent, env.now()))?;
                     return Ok(message);
