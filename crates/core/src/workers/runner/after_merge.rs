@@ -3,7 +3,8 @@
 
 use jiff::SignedDuration;
 use rules::model::{CommitSha, IssueKind, IssueNumber, Mark, Marker, PullNumber, digest};
-use rules::runner::rest::Fault;
+use rules::runner::outcome::Halt;
+use rules::runner::rest::{Cause, Fault};
 use rules::runner::wording;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,7 @@ use super::git::{Fetched, Git};
 use super::job::Job;
 use super::stop::Flow;
 use super::verify::Verification;
+use super::warm::Builder;
 use crate::error::Result;
 use crate::workshop::Tree;
 
@@ -83,8 +85,10 @@ impl<'c> MergeChecker<'c> {
             alarm = Some(wording::base_was_rewritten(pull));
         } else if git.mirror.tree_of(base).await? != expected.tree && !job.queue.runner.verify_command.is_empty() {
             job.say("the base is not what was verified, so it is verified now");
-            if let Verification::Failed(failure) = job.verify(git, base, base).await? {
-                self.broken_base = Some(failure.of_base());
+            if let Verification::Failed(failure) = job.verify(git, base, base).await?
+                && let Some(fault) = self.fault_from_nothing(base).await?
+            {
+                self.broken_base = Some(fault);
                 alarm = Some(wording::base_fails(pull, failure.explained().text(), job.session()?.forge().scrubber())?);
             }
         }
@@ -94,6 +98,14 @@ impl<'c> MergeChecker<'c> {
             job.stop.run(comment_once(&job.session()?, &issue, &text, &marker)).await?;
         }
         Ok(self.forget(pull)?)
+    }
+
+    /// How the base fails with no cache, if it does.
+    async fn fault_from_nothing(&self, base: &CommitSha) -> Flow<Option<Fault>> {
+        match Box::pin(Builder::new(self.job, self.git, base).await?.check_base_cold()).await {
+            Err(Halt::Fault(fault)) if fault.cause == Cause::Base => Ok(Some(fault)),
+            other => other.map(|()| None),
+        }
     }
 
     /// Sets or removes the pull request's entry in the stored list of unchecked merges.

@@ -150,3 +150,31 @@ fn a_build_of_a_commit_that_was_taken_off_the_base_is_not_used() {
     rig.open("Another", &["agent"]);
     assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
 }
+
+#[test]
+fn a_base_that_fails_only_on_a_stale_build_is_not_called_broken_after_a_merge() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "echo good 1 >src/a");
+    machine.set("verify_command", "if [ -e src/new ]; then test ! -e out/stale; else touch out/stale; fi");
+    machine.once();
+    rig.ci(2, "success");
+    rig.sh("touch src/new; git add .; git commit -qm Mine");
+    let clone = rig.file("clone");
+    let push = move |_: &dyn Site| {
+        assert!(
+            Command::new("git")
+                .args(["push", "-q", "origin", "HEAD:main"])
+                .current_dir(clone)
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    machine.once_on("/merge", Trouble::Meanwhile(Box::new(push)));
+    machine.once();
+    assert_eq!((rig.is_merged(2), machine.times_said("not what was verified")), (true, 1));
+    assert!(!rig.posted(1).concat().contains("the base fails"));
+}
