@@ -95,3 +95,11 @@ fn on_gitea_signed_commits_and_an_approval_get_a_merge_and_nothing_is_paid_befor
     rig.run_until_merged(&machine, 2);
     assert_eq!(gitea.get("~/branches/main")["commit"]["verification"]["verified"], true);
 }
+
+#[test]
+fn a_refused_trial_of_the_signature_is_named() {
+    let (rig, _) = Rig::on_github(1);
+    rig.sh(MAKE_KEY);
+    rig.set_rule(BranchRule::NoPush);
+    assert_stops(&rig, &rig.machine("touch a", json!({"signing_key": "$S/key"})), &["refuses its push", "GH013"]);
+}

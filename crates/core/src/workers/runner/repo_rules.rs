@@ -41,7 +41,10 @@ impl<'c> RulesCheck<'c> {
         if self.author.signing_key.is_some() {
             let commit = mirror.commit(NewCommit { tree: None, parents: &[], message: "Try a signature", at }).await?;
             let name = format!("refs/hermes-issues/trial-{}", env.nonce());
-            mirror.push(&[RefChange::Advance { name: name.clone(), to: commit.clone() }]).await?;
+            let advance = RefChange::Advance { name: name.clone(), to: commit.clone() };
+            if let Pushed::Refused(said) = mirror.push(&[advance]).await? {
+                return Ok(Trials { refused_push: Some(said), ..trials });
+            }
             let fault = forge.signature_fault(&queue.repo, &commit).await;
             mirror.push(&[RefChange::Delete { name, at: commit }]).await?;
             trials.unverified = fault?;
