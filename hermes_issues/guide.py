@@ -57,7 +57,7 @@ def run(options: argparse.Namespace, terminal: object) -> int | None:
             print("Waiting for the build.", flush=True)
         print(installing.result(), flush=True)
     cron.refresh_launchers()
-    setup.configure(repo, new_token)
+    setup.configure(repo, new_token, is_guess=options.repo is None and repo == _origin())
     code = _set_up_runner(can_ask, terminal) if wants_runner else None
     _unfinished().unlink(missing_ok=True)
     return code

@@ -116,19 +116,19 @@ def probe(file: str, sources: str) -> None:
         sys.exit(1)
 
 
-def configure(repo: str | None, new_token: bool) -> None:
+def configure(repo: str | None, new_token: bool, is_guess: bool = False) -> None:
     """Without a terminal it asks nothing; `doctor` then says what is missing."""
     can_ask = sys.stdin.isatty()
     has_moved = False
     while repo is not None:
         try:
-            has_moved = _store_repo(repo)
+            has_moved = _store_repo(repo, is_guess)
             break
         except Failure as failure:
             if not can_ask:
                 raise
             print(failure)
-            repo = ask_for_repo(None)
+            repo, is_guess = ask_for_repo(None), False
     wanted = library.call({"call": "token_wanted", "settings": settings()})
     if wanted and new_token and not can_ask:
         hint = f"Run `hermes config set {wanted['variable']} TOKEN`."
@@ -154,11 +154,14 @@ def ask_for_token(variable: str, how_to_make: str) -> None:
         hermes.store_secret(variable, token)
 
 
-def _store_repo(typed: str) -> bool:
+def _store_repo(typed: str, is_guess: bool) -> bool:
     """True if the repository is on another site than the settings named, which a stored token may not be for."""
     found = library.call({"call": "settings_for_repo", "text": typed, "settings": settings()})
     if not found.pop("ok"):
         raise Failure(**found)
+    if is_guess and "api_url" in found and settings().get("api_url"):
+        problem = "this folder's origin is on another site than the setting api_url, which your token is for"
+        raise Failure("invalid_argument", problem, "Name the repository yourself: hermes issues setup --repo ADDRESS")
     for key, value in found.items():
         hermes.store_setting(key, value)
     return "api_url" in found

@@ -111,6 +111,13 @@ def test_with_no_terminal_each_proposal_is_taken_and_failing_commands_are_named(
     assert set(settings(new)) == {"repo", "worker", "queue_label", "verify_command", "daily_token_budget"}
 
 
+def test_an_origin_on_another_site_than_the_settings_name_is_not_taken(new, gitea):
+    git(new.home, "remote", "set-url", "origin", f"{gitea.url}/acme/widgets.git")
+    new.configure(enabled=True, forge="gitea", api_url="http://127.0.0.1:1")
+    done = new.issues("setup", "--runner", check=False)
+    assert (done.returncode, "another site" in done.stderr, settings(new)) == (1, True, {"forge": "gitea"}), done
+
+
 def test_the_token_is_asked_for_while_the_library_builds(origin, github, tmp_path):
     hermes = Hermes(tmp_path / "home", github)
     hermes.install(origin)
