@@ -16,8 +16,30 @@ from .hermes import ROOT
 # Its makers ship Forgejo's `swagger.v1.json` in this crate.
 SPECIFICATION = ("forgejo-api", "0.12.0")
 CLIENT = ROOT / "crates/core/src/forge/gitea"
+REPO = "/repos/{owner}/{repo}"
+UNPAGED_LISTS = (
+    "actions/runs/{run_id}/jobs",
+    "assignees",
+    "issues/{index}/comments",
+    "issues/{index}/labels",
+    "pulls/{index}/reviews/{id}/comments",
+    "teams",
+)
 # Each difference, with why it does no harm.
-KNOWN_DIFFERENCES: dict[str, str] = {}
+KNOWN_DIFFERENCES: dict[str, str] = {
+    **{
+        f"GET {REPO}/{route}: unknown parameter {name}": "a list that comes whole each time ends on its second page"
+        for route in UNPAGED_LISTS
+        for name in ("limit", "page")
+    },
+    **{
+        f"no field ActionRun.{name}": "the client reads that name from other objects, and not from a run"
+        for name in ("conclusion", "head_sha", "path", "url")
+    },
+    f"GET {REPO}/actions/runs/{{run_id}}/jobs: the answer has another shape": "the client reads both shapes",
+    "GET ~/signing-key.pub: no such endpoint": "the client tries Forgejo's route next",
+    f"POST {REPO}/labels: request at $: 'color' is a required property": "it tries the permission, and must fail",
+}
 
 
 class Forgejo:
