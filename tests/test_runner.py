@@ -119,7 +119,9 @@ def test_a_hermes_agent_sees_an_attached_image_and_cannot_change_it(mechanism, h
     repo = issue_with_image(gitea, f"image-for-hermes-{mechanism}")
     hermes.set_up_for_gitea(gitea, repo, worker="runner", queue_label="agent", sandbox=mechanism)
     hermes.change_config(model={"supports_vision": True})
-    tamper = "touch a; cd ../private/issue && touch b; echo x | tee *.png >/dev/null; ls; head -c4 *.png | tail -c3"
+    # Bubblewrap shows the work tree at another path, beside the workspace's own.
+    go_to_image = "cd ../private/issue || cd ../../*/private/issue"
+    tamper = f"touch a; {go_to_image}; touch b; echo x | tee *.png >/dev/null; ls; head -c4 *.png | tail -c3"
     github.script({"": [call("terminal", {"command": f"({tamper}) 2>/dev/null"}), say("Done.")]})
     assert once(hermes)["pull_requests_opened"] == 1
     messages = github.last_model_messages()
