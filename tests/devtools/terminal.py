@@ -20,6 +20,8 @@ class Terminal:
         self._patience = patience
         self._controller, terminal = os.openpty()
         streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+        # A job in the background ignores Ctrl-C, and would pass that on. A handler is not inherited.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self._process = subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True, **streams)
         os.close(terminal)
         self._shown, self._answered = b"", 0
