@@ -159,9 +159,14 @@ def _store_repo(typed: str, is_guess: bool) -> bool:
     found = library.call({"call": "settings_for_repo", "text": typed, "settings": settings()})
     if not found.pop("ok"):
         raise Failure(**found)
-    if is_guess and "api_url" in found and settings().get("api_url"):
+    if is_guess and "api_url" in found and settings().get("api_url") and _has_token_for(settings() | found):
         problem = "this folder's origin is on another site than the setting api_url, which your token is for"
         raise Failure("invalid_argument", problem, "Name the repository yourself: hermes issues setup --repo ADDRESS")
     for key, value in found.items():
         hermes.store_setting(key, value)
     return "api_url" in found
+
+
+def _has_token_for(site: dict[str, Any]) -> bool:
+    wanted = library.call({"call": "token_wanted", "settings": site})
+    return bool(wanted and hermes.secret(wanted["variable"]))

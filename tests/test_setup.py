@@ -114,6 +114,7 @@ def test_with_no_terminal_each_proposal_is_taken_and_failing_commands_are_named(
 def test_an_origin_on_another_site_than_the_settings_name_is_not_taken(new, gitea):
     git(new.home, "remote", "set-url", "origin", f"{gitea.url}/acme/widgets.git")
     new.configure(enabled=True, forge="gitea", api_url="http://127.0.0.1:1")
+    (new.home / ".env").write_text("HERMES_ISSUE_ORCHESTRATOR_GITEA_TOKEN=of-the-other-site\n")
     done = new.issues("setup", "--runner", check=False)
     assert (done.returncode, "another site" in done.stderr, settings(new)) == (1, True, {"forge": "gitea"}), done
 
