@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import socket
 import sqlite3
 import subprocess
@@ -63,6 +64,8 @@ SIGNING_EMAIL = gitea@example.invalid
 INITIAL_COMMIT = never
 CRUD_ACTIONS = never
 MERGES = commitssigned
+[git.config]
+core.hooksPath = {folder}/hooks
 [cron.update_checker]
 ENABLED = false
 [indexer]
@@ -105,6 +108,17 @@ class Gitea:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def _write_hooks(self, gitea: list[str]) -> None:
+        """Gitea's own hooks, without the six shells and the `update` hook that it would also start for each push.
+
+        That one only protects `refs/pull/`. Starting them all takes a good part of the tests' time.
+        """
+        (self._folder / "hooks").mkdir()
+        for name in ("pre-receive", "proc-receive", "post-receive"):
+            hook = self._folder / "hooks" / name
+            hook.write_text(f"#!/bin/sh\nexec {shlex.join(gitea)} hook {name}\n")
+            hook.chmod(0o755)
+
     def _start(self, cleanup: contextlib.ExitStack) -> str:
         """Gives the token of the site's admin, which does nothing but make the users."""
         config = self._folder / "app.ini"
@@ -113,7 +127,8 @@ class Gitea:
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self._folder / "signing"], check=True)
         gitea = [os.environ["GITEA_BIN"], "--config", str(config)]
         # It writes into its home. Its times are in its own zone, so that is not UTC.
-        environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "TZ": "Asia/Tokyo"}
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "TZ": "Asia/Tokyo", "GOGC": "400"}
+        self._write_hooks(gitea)
         subprocess.run([*gitea, "migrate"], env=environment, check=True, capture_output=True)
         admin = ["--admin", "--username=site-admin", "--email=site-admin@example.invalid", f"--password={_PASSWORD}"]
         with_token = ["--must-change-password=false", "--access-token", "--access-token-scopes=all"]
