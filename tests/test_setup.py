@@ -145,3 +145,5 @@ def test_config_stores_a_right_value_as_typed_and_nothing_else(hermes):
     done = hermes.issues("config", "--queue", "old", "queue_label", "3.10")
     assert done.stderr == ""
     assert "3.10" in hermes.issues("config", "--queue", "old", "queue_label").stdout
+    assert hermes.issues("config", "--queue", "old", "queue_label", "--unset").stderr == ""
+    assert "3.10" not in file.read_text()

@@ -34,7 +34,11 @@ pub fn change(env: &Env<'_>, queue: Option<&str>, key: &str, value: Option<&str>
     let key = editing::key_named(key)?;
     let Edit { path, value } = editing::edit(&env.host.ask(&Question::Settings)?, queue, key, value)?;
     env.host.ask::<()>(&Question::StoreSetting { path: &path, value: value.as_deref() })?;
-    let setting = show(env, queue, key.name)?;
+    let setting = match show(env, queue, key.name) {
+        // Hermes removes a named queue together with its last setting.
+        Err(_) if value.is_none() => show(env, None, key.name)?,
+        shown => shown?,
+    };
     let is_kept = |stored: &Value| key.kind != "string" || typed::text(stored) == typed::text(&value.clone().into());
     if value.is_some() && !setting.value.as_ref().is_some_and(is_kept) {
         let problem = format!("Hermes has not stored that value for {}", key.name);
