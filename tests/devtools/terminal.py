@@ -59,7 +59,10 @@ class Terminal:
             self.type(line)
 
     def press_ctrl_c(self) -> None:
+        """Python misses one that comes between its prompt and its read, so silence gets a second."""
         os.killpg(self._process.pid, signal.SIGINT)
+        if not select.select([self._controller], [], [], 10)[0]:
+            os.killpg(self._process.pid, signal.SIGINT)
 
     def exit_code(self) -> int:
         assert self.next_prompt() is None, f"It still asks:\n{self.screen}"
