@@ -25,7 +25,7 @@ impl PullHistory {
 
     /// When we last put it into the queue.
     pub fn enqueued_at(&self) -> Option<Timestamp> {
-        self.acts.iter().rfind(|act| matches!(act.mark, Mark::Enqueued { .. })).map(|act| act.at)
+        self.last_join().map(|act| act.at)
     }
 
     /// Whether we have ever put it into the queue. If only a person has, what becomes of it is up to them.
@@ -35,6 +35,10 @@ impl PullHistory {
 
     pub fn has_announced_dequeue(&self) -> bool {
         self.last_queue_act().is_some_and(|act| act.mark == Mark::Dequeued)
+    }
+
+    fn last_join(&self) -> Option<&Act> {
+        self.acts.iter().rfind(|act| matches!(act.mark, Mark::Enqueued { .. }))
     }
 
     fn last_queue_act(&self) -> Option<&Act> {
@@ -91,7 +95,7 @@ fn removal<'i>(input: &'i GateInput<'_>) -> Option<&'i QueueRemoval> {
 }
 
 fn is_of_this_head(removal: &QueueRemoval, input: &GateInput<'_>) -> bool {
-    let last_join = input.pull.history.acts.iter().rfind(|act| matches!(act.mark, Mark::Enqueued { .. }));
+    let last_join = input.pull.history.last_join();
     last_join.is_some_and(|act| act.at <= removal.at && act.mark == Mark::Enqueued { sha: input.head_sha() })
 }
 
