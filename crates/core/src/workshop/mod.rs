@@ -115,6 +115,9 @@ pub trait Workshop {
     /// Ends the processes that an earlier runner of this profile has left, and unlocks what they held.
     async fn clear_up(&self) -> Result<()>;
 
+    /// Waits for the deleting and copying that jobs have left to go on in the background.
+    async fn finish_chores(&self);
+
     /// Returns once a person wants the runner to stop.
     async fn wait_for_signal(&self);
 

@@ -19,6 +19,7 @@ pub const LONGEST_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 const MOST_COMMITS_BEHIND: usize = 20;
 /// A cache that fails at this age or less would fail again if it were built anew.
 const TOO_YOUNG_TO_BE_STALE: SignedDuration = SignedDuration::from_hours(1);
+const PLENTY_OF_BYTES: u64 = 2_000_000_000;
 /// More files that configure a build, and headers, which a hand-written Makefile often does not track.
 const BUILD_FILES: &str = "*.h *.hh *.hpp *.hxx *.inc *.proto *.pyx *.pxd *.cmake meson.build meson_options.txt \
     configure configure.ac Makefile.* GNUmakefile BUILD *.bazel *.bzl *.csproj *.fsproj *.sln *.props *.cabal *.sbt \
@@ -107,6 +108,13 @@ pub fn room_for_caches(free_bytes: u64, cached_bytes: u64) -> u64 {
     free_bytes.saturating_add(cached_bytes) / 4
 }
 
+/// Whether one more copy of a build fits into the caches' room, on a disk that is far from full. Such a copy only saves
+/// time, so it must never be what fills the disk.
+pub fn has_room_for_copy(free_bytes: u64, cached_bytes: u64, copy_bytes: u64) -> bool {
+    free_bytes >= PLENTY_OF_BYTES
+        && cached_bytes.saturating_add(copy_bytes) <= room_for_caches(free_bytes, cached_bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::Warmth::{Built, Cold, Downloads};
@@ -145,6 +153,16 @@ mod tests {
         ] {
             let record = CacheRecord { limit, ..CacheRecord::new(head(), None, at(0)) };
             assert_eq!(record.rebuild_from(Drift { commits, warmth }, at(hours * 3600)), expected, "{hours} {limit:?}");
+        }
+    }
+
+    #[test]
+    fn a_further_copy_needs_plenty_of_room() {
+        for (free, cached, copy, expected) in
+            [(7000, 1000, 1000, true), (6999, 1000, 1000, false), (2000, 1, 1, true), (1999, 1, 1, false)]
+        {
+            let [free, cached, copy] = [free, cached, copy].map(|megabytes| megabytes * 1_000_000);
+            assert_eq!(has_room_for_copy(free, cached, copy), expected, "{free} {cached}");
         }
     }
 

@@ -83,9 +83,14 @@ pub async fn run<'s>(env: &'s Env<'s>, workshop: &'s dyn Workshop, options: Opti
         Supervisor { env, machine, options, scheduling, shutdown: CancellationToken::new(), job_ended: Notify::new() };
     let (starter, new_jobs) = mpsc::unbounded_channel();
     let mut jobs = SideBySide::new();
+    let polling = async {
+        let failure = supervisor.keep_polling(&starter).await;
+        workshop.finish_chores().await;
+        failure
+    };
     let failure = tokio::select! {
         biased;
-        failure = supervisor.keep_polling(&starter) => failure,
+        failure = polling => failure,
         () = workshop.wait_for_signal() => None,
         () = supervisor.keep_working(&mut jobs, new_jobs) => None,
     };

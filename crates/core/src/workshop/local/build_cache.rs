@@ -186,7 +186,8 @@ impl BuildCache for LocalBuildCache {
     async fn check_out_warm(&self, checkout: Checkout<'_>, seed: &Seed) -> Result<Option<Box<dyn Workspace>>> {
         let Some(stored) = self.folder.stored().filter(|stored| stored.record == seed.record) else { return Ok(None) };
         self.folder.note_use();
-        let workspace = self.new_workspace(checkout).await?;
+        let mut workspace = self.new_workspace(checkout).await?;
+        workspace.build_bytes = Some(stored.seal.bytes);
         let is_filled = self.fill(&workspace, checkout.commit, stored, seed.warmth).await;
         if matches!(is_filled, Ok(true)) {
             return Ok(Some(Box::new(workspace)));

@@ -38,7 +38,7 @@ pub struct Stored {
 pub struct Seal {
     digest: u64,
     /// No part of that state: a file takes further blocks when the system writes it out.
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl Seal {

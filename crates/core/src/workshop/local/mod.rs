@@ -4,7 +4,8 @@
 //! - `caches/`, with what the commands have built on each base;
 //! - `logins/`, with those that `hermes issues login` has made, and `shells/` for `hermes issues shell`;
 //! - `logs/`, with each issue's last transcript;
-//! - `kept/`, with the workspaces that were left for a person.
+//! - `kept/`, with the workspaces that were left for a person;
+//! - `trash/`, with what is being deleted.
 
 mod agents;
 mod agents_git;
@@ -13,6 +14,7 @@ mod by_hand;
 mod cache_folder;
 mod changes;
 mod checkout;
+mod chores;
 mod file_times;
 mod git;
 mod inspection;
@@ -47,11 +49,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use regex_lite::Regex;
 use rules::model::{APP_KEY_VARIABLE, digest};
+use rules::runner::build_cache::has_room_for_copy;
 use rules::settings::{self, AgentKind, Queue, Runner};
 use rules::text::{self, KnownSecrets, Scrubber};
 use tokio::sync::Mutex;
 
 pub use self::cache_folder::size_of_caches;
+use self::chores::Chores;
 use self::mirror::LocalMirror;
 use self::sandbox::Sandbox;
 use self::user::{FILES_WITH_SECRETS, LocalUser};
@@ -85,6 +89,7 @@ struct Machine {
     cache_locks: RefCell<HashMap<PathBuf, Arc<Mutex<()>>>>,
     /// The confinement that a trial has found, for each of the settings that were tried.
     confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
+    chores: Chores,
 }
 
 impl Machine {
@@ -95,6 +100,7 @@ impl Machine {
             user: LocalUser::new(hermes, folder.clone()),
             profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
             confinements: RefCell::default(),
+            chores: Chores::new(&folder),
             folder,
             network_config: git::users_network_config(),
             has_lfs: lfs::is_installed(),
@@ -124,6 +130,11 @@ impl Machine {
     /// Returns the sandbox for these settings, and fails unless it has passed its trial.
     async fn sandbox(&self, settings: &Runner) -> Result<Sandbox> {
         Ok(Sandbox::new(self.confinement(settings).await?.mechanism, settings, &self.user, &self.profile_marker))
+    }
+
+    /// Whether the disk can well afford one more copy of a build of that size.
+    fn has_room_for_copy(&self, bytes: u64) -> bool {
+        free_bytes(&self.folder).is_ok_and(|free| has_room_for_copy(free, size_of_caches(&self.folder), bytes))
     }
 
     fn forget_sandboxes(&self) {
@@ -156,6 +167,9 @@ impl Workshop for Local<'_> {
     }
 
     async fn trim_caches(&self) {
+        if self.check_disk().is_err() {
+            self.finish_chores().await;
+        }
         let folder = self.machine.folder.clone();
         in_background(move || cache_folder::trim(&folder, LEAST_FREE_MEGABYTES * MEGABYTE)).await;
     }
@@ -201,7 +215,12 @@ impl Workshop for Local<'_> {
             cache_folder::remove_unfinished(&folder);
         })
         .await;
+        self.machine.chores.empty_trash().await;
         Ok(())
+    }
+
+    async fn finish_chores(&self) {
+        self.machine.chores.finish().await;
     }
 
     /// Polls Python, which owns the signals and runs its handlers whenever it is asked something.

@@ -52,12 +52,14 @@ pub struct LocalWorkspace {
     pub(super) mirror: LocalMirror,
     pub(super) folder: PathBuf,
     pub(super) gaps: Vec<Gap>,
+    /// The size of the build that it has started with, if any.
+    pub(super) build_bytes: Option<u64>,
     _place: Rc<Place>,
 }
 
 impl LocalWorkspace {
     pub(super) fn new(mirror: LocalMirror, place: Rc<Place>) -> Self {
-        Self { mirror, folder: place.folder.clone(), gaps: Vec::new(), _place: place }
+        Self { mirror, folder: place.folder.clone(), gaps: Vec::new(), build_bytes: None, _place: place }
     }
 
     pub fn work_tree(&self) -> PathBuf {
@@ -133,6 +135,12 @@ impl Workspace for LocalWorkspace {
     /// Deletes the workspace. The note goes first, so that a half-removed work tree is never taken for an agent's work.
     async fn remove(&self) -> Result<()> {
         let _ = fs::remove_file(self.folder.join(NOTE));
+        // Deleting a build takes long. Only a disk that is short of room is worth the wait.
+        let machine = &self.mirror.machine;
+        let can_wait = self.build_bytes.is_some_and(|bytes| machine.has_room_for_copy(bytes));
+        if can_wait && machine.chores.throw_away(&self.folder).is_ok() {
+            return Ok(());
+        }
         remove_folder(self.folder.clone()).await
     }
 

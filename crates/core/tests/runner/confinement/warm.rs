@@ -178,3 +178,13 @@ fn a_base_that_fails_only_on_a_stale_build_is_not_called_broken_after_a_merge() 
     assert_eq!((rig.is_merged(2), machine.times_said("not what was verified")), (true, 1));
     assert!(!rig.posted(1).concat().contains("the base fails"));
 }
+
+#[test]
+fn a_run_leaves_no_trash_of_its_own_or_of_a_killed_runner() {
+    let rig = project(1);
+    let machine = builder(&rig, "off", "echo good $N >src/a");
+    let trash = machine.home.path().join("runner/trash");
+    fs::create_dir_all(trash.join("left/work")).unwrap();
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(fs::read_dir(trash).into_iter().flatten().count(), 0);
+}

@@ -80,6 +80,8 @@ impl Workshop for Handle {
 
     async fn trim_caches(&self) {}
 
+    async fn finish_chores(&self) {}
+
     fn secrets(&self) -> KnownSecrets {
         KnownSecrets::default()
     }
