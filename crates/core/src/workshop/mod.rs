@@ -391,7 +391,16 @@ pub trait Mirror {
 #[derive(Clone, PartialEq)]
 pub struct Seed {
     pub record: CacheRecord,
+    /// The later commit of the base whose build it is, unless it is the build of the record's own commit.
+    pub latest: Option<CommitSha>,
     pub warmth: Warmth,
+}
+
+impl Seed {
+    /// The commit that it was built from.
+    pub fn commit(&self) -> &CommitSha {
+        self.latest.as_ref().unwrap_or(&self.record.base)
+    }
 }
 
 /// What the commands have built on a commit of the base, with a place for one workspace at a time. Builds record their
@@ -404,7 +413,11 @@ pub trait BuildCache {
     /// Returns its record, unless it is empty or the base branch no longer has its commit.
     async fn record(&self) -> Result<Option<CacheRecord>>;
 
-    async fn changed_names(&self, from: &CommitSha, to: &CommitSha) -> Result<Vec<ChangedName>>;
+    /// Returns the later commit of the base of which it has a build too, if any.
+    async fn latest(&self, record: &CacheRecord) -> Result<Option<CommitSha>>;
+
+    /// Returns the paths in which `commit` differs from the seed's.
+    async fn changed_names(&self, seed: &Seed, commit: &CommitSha) -> Result<Vec<ChangedName>>;
 
     /// Makes a workspace with nothing of the cache in it.
     async fn check_out_cold(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>>;
@@ -415,8 +428,13 @@ pub trait BuildCache {
     /// Replaces the cache by what the commands have left in its present workspace. No agent may have been in that.
     async fn store(&self, record: CacheRecord) -> Result<()>;
 
-    /// Lowers the cache's limit, or with `None` discards it. It does nothing if `record` is no longer the cache's.
-    async fn restrict(&self, record: &CacheRecord, limit: Option<Warmth>) -> Result<()>;
+    /// Takes the build out of its present workspace, where `commit` has passed and no agent has been. That becomes the
+    /// latest build once the base has just those files, and is not used before.
+    async fn hold_until_merged(&self, commit: &CommitSha, seed: &Seed) -> Result<()>;
+
+    /// Lowers the cache's limit, or with `None` discards it. Of a seed from the latest build, it discards only that
+    /// build. It does nothing if the cache no longer holds the seed.
+    async fn restrict(&self, seed: &Seed, limit: Option<Warmth>) -> Result<()>;
 }
 
 /// A workspace that is kept for a person.

@@ -15,7 +15,7 @@ use crate::window::DAY;
 
 /// After this long even the downloads are fetched anew, so that a dependency which has gone is noticed.
 pub const LONGEST_LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Each job builds what the base has gained since its cache was made, so that must stay small.
+/// Stale output piles up in builds that start from one another, and what others have merged is built in each job.
 const MOST_COMMITS_BEHIND: usize = 20;
 /// A cache that fails at this age or less would fail again if it were built anew.
 const TOO_YOUNG_TO_BE_STALE: SignedDuration = SignedDuration::from_hours(1);

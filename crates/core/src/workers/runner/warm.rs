@@ -1,6 +1,7 @@
 //! Gives a job's workspaces a start from the base's build, and builds the base when that is due.
 //!
-//! Only a build of the base is ever cached. A failure with a cache counts once the cache's own base has passed with it.
+//! Only a build of the base's files is ever used. A failure with a cache counts once the cache's own base has passed
+//! with it.
 
 use std::cell::RefCell;
 
@@ -64,7 +65,7 @@ impl<'b> Builder<'b> {
         let _guard = job.stop.unless_ordered(cache.lock().lock_owned()).await?;
         let seed = match cache.record().await? {
             Some(record) => match record.rebuild_from(self.drift(cache, &record).await?, job.env.now()) {
-                Some(warmth) => Some(Seed { record, warmth }),
+                Some(warmth) => Some(Seed { record, latest: None, warmth }),
                 None => return Ok(BaseBuild::NotDue),
             },
             None => None,
@@ -99,6 +100,12 @@ impl<'b> Builder<'b> {
         loop {
             let (workspace, seed) = self.check_out(self.trial_of(commit), &mut seeds_left).await?;
             let failure = self.job.set_up_and_verify(&*workspace, step).await;
+            // The trees of the evidence are never merged.
+            if let (Ok(None), Some(cache), Some(seed), VERIFY) = (&failure, &self.cache, &seed, step)
+                && let Err(error) = cache.hold_until_merged(commit, seed).await
+            {
+                self.job.env.warn(format!("the verified build is not cached: {}", error.message));
+            }
             let failure = workspace.remove().await.map_err(Into::into).and(failure)?;
             match (&failure, seed) {
                 (None, Some(seed)) => self.job.caches.passed.borrow_mut().push(seed),
@@ -142,16 +149,26 @@ impl<'b> Builder<'b> {
         while *seeds_left > 0 && Box::pin(self.update_cache()).await? != BaseBuild::Failed {
             *seeds_left -= 1;
             let Some(record) = cache.record().await? else { continue };
-            let warmth = record.limit.min(self.warmth_of(cache, &record, checkout.commit).await?);
-            if warmth == Warmth::Cold {
+            let seed = self.seed_for(cache, record, checkout.commit).await?;
+            if seed.warmth == Warmth::Cold {
                 break;
             }
-            let seed = Seed { record, warmth };
             if let Some(workspace) = stop.run(cache.check_out_warm(checkout, &seed)).await? {
                 return Ok((workspace, Some(seed)));
             }
         }
         Ok((stop.run(cache.check_out_cold(checkout)).await?, None))
+    }
+
+    /// Chooses the latest build if the commit may have all of it. A commit that is older than that build often lacks a
+    /// file of it, and may still have all of the record's own.
+    async fn seed_for(&self, cache: &dyn BuildCache, record: CacheRecord, commit: &CommitSha) -> Result<Seed> {
+        let latest = Seed { latest: cache.latest(&record).await?, warmth: record.limit, record };
+        if latest.latest.is_some() && self.warmth_of(cache, &latest, commit).await? == Warmth::Built {
+            return Ok(latest);
+        }
+        let own = Seed { latest: None, ..latest };
+        Ok(Seed { warmth: self.warmth_of(cache, &own, commit).await?, ..own })
     }
 
     /// Runs both commands on the base, and caches the result if they pass. The caller holds the cache's lock.
@@ -191,11 +208,11 @@ impl<'b> Builder<'b> {
         failure.run != Run::TimedOut && !self.job.caches.passed.borrow().contains(seed)
     }
 
-    /// Runs the cache's own base with the seed, and gives whether that passes. If not, the seed is not used again.
+    /// Runs the seed's own commit with it, and gives whether that passes. If not, the seed is not used again.
     async fn test(&self, seed: Seed) -> Flow<bool> {
         let job = self.job;
         let cache = self.cache.as_deref().expect("the seed is from it");
-        let checkout = self.trial_of(&seed.record.base);
+        let checkout = self.trial_of(seed.commit());
         let Some(workspace) = job.stop.run(cache.check_out_warm(checkout, &seed)).await? else { return Ok(false) };
         let failure = job.set_up_and_verify(&*workspace, "testing the build cache").await;
         if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
@@ -203,7 +220,7 @@ impl<'b> Builder<'b> {
             return Ok(true);
         }
         job.say("the base fails with its build cache, so that is set aside");
-        cache.restrict(&seed.record, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
+        cache.restrict(&seed, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
         Ok(false)
     }
 
@@ -213,12 +230,14 @@ impl<'b> Builder<'b> {
             return Ok(Drift { commits: 0, warmth: Warmth::Built });
         }
         let commits = self.git.mirror.commits_beyond(&record.base, self.base).await?.len();
-        Ok(Drift { commits, warmth: self.warmth_of(cache, record, self.base).await? })
+        let whole = Seed { record: record.clone(), latest: None, warmth: Warmth::Built };
+        Ok(Drift { commits, warmth: self.warmth_of(cache, &whole, self.base).await? })
     }
 
-    async fn warmth_of(&self, cache: &dyn BuildCache, record: &CacheRecord, commit: &CommitSha) -> Result<Warmth> {
-        let scripts = self.job.scripts_in(self.git, &self.git.mirror.tree_of(&record.base).await?).await?;
-        Ok(warmth_for(&cache.changed_names(&record.base, commit).await?, &self.job.queue.runner, &scripts))
+    /// How much of the seed the commit may start with.
+    async fn warmth_of(&self, cache: &dyn BuildCache, seed: &Seed, commit: &CommitSha) -> Result<Warmth> {
+        let scripts = self.job.scripts_in(self.git, &self.git.mirror.tree_of(seed.commit()).await?).await?;
+        Ok(warmth_for(&cache.changed_names(seed, commit).await?, &self.job.queue.runner, &scripts).min(seed.warmth))
     }
 
     fn trial_of<'c>(&'c self, commit: &'c CommitSha) -> Checkout<'c> {

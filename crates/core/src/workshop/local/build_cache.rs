@@ -4,6 +4,7 @@
 //! Under bubblewrap every workspace shows at one path, and a repository has one cache. Otherwise a workspace takes the
 //! first free place of `w0`, `w1` and so on, and each place has its cache.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -20,7 +21,8 @@ use rules::sandbox::mechanism::Mechanism;
 use rules::settings::Runner;
 use tokio::sync::Mutex;
 
-use super::cache_folder::{CACHES, CacheFolder, Stored};
+use super::cache_folder::{CACHES, CacheFolder, Extra, Source, Stored};
+use super::file_times::Edit;
 use super::mirror::LocalMirror;
 use super::processes::MARKER_VARIABLE;
 use super::sandbox::{Role, RoleFolders};
@@ -43,6 +45,8 @@ pub struct LocalBuildCache {
     mirror: LocalMirror,
     place: Rc<Place>,
     folder: CacheFolder,
+    /// How the files of its present workspace were dated.
+    edits: RefCell<Vec<Edit>>,
 }
 
 impl LocalBuildCache {
@@ -57,7 +61,49 @@ impl LocalBuildCache {
         let Runner { setup_command, verify_command, wrapper_command, sandbox, agent_env, .. } = settings;
         let surroundings = format!("{work:?} {sandbox:?} {agent_env:?} {variables:?}");
         let id = digest(&[&mirror.origin.base, setup_command, verify_command, wrapper_command, &surroundings]);
-        Ok(Self { mirror: mirror.clone(), place, folder: CacheFolder(machine.folder.join(CACHES).join(id)) })
+        let folder = CacheFolder(machine.folder.join(CACHES).join(id));
+        Ok(Self { mirror: mirror.clone(), place, folder, edits: RefCell::default() })
+    }
+
+    fn folder_of(&self, seed: &Seed) -> CacheFolder {
+        if seed.latest.is_some() { self.folder.extra(Extra::Latest) } else { self.folder.clone() }
+    }
+
+    /// Returns what is stored about the seed, unless something else has taken its place.
+    fn stored(&self, seed: &Seed) -> Option<Stored> {
+        let source = seed.latest.clone().map_or(Source::Base, Source::Merged);
+        self.folder_of(seed).stored().filter(|stored| stored.record == seed.record && stored.source == source)
+    }
+
+    fn tip(&self) -> CommitSha {
+        CommitSha::new(ref_of(&self.mirror.origin.base))
+    }
+
+    async fn is_on_base(&self, commit: &CommitSha) -> Result<bool> {
+        Ok(self.mirror.has(commit).await? && self.mirror.contains(&self.tip(), commit).await?)
+    }
+
+    /// Makes the next build the latest, if the base now has just the files that it was built from. It is not enough
+    /// that the base's history has them: a pull request brings along the rounds that its reviewer has rejected.
+    async fn promote_next(&self) -> Result<()> {
+        let next = self.folder.extra(Extra::Next);
+        if next.stored().is_none() {
+            return Ok(());
+        }
+        let tip = self.mirror.read_commit(&self.tip()).await?.sha;
+        let merged = Source::Verified(self.mirror.tree_of(&tip).await?);
+        // Nothing is awaited from here on, so no other job comes between.
+        let Some(stored) = next.stored().filter(|stored| stored.source == merged) else { return Ok(()) };
+        let promoted = next.write(&Stored { source: Source::Merged(tip), ..stored });
+        // A build that cannot be moved costs only time.
+        let _ = promoted.and_then(|()| self.replace_extra(Extra::Latest, &next));
+        Ok(())
+    }
+
+    fn replace_extra(&self, extra: Extra, new: &CacheFolder) -> Result<()> {
+        let CacheFolder(place) = self.folder.extra(extra);
+        let _ = self.mirror.machine.chores.throw_away(&place);
+        fs::rename(&new.0, &place).map_err(on_disk(&place))
     }
 
     async fn differences(&self, from: &CommitSha, to: &CommitSha) -> Result<Vec<Difference>> {
@@ -70,34 +116,30 @@ impl LocalBuildCache {
     }
 
     /// Copies the seed into the workspace, and dates its files. Gives false if the cache is not as it was sealed.
-    async fn fill(
-        &self,
-        workspace: &LocalWorkspace,
-        commit: &CommitSha,
-        stored: Stored,
-        warmth: Warmth,
-    ) -> Result<bool> {
-        let cached = RoleFolders::new(&self.folder.files(), Role::Command);
+    async fn fill(&self, workspace: &LocalWorkspace, commit: &CommitSha, seed: &Seed, stored: Stored) -> Result<bool> {
+        let folder = self.folder_of(seed);
+        let cached = RoleFolders::new(&folder.files(), Role::Command);
         let own = RoleFolders::new(&workspace.folder, Role::Command);
         own.create()?;
-        let mut changed = Vec::new();
+        let Stored { seal, sealed_at, mut edits, .. } = stored;
         let mut is_copied = true;
-        if warmth == Warmth::Built {
-            changed.extend(self.differences(&stored.record.base, commit).await?.into_iter().map(|file| file.path));
-            is_copied = self.copy_contents(&self.folder.files(), &workspace.folder).await.is_ok();
+        if seed.warmth == Warmth::Built {
+            is_copied = self.copy_contents(&folder.files(), &workspace.folder).await.is_ok();
+            let paths = self.differences(seed.commit(), commit).await?.into_iter().map(|file| file.path).collect();
+            // Some tools count whole seconds, and the clock may have been set back.
+            edits.push(Edit { paths, at: Timestamp::now().max(sealed_at + SignedDuration::from_secs(1)) });
         } else {
             for path in DOWNLOADS.iter().filter(|path| is_real_folder(&cached.home.join(path))) {
                 is_copied &= self.copy_contents(&cached.home.join(path), &own.home.join(path)).await.is_ok();
             }
         }
         // This comes after the copy, so that it also covers the time of the copy.
-        let folder = self.folder.clone();
-        let Stored { seal, sealed_at, .. } = stored;
         if !is_copied || !in_background(move || folder.is_intact(&seal)).await {
             return Ok(false);
         }
-        // Some tools count whole seconds, and the clock may have been set back.
-        workspace.date_files(changed, Timestamp::now().max(sealed_at + SignedDuration::from_secs(1))).await?;
+        edits.retain(|edit| !edit.paths.is_empty());
+        self.edits.replace(edits.clone());
+        workspace.date_files(edits).await?;
         Ok(true)
     }
 
@@ -116,13 +158,13 @@ impl LocalBuildCache {
         Err(Error::new(Code::HostError, format!("a build cannot be copied: {said}")))
     }
 
-    /// Moves the work tree's ignored files and the commands' home aside, and copies them into the cache. A copy has no
-    /// hard link to a file elsewhere.
-    async fn take_from(&self, workspace: &LocalWorkspace) -> Result<()> {
+    /// Moves the ignored files and the commands' home of the present workspace aside, into the form of a cache.
+    async fn take_build(&self) -> Result<CacheFolder> {
+        let workspace = LocalWorkspace::new(self.mirror.clone(), Rc::clone(&self.place));
         let made = workspace.ignored().await?;
-        let draft = workspace.folder.join(new_name());
+        let draft = CacheFolder(workspace.folder.join(new_name()));
         let from = RoleFolders::new(&workspace.folder, Role::Command);
-        let to = RoleFolders::new(&draft, Role::Command);
+        let to = RoleFolders::new(&draft.files(), Role::Command);
         from.create()?;
         let moving = move || {
             let paths = made.iter().map(|path| Path::new(OsStr::from_bytes(path)).components().as_path());
@@ -131,8 +173,8 @@ impl LocalBuildCache {
                 fs::create_dir_all(to.parent().expect("it lies in the draft")).and_then(|()| fs::rename(from, to))
             })
         };
-        in_background(moving).await.map_err(on_disk(&draft))?;
-        self.copy_contents(&draft, &self.folder.files()).await
+        in_background(moving).await.map_err(on_disk(&draft.0))?;
+        Ok(draft)
     }
 
     async fn on_folder(&self, work: impl FnOnce(CacheFolder) -> Result<()> + Send + 'static) -> Result<()> {
@@ -160,55 +202,82 @@ impl BuildCache for LocalBuildCache {
 
     async fn record(&self) -> Result<Option<CacheRecord>> {
         let Some(Stored { record, .. }) = self.folder.stored() else { return Ok(None) };
-        let tip = CommitSha::new(ref_of(&self.mirror.origin.base));
-        let is_merged = self.mirror.has(&record.base).await? && self.mirror.contains(&tip, &record.base).await?;
-        Ok(is_merged.then_some(record))
+        Ok(self.is_on_base(&record.base).await?.then_some(record))
     }
 
-    async fn changed_names(&self, from: &CommitSha, to: &CommitSha) -> Result<Vec<ChangedName>> {
-        let cached = RoleFolders::new(&self.folder.files(), Role::Command);
+    async fn latest(&self, record: &CacheRecord) -> Result<Option<CommitSha>> {
+        self.promote_next().await?;
+        match self.folder.extra(Extra::Latest).stored() {
+            Some(Stored { record: own, source: Source::Merged(commit), .. }) if own == *record => {
+                Ok(self.is_on_base(&commit).await?.then_some(commit))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn changed_names(&self, seed: &Seed, commit: &CommitSha) -> Result<Vec<ChangedName>> {
+        let cached = RoleFolders::new(&self.folder_of(seed).files(), Role::Command);
         let name = |Difference { path, before, after }| ChangedName {
             path: git::lossy_text(&path),
             is_plain: after.is_file()
                 && (before.mode == after.mode || before.is_absent() && !is_taken_in(&cached.work, &path)),
         };
-        Ok(self.differences(from, to).await?.into_iter().map(name).collect())
+        Ok(self.differences(seed.commit(), commit).await?.into_iter().map(name).collect())
     }
 
     async fn check_out_cold(&self, checkout: Checkout<'_>) -> Result<Box<dyn Workspace>> {
         let workspace = self.new_workspace(checkout).await?;
-        match workspace.date_files(Vec::new(), Timestamp::now()).await {
+        match workspace.date_files(Vec::new()).await {
             Ok(()) => Ok(Box::new(workspace)),
             Err(error) => workspace.remove().await.and(Err(error)),
         }
     }
 
     async fn check_out_warm(&self, checkout: Checkout<'_>, seed: &Seed) -> Result<Option<Box<dyn Workspace>>> {
-        let Some(stored) = self.folder.stored().filter(|stored| stored.record == seed.record) else { return Ok(None) };
+        let Some(stored) = self.stored(seed) else { return Ok(None) };
         self.folder.note_use();
         let mut workspace = self.new_workspace(checkout).await?;
         workspace.build_bytes = Some(stored.seal.bytes);
-        let is_filled = self.fill(&workspace, checkout.commit, stored, seed.warmth).await;
+        let is_filled = self.fill(&workspace, checkout.commit, seed, stored).await;
         if matches!(is_filled, Ok(true)) {
             return Ok(Some(Box::new(workspace)));
         }
         workspace.remove().await.and(is_filled)?;
-        self.restrict(&seed.record, None).await.map(|()| None)
+        self.restrict(seed, None).await.map(|()| None)
     }
 
     async fn store(&self, record: CacheRecord) -> Result<()> {
-        let workspace = LocalWorkspace::new(self.mirror.clone(), Rc::clone(&self.place));
         self.on_folder(|folder| folder.discard()).await?;
-        let taken = self.take_from(&workspace).await;
+        // A copy has no hard link to a file elsewhere.
+        let copied = async { self.copy_contents(&self.take_build().await?.files(), &self.folder.files()).await }.await;
         self.on_folder(|folder| {
-            taken.and_then(|()| folder.seal(record.clone())).or_else(|error| folder.empty(record).and(Err(error)))
+            let sealed = copied.and_then(|()| folder.seal(record.clone(), Source::Base, Vec::new()));
+            sealed.or_else(|error| folder.empty(record).and(Err(error)))
         })
         .await
     }
 
-    async fn restrict(&self, record: &CacheRecord, limit: Option<Warmth>) -> Result<()> {
-        let Some(mut stored) = self.folder.stored().filter(|stored| stored.record == *record) else { return Ok(()) };
-        self.on_folder(move |folder| match limit {
+    async fn hold_until_merged(&self, commit: &CommitSha, seed: &Seed) -> Result<()> {
+        self.promote_next().await?;
+        let bytes = self.folder.stored().filter(|stored| stored.record == seed.record).map(|stored| stored.seal.bytes);
+        if seed.warmth < Warmth::Built || !bytes.is_some_and(|bytes| self.mirror.machine.has_room_for_copy(bytes)) {
+            return Ok(());
+        }
+        let source = Source::Verified(self.mirror.tree_of(commit).await?);
+        let (record, edits) = (seed.record.clone(), self.edits.take());
+        let draft = self.take_build().await?;
+        let sealing = move || match draft.has_outside_link()? {
+            true => Ok(None),
+            false => draft.seal(record, source, edits).map(|()| Some(draft)),
+        };
+        in_background(sealing).await?.map_or(Ok(()), |draft| self.replace_extra(Extra::Next, &draft))
+    }
+
+    async fn restrict(&self, seed: &Seed, limit: Option<Warmth>) -> Result<()> {
+        let Some(mut stored) = self.stored(seed) else { return Ok(()) };
+        let folder = self.folder_of(seed);
+        let limit = limit.filter(|_| seed.latest.is_none());
+        in_background(move || match limit {
             None => folder.discard(),
             Some(Warmth::Cold) => folder.empty(stored.record),
             Some(limit) => {

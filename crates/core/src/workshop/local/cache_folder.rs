@@ -1,9 +1,10 @@
 //! One build cache on the disk: `caches/ID/record.json`, and under `files` a workspace's ignored files and its
-//! commands' home.
+//! commands' home. Its [`Extra`]s lie beside it, in folders of the same form.
 //!
 //! The record is written last and removed first. It holds a seal over all the files, so a cache that was cut short, or
 //! that anything has touched since, is never used.
 
+use std::collections::HashMap;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
@@ -11,11 +12,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rules::model::CommitSha;
 use rules::runner::build_cache::{CacheRecord, LONGEST_LIFE, Warmth, room_for_caches};
 use serde::{Deserialize, Serialize};
 
-use super::{file_times, free_bytes, new_name, newest_first, on_disk, remove_folder_now};
+use super::file_times::{self, Edit};
+use super::{free_bytes, new_name, newest_first, on_disk, remove_folder_now};
 use crate::error::Result;
+use crate::workshop::Tree;
 
 pub const CACHES: &str = "caches";
 const RECORD: &str = "record.json";
@@ -23,18 +27,43 @@ const RECORD: &str = "record.json";
 #[derive(Clone)]
 pub struct CacheFolder(pub PathBuf);
 
+/// A further build that goes with a cache. It only saves time, and is the first thing to go when room is short.
+#[derive(Clone, Copy)]
+pub enum Extra {
+    /// `ID.next`: what the last verify that passed has built. No workspace starts from it.
+    Next,
+    /// `ID.latest`: the last of those whose files have become the base.
+    Latest,
+}
+
+/// What a folder's files were built from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The commit in the cache's record.
+    Base,
+    /// Files that may never be merged.
+    Verified(Tree),
+    /// A later commit of the base.
+    Merged(CommitSha),
+}
+
 /// What `record.json` holds.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Stored {
+    /// An extra has its cache's record, and is of no use once that has changed.
     #[serde(flatten)]
     pub record: CacheRecord,
+    pub source: Source,
+    /// How the files that have changed since the record's commit were dated for this build, oldest first.
+    pub edits: Vec<Edit>,
     pub seal: Seal,
     /// By the disk's clock. No file in the cache is dated later.
     pub sealed_at: Timestamp,
 }
 
 /// The state of all files under a folder. Nothing can change one of them and keep its time of change.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Seal {
     digest: u64,
     /// No part of that state: a file takes further blocks when the system writes it out.
@@ -74,6 +103,17 @@ impl CacheFolder {
         newest_first(&runner.join(CACHES)).into_iter().map(Self).collect()
     }
 
+    pub fn extra(&self, extra: Extra) -> Self {
+        Self(self.0.with_extension(match extra {
+            Extra::Next => "next",
+            Extra::Latest => "latest",
+        }))
+    }
+
+    fn is_extra(&self) -> bool {
+        self.0.extension().is_some()
+    }
+
     pub fn files(&self) -> PathBuf {
         self.0.join("files")
     }
@@ -90,13 +130,26 @@ impl CacheFolder {
         Seal::of(&self.files()).is_ok_and(|found| found.digest == seal.digest)
     }
 
+    /// Whether a file here is also a file elsewhere, by which it could change.
+    pub fn has_outside_link(&self) -> Result<bool> {
+        let mut unseen_links = HashMap::new();
+        let mut count = |_: &Path, file: &fs::Metadata| {
+            if !file.is_dir() && file.nlink() > 1 {
+                *unseen_links.entry(file.ino()).or_insert(file.nlink().cast_signed()) -= 1;
+            }
+            Ok(())
+        };
+        for_each_below(&self.files(), &mut count).map_err(on_disk(&self.0))?;
+        Ok(unseen_links.into_values().any(|links| links != 0))
+    }
+
     pub fn note_use(&self) {
         let _ = file_times::set(&self.0, Timestamp::now());
     }
 
     /// Makes the files that are now in place the cache.
-    pub fn seal(&self, record: CacheRecord) -> Result<()> {
-        let sealed_at = Timestamp::now();
+    pub fn seal(&self, record: CacheRecord, source: Source, edits: Vec<Edit>) -> Result<()> {
+        let sealed_at = edits.iter().map(|edit| edit.at).fold(Timestamp::now(), Timestamp::max);
         // Output that is dated in the future would seem newer than every edit.
         let mut date_back = |path: &Path, file: &fs::Metadata| {
             let is_later =
@@ -104,7 +157,7 @@ impl CacheFolder {
             if is_later { file_times::set(path, sealed_at) } else { Ok(()) }
         };
         let seal = for_each_below(&self.files(), &mut date_back).and_then(|()| Seal::of(&self.files()));
-        self.write(&Stored { record, seal: seal.map_err(on_disk(&self.0))?, sealed_at })
+        self.write(&Stored { record, source, edits, seal: seal.map_err(on_disk(&self.0))?, sealed_at })
     }
 
     pub fn write(&self, stored: &Stored) -> Result<()> {
@@ -115,8 +168,15 @@ impl CacheFolder {
             .map_err(on_disk(&self.0))
     }
 
-    /// Deletes the cache. Its name is free at once, for a job that builds it anew meanwhile.
+    /// Deletes the cache with its extras, or else this one extra.
     pub fn discard(&self) -> Result<()> {
+        let extras = if self.is_extra() { vec![] } else { vec![Extra::Next, Extra::Latest] };
+        self.discard_alone()?;
+        extras.into_iter().try_for_each(|extra| self.extra(extra).discard_alone())
+    }
+
+    /// Its name is free at once, for a job that builds it anew meanwhile.
+    fn discard_alone(&self) -> Result<()> {
         let _ = fs::remove_file(self.0.join(RECORD));
         let aside = self.0.with_file_name(format!("old-{}", new_name()));
         remove_folder_now(if fs::rename(&self.0, &aside).is_ok() { &aside } else { &self.0 })
@@ -126,7 +186,8 @@ impl CacheFolder {
     pub fn empty(&self, record: CacheRecord) -> Result<()> {
         self.discard()?;
         let record = CacheRecord { limit: Warmth::Cold, ..record };
-        self.write(&Stored { record, seal: Seal::default(), sealed_at: Timestamp::now() })
+        let sealed_at = Timestamp::now();
+        self.write(&Stored { record, source: Source::Base, edits: Vec::new(), seal: Seal::default(), sealed_at })
     }
 
     fn is_unused_for_long(&self) -> bool {
@@ -147,9 +208,12 @@ pub fn trim(runner: &Path, least_free: u64) {
 }
 
 fn keep_within(runner: &Path, mut room: u64) {
-    for cache in CacheFolder::all_in(runner) {
+    let mut caches = CacheFolder::all_in(runner);
+    caches.sort_by_key(CacheFolder::is_extra);
+    for cache in caches {
         match cache.stored() {
             _ if cache.is_unused_for_long() => _ = cache.discard(),
+            Some(stored) if stored.seal.bytes > room && cache.is_extra() => _ = cache.discard(),
             Some(stored) if stored.seal.bytes > room => _ = cache.empty(stored.record),
             Some(stored) => room -= stored.seal.bytes,
             None => {}
@@ -167,7 +231,6 @@ pub fn remove_unfinished(runner: &Path) {
 #[cfg(test)]
 mod tests {
     use jiff::SignedDuration;
-    use rules::model::CommitSha;
 
     use super::*;
 
@@ -176,7 +239,7 @@ mod tests {
         fs::create_dir_all(cache.files()).unwrap();
         fs::write(cache.files().join("a"), vec![1; 100_000]).unwrap();
         file_times::set(&cache.files().join("a"), Timestamp::now() + SignedDuration::from_hours(9)).unwrap();
-        cache.seal(CacheRecord::new(CommitSha::new("a"), None, Timestamp::UNIX_EPOCH)).unwrap();
+        cache.seal(CacheRecord::new(CommitSha::new("a"), None, Timestamp::UNIX_EPOCH), Source::Base, vec![]).unwrap();
         cache
     }
 
@@ -187,6 +250,24 @@ mod tests {
         let stored = cache.stored().unwrap();
         assert!(cache.is_intact(&Seal { bytes: 0, ..stored.seal }), "the room that it takes may change");
         assert_eq!(cache.files().join("a").metadata().unwrap().mtime(), stored.sealed_at.as_second());
+    }
+
+    #[test]
+    fn a_hard_link_counts_only_if_it_leads_outside() {
+        let runner = tempfile::tempdir().unwrap();
+        let cache = sealed(runner.path(), "one");
+        for (link, expected) in [(cache.files().join("b"), false), (runner.path().join("b"), true)] {
+            fs::hard_link(cache.files().join("a"), link).unwrap();
+            assert_eq!(cache.has_outside_link().unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn an_extra_gets_only_the_room_that_no_cache_needs() {
+        let runner = tempfile::tempdir().unwrap();
+        let caches = ["other", "one", "one.latest"].map(|name| sealed(runner.path(), name));
+        keep_within(runner.path(), 250_000);
+        assert_eq!(caches.map(|cache| cache.files().exists()), [true, true, false]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ const BUILD: &str = r#"mkdir -p out ~/.cache/pip
 for name in $(cat requirements.txt); do touch out/$name; done
 for file in src/*; do
   made=out/${file#src/}
-  [ $made -nt $file ] && [ "$(cat out/path)" = "$PWD $HOME" ] || { echo $file >>$S/work; cp $file $made; }
+  [ -e $made -a ! $file -nt $made -a "$(cat out/path)" = "$PWD $HOME" ] || { echo $file >>$S/work; cp -p $file $made; }
 done
 echo "$PWD $HOME" >out/path"#;
 const TEST: &str =
@@ -31,6 +31,14 @@ fn builder(rig: &Rig, mechanism: &str, script: &str) -> Machine {
     confined(rig, mechanism, script, settings)
 }
 
+/// With no sandbox the home is the user's own, so this one keeps out of it.
+fn unconfined_builder(rig: &Rig, script: &str) -> Machine {
+    let machine = builder(rig, "off", script);
+    machine.set("setup_command", BUILD.replace('~', "out"));
+    machine.set("verify_command", TEST.replace('~', "out"));
+    machine
+}
+
 /// What the builds have had to make since the last call.
 fn work_done(rig: &Rig) -> String {
     let work = fs::read_to_string(rig.file("work")).unwrap_or_default();
@@ -38,8 +46,10 @@ fn work_done(rig: &Rig) -> String {
     work.trim().replace('\n', " ")
 }
 
+/// The builds of the base, without the extras beside them.
 fn caches(machine: &Machine) -> Vec<PathBuf> {
-    fs::read_dir(machine.home.path().join("runner/caches")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    let all = fs::read_dir(machine.home.path().join("runner/caches")).unwrap().map(|entry| entry.unwrap().path());
+    all.filter(|folder| folder.extension().is_none()).collect()
 }
 
 #[test]
@@ -182,9 +192,105 @@ fn a_base_that_fails_only_on_a_stale_build_is_not_called_broken_after_a_merge() 
 #[test]
 fn a_run_leaves_no_trash_of_its_own_or_of_a_killed_runner() {
     let rig = project(1);
-    let machine = builder(&rig, "off", "echo good $N >src/a");
+    let machine = unconfined_builder(&rig, "echo good $N >src/a");
     let trash = machine.home.path().join("runner/trash");
     fs::create_dir_all(trash.join("left/work")).unwrap();
     assert_has(machine.once(), &["1 pull request opened"]);
     assert_eq!(fs::read_dir(trash).into_iter().flatten().count(), 0);
+}
+
+/// Has the first issue merged, and opens another.
+fn merge_first_issue(rig: &Rig, machine: &Machine) {
+    machine.once();
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["1 merged"]);
+    rig.open("Another", &["agent"]);
+    work_done(rig);
+}
+
+#[test]
+fn what_was_built_to_verify_a_merge_is_not_built_again() {
+    // Under Landlock, the agent's workspace is in another place than the verify, and has a cache of its own.
+    for (mechanism, expected) in
+        [("bubblewrap", "src/b"), ("landlock", "src/a src/b")].into_iter().filter(|_| can_confine())
+    {
+        let rig = project(1);
+        let machine = builder(&rig, mechanism, "if [ $N = 1 ]; then echo good 1 >src/a; else echo good 2 >src/b; fi");
+        merge_first_issue(&rig, &machine);
+        assert_has(machine.once(), &["1 pull request opened"]);
+        assert_eq!(work_done(&rig), expected, "{mechanism}");
+    }
+}
+
+#[test]
+fn a_commit_that_lacks_a_merged_file_still_gets_the_older_build() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "if [ $N = 1 ]; then touch src/c; else rm src/c; touch src/d; fi");
+    machine.set("verify_command", "test -e src/c || test ! -e out/c");
+    merge_first_issue(&rig, &machine);
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(work_done(&rig), "src/d");
+}
+
+#[test]
+fn a_merged_edit_that_no_build_has_needed_yet_is_built_when_one_does() {
+    let rig = project(1);
+    rig.commit("main", "echo a >wanted");
+    let script = "if [ $N = 1 ]; then echo bad >src/a; echo b >wanted; else echo a >wanted; fi";
+    let machine = unconfined_builder(&rig, script);
+    machine.set("setup_command", "mkdir -p out; n=$(cat wanted); [ out/$n -nt src/$n ] || cp src/$n out/$n");
+    machine.set("verify_command", "grep -q good out/$(cat wanted)");
+    merge_first_issue(&rig, &machine);
+    assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+}
+
+/// A machine on which the first issue's commit plants a file as it is verified, and later ones pass only by that file.
+fn planter(rig: &Rig) -> Machine {
+    rig.commit("main", "touch src/step");
+    let script = "if [ $N = 1 ]; then echo touch out/planted; else echo test -e out/planted -a $N; fi >src/step";
+    let machine = unconfined_builder(rig, script);
+    machine.set("setup_command", "mkdir -p out");
+    machine.set("verify_command", "cat src/* | grep planted | sh");
+    machine
+}
+
+#[test]
+fn a_verified_build_is_not_used_if_its_files_never_were_the_base() {
+    let rig = project(1);
+    let machine = planter(&rig);
+    machine.once();
+    let verified = "$(git for-each-ref --format='%(refname)' 'refs/remotes/origin/*/*')";
+    rig.commit("main", &format!("git checkout {verified} -- .; git commit -qm Plant; : >src/step"));
+    rig.open("Another", &["agent"]);
+    assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+}
+
+#[test]
+fn the_build_of_a_merge_that_was_taken_off_the_base_is_not_used() {
+    let rig = project(1);
+    let machine = planter(&rig);
+    merge_first_issue(&rig, &machine);
+    assert_has(machine.once(), &["1 pull request opened"]);
+    rig.sh("git fetch -q; git push -qf origin origin/main~1:main");
+    rig.open("A third", &["agent"]);
+    assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+}
+
+#[test]
+fn a_build_of_a_merge_that_is_damaged_or_fails_gives_way_to_the_older_one() {
+    let count = "echo >>out/runs; test $(wc -l <out/runs) -le 2";
+    for (damage, test) in [("echo bad | tee *.next/files/work/out/b", "grep -q good out/b"), ("true", count)] {
+        let rig = project(1);
+        let machine = unconfined_builder(&rig, "echo good $N >src/c");
+        machine.set("verify_command", test);
+        merge_first_issue(&rig, &machine);
+        let shell =
+            Command::new("sh").args(["-ec", damage]).current_dir(machine.home.path().join("runner/caches")).status();
+        assert!(shell.unwrap().success());
+        assert_has(machine.once(), &["1 pull request opened", "0 failed attempts"]);
+        assert!(!work_done(&rig).contains("src/a"), "the first build is kept");
+    }
 }
