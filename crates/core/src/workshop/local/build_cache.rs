@@ -22,14 +22,15 @@ use rules::settings::Runner;
 use tokio::sync::Mutex;
 
 use super::cache_folder::{CACHES, CacheFolder, Extra, Source, Stored};
+use super::copying::copy_contents;
 use super::file_times::Edit;
 use super::mirror::LocalMirror;
-use super::processes::MARKER_VARIABLE;
 use super::sandbox::{Role, RoleFolders};
+use super::spare_copy::SpareCopy;
 use super::trees::Difference;
 use super::workspace::{LocalWorkspace, Place};
-use super::{git, in_background, last_error_line, new_name, on_disk};
-use crate::error::{Code, Error, Result};
+use super::{git, in_background, new_name, on_disk};
+use crate::error::Result;
 use crate::workshop::{BuildCache, Checkout, Mirror, Seed, Tree, Workspace, ref_of};
 
 /// The folders of a home in which package managers keep downloads, and nothing that was built from the project or that
@@ -121,10 +122,13 @@ impl LocalBuildCache {
         let cached = RoleFolders::new(&folder.files(), Role::Command);
         let own = RoleFolders::new(&workspace.folder, Role::Command);
         own.create()?;
-        let Stored { seal, sealed_at, mut edits, .. } = stored;
+        let spare = SpareCopy::of(&self.mirror.machine, &self.folder);
+        let Stored { seal, sealed_at, mut edits, .. } = stored.clone();
         let mut is_copied = true;
         if seed.warmth == Warmth::Built {
-            is_copied = self.copy_contents(&folder.files(), &workspace.folder).await.is_ok();
+            is_copied = spare.move_into(&workspace.folder, &stored).await
+                || self.copy_contents(&folder.files(), &workspace.folder).await.is_ok();
+            spare.start(folder.clone(), stored);
             let paths = self.differences(seed.commit(), commit).await?.into_iter().map(|file| file.path).collect();
             // Some tools count whole seconds, and the clock may have been set back.
             edits.push(Edit { paths, at: Timestamp::now().max(sealed_at + SignedDuration::from_secs(1)) });
@@ -143,19 +147,8 @@ impl LocalBuildCache {
         Ok(true)
     }
 
-    /// Copies all that is in one folder into another, with times, modes and links. Where the disk can, they share
-    /// blocks.
     async fn copy_contents(&self, from: &Path, to: &Path) -> Result<()> {
-        fs::create_dir_all(to).map_err(on_disk(to))?;
-        let mut copy = tokio::process::Command::new("cp");
-        copy.arg("-a").args([from.join("."), to.into()]).kill_on_drop(true);
-        copy.env(MARKER_VARIABLE, format!("{}copy", self.mirror.machine.profile_marker));
-        let output = copy.output().await.map_err(on_disk(to))?;
-        if output.status.success() {
-            return Ok(());
-        }
-        let said = last_error_line(&output).unwrap_or_default();
-        Err(Error::new(Code::HostError, format!("a build cannot be copied: {said}")))
+        copy_contents(from, to, &self.mirror.machine.profile_marker).await
     }
 
     /// Moves the ignored files and the commands' home of the present workspace aside, into the form of a cache.
@@ -197,7 +190,7 @@ fn is_real_folder(path: &Path) -> bool {
 #[async_trait(?Send)]
 impl BuildCache for LocalBuildCache {
     fn lock(&self) -> Arc<Mutex<()>> {
-        Arc::clone(self.mirror.machine.cache_locks.borrow_mut().entry(self.folder.0.clone()).or_default())
+        self.mirror.machine.lock_of(&self.folder)
     }
 
     async fn record(&self) -> Result<Option<CacheRecord>> {

@@ -34,9 +34,11 @@ pub enum Extra {
     Next,
     /// `ID.latest`: the last of those whose files have become the base.
     Latest,
+    /// `ID.spare`: a copy of the build that the last workspace started from, for the next one.
+    Spare,
 }
 
-/// What a folder's files were built from.
+/// Where a folder's files come from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -46,6 +48,8 @@ pub enum Source {
     Verified(Tree),
     /// A later commit of the base.
     Merged(CommitSha),
+    /// The build whose seal has this digest.
+    CopyOf(u64),
 }
 
 /// What `record.json` holds.
@@ -60,6 +64,13 @@ pub struct Stored {
     pub seal: Seal,
     /// By the disk's clock. No file in the cache is dated later.
     pub sealed_at: Timestamp,
+}
+
+impl Stored {
+    /// Returns the source that a copy of these very files has.
+    pub fn as_source(&self) -> Source {
+        Source::CopyOf(self.seal.digest)
+    }
 }
 
 /// The state of all files under a folder. Nothing can change one of them and keep its time of change.
@@ -107,6 +118,7 @@ impl CacheFolder {
         Self(self.0.with_extension(match extra {
             Extra::Next => "next",
             Extra::Latest => "latest",
+            Extra::Spare => "spare",
         }))
     }
 
@@ -170,7 +182,7 @@ impl CacheFolder {
 
     /// Deletes the cache with its extras, or else this one extra.
     pub fn discard(&self) -> Result<()> {
-        let extras = if self.is_extra() { vec![] } else { vec![Extra::Next, Extra::Latest] };
+        let extras = if self.is_extra() { vec![] } else { vec![Extra::Next, Extra::Latest, Extra::Spare] };
         self.discard_alone()?;
         extras.into_iter().try_for_each(|extra| self.extra(extra).discard_alone())
     }

@@ -15,6 +15,7 @@ mod cache_folder;
 mod changes;
 mod checkout;
 mod chores;
+mod copying;
 mod file_times;
 mod git;
 mod inspection;
@@ -31,6 +32,7 @@ mod sandbox;
 mod scan;
 mod script;
 mod setup;
+mod spare_copy;
 mod submodules;
 mod transcript;
 mod trees;
@@ -54,6 +56,7 @@ use rules::settings::{self, AgentKind, Queue, Runner};
 use rules::text::{self, KnownSecrets, Scrubber};
 use tokio::sync::Mutex;
 
+use self::cache_folder::CacheFolder;
 pub use self::cache_folder::size_of_caches;
 use self::chores::Chores;
 use self::mirror::LocalMirror;
@@ -130,6 +133,10 @@ impl Machine {
     /// Returns the sandbox for these settings, and fails unless it has passed its trial.
     async fn sandbox(&self, settings: &Runner) -> Result<Sandbox> {
         Ok(Sandbox::new(self.confinement(settings).await?.mechanism, settings, &self.user, &self.profile_marker))
+    }
+
+    fn lock_of(&self, cache: &CacheFolder) -> Arc<Mutex<()>> {
+        Arc::clone(self.cache_locks.borrow_mut().entry(cache.0.clone()).or_default())
     }
 
     /// Whether the disk can well afford one more copy of a build of that size.

@@ -1,5 +1,7 @@
 //! Jobs start from the base's build, and no verify passes by what a cache holds.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::*;
 
 /// A build that goes by file times, as `make` does. It notes each thing that it has to make.
@@ -282,7 +284,8 @@ fn the_build_of_a_merge_that_was_taken_off_the_base_is_not_used() {
 #[test]
 fn a_build_of_a_merge_that_is_damaged_or_fails_gives_way_to_the_older_one() {
     let count = "echo >>out/runs; test $(wc -l <out/runs) -le 2";
-    for (damage, test) in [("echo bad | tee *.next/files/work/out/b", "grep -q good out/b"), ("true", count)] {
+    for (damage, test) in [("echo bad | tee *.next/files/work/out/b >/dev/null", "grep -q good out/b"), ("true", count)]
+    {
         let rig = project(1);
         let machine = unconfined_builder(&rig, "echo good $N >src/c");
         machine.set("verify_command", test);
@@ -293,4 +296,25 @@ fn a_build_of_a_merge_that_is_damaged_or_fails_gives_way_to_the_older_one() {
         assert_has(machine.once(), &["1 pull request opened", "0 failed attempts"]);
         assert!(!work_done(&rig).contains("src/a"), "the first build is kept");
     }
+}
+
+#[test]
+fn a_workspace_takes_the_spare_copy_unless_that_is_damaged() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "stat -c %i out/b >$S/inode; grep -q good out/b && echo $N >src/c");
+    machine.once();
+    let spare_file = caches(&machine)[0].with_extension("spare").join("files/work/out/b");
+    let inode = spare_file.metadata().unwrap().ino();
+    rig.open("Another", &["agent"]);
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(fs::read_to_string(rig.file("inode")).unwrap(), format!("{inode}\n"));
+
+    fs::write(spare_file, "evil\n").unwrap();
+    work_done(&rig);
+    rig.open("A third", &["agent"]);
+    assert_has(machine.once(), &["1 pull request opened"]);
+    assert_eq!(work_done(&rig), "src/c");
 }
