@@ -425,6 +425,9 @@ pub trait BuildCache {
     /// Makes a workspace with a copy of the seed, or gives `None` if the cache no longer holds exactly that.
     async fn check_out_warm(&self, checkout: Checkout<'_>, seed: &Seed) -> Result<Option<Box<dyn Workspace>>>;
 
+    /// Starts to copy the seed in the background, for the next workspace.
+    fn copy_ahead(&self, seed: &Seed);
+
     /// Replaces the cache by what the commands have left in its present workspace. No agent may have been in that.
     async fn store(&self, record: CacheRecord) -> Result<()>;
 

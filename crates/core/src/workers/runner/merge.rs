@@ -29,6 +29,7 @@ use super::observe::{Observed, observe};
 use super::stop::Flow;
 use super::sweep::deletions;
 use super::verify::Verification;
+use super::warm::Builder;
 use crate::engine::merging::{self, Merging};
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
 use crate::error::Result;
@@ -116,6 +117,9 @@ impl Merge<'_> {
                     let _ = self.release_lock_and_delete_branch(&git, &lock, &before.refs).await;
                     if let Ok(after) = after {
                         let _ = checker.check(&after, &expected).await;
+                        if let Ok(builder) = Builder::new(job, &git, &after.base).await {
+                            let _ = Box::pin(builder.copy_ahead()).await;
+                        }
                     }
                     return Ok(MergeEnd::Merged { broken_base: checker.broken_base }.into());
                 }

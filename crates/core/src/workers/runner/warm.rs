@@ -77,6 +77,16 @@ impl<'b> Builder<'b> {
         Ok(BaseBuild::Failed)
     }
 
+    /// Starts to copy the build that the next job on this base will begin with.
+    pub async fn copy_ahead(&self) -> Flow<()> {
+        if let Some(cache) = self.cache.as_deref()
+            && let Some(record) = cache.record().await?
+        {
+            cache.copy_ahead(&self.seed_for(cache, record, self.base).await?);
+        }
+        Ok(())
+    }
+
     /// Runs both commands on the base from nothing, and halts the job with a fault if they fail. If they pass, that
     /// becomes the cache.
     pub async fn check_base_cold(&self) -> Flow<()> {

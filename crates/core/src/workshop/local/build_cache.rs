@@ -128,7 +128,7 @@ impl LocalBuildCache {
         if seed.warmth == Warmth::Built {
             is_copied = spare.move_into(&workspace.folder, &stored).await
                 || self.copy_contents(&folder.files(), &workspace.folder).await.is_ok();
-            spare.start(folder.clone(), stored);
+            self.copy_ahead(seed);
             let paths = self.differences(seed.commit(), commit).await?.into_iter().map(|file| file.path).collect();
             // Some tools count whole seconds, and the clock may have been set back.
             edits.push(Edit { paths, at: Timestamp::now().max(sealed_at + SignedDuration::from_secs(1)) });
@@ -237,6 +237,12 @@ impl BuildCache for LocalBuildCache {
         }
         workspace.remove().await.and(is_filled)?;
         self.restrict(seed, None).await.map(|()| None)
+    }
+
+    fn copy_ahead(&self, seed: &Seed) {
+        if let Some(stored) = self.stored(seed).filter(|_| seed.warmth == Warmth::Built) {
+            SpareCopy::of(&self.mirror.machine, &self.folder).start(self.folder_of(seed), stored);
+        }
     }
 
     async fn store(&self, record: CacheRecord) -> Result<()> {

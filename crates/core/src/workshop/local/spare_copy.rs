@@ -19,12 +19,14 @@ impl<'m> SpareCopy<'m> {
         Self { machine, folder: cache.extra(Extra::Spare) }
     }
 
+    fn stored_of(&self, original: &Stored) -> Option<Stored> {
+        self.folder.stored().filter(|stored| stored.source == original.as_source())
+    }
+
     /// Moves the copy into a workspace, if it is an untouched one of `original`. It waits for one that is being made.
     pub async fn move_into(&self, workspace: &Path, original: &Stored) -> bool {
         let guard = self.machine.lock_of(&self.folder).lock_owned().await;
-        let Some(stored) = self.folder.stored().filter(|stored| stored.source == original.as_source()) else {
-            return false;
-        };
+        let Some(stored) = self.stored_of(original) else { return false };
         let taken = CacheFolder(workspace.join(new_name()));
         if fs::rename(&self.folder.0, &taken.0).is_err() {
             return false;
@@ -34,10 +36,13 @@ impl<'m> SpareCopy<'m> {
         in_background(move || taken.is_intact(&stored.seal) && move_contents(&taken.files(), &workspace).is_ok()).await
     }
 
-    /// Starts to copy the build in `from`, unless a copy is being made or the disk is short of room.
+    /// Starts to copy the build in `from`, unless that is done, another copy is being made, or room is short.
     pub fn start(&self, from: CacheFolder, original: Stored) {
         let machine = self.machine;
         let Ok(guard) = machine.lock_of(&self.folder).try_lock_owned() else { return };
+        if self.stored_of(&original).is_some() {
+            return;
+        }
         let _ = machine.chores.throw_away(&self.folder.0);
         if !machine.has_room_for_copy(original.seal.bytes) {
             return;

@@ -305,10 +305,9 @@ fn a_workspace_takes_the_spare_copy_unless_that_is_damaged() {
     }
     let rig = project(1);
     let machine = builder(&rig, "bubblewrap", "stat -c %i out/b >$S/inode; grep -q good out/b && echo $N >src/c");
-    machine.once();
+    merge_first_issue(&rig, &machine);
     let spare_file = caches(&machine)[0].with_extension("spare").join("files/work/out/b");
     let inode = spare_file.metadata().unwrap().ino();
-    rig.open("Another", &["agent"]);
     assert_has(machine.once(), &["1 pull request opened"]);
     assert_eq!(fs::read_to_string(rig.file("inode")).unwrap(), format!("{inode}\n"));
 
