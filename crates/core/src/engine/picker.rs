@@ -9,7 +9,7 @@ use rules::model::{IssueKey, IssueNumber, Nonce};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::failure::{AfterFailure, after_failure};
 use rules::pick::skip::Skip;
-use rules::pick::spread::issues_to_pass_over;
+use rules::pick::spread::LostRaces;
 use rules::setback::Failures;
 use rules::settings::{Filter, Queue};
 
@@ -53,7 +53,7 @@ pub struct Picker<'a> {
     pub backlog: Backlog<'a>,
     /// After lost races, and those that are probably held.
     passed_over: VecDeque<IssueNumber>,
-    losses: u32,
+    lost_races: LostRaces,
     locked: VecDeque<IssueNumber>,
     lock_patience: SignedDuration,
     resting: VecDeque<IssueNumber>,
@@ -78,7 +78,7 @@ impl<'a> Picker<'a> {
             mode,
             backlog: Backlog::new(lookup, eligibility, filter)?,
             passed_over: VecDeque::new(),
-            losses: 0,
+            lost_races: LostRaces::default(),
             locked: VecDeque::new(),
             lock_patience: if mode == Mode::Act { WAIT_FOR_LOCKED } else { SignedDuration::ZERO },
             purpose,
@@ -151,14 +151,19 @@ impl<'a> Picker<'a> {
         Ok(())
     }
 
-    /// After a lost race for `lost`. What is passed over is tried when nothing else is left.
+    /// Makes way for the other losers, after a lost race for `lost`.
     pub async fn spread_out(&mut self, lost: IssueNumber, rivals_ahead: usize) -> Result<()> {
         self.backlog.leave_out(lost, &Skip::Contested);
-        let random = self.lookup.env.rng.borrow_mut().usize(..);
-        for _ in 0..issues_to_pass_over(rivals_ahead, self.losses, random) {
+        self.lost_races.add(rivals_ahead);
+        let count = self.lost_races.make_way(|| self.lookup.env.rng.borrow_mut().usize(..));
+        self.pass_over(count).await
+    }
+
+    /// Puts off the next `count` nominees until nothing else is left.
+    pub async fn pass_over(&mut self, count: usize) -> Result<()> {
+        for _ in 0..count {
             self.passed_over.extend(self.backlog.next_nominee().await?);
         }
-        self.losses += 1;
         Ok(())
     }
 

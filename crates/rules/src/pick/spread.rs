@@ -3,8 +3,28 @@
 /// How many free issues a loser may pass over at random, at most.
 const WIDEST_SPREAD: usize = 16;
 
+/// The races that a worker has lost since it last won one.
+#[derive(Default)]
+pub struct LostRaces {
+    count: u32,
+    /// How many bids came before its own in the last one, until it has made way for them.
+    rivals_ahead: Option<usize>,
+}
+
+impl LostRaces {
+    pub fn add(&mut self, rivals_ahead: usize) {
+        self.count += 1;
+        self.rivals_ahead = Some(rivals_ahead);
+    }
+
+    /// How many free issues to pass over now. A loss counts once, and `random` is asked only after one.
+    pub fn make_way(&mut self, random: impl FnOnce() -> usize) -> usize {
+        self.rivals_ahead.take().map_or(0, |rivals_ahead| issues_to_pass_over(rivals_ahead, self.count - 1, random()))
+    }
+}
+
 /// One for every loser ahead of us and, from the second loss on, some more by chance. `random` is any number.
-pub fn issues_to_pass_over(rivals_ahead: usize, earlier_losses: u32, random: usize) -> usize {
+fn issues_to_pass_over(rivals_ahead: usize, earlier_losses: u32, random: usize) -> usize {
     let losers_ahead = rivals_ahead.saturating_sub(1);
     let spread = match earlier_losses {
         0 => 1,

@@ -69,8 +69,8 @@ impl<'c> Claimed<'c> {
         let Pick { lock, mut thread, attempts } = pick;
         let handed_in = pull_handed_in(&thread.discussion);
         let (nonce, backup) = match bid(job, lock, &mut thread, attempts, pull).await {
-            Ok(Some(won)) => won,
-            Ok(None) => return Err(ClaimEnd::LostRace),
+            Ok(Bid::Won(nonce, backup)) => (nonce, backup),
+            Ok(Bid::Lost { rivals_ahead }) => return Err(ClaimEnd::LostRace { rivals_ahead }),
             Err(error) => return Err(fail(job, pull, error).await),
         };
         job.report(Progress::Claimed);
@@ -267,24 +267,32 @@ impl<'c> Claimed<'c> {
     }
 }
 
-/// Takes part in the election for the issue. If we win, records the claim as the runner's and gives its nonce and
-/// backup.
+/// How the election for an issue has gone.
+enum Bid {
+    Won(Nonce, ClaimBackup),
+    Lost { rivals_ahead: usize },
+}
+
+/// Takes part in the election for the issue. If we win, records the claim as the runner's.
 async fn bid(
     job: &Job<'_>,
     lock: IssueLock,
     thread: &mut Thread,
     attempts: u32,
     pull: Option<PullNumber>,
-) -> Result<Option<(Nonce, ClaimBackup)>> {
+) -> Result<Bid> {
     let acquired = job.session()?.claims(&Caller::Runner).acquire(&lock, &job.queue, thread, attempts).await?;
-    let Acquired::Won { mut claim, .. } = acquired else { return Ok(None) };
+    let mut claim = match acquired {
+        Acquired::Won { claim, .. } => claim,
+        Acquired::Lost { rivals_ahead } => return Ok(Bid::Lost { rivals_ahead }),
+    };
     let backup = job.env.write(|tx| {
         holding::mark_session_active(tx, &Caller::Runner)?;
         tx.update_claim(&mut claim, |claim| claim.record.pull = pull)?;
         holding::bind(tx, &mut claim, &Caller::Runner)?;
         ClaimBackup::start(tx, &claim)
     })?;
-    Ok(Some((claim.nonce, backup)))
+    Ok(Bid::Won(claim.nonce, backup))
 }
 
 /// Reports that a claim could not be made or handed off, and gives the job's result.

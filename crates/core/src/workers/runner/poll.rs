@@ -320,6 +320,8 @@ impl Poll<'_, '_> {
         for number in listing.pulls.keys().copied().chain(not_to_pick) {
             picker.backlog.leave_out(number, &Skip::Contested);
         }
+        let random = || self.tools.env.rng.borrow_mut().usize(..);
+        picker.pass_over(self.tools.scheduling.update(|scheduler, _| scheduler.make_way(self.queue, random))).await?;
         while self.may_start(JobKind::NewIssue)
             && let Some(pick) = picker.next().await?
         {

@@ -129,8 +129,8 @@ pub enum JobEnd {
 /// The result of a job that claims an issue.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClaimEnd {
-    /// Another worker has won the claim.
-    LostRace,
+    /// Another worker has won the claim. `rivals_ahead` counts the bids that came before ours.
+    LostRace { rivals_ahead: usize },
     /// The claim has ended with a pause.
     Paused,
     /// The claim has ended in any other way.

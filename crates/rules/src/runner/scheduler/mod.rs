@@ -25,6 +25,7 @@ use super::rest::{Cause, Fault, Rest};
 use super::sharing::Following;
 use super::status::{AtWork, Holdup, QueueRest, Status, Tally, Waiting};
 use crate::model::{Bill, Issue, IssueNumber, Tokens};
+use crate::pick::spread::LostRaces;
 use crate::settings::Queue;
 use crate::text;
 
@@ -79,6 +80,7 @@ struct QueueState {
     health: Health,
     backoffs: Backoffs,
     following: Following,
+    lost_races: LostRaces,
     polls: PollTimer,
     /// Why the last poll failed.
     problem: Option<String>,
@@ -105,6 +107,7 @@ impl QueueState {
             health: Health::new(settings, saved_rests, now),
             backoffs: Backoffs::default(),
             following: Following::default(),
+            lost_races: LostRaces::default(),
             polls: PollTimer::new(now),
             problem: None,
             waiting: Vec::new(),
@@ -326,6 +329,11 @@ impl Scheduler {
         issues
     }
 
+    /// How many free issues the next pick passes over, so that the losers of a race do not all meet again.
+    pub fn make_way(&mut self, queue: &Queue, random: impl FnOnce() -> usize) -> usize {
+        self.queues.get_mut(&queue.name).map_or(0, |state| state.lost_races.make_way(random))
+    }
+
     /// Whether a job of any queue is working on that issue of the queue's repository.
     pub fn is_busy_with(&self, queue: &Queue, issue: IssueNumber) -> bool {
         self.busy_issues(queue).any(|busy| busy == issue)
@@ -498,7 +506,11 @@ impl Scheduler {
         let issue = job.issue();
         let queue = job.queue.clone();
         match (progress, issue) {
-            (Progress::Claimed, Some(issue)) => self.state_of(&queue, now).following.adopt(issue),
+            (Progress::Claimed, Some(issue)) => {
+                let state = self.state_of(&queue, now);
+                state.following.adopt(issue);
+                state.lost_races = LostRaces::default();
+            }
             (Progress::BaseSeen(seen), _) if self.is_current(&queue) => self.base_seen(&queue, &seen, now),
             (Progress::Spent(bill), _) => self.add_to_bill(&queue, bill),
             (Progress::DayRead { reading, began_at }, _) => self.day_read(&queue, reading, began_at, now),
@@ -571,6 +583,9 @@ impl Scheduler {
     pub fn job_ended(&mut self, id: JobId, end: JobEnd, now: Timestamp) {
         let Some(job) = self.jobs.remove(&id) else { return };
         let queue = &job.queue;
+        if let (JobEnd::Claim(ClaimEnd::LostRace { rivals_ahead }), JobKind::NewIssue) = (&end, job.kind) {
+            self.state_of(queue, now).lost_races.add(*rivals_ahead);
+        }
         match (end, job.kind, job.issue()) {
             (JobEnd::Claim(end), _, Some(issue)) => self.claim_ended(queue, issue, end, now),
             (JobEnd::Merge(end), _, Some(issue)) => self.merge_ended(queue, issue, end, now),
@@ -604,7 +619,7 @@ impl Scheduler {
 
     fn claim_ended(&mut self, queue: &Queue, issue: IssueNumber, end: ClaimEnd, now: Timestamp) {
         match end {
-            ClaimEnd::LostRace => self.back_off(queue, issue, Backoff::Brief, "another worker was quicker", now),
+            ClaimEnd::LostRace { .. } => self.back_off(queue, issue, Backoff::Brief, "another worker was quicker", now),
             ClaimEnd::Paused => self.tally.paused += 1,
             ClaimEnd::Left => {}
             ClaimEnd::Failed(halt) => self.job_halted(queue, issue, halt, now),

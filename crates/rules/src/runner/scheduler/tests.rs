@@ -383,6 +383,36 @@ fn a_rest_is_reported_when_it_begins_and_when_it_ends() {
 }
 
 #[test]
+fn the_loser_of_a_race_for_a_new_issue_makes_way_for_the_other_losers() {
+    fn lose(runner: &mut Runner, kind: JobKind) -> &mut Runner {
+        let job = runner.start(kind, DEFAULT, 1);
+        runner.end(job, JobEnd::Claim(ClaimEnd::LostRace { rivals_ahead: 5 })).after(1)
+    }
+    fn lose_new(runner: &mut Runner) -> &mut Runner {
+        lose(runner, JobKind::NewIssue)
+    }
+    fn win(runner: &mut Runner) -> &mut Runner {
+        let job = runner.start(JobKind::NewIssue, DEFAULT, 2);
+        runner.scheduler.job_progressed(job, Progress::Claimed, runner.now);
+        runner
+    }
+    fn make_way(runner: &mut Runner) -> usize {
+        runner.scheduler.make_way(&runner.queue(DEFAULT), || 3)
+    }
+    let rows: &[Row<Runner, usize>] = &[
+        ("no loss", |_| {}, 0),
+        ("a loss", |r| _ = lose_new(r), 4),
+        ("it has made way already", |r| _ = make_way(lose_new(r)), 0),
+        ("a second loss", |r| _ = lose_new(lose_new(r)), 7),
+        ("a win in between", |r| _ = lose_new(win(lose_new(r))), 4),
+        ("a race for a fix of the base", |r| _ = lose(r, JobKind::BaseFix), 0),
+    ];
+    for (name, change, expected) in rows {
+        assert_eq!(make_way(&mut changed(ready(), change)), *expected, "{name}");
+    }
+}
+
+#[test]
 fn how_long_an_issue_backs_off() {
     fn claim(runner: &mut Runner, end: ClaimEnd) {
         let job = runner.start(JobKind::NewIssue, DEFAULT, 1);
@@ -394,7 +424,7 @@ fn how_long_an_issue_backs_off() {
     }
     let rows: &[Row<Runner, i64>] = &[
         ("work that is done", |r| _ = r.work(1, in_review()), 0),
-        ("a lost race", |r| claim(r, ClaimEnd::LostRace), 1),
+        ("a lost race", |r| claim(r, ClaimEnd::LostRace { rivals_ahead: 1 }), 1),
         ("a claim that fails", |r| claim(r, ClaimEnd::Failed(Halt::Interrupted("502".into()))), 15),
         ("an outage", |r| _ = interrupt(r), 15),
         ("a second one", |r| _ = interrupt(interrupt(r)), 30),
