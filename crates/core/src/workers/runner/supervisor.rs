@@ -83,14 +83,9 @@ pub async fn run<'s>(env: &'s Env<'s>, workshop: &'s dyn Workshop, options: Opti
         Supervisor { env, machine, options, scheduling, shutdown: CancellationToken::new(), job_ended: Notify::new() };
     let (starter, new_jobs) = mpsc::unbounded_channel();
     let mut jobs = SideBySide::new();
-    let polling = async {
-        let failure = supervisor.keep_polling(&starter).await;
-        workshop.finish_chores().await;
-        failure
-    };
     let failure = tokio::select! {
         biased;
-        failure = polling => failure,
+        failure = supervisor.keep_polling(&starter) => failure,
         () = workshop.wait_for_signal() => None,
         () = supervisor.keep_working(&mut jobs, new_jobs) => None,
     };
@@ -118,15 +113,19 @@ impl<'s> Supervisor<'s> {
         }
     }
 
-    /// Orders every job to stop, and gives them a few seconds to save their work.
+    /// Orders every job to stop, and gives them a few seconds to save their work. Chores get the time that is left.
     async fn stop_all(&self, jobs: SideBySide<'_, ()>) {
         if !jobs.is_empty() {
             self.machine.say(self.env, "Stopping, and saving the agents' work.");
         }
         self.shutdown.cancel();
+        let ending = async {
+            jobs.count().await;
+            self.machine.workshop.finish_chores().await;
+        };
         tokio::select! {
             biased;
-            _ = jobs.count() => {}
+            () = ending => {}
             () = self.env.clock.sleep(TIME_TO_STOP) => {}
         }
         self.scheduling.update(|scheduler, _| scheduler.abandon_jobs());

@@ -95,6 +95,13 @@ impl LocalBuildCache {
         let merged = Source::Verified(self.mirror.tree_of(&tip).await?);
         // Nothing is awaited from here on, so no other job comes between.
         let Some(stored) = next.stored().filter(|stored| stored.source == merged) else { return Ok(()) };
+        // Jobs know a build by its commit, so no other may take its place.
+        if self
+            .stored(&Seed { record: stored.record.clone(), latest: Some(tip.clone()), warmth: Warmth::Built })
+            .is_some()
+        {
+            return Ok(());
+        }
         let promoted = next.write(&Stored { source: Source::Merged(tip), ..stored });
         // A build that cannot be moved costs only time.
         let _ = promoted.and_then(|()| self.replace_extra(Extra::Latest, &next));
@@ -103,7 +110,7 @@ impl LocalBuildCache {
 
     fn replace_extra(&self, extra: Extra, new: &CacheFolder) -> Result<()> {
         let CacheFolder(place) = self.folder.extra(extra);
-        let _ = self.mirror.machine.chores.throw_away(&place);
+        self.mirror.machine.chores.throw_away(&place);
         fs::rename(&new.0, &place).map_err(on_disk(&place))
     }
 
@@ -121,7 +128,6 @@ impl LocalBuildCache {
         let folder = self.folder_of(seed);
         let cached = RoleFolders::new(&folder.files(), Role::Command);
         let own = RoleFolders::new(&workspace.folder, Role::Command);
-        own.create()?;
         let spare = SpareCopy::of(&self.mirror.machine, &self.folder);
         let Stored { seal, sealed_at, mut edits, .. } = stored.clone();
         let mut is_copied = true;
@@ -133,6 +139,7 @@ impl LocalBuildCache {
             // Some tools count whole seconds, and the clock may have been set back.
             edits.push(Edit { paths, at: Timestamp::now().max(sealed_at + SignedDuration::from_secs(1)) });
         } else {
+            own.create()?;
             for path in DOWNLOADS.iter().filter(|path| is_real_folder(&cached.home.join(path))) {
                 is_copied &= self.copy_contents(&cached.home.join(path), &own.home.join(path)).await.is_ok();
             }
@@ -159,6 +166,7 @@ impl LocalBuildCache {
         let from = RoleFolders::new(&workspace.folder, Role::Command);
         let to = RoleFolders::new(&draft.files(), Role::Command);
         from.create()?;
+        to.create()?;
         let moving = move || {
             let paths = made.iter().map(|path| Path::new(OsStr::from_bytes(path)).components().as_path());
             let in_work_tree = paths.map(|path| (from.work.join(path), to.work.join(path)));
@@ -247,8 +255,11 @@ impl BuildCache for LocalBuildCache {
 
     async fn store(&self, record: CacheRecord) -> Result<()> {
         self.on_folder(|folder| folder.discard()).await?;
-        // A copy has no hard link to a file elsewhere.
-        let copied = async { self.copy_contents(&self.take_build().await?.files(), &self.folder.files()).await }.await;
+        let copied = match self.take_build().await {
+            // A copy has no hard link to a file elsewhere.
+            Ok(draft) => self.copy_contents(&draft.files(), &self.folder.files()).await,
+            Err(error) => Err(error),
+        };
         self.on_folder(|folder| {
             let sealed = copied.and_then(|()| folder.seal(record.clone(), Source::Base, Vec::new()));
             sealed.or_else(|error| folder.empty(record).and(Err(error)))
@@ -265,11 +276,12 @@ impl BuildCache for LocalBuildCache {
         let source = Source::Verified(self.mirror.tree_of(commit).await?);
         let (record, edits) = (seed.record.clone(), self.edits.take());
         let draft = self.take_build().await?;
-        let sealing = move || match draft.has_outside_link()? {
-            true => Ok(None),
-            false => draft.seal(record, source, edits).map(|()| Some(draft)),
-        };
-        in_background(sealing).await?.map_or(Ok(()), |draft| self.replace_extra(Extra::Next, &draft))
+        let (examined, sealed) = (draft.clone(), draft.clone());
+        if in_background(move || examined.has_outside_link()).await? {
+            return Ok(());
+        }
+        in_background(move || sealed.seal(record, source, edits)).await?;
+        self.replace_extra(Extra::Next, &draft)
     }
 
     async fn restrict(&self, seed: &Seed, limit: Option<Warmth>) -> Result<()> {

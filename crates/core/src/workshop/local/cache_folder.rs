@@ -221,7 +221,8 @@ pub fn trim(runner: &Path, least_free: u64) {
 
 fn keep_within(runner: &Path, mut room: u64) {
     let mut caches = CacheFolder::all_in(runner);
-    caches.sort_by_key(CacheFolder::is_extra);
+    // Of the extras, the latest builds save the most.
+    caches.sort_by_key(|cache| (cache.is_extra(), cache.is_extra() && cache.0 != cache.extra(Extra::Latest).0));
     for cache in caches {
         match cache.stored() {
             _ if cache.is_unused_for_long() => _ = cache.discard(),
@@ -277,9 +278,11 @@ mod tests {
     #[test]
     fn an_extra_gets_only_the_room_that_no_cache_needs() {
         let runner = tempfile::tempdir().unwrap();
-        let caches = ["other", "one", "one.latest"].map(|name| sealed(runner.path(), name));
-        keep_within(runner.path(), 250_000);
-        assert_eq!(caches.map(|cache| cache.files().exists()), [true, true, false]);
+        let caches = ["other", "one", "one.latest", "one.spare"].map(|name| sealed(runner.path(), name));
+        for (room, expected) in [(350_000, [true, true, true, false]), (250_000, [true, true, false, false])] {
+            keep_within(runner.path(), room);
+            assert_eq!(caches.each_ref().map(|cache| cache.files().exists()), expected);
+        }
     }
 
     #[test]

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{in_background, new_name, remove_folder_now};
+use super::{entries, in_background, new_name, remove_folder_now};
 
 /// The chores of one runner. Dropping this cancels them, and the next runner empties the trash.
 pub struct Chores {
@@ -16,11 +17,18 @@ pub struct Chores {
     tasks: RefCell<JoinSet<()>>,
     /// Each chore holds a receiver until it ends.
     running: watch::Sender<()>,
+    /// Whether something in the trash could not be deleted. It then takes nothing more, so that a job meets the error.
+    is_clogged: Arc<AtomicBool>,
 }
 
 impl Chores {
     pub fn new(runner: &Path) -> Self {
-        Self { trash: runner.join("trash"), tasks: RefCell::default(), running: watch::Sender::new(()) }
+        Self {
+            trash: runner.join("trash"),
+            tasks: RefCell::default(),
+            running: watch::Sender::new(()),
+            is_clogged: Arc::default(),
+        }
     }
 
     pub fn start(&self, chore: impl Future<Output = ()> + Send + 'static) {
@@ -33,22 +41,48 @@ impl Chores {
         });
     }
 
-    /// Moves a folder to the trash, which frees its name at once, and starts to delete it.
-    pub fn throw_away(&self, folder: &Path) -> io::Result<()> {
+    /// Moves a folder to the trash, which frees its name at once, and starts to delete it. Returns whether it has.
+    pub fn throw_away(&self, folder: &Path) -> bool {
         let moved = self.trash.join(new_name());
-        fs::create_dir_all(&self.trash).and_then(|()| fs::rename(folder, &moved))?;
-        self.start(in_background(move || _ = remove_folder_now(&moved)));
-        Ok(())
+        let is_moved = !self.is_clogged.load(Ordering::Relaxed)
+            && fs::create_dir_all(&self.trash).and_then(|()| fs::rename(folder, &moved)).is_ok();
+        if is_moved {
+            self.start_to_delete(moved);
+        }
+        is_moved
     }
 
-    /// Deletes what an earlier runner has left in the trash.
-    pub async fn empty_trash(&self) {
-        let trash = self.trash.clone();
-        in_background(move || _ = remove_folder_now(&trash)).await;
+    /// Starts to delete what an earlier runner has left in the trash.
+    pub fn empty_trash(&self) {
+        entries(&self.trash).into_iter().for_each(|folder| self.start_to_delete(folder));
+    }
+
+    fn start_to_delete(&self, folder: PathBuf) {
+        let is_clogged = Arc::clone(&self.is_clogged);
+        self.start(in_background(move || {
+            is_clogged.fetch_or(remove_folder_now(&folder).is_err(), Ordering::Relaxed);
+        }));
     }
 
     /// Returns once no chore is left.
     pub async fn finish(&self) {
         self.running.closed().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_trash_that_cannot_be_emptied_takes_nothing_more() {
+        let runner = tempfile::tempdir().unwrap();
+        let chores = Chores::new(runner.path());
+        let [first, second] = ["first", "second"].map(|name| runner.path().join(name));
+        // A file is not deleted as a folder is.
+        fs::write(&first, "").and_then(|()| fs::create_dir(&second)).unwrap();
+        assert!(chores.throw_away(&first));
+        chores.finish().await;
+        assert!(!chores.throw_away(&second));
     }
 }

@@ -222,7 +222,7 @@ impl Workshop for Local<'_> {
             cache_folder::remove_unfinished(&folder);
         })
         .await;
-        self.machine.chores.empty_trash().await;
+        self.machine.chores.empty_trash();
         Ok(())
     }
 

@@ -43,8 +43,8 @@ impl<'m> SpareCopy<'m> {
         if self.stored_of(&original).is_some() {
             return;
         }
-        let _ = machine.chores.throw_away(&self.folder.0);
-        if !machine.has_room_for_copy(original.seal.bytes) {
+        machine.chores.throw_away(&self.folder.0);
+        if self.folder.0.exists() || !machine.has_room_for_copy(original.seal.bytes) {
             return;
         }
         let (to, marker) = (self.folder.clone(), machine.profile_marker.clone());
