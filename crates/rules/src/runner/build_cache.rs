@@ -64,6 +64,16 @@ pub struct Drift {
     pub commits: usize,
     /// What [`warmth_for`] allows the base as it now is.
     pub warmth: Warmth,
+    /// Whether one of the commits may be a revert. What the reverted change has built must go with it.
+    pub has_revert: bool,
+}
+
+impl Drift {
+    /// `messages` are those of the commits that the base has gained.
+    pub fn new(messages: &[&str], warmth: Warmth) -> Self {
+        let has_revert = messages.iter().any(|message| message.to_lowercase().contains("revert"));
+        Self { commits: messages.len(), warmth, has_revert }
+    }
 }
 
 /// How much of a cache may be used for a commit that differs from its base in these paths.
@@ -85,7 +95,7 @@ impl CacheRecord {
 
     /// What a new build of the base should start with, if one is due.
     pub fn rebuild_from(&self, drift: Drift, now: Timestamp) -> Option<Warmth> {
-        if now >= self.cold_at + LONGEST_LIFE || now < self.cold_at - DAY {
+        if now >= self.cold_at + LONGEST_LIFE || now < self.cold_at - DAY || drift.has_revert {
             Some(Warmth::Cold)
         } else if self.limit < Warmth::Built {
             // It would most likely be of no more use than this one.
@@ -152,7 +162,16 @@ mod tests {
             (24, Cold, 0, Built, Some(Cold)),
         ] {
             let record = CacheRecord { limit, ..CacheRecord::new(head(), None, at(0)) };
-            assert_eq!(record.rebuild_from(Drift { commits, warmth }, at(hours * 3600)), expected, "{hours} {limit:?}");
+            let drift = Drift::new(&vec!["Edit"; commits], warmth);
+            assert_eq!(record.rebuild_from(drift, at(hours * 3600)), expected, "{hours} {limit:?}");
+        }
+    }
+
+    #[test]
+    fn a_revert_leaves_nothing_of_the_cache() {
+        for message in ["Revert \"Greet (#9)\"", "Undo it\n\nThis reverts commit aaaaaaaaaa."] {
+            let drift = Drift::new(&["Greet (#9)", message], Built);
+            assert_eq!(CacheRecord::new(head(), None, at(0)).rebuild_from(drift, at(1)), Some(Cold), "{message}");
         }
     }
 
@@ -170,7 +189,7 @@ mod tests {
     fn passing_the_downloads_on_does_not_make_them_younger() {
         let first = CacheRecord::new(older(), None, at(0));
         let second = CacheRecord::new(head(), Some(&first), at(167 * 3600));
-        assert_eq!(second.rebuild_from(Drift { commits: 0, warmth: Built }, at(168 * 3600)), Some(Cold));
+        assert_eq!(second.rebuild_from(Drift::new(&[], Built), at(168 * 3600)), Some(Cold));
     }
 
     #[test]

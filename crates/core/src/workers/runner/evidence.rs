@@ -19,7 +19,7 @@ use super::claimed::Claimed;
 use super::git::{Fetched, Git};
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Failure, Verification};
+use super::verify::{Failure, Purpose, Verification};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Tree};
 
@@ -73,7 +73,9 @@ impl Job<'_> {
         // Tests that fail by chance would have given all of that, with a little luck.
         let may_merge_alone =
             self.queue.gate.review == Reviewer::Auto && [passes, old_tests, new_tests] == [Answer::Holds; 3];
-        if may_merge_alone && self.try_out("evidence: the change once more", git, commit, base).await?.is_some() {
+        if may_merge_alone
+            && self.try_out(Purpose::Evidence("evidence: the change once more"), git, commit, base).await?.is_some()
+        {
             passes = Answer::Flaky;
         }
         let details = Details { survey, outputs: [own_output, old_output, new_output] };
@@ -121,7 +123,9 @@ impl Prover<'_> {
     /// Runs the change with the base's test files and scripts. A failure is run again.
     async fn verify_with_old_tests(&self, survey: &Survey) -> Flow<Verification> {
         let tree = self.git.mirror.reverted(&self.tree, &self.start_tree, &survey.paths_to_restore()).await?;
-        self.job.verify_as("evidence: the base's tests", self.git, &self.commit(&tree).await?, self.base).await
+        self.job
+            .verify_as(Purpose::Evidence("evidence: the base's tests"), self.git, &self.commit(&tree).await?, self.base)
+            .await
     }
 
     /// Runs the base with the change's test files, which must fail each time, and then the base alone.
@@ -132,16 +136,18 @@ impl Prover<'_> {
         let mut runs = Vec::new();
         let mut output = String::new();
         while runs.len() < evidence::failures_wanted(&job.queue) && runs.iter().all(|&run| run == Run::VerifyFailed) {
-            let failure = job.try_out("evidence: its tests without it", git, &commit, base).await?;
+            let failure = job.try_out(Purpose::Evidence("evidence: its tests without it"), git, &commit, base).await?;
             runs.push(failure.as_ref().map_or(Run::Passed, |failure| failure.run));
             output = failure.map(|Failure { output, .. }| output).unwrap_or_default();
         }
         let answer = match Answer::from_runs_that_should_fail(&runs) {
-            Answer::Holds => match job.verify_as("evidence: the base alone", git, &self.start, base).await? {
-                Verification::Passed(Pass::FirstTime) => Answer::Holds,
-                Verification::Passed(Pass::SecondTime) => Answer::Flaky,
-                Verification::Failed(_) => Answer::BaseFails,
-            },
+            Answer::Holds => {
+                match job.verify_as(Purpose::Evidence("evidence: the base alone"), git, &self.start, base).await? {
+                    Verification::Passed(Pass::FirstTime) => Answer::Holds,
+                    Verification::Passed(Pass::SecondTime) => Answer::Flaky,
+                    Verification::Failed(_) => Answer::BaseFails,
+                }
+            }
             other => other,
         };
         Ok((answer, output))

@@ -18,10 +18,29 @@ use super::warm::{BaseBuild, Builder};
 use crate::error::Result;
 use crate::workshop::{ProcessEnd, Program, Tree, Workspace};
 
-pub const VERIFY: &str = "verify";
 /// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and
 /// services change.
 const REMEMBER_PASS: SignedDuration = SignedDuration::from_hours(24);
+
+/// What a run of both commands is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// To verify files that may be merged.
+    Verify,
+    CheckBase,
+    /// To answer a question of the evidence, which has this name in `status`.
+    Evidence(&'static str),
+}
+
+impl Purpose {
+    /// Its name in `status`.
+    pub fn step(self) -> &'static str {
+        match self {
+            Self::Verify | Self::CheckBase => "verify",
+            Self::Evidence(step) => step,
+        }
+    }
+}
 
 /// A `setup_command` or a `verify_command` that did not succeed.
 pub struct Failure {
@@ -41,13 +60,13 @@ impl Job<'_> {
     /// Runs both commands on `commit`, unless the same files have passed lately. A failure may be chance, so it is run
     /// again before anybody acts on it.
     pub async fn verify(&self, git: &Git<'_>, commit: &CommitSha, base: &CommitSha) -> Flow<Verification> {
-        self.verify_as(VERIFY, git, commit, base).await
+        self.verify_as(Purpose::Verify, git, commit, base).await
     }
 
-    /// [`Self::verify`], with `step` as its name in `status`.
+    /// [`Self::verify`], for any purpose.
     pub async fn verify_as(
         &self,
-        step: &str,
+        purpose: Purpose,
         git: &Git<'_>,
         commit: &CommitSha,
         base: &CommitSha,
@@ -56,14 +75,14 @@ impl Job<'_> {
         if self.env.read(|tx| tx.cached::<bool>(&self.key_of_pass(&tree)))?.is_some() {
             return Ok(Verification::Passed(Pass::FirstTime));
         }
-        if self.try_out(step, git, commit, base).await?.is_none() {
+        if self.try_out(purpose, git, commit, base).await?.is_none() {
             self.remember_pass(&tree)?;
             return Ok(Verification::Passed(Pass::FirstTime));
         }
         self.say("it has failed, and is run again in case that was chance");
         // A pass at the second try is not cached, where it would look like one at the first.
         Ok(self
-            .try_out(step, git, commit, base)
+            .try_out(purpose, git, commit, base)
             .await?
             .map_or(Verification::Passed(Pass::SecondTime), Verification::Failed))
     }
@@ -78,15 +97,15 @@ impl Job<'_> {
         digest(&["verified", &tree.0, wrapper_command, setup_command, verify_command])
     }
 
-    /// Runs both commands once, in a new workspace, and gives the first failure. `step` is its name in `status`.
+    /// Runs both commands once, in a new workspace, and gives the first failure.
     pub async fn try_out(
         &self,
-        step: &str,
+        purpose: Purpose,
         git: &Git<'_>,
         commit: &CommitSha,
         base: &CommitSha,
     ) -> Flow<Option<Failure>> {
-        Box::pin(Builder::new(self, git, base).await?.try_out(step, commit)).await
+        Box::pin(Builder::new(self, git, base).await?.try_out(purpose, commit)).await
     }
 
     /// Runs both commands in the workspace, and gives the first failure.
@@ -139,7 +158,7 @@ impl Job<'_> {
         self.machine.workshop.check_disk()?;
         let builder = Builder::new(self, git, base).await?;
         let has_passed = match Box::pin(builder.update_cache()).await? {
-            BaseBuild::NotDue => Box::pin(builder.try_out(VERIFY, base)).await?.is_none(),
+            BaseBuild::NotDue => Box::pin(builder.try_out(Purpose::CheckBase, base)).await?.is_none(),
             built => built == BaseBuild::Passed,
         };
         if has_passed { Ok(()) } else { Box::pin(builder.check_base_cold()).await }

@@ -13,7 +13,7 @@ use rules::runner::outcome::Halt;
 use super::git::Git;
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Failure, VERIFY};
+use super::verify::{Failure, Purpose};
 use crate::error::Result;
 use crate::workshop::{BuildCache, Checkout, Seed, Workspace};
 
@@ -95,7 +95,7 @@ impl<'b> Builder<'b> {
                 let _guard = self.job.stop.unless_ordered(cache.lock().lock_owned()).await?;
                 self.build_base(cache, None).await?
             }
-            None => self.try_out(VERIFY, self.base).await?,
+            None => self.try_out(Purpose::CheckBase, self.base).await?,
         };
         if let Some(failure) = failure {
             return Err(Halt::Fault(failure.of_base()));
@@ -104,17 +104,14 @@ impl<'b> Builder<'b> {
         Ok(())
     }
 
-    /// Runs both commands once on `commit`, and gives the first failure. `step` is its name in `status`.
-    pub async fn try_out(&self, step: &str, commit: &CommitSha) -> Flow<Option<Failure>> {
+    /// Runs both commands once on `commit`, and gives the first failure.
+    pub async fn try_out(&self, purpose: Purpose, commit: &CommitSha) -> Flow<Option<Failure>> {
         let mut seeds_left = MOST_SEEDS;
         loop {
             let (workspace, seed) = self.check_out(self.trial_of(commit), &mut seeds_left).await?;
-            let failure = self.job.set_up_and_verify(&*workspace, step).await;
-            // The trees of the evidence are never merged.
-            if let (Ok(None), Some(cache), Some(seed), VERIFY) = (&failure, &self.cache, &seed, step)
-                && let Err(error) = cache.hold_until_merged(commit, seed).await
-            {
-                self.job.env.warn(format!("the verified build is not cached: {}", error.message));
+            let failure = self.job.set_up_and_verify(&*workspace, purpose.step()).await;
+            if matches!(failure, Ok(None)) && purpose == Purpose::Verify {
+                self.hold_until_merged(commit, seed.as_ref()).await;
             }
             let failure = workspace.remove().await.map_err(Into::into).and(failure)?;
             match (&failure, seed) {
@@ -125,6 +122,14 @@ impl<'b> Builder<'b> {
                 _ => {}
             }
             return Ok(failure);
+        }
+    }
+
+    /// Keeps what the present workspace has built, for the jobs after the merge of `commit`.
+    async fn hold_until_merged(&self, commit: &CommitSha, seed: Option<&Seed>) {
+        let Some((cache, seed)) = self.cache.as_deref().zip(seed) else { return };
+        if let Ok(Err(error)) = self.job.stop.unless_ordered(cache.hold_until_merged(commit, seed)).await {
+            self.job.env.warn(format!("the verified build is not cached: {}", error.message));
         }
     }
 
@@ -170,14 +175,18 @@ impl<'b> Builder<'b> {
         Ok((stop.run(cache.check_out_cold(checkout)).await?, None))
     }
 
-    /// Chooses the latest build if the commit may have all of it. A commit that is older than that build often lacks a
-    /// file of it, and may still have all of the record's own.
+    /// Chooses the latest build if the commit comes after it and may have all of it. An older commit gets the record's
+    /// own build, since state such as a test database only ever goes forward.
     async fn seed_for(&self, cache: &dyn BuildCache, record: CacheRecord, commit: &CommitSha) -> Result<Seed> {
-        let latest = Seed { latest: cache.latest(&record).await?, warmth: record.limit, record };
-        if latest.latest.is_some() && self.warmth_of(cache, &latest, commit).await? == Warmth::Built {
-            return Ok(latest);
+        let own = Seed { latest: None, warmth: record.limit, record };
+        if let Some(merged) = cache.latest(&own.record).await?
+            && self.git.mirror.contains(commit, &merged).await?
+        {
+            let latest = Seed { latest: Some(merged), ..own.clone() };
+            if self.warmth_of(cache, &latest, commit).await? == Warmth::Built {
+                return Ok(latest);
+            }
         }
-        let own = Seed { latest: None, ..latest };
         Ok(Seed { warmth: self.warmth_of(cache, &own, commit).await?, ..own })
     }
 
@@ -237,11 +246,12 @@ impl<'b> Builder<'b> {
     async fn drift(&self, cache: &dyn BuildCache, record: &CacheRecord) -> Result<Drift> {
         // A job that began long ago may have an older base than the cache, which it must not set back.
         if self.git.mirror.contains(&record.base, self.base).await? {
-            return Ok(Drift { commits: 0, warmth: Warmth::Built });
+            return Ok(Drift::new(&[], Warmth::Built));
         }
-        let commits = self.git.mirror.commits_beyond(&record.base, self.base).await?.len();
+        let commits = self.git.mirror.commits_beyond(&record.base, self.base).await?;
+        let messages: Vec<_> = commits.iter().map(|commit| commit.message.as_str()).collect();
         let whole = Seed { record: record.clone(), latest: None, warmth: Warmth::Built };
-        Ok(Drift { commits, warmth: self.warmth_of(cache, &whole, self.base).await? })
+        Ok(Drift::new(&messages, self.warmth_of(cache, &whole, self.base).await?))
     }
 
     /// How much of the seed the commit may start with.

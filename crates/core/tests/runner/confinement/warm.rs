@@ -225,7 +225,7 @@ fn what_was_built_to_verify_a_merge_is_not_built_again() {
 }
 
 #[test]
-fn a_commit_that_lacks_a_merged_file_still_gets_the_older_build() {
+fn a_commit_that_removes_a_merged_file_still_gets_the_older_build() {
     if !can_confine() {
         return;
     }
@@ -271,14 +271,53 @@ fn a_verified_build_is_not_used_if_its_files_never_were_the_base() {
 }
 
 #[test]
-fn the_build_of_a_merge_that_was_taken_off_the_base_is_not_used() {
+fn the_build_of_a_merge_that_was_undone_is_not_used() {
+    for undo in ["git reset -q --hard HEAD~1", "git revert --no-edit HEAD"] {
+        let rig = project(1);
+        let machine = planter(&rig);
+        merge_first_issue(&rig, &machine);
+        assert_has(machine.once(), &["1 pull request opened"]);
+        rig.sh(&format!("git checkout -q origin/main; {undo}; git push -qf origin HEAD:main"));
+        rig.open("A third", &["agent"]);
+        assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+    }
+}
+
+#[test]
+fn a_commit_gets_no_build_of_a_merge_that_it_lacks() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let script = format!("if [ $N = 1 ]; then echo good 1 >src/a; else {WAIT}; echo $N >src/c; fi");
+    let machine = builder(&rig, "bubblewrap", &script);
+    // As a test database does, `out/version` only ever goes forward.
+    machine.set("verify_command", "if grep -q 1 src/a; then touch out/version; else test ! -e out/version; fi");
+    machine.once();
+    rig.open("Another", &["agent"]);
+    let summary = rig.meanwhile(&machine, || {
+        let verified = "$(git for-each-ref --format='%(refname)' 'refs/remotes/origin/*/*' | head -1)";
+        rig.commit("main", &format!("git checkout {verified} -- ."));
+        // Another job's fetch would bring it there.
+        rig.sh(&format!("git push -q {:?}/runner/repos/*/mirror.git HEAD:main", machine.home.path()));
+    });
+    assert_has(summary, &["1 pull request opened", "0 failed attempts"]);
+}
+
+#[test]
+fn a_spare_copy_that_cannot_be_thrown_away_is_not_mixed_with_another() {
     let rig = project(1);
     let machine = planter(&rig);
+    machine.set("setup_command", "mkdir -p out; ls out >>$S/work");
     merge_first_issue(&rig, &machine);
-    assert_has(machine.once(), &["1 pull request opened"]);
-    rig.sh("git fetch -q; git push -qf origin origin/main~1:main");
+    machine.once();
+    assert_has(work_done(&rig), &["planted"]);
+    let trash = machine.home.path().join("runner/trash");
+    fs::remove_dir_all(&trash).and_then(|()| fs::write(&trash, "")).unwrap();
+    rig.sh("git push -qf origin origin/main~1:main");
     rig.open("A third", &["agent"]);
-    assert_has(machine.once(), &["0 pull requests opened", "1 failed attempt"]);
+    assert_has(machine.once(), &["1 failed attempt"]);
+    assert_eq!(work_done(&rig), "");
 }
 
 #[test]
