@@ -9,7 +9,7 @@ use rules::model::{IssueKey, IssueNumber, Nonce};
 use rules::pick::eligibility::Eligibility;
 use rules::pick::failure::{AfterFailure, after_failure};
 use rules::pick::skip::Skip;
-use rules::pick::spread::LostRaces;
+use rules::pick::spread::issues_to_pass_over;
 use rules::setback::Failures;
 use rules::settings::{Filter, Queue};
 
@@ -53,7 +53,7 @@ pub struct Picker<'a> {
     pub backlog: Backlog<'a>,
     /// After lost races, and those that are probably held.
     passed_over: VecDeque<IssueNumber>,
-    lost_races: LostRaces,
+    losses: u32,
     locked: VecDeque<IssueNumber>,
     lock_patience: SignedDuration,
     resting: VecDeque<IssueNumber>,
@@ -78,7 +78,7 @@ impl<'a> Picker<'a> {
             mode,
             backlog: Backlog::new(lookup, eligibility, filter)?,
             passed_over: VecDeque::new(),
-            lost_races: LostRaces::default(),
+            losses: 0,
             locked: VecDeque::new(),
             lock_patience: if mode == Mode::Act { WAIT_FOR_LOCKED } else { SignedDuration::ZERO },
             purpose,
@@ -154,8 +154,8 @@ impl<'a> Picker<'a> {
     /// Makes way for the other losers, after a lost race for `lost`.
     pub async fn spread_out(&mut self, lost: IssueNumber, rivals_ahead: usize) -> Result<()> {
         self.backlog.leave_out(lost, &Skip::Contested);
-        self.lost_races.add(rivals_ahead);
-        let count = self.lost_races.make_way(|| self.lookup.env.rng.borrow_mut().usize(..));
+        let count = issues_to_pass_over(rivals_ahead, self.losses, self.lookup.env.rng.borrow_mut().usize(..));
+        self.losses += 1;
         self.pass_over(count).await
     }
 

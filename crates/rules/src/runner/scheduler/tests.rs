@@ -386,7 +386,7 @@ fn a_rest_is_reported_when_it_begins_and_when_it_ends() {
 fn the_loser_of_a_race_for_a_new_issue_makes_way_for_the_other_losers() {
     fn lose(runner: &mut Runner, kind: JobKind) -> &mut Runner {
         let job = runner.start(kind, DEFAULT, 1);
-        runner.end(job, JobEnd::Claim(ClaimEnd::LostRace { rivals_ahead: 5 })).after(1)
+        runner.end(job, JobEnd::Claim(ClaimEnd::LostRace { rivals_ahead: 2 })).after(1)
     }
     fn lose_new(runner: &mut Runner) -> &mut Runner {
         lose(runner, JobKind::NewIssue)
@@ -397,13 +397,13 @@ fn the_loser_of_a_race_for_a_new_issue_makes_way_for_the_other_losers() {
         runner
     }
     fn make_way(runner: &mut Runner) -> usize {
-        runner.scheduler.make_way(&runner.queue(DEFAULT), || 3)
+        runner.scheduler.make_way(&runner.queue(DEFAULT), || 12)
     }
     let rows: &[Row<Runner, usize>] = &[
         ("no loss", |_| {}, 0),
         ("a loss", |r| _ = lose_new(r), 4),
         ("it has made way already", |r| _ = make_way(lose_new(r)), 0),
-        ("a second loss", |r| _ = lose_new(lose_new(r)), 7),
+        ("a second loss", |r| _ = lose_new(lose_new(r)), 12),
         ("a win in between", |r| _ = lose_new(win(lose_new(r))), 4),
         ("a race for a fix of the base", |r| _ = lose(r, JobKind::BaseFix), 0),
     ];
