@@ -19,6 +19,7 @@ from .hermes import Hermes, git
 from .projects import Project
 
 MECHANISMS = ("bubblewrap", "landlock")
+EVIDENCE = ("evidence: the base's tests", "evidence: its tests without it")
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,70 @@ class Case:
     project: Project
     add_code: str
     add_test: str
+    mechanisms: tuple[str, ...] = MECHANISMS
+    # A shell line that makes the published package work as a repository.
+    unpublish: str = ""
 
 
-RUST = Case(
-    Project(
-        name="tower-cookies",
-        language="Rust",
-        download=projects.from_cargo,
-        old_version="0.11.0",
-        new_version="0.11.0",
-        # So that an agent starts with all that the tests depend on, which is axum and tokio.
-        setup_command="cargo build --locked --examples",
-        test_command="cargo test --locked --offline --tests",
-        ignored=("target/",),
+# Profiles lie in our own cargo workspace.
+OWN_WORKSPACE = "echo '[workspace]' >>Cargo.toml"
+RUST_FUNCTION = "#[doc(hidden)] pub fn issue_$n() -> u32 { $n }"
+# The first two have tests of about a second, which is the hardest case for the runner. The others' take several.
+CASES = (
+    Case(
+        Project(
+            name="tower-cookies",
+            language="Rust",
+            download=projects.from_cargo,
+            old_version="0.11.0",
+            new_version="0.11.0",
+            # So that an agent starts with all that the tests depend on, which is axum and tokio.
+            setup_command="cargo build --locked --examples",
+            test_command="cargo test --locked --offline --tests",
+            ignored=("target/",),
+        ),
+        # After the file's own tests, the evidence would take the function for one of them and skip a run.
+        add_code=f'sed -i "/^pub mod service;/a {RUST_FUNCTION}" src/lib.rs',
+        add_test='echo "#[test] fn t$n() { assert_eq!(tower_cookies::issue_$n(), $n); }" >>tests/new.rs',
+        unpublish=f"{OWN_WORKSPACE}; sed -i '/^autotests/d' Cargo.toml; mkdir tests; touch tests/new.rs",
     ),
-    add_code='echo "#[doc(hidden)] pub fn issue_$n() -> u32 { $n }" >>src/lib.rs',
-    add_test='mkdir -p tests; echo "#[test] fn t$n() { assert_eq!(tower_cookies::issue_$n(), $n); }" >>tests/new.rs',
-)
-PYTHON = Case(
-    projects.PYTHON,
-    add_code='echo "def issue_$n(): return $n" >>src/click/utils.py',
-    add_test='echo "def test_issue_$n(): assert click.utils.issue_$n() == $n" >>tests/test_utils.py',
+    Case(
+        projects.PYTHON,
+        add_code='echo "def issue_$n(): return $n" >>src/click/utils.py',
+        add_test='echo "def test_issue_$n(): assert click.utils.issue_$n() == $n" >>tests/test_utils.py',
+    ),
+    Case(
+        Project(
+            name="just",
+            language="Rust",
+            download=projects.from_cargo,
+            old_version="1.40.0",
+            new_version="1.40.0",
+            setup_command="cargo fetch --locked && cargo build --locked",
+            # Those two need bash's completions and the variable USER.
+            test_command="cargo test --locked --offline -- --skip completions::bash --skip env_var_functions",
+            ignored=("target/",),
+        ),
+        add_code=f'sed -i "6a {RUST_FUNCTION}" src/lib.rs',
+        add_test='echo "#[test] fn issue_$n() { assert_eq!(just::issue_$n(), $n); }" >>tests/lib.rs',
+        mechanisms=MECHANISMS[:1],
+        unpublish=OWN_WORKSPACE,
+    ),
+    Case(
+        Project(
+            name="more_itertools",
+            language="Python",
+            download=projects.from_pypi,
+            old_version="10.7.0",
+            new_version="10.7.0",
+            setup_command="uv venv --allow-existing --no-python-downloads && uv pip install pytest==8.3.5",
+            test_command=".venv/bin/python -m pytest -q",
+            ignored=projects.PYTHON.ignored,
+        ),
+        add_code='echo "def issue_$n(): return $n" >>more_itertools/recipes.py',
+        add_test='echo "def test_issue_$n(): assert mi.recipes.issue_$n() == $n" >>tests/test_recipes.py',
+        mechanisms=MECHANISMS[:1],
+    ),
 )
 
 
@@ -61,8 +105,17 @@ class Run:
     steps: list[str]
 
 
+@dataclass
+class Commands:
+    """A shell line that is run on a commit."""
+
+    commit: str
+    line: str
+    passes: bool = True
+
+
 def measure(new_profile: NewProfile) -> Iterator[Row]:
-    for case in (RUST, PYTHON):
+    for case in CASES:
         yield from second_issue(new_profile, case)
     for mechanism in MECHANISMS:
         yield start_of_command(new_profile, mechanism)
@@ -74,49 +127,46 @@ def second_issue(new_profile: NewProfile, case: Case) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, project.name)
         projects.write_files(project, project.old_version, source, lfs_files=0)
-        if case is RUST:
-            # Publishing has switched off the search for new test files, and profiles lie in our own cargo workspace.
-            manifest = source / "Cargo.toml"
-            manifest.write_text(manifest.read_text().replace("autotests = false", "") + "[workspace]\n")
+        projects.run(source, "sh", "-ec", case.unpublish)
         for command in (("init", "--initial-branch=main"), ("add", "."), ("commit", "--message=Import the source")):
             git(source, *command)
         runs = {}
-        for mechanism in MECHANISMS:
+        for mechanism in case.mechanisms:
             with new_profile() as (hermes, _):
                 prepare(hermes, case, source, mechanism)
                 merge_an_issue(hermes)
                 runs[mechanism] = merge_an_issue(hermes)
-                copying = copy_of_cache(hermes)
+                assert set(EVIDENCE).issubset(runs[mechanism].steps), runs[mechanism].steps
         old = None
-        if case is RUST:
+        if project.language == "Rust":
             with new_profile() as (hermes, _):
                 install_last_release(hermes)
                 prepare(hermes, case, source, "auto")
                 # It keeps no build, so its first issue takes as long as any other.
                 old = merge_an_issue(hermes)
-        by_hand = in_own_checkout(case, source, runs[MECHANISMS[0]].steps)
+        checkout = OwnCheckout(case, source, runs[MECHANISMS[0]].steps)
+        checkout.time_issue(1)
+        by_hand = checkout.time_issue(3)
+        in_copies = checkout.time_issue_in_copies(5)
+        size = projects.run(source, "du", "-sm").split()[0]
     for mechanism, run in runs.items():
         what = f"a second issue in {project.name} ({project.language}), under {mechanism}"
         ratio = run.seconds / by_hand
-        yield what, f"{run.seconds:.1f} s against {by_hand:.1f} by hand: {ratio:.2f}x", "at most 1.5x", ratio <= 1.5
-        if old:
+        result = f"{run.seconds:.1f} s against {by_hand:.1f} by hand: {ratio:.2f}x"
+        # The targets are for the default sandbox.
+        is_default = mechanism == MECHANISMS[0]
+        yield what, result, "at most 1.5x" if is_default else "none", ratio <= 1.5 or not is_default
+        if old and is_default:
             gain = old.seconds / run.seconds
             yield "the same, against the last release", f"{old.seconds:.1f} s: {gain:.1f}x", "at least 5x", gain >= 5
-    yield (
-        f"copying and deleting its cache, for each of {runs['landlock'].steps.count('setup')} workspaces",
-        copying,
-        "none",
-        True,
-    )
+    result = f"{in_copies:.1f} s: {in_copies / by_hand:.2f}x"
+    yield f"{project.name} by hand, with a new copy of its {size} MiB for each run", result, "none", True
 
 
-def copy_of_cache(hermes: Hermes) -> str:
-    """What this disk needs to make one workspace's copy, and to delete it."""
-    cache = next(hermes.data_dir.glob("runner/caches/*/files"))
-    copy, start = hermes.home.with_name("copy"), time.perf_counter()
-    subprocess.run(["cp", "-a", cache, copy], check=True)
-    subprocess.run(["rm", "-rf", copy], check=True)
-    return f"{hermes.status()['cache_bytes'] / 1e6:.0f} MB in {time.perf_counter() - start:.1f} s"
+def as_for_a_developer(environment: dict[str, str]) -> dict[str, str]:
+    """With the tools' own caches switched on, as they are by default and often are not on a build machine."""
+    switches = ("CARGO_INCREMENTAL", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in projects.with_tools(environment).items() if name not in switches}
 
 
 def install_last_release(hermes: Hermes) -> None:
@@ -145,7 +195,7 @@ def merge_an_issue(hermes: Hermes) -> Run:
     sandbox = hermes.sandbox
     issue = sandbox.open("Add a function", labels=["agent"])
     steps = []
-    for at, line in timed_lines(hermes, "--once", env=projects.with_tools(hermes.environment(online=True))):
+    for at, line in timed_lines(hermes, "--once", env=as_for_a_developer(hermes.environment(online=True))):
         step = line.partition(f"#{issue} ")[2].strip() or line
         steps.append((at, step))
         if step.startswith("in review"):
@@ -159,43 +209,68 @@ def merge_an_issue(hermes: Hermes) -> Run:
     return Run(seconds, [step for _, step in steps])
 
 
-def in_own_checkout(case: Case, folder: Path, steps: list[str]) -> float:
-    """The seconds that a developer's checkout takes for the commands among `steps`, once it has done so before."""
-    project, environment = case.project, projects.with_tools(dict(os.environ))
+class OwnCheckout:
+    """A developer's checkout, in which the commands are run as often as the runner has run them in `steps`."""
 
-    def shell(line: str) -> tuple[float, int]:
-        start = time.perf_counter()
-        done = subprocess.run(line, shell=True, cwd=folder, env=environment, capture_output=True, check=False)
-        return time.perf_counter() - start, done.returncode
+    def __init__(self, case: Case, folder: Path, steps: list[str]) -> None:
+        self.case = case
+        self.folder = folder
+        self.steps = steps
+        self.base = git(folder, "rev-parse", "HEAD")
+        self.environment = as_for_a_developer(dict(os.environ))
 
-    def commit(start: str, *lines: str) -> str:
-        git(folder, "checkout", "--detach", start)
-        for line in lines:
-            shell(f"n={issue}; {line}")
-        git(folder, "add", ".")
-        # The project's build installs a hook.
-        git(folder, "commit", "--no-verify", "--message=A change")
-        return git(folder, "rev-parse", "HEAD")
+    def time_issue(self, issue: int) -> float:
+        runs = self.begin(issue)
+        # The writer's and the reviewer's setups find nothing to do, since the developer has just built those files.
+        seconds = self.time_line(self.case.project.setup_command) * 2
+        for run in runs:
+            git(self.folder, "checkout", run.commit)
+            seconds += self.time_line(run.line, run.passes)
+        return seconds
 
-    base = git(folder, "rev-parse", "HEAD")
-    for issue in (1, 3):  # noqa: B007
-        commits = {
-            "verify": commit(base, case.add_code, case.add_test),
-            "evidence: the base's tests": commit(base, case.add_code),
-            "evidence: its tests without it": commit(base, case.add_test),
-            "evidence: the base alone": base,
+    def time_issue_in_copies(self, issue: int) -> float:
+        """With each run in a new copy of the base's checkout, so that none can reach another. Deleting is not timed."""
+        setup, base = self.case.project.setup_command, self.base
+        runs = self.begin(issue)
+        original = self.folder.rename(self.folder.with_name("original"))
+        seconds = 0.0
+        for run in [Commands(base, setup), *runs, Commands(self.base, setup)]:
+            self.folder.mkdir()
+            seconds += self.time_line(f"cp -a ../original/. . && git checkout -q {run.commit}")
+            seconds += self.time_line(run.line, run.passes)
+            shutil.rmtree(self.folder)
+        original.rename(self.folder)
+        return seconds
+
+    def begin(self, issue: int) -> list[Commands]:
+        """Builds the base, and gives the runs for the issue. Its change is the next base."""
+        case, base = self.case, self.base
+        both = f"{case.project.setup_command} && {case.project.verify_command}"
+        self.base = self.commit(base, issue, case.add_code, case.add_test)
+        runs = {
+            "verify": Commands(self.base, both),
+            EVIDENCE[0]: Commands(self.commit(base, issue, case.add_code), both),
+            EVIDENCE[1]: Commands(self.commit(base, issue, case.add_test), both, passes=False),
+            "evidence: the base alone": Commands(base, both),
         }
-        git(folder, "checkout", base)
-        shell(f"{project.setup_command} && {project.verify_command}")
-        # The writer's and the reviewer's workspaces are set up too.
-        seconds = shell(project.setup_command)[0] * 2
-        for step in filter(commits.__contains__, steps):
-            git(folder, "checkout", commits[step])
-            took, status = shell(f"{project.setup_command} && {project.verify_command}")
-            assert (status != 0) == step.endswith("without it"), step
-            seconds += took
-        base = commits["verify"]
-    return seconds
+        git(self.folder, "checkout", base)
+        self.time_line(both)
+        return [runs[step] for step in self.steps if step in runs]
+
+    def commit(self, start: str, issue: int, *lines: str) -> str:
+        git(self.folder, "checkout", "--detach", start)
+        for line in lines:
+            self.time_line(f"n={issue}; {line}")
+        git(self.folder, "add", ".")
+        # A project's build may install a hook.
+        git(self.folder, "commit", "--no-verify", "--message=A change")
+        return git(self.folder, "rev-parse", "HEAD")
+
+    def time_line(self, line: str, passes: bool = True) -> float:
+        start = time.perf_counter()
+        done = subprocess.run(line, shell=True, cwd=self.folder, env=self.environment, capture_output=True, check=False)
+        assert (done.returncode == 0) == passes, done
+        return time.perf_counter() - start
 
 
 def start_of_command(new_profile: NewProfile, mechanism: str) -> Row:
