@@ -121,7 +121,9 @@ def check(gitea: Gitea, repo: str, profiles: list[Hermes], clone: Path) -> None:
     assert marked_processes() == []
     assert [workspace for hermes in profiles for workspace in hermes.workspaces()] == []
     for hermes in profiles:
-        assert len(list(hermes.data_dir.glob("runner/caches/*"))) <= 1, "under bubblewrap a queue has one cache"
+        kinds = [cache.suffix for cache in hermes.data_dir.glob("runner/caches/*")]
+        assert len(kinds) == len(set(kinds)), "under bubblewrap a queue has one cache, and one of each extra"
+        assert list(hermes.data_dir.glob("runner/trash/*")) == []
         cached = hermes.status()["cache_bytes"]
         assert cached <= (shutil.disk_usage(hermes.home).free + cached) / 4
         files = (file for file in hermes.data_dir.glob("runner/**/*") if file.is_file())
