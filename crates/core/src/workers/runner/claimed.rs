@@ -69,7 +69,7 @@ impl<'c> Claimed<'c> {
         let Pick { lock, mut thread, attempts } = pick;
         let handed_in = pull_handed_in(&thread.discussion);
         let (nonce, backup) = match bid(job, lock, &mut thread, attempts, pull).await {
-            Ok(Bid::Won(nonce, backup)) => (nonce, backup),
+            Ok(Bid::Won(nonce, backup)) => (nonce, *backup),
             Ok(Bid::Lost { rivals_ahead }) => return Err(ClaimEnd::LostRace { rivals_ahead }),
             Err(error) => return Err(fail(job, pull, error).await),
         };
@@ -269,7 +269,7 @@ impl<'c> Claimed<'c> {
 
 /// How the election for an issue has gone.
 enum Bid {
-    Won(Nonce, ClaimBackup),
+    Won(Nonce, Box<ClaimBackup>),
     Lost { rivals_ahead: usize },
 }
 
@@ -292,7 +292,7 @@ async fn bid(
         holding::bind(tx, &mut claim, &Caller::Runner)?;
         ClaimBackup::start(tx, &claim)
     })?;
-    Ok(Bid::Won(claim.nonce, backup))
+    Ok(Bid::Won(claim.nonce, Box::new(backup)))
 }
 
 /// Reports that a claim could not be made or handed off, and gives the job's result.
