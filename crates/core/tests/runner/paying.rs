@@ -113,7 +113,7 @@ fn a_night_of_sleep_is_no_time_at_work() {
         // follows.
         let mut last_night: Option<std::time::Instant> = None;
         eventually("it has woken", || {
-            let has_woken = rig.posted(1).len() > 1;
+            let has_woken = rig.see(1).comments.concat().contains(r#""generation":2"#);
             if !has_woken && last_night.is_none_or(|began| began.elapsed().as_secs() >= 20) {
                 rig.pass_time(8 * 3600);
                 last_night = Some(std::time::Instant::now());
