@@ -145,7 +145,7 @@ fn the_runners_merge_each_issue_once_or_say_why_not() {
         "rounds of words used up",
     ];
     // Some of these happen in one seed of fifty. This range has them all.
-    run_seeds(90..130, runner::simulate, &must_happen);
+    run_seeds(153..193, runner::simulate, &must_happen);
 }
 
 #[test]
