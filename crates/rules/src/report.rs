@@ -30,6 +30,7 @@ pub fn pause(discussion: &Discussion, queue: &Queue) -> IssueState {
 pub fn last_pull(markers: &[Marker]) -> Option<PullNumber> {
     markers.iter().rev().find_map(|marker| match marker {
         Marker::Handoff { pr, .. } => *pr,
+        Marker::Claim(claim) => claim.handed_in,
         Marker::Pipeline(Mark::Merged { pr }) => Some(*pr),
         _ => None,
     })

@@ -5,6 +5,7 @@ use crate::rig::*;
 on_each_forge!(
     a_redo_is_heard_on_a_pull_request_that_no_comment_names,
     closing_a_pull_request_that_no_comment_names_pauses_its_issue,
+    the_report_has_the_merge_of_a_pull_request_that_no_comment_names,
 );
 
 /// Has the machine open #2, and takes away all that says so.
@@ -40,4 +41,14 @@ fn closing_a_pull_request_that_no_comment_names_pauses_its_issue(site: Arc<dyn S
     rig.say(1, "ann", "/hermes resume");
     assert_has(machine.once(), &["1 pull request opened"]);
     assert_eq!(rig.files(BRANCH), ["part1"]);
+}
+
+fn the_report_has_the_merge_of_a_pull_request_that_no_comment_names(site: Arc<dyn Site>) {
+    let rig = Rig::on(site, 1);
+    let machine = rig.machine("touch a", json!({}));
+    open_unnamed(&rig, &machine);
+    rig.settle(2);
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["1 merged"]);
+    assert_has(rig.machine("true", json!({})).run(&["report"]).1, &["#1 Task 1 · merged by itself in #2"]);
 }
