@@ -127,7 +127,7 @@ def check(gitea: Gitea, repo: str, profiles: list[Hermes], clone: Path) -> None:
         cached = hermes.status()["cache_bytes"]
         assert cached <= (shutil.disk_usage(hermes.home).free + cached) / 4
         files = (file for file in hermes.data_dir.glob("runner/**/*") if file.is_file())
-        counts["kB in the runners' folders"] += sum(file.stat().st_blocks for file in files) // 2
+        counts["kB in the runners' folders"] += sum(file.lstat().st_blocks for file in files) // 2
         counts["kB of those in caches"] += cached // 1000
     counts["workspaces kept for a person"] = sum(len(list(it.data_dir.glob("runner/kept/*"))) for it in profiles)
 
@@ -146,7 +146,8 @@ def check_accounts(gitea: Gitea, repo: str, profiles: list[Hermes], reader: Herm
     issues = listed(gitea, f"repos/{repo}/issues?type=issues&state=all")
     report, fleet = ask(reader, "report"), ask(reader, "usage", "--fleet")
     merged = {item["issue_number"] for item in report["done"] if item["state"] == "merged"}
-    assert merged == {issue["number"] for issue in issues if issue["state"] == "closed"}
+    closed = {issue["number"] for issue in issues if issue["state"] == "closed"}
+    assert merged == closed, {number: gitea.comments(repo, number) for number in merged ^ closed}
     assert {item["issue_number"] for item in report["waiting"]} == {it["number"] for it in issues if is_paused(it)}
     assert report["working"] == report["next"] == []
 
