@@ -116,7 +116,7 @@ pub trait Workshop {
     async fn clear_up(&self) -> Result<()>;
 
     /// Waits for the deleting and copying that jobs have left to go on in the background.
-    async fn finish_chores(&self);
+    async fn finish_housekeeping(&self);
 
     /// Returns once a person wants the runner to stop.
     async fn wait_for_signal(&self);

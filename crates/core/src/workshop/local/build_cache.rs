@@ -110,7 +110,7 @@ impl LocalBuildCache {
 
     fn replace_extra(&self, extra: Extra, new: &CacheFolder) -> Result<()> {
         let CacheFolder(place) = self.folder.extra(extra);
-        self.mirror.machine.chores.throw_away(&place);
+        self.mirror.machine.housekeeping.throw_away(&place);
         fs::rename(&new.0, &place).map_err(on_disk(&place))
     }
 

@@ -14,10 +14,10 @@ mod by_hand;
 mod cache_folder;
 mod changes;
 mod checkout;
-mod chores;
 mod copying;
 mod file_times;
 mod git;
+mod housekeeping;
 mod inspection;
 mod invocation;
 mod launch;
@@ -58,7 +58,7 @@ use tokio::sync::Mutex;
 
 use self::cache_folder::CacheFolder;
 pub use self::cache_folder::size_of_caches;
-use self::chores::Chores;
+use self::housekeeping::Housekeeping;
 use self::mirror::LocalMirror;
 use self::sandbox::Sandbox;
 use self::user::{FILES_WITH_SECRETS, LocalUser};
@@ -92,7 +92,7 @@ struct Machine {
     cache_locks: RefCell<HashMap<PathBuf, Arc<Mutex<()>>>>,
     /// The confinement that a trial has found, for each of the settings that were tried.
     confinements: RefCell<Vec<(settings::Sandbox, Confinement)>>,
-    chores: Chores,
+    housekeeping: Housekeeping,
 }
 
 impl Machine {
@@ -103,7 +103,7 @@ impl Machine {
             user: LocalUser::new(hermes, folder.clone()),
             profile_marker: format!("{}.", digest(&[&folder.to_string_lossy()])),
             confinements: RefCell::default(),
-            chores: Chores::new(&folder),
+            housekeeping: Housekeeping::new(&folder),
             folder,
             network_config: git::users_network_config(),
             has_lfs: lfs::is_installed(),
@@ -175,7 +175,7 @@ impl Workshop for Local<'_> {
 
     async fn trim_caches(&self) {
         if self.check_disk().is_err() {
-            self.finish_chores().await;
+            self.finish_housekeeping().await;
         }
         let folder = self.machine.folder.clone();
         in_background(move || cache_folder::trim(&folder, LEAST_FREE_MEGABYTES * MEGABYTE)).await;
@@ -222,12 +222,12 @@ impl Workshop for Local<'_> {
             cache_folder::remove_unfinished(&folder);
         })
         .await;
-        self.machine.chores.empty_trash();
+        self.machine.housekeeping.empty_trash();
         Ok(())
     }
 
-    async fn finish_chores(&self) {
-        self.machine.chores.finish().await;
+    async fn finish_housekeeping(&self) {
+        self.machine.housekeeping.finish().await;
     }
 
     /// Polls Python, which owns the signals and runs its handlers whenever it is asked something.

@@ -43,12 +43,12 @@ impl<'m> SpareCopy<'m> {
         if self.stored_of(&original).is_some() {
             return;
         }
-        machine.chores.throw_away(&self.folder.0);
+        machine.housekeeping.throw_away(&self.folder.0);
         if self.folder.0.exists() || !machine.has_room_for_copy(original.seal.bytes) {
             return;
         }
         let (to, marker) = (self.folder.clone(), machine.profile_marker.clone());
-        machine.chores.start(async move {
+        machine.housekeeping.start(async move {
             let is_copied = copy_contents(&from.files(), &to.files(), &marker).await.is_ok();
             in_background(move || {
                 let _guard = guard;

@@ -138,7 +138,7 @@ impl Workspace for LocalWorkspace {
         // Deleting a build takes long. Only a disk that is short of room is worth the wait.
         let machine = &self.mirror.machine;
         let can_wait = self.build_bytes.is_some_and(|bytes| machine.has_room_for_copy(bytes));
-        if can_wait && machine.chores.throw_away(&self.folder) {
+        if can_wait && machine.housekeeping.throw_away(&self.folder) {
             return Ok(());
         }
         remove_folder(self.folder.clone()).await

@@ -80,7 +80,7 @@ impl Workshop for Handle {
 
     async fn trim_caches(&self) {}
 
-    async fn finish_chores(&self) {}
+    async fn finish_housekeeping(&self) {}
 
     fn secrets(&self) -> KnownSecrets {
         KnownSecrets::default()

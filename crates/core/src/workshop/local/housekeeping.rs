@@ -11,17 +11,17 @@ use tokio::task::JoinSet;
 
 use super::{entries, in_background, new_name, remove_folder_now};
 
-/// The chores of one runner. Dropping this cancels them, and the next runner empties the trash.
-pub struct Chores {
+/// The background tasks of one runner. Dropping this cancels them, and the next runner empties the trash.
+pub struct Housekeeping {
     trash: PathBuf,
     tasks: RefCell<JoinSet<()>>,
-    /// Each chore holds a receiver until it ends.
+    /// Each task holds a receiver until it ends.
     running: watch::Sender<()>,
     /// Whether something in the trash could not be deleted. It then takes nothing more, so that a job meets the error.
     is_clogged: Arc<AtomicBool>,
 }
 
-impl Chores {
+impl Housekeeping {
     pub fn new(runner: &Path) -> Self {
         Self {
             trash: runner.join("trash"),
@@ -31,12 +31,12 @@ impl Chores {
         }
     }
 
-    pub fn start(&self, chore: impl Future<Output = ()> + Send + 'static) {
+    pub fn start(&self, task: impl Future<Output = ()> + Send + 'static) {
         let mut tasks = self.tasks.borrow_mut();
         while tasks.try_join_next().is_some() {}
         let running = self.running.subscribe();
         tasks.spawn(async move {
-            chore.await;
+            task.await;
             drop(running);
         });
     }
@@ -64,7 +64,7 @@ impl Chores {
         }));
     }
 
-    /// Returns once no chore is left.
+    /// Returns once no task is left.
     pub async fn finish(&self) {
         self.running.closed().await;
     }
@@ -77,12 +77,12 @@ mod tests {
     #[tokio::test]
     async fn a_trash_that_cannot_be_emptied_takes_nothing_more() {
         let runner = tempfile::tempdir().unwrap();
-        let chores = Chores::new(runner.path());
+        let housekeeping = Housekeeping::new(runner.path());
         let [first, second] = ["first", "second"].map(|name| runner.path().join(name));
         // A file is not deleted as a folder is.
         fs::write(&first, "").and_then(|()| fs::create_dir(&second)).unwrap();
-        assert!(chores.throw_away(&first));
-        chores.finish().await;
-        assert!(!chores.throw_away(&second));
+        assert!(housekeeping.throw_away(&first));
+        housekeeping.finish().await;
+        assert!(!housekeeping.throw_away(&second));
     }
 }
