@@ -28,14 +28,19 @@ const RECORD: &str = "record.json";
 pub struct CacheFolder(pub PathBuf);
 
 /// A further build that goes with a cache. It only saves time, and is the first thing to go when room is short.
-#[derive(Clone, Copy)]
+/// The one that saves the most comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extra {
+    /// `ID.latest`: the last verify's build whose files have become the base.
+    Latest,
     /// `ID.next`: what the last verify that passed has built. No workspace starts from it.
     Next,
-    /// `ID.latest`: the last of those whose files have become the base.
-    Latest,
     /// `ID.spare`: a copy of the build that the last workspace started from, for the next one.
     Spare,
+}
+
+impl Extra {
+    const ALL: [Self; 3] = [Self::Latest, Self::Next, Self::Spare];
 }
 
 /// Where a folder's files come from.
@@ -122,8 +127,9 @@ impl CacheFolder {
         }))
     }
 
-    fn is_extra(&self) -> bool {
-        self.0.extension().is_some()
+    /// Which extra this is, unless it is a cache itself.
+    fn as_extra(&self) -> Option<Extra> {
+        Extra::ALL.into_iter().find(|&extra| self.extra(extra).0 == self.0)
     }
 
     pub fn files(&self) -> PathBuf {
@@ -182,9 +188,11 @@ impl CacheFolder {
 
     /// Deletes the cache with its extras, or else this one extra.
     pub fn discard(&self) -> Result<()> {
-        let extras = if self.is_extra() { vec![] } else { vec![Extra::Next, Extra::Latest, Extra::Spare] };
         self.discard_alone()?;
-        extras.into_iter().try_for_each(|extra| self.extra(extra).discard_alone())
+        if self.as_extra().is_some() {
+            return Ok(());
+        }
+        Extra::ALL.into_iter().try_for_each(|extra| self.extra(extra).discard_alone())
     }
 
     /// Its name is free at once, for a job that builds it anew meanwhile.
@@ -221,12 +229,12 @@ pub fn trim(runner: &Path, least_free: u64) {
 
 fn keep_within(runner: &Path, mut room: u64) {
     let mut caches = CacheFolder::all_in(runner);
-    // Of the extras, the latest builds save the most.
-    caches.sort_by_key(|cache| (cache.is_extra(), cache.is_extra() && cache.0 != cache.extra(Extra::Latest).0));
+    // The caches themselves come before all extras.
+    caches.sort_by_key(CacheFolder::as_extra);
     for cache in caches {
         match cache.stored() {
             _ if cache.is_unused_for_long() => _ = cache.discard(),
-            Some(stored) if stored.seal.bytes > room && cache.is_extra() => _ = cache.discard(),
+            Some(stored) if stored.seal.bytes > room && cache.as_extra().is_some() => _ = cache.discard(),
             Some(stored) if stored.seal.bytes > room => _ = cache.empty(stored.record),
             Some(stored) => room -= stored.seal.bytes,
             None => {}
