@@ -95,16 +95,14 @@ impl LocalBuildCache {
         let merged = Source::Verified(self.mirror.tree_of(&tip).await?);
         // Nothing is awaited from here on, so no other job comes between.
         let Some(stored) = next.stored().filter(|stored| stored.source == merged) else { return Ok(()) };
+        let promoted = Stored { source: Source::Merged(tip), ..stored };
         // Jobs know a build by its commit, so no other may take its place.
-        if self
-            .stored(&Seed { record: stored.record.clone(), latest: Some(tip.clone()), warmth: Warmth::Built })
-            .is_some()
-        {
+        let latest = self.folder.extra(Extra::Latest).stored();
+        if latest.is_some_and(|latest| latest.record == promoted.record && latest.source == promoted.source) {
             return Ok(());
         }
-        let promoted = next.write(&Stored { source: Source::Merged(tip), ..stored });
         // A build that cannot be moved costs only time.
-        let _ = promoted.and_then(|()| self.replace_extra(Extra::Latest, &next));
+        let _ = next.write(&promoted).and_then(|()| self.replace_extra(Extra::Latest, &next));
         Ok(())
     }
 
@@ -144,7 +142,8 @@ impl LocalBuildCache {
                 is_copied &= self.copy_contents(&cached.home.join(path), &own.home.join(path)).await.is_ok();
             }
         }
-        // This comes after the copy, so that it also covers the time of the copy.
+        // This comes after the copy, so that it also covers the time of the copy. A spare needs it too, since the
+        // seed was chosen by the original's files.
         if !is_copied || !in_background(move || folder.is_intact(&seal)).await {
             return Ok(false);
         }

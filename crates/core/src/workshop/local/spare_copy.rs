@@ -55,6 +55,7 @@ impl<'m> SpareCopy<'m> {
                 let source = original.as_source();
                 // This comes after the copy, so that it also covers the time of the copy.
                 let is_faithful = is_copied && from.is_intact(&original.seal);
+                // Without the edits, the seal would date back what was built from them.
                 if !is_faithful || to.seal(original.record, source, original.edits).is_err() {
                     let _ = to.discard();
                 }
