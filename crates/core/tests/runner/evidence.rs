@@ -113,8 +113,8 @@ fn a_test_that_fails_by_chance_or_hangs_shows_nothing() {
         std::thread::scope(|scope| {
             let run = scope.spawn(|| machine.once());
             while on_run.contains("sleep") && !run.is_finished() {
-                let is_hanging =
-                    std::fs::read(&runs).is_ok_and(|lines| lines.len() == 2) && machine.times_said("publish") == 0;
+                let is_hanging = std::fs::read(&runs).is_ok_and(|lines| lines.len() == 2)
+                    && machine.times_said("testing the build cache") == 0;
                 rig.pass_time(if is_hanging { 30 } else { 0 });
                 std::thread::sleep(std::time::Duration::from_millis(20));
             }
@@ -122,6 +122,36 @@ fn a_test_that_fails_by_chance_or_hangs_shows_nothing() {
         rig.ci(2, "success");
         assert_has(machine.once(), &["0 merged", reason]);
     }
+}
+
+#[test]
+fn a_failure_that_the_build_cache_causes_proves_nothing() {
+    let rig = on_github();
+    rig.commit("main", "echo built >.gitignore");
+    let machine = machine(&rig, "auto", &format!("{FIX}; echo true >tests/add.sh"));
+    // Its output works only in the checkout that made it, and the change has it made anew.
+    machine.set("setup_command", "[ built -nt lib.* ] || touch built .git/mark");
+    machine.set("verify_command", "test -e .git/mark && sh check.sh");
+    assert_has(run_to_the_gate(&rig, &machine), &["0 merged", "its tests also pass without it"]);
+}
+
+#[test]
+fn a_base_that_has_passed_before_must_pass_with_the_cache_of_an_older_one() {
+    let rig = on_github();
+    rig.commit("main", "echo built >.gitignore; touch README.md");
+    let work = format!("if [ $N = 1 ]; then echo More >README.md; else {FIX}; echo true >tests/add.sh; fi");
+    let machine = machine(&rig, "auto", &work);
+    // Later on, only the fix passes with what an older base has built.
+    machine.set("setup_command", "[ -e built ] || cp README.md built");
+    machine.set("verify_command", "test ! -e $S/later || cmp README.md built || grep -q + lib.*");
+    assert_has(run_to_the_gate(&rig, &machine), &["1 merged"]);
+    rig.sh(&format!("cd {:?}/runner/caches; rm -rf *.next *.latest", machine.home.path()));
+    std::fs::write(rig.file("later"), "").unwrap();
+    rig.open("Another", &["agent"]);
+    machine.once();
+    rig.ci(4, "success");
+    assert_has(machine.once(), &["0 merged"]);
+    assert_has(&rig.posted(4)[0], &["the base fails by itself"]);
 }
 
 #[test]

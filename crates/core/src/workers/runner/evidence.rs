@@ -141,16 +141,25 @@ impl Prover<'_> {
             output = failure.map(|Failure { output, .. }| output).unwrap_or_default();
         }
         let answer = match Answer::from_runs_that_should_fail(&runs) {
-            Answer::Holds => {
-                match job.verify_as(Purpose::Evidence("evidence: the base alone"), git, &self.start, base).await? {
-                    Verification::Passed(Pass::FirstTime) => Answer::Holds,
-                    Verification::Passed(Pass::SecondTime) => Answer::Flaky,
-                    Verification::Failed(_) => Answer::BaseFails,
-                }
-            }
+            Answer::Holds => match self.verify_base_alone().await? {
+                Verification::Passed(Pass::FirstTime) => Answer::Holds,
+                Verification::Passed(Pass::SecondTime) => Answer::Flaky,
+                Verification::Failed(_) => Answer::BaseFails,
+            },
             other => other,
         };
         Ok((answer, output))
+    }
+
+    /// An earlier pass of the base does not show that it passes with the cache that the new tests have failed with.
+    async fn verify_base_alone(&self) -> Flow<Verification> {
+        let Self { job, git, base, .. } = *self;
+        let purpose = Purpose::Evidence("evidence: the base alone");
+        if job.caches.rests_on_other_than(&self.start) {
+            Box::pin(job.verify_anew(purpose, git, &self.start, base)).await
+        } else {
+            job.verify_as(purpose, git, &self.start, base).await
+        }
     }
 
     async fn commit(&self, tree: &Tree) -> Flow<CommitSha> {

@@ -75,8 +75,19 @@ impl Job<'_> {
         if self.env.read(|tx| tx.cached::<bool>(&self.key_of_pass(&tree)))?.is_some() {
             return Ok(Verification::Passed(Pass::FirstTime));
         }
+        self.verify_anew(purpose, git, commit, base).await
+    }
+
+    /// [`Self::verify_as`], even if the same files have passed lately.
+    pub async fn verify_anew(
+        &self,
+        purpose: Purpose,
+        git: &Git<'_>,
+        commit: &CommitSha,
+        base: &CommitSha,
+    ) -> Flow<Verification> {
         if self.try_out(purpose, git, commit, base).await?.is_none() {
-            self.remember_pass(&tree)?;
+            self.remember_pass(&git.mirror.tree_of(commit).await?)?;
             return Ok(Verification::Passed(Pass::FirstTime));
         }
         self.say("it has failed, and is run again in case that was chance");

@@ -6,7 +6,6 @@
 use std::cell::RefCell;
 
 use rules::model::CommitSha;
-use rules::proof::evidence::Run;
 use rules::runner::build_cache::{CacheRecord, Drift, Warmth, warmth_for};
 use rules::runner::outcome::Halt;
 
@@ -24,10 +23,18 @@ const MOST_SEEDS: usize = 3;
 /// What a job has found out about build caches.
 #[derive(Default)]
 pub struct CacheFindings {
-    /// The seeds with which the commands have passed.
+    /// The seeds whose own commit has passed with them. That another commit passes shows nothing, since it may have
+    /// rebuilt just what is broken.
     passed: RefCell<Vec<Seed>>,
     /// The base's commits whose build has failed.
     failed_bases: RefCell<Vec<CommitSha>>,
+}
+
+impl CacheFindings {
+    /// Whether a failure has counted because a commit other than `base` passes with its cache.
+    pub fn rests_on_other_than(&self, base: &CommitSha) -> bool {
+        self.passed.borrow().iter().any(|seed| seed.commit() != base)
+    }
 }
 
 /// What has come of bringing a cache up to date.
@@ -115,8 +122,8 @@ impl<'b> Builder<'b> {
             }
             let failure = workspace.remove().await.map_err(Into::into).and(failure)?;
             match (&failure, seed) {
-                (None, Some(seed)) => self.job.caches.passed.borrow_mut().push(seed),
-                (Some(failure), Some(seed)) if self.is_in_doubt(failure, &seed) && !self.test(seed.clone()).await? => {
+                (None, Some(seed)) if seed.commit() == commit => self.job.caches.passed.borrow_mut().push(seed),
+                (Some(_), Some(seed)) if self.is_in_doubt(&seed) && !self.test(seed.clone()).await? => {
                     continue;
                 }
                 _ => {}
@@ -139,7 +146,7 @@ impl<'b> Builder<'b> {
         loop {
             let (workspace, seed) = self.check_out(checkout, &mut seeds_left).await?;
             match (self.job.set_up(&*workspace).await, seed) {
-                (Ok(Some(failure)), Some(seed)) if self.is_in_doubt(&failure, &seed) => {
+                (Ok(Some(_)), Some(seed)) if self.is_in_doubt(&seed) => {
                     workspace.remove().await?;
                     self.test(seed).await?;
                 }
@@ -223,8 +230,8 @@ impl<'b> Builder<'b> {
     }
 
     /// Whether the cache, and not the commit, may be what has failed.
-    fn is_in_doubt(&self, failure: &Failure, seed: &Seed) -> bool {
-        failure.run != Run::TimedOut && !self.job.caches.passed.borrow().contains(seed)
+    fn is_in_doubt(&self, seed: &Seed) -> bool {
+        !self.job.caches.passed.borrow().contains(seed)
     }
 
     /// Runs the seed's own commit with it, and gives whether that passes. If not, the seed is not used again.

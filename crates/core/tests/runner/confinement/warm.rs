@@ -15,6 +15,8 @@ done
 echo "$PWD $HOME" >out/path"#;
 const TEST: &str =
     "test -e out/library && grep -q good ~/.cache/pip/package && grep -q good out/a && grep -q good out/b";
+/// As a test database does, `out/version` only ever goes forward.
+const FORWARD_ONLY: &str = "if grep -q 1 src/a; then touch out/version; else test ! -e out/version; fi";
 
 fn project(issues: u32) -> Rig {
     let (rig, _) = Rig::on_github(issues);
@@ -291,8 +293,7 @@ fn a_commit_gets_no_build_of_a_merge_that_it_lacks() {
     let rig = project(1);
     let script = format!("if [ $N = 1 ]; then echo good 1 >src/a; else {WAIT}; echo $N >src/c; fi");
     let machine = builder(&rig, "bubblewrap", &script);
-    // As a test database does, `out/version` only ever goes forward.
-    machine.set("verify_command", "if grep -q 1 src/a; then touch out/version; else test ! -e out/version; fi");
+    machine.set("verify_command", FORWARD_ONLY);
     machine.once();
     rig.open("Another", &["agent"]);
     let summary = rig.meanwhile(&machine, || {
@@ -300,6 +301,25 @@ fn a_commit_gets_no_build_of_a_merge_that_it_lacks() {
         rig.commit("main", &format!("git checkout {verified} -- ."));
         // Another job's fetch would bring it there.
         rig.sh(&format!("git push -q {:?}/runner/repos/*/mirror.git HEAD:main", machine.home.path()));
+    });
+    assert_has(summary, &["1 pull request opened", "0 failed attempts"]);
+}
+
+#[test]
+fn a_cache_that_makes_a_command_hang_costs_no_attempt() {
+    let rig = project(1);
+    let machine = unconfined_builder(&rig, "echo $N >src/c");
+    machine.set("timeout_minutes", 2);
+    machine.set("verify_command", "if [ -e out/lock ]; then echo $$ >$S/hanging; exec sleep 600; fi; touch out/lock");
+    let summary = std::thread::scope(|scope| {
+        let run = scope.spawn(|| machine.once());
+        while !run.is_finished() {
+            let process = fs::read_to_string(rig.file("hanging")).unwrap_or_default();
+            let is_hanging = Command::new("kill").args(["-0", process.trim()]).output().unwrap().status.success();
+            rig.pass_time(if is_hanging { 30 } else { 0 });
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        run.join().unwrap()
     });
     assert_has(summary, &["1 pull request opened", "0 failed attempts"]);
 }
