@@ -58,20 +58,21 @@ pub struct ChangedName {
     pub is_plain: bool,
 }
 
-/// How far the base has moved since a cache was built.
+/// How far a commit, such as the base's newest, has moved from the one that a cache was built on.
 #[derive(Clone, Copy, Debug)]
 pub struct Drift {
     pub commits: usize,
-    /// What [`warmth_for`] allows the base as it now is.
+    /// How much of the cache it may start with.
     pub warmth: Warmth,
     /// Whether one of the commits may be a revert. What the reverted change has built must go with it.
     pub has_revert: bool,
 }
 
 impl Drift {
-    /// `messages` are those of the commits that the base has gained.
+    /// `messages` are those of the commits between the two, and `warmth` is what [`warmth_for`] allows.
     pub fn new(messages: &[&str], warmth: Warmth) -> Self {
         let has_revert = messages.iter().any(|message| message.to_lowercase().contains("revert"));
+        let warmth = if has_revert { warmth.min(Warmth::Downloads) } else { warmth };
         Self { commits: messages.len(), warmth, has_revert }
     }
 }
@@ -171,6 +172,7 @@ mod tests {
     fn a_revert_leaves_nothing_of_the_cache() {
         for message in ["Revert \"Greet (#9)\"", "Undo it\n\nThis reverts commit aaaaaaaaaa."] {
             let drift = Drift::new(&["Greet (#9)", message], Built);
+            assert_eq!(drift.warmth, Downloads, "{message}");
             assert_eq!(CacheRecord::new(head(), None, at(0)).rebuild_from(drift, at(1)), Some(Cold), "{message}");
         }
     }

@@ -182,13 +182,10 @@ impl<'b> Builder<'b> {
         Ok((stop.run(cache.check_out_cold(checkout)).await?, None))
     }
 
-    /// Chooses the latest build if the commit comes after it and may have all of it. An older commit gets the record's
-    /// own build, since state such as a test database only ever goes forward.
+    /// Chooses the latest build if the commit may have all of it, and otherwise the record's own.
     async fn seed_for(&self, cache: &dyn BuildCache, record: CacheRecord, commit: &CommitSha) -> Result<Seed> {
         let own = Seed { latest: None, warmth: record.limit, record };
-        if let Some(merged) = cache.latest(&own.record).await?
-            && self.git.mirror.contains(commit, &merged).await?
-        {
+        if let Some(merged) = cache.latest(&own.record).await? {
             let latest = Seed { latest: Some(merged), ..own.clone() };
             if self.warmth_of(cache, &latest, commit).await? == Warmth::Built {
                 return Ok(latest);
@@ -255,16 +252,25 @@ impl<'b> Builder<'b> {
         if self.git.mirror.contains(&record.base, self.base).await? {
             return Ok(Drift::new(&[], Warmth::Built));
         }
-        let commits = self.git.mirror.commits_beyond(&record.base, self.base).await?;
-        let messages: Vec<_> = commits.iter().map(|commit| commit.message.as_str()).collect();
         let whole = Seed { record: record.clone(), latest: None, warmth: Warmth::Built };
-        Ok(Drift::new(&messages, self.warmth_of(cache, &whole, self.base).await?))
+        self.drift_from(cache, &whole, self.base).await
     }
 
-    /// How much of the seed the commit may start with.
+    async fn drift_from(&self, cache: &dyn BuildCache, seed: &Seed, commit: &CommitSha) -> Result<Drift> {
+        let mirror = &self.git.mirror;
+        let commits = mirror.commits_beyond(seed.commit(), commit).await?;
+        let messages: Vec<_> = commits.iter().map(|commit| commit.message.as_str()).collect();
+        let scripts = self.job.scripts_in(self.git, &mirror.tree_of(seed.commit()).await?).await?;
+        let warmth = warmth_for(&cache.changed_names(seed, commit).await?, &self.job.queue.runner, &scripts);
+        Ok(Drift::new(&messages, warmth))
+    }
+
+    /// How much of the seed the commit may start with. State such as a test database only ever goes forward, so a
+    /// commit that lacks the seed's gets no build output.
     async fn warmth_of(&self, cache: &dyn BuildCache, seed: &Seed, commit: &CommitSha) -> Result<Warmth> {
-        let scripts = self.job.scripts_in(self.git, &self.git.mirror.tree_of(seed.commit()).await?).await?;
-        Ok(warmth_for(&cache.changed_names(seed, commit).await?, &self.job.queue.runner, &scripts).min(seed.warmth))
+        let is_later = self.git.mirror.contains(commit, seed.commit()).await?;
+        let most = if is_later { self.drift_from(cache, seed, commit).await?.warmth } else { Warmth::Downloads };
+        Ok(most.min(seed.warmth))
     }
 
     fn trial_of<'c>(&'c self, commit: &'c CommitSha) -> Checkout<'c> {

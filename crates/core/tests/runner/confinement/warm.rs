@@ -306,6 +306,43 @@ fn a_commit_gets_no_build_of_a_merge_that_it_lacks() {
 }
 
 #[test]
+fn a_commit_gets_no_build_of_a_base_that_it_lacks() {
+    let rig = project(1);
+    let [first, second] = [(); 2].map(|()| unconfined_builder(&rig, "echo $N >src/c"));
+    for machine in [&first, &second] {
+        machine.set("verify_command", FORWARD_ONLY);
+        machine.set("review", "human");
+    }
+    first.once();
+    rig.commit("main", "echo good 1 >src/a");
+    rig.commit(BRANCH, "echo Mine >src/c");
+    rig.ci(2, "success");
+    second.once();
+    let evidence = rig.posted(2).into_iter().filter(|text| text.contains("Does it pass?"));
+    assert_eq!(evidence.map(|text| text.contains("Does it pass? **yes**")).collect::<Vec<_>>(), [true, true]);
+}
+
+#[test]
+fn a_revert_gets_no_build_of_the_merge_that_it_undoes() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "echo good 1 >src/a");
+    machine.set("verify_command", FORWARD_ONLY);
+    let on_base = |state| rig.report_on_commit(&rig.git("rev-parse origin/main"), "test", state);
+    on_base("success");
+    machine.once();
+    rig.run_until_merged(&machine, 2);
+    on_base("failure");
+    // Otherwise the revert would have files that have passed already.
+    rig.commit("main", "touch src/c");
+    on_base("failure");
+    assert_has(machine.once(), &["1 pull request opened", "0 paused"]);
+    rig.run_until_merged(&machine, 3);
+}
+
+#[test]
 fn a_cache_that_makes_a_command_hang_costs_no_attempt() {
     let rig = project(1);
     let machine = unconfined_builder(&rig, "echo $N >src/c");
