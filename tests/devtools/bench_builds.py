@@ -20,6 +20,7 @@ from .projects import Project
 
 MECHANISMS = ("bubblewrap", "landlock")
 EVIDENCE = ("evidence: the base's tests", "evidence: its tests without it")
+RUNS_OF_BASE = ("testing the build cache", "evidence: the base alone")
 
 
 @dataclass(frozen=True)
@@ -251,11 +252,12 @@ class OwnCheckout:
             "verify": Commands(self.base, both),
             EVIDENCE[0]: Commands(self.commit(base, issue, case.add_code), both),
             EVIDENCE[1]: Commands(self.commit(base, issue, case.add_test), both, passes=False),
-            "evidence: the base alone": Commands(base, both),
         }
         git(self.folder, "checkout", base)
         self.time_line(both)
-        return [runs[step] for step in self.steps if step in runs]
+        # A developer would try the base first, while it is still built.
+        controls = [Commands(base, both)] * sum(map(self.steps.count, RUNS_OF_BASE))
+        return controls + [runs[step] for step in self.steps if step in runs]
 
     def commit(self, start: str, issue: int, *lines: str) -> str:
         git(self.folder, "checkout", "--detach", start)
