@@ -155,6 +155,16 @@ fn a_base_that_has_passed_before_must_pass_with_the_cache_of_an_older_one() {
 }
 
 #[test]
+fn a_base_that_has_passed_before_and_fails_now_proves_nothing() {
+    let rig = on_github();
+    let machine = machine(&rig, "auto", &format!("{FIX}; echo true >tests/add.sh"));
+    // From the first run of the fix on, nothing else passes.
+    machine.set("verify_command", "if grep -q + lib.*; then touch $S/expired; else test ! -e $S/expired; fi");
+    assert_has(run_to_the_gate(&rig, &machine), &["0 merged"]);
+    assert_has(&rig.posted(2)[0], &["the base fails by itself"]);
+}
+
+#[test]
 fn the_writer_hears_once_that_its_tests_prove_nothing() {
     let rig = on_github();
     let machine =

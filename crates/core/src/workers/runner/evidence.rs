@@ -19,7 +19,7 @@ use super::claimed::Claimed;
 use super::git::{Fetched, Git};
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Failure, Purpose, Verification};
+use super::verify::{Control, Failure, Purpose, Verification};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Tree};
 
@@ -134,14 +134,17 @@ impl Prover<'_> {
         let tests: Vec<_> = survey.tests.iter().map(String::as_str).collect();
         let commit = self.commit(&git.mirror.reverted(&self.start_tree, &self.tree, &tests).await?).await?;
         let mut runs = Vec::new();
+        let mut controls = Vec::new();
         let mut output = String::new();
         while runs.len() < evidence::failures_wanted(&job.queue) && runs.iter().all(|&run| run == Run::VerifyFailed) {
             let failure = job.try_out(Purpose::Evidence("evidence: its tests without it"), git, &commit, base).await?;
             runs.push(failure.as_ref().map_or(Run::Passed, |failure| failure.run));
-            output = failure.map(|Failure { output, .. }| output).unwrap_or_default();
+            let (control, said) = failure.map(|Failure { control, output, .. }| (control, output)).unwrap_or_default();
+            controls.push(control);
+            output = said;
         }
         let answer = match Answer::from_runs_that_should_fail(&runs) {
-            Answer::Holds => match self.verify_base_alone().await? {
+            Answer::Holds => match self.verify_base_alone(&controls).await? {
                 Verification::Passed(Pass::FirstTime) => Answer::Holds,
                 Verification::Passed(Pass::SecondTime) => Answer::Flaky,
                 Verification::Failed(_) => Answer::BaseFails,
@@ -151,14 +154,17 @@ impl Prover<'_> {
         Ok((answer, output))
     }
 
-    /// An earlier pass of the base does not show that it passes with the cache that the new tests have failed with.
-    async fn verify_base_alone(&self) -> Flow<Verification> {
+    /// Runs the base, unless it was the control for each run of the new tests. An earlier pass does not count: what has
+    /// failed those runs may be the cache, or something outside that has changed since.
+    async fn verify_base_alone(&self, controls: &[Option<Control>]) -> Flow<Verification> {
         let Self { job, git, base, .. } = *self;
-        let purpose = Purpose::Evidence("evidence: the base alone");
-        if job.caches.rests_on_other_than(&self.start) {
-            Box::pin(job.verify_anew(purpose, git, &self.start, base)).await
-        } else {
-            job.verify_as(purpose, git, &self.start, base).await
+        match controls {
+            [first @ Some(Control { commit, pass }), others @ ..]
+                if *commit == self.start && others.iter().all(|other| other == first) =>
+            {
+                Ok(Verification::Passed(*pass))
+            }
+            _ => job.verify_anew(Purpose::Evidence("evidence: the base alone"), git, &self.start, base).await,
         }
     }
 

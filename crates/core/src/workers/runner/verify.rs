@@ -48,6 +48,15 @@ pub struct Failure {
     pub what: String,
     pub output: String,
     pub run: Run,
+    /// There is none if the run had no build cache.
+    pub control: Option<Control>,
+}
+
+/// A commit of the base that has passed, in this job, with the same build cache as a run that has failed.
+#[derive(Clone, PartialEq)]
+pub struct Control {
+    pub commit: CommitSha,
+    pub pass: Pass,
 }
 
 /// The result of running both commands on a commit.
@@ -155,7 +164,8 @@ impl Job<'_> {
         let run = if process.is_cut_off() { Run::TimedOut } else { Run::VerifyFailed };
         match unless_halted(watched, process.finish().await.ending)? {
             ProcessEnd::Failed { how, output } => {
-                Ok(Some(Failure { what: format!("{} {how}", code_span(&self.public(line))), output, run }))
+                let what = format!("{} {how}", code_span(&self.public(line)));
+                Ok(Some(Failure { what, output, run, control: None }))
             }
             ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Machine, reason })),
             ProcessEnd::Done(_) => Ok(None),

@@ -8,11 +8,12 @@ use std::cell::RefCell;
 use rules::model::CommitSha;
 use rules::runner::build_cache::{CacheRecord, Drift, Warmth, warmth_for};
 use rules::runner::outcome::Halt;
+use rules::runner::wording::Pass;
 
 use super::git::Git;
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Failure, Purpose};
+use super::verify::{Control, Failure, Purpose};
 use crate::error::Result;
 use crate::workshop::{BuildCache, Checkout, Seed, Workspace};
 
@@ -25,16 +26,9 @@ const MOST_SEEDS: usize = 3;
 pub struct CacheFindings {
     /// The seeds whose own commit has passed with them. That another commit passes shows nothing, since it may have
     /// rebuilt just what is broken.
-    passed: RefCell<Vec<Seed>>,
+    passed: RefCell<Vec<(Seed, Pass)>>,
     /// The base's commits whose build has failed.
     failed_bases: RefCell<Vec<CommitSha>>,
-}
-
-impl CacheFindings {
-    /// Whether a failure has counted because a commit other than `base` passes with its cache.
-    pub fn rests_on_other_than(&self, base: &CommitSha) -> bool {
-        self.passed.borrow().iter().any(|seed| seed.commit() != base)
-    }
 }
 
 /// What has come of bringing a cache up to date.
@@ -121,14 +115,16 @@ impl<'b> Builder<'b> {
                 self.hold_until_merged(commit, seed.as_ref()).await;
             }
             let failure = workspace.remove().await.map_err(Into::into).and(failure)?;
-            match (&failure, seed) {
-                (None, Some(seed)) if seed.commit() == commit => self.job.caches.passed.borrow_mut().push(seed),
-                (Some(_), Some(seed)) if self.is_in_doubt(&seed) && !self.test(seed.clone()).await? => {
-                    continue;
+            let Some(seed) = seed else { return Ok(failure) };
+            let Some(failure) = failure else {
+                if seed.commit() == commit {
+                    self.job.caches.passed.borrow_mut().push((seed, Pass::FirstTime));
                 }
-                _ => {}
+                return Ok(None);
+            };
+            if let Some(pass) = self.test(&seed).await? {
+                return Ok(Some(Failure { control: Some(Control { commit: seed.commit().clone(), pass }), ..failure }));
             }
-            return Ok(failure);
         }
     }
 
@@ -146,9 +142,9 @@ impl<'b> Builder<'b> {
         loop {
             let (workspace, seed) = self.check_out(checkout, &mut seeds_left).await?;
             match (self.job.set_up(&*workspace).await, seed) {
-                (Ok(Some(_)), Some(seed)) if self.is_in_doubt(&seed) => {
+                (Ok(Some(_)), Some(seed)) if self.known_pass(&seed).is_none() => {
                     workspace.remove().await?;
-                    self.test(seed).await?;
+                    self.test(&seed).await?;
                 }
                 (Ok(failure), _) => return Ok((workspace, failure)),
                 (Err(halt), _) => return workspace.remove().await.map_err(Into::into).and(Err(halt)),
@@ -226,25 +222,30 @@ impl<'b> Builder<'b> {
         failure
     }
 
-    /// Whether the cache, and not the commit, may be what has failed.
-    fn is_in_doubt(&self, seed: &Seed) -> bool {
-        !self.job.caches.passed.borrow().contains(seed)
+    /// Until there is one, the cache and not the commit may be what has failed.
+    fn known_pass(&self, seed: &Seed) -> Option<Pass> {
+        self.job.caches.passed.borrow().iter().find(|(passed, _)| passed == seed).map(|&(_, pass)| pass)
     }
 
-    /// Runs the seed's own commit with it, and gives whether that passes. If not, the seed is not used again.
-    async fn test(&self, seed: Seed) -> Flow<bool> {
+    /// Gives how the seed's own commit passes with it. If that fails twice, the seed is not used again.
+    async fn test(&self, seed: &Seed) -> Flow<Option<Pass>> {
+        if let Some(pass) = self.known_pass(seed) {
+            return Ok(Some(pass));
+        }
         let job = self.job;
         let cache = self.cache.as_deref().expect("the seed is from it");
         let checkout = self.trial_of(seed.commit());
-        let Some(workspace) = job.stop.run(cache.check_out_warm(checkout, &seed)).await? else { return Ok(false) };
-        let failure = job.set_up_and_verify(&*workspace, "testing the build cache").await;
-        if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
-            job.caches.passed.borrow_mut().push(seed);
-            return Ok(true);
+        for pass in [Pass::FirstTime, Pass::SecondTime] {
+            let Some(workspace) = job.stop.run(cache.check_out_warm(checkout, seed)).await? else { return Ok(None) };
+            let failure = job.set_up_and_verify(&*workspace, "testing the build cache").await;
+            if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
+                job.caches.passed.borrow_mut().push((seed.clone(), pass));
+                return Ok(Some(pass));
+            }
         }
         job.say("the base fails with its build cache, so that is set aside");
-        cache.restrict(&seed, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
-        Ok(false)
+        cache.restrict(seed, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
+        Ok(None)
     }
 
     async fn drift(&self, cache: &dyn BuildCache, record: &CacheRecord) -> Result<Drift> {

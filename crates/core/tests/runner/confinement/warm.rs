@@ -17,6 +17,8 @@ const TEST: &str =
     "test -e out/library && grep -q good ~/.cache/pip/package && grep -q good out/a && grep -q good out/b";
 /// As a test database does, `out/version` only ever goes forward.
 const FORWARD_ONLY: &str = "if grep -q 1 src/a; then touch out/version; else test ! -e out/version; fi";
+/// Once the base has `src/new`, it fails with what an older base has built.
+const STALE: &str = "if [ -e src/new ]; then test ! -e out/stale; else touch out/stale; fi";
 
 fn project(issues: u32) -> Rig {
     let (rig, _) = Rig::on_github(issues);
@@ -172,7 +174,7 @@ fn a_base_that_fails_only_on_a_stale_build_is_not_called_broken_after_a_merge() 
     }
     let rig = project(1);
     let machine = builder(&rig, "bubblewrap", "echo good 1 >src/a");
-    machine.set("verify_command", "if [ -e src/new ]; then test ! -e out/stale; else touch out/stale; fi");
+    machine.set("verify_command", STALE);
     machine.once();
     rig.ci(2, "success");
     rig.sh("touch src/new; git add .; git commit -qm Mine");
@@ -340,6 +342,16 @@ fn a_revert_gets_no_build_of_the_merge_that_it_undoes() {
     on_base("failure");
     assert_has(machine.once(), &["1 pull request opened", "0 paused"]);
     rig.run_until_merged(&machine, 3);
+}
+
+#[test]
+fn a_cache_is_not_set_aside_for_a_failure_by_chance() {
+    let rig = project(1);
+    let machine = unconfined_builder(&rig, "touch src/bad");
+    let once = "test ! -e $S/failed || test -e $S/chance || ! touch $S/chance";
+    machine.set("verify_command", format!("if [ -e src/bad ]; then ! touch $S/failed; else {once}; fi"));
+    assert_has(machine.once(), &["1 failed attempt"]);
+    assert_eq!((rig.file("chance").exists(), machine.times_said("set aside")), (true, 0));
 }
 
 #[test]
