@@ -40,6 +40,8 @@ struct Prover<'p> {
     /// The base's commit that the change is made on, and its files.
     start: CommitSha,
     start_tree: Tree,
+    /// The change's commit, and its files.
+    head: &'p CommitSha,
     tree: Tree,
     /// The base's newest commit.
     base: &'p CommitSha,
@@ -56,7 +58,8 @@ impl Job<'_> {
     ) -> Flow<Findings> {
         let start = git.mirror.merge_base(commit, base).await?.unwrap_or(base.clone());
         let start_tree = git.mirror.tree_of(&start).await?;
-        let prover = Prover { job: self, git, start, start_tree, tree: git.mirror.tree_of(commit).await?, base };
+        let tree = git.mirror.tree_of(commit).await?;
+        let prover = Prover { job: self, git, start, start_tree, head: commit, tree, base };
         let survey = self.survey(git, &prover.start_tree, &prover.tree).await?;
 
         let (mut passes, own_output) = answer_to(verification);
@@ -83,10 +86,15 @@ impl Job<'_> {
     }
 
     /// Runs the `merged` files with the tests and scripts of `base`, which may have gained some since the evidence.
-    pub async fn verify_with_tests_of(&self, git: &Git<'_>, base: &CommitSha, merged: &Tree) -> Flow<Verification> {
-        let (start, tree) = (base.clone(), merged.clone());
-        let prover = Prover { job: self, git, start_tree: git.mirror.tree_of(base).await?, start, tree, base };
-        prover.verify_with_old_tests(&self.survey(git, &prover.start_tree, merged).await?).await
+    pub async fn verify_with_tests_of(
+        &self,
+        git: &Git<'_>,
+        base: &CommitSha,
+        merged: &CommitSha,
+    ) -> Flow<Verification> {
+        let (start_tree, tree) = (git.mirror.tree_of(base).await?, git.mirror.tree_of(merged).await?);
+        let prover = Prover { job: self, git, start: base.clone(), start_tree, head: merged, tree, base };
+        prover.verify_with_old_tests(&self.survey(git, &prover.start_tree, &prover.tree).await?).await
     }
 
     async fn survey(&self, git: &Git<'_>, from: &Tree, to: &Tree) -> Result<Survey> {
@@ -123,16 +131,17 @@ impl Prover<'_> {
     /// Runs the change with the base's test files and scripts. A failure is run again.
     async fn verify_with_old_tests(&self, survey: &Survey) -> Flow<Verification> {
         let tree = self.git.mirror.reverted(&self.tree, &self.start_tree, &survey.paths_to_restore()).await?;
-        self.job
-            .verify_as(Purpose::Evidence("evidence: the base's tests"), self.git, &self.commit(&tree).await?, self.base)
-            .await
+        // The change's own history tells the build cache of a revert.
+        let commit = self.commit(&tree, self.head).await?;
+        self.job.verify_as(Purpose::Evidence("evidence: the base's tests"), self.git, &commit, self.base).await
     }
 
     /// Runs the base with the change's test files, which must fail each time, and then the base alone.
     async fn run_new_tests(&self, survey: &Survey) -> Flow<(Answer, String)> {
         let Self { job, git, base, .. } = *self;
         let tests: Vec<_> = survey.tests.iter().map(String::as_str).collect();
-        let commit = self.commit(&git.mirror.reverted(&self.start_tree, &self.tree, &tests).await?).await?;
+        let commit =
+            self.commit(&git.mirror.reverted(&self.start_tree, &self.tree, &tests).await?, &self.start).await?;
         let mut runs = Vec::new();
         let mut controls = Vec::new();
         let mut output = String::new();
@@ -168,8 +177,8 @@ impl Prover<'_> {
         }
     }
 
-    async fn commit(&self, tree: &Tree) -> Flow<CommitSha> {
-        let parents = std::slice::from_ref(&self.start);
+    async fn commit(&self, tree: &Tree, parent: &CommitSha) -> Flow<CommitSha> {
+        let parents = std::slice::from_ref(parent);
         let new = NewCommit { tree: Some(tree), parents, message: "Trial", at: self.job.forge_now() };
         Ok(self.git.mirror.commit(new).await?)
     }

@@ -179,11 +179,12 @@ impl Merge<'_> {
         job.enter_step("merging");
         let parents = [base.clone(), head.clone()];
         let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: job.forge_now() };
-        let mut verification = job.verify(git, &git.mirror.commit(new).await?, &base).await?;
+        let commit = git.mirror.commit(new).await?;
+        let mut verification = job.verify(git, &commit, &base).await?;
         if self.pull.rests_on_old_tests(&job.queue)
             && matches!(verification, Verification::Passed(_))
             && !git.mirror.contains(&head, &base).await?
-            && let failed @ Verification::Failed(_) = job.verify_with_tests_of(git, &base, &merged.tree).await?
+            && let failed @ Verification::Failed(_) = job.verify_with_tests_of(git, &base, &commit).await?
         {
             verification = failed;
         }

@@ -345,6 +345,22 @@ fn a_revert_gets_no_build_of_the_merge_that_it_undoes() {
 }
 
 #[test]
+fn the_evidence_for_a_revert_gets_no_build_of_what_it_undoes() {
+    let rig = project(1);
+    rig.commit("main", "echo good 1 >src/a");
+    let machine = unconfined_builder(&rig, "echo $N >src/c");
+    machine.set("verify_command", FORWARD_ONLY);
+    machine.set("review", "human");
+    machine.once();
+    let revert = "git revert -n origin/main; mkdir tests; touch tests/a; git add .; git commit -m 'Revert it'";
+    rig.commit(BRANCH, &format!("{revert}; echo Mine >src/c"));
+    rig.ci(2, "success");
+    machine.once();
+    let evidence = rig.posted(2).into_iter().rfind(|text| text.contains("Does it pass?")).unwrap();
+    assert_has(evidence, &["`tests/a`", "Do the base's tests still pass? **yes**"]);
+}
+
+#[test]
 fn a_cache_is_not_set_aside_for_a_failure_by_chance() {
     let rig = project(1);
     let machine = unconfined_builder(&rig, "touch src/bad");
