@@ -28,7 +28,7 @@ use super::merge_lock::MergeLock;
 use super::observe::{Observed, observe};
 use super::stop::Flow;
 use super::sweep::deletions;
-use super::verify::Verification;
+use super::verify::{BasePass, Verification};
 use super::warm::Builder;
 use crate::engine::merging::{self, Merging};
 use crate::engine::{ForgeSession, IssueLock, LOCK_PATIENCE, Pick};
@@ -180,13 +180,24 @@ impl Merge<'_> {
         let parents = [base.clone(), head.clone()];
         let new = NewCommit { tree: Some(&merged.tree), parents: &parents, message: "Merge", at: job.forge_now() };
         let commit = git.mirror.commit(new).await?;
-        let mut verification = job.verify(git, &commit, &base).await?;
-        if self.pull.rests_on_old_tests(&job.queue)
-            && matches!(verification, Verification::Passed(_))
-            && !git.mirror.contains(&head, &base).await?
-            && let failed @ Verification::Failed(_) = job.verify_with_tests_of(git, &base, &commit).await?
+        let verify = async || {
+            let verification = job.verify(git, &commit, &base).await?;
+            if self.pull.rests_on_old_tests(&job.queue)
+                && matches!(verification, Verification::Passed(_))
+                && !git.mirror.contains(&head, &base).await?
+                && let failed @ Verification::Failed(_) = job.verify_with_tests_of(git, &base, &commit).await?
+            {
+                return Flow::Ok(failed);
+            }
+            Ok(verification)
+        };
+        let mut verification = Box::pin(verify()).await?;
+        if matches!(verification, Verification::Failed(_))
+            && !self.pull.is_base_fix
+            && !self.pull.is_revert
+            && job.check_base(git, &base).await? == BasePass::FromNothing
         {
-            verification = failed;
+            verification = Box::pin(verify()).await?;
         }
         match verification {
             Verification::Passed(Pass::FirstTime) => {}
@@ -194,9 +205,6 @@ impl Merge<'_> {
                 self.comment(&wording::flaky(&head), Mark::Flaky { sha: head.clone() }).await?;
             }
             Verification::Failed(failure) => {
-                if !self.pull.is_base_fix && !self.pull.is_revert {
-                    job.check_base(git, &base).await?;
-                }
                 self.report_failure(head, failure.explained().text()).await?;
                 return Ok(Trial::Ended(MergeEnd::FailsWithBase));
             }

@@ -59,6 +59,14 @@ pub struct Control {
     pub pass: Pass,
 }
 
+/// How the untouched base has passed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BasePass {
+    AsUsual,
+    /// It has failed at first, and the build cache is new. The old one may be all that other commits have failed by.
+    FromNothing,
+}
+
 /// The result of running both commands on a commit.
 pub enum Verification {
     Passed(Pass),
@@ -174,7 +182,7 @@ impl Job<'_> {
 
     /// Runs both commands on the untouched base, and halts the job with a fault if they fail there twice, the second
     /// time from nothing. After a command has failed on an agent's work, this shows whether the work is to blame.
-    pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<()> {
+    pub async fn check_base(&self, git: &Git<'_>, base: &CommitSha) -> Flow<BasePass> {
         self.enter_step("trying the untouched base");
         self.machine.workshop.check_disk()?;
         let builder = Builder::new(self, git, base).await?;
@@ -182,7 +190,10 @@ impl Job<'_> {
             BaseBuild::NotDue => Box::pin(builder.try_out(Purpose::CheckBase, base)).await?.is_none(),
             built => built == BaseBuild::Passed,
         };
-        if has_passed { Ok(()) } else { Box::pin(builder.check_base_cold()).await }
+        if has_passed {
+            return Ok(BasePass::AsUsual);
+        }
+        Box::pin(builder.check_base_cold()).await.map(|()| BasePass::FromNothing)
     }
 }
 

@@ -25,7 +25,7 @@ use super::note::{Finished, Note, WorkRecord};
 use super::saving::{Extent, Withheld};
 use super::stop::Flow;
 use super::sweep;
-use super::verify::Verification;
+use super::verify::{BasePass, Verification};
 use super::warm::{BaseBuild, Builder};
 use crate::error::Result;
 use crate::workshop::{PutAside, Tree, Workspace};
@@ -283,7 +283,9 @@ impl Writing<'_> {
                 Verification::Passed(_) if self.has_heard_more(&result).await? => Feedback::NewWords,
                 Verification::Passed(pass) => return Box::pin(self.end_with(result, pass)).await,
                 Verification::Failed(failure) => {
-                    self.check_base().await?;
+                    if self.check_base().await? == BasePass::FromNothing {
+                        continue;
+                    }
                     self.set_finished(false)?;
                     failed_verifies += 1;
                     if failed_verifies > job.queue.gate.max_fix_rounds {
@@ -477,7 +479,13 @@ impl Writing<'_> {
             job.say(&format!("warning: {}. {}", gap.problem, gap.fix));
         }
         if let Some(failure) = setup_failure {
-            self.check_base().await?;
+            if self.check_base().await? == BasePass::FromNothing {
+                self.workspace().remove().await?;
+                // The builder keeps the workspace's place taken.
+                self.workspace = None;
+                drop(builder);
+                return Box::pin(self.prepare_workspace()).await;
+            }
             self.situation.setup_failure = Some(failure.output);
         }
         // Also with no setup, since a submodule's files can differ from its commit as soon as they are checked out.
@@ -513,11 +521,11 @@ impl Writing<'_> {
     }
 
     /// Halts the job with a fault if the untouched base fails its commands. It checks at most once for each start.
-    async fn check_base(&mut self) -> Flow<()> {
-        if !std::mem::replace(&mut self.is_base_known_good, true) {
-            self.claimed.job.check_base(self.git, &self.note.start.base).await?;
+    async fn check_base(&mut self) -> Flow<BasePass> {
+        if std::mem::replace(&mut self.is_base_known_good, true) {
+            return Ok(BasePass::AsUsual);
         }
-        Ok(())
+        self.claimed.job.check_base(self.git, &self.note.start.base).await
     }
 
     /// Verifies `tree` in a clean checkout. It passes at once if there is no `verify_command` and the setup has not

@@ -361,6 +361,37 @@ fn the_evidence_for_a_revert_gets_no_build_of_what_it_undoes() {
 }
 
 #[test]
+fn a_cache_that_only_a_later_base_fails_with_costs_no_attempt() {
+    for setting in ["verify_command", "setup_command"] {
+        let rig = project(1);
+        let machine = unconfined_builder(&rig, "echo $N >src/c$N");
+        machine.set("verify_command", "true");
+        machine.set("setup_command", "true");
+        machine.set(setting, format!("mkdir -p out; {STALE}"));
+        machine.once();
+        rig.commit("main", "touch src/new");
+        rig.open("Another", &["agent"]);
+        assert_has(machine.once(), &["1 pull request opened", "0 failed attempts"]);
+        assert!(!rig.last_prompt().contains("setup_command"), "{}", rig.last_prompt());
+    }
+}
+
+#[test]
+fn a_cache_that_only_a_later_base_fails_with_holds_up_no_merge() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "echo $N >src/c");
+    machine.set("verify_command", STALE);
+    machine.once();
+    rig.commit("main", "touch src/new");
+    rig.ci(2, "success");
+    assert_has(machine.once(), &["1 merged"]);
+    assert_eq!(machine.times_said("fails together with the base"), 0);
+}
+
+#[test]
 fn a_cache_is_not_set_aside_for_a_failure_by_chance() {
     let rig = project(1);
     let machine = unconfined_builder(&rig, "touch src/bad");
