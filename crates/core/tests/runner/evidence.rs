@@ -156,12 +156,31 @@ fn a_base_that_has_passed_before_must_pass_with_the_cache_of_an_older_one() {
 
 #[test]
 fn a_base_that_has_passed_before_and_fails_now_proves_nothing() {
+    // After a round that has failed, the base has passed in the same job.
+    for first_round in ["", "[ $RUN != 0 ] || exec touch broken; rm broken;"] {
+        let rig = on_github();
+        let machine = machine(&rig, "auto", &format!("{first_round} {FIX}; echo true >tests/add.sh"));
+        // From the first run of the fix on, nothing else passes.
+        let expiry = "if grep -q + lib.*; then touch $S/expired; else test ! -e $S/expired; fi";
+        machine.set("verify_command", format!("test ! -e broken && {expiry}"));
+        assert_has(run_to_the_gate(&rig, &machine), &["0 merged"]);
+        assert_has(&rig.posted(2)[0], &["the base fails by itself"]);
+    }
+}
+
+#[test]
+fn the_base_gets_no_more_of_the_cache_than_the_new_tests_have_had() {
     let rig = on_github();
-    let machine = machine(&rig, "auto", &format!("{FIX}; echo true >tests/add.sh"));
-    // From the first run of the fix on, nothing else passes.
-    machine.set("verify_command", "if grep -q + lib.*; then touch $S/expired; else test ! -e $S/expired; fi");
-    assert_has(run_to_the_gate(&rig, &machine), &["0 merged"]);
-    assert_has(&rig.posted(2)[0], &["the base fails by itself"]);
+    rig.commit("main", "echo built >.gitignore");
+    // A header leaves a run with only the downloads.
+    let machine = machine(&rig, "auto", &format!("{FIX}; echo true >tests/add.sh; touch tests/add.h"));
+    machine.set("setup_command", "test -e later || touch built");
+    machine.set("verify_command", "grep -q + lib.* || test -e built");
+    machine.once();
+    rig.commit("main", "touch later");
+    rig.open("Another", &["agent"]);
+    machine.once();
+    assert_has(&rig.posted(4)[0], &["the base fails by itself"]);
 }
 
 #[test]

@@ -19,7 +19,8 @@ use super::claimed::Claimed;
 use super::git::{Fetched, Git};
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Control, Failure, Purpose, Verification};
+use super::verify::{Failure, Purpose, Verification};
+use super::warm::{Builder, Control, ControlEnd, MOST_SEEDS};
 use crate::error::Result;
 use crate::workshop::{NewCommit, Tree};
 
@@ -136,45 +137,38 @@ impl Prover<'_> {
         self.job.verify_as(Purpose::Evidence("evidence: the base's tests"), self.git, &commit, self.base).await
     }
 
-    /// Runs the base with the change's test files, which must fail each time, and then the base alone.
+    /// Runs the base with the change's test files, which must fail each time. The base alone must pass with the same
+    /// build cache, and after that failure: something outside may have changed since an earlier pass.
     async fn run_new_tests(&self, survey: &Survey) -> Flow<(Answer, String)> {
         let Self { job, git, base, .. } = *self;
         let tests: Vec<_> = survey.tests.iter().map(String::as_str).collect();
         let commit =
             self.commit(&git.mirror.reverted(&self.start_tree, &self.tree, &tests).await?, &self.start).await?;
+        let builder = Builder::new(job, git, base).await?;
+        job.caches.forget_passes();
+        let wanted = evidence::failures_wanted(&job.queue);
         let mut runs = Vec::new();
-        let mut controls = Vec::new();
-        let mut output = String::new();
-        while runs.len() < evidence::failures_wanted(&job.queue) && runs.iter().all(|&run| run == Run::VerifyFailed) {
-            let failure = job.try_out(Purpose::Evidence("evidence: its tests without it"), git, &commit, base).await?;
-            runs.push(failure.as_ref().map_or(Run::Passed, |failure| failure.run));
-            let (control, said) = failure.map(|Failure { control, output, .. }| (control, output)).unwrap_or_default();
-            controls.push(control);
-            output = said;
-        }
-        let answer = match Answer::from_runs_that_should_fail(&runs) {
-            Answer::Holds => match self.verify_base_alone(&controls).await? {
-                Verification::Passed(Pass::FirstTime) => Answer::Holds,
-                Verification::Passed(Pass::SecondTime) => Answer::Flaky,
-                Verification::Failed(_) => Answer::BaseFails,
-            },
-            other => other,
-        };
-        Ok((answer, output))
-    }
-
-    /// Runs the base, unless it was the control for each run of the new tests. An earlier pass does not count: what has
-    /// failed those runs may be the cache, or something outside that has changed since.
-    async fn verify_base_alone(&self, controls: &[Option<Control>]) -> Flow<Verification> {
-        let Self { job, git, base, .. } = *self;
-        match controls {
-            [first @ Some(Control { commit, pass }), others @ ..]
-                if *commit == self.start && others.iter().all(|other| other == first) =>
-            {
-                Ok(Verification::Passed(*pass))
+        for _ in 0..wanted + MOST_SEEDS {
+            let trying = builder.try_out(Purpose::Evidence("evidence: its tests without it"), &commit);
+            let (run, output, seed) = match Box::pin(trying).await? {
+                Some(Failure { run, output, seed, .. }) => (run, output, seed),
+                None => (Run::Passed, String::new(), None),
+            };
+            if run == Run::VerifyFailed {
+                let control = Control { commit: self.start.clone(), seed };
+                match Box::pin(builder.run_control(control, "evidence: the base alone")).await? {
+                    ControlEnd::Passed(Pass::FirstTime) => {}
+                    ControlEnd::Passed(Pass::SecondTime) => return Ok((Answer::Flaky, output)),
+                    ControlEnd::FailedTwice => return Ok((Answer::BaseFails, output)),
+                    ControlEnd::SeedIsGone => continue,
+                }
             }
-            _ => job.verify_anew(Purpose::Evidence("evidence: the base alone"), git, &self.start, base).await,
+            runs.push(run);
+            if run != Run::VerifyFailed || runs.len() == wanted {
+                return Ok((Answer::from_runs_that_should_fail(&runs), output));
+            }
         }
+        Ok((Answer::Flaky, String::new()))
     }
 
     async fn commit(&self, tree: &Tree, parent: &CommitSha) -> Flow<CommitSha> {

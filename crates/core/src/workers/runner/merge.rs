@@ -192,10 +192,11 @@ impl Merge<'_> {
             Ok(verification)
         };
         let mut verification = Box::pin(verify()).await?;
-        if matches!(verification, Verification::Failed(_))
+        if let Verification::Failed(failure) = &verification
             && !self.pull.is_base_fix
             && !self.pull.is_revert
             && job.check_base(git, &base).await? == BasePass::FromNothing
+            && failure.seed.is_some()
         {
             verification = Box::pin(verify()).await?;
         }

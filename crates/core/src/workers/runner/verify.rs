@@ -16,7 +16,7 @@ use super::process::{Process, unless_halted};
 use super::stop::Flow;
 use super::warm::{BaseBuild, Builder};
 use crate::error::Result;
-use crate::workshop::{ProcessEnd, Program, Tree, Workspace};
+use crate::workshop::{ProcessEnd, Program, Seed, Tree, Workspace};
 
 /// How long a pass is cached, so that the merge need not build the same files again. It is no longer, since tools and
 /// services change.
@@ -48,15 +48,8 @@ pub struct Failure {
     pub what: String,
     pub output: String,
     pub run: Run,
-    /// There is none if the run had no build cache.
-    pub control: Option<Control>,
-}
-
-/// A commit of the base that has passed, in this job, with the same build cache as a run that has failed.
-#[derive(Clone, PartialEq)]
-pub struct Control {
-    pub commit: CommitSha,
-    pub pass: Pass,
+    /// What the run had of the build cache.
+    pub seed: Option<Seed>,
 }
 
 /// How the untouched base has passed.
@@ -92,19 +85,8 @@ impl Job<'_> {
         if self.env.read(|tx| tx.cached::<bool>(&self.key_of_pass(&tree)))?.is_some() {
             return Ok(Verification::Passed(Pass::FirstTime));
         }
-        self.verify_anew(purpose, git, commit, base).await
-    }
-
-    /// [`Self::verify_as`], even if the same files have passed lately.
-    pub async fn verify_anew(
-        &self,
-        purpose: Purpose,
-        git: &Git<'_>,
-        commit: &CommitSha,
-        base: &CommitSha,
-    ) -> Flow<Verification> {
         if self.try_out(purpose, git, commit, base).await?.is_none() {
-            self.remember_pass(&git.mirror.tree_of(commit).await?)?;
+            self.remember_pass(&tree)?;
             return Ok(Verification::Passed(Pass::FirstTime));
         }
         self.say("it has failed, and is run again in case that was chance");
@@ -173,7 +155,7 @@ impl Job<'_> {
         match unless_halted(watched, process.finish().await.ending)? {
             ProcessEnd::Failed { how, output } => {
                 let what = format!("{} {how}", code_span(&self.public(line)));
-                Ok(Some(Failure { what, output, run, control: None }))
+                Ok(Some(Failure { what, output, run, seed: None }))
             }
             ProcessEnd::TryLater(reason) => Err(Halt::Fault(Fault { cause: Cause::Machine, reason })),
             ProcessEnd::Done(_) => Ok(None),

@@ -13,22 +13,48 @@ use rules::runner::wording::Pass;
 use super::git::Git;
 use super::job::Job;
 use super::stop::Flow;
-use super::verify::{Control, Failure, Purpose};
+use super::verify::{Failure, Purpose};
 use crate::error::Result;
 use crate::workshop::{BuildCache, Checkout, Seed, Workspace};
 
 const BUILDING: &str = "building the base";
 /// How often one piece of work starts again because of its cache. After that it runs cold.
-const MOST_SEEDS: usize = 3;
+pub const MOST_SEEDS: usize = 3;
 
 /// What a job has found out about build caches.
 #[derive(Default)]
 pub struct CacheFindings {
-    /// The seeds whose own commit has passed with them. That another commit passes shows nothing, since it may have
-    /// rebuilt just what is broken.
-    passed: RefCell<Vec<(Seed, Pass)>>,
+    passed: RefCell<Vec<(Control, Pass)>>,
     /// The base's commits whose build has failed.
     failed_bases: RefCell<Vec<CommitSha>>,
+}
+
+impl CacheFindings {
+    /// Has each control run again when it is next needed.
+    pub fn forget_passes(&self) {
+        self.passed.take();
+    }
+}
+
+/// A run of one of the base's commits, which shows whether another commit is to blame for failing with the same seed.
+/// That some change passes would not show it, since that may have rebuilt just what is broken.
+#[derive(Clone, PartialEq)]
+pub struct Control {
+    pub commit: CommitSha,
+    /// With none, it builds from nothing.
+    pub seed: Option<Seed>,
+}
+
+impl Control {
+    fn of_own_commit(seed: &Seed) -> Self {
+        Self { commit: seed.commit().clone(), seed: Some(seed.clone()) }
+    }
+}
+
+pub enum ControlEnd {
+    Passed(Pass),
+    FailedTwice,
+    SeedIsGone,
 }
 
 /// What has come of bringing a cache up to date.
@@ -118,14 +144,37 @@ impl<'b> Builder<'b> {
             let Some(seed) = seed else { return Ok(failure) };
             let Some(failure) = failure else {
                 if seed.commit() == commit {
-                    self.job.caches.passed.borrow_mut().push((seed, Pass::FirstTime));
+                    self.job.caches.passed.borrow_mut().push((Control::of_own_commit(&seed), Pass::FirstTime));
                 }
                 return Ok(None);
             };
-            if let Some(pass) = self.test(&seed).await? {
-                return Ok(Some(Failure { control: Some(Control { commit: seed.commit().clone(), pass }), ..failure }));
+            if self.test(&seed).await? {
+                return Ok(Some(Failure { seed: Some(seed), ..failure }));
             }
         }
+    }
+
+    /// Runs the control, unless it has passed in this job. A failure is run again. `step` is its name in `status`.
+    pub async fn run_control(&self, control: Control, step: &str) -> Flow<ControlEnd> {
+        if let Some(pass) = self.known_pass(&control) {
+            return Ok(ControlEnd::Passed(pass));
+        }
+        let job = self.job;
+        let checkout = self.trial_of(&control.commit);
+        for pass in [Pass::FirstTime, Pass::SecondTime] {
+            let workspace = match self.cache.as_deref().zip(control.seed.as_ref()) {
+                Some((cache, seed)) => job.stop.run(cache.check_out_warm(checkout, seed)).await?,
+                // With no seed left to try, it is cold.
+                None => Some(self.check_out(checkout, &mut 0).await?.0),
+            };
+            let Some(workspace) = workspace else { return Ok(ControlEnd::SeedIsGone) };
+            let failure = job.set_up_and_verify(&*workspace, step).await;
+            if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
+                job.caches.passed.borrow_mut().push((control, pass));
+                return Ok(ControlEnd::Passed(pass));
+            }
+        }
+        Ok(ControlEnd::FailedTwice)
     }
 
     /// Keeps what the present workspace has built, for the jobs after the merge of `commit`.
@@ -142,7 +191,7 @@ impl<'b> Builder<'b> {
         loop {
             let (workspace, seed) = self.check_out(checkout, &mut seeds_left).await?;
             match (self.job.set_up(&*workspace).await, seed) {
-                (Ok(Some(_)), Some(seed)) if self.known_pass(&seed).is_none() => {
+                (Ok(Some(_)), Some(seed)) if self.known_pass(&Control::of_own_commit(&seed)).is_none() => {
                     workspace.remove().await?;
                     self.test(&seed).await?;
                 }
@@ -222,30 +271,19 @@ impl<'b> Builder<'b> {
         failure
     }
 
-    /// Until there is one, the cache and not the commit may be what has failed.
-    fn known_pass(&self, seed: &Seed) -> Option<Pass> {
-        self.job.caches.passed.borrow().iter().find(|(passed, _)| passed == seed).map(|&(_, pass)| pass)
+    fn known_pass(&self, control: &Control) -> Option<Pass> {
+        self.job.caches.passed.borrow().iter().find(|(passed, _)| passed == control).map(|&(_, pass)| pass)
     }
 
-    /// Gives how the seed's own commit passes with it. If that fails twice, the seed is not used again.
-    async fn test(&self, seed: &Seed) -> Flow<Option<Pass>> {
-        if let Some(pass) = self.known_pass(seed) {
-            return Ok(Some(pass));
+    /// Gives whether the seed's own commit passes with it. If not, the seed is not used again.
+    async fn test(&self, seed: &Seed) -> Flow<bool> {
+        let end = Box::pin(self.run_control(Control::of_own_commit(seed), "testing the build cache")).await?;
+        if matches!(end, ControlEnd::FailedTwice) {
+            self.job.say("the base fails with its build cache, so that is set aside");
+            let cache = self.cache.as_deref().expect("the seed is from it");
+            cache.restrict(seed, seed.record.limit_after_failure(seed.warmth, self.job.env.now())).await?;
         }
-        let job = self.job;
-        let cache = self.cache.as_deref().expect("the seed is from it");
-        let checkout = self.trial_of(seed.commit());
-        for pass in [Pass::FirstTime, Pass::SecondTime] {
-            let Some(workspace) = job.stop.run(cache.check_out_warm(checkout, seed)).await? else { return Ok(None) };
-            let failure = job.set_up_and_verify(&*workspace, "testing the build cache").await;
-            if workspace.remove().await.map_err(Into::into).and(failure)?.is_none() {
-                job.caches.passed.borrow_mut().push((seed.clone(), pass));
-                return Ok(Some(pass));
-            }
-        }
-        job.say("the base fails with its build cache, so that is set aside");
-        cache.restrict(seed, seed.record.limit_after_failure(seed.warmth, job.env.now())).await?;
-        Ok(None)
+        Ok(matches!(end, ControlEnd::Passed(_)))
     }
 
     async fn drift(&self, cache: &dyn BuildCache, record: &CacheRecord) -> Result<Drift> {

@@ -283,7 +283,7 @@ impl Writing<'_> {
                 Verification::Passed(_) if self.has_heard_more(&result).await? => Feedback::NewWords,
                 Verification::Passed(pass) => return Box::pin(self.end_with(result, pass)).await,
                 Verification::Failed(failure) => {
-                    if self.check_base().await? == BasePass::FromNothing {
+                    if self.check_base().await? == BasePass::FromNothing && failure.seed.is_some() {
                         continue;
                     }
                     self.set_finished(false)?;
