@@ -58,9 +58,7 @@ impl Job<'_> {
         verification: &Verification,
     ) -> Flow<Findings> {
         let start = git.mirror.merge_base(commit, base).await?.unwrap_or(base.clone());
-        let start_tree = git.mirror.tree_of(&start).await?;
-        let tree = git.mirror.tree_of(commit).await?;
-        let prover = Prover { job: self, git, start, start_tree, head: commit, tree, base };
+        let prover = Prover::new(self, git, start, commit, base).await?;
         let survey = self.survey(git, &prover.start_tree, &prover.tree).await?;
 
         let (mut passes, own_output) = answer_to(verification);
@@ -93,8 +91,7 @@ impl Job<'_> {
         base: &CommitSha,
         merged: &CommitSha,
     ) -> Flow<Verification> {
-        let (start_tree, tree) = (git.mirror.tree_of(base).await?, git.mirror.tree_of(merged).await?);
-        let prover = Prover { job: self, git, start: base.clone(), start_tree, head: merged, tree, base };
+        let prover = Prover::new(self, git, base.clone(), merged, base).await?;
         prover.verify_with_old_tests(&self.survey(git, &prover.start_tree, &prover.tree).await?).await
     }
 
@@ -128,7 +125,18 @@ fn answer_to(verification: &Verification) -> (Answer, String) {
     }
 }
 
-impl Prover<'_> {
+impl<'p> Prover<'p> {
+    async fn new(
+        job: &'p Job<'p>,
+        git: &'p Git<'p>,
+        start: CommitSha,
+        head: &'p CommitSha,
+        base: &'p CommitSha,
+    ) -> Result<Self> {
+        let (start_tree, tree) = (git.mirror.tree_of(&start).await?, git.mirror.tree_of(head).await?);
+        Ok(Self { job, git, start, start_tree, head, tree, base })
+    }
+
     /// Runs the change with the base's test files and scripts. A failure is run again.
     async fn verify_with_old_tests(&self, survey: &Survey) -> Flow<Verification> {
         let tree = self.git.mirror.reverted(&self.tree, &self.start_tree, &survey.paths_to_restore()).await?;

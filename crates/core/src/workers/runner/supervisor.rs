@@ -113,7 +113,7 @@ impl<'s> Supervisor<'s> {
         }
     }
 
-    /// Orders every job to stop, and gives them a few seconds to save their work. Housekeeping gets the time that is left.
+    /// Orders every job to stop, and gives them a few seconds to save their work. Housekeeping gets what is left.
     async fn stop_all(&self, jobs: SideBySide<'_, ()>) {
         if !jobs.is_empty() {
             self.machine.say(self.env, "Stopping, and saving the agents' work.");
