@@ -110,14 +110,10 @@ fn a_test_that_fails_by_chance_or_hangs_shows_nothing() {
         let runs = rig.file("runs");
         let test = format!("echo >>{0}; case \\$(wc -l <{0}) in {on_run} esac", runs.display());
         let machine = machine(&rig, "auto", &format!("{FIX}; echo \"{test}\" >tests/add.sh"));
-        std::thread::scope(|scope| {
-            let run = scope.spawn(|| machine.once());
-            while on_run.contains("sleep") && !run.is_finished() {
-                let is_hanging = std::fs::read(&runs).is_ok_and(|lines| lines.len() == 2)
-                    && machine.times_said("testing the build cache") == 0;
-                rig.pass_time(if is_hanging { 30 } else { 0 });
-                std::thread::sleep(std::time::Duration::from_millis(20));
-            }
+        rig.once_with_hangs(&machine, || {
+            on_run.contains("sleep")
+                && std::fs::read(&runs).is_ok_and(|lines| lines.len() == 2)
+                && machine.times_said("testing the build cache") == 0
         });
         rig.ci(2, "success");
         assert_has(machine.once(), &["0 merged", reason]);

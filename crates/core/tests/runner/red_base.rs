@@ -7,14 +7,9 @@ on_each_forge_and_token!(
     a_persons_commit_is_reported_and_holds_all_but_a_fix,
 );
 
-/// CI reports on the base's newest commit.
-fn on_base(rig: &Rig, state: &str) {
-    rig.report_on_commit(&rig.git("rev-parse origin/main"), "test", state);
-}
-
 /// Issue #1 is merged in #2, onto a green base, which then fails.
 fn broken_by_our_merge(rig: &Rig, settings: Value) -> Machine {
-    on_base(rig, "success");
+    rig.ci_on_base("success");
     let machine = rig.machine("touch part$RUN", settings);
     machine.once();
     if machine.run(&["doctor"]).1.contains("what a person approves") {
@@ -22,7 +17,7 @@ fn broken_by_our_merge(rig: &Rig, settings: Value) -> Machine {
     }
     rig.run_until_merged(&machine, 2);
     eventually("the issue is closed", || !rig.see(1).is_open);
-    on_base(rig, "failure");
+    rig.ci_on_base("failure");
     machine
 }
 
@@ -37,7 +32,7 @@ fn our_merge_that_breaks_the_base_is_reverted_and_tried_again(site: Arc<dyn Site
     assert!(rig.files("main").is_empty());
     assert_eq!(rig.prompts().len(), 1);
 
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     machine.once();
     assert_has(rig.last_prompt(), &["Pull request #2 broke a check on the base", "`test` passed before its merge"]);
     rig.run_until_merged(&machine, 4);
@@ -47,11 +42,11 @@ fn our_merge_that_breaks_the_base_is_reverted_and_tried_again(site: Arc<dyn Site
 
 /// Issue #1 has pull request #2, which could merge but for a person's commit that has broken the base.
 fn broken_by_a_person(rig: &Rig) -> Machine {
-    on_base(rig, "success");
+    rig.ci_on_base("success");
     let machine = rig.machine("touch part$N", json!({"max_open_prs": 1}));
     machine.once();
     rig.commit("main", "touch broken");
-    on_base(rig, "failure");
+    rig.ci_on_base("failure");
     rig.settle(2);
     rig.ci(2, "success");
     assert_has(machine.once(), &["0 merged", "which the runner did not merge", "To merge all the same"]);
@@ -68,7 +63,7 @@ fn a_persons_commit_is_reported_and_holds_all_but_a_fix(site: Arc<dyn Site>) {
     machine.once();
     rig.run_until_merged(&machine, fix + 1);
     assert!(!rig.is_merged(2) && rig.posted(waits).is_empty());
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     rig.settle(2);
     rig.run_until_merged(&machine, 2);
     assert_eq!(rig.files("main"), ["broken", "part1", "part4"]);
@@ -87,13 +82,13 @@ fn a_base_that_turns_green_by_itself_closes_the_revert() {
     let (rig, _) = Rig::on_github(1);
     let machine = broken_by_our_merge(&rig, json!({}));
     machine.once();
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     rig.ci(3, "success");
     machine.once();
     assert!(!rig.see(1).is_open && !rig.see(3).is_open && !rig.is_merged(3));
     assert_has(rig.last_posted(1), &["the check passes again on the base, so #2 stays merged"]);
 
-    on_base(&rig, "failure");
+    rig.ci_on_base("failure");
     assert_has(machine.once(), &["0 pull requests opened", "the base is red"]);
     assert!(!rig.see(1).is_open);
 }
@@ -130,7 +125,7 @@ fn nothing_is_reverted_unless_it_is_certain_clean_and_wanted() {
         (|_, machine| machine.set("on_red_base", "hold"), "`on_red_base` is `hold`"),
         (|rig, _| rig.commit("main", "echo more >part0"), "does not revert cleanly"),
         (
-            |rig, _| (on_base(rig, "pending"), rig.commit("main", "touch b"), on_base(rig, "failure")).0,
+            |rig, _| (rig.ci_on_base("pending"), rig.commit("main", "touch b"), rig.ci_on_base("failure")).0,
             "or a commit before it",
         ),
     ];
@@ -147,21 +142,21 @@ fn nothing_is_reverted_unless_it_is_certain_clean_and_wanted() {
 fn a_merge_by_hand_with_the_same_token_is_not_ours() {
     let github = Arc::new(SandboxSite::with_owners_token());
     let rig = Rig::on(github.clone(), 1);
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     let machine = rig.machine("touch a", json!({}));
     machine.once();
     github.world(|world| world.always("PUT /2/merge", Effect::status(403, "Resource not accessible")));
     rig.ci(2, "success");
     machine.once();
     rig.merge(2);
-    on_base(&rig, "failure");
+    rig.ci_on_base("failure");
     assert_has(machine.once(), &["0 pull requests opened", "perhaps by hand"]);
 }
 
 #[test]
 fn the_base_is_watched_where_people_do_all_the_merging() {
     let (rig, github) = Rig::on_github(1);
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     let machine = rig.machine("touch a", json!({"review": "human"}));
     machine.once();
     github.world(|world| world.run_workflow(2, 1, "test", Some("success")));
@@ -177,7 +172,8 @@ fn the_base_is_watched_where_people_do_all_the_merging() {
 #[test]
 fn a_person_is_asked_once_the_revert_is_turned_down_or_has_not_helped() {
     let turn_down = |rig: &Rig, machine: &Machine| _ = (rig.close(3), machine.once());
-    let merge_in_vain = |rig: &Rig, machine: &Machine| _ = (rig.run_until_merged(machine, 3), on_base(rig, "failure"));
+    let merge_in_vain =
+        |rig: &Rig, machine: &Machine| _ = (rig.run_until_merged(machine, 3), rig.ci_on_base("failure"));
     for ending in [turn_down as fn(&Rig, &Machine), merge_in_vain] {
         let (rig, _) = Rig::on_github(1);
         let machine = broken_by_our_merge(&rig, json!({}));
@@ -193,7 +189,7 @@ fn merges_that_keep_breaking_the_base_use_up_the_attempts() {
     let machine = broken_by_our_merge(&rig, json!({"max_attempts": 1}));
     machine.once();
     rig.run_until_merged(&machine, 3);
-    on_base(&rig, "success");
+    rig.ci_on_base("success");
     assert_has(machine.once(), &["1 paused", "1 merge of this issue had to be reverted"]);
 
     machine.set_agent("true");
@@ -229,7 +225,7 @@ fn fail_job_on_base(rig: &Rig, github: &SandboxSite) -> String {
 fn a_failed_job_on_the_base_is_run_again_before_any_revert() {
     for (conclusion, is_reverted) in [("success", false), ("failure", true)] {
         let (rig, github) = Rig::on_github(1);
-        on_base(&rig, "success");
+        rig.ci_on_base("success");
         let machine = rig.machine("touch a", json!({}));
         machine.once();
         github.world(|world| world.run_workflow(2, 1, "test", Some("success")));
@@ -268,7 +264,7 @@ fn a_pull_requests_failed_job_is_run_again_once_before_an_agent_is_paid() {
 #[test]
 fn a_check_that_also_fails_on_the_base_pays_no_agent_and_is_told_in_time() {
     let (rig, _) = Rig::on_github(1);
-    on_base(&rig, "failure");
+    rig.ci_on_base("failure");
     let machine = rig.machine("echo $RUN >a", json!({"timeout_minutes": 10}));
     machine.once();
     rig.ci(2, "failure");

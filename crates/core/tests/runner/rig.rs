@@ -156,6 +156,11 @@ impl Rig {
         self.pass_time(61);
     }
 
+    /// CI reports on the base's newest commit.
+    pub fn ci_on_base(&self, state: &str) {
+        self.report_on_commit(&self.git("rev-parse origin/main"), "test", state);
+    }
+
     /// A person comments, a little after all that has happened, and the burst ends.
     pub fn say(&self, number: u32, author: &str, body: &str) -> u64 {
         self.pass(2);
@@ -171,6 +176,18 @@ impl Rig {
             eventually("an agent is at work", || self.file("waiting").exists());
             act();
             fs::write(self.file("go"), "").unwrap();
+            run.join().unwrap()
+        })
+    }
+
+    /// Runs the runner once, and moves the clock on for as long as a command hangs.
+    pub fn once_with_hangs(&self, machine: &Machine, is_hanging: impl Fn() -> bool) -> String {
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| machine.once());
+            while !run.is_finished() {
+                self.pass_time(if is_hanging() { 30 } else { 0 });
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
             run.join().unwrap()
         })
     }

@@ -332,14 +332,13 @@ fn a_revert_gets_no_build_of_the_merge_that_it_undoes() {
     let rig = project(1);
     let machine = builder(&rig, "bubblewrap", "echo good 1 >src/a");
     machine.set("verify_command", FORWARD_ONLY);
-    let on_base = |state| rig.report_on_commit(&rig.git("rev-parse origin/main"), "test", state);
-    on_base("success");
+    rig.ci_on_base("success");
     machine.once();
     rig.run_until_merged(&machine, 2);
-    on_base("failure");
+    rig.ci_on_base("failure");
     // Otherwise the revert would have files that have passed already.
     rig.commit("main", "touch src/c");
-    on_base("failure");
+    rig.ci_on_base("failure");
     assert_has(machine.once(), &["1 pull request opened", "0 paused"]);
     rig.run_until_merged(&machine, 3);
 }
@@ -407,15 +406,9 @@ fn a_cache_that_makes_a_command_hang_costs_no_attempt() {
     let machine = unconfined_builder(&rig, "echo $N >src/c");
     machine.set("timeout_minutes", 2);
     machine.set("verify_command", "if [ -e out/lock ]; then echo $$ >$S/hanging; exec sleep 600; fi; touch out/lock");
-    let summary = std::thread::scope(|scope| {
-        let run = scope.spawn(|| machine.once());
-        while !run.is_finished() {
-            let process = fs::read_to_string(rig.file("hanging")).unwrap_or_default();
-            let is_hanging = Command::new("kill").args(["-0", process.trim()]).output().unwrap().status.success();
-            rig.pass_time(if is_hanging { 30 } else { 0 });
-            std::thread::sleep(std::time::Duration::from_millis(20));
-        }
-        run.join().unwrap()
+    let summary = rig.once_with_hangs(&machine, || {
+        let process = fs::read_to_string(rig.file("hanging")).unwrap_or_default();
+        Command::new("kill").args(["-0", process.trim()]).output().unwrap().status.success()
     });
     assert_has(summary, &["1 pull request opened", "0 failed attempts"]);
 }
