@@ -371,8 +371,23 @@ fn a_cache_that_only_a_later_base_fails_with_costs_no_attempt() {
         rig.commit("main", "touch src/new");
         rig.open("Another", &["agent"]);
         assert_has(machine.once(), &["1 pull request opened", "0 failed attempts"]);
-        assert!(!rig.last_prompt().contains("setup_command"), "{}", rig.last_prompt());
     }
+}
+
+#[test]
+fn no_agent_is_asked_to_fix_a_setup_that_only_the_cache_has_broken() {
+    if !can_confine() {
+        return;
+    }
+    let rig = project(1);
+    let machine = builder(&rig, "bubblewrap", "echo $N >src/c$N");
+    machine.set("verify_command", "true");
+    machine.set("setup_command", format!("mkdir -p out; {STALE}"));
+    machine.once();
+    rig.commit("main", "touch src/new");
+    rig.open("Another", &["agent"]);
+    assert_has(machine.once(), &["1 pull request opened", "0 failed attempts"]);
+    assert!(!rig.last_prompt().contains("fails here, and must pass"), "{}", rig.last_prompt());
 }
 
 #[test]
